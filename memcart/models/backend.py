@@ -1,0 +1,101 @@
+"""What the rest of memcart asks of a backend.
+
+A backend works on local folders and Arrow tables and knows nothing of Ray, storage or splits.
+`pairs` is always a table whose `source` and `target` columns hold its own tokeniser's ids.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, Protocol
+
+import pyarrow as pa
+
+Precision = Literal["fp32", "bf16"]
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What the scheduler has granted to one task."""
+
+    gpu: bool = False
+    threads: int = 1
+
+
+@dataclass(frozen=True)
+class Device:
+    """What a backend makes of that grant."""
+
+    name: str
+    is_gpu: bool
+    fastest_precision: Precision
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One point of a loss curve. The losses are means over the epoch, in nats per token."""
+
+    number: int
+    updates: int
+    loss: float
+    nll: float
+    learning_rate: float
+    tokens: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Training:
+    """How to train one model, beyond what the recipe says."""
+
+    seed: int
+    precision: Precision = "fp32"
+    hardware: Hardware = Hardware()
+    stop_after: int | None = None
+    """End after this many updates, without changing the learning-rate schedule."""
+    on_update: Callable[[int, int], None] = lambda done, total: None
+    on_epoch: Callable[[Epoch], None] = lambda epoch: None
+
+
+class Tokeniser(Protocol):
+    @property
+    def size(self) -> int:
+        """The number of distinct ids."""
+
+    def encode(self, texts: Sequence[str]) -> pa.Array:
+        """A list of ids per text, the end-of-sentence token included."""
+
+    def decode(self, ids: pa.Array) -> list[str]:
+        """Plain text per list of ids."""
+
+
+class Model(Protocol):
+    def score(self, pairs: pa.Table) -> pa.Array:
+        """The teacher-forced natural log-probability of each target token, a list per pair."""
+
+    def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
+        """Translate the sources into the list columns `ids` and `log_probs`."""
+
+
+class Backend(Protocol):
+    """One recipe of one trainer."""
+
+    @property
+    def passes(self) -> float:
+        """How often training goes through its pairs, to estimate the time left."""
+
+    @property
+    def score_ceiling(self) -> float:
+        """The likelihood that training pulls a pair towards: below 1 with label smoothing."""
+
+    def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
+        """Write a tokeniser into `folder`, and return whatever the user should be told."""
+
+    def load_tokeniser(self, folder: Path) -> Tokeniser: ...
+
+    def device(self, hardware: Hardware) -> Device: ...
+
+    def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
+        """Write a checkpoint into `folder`, or raise `DivergedError`."""
+
+    def load(self, checkpoint: Path, hardware: Hardware) -> Model: ...

@@ -1,0 +1,1 @@
+"""Private: memcart's own transformer, numerically the model that fairseq builds."""

@@ -1,0 +1,73 @@
+"""The native engine behind the backend protocol."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import torch
+
+from memcart.errors import DivergedError
+from memcart.models.backend import Device, Hardware, Training
+from memcart.models.native.checkpoint import load_checkpoint, save_checkpoint
+from memcart.models.native.decoding import generate
+from memcart.models.native.device import claim, describe
+from memcart.models.native.recipe import Recipe
+from memcart.models.native.scoring import score
+from memcart.models.native.training import train
+from memcart.models.native.transformer import Transformer
+from memcart.models.native.vocabulary import Vocabulary, learn_vocabulary
+
+
+@dataclass(frozen=True)
+class NativeModel:
+    """Scores and decodes in fp32 whatever it trained in: bf16 would tie a score to its batch."""
+
+    transformer: Transformer
+    batch_tokens: int
+
+    def score(self, pairs: pa.Table) -> pa.Array:
+        return score(self.transformer, pairs, self.batch_tokens)
+
+    def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
+        return generate(self.transformer, pairs, beam, 2 * self.batch_tokens)
+
+
+@dataclass(frozen=True)
+class NativeBackend:
+    recipe: Recipe
+
+    @property
+    def passes(self) -> float:
+        return self.recipe.training.epochs
+
+    @property
+    def score_ceiling(self) -> float:
+        return 1 - self.recipe.training.label_smoothing
+
+    def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
+        wanted = self.recipe.vocabulary.size
+        size = learn_vocabulary(texts, self.recipe.vocabulary, folder).size
+        if size == wanted:
+            return []
+        return [f"The corpus cannot fill a vocabulary of {wanted:,}, so it is lowered to {size:,}."]
+
+    def load_tokeniser(self, folder: Path) -> Vocabulary:
+        return Vocabulary(folder)
+
+    def device(self, hardware: Hardware) -> Device:
+        return describe(hardware)
+
+    def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
+        device = claim(training.hardware)
+        torch.manual_seed(training.seed)
+        model = Transformer(self.recipe.model, Vocabulary(tokeniser).size).to(device)
+        train(model, pairs, self.recipe.training, training)
+        if not all(parameter.isfinite().all() for parameter in model.parameters()):
+            raise DivergedError("its last update left weights that are not finite")
+        save_checkpoint(model, folder)
+
+    def load(self, checkpoint: Path, hardware: Hardware) -> NativeModel:
+        device = claim(hardware)
+        batch_tokens = 2048 if device.type == "cpu" else 16_384
+        return NativeModel(load_checkpoint(checkpoint, device), batch_tokens)

@@ -1,0 +1,35 @@
+"""A model as one safetensors file: fp32 weights, with the architecture in its metadata.
+
+safetensors is imported on use, so that the engine runs on a machine without it.
+"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+
+from memcart.models.native.recipe import ModelRecipe
+from memcart.models.native.transformer import Transformer
+
+_FILE = "model.safetensors"
+
+
+def save_checkpoint(model: Transformer, folder: Path) -> None:
+    from safetensors.torch import save
+
+    weights = {name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()}
+    # One metadata key only: several are written in random order, which would change the hash.
+    metadata = {"model": json.dumps(asdict(model.recipe))}
+    (folder / _FILE).write_bytes(save(weights, metadata))
+
+
+def load_checkpoint(folder: Path, device: torch.device) -> Transformer:
+    from safetensors import safe_open
+
+    with safe_open(folder / _FILE, framework="pt") as file:
+        recipe = ModelRecipe(**json.loads(file.metadata()["model"]))
+        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    model = Transformer(recipe, len(weights["embedding"]))
+    model.load_state_dict(weights)
+    return model.to(device)

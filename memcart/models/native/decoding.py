@@ -1,0 +1,120 @@
+"""Greedy and beam decoding with a key-value cache. Finished sentences leave the batch."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from memcart.models.native.batches import Packed, Sentences, plan_batches
+from memcart.models.native.transformer import Transformer
+from memcart.models.native.vocabulary import BOS, EOS
+
+
+class _Hypothesis(NamedTuple):
+    ids: list[int]
+    log_probs: list[float]
+
+
+@torch.inference_mode()
+def generate(model: Transformer, pairs: pa.Table, beam: int, batch_tokens: int) -> pa.Table:
+    """Translate each source; `ids` end in EOS, and `log_probs` are the model's own, unmasked."""
+    source = Sentences(pairs["source"])
+    best: dict[int, _Hypothesis] = {}
+    for rows in plan_batches(source.lengths, source.lengths, max(1, batch_tokens // beam)):
+        packed = Packed.build(source.tokens(rows), source.lengths[rows], model.device)
+        search = _Search(model, packed, beam)
+        found = _greedy(search) if beam == 1 else _beam(search)
+        best |= {int(rows[sentence]): hypothesis for sentence, hypothesis in found.items()}
+    ordered = [best[row] for row in range(len(pairs))]
+    return pa.table(
+        {
+            "ids": pa.array([h.ids for h in ordered], pa.list_(pa.int32())),
+            "log_probs": pa.array([h.log_probs for h in ordered], pa.list_(pa.float32())),
+        }
+    )
+
+
+class _Search:
+    """The open hypotheses of one batch: `beam` adjacent rows for each open sentence."""
+
+    def __init__(self, model: Transformer, source: Packed, beam: int) -> None:
+        self._model, self._cache = model, model.start(source, beam)
+        self._limits = 3 * source.is_real.sum(1) + 20
+        self.beam = beam
+        self.sentences = torch.arange(len(self._limits), device=model.device)
+        self.ids = self.sentences.new_full((len(self.sentences) * beam, 1), EOS)
+        self.log_probs = torch.zeros_like(self.ids, dtype=torch.float32)
+
+    def next_log_probs(self) -> Tensor:
+        """[hypotheses, vocabulary]. An output is never empty, and ends at its length limit."""
+        log_probs = self._model.step(self.ids[:, -1], self._cache)
+        ending = log_probs[:, EOS].clone()
+        log_probs[self.at_limit().repeat_interleave(self.beam).nonzero().flatten()] = -torch.inf
+        log_probs[:, BOS] = -torch.inf
+        log_probs[:, EOS] = ending if self.ids.shape[1] > 1 else -torch.inf
+        return log_probs
+
+    def at_limit(self) -> Tensor:
+        return self._limits[self.sentences] <= self.ids.shape[1]
+
+    def ended(self, row: int, eos_log_prob: float) -> _Hypothesis:
+        ids, log_probs = self.ids[row, 1:].tolist(), self.log_probs[row, 1:].tolist()
+        return _Hypothesis([*ids, EOS], [*log_probs, eos_log_prob])
+
+    def advance(self, is_open: Tensor, parents: Tensor, ids: Tensor, log_probs: Tensor) -> None:
+        """Go on with the open sentences. The last three arguments are [sentences, beam]."""
+        kept = is_open.nonzero().flatten()
+        parents = parents[kept].flatten()
+        if len(kept) < len(is_open):
+            self.sentences = self.sentences[kept]
+            self._cache.keep_sentences(kept)
+        if len(kept) < len(is_open) or self.beam > 1:
+            self._cache.keep_hypotheses(parents)
+        self.ids = torch.cat([self.ids[parents], ids[kept].view(-1, 1)], 1)
+        self.log_probs = torch.cat([self.log_probs[parents], log_probs[kept].view(-1, 1)], 1)
+
+
+def _greedy(search: _Search) -> dict[int, _Hypothesis]:
+    found = {}
+    while len(search.sentences):
+        log_probs, ids = search.next_log_probs().max(1, keepdim=True)
+        ends = (ids[:, 0] == EOS) | search.at_limit()
+        for row in ends.nonzero().flatten().tolist():
+            found[int(search.sentences[row])] = search.ended(row, float(log_probs[row]))
+        search.advance(~ends, torch.arange(len(ids), device=ids.device)[:, None], ids, log_probs)
+    return found
+
+
+def _beam(search: _Search) -> dict[int, _Hypothesis]:
+    """As in fairseq: stop at `beam` ended hypotheses, and rank them by mean log-probability."""
+    beam = search.beam
+    ended: dict[int, list[_Hypothesis]] = defaultdict(list)
+    while count := len(search.sentences):
+        log_probs = search.next_log_probs()
+        size = log_probs.shape[1]
+        totals = (log_probs + search.log_probs.sum(1, keepdim=True)).view(count, beam, size)
+        if search.ids.shape[1] == 1:
+            totals[:, 1:] = -torch.inf  # The hypotheses start as copies of one.
+        # At most `beam` candidates are EOS, so twice as many leave enough to go on with.
+        totals, cells = totals.flatten(1).topk(2 * beam)
+        log_probs = log_probs.view(count, -1).gather(1, cells)
+        first_rows = beam * torch.arange(count, device=cells.device)[:, None]
+        parents, ids = first_rows + cells // size, cells % size
+
+        sentences = search.sentences.tolist()
+        ends = (ids == EOS) & (totals != -torch.inf)
+        for row, rank in ends[:, :beam].nonzero().tolist():
+            if len(ended[sentences[row]]) < beam:
+                hypothesis = search.ended(int(parents[row, rank]), float(log_probs[row, rank]))
+                ended[sentences[row]].append(hypothesis)
+
+        wants_more = torch.tensor([len(ended[s]) < beam for s in sentences], device=ids.device)
+        going_on = ends.int().argsort(dim=1, stable=True)[:, :beam]
+        chosen = (part.gather(1, going_on) for part in (parents, ids, log_probs))
+        search.advance(wants_more & ~search.at_limit(), *chosen)
+    return {
+        sentence: max(hypotheses, key=lambda h: sum(h.log_probs) / len(h.ids))
+        for sentence, hypotheses in ended.items()
+    }

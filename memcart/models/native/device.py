@@ -1,0 +1,44 @@
+"""Choosing the device and precision, and setting a process up for speed."""
+
+import ctypes
+import platform
+from functools import cache
+
+import torch
+
+from memcart.models.backend import Device, Hardware, Precision
+
+DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16}
+
+
+def describe(hardware: Hardware) -> Device:
+    """bf16 counts as fastest only where the silicon has it: emulated, it is far slower."""
+    if _uses_gpu(hardware):
+        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+        return Device(torch.cuda.get_device_name(), True, "bf16" if has_bf16 else "fp32")
+    instructions = torch.backends.cpu.get_cpu_capability()
+    has_bf16 = instructions == "AVX512" and torch.cpu.get_capabilities().get("avx512_bf16", False)
+    name = f"CPU ({platform.machine()}, {instructions})"
+    return Device(name, False, "bf16" if has_bf16 else "fp32")
+
+
+def claim(hardware: Hardware) -> torch.device:
+    """Set this process up to compute on `hardware`."""
+    torch.set_num_threads(hardware.threads)
+    torch.set_flush_denormal(True)  # A confident softmax is full of them, and they are slow.
+    _keep_freed_memory()
+    return torch.device("cuda" if _uses_gpu(hardware) else "cpu")
+
+
+def _uses_gpu(hardware: Hardware) -> bool:
+    return hardware.gpu and torch.cuda.is_available()
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each step's tensors back, only to fault their pages in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        libc = ctypes.CDLL(None)
+        libc.mallopt(trim_threshold, 512 << 20)
+        libc.mallopt(mmap_threshold, 32 << 20)

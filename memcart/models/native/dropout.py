@@ -1,0 +1,27 @@
+"""Dropout that avoids torch's CPU random numbers, which cost as much as the layers around them."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class Dropout:
+    """Drops at `rate`, rounded on a CPU to a multiple of 1/65,536. `Dropout()` drops nothing."""
+
+    def __init__(self, rate: float = 0.0, seed: int = 0) -> None:
+        self._rate = rate
+        self._bits = np.random.SFC64(seed)
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if self._rate == 0:
+            return x
+        if x.device.type != "cpu":
+            return F.dropout(x, self._rate)
+        count = x.numel()
+        draws = self._bits.random_raw(-(-count // 4)).view(np.uint16)[:count]
+        kept = (draws >= round(self._rate * 65_536)).view(np.uint8)
+        return (x * torch.from_numpy(kept).view(x.shape).to(x.dtype)).mul_(1 / (1 - self._rate))
+
+
+NO_DROPOUT = Dropout()

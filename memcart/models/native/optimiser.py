@@ -1,0 +1,153 @@
+"""Adam and Muon over fp32 master weights, and the learning-rate schedules."""
+
+from collections import defaultdict
+from math import sqrt
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+from memcart.models.native.recipe import TrainingRecipe
+from memcart.models.native.transformer import Transformer
+
+_BETAS = 0.9, 0.98
+_EPSILON = 1e-8
+_MOMENTUM = 0.95
+_NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # From Jordan et al. (2024), who introduced Muon.
+
+
+def rate_share(recipe: TrainingRecipe, done: int, total: int) -> float:
+    """The share of the peak learning rate to use after `done` of `total` updates."""
+    warmup = recipe.warmup_updates
+    if done < warmup:
+        first = recipe.initial_learning_rate / recipe.learning_rate
+        return first + (1 - first) * done / warmup
+    if recipe.schedule == "inverse_sqrt":
+        return sqrt(warmup / done)
+    return (total - done) / (total - warmup)
+
+
+class _Group:
+    """Parameters whose fp32 master weights and gradients each lie in one flat tensor."""
+
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        self._parameters = parameters
+        self.weights = torch.cat([p.detach().flatten() for p in parameters])
+        self.gradient = torch.empty_like(self.weights)
+        self._gradients = self._views(self.gradient)
+
+    def _views(self, flat: Tensor) -> list[Tensor]:
+        parts = flat.split([p.numel() for p in self._parameters])
+        return [part.view(p.shape) for part, p in zip(parts, self._parameters, strict=True)]
+
+    def compute_in(self, dtype: torch.dtype) -> None:
+        """Point the parameters at a flat copy in `dtype`; in fp32, at the master weights."""
+        self._working = self.weights.to(dtype)
+        for parameter, view in zip(self._parameters, self._views(self._working), strict=True):
+            parameter.data = view
+
+    def step(self, rate_share: float) -> None:
+        gradients = [p.grad for p in self._parameters if p.grad is not None]
+        torch._foreach_copy_(self._gradients, gradients)
+        self._update(rate_share)
+        self._working.copy_(self.weights)
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    def _update(self, rate_share: float) -> None:
+        raise NotImplementedError
+
+
+class _Adam(_Group):
+    def __init__(self, parameters: list[nn.Parameter], recipe: TrainingRecipe) -> None:
+        super().__init__(parameters)
+        self._recipe = recipe
+        self._mean, self._square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
+        self._steps, self._steps_on_device = 0, self.weights.new_zeros(())
+
+    def _update(self, rate_share: float) -> None:
+        self._steps += 1
+        adamw(
+            [self.weights],
+            [self.gradient],
+            [self._mean],
+            [self._square],
+            [],
+            [self._steps_on_device],
+            fused=True,
+            amsgrad=False,
+            maximize=False,
+            beta1=_BETAS[0],
+            beta2=_BETAS[1],
+            lr=rate_share * self._recipe.learning_rate,
+            weight_decay=self._recipe.weight_decay,
+            # fairseq adds epsilon before it corrects the second moment's bias, torch after.
+            eps=_EPSILON / sqrt(1 - _BETAS[1] ** self._steps),
+        )
+
+
+class _Muon(_Group):
+    """Matrices of one shape, orthogonalised as one batch.
+
+    `torch.optim.Muon` takes them one by one and always in bf16, which a CPU without bf16 emulates
+    many times slower.
+    """
+
+    def __init__(
+        self, parameters: list[nn.Parameter], shape: tuple[int, int], recipe: TrainingRecipe
+    ) -> None:
+        super().__init__(parameters)
+        self._shape, self._recipe = shape, recipe
+        self._momentum = torch.zeros_like(self.weights)
+
+    def _update(self, rate_share: float) -> None:
+        rate = rate_share * self._recipe.muon_learning_rate
+        rows, columns = self._shape
+        self._momentum.lerp_(self.gradient, 1 - _MOMENTUM)
+        nesterov = self.gradient.lerp_(self._momentum, _MOMENTUM).view(-1, rows, columns)
+        direction = orthogonalise(nesterov.to(self._working.dtype))
+        if self._recipe.weight_decay:
+            self.weights.mul_(1 - rate * self._recipe.weight_decay)
+        self.weights.view_as(direction).sub_(direction, alpha=rate * sqrt(max(1, rows / columns)))
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each of [count, rows, columns] near 1."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT.contiguous()).mT
+    a, b, c = _NEWTON_SCHULZ
+    norms: Tensor = torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True)
+    x = matrices / norms.clamp_min(1e-7)
+    for _ in range(5):
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+    return x
+
+
+class Optimiser:
+    """Updates an fp32 `model`, which computes in `dtype` from now until `finish`."""
+
+    def __init__(self, model: Transformer, recipe: TrainingRecipe, dtype: torch.dtype) -> None:
+        others: list[nn.Parameter] = []
+        matrices: dict[tuple[int, int], list[nn.Parameter]] = defaultdict(list)
+        for name, parameter in model.named_parameters():
+            if recipe.optimiser == "adam" or parameter.ndim == 1 or name == "embedding":
+                others.append(parameter)
+            else:
+                rows, columns = parameter.shape
+                # A fused attention projection is a stack of square matrices.
+                matrices[rows if "feed_forward" in name else columns, columns].append(parameter)
+        self._groups: list[_Group] = [_Adam(others, recipe)]
+        self._groups += [_Muon(group, shape, recipe) for shape, group in matrices.items()]
+        for group in self._groups:
+            group.compute_in(dtype)
+
+    def step(self, rate_share: float) -> None:
+        """Apply the gradients, and clear them."""
+        for group in self._groups:
+            group.step(rate_share)
+
+    def finish(self) -> None:
+        """Give the model its fp32 weights back."""
+        for group in self._groups:
+            group.compute_in(torch.float32)

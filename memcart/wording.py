@@ -1,0 +1,26 @@
+"""Numbers and users' text, made fit for a message."""
+
+import unicodedata
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def duration(seconds: float) -> str:
+    whole = round(seconds)
+    if whole < 60:
+        return f"{whole} s"
+    if whole < 3600:
+        return f"{whole // 60} min {whole % 60:02} s"
+    return f"{whole // 3600} h {whole % 3600 // 60:02} min"
+
+
+def printable(text: str, most: int | None = None) -> str:
+    """One line of at most `most` characters, with nothing that a terminal would obey."""
+    obeyed = {"Cc", "Cs", "Zl", "Zp"}
+    shown = "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in obeyed else c
+        for c in text[: None if most is None else most + 1]
+    )
+    return shown if most is None or len(shown) <= most else shown[: most - 1] + "…"
