@@ -1,0 +1,1 @@
+"""Private: reading corpora, setting unusable pairs aside and finding twins."""

@@ -1,0 +1,82 @@
+"""From the CORPUS arguments to the files of each language pair."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memcart.corpus.languages import LanguagePair, language_in_name, pair_in_name
+from memcart.corpus.moses import read_moses
+from memcart.corpus.tsv import languages_in_header, read_tsv
+from memcart.errors import InputError, require
+from memcart.wording import counted
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where one language pair's text is."""
+
+    langs: LanguagePair
+    files: Sequence[Path]
+    columns: tuple[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        if len(self.files) == 1:
+            return
+        require(self.columns is None, f"--columns is for a table, but {self} are a Moses pair.")
+        require(self.files[0] != self.files[1], f"{self.files[0]} is given as both sides.")
+        source, target = self.langs
+        require(
+            source == target or tuple(map(language_in_name, self.files)) != (target, source),
+            f"{self} are in the wrong order for --langs {self.langs}: give the source first.",
+        )
+
+    def __str__(self) -> str:
+        return " and ".join(map(str, self.files))
+
+    def records(self) -> Iterator[tuple[str, str]]:
+        if len(self.files) == 2:
+            return read_moses(*self.files)
+        return read_tsv(self.files[0], self.langs, self.columns)
+
+
+def find_sources(
+    paths: Sequence[str], langs: Sequence[str], columns: tuple[str, str] | None = None
+) -> list[Source]:
+    """Share `paths` among the language pairs, or fill in their `{src}` and `{tgt}` for each."""
+    for path in paths:
+        require("://" not in path, f"{path}: a corpus must be a file on this machine.")
+    pairs = [LanguagePair.parse(text) for text in langs]
+    if any("{src}" in path or "{tgt}" in path for path in paths):
+        require(bool(pairs), "A path with {src} or {tgt} needs --langs, for example en-de.")
+        paths = [
+            path.replace("{src}", pair.source).replace("{tgt}", pair.target)
+            for pair in pairs
+            for path in paths
+        ]
+    files = [Path(path).expanduser() for path in paths]
+    pairs = pairs or _named_by(files)
+    require(
+        len({str(pair).lower() for pair in pairs}) == len(pairs),
+        f"A language pair occurs twice in {','.join(map(str, pairs))}.",
+    )
+    require(
+        len(files) in (len(pairs), 2 * len(pairs)),
+        f"{counted(len(files), 'file')} cannot be shared among "
+        f"{counted(len(pairs), 'language pair')}. Give one TSV file or two Moses files for each, "
+        "or write {src} and {tgt} in the paths.",
+    )
+    each = len(files) // len(pairs)
+    return [Source(pair, files[n * each : (n + 1) * each], columns) for n, pair in enumerate(pairs)]
+
+
+def _named_by(files: Sequence[Path]) -> list[LanguagePair]:
+    codes = [code for file in files if (code := language_in_name(file))]
+    if len(codes) == len(files) and len(files) % 2 == 0:
+        return [LanguagePair(*codes[n : n + 2]) for n in range(0, len(codes), 2)]
+    pairs = []
+    for file in files:
+        if pair := pair_in_name(file) or languages_in_header(file):
+            pairs.append(pair)
+        else:
+            raise InputError(f"{file}: its name does not tell the languages. Add --langs en-de.")
+    return pairs
