@@ -1,0 +1,1 @@
+"""Private: storage, scheduling and tracking for any (recipe, rows, seed) job."""

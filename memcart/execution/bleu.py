@@ -1,0 +1,33 @@
+"""BLEU on a scale of 0 to 1, by sacreBLEU."""
+
+from collections.abc import Sequence
+
+from sacrebleu.metrics.bleu import BLEU
+
+# Scripts without spaces. sacreBLEU's own Japanese tokeniser would need MeCab and a dictionary.
+_TOKENISERS = {
+    **dict.fromkeys(["zh", "zho", "cmn", "yue"], "zh"),
+    **dict.fromkeys(["ja", "jpn", "th", "tha", "km", "khm", "lo", "lao", "my", "mya"], "char"),
+}
+
+
+def _metric(language: str, effective_order: bool) -> BLEU:
+    tokeniser = _TOKENISERS.get(language.partition("_")[0].lower(), "13a")
+    return BLEU(tokenize=tokeniser, effective_order=effective_order, force=True)
+
+
+def sentence_bleu(outputs: Sequence[str], references: Sequence[str], language: str) -> list[float]:
+    metric = _metric(language, effective_order=True)
+    pairs = zip(outputs, references, strict=True)
+    return [min(1.0, metric.sentence_score(out, [ref]).score / 100) for out, ref in pairs]
+
+
+def sentence_bleu_signature(language: str) -> str:
+    metric = _metric(language, effective_order=True)
+    metric.sentence_score("", [""])  # sacreBLEU signs only once it has counted the references.
+    return str(metric.get_signature())
+
+
+def corpus_bleu(outputs: Sequence[str], references: Sequence[str], language: str) -> float:
+    metric = _metric(language, effective_order=False)
+    return min(1.0, metric.corpus_score(outputs, [references]).score / 100)

@@ -1,0 +1,70 @@
+"""A corpus as a backend's token ids, row for row."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from memcart.execution.storage import Bundle, Location, local_folder
+from memcart.models.backend import Backend, Tokeniser
+
+_SIDES = "source", "target"
+_MOST_VOCABULARY_PAIRS = 2_000_000
+"""Beyond this many pairs, an even sample of them decides the vocabulary, to bound memory."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    backend: Backend
+    tokeniser: Location
+    tokens: Location
+    """An Arrow file of `line`, `source` and `target`; the ids are null for a row set aside."""
+    target_language: str
+
+    def load_tokeniser(self) -> Tokeniser:
+        with local_folder(self.tokeniser) as folder:
+            return self.backend.load_tokeniser(folder)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    files: Bundle
+    size: int
+    notes: list[str]
+
+
+def learn_vocabulary(backend: Backend, corpus: Location, parent: Location) -> Vocabulary:
+    """Learn one tokeniser from both sides of the usable pairs, and store it under `parent`."""
+    table = corpus.read_table()
+    step = -(-len(table) // _MOST_VOCABULARY_PAIRS)
+
+    def texts() -> Iterator[str]:
+        for side in _SIDES:
+            for batch in table.to_batches():
+                yield from batch[side].filter(batch["set_aside"].is_null()).to_pylist()[::step]
+
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        notes = backend.learn_tokeniser(texts(), folder)
+        size = backend.load_tokeniser(folder).size
+        return Vocabulary(Bundle.publish(folder, parent), size, notes)
+
+
+def tokenise(corpus: Location, dataset: Dataset) -> None:
+    tokeniser = dataset.load_tokeniser()
+    schema = pa.schema({"line": pa.int64(), **dict.fromkeys(_SIDES, pa.list_(pa.int32()))})
+    with dataset.tokens.publishing() as draft, pa.ipc.new_file(draft, schema) as writer:
+        for batch in corpus.read_table().to_batches():
+            usable = batch["set_aside"].is_null()
+            ids = [tokeniser.encode(batch[side].filter(usable).to_pylist()) for side in _SIDES]
+            columns = [batch["line"], *(spread(column, usable) for column in ids)]
+            writer.write_batch(pa.record_batch(columns, schema=schema))
+
+
+def spread(values: pa.Array, present: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Undo `filter(present)`, leaving nulls in the gaps."""
+    mask = np.asarray(present)
+    return values.take(pa.array(mask.cumsum() - 1, mask=~mask))

@@ -1,0 +1,90 @@
+"""Progress on standard error: a live bar on a terminal, plain lines anywhere else."""
+
+import time
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
+
+from memcart.wording import duration
+
+_SECONDS_BETWEEN_LINES = 15.0
+_SECONDS_BEFORE_ESTIMATE = 4.0
+
+
+class TimeLeft:
+    """Extrapolates the pace since work was first seen to move, which leaves start-up out."""
+
+    def __init__(self) -> None:
+        self._first_share: float | None = None
+        self._moving_since: tuple[float, float] | None = None
+
+    def estimate(self, share: float, now: float) -> float | None:
+        if self._first_share is None:
+            self._first_share = share
+        if self._moving_since is None:
+            if share > self._first_share:
+                self._moving_since = share, now
+            return None
+        share_then, then = self._moving_since
+        if share <= share_then or now - then < _SECONDS_BEFORE_ESTIMATE:
+            return None
+        return (1 - share) * (now - then) / (share - share_then)
+
+
+class Display:
+    def __init__(self, quiet: bool = False, console: Console | None = None) -> None:
+        self._console = console or Console(stderr=True, quiet=quiet)
+        self._is_live = self._console.is_interactive or self._console.is_jupyter
+        self._bar = Progress(
+            SpinnerColumn(),
+            BarColumn(bar_width=16),
+            TextColumn("{task.description}", markup=False),
+            console=self._console,
+            transient=True,
+            refresh_per_second=4,
+            disable=quiet,
+        )
+        self._row = self._bar.add_task("", total=None)
+        self._time_left = TimeLeft()
+        self._last_line = (-_SECONDS_BETWEEN_LINES, "")
+
+    def __enter__(self) -> Self:
+        if self._is_live:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._is_live:
+            self._bar.stop()
+
+    def say(self, text: str, style: str | None = None) -> None:
+        """Print a line that stays."""
+        self._console.print(
+            text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True
+        )
+
+    def warn(self, text: str) -> None:
+        self.say(f"Warning: {text}", "yellow")
+
+    def step(self, text: str) -> None:
+        """Name a step of unknown length."""
+        if self._is_live:
+            self._bar.remove_task(self._row)
+            self._row = self._bar.add_task(text, total=None)
+        else:
+            self.say(f"{text} ...")
+
+    def progress(self, share: float, counts: str) -> None:
+        now = time.monotonic()
+        seconds = self._time_left.estimate(share, now)
+        text = f"{share:4.0%}  {counts}"
+        if seconds is not None and share < 1:
+            text += f", about {duration(seconds)} left"
+        if self._is_live:
+            self._bar.update(self._row, total=1, completed=min(share, 0.999), description=text)
+            return
+        then, last_text = self._last_line
+        if text != last_text and (now - then >= _SECONDS_BETWEEN_LINES or share == 1):
+            self.say(text)
+            self._last_line = now, text

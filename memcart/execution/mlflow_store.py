@@ -1,0 +1,126 @@
+"""The one place that talks to MLflow. It is imported on first use, as that takes seconds."""
+
+import logging
+import os
+import re
+import tempfile
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from memcart.errors import RunError
+from memcart.execution.tracking import Entry
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+    from mlflow.entities import Run
+
+_KEY_TAG = "memcart.key"
+_DEFAULTS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_LOGGING_LEVEL": "ERROR",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # With MLflow's own values, one call to a server that is down blocks for minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
+}
+
+
+def without_password(text: str) -> str:
+    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
+
+
+class MlflowStore:
+    def __init__(self, uri: str, experiment: str, artifacts: Path | None = None) -> None:
+        """`artifacts` is where a store of memcart's own keeps files; a user's store decides."""
+        self.uri, self._experiment_name, self._artifacts = uri, experiment, artifacts
+        self._run_ids: dict[str, str] = {}
+        for name, value in _DEFAULTS.items():
+            os.environ.setdefault(name, value)
+
+    @classmethod
+    def beside(cls, folder: Path, experiment: str) -> Self:
+        database = str(folder / "mlflow.db").replace("%", "%25").replace("?", "%3F")
+        return cls(f"sqlite:///{database}", experiment, folder / "mlflow-artifacts")
+
+    def write(self, entry: Entry) -> None:
+        """Bring the entry's run up to date, logging only what it lacks."""
+        try:
+            run = self._run(entry)
+            self._log_values(run, entry)
+            with tempfile.TemporaryDirectory() as scratch:
+                for artifact in entry.artifacts:
+                    self._client.log_artifact(run.info.run_id, str(artifact.fetch(Path(scratch))))
+            if run.info.status != entry.status:
+                if entry.status == "RUNNING":
+                    self._client.update_run(run.info.run_id, "RUNNING")
+                else:
+                    self._client.set_terminated(run.info.run_id, entry.status)
+        except Exception as error:
+            raise RunError(without_password(str(error))) from None
+
+    @cached_property
+    def _client(self) -> "MlflowClient":
+        from mlflow import MlflowClient
+
+        for noisy in "mlflow", "alembic", "urllib3":
+            logging.getLogger(noisy).setLevel(logging.ERROR)
+        return MlflowClient(self.uri)
+
+    @cached_property
+    def _experiment(self) -> str:
+        name = self._experiment_name
+        artifacts = self._artifacts.as_uri() if self._artifacts else None
+        found = self._client.get_experiment_by_name(name)
+        if found is None:
+            return self._client.create_experiment(name, artifacts)
+        if found.lifecycle_stage != "active":
+            raise RunError(f"the experiment {name} is deleted; restore it, or --set experiment=NEW")
+        if artifacts not in (None, found.artifact_location):
+            # The folder was moved or copied, and the old runs' artifacts point at its old place.
+            self._client.rename_experiment(found.experiment_id, f"{name} ({found.experiment_id})")
+            return self._client.create_experiment(name, artifacts)
+        return str(found.experiment_id)
+
+    def _run(self, entry: Entry) -> "Run":
+        """The entry's run; a new one if there is none, or if it was deleted in the UI."""
+        if entry.key in self._run_ids:
+            run = self._client.get_run(self._run_ids[entry.key])
+            if run.info.lifecycle_stage == "active":
+                return run
+        found = self._client.search_runs([self._experiment], f"tags.`{_KEY_TAG}` = '{entry.key}'")
+        tags = {_KEY_TAG: entry.key}
+        run = (
+            found[0]
+            if found
+            else self._client.create_run(self._experiment, tags=tags, run_name=entry.name)
+        )
+        self._run_ids[entry.key] = run.info.run_id
+        return run
+
+    def _log_values(self, run: "Run", entry: Entry) -> None:
+        from mlflow.entities import Metric, Param, RunTag
+
+        now, known = int(time.time() * 1000), run.data
+        tags = {name: str(value) for name, value in entry.tags.items()}
+        if entry.parent is not None:
+            tags["mlflow.parentRunId"] = self._run(entry.parent).info.run_id
+        last_step = int(known.tags.get("memcart.last_step", -1))
+        metrics = [
+            Metric(name, value, now, step)
+            for step, point in entry.curve.items()
+            for name, value in point.items()
+            if step > last_step
+        ]
+        if metrics:
+            tags["memcart.last_step"] = str(max(entry.curve))
+        metrics += [
+            Metric(name, value, now, 0)
+            for name, value in entry.metrics.items()
+            if known.metrics.get(name) != value
+        ]
+        params = [Param(k, str(v)) for k, v in entry.params.items() if k not in known.params]
+        changed = [RunTag(k, v) for k, v in tags.items() if known.tags.get(k) != v]
+        self._client.log_batch(run.info.run_id, metrics, params, changed, synchronous=True)

@@ -1,0 +1,114 @@
+"""Deciding what runs next. Ray starts only once there is something to run."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+from memcart.errors import InputError, RunError, require
+from memcart.execution.cluster import Cluster, Resources, Work, connect
+from memcart.execution.display import Display
+
+_TICK_SECONDS = 0.5
+
+
+def _raise(error: Exception) -> None:
+    raise error
+
+
+@dataclass(frozen=True)
+class Task:
+    """`work` runs on a worker; afterwards `then` or `otherwise` runs on the driver."""
+
+    name: str
+    work: Work
+    uses_model: bool = False
+    """Whether it needs a model's share of CPUs and GPU, rather than one CPU."""
+    then: Callable[[Any], None] = lambda result: None
+    otherwise: Callable[[Exception], None] = _raise
+
+
+class Scheduler(ExitStack):
+    def __init__(
+        self, cpus: int, gpus: float | None, count_gpus: Callable[[], int], display: Display
+    ) -> None:
+        """`cpus` and `gpus` are per model; with `gpus` None, a model gets one if there is any."""
+        super().__init__()
+        self._cpus, self._gpus, self._count_gpus, self._display = cpus, gpus, count_gpus, display
+        self._waiting: deque[Task] = deque()
+        self._running: dict[object, Task] = {}
+
+    @cached_property
+    def _cluster(self) -> Cluster:
+        self._display.step("Starting Ray")
+        cluster = self.enter_context(connect(self._count_gpus))
+        self.callback(self._cancel_all, cluster)
+        where = "this machine" if cluster.is_private else "the cluster"
+        self._display.say(f"Running on {where}: {cluster.size}.")
+        return cluster
+
+    @cached_property
+    def per_model(self) -> Resources:
+        size = self._cluster.size
+        needs = Resources(self._cpus, min(1, size.gpus) if self._gpus is None else self._gpus)
+        require(
+            not self._cluster.is_private or (needs.cpus <= size.cpus and needs.gpus <= size.gpus),
+            f"cpus_per_model and gpus_per_model ask for {needs}, but this machine has {size}.",
+        )
+        return needs
+
+    def add(self, task: Task, first: bool = False) -> None:
+        (self._waiting.appendleft if first else self._waiting.append)(task)
+
+    def finish(self, tick: Callable[[], None] = lambda: None) -> None:
+        """Run all tasks, and those that they add, calling `tick` at least twice a second."""
+        while self._waiting or self._running:
+            while self._waiting and self._has_room(self._waiting[0]):
+                task = self._waiting.popleft()
+                self._running[self._cluster.start(task.name, task.work, self._needs(task))] = task
+            for handle in self._cluster.ended(list(self._running), _TICK_SECONDS):
+                task = self._running.pop(handle)
+                try:
+                    result = self._cluster.result(handle)
+                except (InputError, RunError) as error:
+                    task.otherwise(error)
+                else:
+                    task.then(result)
+            tick()
+
+    def gather(
+        self, step: str, works: Mapping[str, Work], uses_model: bool = False
+    ) -> dict[str, Any]:
+        """Run one step for each name side by side. The first failure is raised, under its name."""
+        results: dict[str, Any] = {}
+
+        def fail(name: str, error: Exception) -> None:
+            if type(error) is RunError:
+                raise RunError(f"{name}: {step.lower()} failed: {error}") from error
+            raise type(error)(f"{name}: {error}") from None
+
+        for name, work in works.items():
+            keep = partial(results.__setitem__, name)
+            self.add(Task(f"{name}: {step}", work, uses_model, keep, partial(fail, name)))
+        if works and self.per_model:
+            self._display.step(step)
+        self.finish()
+        return {name: results[name] for name in works}
+
+    def _needs(self, task: Task) -> Resources:
+        return self.per_model if task.uses_model else Resources()
+
+    def _has_room(self, task: Task) -> bool:
+        """A cluster is shown all the work, so that it can grow. One machine is given only what it
+        can run, so that a finished model is scored before the next one is trained."""
+        if not self._cluster.is_private:
+            return True
+        needs = [self._needs(t) for t in (task, *self._running.values())]
+        size = self._cluster.size
+        return sum(n.cpus for n in needs) <= size.cpus and sum(n.gpus for n in needs) <= size.gpus
+
+    def _cancel_all(self, cluster: Cluster) -> None:
+        for handle in self._running:
+            cluster.cancel(handle)

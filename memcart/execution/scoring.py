@@ -1,0 +1,57 @@
+"""Scoring one shard of a dataset with one checkpoint."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from memcart.errors import DivergedError
+from memcart.execution.bleu import sentence_bleu
+from memcart.execution.dataset import Dataset, spread
+from memcart.execution.storage import Location, local_folder
+from memcart.models.backend import Hardware, Model, Tokeniser
+
+Measure = Literal["likelihood", "bleu"]
+
+
+@dataclass(frozen=True)
+class ScoringJob:
+    dataset: Dataset
+    checkpoint: Location
+    rows: range
+    measure: Measure
+    out: Location
+    """An Arrow file of `line` and `score`, and for BLEU the greedy `output`."""
+
+    def __call__(self, hardware: Hardware) -> None:
+        shard = self.dataset.tokens.read_table().slice(self.rows.start, len(self.rows))
+        usable = shard["target"].is_valid()
+        with local_folder(self.checkpoint) as checkpoint:
+            model = self.dataset.backend.load(checkpoint, hardware)
+        columns = self._measure(model, shard.filter(usable))
+        spread_out = {name: spread(column, usable) for name, column in columns.items()}
+        self.out.write_table(pa.table({"line": shard["line"], **spread_out}))
+
+    def _measure(self, model: Model, pairs: pa.Table) -> dict[str, pa.Array]:
+        if self.measure == "likelihood":
+            return {"score": pa.array(likelihood(model, pairs), pa.float32())}
+        outputs, references = translate(model, self.dataset.load_tokeniser(), pairs)
+        scores = sentence_bleu(outputs, references, self.dataset.target_language)
+        return {"score": pa.array(scores, pa.float32()), "output": pa.array(outputs, pa.string())}
+
+
+def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:
+    """Per pair, the geometric mean of its target tokens' probabilities."""
+    log_probs = model.score(pairs)
+    values = log_probs.flatten().to_numpy()
+    if not np.isfinite(values).all():
+        raise DivergedError("its scores are not finite")
+    sums = np.bincount(log_probs.value_parent_indices().to_numpy(), values, len(pairs))
+    return np.asarray(np.exp(sums / log_probs.value_lengths().to_numpy()), np.float64)
+
+
+def translate(model: Model, tokeniser: Tokeniser, pairs: pa.Table) -> tuple[list[str], list[str]]:
+    """Greedy outputs, and the targets as the tokeniser spells them, so that a copy scores 1."""
+    return tokeniser.decode(model.generate(pairs)["ids"]), tokeniser.decode(pairs["target"])

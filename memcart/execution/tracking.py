@@ -1,0 +1,112 @@
+"""Mirroring to MLflow from a thread of its own, so that it can neither stall nor fail a run."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol, Self
+
+from memcart.execution.storage import Location
+
+Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
+
+_RETRY_SECONDS = 20.0
+_PATIENCE_SECONDS = 60.0
+"""How long closing waits for the next entry to get through."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """The whole present state of one MLflow run, so that a later entry replaces an earlier one."""
+
+    key: str
+    """Finds the same run again after a resume."""
+    name: str
+    parent: "Entry | None" = None
+    status: Status = "RUNNING"
+    params: Mapping[str, object] = field(default_factory=dict)
+    tags: Mapping[str, object] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    curve: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
+    artifacts: Sequence[Location] = ()
+
+
+class Store(Protocol):
+    def write(self, entry: Entry) -> None: ...
+
+
+class Tracker:
+    def __init__(self, store: Store | None, warn: Callable[[str], None]) -> None:
+        """With no `store`, entries go nowhere."""
+        self._store, self._warn = store, warn
+        self._pending: dict[str, Entry] = {}
+        self._changed = threading.Condition()
+        self._closing = False
+        self._last_success = time.monotonic()
+        self._error: Exception | None = None
+        self._thread = threading.Thread(target=self._serve, name="memcart-tracker", daemon=True)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changed:
+            self._closing, self._last_success = True, time.monotonic()
+            self._changed.notify()
+        while self._thread.is_alive() and time.monotonic() - self._last_success < _PATIENCE_SECONDS:
+            self._thread.join(0.2)
+        if self._pending:
+            self._warn(
+                f"MLflow's records are incomplete: {self._reason()}. The results are whole, "
+                "and the same command again fills in the records."
+            )
+
+    def log(self, entry: Entry) -> None:
+        if self._store is not None:
+            with self._changed:
+                self._pending[entry.key] = entry
+                self._changed.notify()
+
+    def _serve(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending or self._closing)
+                is_last_round, entries = self._closing, list(self._pending.values())
+            all_written = self._write(entries)
+            if is_last_round:
+                return
+            if not all_written:
+                with self._changed:
+                    self._changed.wait_for(lambda: self._closing, _RETRY_SECONDS)
+
+    def _write(self, entries: list[Entry]) -> bool:
+        """Give up at the second failure in a row: then it is the store, not one entry."""
+        failures = []
+        for entry in entries:
+            failures.append(not self._try(entry))
+            if failures[-2:] == [True, True]:
+                break
+        return not any(failures)
+
+    def _try(self, entry: Entry) -> bool:
+        assert self._store is not None
+        try:
+            self._store.write(entry)
+        except Exception as error:
+            is_first, self._error = self._error is None, error
+            if is_first and not self._closing:
+                self._warn(f"MLflow is not taking records: {self._reason()}. The run goes on.")
+            with self._changed:  # To the back, where it holds up no other.
+                self._pending[entry.key] = self._pending.pop(entry.key)
+            return False
+        with self._changed:
+            self._last_success = time.monotonic()
+            if self._pending[entry.key] is entry:
+                del self._pending[entry.key]
+        return True
+
+    def _reason(self) -> str:
+        if self._error is None:
+            return "it does not answer"
+        return str(self._error).strip().partition("\n")[0][:200].rstrip(".")
