@@ -1,0 +1,3 @@
+from memcart.cli.main import main
+
+main()

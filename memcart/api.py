@@ -1,0 +1,112 @@
+"""The functions that `memcart` exports. Each imports its heavy libraries only when called."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_Path = str | os.PathLike[str]
+
+
+def run(
+    corpus: _Path | Sequence[_Path] | None = None,
+    *,
+    langs: str | Sequence[str] | None = None,
+    out: _Path | None = None,
+    models: int | None = None,
+    preset: str | None = None,
+    seed: int | None = None,
+    backend: str | None = None,
+    bleu: bool | None = None,
+    columns: str | Sequence[str | int] | None = None,
+    tracking_uri: str | None = None,
+    config: _Path | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> dict[str, dict[str, Any]]:
+    """Map a corpus, as `memcart run` does. Calling it again resumes.
+
+    An argument left at None takes its value from `config`, or else the command's default.
+
+    Args:
+        corpus: One TSV file or two line-parallel files per language pair. `{src}` and `{tgt}`
+            in a path stand for the languages.
+        langs: Such as "en-de", or several.
+        out: The run folder, as a path or URI.
+        models: Per language pair; even, and 40 by default.
+        preset: The recipe's name. By default it is chosen from the corpus and the hardware.
+        seed: Decides the splits and the models.
+        backend: The trainer.
+        bleu: Also score greedy outputs by sentence BLEU.
+        columns: A table's source and target, by name or by number from 1.
+        tracking_uri: An MLflow store, in place of SQLite in `out`.
+        config: A YAML file of settings.
+        settings: What `--set` takes, such as `{"training.epochs": 20}`.
+        progress: Show progress and warnings on standard error.
+
+    Returns:
+        The content of `summary.json` for each language pair.
+
+    Raises:
+        InputError: The corpus, the settings or the output folder is at fault.
+        RunError: The run could not finish. What it did finish is kept.
+    """
+    from memcart.ensemble.given import from_arguments, from_file, from_mapping
+    from memcart.ensemble.pipeline import run_request
+    from memcart.ensemble.settings import parse_request
+    from memcart.execution.display import Display
+
+    given = {} if config is None else from_file(Path(config))
+    given |= from_arguments(
+        "memcart.run",
+        corpus=corpus,
+        langs=langs,
+        out=out,
+        models=models,
+        preset=preset,
+        seed=seed,
+        backend=backend,
+        bleu=bleu,
+        columns=columns,
+        tracking_uri=tracking_uri,
+    )
+    request = parse_request(given | from_mapping(settings or {}, "settings"))
+    with Display(quiet=not progress) as display:
+        outcome = run_request(request, display)
+        for langs, summary in outcome.summaries.items():
+            for warning in summary["warnings"]:
+                display.warn(f"{langs}: {warning}")
+    return outcome.summaries
+
+
+def load_map(folder: _Path, langs: str | None = None) -> "pl.DataFrame":
+    """A map, with one row per input record.
+
+    Args:
+        folder: A run folder, a language pair's folder in it, or a `map.parquet`; a path or URI.
+        langs: Which language pair, if the run has several.
+    """
+    from memcart.ensemble.results import read_map
+
+    return read_map(folder, langs)
+
+
+def load_scores(
+    folder: _Path, langs: str | None = None, *, models: Iterable[int] | None = None
+) -> "pl.DataFrame":
+    """Each model's own scores, with one row per model and usable pair.
+
+    The columns are `model`, `line`, `in_train` and `likelihood`. A run with `bleu` adds `bleu`
+    and the greedy `output`.
+
+    Args:
+        folder: A run folder or a language pair's folder in it; a path or URI.
+        langs: Which language pair, if the run has several.
+        models: Their numbers, from 0. By default, all that are scored so far.
+    """
+    from memcart.ensemble.results import read_scores
+
+    return read_scores(folder, langs, models)

@@ -1,0 +1,1 @@
+"""Private: the arguments and printing of the commands."""

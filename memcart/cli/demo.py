@@ -1,0 +1,39 @@
+"""`memcart demo`."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memcart.cli.run import run_and_summarise
+
+_say = partial(print, file=sys.stderr)
+
+
+def demo(
+    out: Annotated[str, typer.Option(metavar="DIR", help="The run folder.")] = "memcart-demo",
+    models: Annotated[int, typer.Option(metavar="N", help="More give a steadier map.")] = 8,
+) -> None:
+    """Map 4,800 real English-Dutch pairs, in a few minutes on a laptop.
+
+    The text is the interface of the ticket shop pretix. Its wheel is downloaded once through pip,
+    and is read but never installed.
+
+    \b
+    Example:
+      memcart demo --out my-demo
+    """
+    from memcart.corpus.pretix import CREDIT, fetch_wheel, read_messages
+    from memcart.ensemble.given import from_arguments
+
+    messages = read_messages(fetch_wheel(_say))
+    _say(CREDIT)
+    with tempfile.TemporaryDirectory() as scratch:
+        corpus = Path(scratch, "pretix.en-nl.tsv")
+        corpus.write_text("".join(f"{en}\t{nl}\n" for en, nl in messages), encoding="utf-8")
+        run_and_summarise(
+            from_arguments("--{}", corpus=corpus, out=out, models=models, preset="tiny")
+        )

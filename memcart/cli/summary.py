@@ -1,0 +1,68 @@
+"""What a finished run prints."""
+
+import shlex
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from memcart.corpus.table import describe_set_aside
+from memcart.ensemble.mapping import Summary
+from memcart.ensemble.pipeline import Outcome
+from memcart.execution.mlflow_store import without_password
+from memcart.maps.advice import explain_reliability
+from memcart.maps.aggregate import SCORES
+from memcart.wording import counted, duration, printable
+
+_SHOWN_PAIRS = 5
+_WIDTH = 100
+
+
+def print_summary(outcome: Outcome, seconds: float) -> None:
+    lines = [line for summary in outcome.summaries.values() for line in describe_map(summary)]
+    lines += ["", f"Done in {duration(seconds)}."]
+    lines += [
+        f"  Results  {outcome.folder.location / langs}/  (map.png, map.parquet, summary.json)"
+        for langs in outcome.summaries
+    ]
+    if outcome.tracking_uri:
+        lines.append(f"  MLflow   {_how_to_open(without_password(outcome.tracking_uri))}")
+    encoding = sys.stdout.encoding or "utf-8"
+    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def describe_map(summary: Summary) -> Iterator[str]:
+    aside = summary["set_aside"]
+    yield ""
+    yield (
+        f"{summary['langs']}: {counted(summary['pairs'], 'pair')}, {summary['models']} models"
+        + (f" (set aside: {describe_set_aside(aside)})" if aside else "")
+    )
+    yield f"  {'':18}{'TM':>7}{'GS':>7}{'CM':>7}"
+    for prefix, figures in ("", summary), ("BLEU ", summary.get("bleu", {})):
+        for statistic in ("mean", "reliability") if figures else ():
+            values = (figures[statistic][score] for score in SCORES)
+            cells = "".join(f"{'-':>7}" if value is None else f"{value:7.2f}" for value in values)
+            yield f"  {prefix + statistic:18}{cells}"
+    yield _paragraph("TM is a pair's score when trained on, GS when held out; CM is the gap.")
+    yield _paragraph(explain_reliability(summary["reliability"]["cm"]))
+    for warning in summary["warnings"]:
+        yield _paragraph(f"Warning: {warning}")
+    yield ""
+    yield f"  {'line':>9}{'CM':>6}  Most memorised pairs"
+    for pair in summary["most_memorised"][:_SHOWN_PAIRS]:
+        yield f"  {pair['line']:9}{pair['cm']:6.2f}  {printable(pair['source'], _WIDTH - 19)}"
+        yield f"  {'':15}  {printable(pair['target'], _WIDTH - 19)}"
+
+
+def _paragraph(text: str) -> str:
+    return textwrap.fill(printable(text), _WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
+def _how_to_open(uri: str) -> str:
+    if uri.startswith(("http://", "https://", "databricks")):
+        return f"open {uri}"
+    own = Path(sys.executable).with_name("mlflow")  # Its environment may not be activated.
+    program = str(own) if own.exists() and shutil.which("mlflow") != str(own) else "mlflow"
+    return shlex.join([program, "ui", "--backend-store-uri", uri])

@@ -1,0 +1,1 @@
+"""Private: the settings, identity, folder and stages of a run."""

@@ -1,0 +1,121 @@
+"""Where everything lies in a run folder. docs/run-folder.md describes the files."""
+
+from dataclasses import asdict, dataclass
+
+from pydantic import TypeAdapter, ValidationError
+
+from memcart.ensemble.identity import Design, Identity
+from memcart.errors import InputError, require
+from memcart.execution.scoring import Measure
+from memcart.execution.storage import Bundle, Location
+from memcart.execution.training import ModelFolder
+from memcart.hashing import digest
+from memcart.version import FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class PairFolder:
+    """The folder of one language pair."""
+
+    location: Location
+    design: Design
+
+    @property
+    def langs(self) -> str:
+        return self.location.name
+
+    @property
+    def shards(self) -> list[range]:
+        return self.design.shards(self.langs)
+
+    @property
+    def corpus(self) -> Location:
+        return self._data / "pairs.arrow"
+
+    @property
+    def vocabularies(self) -> Location:
+        return self.location / "vocabulary"
+
+    @property
+    def map(self) -> Location:
+        return self.location / "map.parquet"
+
+    @property
+    def figure(self) -> Location:
+        return self.location / "map.png"
+
+    @property
+    def summary(self) -> Location:
+        return self.location / "summary.json"
+
+    def tokens(self, vocabulary: Bundle) -> Location:
+        return self._data / f"tokens-{vocabulary.hash}.arrow"
+
+    def split(self, round_: int) -> Location:
+        return self.location / f"splits/round-{round_:03}.arrow"
+
+    def model(self, model: int) -> ModelFolder:
+        return ModelFolder(self.location / f"models/{model:03}")
+
+    def models_begun(self) -> list[int]:
+        return sorted(int(n) for n in (self.location / "models").names() if n.isdecimal())
+
+    def scores(self, model: int, checkpoint: Bundle, measure: Measure) -> list[Location]:
+        """A file per shard. Scores of two attempts at one model can never mix."""
+        folder = self.location / f"scores/{model:03}/{checkpoint.hash}"
+        return [folder / f"{measure}-{shard:04}.arrow" for shard in range(len(self.shards))]
+
+    @property
+    def _data(self) -> Location:
+        """Named by its content, since it is written before `run.json` has claimed the folder."""
+        key = digest(self.design.corpora[self.langs].sha256, self.design.max_characters)
+        return self.location / f"corpus/{key}"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    location: Location
+
+    def __str__(self) -> str:
+        return str(self.location)
+
+    def pair(self, langs: str, design: Design) -> PairFolder:
+        return PairFolder(self.location / langs, design)
+
+    def identity(self) -> Identity | None:
+        """None if no run has started here."""
+        file = self.location / "run.json"
+        try:
+            if not file.exists():
+                return None
+            stored = file.read_json()
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self} cannot be read: {error}") from None
+        version = stored.get("format_version") if isinstance(stored, dict) else None
+        require(
+            not isinstance(version, int) or version <= FORMAT_VERSION,
+            f"{file} has format {version}, and this memcart reads up to {FORMAT_VERSION}. "
+            "Upgrade memcart.",
+        )
+        try:
+            return TypeAdapter(Identity).validate_python(stored)
+        except ValidationError:
+            raise InputError(f"{file} is damaged, or is another program's file.") from None
+
+    def require_vacant(self, design: Design) -> None:
+        """Refuse results that no `run.json` vouches for. Unrelated files may stay."""
+        for pair in (self.pair(langs, design) for langs in design.corpora):
+            for found in pair.map, pair.figure, pair.summary, pair.model(0).location, pair.split(0):
+                require(
+                    not found.exists(),
+                    f"{found} is left from another run, whose run.json is gone. "
+                    "Choose a new --out.",
+                )
+
+    def claim(self, identity: Identity) -> Identity:
+        """Write `run.json`, unless another driver has done so in the meantime."""
+        if self.identity() is None:
+            (self.location / "run.json").write_json(asdict(identity))
+        stored = self.identity() or identity
+        stored.require_same(identity.design, identity.precision, self)
+        return stored

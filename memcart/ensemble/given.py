@@ -1,0 +1,116 @@
+"""Settings as the user gave them: dotted keys, each with where it came from."""
+
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from memcart.errors import InputError, require
+
+T = TypeVar("T")
+
+
+class Value(NamedTuple):
+    value: Any
+    origin: str
+    """Such as `--set` or `run.yaml, line 3`."""
+
+
+Given = dict[str, Value]
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        name = f"{prefix}{key}"
+        flat |= flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+    return flat
+
+
+def from_mapping(values: Mapping[str, Any], origin: str) -> Given:
+    return {key: Value(value, origin) for key, value in flatten(values).items()}
+
+
+def from_arguments(origin: str, **arguments: Any) -> Given:
+    """Those that are not None. `{}` in `origin` stands for the argument's name."""
+    return {
+        key: Value(value, origin.format(key.replace("_", "-")))
+        for key, value in arguments.items()
+        if value is not None
+    }
+
+
+def from_assignments(assignments: Iterable[str]) -> Given:
+    given = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        require(bool(equals), f"--set {assignment}: write KEY=VALUE, as in training.epochs=20.")
+        given[key.strip()] = Value(None if text == "null" else text, "--set")
+    return given
+
+
+def from_file(file: Path) -> Given:
+    try:
+        loader = yaml.SafeLoader(file.read_bytes())
+        root = loader.get_single_node()
+        return {} if root is None else dict(_entries(loader, root, file, ""))
+    except OSError as error:
+        raise InputError(f"{file}: it cannot be read ({error.strerror}).") from None
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InputError(f"{file}, line {line}: this is not YAML ({error.problem}).") from None
+    except (yaml.YAMLError, RecursionError):
+        raise InputError(f"{file}: this is not a YAML file of settings.") from None
+
+
+def _entries(
+    loader: yaml.SafeLoader, node: yaml.Node, file: Path, prefix: str
+) -> Iterator[tuple[str, Value]]:
+    require(isinstance(node, yaml.MappingNode), f"{file}: expected lines of `key: value`.")
+    loader.flatten_mapping(node)  # type: ignore[arg-type]
+    for key, child in node.value:
+        name = f"{prefix}{key.value}"
+        if isinstance(child, yaml.MappingNode):
+            yield from _entries(loader, child, file, f"{name}.")
+        else:
+            value = loader.construct_object(child, deep=True)
+            yield name, Value(value, f"{file}, line {key.start_mark.line + 1}")
+
+
+def require_known(kind: str, name: str, known: Collection[str], origin: str) -> None:
+    """Refuse an unknown `name`, and suggest the one that was meant."""
+    if name in known:
+        return
+    spellings = {key.rpartition(".")[2]: key for key in known} | {key: key for key in known}
+    close = difflib.get_close_matches(name, spellings, 1, 0.8) or difflib.get_close_matches(
+        name.rpartition(".")[2], spellings, 1
+    )
+    hint = f"Did you mean {spellings[close[0]]}?" if close else f"Choose from {', '.join(known)}."
+    raise InputError(f"{origin}: there is no {kind} {name!r}. {hint}")
+
+
+def validate(kind: type[T], given: Given, defaults: Mapping[str, Any] | None = None) -> T:
+    """Build the dataclass `kind` from `defaults` and, over them, `given`."""
+    nested: dict[str, Any] = {}
+    for key, value in (flatten(defaults or {}) | {k: v.value for k, v in given.items()}).items():
+        *sections, name = key.split(".")
+        level = nested
+        for section in sections:
+            level = level.setdefault(section, {})
+        level[name] = value
+    try:
+        return TypeAdapter(kind).validate_python(nested)
+    except ValidationError as invalid:
+        raise InputError(_explain(invalid.errors()[0], given)) from None
+
+
+def _explain(error: Mapping[str, Any], given: Given) -> str:
+    if isinstance(own := error.get("ctx", {}).get("error"), InputError):
+        origins = [value.origin for key, value in given.items() if f"{key} " in str(own)]
+        return f"{origins[0]}: {own}" if origins else str(own)
+    key = ".".join(part for part in error["loc"] if isinstance(part, str))
+    origin = f"{given[key].origin}: " if key in given else ""
+    return f"{origin}{key}{error['msg'].removeprefix('Input')}, not {error['input']!r}."

@@ -1,0 +1,112 @@
+"""Everything before Ray starts: read the corpora, settle the recipe and refuse what is wrong."""
+
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from memcart.corpus.sources import Source, find_sources
+from memcart.corpus.table import Corpus, describe_set_aside, read_corpus, require_enough
+from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.given import validate
+from memcart.ensemble.identity import CorpusFacts, Design, Identity
+from memcart.ensemble.settings import Request, Settings
+from memcart.ensemble.splits import GROUP_COLUMNS
+from memcart.errors import InputError, require
+from memcart.execution.cluster import has_cluster, in_job
+from memcart.execution.display import Display
+from memcart.execution.storage import Location
+from memcart.models.backend import Backend
+from memcart.models.registry import BACKENDS, count_gpus
+from memcart.wording import counted
+
+_PAIRS_FOR_SMALL = 20_000
+_PAIRS_FOR_PAPER = 500_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request that has passed every check, with its corpora in the run folder."""
+
+    settings: Settings
+    folder: RunFolder
+    design: Design
+    preset_recipe: dict[str, Any]
+    backend: Backend
+    resumed: Identity | None
+
+
+def admit(request: Request, display: Display) -> Plan:
+    settings = request.settings
+    folder = _output_folder(settings.out)
+    resumed = folder.identity()
+    preset = settings.preset or (resumed.design.preset if resumed else None)
+    require(
+        preset is not None or not has_cluster(),
+        "A run on a cluster must name its --preset, since the hardware is not known beforehand.",
+    )
+    columns = (settings.columns[0], settings.columns[1]) if settings.columns else None
+    sources = find_sources(settings.corpus, settings.langs, columns)
+
+    with tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
+        corpora = {str(s.langs): _read(s, settings, Path(scratch), display) for s in sources}
+        if preset is None:
+            preset = choose_preset(max(c.pairs for c in corpora.values()), count_gpus())
+            display.say(f"Chose the preset {preset} for this corpus and machine (see --preset).")
+        kind = BACKENDS[settings.backend]
+        unchanged = kind.presets[preset]()
+        is_same_preset = resumed is not None and resumed.design.preset == preset
+        preset_recipe = resumed.preset_recipe if resumed and is_same_preset else asdict(unchanged)
+        recipe = validate(type(unchanged), request.recipe_changes, preset_recipe)
+        design = Design(
+            corpora={k: CorpusFacts(c.sha256, c.rows, c.set_aside) for k, c in corpora.items()},
+            backend=settings.backend,
+            preset=preset,
+            recipe=asdict(recipe),
+            seed=settings.seed,
+            group_by=settings.group_by,
+            max_characters=settings.max_characters,
+            shard_size=settings.shard_size,
+        )
+        if resumed:
+            resumed.require_same(design, settings.precision, folder)
+        else:
+            folder.require_vacant(design)
+        for langs, corpus in corpora.items():
+            _store(corpus, folder.pair(langs, design).corpus, folder)
+    return Plan(settings, folder, design, preset_recipe, kind.build(recipe), resumed)
+
+
+def choose_preset(pairs: int, gpus: int) -> str:
+    if gpus and pairs >= _PAIRS_FOR_PAPER:
+        return "paper"
+    return "small" if pairs >= _PAIRS_FOR_SMALL else "tiny"
+
+
+def _output_folder(out: str) -> RunFolder:
+    require(
+        not in_job() or "://" in out or Path(out).is_absolute(),
+        f"--out {out} would be lost with the job's working directory. "
+        "Give an absolute path that all nodes share, or a URI.",
+    )
+    location = Location.of(out)
+    require(
+        not (location.local and location.local.is_file()), f"--out {out} is a file, not a folder."
+    )
+    return RunFolder(location)
+
+
+def _read(source: Source, settings: Settings, scratch: Path, display: Display) -> Corpus:
+    corpus = read_corpus(source, settings.max_characters, scratch / f"{source.langs}.arrow")
+    require_enough(corpus, GROUP_COLUMNS[settings.group_by])
+    aside = f"; set aside: {describe_set_aside(corpus.set_aside)}" if corpus.set_aside else ""
+    display.say(f"{source.langs}: read {counted(corpus.pairs, 'pair')}{aside}.")
+    return corpus
+
+
+def _store(corpus: Corpus, place: Location, folder: RunFolder) -> None:
+    try:
+        if not place.holds_table():
+            place.upload(corpus.file)
+    except OSError as error:
+        raise InputError(f"{folder} cannot be written to: {error.strerror or error}") from None

@@ -1,0 +1,105 @@
+"""A run as MLflow shows it: the job, under it each language pair, under those the models."""
+
+import os
+from dataclasses import replace
+
+from memcart.ensemble.folder import PairFolder, RunFolder
+from memcart.ensemble.identity import Identity
+from memcart.ensemble.mapping import Summary
+from memcart.ensemble.member import Member
+from memcart.ensemble.settings import Settings
+from memcart.execution.mlflow_store import MlflowStore
+from memcart.execution.tracking import Entry, Status, Tracker
+from memcart.execution.training import ModelRecord
+
+
+def choose_store(settings: Settings, folder: RunFolder) -> MlflowStore | None:
+    """The user's store, or else SQLite beside the results, which an object store cannot hold."""
+    if uri := settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
+        return MlflowStore(uri, settings.experiment)
+    local = folder.location.local
+    return MlflowStore.beside(local, settings.experiment) if local else None
+
+
+class Mirror:
+    def __init__(
+        self, tracker: Tracker, identity: Identity, folder: RunFolder, models: int
+    ) -> None:
+        self._tracker, self._identity = tracker, identity
+        self._settings = identity.design.settings() | {"precision": identity.precision}
+        self._open: dict[str, Entry] = {}
+        # What a resumed run may change is a tag, since a parameter is fixed for good.
+        self._job = Entry(
+            identity.id,
+            folder.location.name,
+            params=self._settings | {"langs": ",".join(identity.design.corpora)},
+            tags={"memcart.level": "job", "folder": folder, "models": models},
+        )
+        self._log(self._job)
+        for langs in identity.design.corpora:
+            self._log(self._pair(langs))
+
+    def model(self, member: Member) -> None:
+        record, langs = member.record or ModelRecord("unknown"), member.pair.folder.langs
+        parent, number = self._pair(langs), member.number
+        metrics = {f"held_out_{name}": value for name, value in record.held_out.items()}
+        if member.is_trained:
+            metrics["tokens_per_second"] = record.tokens_per_second
+        own = {"langs": langs, "model": number, "round": number // 2, "model_seed": member.seed}
+        tags = {"memcart.level": "model", "device": record.device, "failure": member.failure}
+        self._log(
+            Entry(
+                f"{parent.key}/{number}",
+                f"{langs} model {number:02}",
+                parent,
+                "FAILED" if member.failure else "FINISHED" if member.has_ended else "RUNNING",
+                params=self._settings | own,
+                tags={name: value for name, value in tags.items() if value},
+                metrics=metrics,
+                curve={
+                    e.updates: {"loss": e.loss, "nll": e.nll, "learning_rate": e.learning_rate}
+                    for e in record.epochs
+                },
+            )
+        )
+
+    def map(self, folder: PairFolder, summary: Summary) -> None:
+        entry = self._pair(folder.langs)
+        metrics = {
+            f"{prefix}{statistic}_{score}": value
+            for prefix, figures in (("", summary), ("bleu_", summary.get("bleu", {})))
+            for statistic in ("mean", "reliability")
+            for score, value in figures.get(statistic, {}).items()
+            if value is not None
+        }
+        self._log(
+            replace(
+                entry,
+                status="FINISHED",
+                tags={**entry.tags, "signature": summary["signature"]},
+                metrics=metrics | {"models": summary["models"]},
+                artifacts=[folder.figure, folder.summary],
+            )
+        )
+
+    def close(self, status: Status) -> None:
+        """End every run that is still open."""
+        for entry in list(self._open.values()):
+            self._log(replace(entry, status=status))
+
+    def _pair(self, langs: str) -> Entry:
+        facts = self._identity.design.corpora[langs]
+        own = {"langs": langs, "pairs": facts.pairs, "corpus_sha256": facts.sha256}
+        return Entry(
+            f"{self._job.key}/{langs}",
+            langs,
+            self._job,
+            params=self._settings | own,
+            tags={"memcart.level": "pair"},
+        )
+
+    def _log(self, entry: Entry) -> None:
+        self._tracker.log(entry)
+        self._open[entry.key] = entry
+        if entry.status != "RUNNING":
+            del self._open[entry.key]

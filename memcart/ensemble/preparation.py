@@ -1,0 +1,123 @@
+"""From an admitted plan to a run that can train: vocabulary, tokens, a trial, splits."""
+
+import uuid
+from dataclasses import dataclass
+from functools import partial
+
+from memcart.ensemble.folder import PairFolder
+from memcart.ensemble.identity import Identity
+from memcart.ensemble.intake import Plan
+from memcart.ensemble.splits import split
+from memcart.errors import DivergedError, InputError, require
+from memcart.execution.dataset import Dataset, Vocabulary, learn_vocabulary, tokenise
+from memcart.execution.display import Display
+from memcart.execution.scheduler import Scheduler
+from memcart.execution.training import try_recipe
+from memcart.models.backend import Backend, Device, Hardware, Precision
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One language pair, ready to train on."""
+
+    folder: PairFolder
+    dataset: Dataset
+
+
+def prepare(plan: Plan, scheduler: Scheduler, display: Display) -> tuple[Identity, list[Prepared]]:
+    """Make whatever is missing. The folder is claimed only once the recipe has proved itself."""
+    folders = {langs: plan.folder.pair(langs, plan.design) for langs in plan.design.corpora}
+    vocabularies = _vocabularies(plan, folders, scheduler, display)
+    pairs = {
+        langs: Prepared(folder, _dataset(plan.backend, folder, vocabularies[langs]))
+        for langs, folder in folders.items()
+    }
+    untokenised = {k: pair for k, pair in pairs.items() if not pair.dataset.tokens.holds_table()}
+    scheduler.gather("Tokenising", {k: partial(_tokenise, p) for k, p in untokenised.items()})
+
+    identity = plan.resumed or plan.folder.claim(
+        Identity(
+            id=uuid.uuid4().hex,
+            design=plan.design,
+            preset_recipe=plan.preset_recipe,
+            vocabularies=vocabularies,
+            precision=_prove(plan, pairs, scheduler, display),
+        )
+    )
+
+    rounds = range(plan.settings.models // 2)
+    missing = {k: [r for r in rounds if not f.split(r).holds_table()] for k, f in folders.items()}
+    scheduler.gather(
+        "Splitting", {k: partial(_write_splits, folders[k], r) for k, r in missing.items() if r}
+    )
+    return identity, list(pairs.values())
+
+
+def _vocabularies(
+    plan: Plan, folders: dict[str, PairFolder], scheduler: Scheduler, display: Display
+) -> dict[str, Vocabulary]:
+    fixed = plan.resumed.vocabularies if plan.resumed else {}
+    learnt: dict[str, Vocabulary] = scheduler.gather(
+        "Learning the vocabulary",
+        {
+            langs: partial(_learn_vocabulary, plan.backend, folder)
+            for langs, folder in folders.items()
+            if langs not in fixed or not fixed[langs].files.is_whole(folder.vocabularies)
+        },
+    )
+    for langs, vocabulary in learnt.items():
+        require(
+            fixed.get(langs, vocabulary).files == vocabulary.files,
+            f"{folders[langs].vocabularies} has lost the run's vocabulary, and learning it again "
+            "gave another one. Restore it, or choose a new --out.",
+        )
+        for note in vocabulary.notes:
+            display.say(f"{langs}: {note}")
+    return learnt | fixed
+
+
+def _dataset(backend: Backend, folder: PairFolder, vocabulary: Vocabulary) -> Dataset:
+    files, target_language = vocabulary.files, folder.langs.partition("-")[2]
+    return Dataset(backend, folder.vocabularies / files.hash, folder.tokens(files), target_language)
+
+
+def _prove(
+    plan: Plan, pairs: dict[str, Prepared], scheduler: Scheduler, display: Display
+) -> Precision:
+    """Try the recipe where the models will run, and let that hardware settle the precision."""
+    wanted = None if plan.settings.precision == "auto" else plan.settings.precision
+    trials = {langs: partial(_trial, pair.dataset, wanted) for langs, pair in pairs.items()}
+    try:
+        devices: list[Device] = [*scheduler.gather("Trying the recipe", trials, True).values()]
+    except DivergedError as error:
+        raise InputError(
+            f"The recipe diverges at once ({error}). Lower training.learning_rate."
+        ) from None
+    all_have_bf16 = all(device.fastest_precision == "bf16" for device in devices)
+    precision = wanted or ("bf16" if all_have_bf16 else "fp32")
+    display.say(f"The recipe works. Training on {devices[0].name} in {precision}.")
+    if precision == "bf16" and not all_have_bf16:
+        display.warn("This hardware only emulates bf16, which is several times slower than fp32.")
+    if scheduler.per_model.gpus and not all(device.is_gpu for device in devices):
+        display.warn("Ray grants a GPU, but the workers' torch cannot use it and takes the CPU.")
+    return precision
+
+
+def _learn_vocabulary(backend: Backend, folder: PairFolder, _: Hardware) -> Vocabulary:
+    return learn_vocabulary(backend, folder.corpus, folder.vocabularies)
+
+
+def _tokenise(pair: Prepared, _: Hardware) -> None:
+    tokenise(pair.folder.corpus, pair.dataset)
+
+
+def _trial(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Device:
+    device = dataset.backend.device(hardware)
+    try_recipe(dataset, precision or device.fastest_precision, hardware)
+    return device
+
+
+def _write_splits(folder: PairFolder, rounds: list[int], _: Hardware) -> None:
+    corpus, design = folder.corpus.read_table(), folder.design
+    for round_ in rounds:
+        folder.split(round_).write_table(split(corpus, design.group_by, design.seed, round_))

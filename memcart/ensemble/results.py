@@ -1,0 +1,96 @@
+"""Reading a run folder's maps and raw scores back."""
+
+import os
+from collections.abc import Iterable
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from memcart.ensemble.folder import PairFolder, RunFolder
+from memcart.errors import InputError, require
+from memcart.execution.scoring import Measure
+from memcart.execution.storage import Bundle, Location
+from memcart.maps.table import read_metadata
+from memcart.version import FORMAT_VERSION
+
+Place = str | os.PathLike[str]
+
+
+def read_map(place: Place, langs: str | None) -> pl.DataFrame:
+    location = Location.of(place)
+    if location.name.endswith(".parquet") and location.size() is not None:
+        file = location
+    elif langs in (None, location.name) and (location / "map.parquet").exists():
+        file = location / "map.parquet"  # A language pair's folder can travel without its run.
+    else:
+        file = _find_pair(location, langs).map
+    require(file.exists(), f"{file} does not exist yet. Run the command again to finish it.")
+    try:
+        with file.open() as opened:
+            version = int(read_metadata(opened)["format_version"])
+            require(
+                version <= FORMAT_VERSION,
+                f"{file} has format {version}, and this memcart reads up to {FORMAT_VERSION}. "
+                "Upgrade memcart.",
+            )
+            return pl.DataFrame(pq.read_table(opened))
+    except (KeyError, pa.ArrowInvalid):
+        raise InputError(f"{file} is damaged, or is not a memcart map.") from None
+
+
+def read_scores(place: Place, langs: str | None, models: Iterable[int] | None) -> pl.DataFrame:
+    folder = _find_pair(Location.of(place), langs)
+    frames = []
+    for model in folder.models_begun() if models is None else models:
+        frame = _model_scores(folder, model)
+        require(
+            frame is not None or models is None,
+            f"{folder.location}: model {model} has diverged, or is not scored yet.",
+        )
+        frames += [] if frame is None else [frame]
+    require(bool(frames), f"{folder.location}: no model is scored yet.")
+    return pl.concat(frames, how="diagonal")
+
+
+def _model_scores(folder: PairFolder, model: int) -> pl.DataFrame | None:
+    record = folder.model(model).result()
+    if record is None or record.checkpoint is None or record.diverged:
+        return None
+    likelihood = _shards(folder, model, record.checkpoint, "likelihood")
+    if likelihood is None:
+        return None
+    frame = pl.DataFrame(folder.split(model // 2).read_table()).select(
+        model=pl.lit(model, pl.Int32),
+        line="line",
+        in_train=pl.col("half") == model % 2,
+        likelihood=likelihood["score"],
+    )
+    if (bleu := _shards(folder, model, record.checkpoint, "bleu")) is not None:
+        frame = frame.with_columns(bleu=bleu["score"], output=bleu["output"])
+    return frame.drop_nulls("in_train")
+
+
+def _shards(
+    folder: PairFolder, model: int, checkpoint: Bundle, measure: Measure
+) -> pl.DataFrame | None:
+    shards = folder.scores(model, checkpoint, measure)
+    if not all(shard.holds_table() for shard in shards):
+        return None
+    return pl.DataFrame(pa.concat_tables(shard.read_table() for shard in shards))
+
+
+def _find_pair(location: Location, langs: str | None) -> PairFolder:
+    """`location` is a run folder, or the folder of one of its language pairs."""
+    run = RunFolder(location)
+    if (identity := run.identity()) is None:
+        run, langs = RunFolder(location.parent), langs or location.name
+        identity = run.identity()
+        if identity is None or location.name not in identity.design.corpora:
+            raise InputError(f"{location} is not a run folder: it has no run.json.")
+    known = list(identity.design.corpora)
+    require(
+        langs in known or (langs is None and len(known) == 1),
+        f"{run} holds {', '.join(known)}. Name one of these, as in langs={known[0]!r}.",
+    )
+    return run.pair(langs or known[0], identity.design)

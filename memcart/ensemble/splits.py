@@ -1,0 +1,37 @@
+"""Complementary halves: in round r, models 2r and 2r + 1 train on one half each."""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from memcart.execution.dataset import spread
+from memcart.hashing import digest
+
+GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
+"""For each way of grouping, the corpus column on which rows must agree to share a half."""
+
+
+def model_seed(seed: int, model: int) -> int:
+    """A hash and not a sum, so that runs with neighbouring seeds share no model."""
+    return int(digest("model", seed, model), 16) % 2**31
+
+
+def split(corpus: pa.Table, group_by: str, seed: int, round_: int) -> pa.Table:
+    """`line` and `half`: 0 or 1, and null for a row set aside.
+
+    Groups are ranked by a hash of (seed, round, group), and the first half of them is half 0. The
+    halves are thus equal to within one group, and do not depend on the order of the rows.
+    """
+    usable = corpus["set_aside"].is_null()
+    groups = corpus[GROUP_COLUMNS[group_by]].filter(usable).to_numpy().astype(np.uint64)
+    draws = _mix(groups ^ np.uint64(int(digest("split", seed, round_), 16)))
+    distinct = np.unique(draws)
+    half = (draws >= distinct[len(distinct) // 2]).astype(np.int8)
+    return pa.table({"line": corpus["line"], "half": spread(pa.array(half), usable)})
+
+
+def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's finaliser: one to one, so that distinct groups never tie."""
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))

@@ -1,0 +1,1 @@
+"""Private: from the scores of many models to a map, its uncertainty and its summary."""

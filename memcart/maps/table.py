@@ -1,0 +1,51 @@
+"""`map.parquet`, written shard by shard so that memory does not grow with the ensemble."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from memcart.maps.aggregate import Round, aggregate
+
+BLEU_PREFIX = "bleu_"
+
+_COLUMNS = [
+    *("line", "source", "target", "tm", "gs", "cm", "cm_se", "n_in", "n_out"),
+    *("copies", "set_aside", "tm_se", "gs_se"),
+]
+
+
+class Shard(NamedTuple):
+    rows: range
+    likelihood: Iterable[Round]
+    bleu: Iterable[Round] | None
+
+
+def write_map(
+    corpus: pa.Table, shards: Iterable[Shard], metadata: Mapping[str, str], file: Path
+) -> None:
+    twins = pl.DataFrame(corpus.select(["pair_fingerprint"]))
+    copies = twins.select(copies=pl.len().over("pair_fingerprint").cast(pl.Int32))
+    with ExitStack() as stack:
+        writer = None
+        for shard in shards:
+            span = shard.rows.start, len(shard.rows)
+            parts = [pl.DataFrame(corpus.slice(*span)), copies.slice(*span)]
+            frame = pl.concat([*parts, aggregate(shard.likelihood)], how="horizontal")[_COLUMNS]
+            if shard.bleu is not None:
+                bleu = aggregate(shard.bleu).drop("n_in", "n_out")
+                frame = frame.hstack(bleu.select(pl.all().name.prefix(BLEU_PREFIX)))
+            table = frame.to_arrow()
+            if writer is None:
+                schema = table.schema.with_metadata(metadata)
+                writer = stack.enter_context(pq.ParquetWriter(file, schema, compression="zstd"))
+            writer.write_table(table)
+
+
+def read_metadata(file: pa.NativeFile) -> dict[str, str]:
+    stored = pq.read_schema(file).metadata or {}
+    return {key.decode(): value.decode() for key, value in stored.items()}

@@ -1,0 +1,1 @@
+"""Private: pictures of a map."""
