@@ -1,0 +1,20 @@
+import json
+
+import pytest
+
+import memcart
+from tests.helpers import memcart_command
+
+
+@pytest.mark.slow
+def test_the_demo_gives_a_map_with_real_spread(tmp_path):
+    done = memcart_command("demo", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "pretix team" in done.stderr
+    table = memcart.load_map(tmp_path / "memcart-demo")
+    summary = json.loads((tmp_path / "memcart-demo/en-nl/summary.json").read_text())
+    assert len(table) > 4500
+    assert min(table[score].std() for score in ("tm", "gs", "cm")) > 0.12
+    assert (table["gs"] > 0.6).mean() > 0.05
+    assert (table["cm"] > 0.6).mean() > 0.05
+    assert summary["warnings"] == []

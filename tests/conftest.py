@@ -1,0 +1,38 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
+settings.load_profile("seeded")
+
+# The tests must not reach the developer's own cluster, tracking server or cloud account.
+for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE":
+    os.environ.pop(name, None)
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_ray_folder():
+    """Hides any `ray start` of the developer's. It is short, since Ray puts sockets in it."""
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as folder:
+        os.environ["RAY_TMPDIR"] = folder
+        yield
+
+
+@pytest.fixture(scope="module")
+def shared_ray():
+    """One real Ray for a module's calls of `memcart.run`, which join it."""
+    from memcart.execution.cluster import connect
+
+    with connect(count_gpus=lambda: 0) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def real_data():
+    if not (folder := os.environ.get("MEMCART_TEST_DATA")):
+        pytest.skip("MEMCART_TEST_DATA is unset")
+    return Path(folder)

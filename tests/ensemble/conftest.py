@@ -1,0 +1,35 @@
+import shutil
+
+import pytest
+
+import memcart
+from tests.generated import cipher_pairs, write_tsv
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    return write_tsv(tmp_path_factory.mktemp("corpus") / "cipher.tsv", cipher_pairs(200, 10))
+
+
+@pytest.fixture(scope="module")
+def run(shared_ray, corpus):
+    """`memcart.run` on a small corpus, giving its one summary."""
+
+    def run(out, corpus=corpus, **options):
+        defaults = {"langs": "xx-yy", "models": 4, "preset": "smoke"}
+        return memcart.run(corpus, out=out, **defaults | options)["xx-yy"]
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def finished(run, tmp_path_factory):
+    """An undisturbed run of 4 models. Tests read it, or change a `copy`."""
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    run(folder)
+    return folder
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")

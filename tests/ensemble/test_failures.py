@@ -1,0 +1,135 @@
+"""Faults are planted in a subclass of the real backend, which then runs on real workers."""
+
+import os
+import signal
+from dataclasses import replace
+
+import pytest
+from polars.testing import assert_frame_equal
+
+import memcart
+from memcart.ensemble.splits import model_seed
+from memcart.models.native.backend import NativeBackend
+from memcart.models.registry import BACKENDS
+from tests.helpers import free_port, mlflow_runs, written
+
+
+@pytest.fixture
+def plant(monkeypatch):
+    def plant(fault, models):
+        """Train these models under the recipe that `fault` returns, if it returns."""
+
+        class Faulty(NativeBackend):
+            def train(self, pairs, tokeniser, training, folder):
+                is_struck = training.seed in [model_seed(1, model) for model in models]
+                recipe = fault(self.recipe) if is_struck else self.recipe
+                NativeBackend(recipe).train(pairs, tokeniser, training, folder)
+
+        monkeypatch.setitem(BACKENDS, "native", replace(BACKENDS["native"], build=Faulty))
+
+    return plant
+
+
+def exploding():
+    return lambda recipe: replace(recipe, training=replace(recipe.training, learning_rate=1e30))
+
+
+def test_a_model_whose_loss_turns_nan_drops_its_round(run, plant, finished, tmp_path):
+    plant(exploding(), [5])
+    summary = run(tmp_path, models=6)
+    assert (summary["models"], summary["rounds"]) == (4, [0, 1])
+    assert "model 5 diverged: its loss was nan" in summary["warnings"][0]
+    assert_frame_equal(memcart.load_map(tmp_path), memcart.load_map(finished), check_exact=True)
+    assert 5 not in memcart.load_scores(tmp_path)["model"]
+    assert (
+        mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")[1]["xx-yy model 05"].info.status == "FAILED"
+    )
+
+    before = written(tmp_path, "xx-yy/**/*")
+    assert run(tmp_path, models=6) == summary
+    assert written(tmp_path, "xx-yy/**/*") == before
+
+
+def test_without_a_whole_round_there_is_no_map(run, plant, tmp_path):
+    plant(exploding(), [0, 3])
+    with pytest.raises(memcart.RunError, match="diverged in every round"):
+        run(tmp_path)
+    assert not (tmp_path / "xx-yy/map.parquet").exists()
+
+
+def test_a_failed_model_costs_no_other_and_is_tried_again(run, plant, finished, tmp_path):
+    plant(lambda recipe: 1 / 0, [1])
+    with pytest.raises(memcart.RunError, match="xx-yy model 1 failed: ZeroDivisionError"):
+        run(tmp_path)
+    assert set(memcart.load_map(tmp_path)["n_in"]) == {1}
+    others = written(tmp_path, "*/models/*/*/*")
+
+    plant(None, [])
+    assert run(tmp_path)["failures"] == {}
+    assert others.items() < written(tmp_path, "*/models/*/*/*").items()
+    assert_frame_equal(memcart.load_map(tmp_path), memcart.load_map(finished), check_exact=True)
+    _, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")
+    assert {run.info.status for run in runs.values()} == {"FINISHED"}
+
+
+def test_a_killed_worker_is_replaced(run, plant, finished, tmp_path):
+    marker = tmp_path / "killed"
+
+    def die_once(recipe):
+        if not marker.exists():
+            marker.touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return recipe
+
+    plant(die_once, [2])
+    run(tmp_path)
+    assert marker.exists()
+    assert_frame_equal(memcart.load_map(tmp_path), memcart.load_map(finished), check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"training.learning_rate": 1e30}, "diverges at once"),
+        ({"vocabulary.size": 100}, "vocabulary.size is 100"),
+    ],
+)
+def test_a_hopeless_recipe_fails_first_and_leaves_the_folder_free(run, tmp_path, settings, message):
+    with pytest.raises(memcart.InputError, match=message):
+        run(tmp_path, settings=settings)
+    assert not (tmp_path / "xx-yy/models").exists()
+    assert run(tmp_path, models=2)["models"] == 2
+
+
+def test_a_scorer_that_breaks_is_found_before_any_model_trains(run, monkeypatch, tmp_path):
+    class CannotLoad(NativeBackend):
+        def load(self, checkpoint, hardware):
+            raise MemoryError("no room")
+
+    monkeypatch.setitem(BACKENDS, "native", replace(BACKENDS["native"], build=CannotLoad))
+    with pytest.raises(memcart.RunError, match="trying the recipe failed: MemoryError: no room"):
+        run(tmp_path)
+    assert not (tmp_path / "xx-yy/models").exists()
+
+
+def test_a_tracking_server_that_is_down_costs_only_its_records(run, tmp_path, capsys):
+    assert run(tmp_path, tracking_uri=f"http://me:secret@127.0.0.1:{free_port()}")["models"] == 4
+    printed = capsys.readouterr().err
+    assert "MLflow's records are incomplete" in printed
+    assert "secret" not in printed
+    run(tmp_path)
+    assert len(mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")[1]) == 6
+
+
+def test_a_cluster_needs_a_named_preset_and_a_job_an_absolute_folder(run, tmp_path, monkeypatch):
+    with pytest.raises(memcart.InputError, match="must name its --preset"):
+        run(tmp_path, preset=None)
+    monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
+    with pytest.raises(memcart.InputError, match="would be lost"):
+        run("relative")
+
+
+def test_workers_of_another_version_are_refused(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("memcart.execution.cluster.__version__", "0.0.1")
+    with pytest.raises(memcart.RunError, match=r"the driver has 0\.0\.1"):
+        run(tmp_path)

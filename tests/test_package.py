@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import memcart
+
+
+def imported_by(code):
+    """The top-level packages that are loaded once `code` has run, in a fresh interpreter."""
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    done = subprocess.run(
+        [sys.executable, "-c", f"{report}\n{code}"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return {name.partition(".")[0] for name in done.stderr.split()}
+
+
+def test_help_imports_no_heavy_library():
+    loaded = imported_by("sys.argv[1:] = 'run', '--help'; import memcart.__main__")
+    assert "typer" in loaded
+    assert not loaded & {"torch", "ray", "mlflow", "polars", "pyarrow", "numpy", "matplotlib"}
+
+
+def test_the_native_backend_needs_only_its_four_libraries():
+    theirs = imported_by("import torch, numpy, pyarrow, sentencepiece")
+    ours = imported_by("import memcart.models.native.backend")
+    added = ours - theirs - sys.stdlib_module_names
+    assert {name for name in added if not name.startswith("_cython")} == {"memcart"}
+
+
+def test_the_public_api():
+    expected = {"run", "load_map", "load_scores", "InputError", "RunError", "__version__"}
+    assert set(memcart.__all__) == expected
+    assert all(hasattr(memcart, name) for name in expected)
