@@ -124,8 +124,10 @@ def _confined(home: Path) -> Iterator[None]:
     after Windows and macOS keeps it on the loopback interface on any system.
     """
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    (home / ".ray").mkdir()
-    (home / ".ray/auth_token").write_text(secrets.token_hex(32))
+    token = home / ".ray/auth_token"  # Ray would make one itself, but not in silence.
+    token.parent.mkdir(0o700)
+    token.touch(0o600)
+    token.write_text(secrets.token_hex(32))
     environment = {
         _USER_HOME: str(Path.home()),
         "HOME": str(home),

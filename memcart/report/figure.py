@@ -69,8 +69,8 @@ def _draw_frame(axes: Axes) -> None:
     axes.tick_params(color=_FAINT, labelcolor=_MUTED, labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(_FAINT)
-    for place, words in (0.12, "never learnt"), (0.8, "right without being seen"):
-        x, y = place - 0.04, place + 0.04
+    for place, words in (0.16, "never learnt"), (0.82, "right without being seen"):
+        x, y = place - 0.06, place + 0.06
         axes.text(x, y, words, rotation=45, ha="center", va="center", size=9.5, color=_INK)
     axes.text(1.005, 0, "memorised", rotation=90, ha="center", va="bottom", size=9.5, color=_INK)
 

@@ -135,8 +135,8 @@ def small() -> Recipe:
     """For tens of thousands of pairs and more."""
     return Recipe(
         vocabulary=VocabularyRecipe(size=4096),
-        model=_transformer(layers=3, width=192, heads=4, dropout=0.1),
-        training=replace(tiny().training, batch_tokens=2048, warmup_updates=100),
+        model=_transformer(layers=2, width=128, heads=4, dropout=0.1),
+        training=replace(tiny().training, epochs=16, batch_tokens=2048, warmup_updates=100),
     )
 
 
