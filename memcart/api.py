@@ -105,7 +105,8 @@ def load_scores(
     Args:
         folder: A run folder or a language pair's folder in it; a path or URI.
         langs: Which language pair, if the run has several.
-        models: Their numbers, from 0. By default, all that are scored so far.
+        models: Their numbers, from 0. By default, all that are scored so far, which can be more
+            than the map uses: its models are the keys of `checkpoints` in `summary.json`.
     """
     from memcart.ensemble.results import read_scores
 

@@ -25,9 +25,9 @@ def _own_ray_folder():
 @pytest.fixture(scope="module")
 def shared_ray():
     """One real Ray for a module's calls of `memcart.run`, which join it."""
-    from memcart.execution.cluster import connect
+    from memcart.execution.cluster import Resources, start_private
 
-    with connect(count_gpus=lambda: 0) as cluster:
+    with start_private(Resources(cpus=2)) as cluster:
         yield cluster
 
 

@@ -31,6 +31,11 @@ class LanguagePair(NamedTuple):
         return type(self)(self.target, self.source)
 
 
+def same_language(first: str, second: str) -> bool:
+    """`en`, `EN` and `en_US` are."""
+    return first.partition("_")[0].lower() == second.partition("_")[0].lower()
+
+
 def is_iso_code(text: str) -> bool:
     return re.fullmatch(_ISO_CODE, text) is not None
 

@@ -51,6 +51,10 @@ def _as_text(file: Any, path: Path) -> io.TextIOWrapper:
             break
     start = file.peek(_PEEK)
     require(
+        not start.startswith((b"PK\x03\x04", b"\x28\xb5\x2f\xfd")),
+        f"{path}: this is a zip or zstd archive. Unpack it, or use gzip, xz or bzip2.",
+    )
+    require(
         not start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         and start[:200].count(0) * 4 <= len(start[:200]),
         f"{path}, line 1: this is UTF-16 or binary data, not UTF-8 text. Save it as UTF-8.",

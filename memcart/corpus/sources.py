@@ -1,10 +1,17 @@
 """From the CORPUS arguments to the files of each language pair."""
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from memcart.corpus.languages import LanguagePair, language_in_name, pair_in_name
+from memcart.corpus.languages import (
+    LanguagePair,
+    is_iso_code,
+    language_in_name,
+    pair_in_name,
+    same_language,
+)
 from memcart.corpus.moses import read_moses
 from memcart.corpus.tsv import languages_in_header, read_tsv
 from memcart.errors import InputError, require
@@ -24,14 +31,34 @@ class Source:
             return
         require(self.columns is None, f"--columns is for a table, but {self} are a Moses pair.")
         require(self.files[0] != self.files[1], f"{self.files[0]} is given as both sides.")
-        source, target = self.langs
         require(
-            source == target or tuple(map(language_in_name, self.files)) != (target, source),
+            not all(".tsv" in file.suffixes for file in self.files),
+            f"{self} are two tables for one language pair. Join them, or name two in --langs.",
+        )
+        require(
+            self.langs == self.langs.reversed() or self.named != self.langs.reversed(),
             f"{self} are in the wrong order for --langs {self.langs}: give the source first.",
         )
 
     def __str__(self) -> str:
         return " and ".join(map(str, self.files))
+
+    @property
+    def named(self) -> LanguagePair | None:
+        """What the file names say."""
+        if len(self.files) == 1:
+            return pair_in_name(self.files[0])
+        source, target = map(language_in_name, self.files)
+        return LanguagePair(source, target) if source and target else None
+
+    @property
+    def doubt(self) -> str | None:
+        """A warning, if the file names speak of other languages."""
+        named = self.named
+        if self.columns or not named or not all(map(is_iso_code, named)):
+            return None
+        is_same = all(map(same_language, named, self.langs))
+        return None if is_same else f"Reading {self} as {self.langs}, though named for {named}."
 
     def records(self) -> Iterator[tuple[str, str]]:
         if len(self.files) == 2:
@@ -53,7 +80,7 @@ def find_sources(
             for pair in pairs
             for path in paths
         ]
-    files = [Path(path).expanduser() for path in paths]
+    files = [Path(os.path.expanduser(path)) for path in paths]  # noqa: PTH111 (Path's can raise)
     pairs = pairs or _named_by(files)
     require(
         len({str(pair).lower() for pair in pairs}) == len(pairs),
@@ -66,7 +93,14 @@ def find_sources(
         "or write {src} and {tgt} in the paths.",
     )
     each = len(files) // len(pairs)
-    return [Source(pair, files[n * each : (n + 1) * each], columns) for n, pair in enumerate(pairs)]
+    sources = [Source(p, files[n * each : (n + 1) * each], columns) for n, p in enumerate(pairs)]
+    for source in sources:
+        require(
+            source.named not in set(pairs) - {source.langs, source.langs.reversed()},
+            f"{source} would be read as {source.langs}, though named for {source.named}. "
+            "Give the files in the order of --langs, or write {src} and {tgt} in the paths.",
+        )
+    return sources
 
 
 def _named_by(files: Sequence[Path]) -> list[LanguagePair]:
@@ -77,6 +111,8 @@ def _named_by(files: Sequence[Path]) -> list[LanguagePair]:
     for file in files:
         if pair := pair_in_name(file) or languages_in_header(file):
             pairs.append(pair)
+        elif language_in_name(file):
+            raise InputError(f"{file} looks like one side of a Moses pair. Give both files.")
         else:
             raise InputError(f"{file}: its name does not tell the languages. Add --langs en-de.")
     return pairs

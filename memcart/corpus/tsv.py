@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 
-from memcart.corpus.languages import LanguagePair, is_iso_code, pair_in_name
+from memcart.corpus.languages import LanguagePair, is_iso_code, pair_in_name, same_language
 from memcart.corpus.lines import read_lines
 from memcart.errors import InputError, require
 from memcart.wording import counted, printable
@@ -27,7 +27,7 @@ def read_tsv(
             source, target, is_header = _choose(fields, f"{path}, line {number}", langs, columns)
             if not is_header and columns is None:
                 _require_direction(path, langs)
-            width = max(source + 1, target + 1, _filled(fields))
+            width = len(fields) if columns or is_header else 2
             if is_header:
                 continue
             yield from [("", "")] * blank_lines_above
@@ -72,6 +72,11 @@ def _choose(
     header = find(langs) or find(("source", "target")) or find(("src", "tgt"))
     if columns is None:
         require(
+            header is not None or not _names_other_languages(fields, langs),
+            f"{where}: the header names {' and '.join(fields[:2])}, but --langs says {langs}. "
+            f"If those are the right columns, add --columns {','.join(fields[:2])}.",
+        )
+        require(
             header is not None or _filled(fields) <= 2,
             f"{where}: there are {_filled(fields)} columns. "
             "Say which hold the source and the target, for example with --columns 1,2.",
@@ -90,6 +95,12 @@ def _choose(
         f"{where}: --columns {','.join(columns)} is not in the header "
         f"({printable(', '.join(fields), 120)})."
     )
+
+
+def _names_other_languages(fields: list[str], langs: LanguagePair) -> bool:
+    """One code must be the user's own, or a first pair such as `go`, `ga` would pass for one."""
+    codes = fields[:2]
+    return all(map(is_iso_code, codes)) and any(map(same_language, codes, langs))
 
 
 def _require_direction(path: Path, langs: LanguagePair) -> None:

@@ -76,8 +76,14 @@ def _entries(
         if isinstance(child, yaml.MappingNode):
             yield from _entries(loader, child, file, f"{name}.")
         else:
-            value = loader.construct_object(child, deep=True)
-            yield name, Value(value, f"{file}, line {key.start_mark.line + 1}")
+            yield name, Value(_text_of(child), f"{file}, line {key.start_mark.line + 1}")
+
+
+def _text_of(node: yaml.Node) -> Any:
+    """Values stay text until their setting types them: YAML would make `2026-12-25` a date."""
+    if isinstance(node, yaml.SequenceNode):
+        return [_text_of(item) for item in node.value]
+    return None if node.tag.endswith(":null") else node.value
 
 
 def require_known(kind: str, name: str, known: Collection[str], origin: str) -> None:

@@ -99,6 +99,8 @@ def _output_folder(out: str) -> RunFolder:
 def _read(source: Source, settings: Settings, scratch: Path, display: Display) -> Corpus:
     corpus = read_corpus(source, settings.max_characters, scratch / f"{source.langs}.arrow")
     require_enough(corpus, GROUP_COLUMNS[settings.group_by])
+    if source.doubt:
+        display.warn(source.doubt)
     aside = f"; set aside: {describe_set_aside(corpus.set_aside)}" if corpus.set_aside else ""
     display.say(f"{source.langs}: read {counted(corpus.pairs, 'pair')}{aside}.")
     return corpus

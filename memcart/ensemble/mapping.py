@@ -16,9 +16,9 @@ from memcart.errors import RunError
 from memcart.execution.bleu import sentence_bleu_signature
 from memcart.execution.scoring import Measure
 from memcart.execution.storage import Bundle, Location
-from memcart.maps.advice import warnings_about
+from memcart.maps.advice import stragglers, warnings_about
 from memcart.maps.aggregate import Round
-from memcart.maps.summary import most_memorised, read_scores, statistics
+from memcart.maps.summary import most_memorised, statistics, usable_scores
 from memcart.maps.table import BLEU_PREFIX, Shard, read_metadata, write_map
 from memcart.models.backend import Hardware
 from memcart.version import FORMAT_VERSION
@@ -62,7 +62,7 @@ class MapJob:
         with tempfile.TemporaryDirectory() as scratch:
             table, picture = Path(scratch, "map.parquet"), Path(scratch, "map.png")
             write_map(corpus, shards, _as_text(provenance), table)
-            scores = read_scores(table, corpus)
+            scores = usable_scores(table, corpus)
             summary = self._summarise(scores, corpus, provenance)
             title = f"Memorisation map, {folder.langs}"
             figure = draw_map(scores, title, self._caption(summary), summary["signature"])
@@ -104,13 +104,17 @@ class MapJob:
             f"Round {model // 2} is left out, because model {model} {why}."
             for model, why in self.failures.items()
         ]
+        records = {model: self.folder.model(model).result() for model in self.checkpoints}
+        held_out = {k: r.held_out["likelihood"] for k, r in records.items() if r and r.held_out}
         summary: Summary = {
             "langs": langs,
             "pairs": len(scores),
             "set_aside": self.identity.design.corpora[langs].set_aside,
             "models": len(self.checkpoints),
             **figures,
-            "warnings": dropped + warnings_about(figures, self.score_ceiling),
+            "warnings": dropped
+            + stragglers(held_out)
+            + warnings_about(figures, self.score_ceiling),
             "notes": self.identity.vocabularies[langs].notes,
             "most_memorised": most_memorised(scores, corpus),
         }

@@ -51,7 +51,12 @@ class Member:
 
     @property
     def is_trained(self) -> bool:
-        return self.checkpoint is not None and not self.failure
+        return bool(self.record and self.record.checkpoint and not self.record.diverged)
+
+    @property
+    def is_scored(self) -> bool:
+        """Whether a map can use it. Missing BLEU scores cost only the map's BLEU columns."""
+        return self.is_trained and all(job.measure == "bleu" for job in self._unscored.values())
 
     @property
     def has_ended(self) -> bool:
@@ -59,9 +64,10 @@ class Member:
 
     def effort(self) -> tuple[float, float]:
         """The work done and the work in all, in units of `_COST_PER_PAIR`."""
-        folder = self.pair.folder
+        folder, dataset = self.pair.folder, self.pair.dataset
+        passes = dataset.backend.passes(dataset.rough_tokens // 2)
         rows = folder.design.corpora[folder.langs].rows
-        training = _COST_PER_PAIR["training"] * self.pair.dataset.backend.passes * rows / 2
+        training = _COST_PER_PAIR["training"] * passes * rows / 2
         total = training + sum(_COST_PER_PAIR[measure] * rows for measure in self._measures)
         if self.failure:
             return total, total
@@ -127,7 +133,8 @@ class Member:
     def _failed(self, error: Exception) -> None:
         if self.failure:
             return  # Another of its shards has failed already.
-        self._is_training = False
+        if self._is_training:
+            self.record, self._is_training = None, False
         if isinstance(error, DivergedError) and self.record:
             self.record = replace(self.record, diverged=str(error))
             self._folder.conclude(self.record)

@@ -1,6 +1,7 @@
 """A run as MLflow shows it: the job, under it each language pair, under those the models."""
 
 import os
+import re
 from dataclasses import replace
 
 from memcart.ensemble.folder import PairFolder, RunFolder
@@ -8,14 +9,22 @@ from memcart.ensemble.identity import Identity
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.member import Member
 from memcart.ensemble.settings import Settings
+from memcart.errors import require
+from memcart.execution.cluster import in_job
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.tracking import Entry, Status, Tracker
 from memcart.execution.training import ModelRecord
+from memcart.maps.aggregate import SCORES
 
 
 def choose_store(settings: Settings, folder: RunFolder) -> MlflowStore | None:
     """The user's store, or else SQLite beside the results, which an object store cannot hold."""
     if uri := settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
+        require(
+            not in_job() or re.match("sqlite:///[^/]", uri) is None,
+            f"The database {uri} would be lost with the job's working directory. "
+            "Give an absolute path, with four slashes, or a server.",
+        )
         return MlflowStore(uri, settings.experiment)
     local = folder.location.local
     return MlflowStore.beside(local, settings.experiment) if local else None
@@ -54,7 +63,7 @@ class Mirror:
                 parent,
                 "FAILED" if member.failure else "FINISHED" if member.has_ended else "RUNNING",
                 params=self._settings | own,
-                tags={name: value for name, value in tags.items() if value},
+                tags=tags,
                 metrics=metrics,
                 curve={
                     e.updates: {"loss": e.loss, "nll": e.nll, "learning_rate": e.learning_rate}
@@ -69,8 +78,7 @@ class Mirror:
             f"{prefix}{statistic}_{score}": value
             for prefix, figures in (("", summary), ("bleu_", summary.get("bleu", {})))
             for statistic in ("mean", "reliability")
-            for score, value in figures.get(statistic, {}).items()
-            if value is not None
+            for score, value in figures.get(statistic, dict.fromkeys(SCORES)).items()
         }
         self._log(
             replace(

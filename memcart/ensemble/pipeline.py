@@ -62,7 +62,7 @@ def _train_and_score(
     def on_change(member: Member) -> None:
         mirror.model(member)
         if member.failure:
-            display.warn(f"{member} {member.failure}. Its round is left out of the map.")
+            display.warn(f"{member} {member.failure}. The others go on.")
 
     def show_progress() -> None:
         for member in members:
@@ -73,7 +73,7 @@ def _train_and_score(
         display.progress(done / total, f"{trained}/{len(members)} models trained, {scored} scored")
 
     measures: list[Measure] = ["likelihood", "bleu"] if plan.settings.bleu else ["likelihood"]
-    # Round by round across the language pairs, so that an interrupted run has a map for each.
+    # Round by round across the language pairs, so that a run cut short can map each.
     members = [
         Member(pair, number, identity.precision, measures, on_change)
         for first in range(0, plan.settings.models, 2)
@@ -101,7 +101,7 @@ def _make_maps(
     jobs = {}
     for pair in pairs:
         own = [member for member in members if member.pair is pair]
-        failures = {member.number: member.failure for member in own if member.failure}
+        failures = {member.number: str(member.failure) for member in own if not member.is_scored}
         dropped = {model // 2 for model in failures}
         kept = {
             m.number: m.checkpoint for m in own if m.checkpoint and m.number // 2 not in dropped

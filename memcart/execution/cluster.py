@@ -6,16 +6,17 @@ import secrets
 import site
 import socket
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from unittest import mock
 
 import ray
+from ray._common.utils import get_default_system_temp_dir
 from ray._private import ray_constants
-from ray._private.utils import read_ray_address
+from ray._private.utils import get_num_cpus, read_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from memcart.errors import InputError, RunError
@@ -25,12 +26,22 @@ from memcart.version import __version__
 Work = Callable[[Hardware], Any]
 
 _USER_HOME = "MEMCART_USER_HOME"
+_QUIETLY: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
+_LONGEST_TEMP_PATH = 35
+"""Ray adds 68 characters for its sockets, whose paths the system limits to about 104."""
 
 
 @dataclass(frozen=True)
 class Resources:
     cpus: int = 1
     gpus: float = 0.0
+
+    @classmethod
+    def of(cls, amounts: Mapping[str, float]) -> Self:
+        return cls(int(amounts.get("CPU", 0)), amounts.get("GPU", 0.0))
+
+    def fits(self, room: "Resources") -> bool:
+        return self.cpus <= room.cpus and self.gpus <= room.gpus
 
     def __str__(self) -> str:
         return f"{self.cpus} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
@@ -45,22 +56,40 @@ def cluster_address() -> str | None:
     """The cluster that this process runs in: the one it was told of, or a live `ray start`."""
     if address := os.environ.get("RAY_ADDRESS"):
         return None if address == "local" else address
-    if address := read_ray_address():
-        host, _, port = address.rpartition(":")
-        try:
-            socket.create_connection((host.strip("[]"), int(port)), timeout=2).close()
-        except (OSError, ValueError):
-            return None  # The file outlives a cluster that was killed.
-    return address
+    address = read_ray_address()  # Its file outlives a cluster that was killed.
+    return address if address and not _is_silent(address) else None
+
+
+def has_cluster() -> bool:
+    return ray.is_initialized() or cluster_address() is not None
+
+
+def count_cpus() -> int:
+    """The cores of this machine that a container's limits leave."""
+    return max(1, int(get_num_cpus(override_docker_cpu_warning=True)))
+
+
+def _is_silent(address: str) -> bool:
+    """Whether `address` is a host and port at which nothing listens."""
+    host, _, port = address.rpartition("://")[2].rpartition(":")
+    if not port.isdecimal():
+        return False
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+    except OSError:
+        return True
+    return False
 
 
 class Cluster:
-    """A connection to Ray. `connect` makes one."""
+    """A connection to Ray, from `join` or `start_private`."""
 
     def __init__(self, is_private: bool) -> None:
         self.is_private = is_private
-        totals = ray.cluster_resources()
-        self.size = Resources(int(totals.get("CPU", 0)), totals.get("GPU", 0.0))
+        self.size = Resources.of(ray.cluster_resources())
+
+    def nodes(self) -> list[Resources]:
+        return [Resources.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
 
     def start(self, name: str, work: Work, needs: Resources) -> object:
         """Run `work` somewhere, and return a handle to it."""
@@ -88,31 +117,36 @@ class Cluster:
 
 
 @contextmanager
-def connect(count_gpus: Callable[[], int]) -> Iterator[Cluster]:
-    """Use the caller's own Ray, or join the cluster, or else start a private one here."""
+def join() -> Iterator[Cluster]:
+    """Use the caller's own Ray, or else the cluster that this process runs in."""
     if ray.is_initialized():
         yield Cluster(is_private=False)
         return
-    address = cluster_address()
-    with ExitStack() as stack:
-        stack.callback(ray.shutdown)
-        quietly: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
-        if address:
-            try:
-                ray.init(address, **quietly)
-            except (ConnectionError, ray.exceptions.RayError) as error:
-                raise RunError(f"Cannot join the Ray cluster at {address}: {error}") from error
-        else:
-            home = stack.enter_context(tempfile.TemporaryDirectory(prefix="memcart-ray-"))
-            stack.callback(AuthenticationTokenLoader.instance().reset_cache)
-            stack.callback(ray.shutdown)
+    address = cluster_address() or "auto"
+    if _is_silent(address):
+        raise RunError(f"No Ray cluster answers at {address}. Unset RAY_ADDRESS to run here.")
+    try:
+        try:
+            ray.init(address, **_QUIETLY)
+        except (ConnectionError, ray.exceptions.RayError) as error:
+            raise RunError(f"Cannot join the Ray cluster at {address}: {error}") from error
+        yield Cluster(is_private=False)
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def start_private(size: Resources) -> Iterator[Cluster]:
+    """A Ray on this machine that ends with the block."""
+    with tempfile.TemporaryDirectory(prefix="memcart-ray-") as home:
+        try:
             with _confined(Path(home)):
-                ray.init("local", num_gpus=count_gpus(), include_dashboard=False, **quietly)
-        yield Cluster(is_private=not address)
-
-
-def has_cluster() -> bool:
-    return ray.is_initialized() or cluster_address() is not None
+                sizes: dict[str, Any] = {"num_cpus": size.cpus, "num_gpus": int(size.gpus)}
+                ray.init("local", include_dashboard=False, **sizes, **_QUIETLY)
+            yield Cluster(is_private=True)
+        finally:
+            ray.shutdown()
+            AuthenticationTokenLoader.instance().reset_cache()
 
 
 @contextmanager
@@ -137,6 +171,8 @@ def _confined(home: Path) -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
+    if len(get_default_system_temp_dir()) > _LONGEST_TEMP_PATH:
+        environment["RAY_TMPDIR"] = "/tmp"
     AuthenticationTokenLoader.instance().reset_cache()
     with (
         mock.patch.dict(os.environ, environment),
@@ -155,7 +191,6 @@ def _perform(work: Work, cpus: int, driver_version: str) -> Any:
         )
     if home := os.environ.get(_USER_HOME):
         os.environ["HOME"] = home
-    os.environ["POLARS_MAX_THREADS"] = str(cpus)
     # Ray hides no GPU from a task that asked for none, so only its grant tells whether to use one.
     return work(Hardware(gpu=bool(ray.get_gpu_ids()), threads=cpus))
 

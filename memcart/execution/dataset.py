@@ -3,12 +3,13 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from memcart.execution.storage import Bundle, Location, local_folder
+from memcart.execution.storage import Bundle, Location, opened_bundle
 from memcart.models.backend import Backend, Tokeniser
 
 _SIDES = "source", "target"
@@ -24,8 +25,13 @@ class Dataset:
     """An Arrow file of `line`, `source` and `target`; the ids are null for a row set aside."""
     target_language: str
 
+    @cached_property
+    def rough_tokens(self) -> int:
+        """On one side, going by the size of the file: two sides of four-byte ids."""
+        return (self.tokens.size() or 8) // 8
+
     def load_tokeniser(self) -> Tokeniser:
-        with local_folder(self.tokeniser) as folder:
+        with opened_bundle(self.tokeniser) as folder:
             return self.backend.load_tokeniser(folder)
 
 
@@ -36,19 +42,22 @@ class Vocabulary:
     notes: list[str]
 
 
-def learn_vocabulary(backend: Backend, corpus: Location, parent: Location) -> Vocabulary:
-    """Learn one tokeniser from both sides of the usable pairs, and store it under `parent`."""
-    table = corpus.read_table()
-    step = -(-len(table) // _MOST_VOCABULARY_PAIRS)
+@dataclass(frozen=True)
+class _Texts:
+    corpus: pa.Table
 
-    def texts() -> Iterator[str]:
+    def __iter__(self) -> Iterator[str]:
+        step = -(-len(self.corpus) // _MOST_VOCABULARY_PAIRS)
         for side in _SIDES:
-            for batch in table.to_batches():
+            for batch in self.corpus.to_batches():
                 yield from batch[side].filter(batch["set_aside"].is_null()).to_pylist()[::step]
 
+
+def learn_vocabulary(backend: Backend, corpus: Location, parent: Location) -> Vocabulary:
+    """Learn one tokeniser from both sides of the usable pairs, and store it under `parent`."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        notes = backend.learn_tokeniser(texts(), folder)
+        notes = backend.learn_tokeniser(_Texts(corpus.read_table()), folder)
         size = backend.load_tokeniser(folder).size
         return Vocabulary(Bundle.publish(folder, parent), size, notes)
 

@@ -6,16 +6,19 @@ import re
 import tempfile
 import time
 from functools import cached_property
+from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from memcart.errors import RunError
+from memcart.execution.storage import Location
 from memcart.execution.tracking import Entry
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
     from mlflow.entities import Run
 
+_DATABASE = "mlflow.db"
 _KEY_TAG = "memcart.key"
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -32,18 +35,21 @@ def without_password(text: str) -> str:
     return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
 
 
+def _sqlite_uri(folder: Path) -> str:
+    return "sqlite:///" + str(folder / _DATABASE).replace("%", "%25").replace("?", "%3F")
+
+
 class MlflowStore:
-    def __init__(self, uri: str, experiment: str, artifacts: Path | None = None) -> None:
-        """`artifacts` is where a store of memcart's own keeps files; a user's store decides."""
-        self.uri, self._experiment_name, self._artifacts = uri, experiment, artifacts
+    def __init__(self, uri: str, experiment: str, own_folder: Path | None = None) -> None:
+        self.uri, self._experiment_name, self._own_folder = uri, experiment, own_folder
         self._run_ids: dict[str, str] = {}
         for name, value in _DEFAULTS.items():
             os.environ.setdefault(name, value)
 
     @classmethod
     def beside(cls, folder: Path, experiment: str) -> Self:
-        database = str(folder / "mlflow.db").replace("%", "%25").replace("?", "%3F")
-        return cls(f"sqlite:///{database}", experiment, folder / "mlflow-artifacts")
+        """A store of memcart's own, with its database and artifacts in `folder`."""
+        return cls(_sqlite_uri(folder), experiment, folder)
 
     def write(self, entry: Entry) -> None:
         """Bring the entry's run up to date, logging only what it lacks."""
@@ -67,12 +73,18 @@ class MlflowStore:
 
         for noisy in "mlflow", "alembic", "urllib3":
             logging.getLogger(noisy).setLevel(logging.ERROR)
+        if self._own_folder and not (self._own_folder / _DATABASE).exists():
+            # A database that was cut off while MLflow laid out its tables can never be opened.
+            with tempfile.TemporaryDirectory() as scratch:
+                MlflowClient(_sqlite_uri(Path(scratch))).search_experiments()
+                if not (database := Location.of(self._own_folder / _DATABASE)).exists():
+                    database.upload(Path(scratch, _DATABASE))
         return MlflowClient(self.uri)
 
     @cached_property
     def _experiment(self) -> str:
         name = self._experiment_name
-        artifacts = self._artifacts.as_uri() if self._artifacts else None
+        artifacts = (self._own_folder / "mlflow-artifacts").as_uri() if self._own_folder else None
         found = self._client.get_experiment_by_name(name)
         if found is None:
             return self._client.create_experiment(name, artifacts)
@@ -104,7 +116,9 @@ class MlflowStore:
         from mlflow.entities import Metric, Param, RunTag
 
         now, known = int(time.time() * 1000), run.data
-        tags = {name: str(value) for name, value in entry.tags.items()}
+        tags = {name: str(value) for name, value in entry.tags.items() if value is not None}
+        for outdated in known.tags.keys() & entry.tags.keys() - tags.keys():
+            self._client.delete_tag(run.info.run_id, outdated)
         if entry.parent is not None:
             tags["mlflow.parentRunId"] = self._run(entry.parent).info.run_id
         last_step = int(known.tags.get("memcart.last_step", -1))
@@ -117,7 +131,7 @@ class MlflowStore:
         if metrics:
             tags["memcart.last_step"] = str(max(entry.curve))
         metrics += [
-            Metric(name, value, now, 0)
+            Metric(name, nan if value is None else value, now, 0)
             for name, value in entry.metrics.items()
             if known.metrics.get(name) != value
         ]

@@ -8,7 +8,15 @@ from functools import cached_property, partial
 from typing import Any
 
 from memcart.errors import InputError, RunError, require
-from memcart.execution.cluster import Cluster, Resources, Work, connect
+from memcart.execution.cluster import (
+    Cluster,
+    Resources,
+    Work,
+    count_cpus,
+    has_cluster,
+    join,
+    start_private,
+)
 from memcart.execution.display import Display
 
 _TICK_SECONDS = 0.5
@@ -39,11 +47,24 @@ class Scheduler(ExitStack):
         self._cpus, self._gpus, self._count_gpus, self._display = cpus, gpus, count_gpus, display
         self._waiting: deque[Task] = deque()
         self._running: dict[object, Task] = {}
+        self._asked_for: set[Resources] = set()
 
     @cached_property
     def _cluster(self) -> Cluster:
+        if has_cluster():
+            connection = join()
+        else:
+            here, asked = (
+                Resources(count_cpus(), self._count_gpus()),
+                Resources(self._cpus, self._gpus or 0),
+            )
+            require(
+                asked.fits(here),
+                f"cpus_per_model and gpus_per_model ask for {asked}, but this machine has {here}.",
+            )
+            connection = start_private(here)
         self._display.step("Starting Ray")
-        cluster = self.enter_context(connect(self._count_gpus))
+        cluster = self.enter_context(connection)
         self.callback(self._cancel_all, cluster)
         where = "this machine" if cluster.is_private else "the cluster"
         self._display.say(f"Running on {where}: {cluster.size}.")
@@ -51,13 +72,8 @@ class Scheduler(ExitStack):
 
     @cached_property
     def per_model(self) -> Resources:
-        size = self._cluster.size
-        needs = Resources(self._cpus, min(1, size.gpus) if self._gpus is None else self._gpus)
-        require(
-            not self._cluster.is_private or (needs.cpus <= size.cpus and needs.gpus <= size.gpus),
-            f"cpus_per_model and gpus_per_model ask for {needs}, but this machine has {size}.",
-        )
-        return needs
+        one_if_any = min(1, self._cluster.size.gpus)
+        return Resources(self._cpus, one_if_any if self._gpus is None else self._gpus)
 
     def add(self, task: Task, first: bool = False) -> None:
         (self._waiting.appendleft if first else self._waiting.append)(task)
@@ -65,9 +81,7 @@ class Scheduler(ExitStack):
     def finish(self, tick: Callable[[], None] = lambda: None) -> None:
         """Run all tasks, and those that they add, calling `tick` at least twice a second."""
         while self._waiting or self._running:
-            while self._waiting and self._has_room(self._waiting[0]):
-                task = self._waiting.popleft()
-                self._running[self._cluster.start(task.name, task.work, self._needs(task))] = task
+            self._dispatch()
             for handle in self._cluster.ended(list(self._running), _TICK_SECONDS):
                 task = self._running.pop(handle)
                 try:
@@ -92,10 +106,30 @@ class Scheduler(ExitStack):
         for name, work in works.items():
             keep = partial(results.__setitem__, name)
             self.add(Task(f"{name}: {step}", work, uses_model, keep, partial(fail, name)))
-        if works and self.per_model:
+        if works:
+            self._dispatch()
             self._display.step(step)
         self.finish()
         return {name: results[name] for name in works}
+
+    def _dispatch(self) -> None:
+        while self._waiting and self._has_room(self._waiting[0]):
+            task = self._waiting.popleft()
+            needs = self._needs(task)
+            if needs not in self._asked_for:
+                self._asked_for.add(needs)
+                self._warn_if_unmet(needs)
+            self._running[self._cluster.start(task.name, task.work, needs)] = task
+
+    def _warn_if_unmet(self, needs: Resources) -> None:
+        """Ray would wait in silence. That is no error, since a cluster may grow."""
+        nodes = self._cluster.nodes()
+        if not any(needs.fits(node) for node in nodes):
+            kinds = "; ".join(sorted({str(node) for node in nodes}))
+            self._display.warn(
+                f"Waiting for a node with {needs}. The nodes have {kinds}. If the cluster cannot "
+                "add one, stop and change cpus_per_model or gpus_per_model."
+            )
 
     def _needs(self, task: Task) -> Resources:
         return self.per_model if task.uses_model else Resources()
@@ -106,8 +140,8 @@ class Scheduler(ExitStack):
         if not self._cluster.is_private:
             return True
         needs = [self._needs(t) for t in (task, *self._running.values())]
-        size = self._cluster.size
-        return sum(n.cpus for n in needs) <= size.cpus and sum(n.gpus for n in needs) <= size.gpus
+        together = Resources(sum(n.cpus for n in needs), sum(n.gpus for n in needs))
+        return together.fits(self._cluster.size)
 
     def _cancel_all(self, cluster: Cluster) -> None:
         for handle in self._running:

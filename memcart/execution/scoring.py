@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from memcart.errors import DivergedError
 from memcart.execution.bleu import sentence_bleu
 from memcart.execution.dataset import Dataset, spread
-from memcart.execution.storage import Location, local_folder
+from memcart.execution.storage import Location, opened_bundle
 from memcart.models.backend import Hardware, Model, Tokeniser
 
 Measure = Literal["likelihood", "bleu"]
@@ -28,7 +28,7 @@ class ScoringJob:
     def __call__(self, hardware: Hardware) -> None:
         shard = self.dataset.tokens.read_table().slice(self.rows.start, len(self.rows))
         usable = shard["target"].is_valid()
-        with local_folder(self.checkpoint) as checkpoint:
+        with opened_bundle(self.checkpoint) as checkpoint:
             model = self.dataset.backend.load(checkpoint, hardware)
         columns = self._measure(model, shard.filter(usable))
         spread_out = {name: spread(column, usable) for name, column in columns.items()}

@@ -19,6 +19,7 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 import pyarrow.fs as fs
 
+from memcart.errors import RunError
 from memcart.hashing import digest, file_sha256
 
 
@@ -33,7 +34,9 @@ class Location:
         text = os.fspath(path_or_uri)
         if text.startswith("file://"):
             text = unquote(urlsplit(text).path)
-        return cls(text.rstrip("/") if "://" in text else str(Path(text).expanduser().resolve()))
+        if "://" in text:
+            return cls(text.rstrip("/"))
+        return cls(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111 (Path's can raise)
 
     def __str__(self) -> str:
         return self.address
@@ -165,7 +168,7 @@ class Bundle:
     @classmethod
     def publish(cls, folder: Path, parent: Location) -> Self:
         files = sorted(folder.iterdir())
-        name = digest({file.name: file_sha256(file) for file in files})
+        name = _hash_of(files)
         for file in files:
             (parent / name / file.name).upload(file)
         return cls(name, {file.name: file.stat().st_size for file in files})
@@ -175,9 +178,14 @@ class Bundle:
 
 
 @contextmanager
-def local_folder(folder: Location) -> Iterator[Path]:
-    """`folder` itself, or a temporary copy of its files."""
+def opened_bundle(folder: Location) -> Iterator[Path]:
+    """A bundle's folder on the local disk, checked against its hash."""
     with tempfile.TemporaryDirectory() as scratch:
-        for name in folder.names():
-            (folder / name).fetch(Path(scratch))
-        yield folder.local or Path(scratch)
+        files = [(folder / name).fetch(Path(scratch)) for name in folder.names() if name[0] != "."]
+        if _hash_of(files) != folder.name:
+            raise RunError(f"{folder} is damaged. Delete it, and the same command makes it again")
+        yield files[0].parent
+
+
+def _hash_of(files: list[Path]) -> str:
+    return digest({file.name: file_sha256(file) for file in files})

@@ -26,7 +26,8 @@ class Entry:
     status: Status = "RUNNING"
     params: Mapping[str, object] = field(default_factory=dict)
     tags: Mapping[str, object] = field(default_factory=dict)
-    metrics: Mapping[str, float] = field(default_factory=dict)
+    metrics: Mapping[str, float | None] = field(default_factory=dict)
+    """In tags and metrics, None withdraws a value that was logged earlier."""
     curve: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
     artifacts: Sequence[Location] = ()
 

@@ -5,18 +5,18 @@ import time
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pydantic import TypeAdapter, ValidationError
 
 from memcart.errors import DivergedError
 from memcart.execution.bleu import corpus_bleu
 from memcart.execution.dataset import Dataset
 from memcart.execution.scoring import likelihood, translate
-from memcart.execution.storage import Bundle, Location, local_folder
-from memcart.models.backend import Epoch, Hardware, Precision, Training
+from memcart.execution.storage import Bundle, Location, opened_bundle
+from memcart.models.backend import Epoch, Hardware, Model, Precision, Training
 
 _HELD_OUT_SAMPLE = 500
 _SECONDS_BETWEEN_REPORTS = 1.0
@@ -37,14 +37,8 @@ class ModelRecord:
     def tokens_per_second(self) -> float:
         return sum(e.tokens for e in self.epochs) / sum(e.seconds for e in self.epochs)
 
-    @classmethod
-    def read(cls, file: Location) -> Self | None:
-        stored = file.read_json()
-        if stored is None:
-            return None
-        stored["epochs"] = [Epoch(**epoch) for epoch in stored["epochs"]]
-        stored["checkpoint"] = stored["checkpoint"] and Bundle(**stored["checkpoint"])
-        return cls(**stored)
+
+_RECORD = TypeAdapter(ModelRecord)
 
 
 @dataclass(frozen=True)
@@ -54,10 +48,10 @@ class ModelFolder:
     location: Location
 
     def progress(self) -> ModelRecord | None:
-        return ModelRecord.read(self.location / "progress.json")
+        return self._read("progress.json")
 
     def result(self) -> ModelRecord | None:
-        return ModelRecord.read(self.location / "model.json")
+        return self._read("model.json")
 
     def report(self, record: ModelRecord) -> None:
         with suppress(OSError):  # Progress is never worth a model.
@@ -70,6 +64,12 @@ class ModelFolder:
     def forget_progress(self) -> None:
         with suppress(OSError):
             (self.location / "progress.json").delete()
+
+    def _read(self, name: str) -> ModelRecord | None:
+        try:
+            return _RECORD.validate_python((self.location / name).read_json())
+        except ValidationError:  # It is missing or damaged.
+            return None
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,11 @@ class TrainingJob:
         )
         with tempfile.TemporaryDirectory() as scratch:
             try:
-                record.held_out = _train(self.dataset, pairs, held_out, training, Path(scratch))
+                _train(self.dataset, pairs, training, Path(scratch))
                 record.checkpoint = Bundle.publish(Path(scratch), self.folder.location)
+                self.folder.conclude(record)  # From here on, nothing can cost the model.
+                model = self.dataset.backend.load(Path(scratch), hardware)
+                record.held_out = _evaluate(self.dataset, model, held_out)
             except DivergedError as error:
                 record.diverged = str(error)
         self.folder.conclude(record)
@@ -130,8 +133,10 @@ def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> No
     pairs = tokens.take(sample(usable, 20_000, seed=0))  # Enough to fill the largest batches.
     training = Training(0, precision, hardware, stop_after=4)
     with tempfile.TemporaryDirectory() as scratch:
-        _train(dataset, pairs, pairs.slice(0, 16), training, Path(scratch))
-        likelihood(dataset.backend.load(Path(scratch), hardware), longest)
+        _train(dataset, pairs, training, Path(scratch))
+        model = dataset.backend.load(Path(scratch), hardware)
+    _evaluate(dataset, model, pairs.slice(0, _HELD_OUT_SAMPLE))
+    likelihood(model, longest)
 
 
 def sample(rows: pa.Array, most: int, seed: int) -> pa.Array:
@@ -139,14 +144,13 @@ def sample(rows: pa.Array, most: int, seed: int) -> pa.Array:
     return rows.take(np.sort(chosen))
 
 
-def _train(
-    dataset: Dataset, pairs: pa.Table, held_out: pa.Table, training: Training, checkpoint: Path
-) -> dict[str, float]:
-    """Train into `checkpoint`, and judge what was saved there on `held_out`."""
-    with local_folder(dataset.tokeniser) as tokeniser:
+def _train(dataset: Dataset, pairs: pa.Table, training: Training, checkpoint: Path) -> None:
+    with opened_bundle(dataset.tokeniser) as tokeniser:
         dataset.backend.train(pairs, tokeniser, training, checkpoint)
-    model = dataset.backend.load(checkpoint, training.hardware)
-    mean_likelihood = float(likelihood(model, held_out).mean())
-    outputs, references = translate(model, dataset.load_tokeniser(), held_out)
+
+
+def _evaluate(dataset: Dataset, model: Model, pairs: pa.Table) -> dict[str, float]:
+    mean_likelihood = float(likelihood(model, pairs).mean())
+    outputs, references = translate(model, dataset.load_tokeniser(), pairs)
     bleu = corpus_bleu(outputs, references, dataset.target_language)
     return {"likelihood": mean_likelihood, "bleu": bleu}

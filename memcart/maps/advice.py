@@ -1,6 +1,7 @@
 """How far a map can be trusted, in plain words."""
 
 from collections.abc import Mapping
+from statistics import median
 
 _GS_FLOOR = 0.05
 _SHARE_OF_CEILING = 0.95
@@ -23,6 +24,17 @@ def explain_reliability(reliability: float | None) -> str:
         f"An independent rerun would correlate with this map's CM at about "
         f"{max(reliability, 0):.2f}. That is {grade}."
     )
+
+
+def stragglers(held_out: Mapping[int, float]) -> list[str]:
+    """Warn of models, given with their held-out likelihood, that are far worse than the rest."""
+    usual = median(held_out.values()) if held_out else 0
+    return [
+        f"Model {model} learnt far less than the others (held-out likelihood {own:.3f} against "
+        f"{usual:.3f}), and is in the map. The recipe may be unstable: try a lower learning rate."
+        for model, own in held_out.items()
+        if own < usual / 2
+    ]
 
 
 def warnings_about(

@@ -11,7 +11,7 @@ from memcart.maps.aggregate import SCORES
 _MOST_MEMORISED = 10
 
 
-def read_scores(map_file: Path, corpus: pa.Table) -> pl.DataFrame:
+def usable_scores(map_file: Path, corpus: pa.Table) -> pl.DataFrame:
     """The usable rows of a map, without their text, and with `is_first_twin`."""
     scores = pl.scan_parquet(map_file, glob=False).drop("source", "target").collect()
     is_first_twin = pl.Series(corpus["pair_fingerprint"]).is_first_distinct()

@@ -80,16 +80,18 @@ class Model(Protocol):
 class Backend(Protocol):
     """One recipe of one trainer."""
 
-    @property
-    def passes(self) -> float:
-        """How often training goes through its pairs, to estimate the time left."""
+    def passes(self, tokens: int) -> float:
+        """About how often training goes through a set of `tokens`, to estimate the time left."""
 
     @property
     def score_ceiling(self) -> float:
         """The likelihood that training pulls a pair towards: below 1 with label smoothing."""
 
     def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
-        """Write a tokeniser into `folder`, and return whatever the user should be told."""
+        """Write a tokeniser into `folder`, and return whatever the user should be told.
+
+        `texts` may be read more than once.
+        """
 
     def load_tokeniser(self, folder: Path) -> Tokeniser: ...
 

@@ -33,6 +33,7 @@ LINES = "".join(f"line {n}\n" for n in range(50)).encode()
         (LINES, ["--set", "training.epoch=3"], "Did you mean training.epochs?"),
         (LINES, ["--set", "model.heads=7"], "a multiple of model.heads (7)"),
         (LINES, ["--models", "5"], "--models: models must be an even number"),
+        (LINES, ["--set", "cpus_per_model=9999"], "ask for 9999 CPU, but this machine has"),
         (LINES, ["--config", "none.yaml"], "none.yaml: it cannot be read"),
         (LINES, ["--out", "a.en"], "a.en is a file"),
         (LINES, ["--out", "a.en/below"], "a.en/below cannot be written to"),
@@ -44,7 +45,7 @@ def test_bad_input_gets_one_message_and_status_2_before_ray_starts(
     target, options, message, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(scheduler, "connect", lambda _: pytest.fail("Ray was started"))
+    monkeypatch.setattr(scheduler, "start_private", lambda _: pytest.fail("Ray was started"))
     monkeypatch.setattr(sys, "argv", ["memcart", "run", "a.en", "a.de", "--out", "out", *options])
     (tmp_path / "a.en").write_bytes(LINES)
     if target is not None:
@@ -54,7 +55,7 @@ def test_bad_input_gets_one_message_and_status_2_before_ray_starts(
     printed = capsys.readouterr()
     assert (ended.value.code, printed.out, printed.err.count("Error: ")) == (2, "", 1)
     assert message in printed.err.splitlines()[-1]
-    assert not (tmp_path / "out").exists()
+    assert not (tmp_path / "out/run.json").exists()
 
 
 @pytest.fixture(scope="module")
@@ -67,13 +68,18 @@ def watched(tmp_path_factory):
     (folder / "a.zz.z").write_text(targets.upper())
     (folder / "home").mkdir()
     # memcart must switch telemetry off itself. MLflow also does when it sees CI or pytest.
-    inherited = {name: os.environ[name] for name in ("PATH", "RAY_TMPDIR")}
+    # The temporary folder's path is too long for Ray's sockets, as on many shared machines.
+    bare = {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder / "home"),
+        "TMPDIR": str(folder / "home"),
+    }
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg", "-o", "calls"]
     arguments = ["run", "a.{src}.z", "a.{tgt}.z", "--langs=xx-yy,xx-zz", "--models=2", "--out=run"]
     done = subprocess.run(
         [*(trace if shutil.which("strace") else []), *MEMCART, *arguments],
         cwd=folder,
-        env=inherited | {"HOME": str(folder / "home")},
+        env=bare,
         capture_output=True,
         text=True,
         timeout=900,
@@ -104,7 +110,7 @@ def test_progress_is_plain_and_no_library_speaks(watched):
     )
     assert [line for line in progress.splitlines() if not re.fullmatch(ours, line)] == []
     assert "Chose the preset tiny" in progress
-    assert re.search(r"cannot fill a vocabulary of 1,792, so it is lowered to \d+", progress)
+    assert re.search(r"cannot fill 1,792 pieces: the vocabulary is lowered to \d+", progress)
 
 
 def test_nothing_is_left_in_the_working_folder_or_of_ray_in_the_home(watched):

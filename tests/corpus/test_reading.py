@@ -85,6 +85,9 @@ def test_only_a_line_feed_ends_a_moses_line(pairs):
         ({"a.tsv": "a\tb\tc\n"}, "a.tsv, line 1: there are 3 columns.*--columns"),
         ({"a.en": "one side only\n"}, "a.en, line 1: there is no tab"),
         ({"a.de": "x\n", "a.en": "y\n"}, "wrong order"),
+        ({"a.tsv": TSV, "b.tsv": TSV}, "two tables for one language pair"),
+        ({"a.tsv": "en\tfr\n" + TSV}, "a.tsv, line 1: the header names en and fr"),
+        ({"a.zip": b"PK\x03\x04"}, "a.zip: this is a zip"),
         ({"a.de-en.tsv": TSV}, "the name says de-en.*--columns 2,1"),
     ],
 )
@@ -127,12 +130,30 @@ def test_files_are_shared_among_language_pairs(paths, expected):
         (["a"], ["en-US-de"], "not a language pair"),
         (["a"], ["../x-de"], "not a language pair"),
         (["a", "b"], ["en-de", "en-de"], "occurs twice"),
+        (["en-de.tsv", "en-fr.tsv"], ["en-fr", "en-de"], "read as en-fr, though named for en-de"),
         (["a.{src}"], [], "needs --langs"),
     ],
 )
 def test_bad_arguments_are_refused(paths, langs, message):
     with pytest.raises(InputError, match=message):
         find_sources(paths, langs)
+
+
+def test_a_lone_moses_file_is_told_apart_from_a_table():
+    with pytest.raises(InputError, match="one side of a Moses pair"):
+        records({"a.en": "Some text.\n"}, langs=None)
+
+
+def test_names_of_other_languages_draw_a_warning():
+    assert "named for en-fr" in source_of({"a.en": "", "a.fr": ""}).doubt
+    assert source_of({"a.en": "", "a.pt": ""}, "en_US-pt_BR").doubt is None
+
+
+def test_a_further_column_may_be_empty_in_the_first_row():
+    assert records({"a.tsv": "a\tb\t\nc\td\tnote\n"}, columns=("1", "2")) == [
+        ("a", "b"),
+        ("c", "d"),
+    ]
 
 
 def test_unusable_pairs_keep_their_rows_and_twins_share_a_fingerprint():

@@ -1,6 +1,7 @@
 """Faults are planted in a subclass of the real backend, which then runs on real workers."""
 
 import os
+import shutil
 import signal
 from dataclasses import replace
 
@@ -70,6 +71,7 @@ def test_a_failed_model_costs_no_other_and_is_tried_again(run, plant, finished, 
     assert_frame_equal(memcart.load_map(tmp_path), memcart.load_map(finished), check_exact=True)
     _, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
+    assert "failure" not in runs["xx-yy model 01"].data.tags
 
 
 def test_a_killed_worker_is_replaced(run, plant, finished, tmp_path):
@@ -87,16 +89,41 @@ def test_a_killed_worker_is_replaced(run, plant, finished, tmp_path):
     assert_frame_equal(memcart.load_map(tmp_path), memcart.load_map(finished), check_exact=True)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [
-        ({"training.learning_rate": 1e30}, "diverges at once"),
-        ({"vocabulary.size": 100}, "vocabulary.size is 100"),
-    ],
-)
-def test_a_hopeless_recipe_fails_first_and_leaves_the_folder_free(run, tmp_path, settings, message):
-    with pytest.raises(memcart.InputError, match=message):
-        run(tmp_path, settings=settings)
+def test_a_model_that_learns_nothing_is_pointed_out(run, plant, tmp_path):
+    plant(lambda recipe: replace(recipe, training=replace(recipe.training, max_updates=1)), [3])
+    assert run(tmp_path)["warnings"][0].startswith("Model 3 learnt far less than the others")
+
+
+def test_a_damaged_checkpoint_costs_only_the_new_scores_and_can_be_mended(run, copy, finished):
+    (checkpoint,) = copy.glob("*/models/002/*/*")
+    checkpoint.write_bytes(checkpoint.read_bytes()[:-64] + bytes(64))
+    with pytest.raises(memcart.RunError, match=f"{checkpoint.parent} is damaged. Delete it"):
+        run(copy, bleu=True)
+    assert_frame_equal(memcart.load_map(copy), memcart.load_map(finished), check_exact=True)
+    shutil.rmtree(checkpoint.parent)
+    assert "bleu" in run(copy, bleu=True)
+
+
+def test_a_model_is_kept_when_its_evaluation_fails(run, monkeypatch, tmp_path):
+    run(tmp_path, models=2)
+
+    class CannotLoad(NativeBackend):
+        def load(self, checkpoint, hardware):
+            raise MemoryError
+
+    with monkeypatch.context() as patched:
+        patched.setitem(BACKENDS, "native", replace(BACKENDS["native"], build=CannotLoad))
+        with pytest.raises(memcart.RunError, match="2 models could not be finished"):
+            run(tmp_path)
+    checkpoints = written(tmp_path, "*/models/*/*/*")
+    assert run(tmp_path)["models"] == len(checkpoints) == 4
+    assert written(tmp_path, "*/models/*/*/*") == checkpoints
+
+
+@pytest.mark.parametrize("rate", [1e30, 1e4], ids=["to NaN", "finite"])
+def test_a_hopeless_recipe_fails_first_and_leaves_the_folder_free(run, tmp_path, rate):
+    with pytest.raises(memcart.InputError, match="diverges at once"):
+        run(tmp_path, settings={"training.learning_rate": rate})
     assert not (tmp_path / "xx-yy/models").exists()
     assert run(tmp_path, models=2)["models"] == 2
 
@@ -127,6 +154,8 @@ def test_a_cluster_needs_a_named_preset_and_a_job_an_absolute_folder(run, tmp_pa
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
     with pytest.raises(memcart.InputError, match="would be lost"):
         run("relative")
+    with pytest.raises(memcart.InputError, match="would be lost"):
+        run(tmp_path, tracking_uri="sqlite:///relative.db")
 
 
 def test_workers_of_another_version_are_refused(run, tmp_path, monkeypatch):

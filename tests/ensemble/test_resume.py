@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 from dataclasses import replace
+from math import isnan
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -62,7 +63,11 @@ def test_more_models_trains_only_the_new_ones(run, finished, tmp_path):
 
 def test_fewer_models_loses_none(run, copy, finished):
     before = written(copy, CHECKPOINTS)
+    run(copy, models=4)
     assert run(copy, models=2)["rounds"] == [0]
+    assert isnan(
+        mlflow_runs(f"sqlite:///{copy}/mlflow.db")[1]["xx-yy"].data.metrics["reliability_cm"]
+    )
     run(copy, models=4)
     assert written(copy, CHECKPOINTS) == before
     assert_same_map(copy, finished)

@@ -16,6 +16,13 @@ def settle(*assignments, config=None):
     return request.settings, validate(Recipe, request.recipe_changes, asdict(tiny()))
 
 
+def test_a_name_in_a_file_stays_text(tmp_path):
+    (tmp_path / "run.yaml").write_text("experiment: 2026-13-45\ncolumns: [en, no]\npreset: ~\n")
+    settings, _ = settle(config=from_file(tmp_path / "run.yaml"))
+    assert (settings.experiment, settings.columns) == ("2026-13-45", ("en", "no"))
+    assert settings.preset is None
+
+
 def test_forty_models_by_default():
     assert settle()[0].models == 40
 

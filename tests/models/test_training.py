@@ -135,9 +135,10 @@ def test_each_epoch_sees_every_token_until_the_cap(pairs, tokeniser, tmp_path):
     assert updates == [(done, 15) for done in range(1, 16)]
 
 
-def test_divergence_is_raised_and_leaves_no_checkpoint(pairs, tokeniser, tmp_path):
-    with pytest.raises(DivergedError, match="loss was nan"):
-        backend_with(learning_rate=1e30).train(pairs, tokeniser, Training(1), tmp_path)
+@pytest.mark.parametrize(("rate", "message"), [(1e30, "loss was nan"), (100, "loss rose from")])
+def test_divergence_is_raised_and_leaves_no_checkpoint(pairs, tokeniser, tmp_path, rate, message):
+    with pytest.raises(DivergedError, match=message):
+        backend_with(learning_rate=rate).train(pairs, tokeniser, Training(1), tmp_path)
     assert not list(tmp_path.iterdir())
 
 

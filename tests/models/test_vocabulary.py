@@ -1,9 +1,8 @@
 import gzip
+from dataclasses import replace
 
-import pytest
-
-from memcart.errors import InputError
-from memcart.models.native.recipe import VocabularyRecipe, fairseq_baseline
+from memcart.models.native.backend import NativeBackend
+from memcart.models.native.recipe import VocabularyRecipe, fairseq_baseline, tiny
 from memcart.models.native.vocabulary import EOS, learn_vocabulary
 
 
@@ -14,12 +13,13 @@ def test_any_text_survives_with_byte_fallback(tmp_path):
     assert ids[0].as_py()[-1] == EOS
 
 
-def test_too_many_characters_are_explained_and_the_advice_works(tmp_path):
+def test_a_vocabulary_too_small_for_the_characters_is_raised_and_that_is_said(tmp_path):
     texts = [chr(0x4E00 + n) * 3 for n in range(500)]
-    with pytest.raises(InputError, match=r"vocabulary.size is 200.*vocabulary.size=\d+") as error:
-        learn_vocabulary(texts, VocabularyRecipe(size=200), tmp_path)
-    advised = int(str(error.value).rpartition("=")[2].rstrip("."))
-    assert learn_vocabulary(texts, VocabularyRecipe(size=advised), tmp_path).size > 500
+    backend = NativeBackend(replace(tiny(), vocabulary=VocabularyRecipe(size=200)))
+    (note,) = backend.learn_tokeniser(texts, tmp_path)
+    vocabulary = backend.load_tokeniser(tmp_path)
+    assert note.endswith(f"raised to {vocabulary.size}.")
+    assert vocabulary.decode(vocabulary.encode(texts)) == texts
 
 
 def test_the_baselines_tokeniser_cuts_multi30k_as_stock_sentencepiece_does(real_data, tmp_path):

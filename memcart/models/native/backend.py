@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import inf
 from pathlib import Path
 
 import pyarrow as pa
@@ -37,9 +38,10 @@ class NativeModel:
 class NativeBackend:
     recipe: Recipe
 
-    @property
-    def passes(self) -> float:
-        return self.recipe.training.epochs
+    def passes(self, tokens: int) -> float:
+        training = self.recipe.training
+        per_update = training.batch_tokens * training.batches_per_update
+        return min(training.epochs, (training.max_updates or inf) * per_update / tokens)
 
     @property
     def score_ceiling(self) -> float:
@@ -48,9 +50,15 @@ class NativeBackend:
     def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
         wanted = self.recipe.vocabulary.size
         size = learn_vocabulary(texts, self.recipe.vocabulary, folder).size
-        if size == wanted:
-            return []
-        return [f"The corpus cannot fill a vocabulary of {wanted:,}, so it is lowered to {size:,}."]
+        if size < wanted:
+            return [
+                f"The corpus cannot fill {wanted:,} pieces: the vocabulary is lowered to {size:,}."
+            ]
+        if size > wanted:
+            return [
+                f"Its characters exceed {wanted:,} pieces: the vocabulary is raised to {size:,}."
+            ]
+        return []
 
     def load_tokeniser(self, folder: Path) -> Vocabulary:
         return Vocabulary(folder)

@@ -1,6 +1,7 @@
 """Greedy and beam decoding with a key-value cache. Finished sentences leave the batch."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -59,9 +60,12 @@ class _Search:
     def at_limit(self) -> Tensor:
         return self._limits[self.sentences] <= self.ids.shape[1]
 
-    def ended(self, row: int, eos_log_prob: float) -> _Hypothesis:
-        ids, log_probs = self.ids[row, 1:].tolist(), self.log_probs[row, 1:].tolist()
-        return _Hypothesis([*ids, EOS], [*log_probs, eos_log_prob])
+    def end(self, rows: Tensor, eos_log_probs: Tensor) -> Iterator[tuple[int, _Hypothesis]]:
+        """The hypotheses in `rows`, each closed with EOS and given with its sentence."""
+        sentences, ids = self.sentences[rows // self.beam].tolist(), self.ids[rows, 1:].tolist()
+        log_probs = torch.cat([self.log_probs[rows, 1:], eos_log_probs[:, None]], 1).tolist()
+        for sentence, tokens, scores in zip(sentences, ids, log_probs, strict=True):
+            yield sentence, _Hypothesis([*tokens, EOS], scores)
 
     def advance(self, is_open: Tensor, parents: Tensor, ids: Tensor, log_probs: Tensor) -> None:
         """Go on with the open sentences. The last three arguments are [sentences, beam]."""
@@ -77,12 +81,11 @@ class _Search:
 
 
 def _greedy(search: _Search) -> dict[int, _Hypothesis]:
-    found = {}
+    found: dict[int, _Hypothesis] = {}
     while len(search.sentences):
         log_probs, ids = search.next_log_probs().max(1, keepdim=True)
         ends = (ids[:, 0] == EOS) | search.at_limit()
-        for row in ends.nonzero().flatten().tolist():
-            found[int(search.sentences[row])] = search.ended(row, float(log_probs[row]))
+        found.update(search.end(ends.nonzero().flatten(), log_probs[ends, 0]))
         search.advance(~ends, torch.arange(len(ids), device=ids.device)[:, None], ids, log_probs)
     return found
 
@@ -105,16 +108,15 @@ def _beam(search: _Search) -> dict[int, _Hypothesis]:
 
         sentences = search.sentences.tolist()
         ends = (ids == EOS) & (totals != -torch.inf)
-        for row, rank in ends[:, :beam].nonzero().tolist():
-            if len(ended[sentences[row]]) < beam:
-                hypothesis = search.ended(int(parents[row, rank]), float(log_probs[row, rank]))
-                ended[sentences[row]].append(hypothesis)
+        among_best = ends[:, :beam].nonzero(as_tuple=True)
+        for sentence, hypothesis in search.end(parents[among_best], log_probs[among_best]):
+            ended[sentence].append(hypothesis)
 
         wants_more = torch.tensor([len(ended[s]) < beam for s in sentences], device=ids.device)
         going_on = ends.int().argsort(dim=1, stable=True)[:, :beam]
         chosen = (part.gather(1, going_on) for part in (parents, ids, log_probs))
         search.advance(wants_more & ~search.at_limit(), *chosen)
     return {
-        sentence: max(hypotheses, key=lambda h: sum(h.log_probs) / len(h.ids))
+        sentence: max(hypotheses[:beam], key=lambda h: sum(h.log_probs) / len(h.ids))
         for sentence, hypotheses in ended.items()
     }

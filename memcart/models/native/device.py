@@ -26,6 +26,7 @@ def claim(hardware: Hardware) -> torch.device:
     """Set this process up to compute on `hardware`."""
     torch.set_num_threads(hardware.threads)
     torch.set_flush_denormal(True)  # A confident softmax is full of them, and they are slow.
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It builds a plan for every new batch shape.
     _keep_freed_memory()
     return torch.device("cuda" if _uses_gpu(hardware) else "cpu")
 

@@ -136,7 +136,9 @@ def small() -> Recipe:
     return Recipe(
         vocabulary=VocabularyRecipe(size=4096),
         model=_transformer(layers=2, width=128, heads=4, dropout=0.1),
-        training=replace(tiny().training, epochs=16, batch_tokens=2048, warmup_updates=100),
+        training=replace(
+            tiny().training, epochs=12, batch_tokens=2048, warmup_updates=100, weight_decay=0.1
+        ),
     )
 
 

@@ -19,6 +19,7 @@ from memcart.models.native.optimiser import Optimiser, rate_share
 from memcart.models.native.recipe import TrainingRecipe
 from memcart.models.native.transformer import Transformer
 
+_EXPLODED = 2.0
 _CHECK_EVERY = 100
 """Updates between looks at the loss within an epoch; each look makes the host wait for a GPU."""
 
@@ -48,6 +49,8 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
             optimiser.step(share)
             tokens += sum(len(batch.target) for batch in update)
             done += 1
+            if done == 1:
+                first_loss = losses[0].item() / tokens
             if done % _CHECK_EVERY == 0:
                 _require_finite(losses, done)
             training.on_update(done, last)
@@ -55,6 +58,9 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         loss, nll = (losses / tokens).tolist()
         rate, seconds = share * recipe.learning_rate, time.perf_counter() - began
         training.on_epoch(Epoch(epoch, done, loss, nll, rate, tokens, seconds))
+    # An exploded model can stay finite. A passing spike is fine, so only the last epoch counts.
+    if loss > _EXPLODED * first_loss:
+        raise DivergedError(f"its loss rose from {first_loss:.3g} to {loss:.3g}")
     optimiser.finish()
 
 

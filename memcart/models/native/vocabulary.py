@@ -3,12 +3,12 @@
 import io
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import sentencepiece
 
-from memcart.errors import InputError
 from memcart.models.native.recipe import VocabularyRecipe
 
 BOS, EOS = 1, 2
@@ -36,29 +36,33 @@ class Vocabulary:
 
 
 def learn_vocabulary(texts: Iterable[str], recipe: VocabularyRecipe, folder: Path) -> Vocabulary:
-    """Learn `recipe.size` pieces, or as many as the text can fill."""
-    model = io.BytesIO()
+    """Learn `recipe.size` pieces, or as many as the text can fill.
+
+    Where single characters alone take more than that, as in Chinese, they come on top.
+    """
     try:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(texts),
-            model_writer=model,
-            model_type="bpe",
-            vocab_size=recipe.size,
-            hard_vocab_limit=False,
-            byte_fallback=recipe.byte_fallback,
-            character_coverage=recipe.character_coverage,
-            max_sentence_length=1 << 30,  # The default would skip long sentences in silence.
-            num_threads=1,
-            minloglevel=2,
-        )
+        model = _train(texts, recipe)
     except (RuntimeError, ValueError) as error:
-        needed = re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error))
-        if needed is None:
+        alphabet = re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error))
+        if alphabet is None:
             raise
-        raise InputError(
-            f"vocabulary.size is {recipe.size}, but the corpus's single characters alone take "
-            f"{needed[1]} pieces. Raise it, for example with "
-            f"--set vocabulary.size={2 * int(needed[1])}."
-        ) from None
-    (folder / _FILE).write_bytes(model.getvalue())
+        model = _train(texts, replace(recipe, size=recipe.size + int(alphabet[1])))
+    (folder / _FILE).write_bytes(model)
     return Vocabulary(folder)
+
+
+def _train(texts: Iterable[str], recipe: VocabularyRecipe) -> bytes:
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(texts),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=recipe.size,
+        hard_vocab_limit=False,
+        byte_fallback=recipe.byte_fallback,
+        character_coverage=recipe.character_coverage,
+        max_sentence_length=1 << 30,  # The default would skip long sentences in silence.
+        num_threads=1,
+        minloglevel=2,
+    )
+    return model.getvalue()
