@@ -14,7 +14,7 @@ from tests.helpers import mlflow_runs
 
 RECIPE = {
     "model": {"width": 48, "feed_forward": 192},
-    "training": {"epochs": 60, "max_updates": None, "batch_tokens": 512, "weight_decay": 0.1},
+    "training": {"epochs": 60, "max_updates": None, "batch_tokens": 512},
 }
 DISTINCT = cipher_pairs(800, exceptions=40)
 TWINS = [

@@ -110,7 +110,7 @@ def tiny() -> Recipe:
     """For a few thousand pairs: minutes on a laptop."""
     return Recipe(
         vocabulary=VocabularyRecipe(size=1792),
-        model=_transformer(layers=2, width=96, heads=3, dropout=0.1),
+        model=_transformer(layers=2, width=96, heads=3, dropout=0.05),
         training=TrainingRecipe(
             epochs=10,
             batch_tokens=1024,
@@ -118,6 +118,7 @@ def tiny() -> Recipe:
             learning_rate=1e-2,
             schedule="linear",
             warmup_updates=20,
+            weight_decay=0.1,
         ),
     )
 
@@ -136,9 +137,7 @@ def small() -> Recipe:
     return Recipe(
         vocabulary=VocabularyRecipe(size=4096),
         model=_transformer(layers=2, width=128, heads=4, dropout=0.1),
-        training=replace(
-            tiny().training, epochs=12, batch_tokens=2048, warmup_updates=100, weight_decay=0.1
-        ),
+        training=replace(tiny().training, epochs=12, batch_tokens=2048, warmup_updates=100),
     )
 
 
