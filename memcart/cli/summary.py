@@ -33,11 +33,10 @@ def print_summary(outcome: Outcome, seconds: float) -> None:
 
 
 def describe_map(summary: Summary) -> Iterator[str]:
-    aside = summary["set_aside"]
     yield ""
     yield (
         f"{summary['langs']}: {counted(summary['pairs'], 'pair')}, {summary['models']} models"
-        + (f" (set aside: {describe_set_aside(aside)})" if aside else "")
+        + describe_set_aside(summary["set_aside"])
     )
     yield f"  {'':18}{'TM':>7}{'GS':>7}{'CM':>7}"
     for prefix, figures in ("", summary), ("BLEU ", summary.get("bleu", {})):

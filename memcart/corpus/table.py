@@ -32,11 +32,7 @@ _BATCH_ROWS = 50_000
 
 
 @dataclass(frozen=True)
-class Corpus:
-    """What reading found. The text itself stays in `file`."""
-
-    source: Source
-    file: Path
+class CorpusFacts:
     sha256: str
     """Of the records, so that format, compression and file names do not count."""
     rows: int
@@ -45,6 +41,15 @@ class Corpus:
     @property
     def pairs(self) -> int:
         return self.rows - sum(self.set_aside.values())
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """What reading found. The text itself stays in `file`."""
+
+    source: Source
+    file: Path
+    facts: CorpusFacts
 
 
 def read_corpus(source: Source, max_characters: int, file: Path) -> Corpus:
@@ -65,19 +70,21 @@ def read_corpus(source: Source, max_characters: int, file: Path) -> Corpus:
         while batch := list(islice(remaining, _BATCH_ROWS)):
             writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=SCHEMA))
             count += len(batch)
-    return Corpus(source, file, content.hexdigest(), count, dict(reasons))
+    return Corpus(source, file, CorpusFacts(content.hexdigest(), count, dict(reasons)))
 
 
 def describe_set_aside(set_aside: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
+    """A parenthesis to end a sentence with, or nothing."""
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
+    return f" (set aside: {reasons})" if reasons else ""
 
 
 def require_enough(corpus: Corpus, group_column: str) -> None:
     """Refuse a corpus with too few groups, by `group_column`, to split into halves."""
-    aside = f" (set aside: {describe_set_aside(corpus.set_aside)})" if corpus.set_aside else ""
+    facts, aside = corpus.facts, describe_set_aside(corpus.facts.set_aside)
     require(
-        corpus.pairs > 0,
-        f"{corpus.source}: no usable pair in {counted(corpus.rows, 'record')}{aside}.",
+        facts.pairs > 0,
+        f"{corpus.source}: no usable pair in {counted(facts.rows, 'record')}{aside}.",
     )
     table = pa.ipc.open_file(pa.memory_map(str(corpus.file))).read_all()
     groups = len(np.unique(table[group_column].filter(table["set_aside"].is_null())))
@@ -85,7 +92,7 @@ def require_enough(corpus: Corpus, group_column: str) -> None:
         groups >= FEWEST_GROUPS,
         f"{corpus.source}: too few pairs. A map needs at least {FEWEST_GROUPS} distinct ones, "
         f"and there {'is' if groups == 1 else 'are'} {groups} in "
-        f"{counted(corpus.pairs, 'usable pair')}{aside}.",
+        f"{counted(facts.pairs, 'usable pair')}{aside}.",
     )
 
 

@@ -13,6 +13,14 @@ from memcart.hashing import digest
 from memcart.version import FORMAT_VERSION
 
 
+def require_readable(file: Location, version: int) -> None:
+    require(
+        version <= FORMAT_VERSION,
+        f"{file} has format {version}, and this memcart reads up to {FORMAT_VERSION}. "
+        "Upgrade memcart.",
+    )
+
+
 @dataclass(frozen=True)
 class PairFolder:
     """The folder of one language pair."""
@@ -91,12 +99,8 @@ class RunFolder:
             stored = file.read_json()
         except (OSError, ValueError) as error:
             raise InputError(f"{self} cannot be read: {error}") from None
-        version = stored.get("format_version") if isinstance(stored, dict) else None
-        require(
-            not isinstance(version, int) or version <= FORMAT_VERSION,
-            f"{file} has format {version}, and this memcart reads up to {FORMAT_VERSION}. "
-            "Upgrade memcart.",
-        )
+        if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
+            require_readable(file, version)
         try:
             return TypeAdapter(Identity).validate_python(stored)
         except ValidationError:

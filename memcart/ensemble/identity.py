@@ -3,23 +3,13 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from memcart.corpus.table import CorpusFacts
 from memcart.ensemble.given import flatten
 from memcart.errors import InputError
 from memcart.execution.dataset import Vocabulary
 from memcart.hashing import digest
 from memcart.models.backend import Precision
 from memcart.version import FORMAT_VERSION, __version__
-
-
-@dataclass(frozen=True)
-class CorpusFacts:
-    sha256: str
-    rows: int
-    set_aside: dict[str, int]
-
-    @property
-    def pairs(self) -> int:
-        return self.rows - sum(self.set_aside.values())
 
 
 @dataclass(frozen=True, kw_only=True)

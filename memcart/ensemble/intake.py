@@ -9,7 +9,7 @@ from memcart.corpus.sources import Source, find_sources
 from memcart.corpus.table import Corpus, describe_set_aside, read_corpus, require_enough
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import validate
-from memcart.ensemble.identity import CorpusFacts, Design, Identity
+from memcart.ensemble.identity import Design, Identity
 from memcart.ensemble.settings import Request, Settings
 from memcart.ensemble.splits import GROUP_COLUMNS
 from memcart.errors import InputError, require
@@ -51,7 +51,7 @@ def admit(request: Request, display: Display) -> Plan:
     with tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
         corpora = {str(s.langs): _read(s, settings, Path(scratch), display) for s in sources}
         if preset is None:
-            preset = choose_preset(max(c.pairs for c in corpora.values()), count_gpus())
+            preset = choose_preset(max(c.facts.pairs for c in corpora.values()), count_gpus())
             display.say(f"Chose the preset {preset} for this corpus and machine (see --preset).")
         kind = BACKENDS[settings.backend]
         unchanged = kind.presets[preset]()
@@ -59,7 +59,7 @@ def admit(request: Request, display: Display) -> Plan:
         preset_recipe = resumed.preset_recipe if resumed and is_same_preset else asdict(unchanged)
         recipe = validate(type(unchanged), request.recipe_changes, preset_recipe)
         design = Design(
-            corpora={k: CorpusFacts(c.sha256, c.rows, c.set_aside) for k, c in corpora.items()},
+            corpora={langs: corpus.facts for langs, corpus in corpora.items()},
             backend=settings.backend,
             preset=preset,
             recipe=asdict(recipe),
@@ -101,8 +101,8 @@ def _read(source: Source, settings: Settings, scratch: Path, display: Display) -
     require_enough(corpus, GROUP_COLUMNS[settings.group_by])
     if source.doubt:
         display.warn(source.doubt)
-    aside = f"; set aside: {describe_set_aside(corpus.set_aside)}" if corpus.set_aside else ""
-    display.say(f"{source.langs}: read {counted(corpus.pairs, 'pair')}{aside}.")
+    aside = describe_set_aside(corpus.facts.set_aside)
+    display.say(f"{source.langs}: read {counted(corpus.facts.pairs, 'pair')}{aside}.")
     return corpus
 
 

@@ -120,7 +120,7 @@ class Member:
 
     def _trained(self, scheduler: Scheduler, record: ModelRecord) -> None:
         self.record, self._is_training = record, False
-        if record.checkpoint:
+        if record.checkpoint and not record.diverged:
             self._find_unscored(record.checkpoint)
             self._score(scheduler)
         self._on_change(self)

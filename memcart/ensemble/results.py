@@ -7,12 +7,11 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from memcart.ensemble.folder import PairFolder, RunFolder
+from memcart.ensemble.folder import PairFolder, RunFolder, require_readable
 from memcart.errors import InputError, require
 from memcart.execution.scoring import Measure
 from memcart.execution.storage import Bundle, Location
 from memcart.maps.table import read_metadata
-from memcart.version import FORMAT_VERSION
 
 Place = str | os.PathLike[str]
 
@@ -28,12 +27,7 @@ def read_map(place: Place, langs: str | None) -> pl.DataFrame:
     require(file.exists(), f"{file} does not exist yet. Run the command again to finish it.")
     try:
         with file.open() as opened:
-            version = int(read_metadata(opened)["format_version"])
-            require(
-                version <= FORMAT_VERSION,
-                f"{file} has format {version}, and this memcart reads up to {FORMAT_VERSION}. "
-                "Upgrade memcart.",
-            )
+            require_readable(file, int(read_metadata(opened)["format_version"]))
             return pl.DataFrame(pq.read_table(opened))
     except (KeyError, pa.ArrowInvalid):
         raise InputError(f"{file} is damaged, or is not a memcart map.") from None

@@ -51,18 +51,7 @@ class Scheduler(ExitStack):
 
     @cached_property
     def _cluster(self) -> Cluster:
-        if has_cluster():
-            connection = join()
-        else:
-            here, asked = (
-                Resources(count_cpus(), self._count_gpus()),
-                Resources(self._cpus, self._gpus or 0),
-            )
-            require(
-                asked.fits(here),
-                f"cpus_per_model and gpus_per_model ask for {asked}, but this machine has {here}.",
-            )
-            connection = start_private(here)
+        connection = join() if has_cluster() else start_private(self._this_machine())
         self._display.step("Starting Ray")
         cluster = self.enter_context(connection)
         self.callback(self._cancel_all, cluster)
@@ -111,6 +100,15 @@ class Scheduler(ExitStack):
             self._display.step(step)
         self.finish()
         return {name: results[name] for name in works}
+
+    def _this_machine(self) -> Resources:
+        here = Resources(count_cpus(), self._count_gpus())
+        asked = Resources(self._cpus, self._gpus or 0)
+        require(
+            asked.fits(here),
+            f"cpus_per_model and gpus_per_model ask for {asked}, but this machine has {here}.",
+        )
+        return here
 
     def _dispatch(self) -> None:
         while self._waiting and self._has_room(self._waiting[0]):

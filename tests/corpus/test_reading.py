@@ -171,7 +171,7 @@ def test_unusable_pairs_keep_their_rows_and_twins_share_a_fingerprint():
     assert table["line"] == list(range(1, 9))
     assert table["set_aside"] == ["empty", None, "empty", "empty", "too long", None, None, None]
     assert table["source"] == [line.partition("\t")[0] for line in lines]
-    assert (corpus.pairs, corpus.set_aside) == (4, {"empty": 3, "too long": 1})
+    assert (corpus.facts.pairs, corpus.facts.set_aside) == (4, {"empty": 3, "too long": 1})
     prints = table["pair_fingerprint"]
     assert prints[1] == prints[5]
     assert len(set(prints)) == 7
@@ -179,7 +179,7 @@ def test_unusable_pairs_keep_their_rows_and_twins_share_a_fingerprint():
 
 def test_the_hash_follows_the_text_and_not_the_format():
     def sha256(files):
-        return read_corpus(source_of(files), 100, Path("corpus.arrow")).sha256
+        return read_corpus(source_of(files), 100, Path("corpus.arrow")).facts.sha256
 
     assert sha256({"a.tsv": "ab\tc\n"}) == sha256({"a.en": "ab\r\n", "a.de": "c"})
     assert sha256({"a.tsv": "ab\tc\n"}) != sha256({"a.tsv": "a\tbc\n"})
