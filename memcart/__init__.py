@@ -4,8 +4,18 @@ The names in `__all__` are the whole public API. Every module and package below 
 private, and may change in any release.
 """
 
-from memcart.api import load_map, load_scores, run
+from memcart.api import command, load_map, load_scores, read_pairs, run, status
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
 
-__all__ = ["InputError", "RunError", "__version__", "load_map", "load_scores", "run"]
+__all__ = [
+    "InputError",
+    "RunError",
+    "__version__",
+    "command",
+    "load_map",
+    "load_scores",
+    "read_pairs",
+    "run",
+    "status",
+]

@@ -1,7 +1,7 @@
 """The functions that `memcart` exports. Each imports its heavy libraries only when called."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,7 +33,7 @@ def run(
 
     Args:
         corpus: One TSV file or two line-parallel files per language pair. `{src}` and `{tgt}`
-            in a path stand for the languages.
+            in a path or URI stand for the languages.
         langs: Such as "en-de", or several.
         out: The run folder, as a path or URI.
         models: Per language pair; even, and 40 by default.
@@ -111,3 +111,52 @@ def load_scores(
     from memcart.ensemble.results import read_scores
 
     return read_scores(folder, langs, models)
+
+
+def status(folder: _Path) -> dict[str, Any]:
+    """What `memcart status --json` prints: what is done, running and failed.
+
+    Args:
+        folder: A run folder, as a path or URI.
+    """
+    from memcart.ensemble.folder import RunFolder
+    from memcart.ensemble.status import Standing
+
+    return Standing.of(RunFolder.at(folder)).as_json()
+
+
+def read_pairs(
+    corpus: _Path | Sequence[_Path], langs: str | None = None
+) -> Iterator[tuple[str, str]]:
+    """Stream the source and target of every record, as `run` reads them.
+
+    Args:
+        corpus: The files of one language pair, as paths or URIs.
+        langs: Such as "en-de". Not needed where the file names tell them.
+
+    Raises:
+        InputError: A file is at fault. That may show only while the pairs are read.
+    """
+    from memcart.corpus.sources import find_sources
+    from memcart.errors import require
+
+    paths = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
+    sources = find_sources([os.fspath(path) for path in paths], [langs] if langs else [])
+    require(len(sources) == 1, f"Give the files of one language pair, not of {len(sources)}.")
+    return sources[0].records()
+
+
+def command(*arguments: _Path) -> str:
+    """Run a `memcart` command as one stage of a script, with its usual output.
+
+    A command that fails prints its message and ends the script with its exit status.
+
+    Args:
+        arguments: As on the command line, such as `"status", "runs/news"`.
+
+    Returns:
+        The run folder that the command worked on, for the next stage.
+    """
+    from memcart.cli.main import invoke
+
+    return invoke([os.fspath(argument) for argument in arguments])

@@ -25,10 +25,11 @@ def _own_ray_folder():
 @pytest.fixture(scope="module")
 def shared_ray():
     """One real Ray for a module's calls of `memcart.run`, which join it."""
-    from memcart.execution.cluster import Resources, start_private
+    from memcart.execution.cluster.connection import start_private
+    from memcart.execution.cluster.resources import Resources
 
-    with start_private(Resources(cpus=2)) as cluster:
-        yield cluster
+    with start_private(Resources(cpus=2)):
+        yield
 
 
 @pytest.fixture

@@ -2,7 +2,10 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+
+from polars.testing import assert_frame_equal
+
+import memcart
 
 MEMCART = [sys.executable, "-m", "memcart"]
 
@@ -30,17 +33,8 @@ def is_listening(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-@contextmanager
-def serving(command, port, **options):
-    """Keep `command` running, from the moment that it listens on `port`."""
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(list(map(str, command)), **quiet, **options) as server:
-        try:
-            wait_until(lambda: server.poll() is not None or is_listening(port))
-            assert server.poll() is None, f"{command} ended at once"
-            yield server
-        finally:
-            server.terminate()
+def assert_same_map(first, second):
+    assert_frame_equal(memcart.load_map(first), memcart.load_map(second), check_exact=True)
 
 
 def written(folder, pattern):
@@ -48,12 +42,12 @@ def written(folder, pattern):
     return {path: (path.stat().st_ino, path.stat().st_mtime_ns) for path in folder.glob(pattern)}
 
 
-def mlflow_runs(uri):
+def mlflow_runs(uri, experiment="memcart"):
     """A client, and the experiment's runs by name."""
     from mlflow import MlflowClient
 
     client = MlflowClient(uri)
-    runs = client.search_runs([client.get_experiment_by_name("memcart").experiment_id])
+    runs = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
     by_name = {run.info.run_name: run for run in runs}
     assert len(by_name) == len(runs), "a run was logged twice"
     return client, by_name

@@ -28,6 +28,7 @@ def test_the_native_backend_needs_only_its_four_libraries():
 
 
 def test_the_public_api():
-    expected = {"run", "load_map", "load_scores", "InputError", "RunError", "__version__"}
+    functions = {"run", "status", "load_map", "load_scores", "read_pairs", "command"}
+    expected = functions | {"InputError", "RunError", "__version__"}
     assert set(memcart.__all__) == expected
     assert all(hasattr(memcart, name) for name in expected)

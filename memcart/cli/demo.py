@@ -14,9 +14,11 @@ _say = partial(print, file=sys.stderr)
 
 
 def demo(
-    out: Annotated[str, typer.Option(metavar="DIR", help="The run folder.")] = "memcart-demo",
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="The run folder, as a path or URI.")
+    ] = "memcart-demo",
     models: Annotated[int, typer.Option(metavar="N", help="More give a steadier map.")] = 8,
-) -> None:
+) -> str:
     """Map 4,800 real English-Dutch pairs, in a few minutes on a laptop.
 
     The text is the interface of the ticket shop pretix. Its wheel is downloaded once through pip,
@@ -34,6 +36,6 @@ def demo(
     with tempfile.TemporaryDirectory() as scratch:
         corpus = Path(scratch, "pretix.en-nl.tsv")
         corpus.write_text("".join(f"{en}\t{nl}\n" for en, nl in messages), encoding="utf-8")
-        run_and_summarise(
+        return run_and_summarise(
             from_arguments("--{}", corpus=corpus, out=out, models=models, preset="tiny")
         )

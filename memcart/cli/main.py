@@ -1,17 +1,30 @@
 """The `memcart` command. Heavy libraries are imported on use, to keep `--help` quick."""
 
 import sys
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
 from memcart.cli.demo import demo
 from memcart.cli.run import run
+from memcart.cli.status import status
+from memcart.cli.track import track
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
 from memcart.wording import printable
 
+
+class _Finished(Exception):  # noqa: N818 (it is no error)
+    """Carries a command's result past typer, which would end the process."""
+
+
+def _finish(folder: str, **_: object) -> None:
+    raise _Finished(folder)
+
+
 app = typer.Typer(
+    result_callback=_finish,
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -20,6 +33,8 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(run)
+app.command()(status)
+app.command()(track)
 
 
 def _print_version(wanted: bool) -> None:
@@ -40,10 +55,17 @@ def _memcart(
     """
 
 
-def main() -> None:
-    """Exit with 0 when done, 2 for the user's input or settings, and 1 for anything else."""
+def invoke(arguments: Sequence[str]) -> str:
+    """Return the command's run folder, or exit: with 2 for the user's input, or else with 1."""
     try:
-        app(prog_name="memcart")
+        app(arguments, prog_name="memcart")
+    except _Finished as finished:
+        return str(finished)
     except (InputError, RunError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    raise AssertionError("typer neither finished nor exited")
+
+
+def main() -> None:
+    invoke(sys.argv[1:])

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from memcart.cli.options import TrackingUri
+
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
 
@@ -18,7 +20,7 @@ def run(
         list[str] | None,
         typer.Argument(
             metavar="CORPUS...",
-            help="One TSV file or two line-parallel files per language pair: plain, gzip or xz. "
+            help="One TSV file or two line-parallel files per language pair, as paths or URIs. "
             "{src} and {tgt} in a path stand for the languages.",
         ),
     ] = None,
@@ -52,13 +54,7 @@ def run(
         str | None,
         typer.Option(metavar="SOURCE,TARGET", help="A table's columns, by name or number from 1."),
     ] = None,
-    tracking_uri: Annotated[
-        str | None,
-        typer.Option(
-            metavar="URI",
-            help="An MLflow store.  [default: $MLFLOW_TRACKING_URI, or DIR/mlflow.db]",
-        ),
-    ] = None,
+    tracking_uri: TrackingUri = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE.yaml", help="Settings; options override them.")
     ] = None,
@@ -66,7 +62,7 @@ def run(
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Any setting, such as training.epochs=20."),
     ] = None,
-) -> None:
+) -> str:
     """Map what models memorise of a parallel corpus.
 
     The same command again resumes, and a higher --models trains only the new ones.
@@ -92,10 +88,11 @@ def run(
         columns=columns,
         tracking_uri=tracking_uri,
     )
-    run_and_summarise(given | from_assignments(assignments or []))
+    return run_and_summarise(given | from_assignments(assignments or []))
 
 
-def run_and_summarise(given: "Given") -> None:
+def run_and_summarise(given: "Given") -> str:
+    """Returns the run folder."""
     from memcart.ensemble.settings import parse_request
 
     began, request = time.monotonic(), parse_request(given)
@@ -112,3 +109,4 @@ def run_and_summarise(given: "Given") -> None:
         print("Interrupted. What was finished is kept: the same command resumes.", file=sys.stderr)
         raise typer.Exit(1) from None
     print_summary(outcome, time.monotonic() - began)
+    return str(outcome.folder)

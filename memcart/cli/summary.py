@@ -1,16 +1,12 @@
 """What a finished run prints."""
 
-import shlex
-import shutil
-import sys
 import textwrap
 from collections.abc import Iterator
-from pathlib import Path
 
+from memcart.cli.output import how_to_open, show
 from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.pipeline import Outcome
-from memcart.execution.mlflow_store import without_password
 from memcart.maps.advice import explain_reliability
 from memcart.maps.aggregate import SCORES
 from memcart.wording import counted, duration, printable
@@ -27,9 +23,8 @@ def print_summary(outcome: Outcome, seconds: float) -> None:
         for langs in outcome.summaries
     ]
     if outcome.tracking_uri:
-        lines.append(f"  MLflow   {_how_to_open(without_password(outcome.tracking_uri))}")
-    encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+        lines.append(f"  MLflow   {how_to_open(outcome.tracking_uri)}")
+    show(lines)
 
 
 def describe_map(summary: Summary) -> Iterator[str]:
@@ -57,11 +52,3 @@ def describe_map(summary: Summary) -> Iterator[str]:
 
 def _paragraph(text: str) -> str:
     return textwrap.fill(printable(text), _WIDTH, initial_indent="  ", subsequent_indent="  ")
-
-
-def _how_to_open(uri: str) -> str:
-    if uri.startswith(("http://", "https://", "databricks")):
-        return f"open {uri}"
-    own = Path(sys.executable).with_name("mlflow")  # Its environment may not be activated.
-    program = str(own) if own.exists() and shutil.which("mlflow") != str(own) else "mlflow"
-    return shlex.join([program, "ui", "--backend-store-uri", uri])

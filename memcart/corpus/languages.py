@@ -1,14 +1,14 @@
 """Language pairs, and what file names say about them."""
 
 import re
-from pathlib import Path
 from typing import NamedTuple, Self
 
+from memcart.corpus.files import CorpusFile
 from memcart.errors import require
 
 _CODE = r"[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)*"
 _ISO_CODE = r"[a-z]{2}(?:_[A-Za-z]{2,4})?"
-_NOT_A_LANGUAGE = {"gz", "xz", "bz2", "txt", "tsv", "csv", "tab", "tok"}
+_NOT_A_LANGUAGE = {"gz", "xz", "bz2", "txt", "tsv", "csv", "tab", "tok", "zip"}
 
 
 class LanguagePair(NamedTuple):
@@ -40,7 +40,7 @@ def is_iso_code(text: str) -> bool:
     return re.fullmatch(_ISO_CODE, text) is not None
 
 
-def language_in_name(path: Path) -> str | None:
+def language_in_name(path: CorpusFile) -> str | None:
     """`de` for `train.de.gz`."""
     for suffix in reversed(path.name.split(".")[1:]):
         if suffix not in _NOT_A_LANGUAGE:
@@ -48,7 +48,7 @@ def language_in_name(path: Path) -> str | None:
     return None
 
 
-def pair_in_name(path: Path) -> LanguagePair | None:
+def pair_in_name(path: CorpusFile) -> LanguagePair | None:
     """`en-de` for `news.en-de.tsv.xz`."""
     found = re.findall(f"(?:^|[._])({_ISO_CODE})-({_ISO_CODE})(?=\\.|$)", path.name)
     return LanguagePair(*found[0]) if len(found) == 1 else None

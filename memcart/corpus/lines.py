@@ -8,12 +8,11 @@ import lzma
 import re
 import zlib
 from collections.abc import Callable, Generator
-from pathlib import Path
 from typing import Any
 
+from memcart.corpus.files import BLOCK, CorpusFile
 from memcart.errors import InputError, require
 
-_PEEK = 1 << 20
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -21,35 +20,31 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 }
 
 
-def read_lines(path: Path) -> Generator[str, None, None]:
+def read_lines(path: CorpusFile) -> Generator[str, None, None]:
     """Stream the lines, without their endings or byte-order marks.
 
     Only a line feed ends a line, so that no stray character can shift one side of a corpus
     against the other. The exception is a file that has carriage returns and no line feed.
     """
     number = 0
-    try:
-        with path.open("rb", buffering=_PEEK) as file, _as_text(file, path) as text:
-            for number, line in enumerate(text, 1):
+    with path.open() as file:
+        try:
+            for number, line in enumerate(_as_text(file, path), 1):
                 if not line.isascii():
                     _require_decoded(line, path, number)
                 yield line.rstrip("\r\n").removeprefix("\ufeff")
-    except FileNotFoundError:
-        raise InputError(f"{path}: there is no such file.") from None
-    except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
-        raise InputError(
-            f"{path}, after line {number}: the archive is cut short or damaged ({error})."
-        ) from None
-    except OSError as error:
-        raise InputError(f"{path}: it cannot be read ({error.strerror or error}).") from None
+        except (EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error) as error:
+            raise InputError(
+                f"{path}, after line {number}: the archive is cut short or damaged ({error})."
+            ) from None
 
 
-def _as_text(file: Any, path: Path) -> io.TextIOWrapper:
+def _as_text(file: Any, path: CorpusFile) -> io.TextIOWrapper:
     for magic, decompressor in _DECOMPRESSORS.items():
         if re.match(magic, file.peek(10)):
-            file = io.BufferedReader(decompressor(file), _PEEK)
+            file = io.BufferedReader(decompressor(file), BLOCK)
             break
-    start = file.peek(_PEEK)
+    start = file.peek(BLOCK)
     require(
         not start.startswith((b"PK\x03\x04", b"\x28\xb5\x2f\xfd")),
         f"{path}: this is a zip or zstd archive. Unpack it, or use gzip, xz or bzip2.",
@@ -63,7 +58,7 @@ def _as_text(file: Any, path: Path) -> io.TextIOWrapper:
     return io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline=newline)
 
 
-def _require_decoded(line: str, path: Path, number: int) -> None:
+def _require_decoded(line: str, path: CorpusFile, number: int) -> None:
     try:
         line.encode()
     except UnicodeEncodeError as error:

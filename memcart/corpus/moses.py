@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from itertools import zip_longest
-from pathlib import Path
 
+from memcart.corpus.files import CorpusFile
 from memcart.corpus.lines import read_lines
 from memcart.errors import InputError
 from memcart.wording import counted
 
 
-def read_moses(source: Path, target: Path) -> Iterator[tuple[str, str]]:
+def read_moses(source: CorpusFile, target: CorpusFile) -> Iterator[tuple[str, str]]:
     pairs = zip_longest(read_lines(source), read_lines(target))
     for number, (left, right) in enumerate(pairs, 1):
         if left is None or right is None:

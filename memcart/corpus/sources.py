@@ -1,10 +1,9 @@
 """From the CORPUS arguments to the files of each language pair."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from memcart.corpus.files import CorpusFile
 from memcart.corpus.languages import (
     LanguagePair,
     is_iso_code,
@@ -15,7 +14,7 @@ from memcart.corpus.languages import (
 from memcart.corpus.moses import read_moses
 from memcart.corpus.tsv import languages_in_header, read_tsv
 from memcart.errors import InputError, require
-from memcart.wording import counted
+from memcart.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -23,7 +22,7 @@ class Source:
     """Where one language pair's text is."""
 
     langs: LanguagePair
-    files: Sequence[Path]
+    files: Sequence[CorpusFile]
     columns: tuple[str, str] | None = None
 
     def __post_init__(self) -> None:
@@ -32,7 +31,7 @@ class Source:
         require(self.columns is None, f"--columns is for a table, but {self} are a Moses pair.")
         require(self.files[0] != self.files[1], f"{self.files[0]} is given as both sides.")
         require(
-            not all(".tsv" in file.suffixes for file in self.files),
+            not all("tsv" in file.name.split(".")[1:] for file in self.files),
             f"{self} are two tables for one language pair. Join them, or name two in --langs.",
         )
         require(
@@ -70,8 +69,6 @@ def find_sources(
     paths: Sequence[str], langs: Sequence[str], columns: tuple[str, str] | None = None
 ) -> list[Source]:
     """Share `paths` among the language pairs, or fill in their `{src}` and `{tgt}` for each."""
-    for path in paths:
-        require("://" not in path, f"{path}: a corpus must be a file on this machine.")
     pairs = [LanguagePair.parse(text) for text in langs]
     if any("{src}" in path or "{tgt}" in path for path in paths):
         require(bool(pairs), "A path with {src} or {tgt} needs --langs, for example en-de.")
@@ -80,7 +77,7 @@ def find_sources(
             for pair in pairs
             for path in paths
         ]
-    files = [Path(os.path.expanduser(path)) for path in paths]  # noqa: PTH111 (Path's can raise)
+    files = [CorpusFile(path) for path in paths]
     pairs = pairs or _named_by(files)
     require(
         len({str(pair).lower() for pair in pairs}) == len(pairs),
@@ -93,7 +90,8 @@ def find_sources(
         "or write {src} and {tgt} in the paths.",
     )
     each = len(files) // len(pairs)
-    sources = [Source(p, files[n * each : (n + 1) * each], columns) for n, p in enumerate(pairs)]
+    shares = (_unpacked(files[n * each : (n + 1) * each], pair) for n, pair in enumerate(pairs))
+    sources = [Source(pair, share, columns) for pair, share in zip(pairs, shares, strict=True)]
     for source in sources:
         require(
             source.named not in set(pairs) - {source.langs, source.langs.reversed()},
@@ -103,7 +101,21 @@ def find_sources(
     return sources
 
 
-def _named_by(files: Sequence[Path]) -> list[LanguagePair]:
+def _unpacked(files: Sequence[CorpusFile], langs: LanguagePair) -> Sequence[CorpusFile]:
+    """For a zip archive, such as those of OPUS, the Moses pair in it."""
+    if len(files) > 1 or not files[0].name.endswith(".zip"):
+        return files
+    members = files[0].members()
+    sides = [[file for file in members if file.name.endswith(f".{code}")] for code in langs]
+    require(
+        all(len(found) == 1 for found in sides),
+        f"{files[0]}: a zip archive must hold one file that ends in .{langs.source} and one in "
+        f".{langs.target}. It holds {listed([file.name for file in members]) or 'none'}.",
+    )
+    return [found[0] for found in sides]
+
+
+def _named_by(files: Sequence[CorpusFile]) -> list[LanguagePair]:
     codes = [code for file in files if (code := language_in_name(file))]
     if len(codes) == len(files) and len(files) % 2 == 0:
         return [LanguagePair(*codes[n : n + 2]) for n in range(0, len(codes), 2)]

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
+from memcart.corpus.files import CorpusFile
 from memcart.corpus.languages import LanguagePair, is_iso_code, pair_in_name, same_language
 from memcart.corpus.lines import read_lines
 from memcart.errors import InputError, require
@@ -11,7 +11,7 @@ from memcart.wording import counted, printable
 
 
 def read_tsv(
-    path: Path, langs: LanguagePair, columns: tuple[str, str] | None
+    path: CorpusFile, langs: LanguagePair, columns: tuple[str, str] | None
 ) -> Iterator[tuple[str, str]]:
     """Every line but a header is a record. The first that is not blank fixes the columns."""
     width = source = target = blank_lines_above = 0
@@ -40,9 +40,9 @@ def read_tsv(
         yield fields[source], fields[target]
 
 
-def languages_in_header(path: Path) -> LanguagePair | None:
-    if path.exists() and not path.is_file():
-        return None  # A pipe can be read only once.
+def languages_in_header(path: CorpusFile) -> LanguagePair | None:
+    if path.is_pipe:
+        return None  # It can be read only once.
     with closing(read_lines(path)) as lines:
         names = next(lines, "").split()
     return LanguagePair(*names) if len(names) == 2 and all(map(is_iso_code, names)) else None
@@ -103,7 +103,7 @@ def _names_other_languages(fields: list[str], langs: LanguagePair) -> bool:
     return all(map(is_iso_code, codes)) and any(map(same_language, codes, langs))
 
 
-def _require_direction(path: Path, langs: LanguagePair) -> None:
+def _require_direction(path: CorpusFile, langs: LanguagePair) -> None:
     require(
         langs.source == langs.target or pair_in_name(path) != langs.reversed(),
         f"{path}: the name says {langs.reversed()}, but --langs says {langs}. Add --columns 2,1 "

@@ -1,16 +1,23 @@
 """Where everything lies in a run folder. docs/run-folder.md describes the files."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from typing import Self
 
 from pydantic import TypeAdapter, ValidationError
 
 from memcart.ensemble.identity import Design, Identity
 from memcart.errors import InputError, require
+from memcart.execution.record import ModelFolder
 from memcart.execution.scoring import Measure
-from memcart.execution.storage import Bundle, Location
-from memcart.execution.training import ModelFolder
 from memcart.hashing import digest
+from memcart.storage.bundle import Bundle
+from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
+
+_MARK = ".claim-"
 
 
 def require_readable(file: Location, version: int) -> None:
@@ -84,11 +91,22 @@ class PairFolder:
 class RunFolder:
     location: Location
 
+    @classmethod
+    def at(cls, path_or_uri: str | os.PathLike[str]) -> Self:
+        return cls(Location.of(path_or_uri))
+
     def __str__(self) -> str:
         return str(self.location)
 
+    @property
+    def commands(self) -> Location:
+        return self.location / "commands"
+
     def pair(self, langs: str, design: Design) -> PairFolder:
         return PairFolder(self.location / langs, design)
+
+    def pairs(self, design: Design) -> list[PairFolder]:
+        return [self.pair(langs, design) for langs in design.corpora]
 
     def identity(self) -> Identity | None:
         """None if no run has started here."""
@@ -97,7 +115,7 @@ class RunFolder:
             if not file.exists():
                 return None
             stored = file.read_json()
-        except (OSError, ValueError) as error:
+        except OSError as error:
             raise InputError(f"{self} cannot be read: {error}") from None
         if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
             require_readable(file, version)
@@ -108,7 +126,7 @@ class RunFolder:
 
     def require_vacant(self, design: Design) -> None:
         """Refuse results that no `run.json` vouches for. Unrelated files may stay."""
-        for pair in (self.pair(langs, design) for langs in design.corpora):
+        for pair in self.pairs(design):
             for found in pair.map, pair.figure, pair.summary, pair.model(0).location, pair.split(0):
                 require(
                     not found.exists(),
@@ -117,9 +135,33 @@ class RunFolder:
                 )
 
     def claim(self, identity: Identity) -> Identity:
-        """Write `run.json`, unless another driver has done so in the meantime."""
-        if self.identity() is None:
-            (self.location / "run.json").write_json(asdict(identity))
+        """Write `run.json`, unless another driver has done so in the meantime.
+
+        An object store cannot create a file only if it is missing. So each driver leaves a mark and
+        then looks for others: of two with different runs, at least one sees the other's.
+        """
+        run = f"{_MARK}{digest(asdict(identity.design), identity.precision)}"
+        mark = self.location / f"{run}-{identity.id}"
+        try:
+            mark.write_json({})
+            rivals = [n for n in self.location.names() if n.startswith(_MARK) and run not in n]
+            if self.identity() is None:
+                require(
+                    not rivals,
+                    f"Another run is starting in {self} at this moment. Choose a new --out; or, "
+                    f"if none is, delete {', '.join(rivals)} there.",
+                )
+                (self.location / "run.json").write_json(asdict(identity))
+        finally:
+            mark.delete()
         stored = self.identity() or identity
         stored.require_same(identity.design, identity.precision, self)
         return stored
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """For a command's first writes, whose failure means that the folder is the wrong one."""
+        try:
+            yield
+        except OSError as error:
+            raise InputError(f"{self} cannot be written to: {error.strerror or error}") from None

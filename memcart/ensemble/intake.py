@@ -12,12 +12,12 @@ from memcart.ensemble.given import validate
 from memcart.ensemble.identity import Design, Identity
 from memcart.ensemble.settings import Request, Settings
 from memcart.ensemble.splits import GROUP_COLUMNS
-from memcart.errors import InputError, require
-from memcart.execution.cluster import has_cluster, in_job
+from memcart.errors import require
+from memcart.execution.cluster.connection import dies_with_job, has_cluster
 from memcart.execution.display import Display
-from memcart.execution.storage import Location
 from memcart.models.backend import Backend
 from memcart.models.registry import BACKENDS, count_gpus
+from memcart.storage.location import Location
 from memcart.wording import counted
 
 _PAIRS_FOR_SMALL = 20_000
@@ -73,7 +73,9 @@ def admit(request: Request, display: Display) -> Plan:
         else:
             folder.require_vacant(design)
         for langs, corpus in corpora.items():
-            _store(corpus, folder.pair(langs, design).corpus, folder)
+            with folder.writing():
+                if not (place := folder.pair(langs, design).corpus).holds_table():
+                    place.upload(corpus.file)
     return Plan(settings, folder, design, preset_recipe, kind.build(recipe), resumed)
 
 
@@ -85,7 +87,7 @@ def choose_preset(pairs: int, gpus: int) -> str:
 
 def _output_folder(out: str) -> RunFolder:
     require(
-        not in_job() or "://" in out or Path(out).is_absolute(),
+        not dies_with_job(out),
         f"--out {out} would be lost with the job's working directory. "
         "Give an absolute path that all nodes share, or a URI.",
     )
@@ -104,11 +106,3 @@ def _read(source: Source, settings: Settings, scratch: Path, display: Display) -
     aside = describe_set_aside(corpus.facts.set_aside)
     display.say(f"{source.langs}: read {counted(corpus.facts.pairs, 'pair')}{aside}.")
     return corpus
-
-
-def _store(corpus: Corpus, place: Location, folder: RunFolder) -> None:
-    try:
-        if not place.holds_table():
-            place.upload(corpus.file)
-    except OSError as error:
-        raise InputError(f"{folder} cannot be written to: {error.strerror or error}") from None

@@ -15,12 +15,13 @@ from memcart.ensemble.identity import Identity
 from memcart.errors import RunError
 from memcart.execution.bleu import sentence_bleu_signature
 from memcart.execution.scoring import Measure
-from memcart.execution.storage import Bundle, Location
 from memcart.maps.advice import stragglers, warnings_about
 from memcart.maps.aggregate import Round
 from memcart.maps.summary import most_memorised, statistics, usable_scores
 from memcart.maps.table import BLEU_PREFIX, Shard, read_metadata, write_map
 from memcart.models.backend import Hardware
+from memcart.storage.bundle import Bundle
+from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 from memcart.wording import counted
 
@@ -54,9 +55,7 @@ class MapJob:
         folder, provenance = self.folder, self._provenance()
         corpus, has_bleu = folder.corpus.read_table(), "bleu" in provenance["measures"]
         shards = (
-            Shard(
-                rows, self._rounds("likelihood", n), self._rounds("bleu", n) if has_bleu else None
-            )
+            Shard(rows, self.rounds("likelihood", n), self.rounds("bleu", n) if has_bleu else None)
             for n, rows in enumerate(folder.shards)
         )
         with tempfile.TemporaryDirectory() as scratch:
@@ -88,7 +87,7 @@ class MapJob:
             "failures": {str(model): why for model, why in self.failures.items()},
         }
 
-    def _rounds(self, measure: Measure, shard: int) -> Iterator[Round]:
+    def rounds(self, measure: Measure, shard: int) -> Iterator[Round]:
         rows = self.folder.shards[shard]
         for round_ in sorted({model // 2 for model in self.checkpoints}):
             split = self.folder.split(round_).read_table().slice(rows.start, len(rows))

@@ -1,33 +1,34 @@
 """A run as MLflow shows it: the job, under it each language pair, under those the models."""
 
 import os
-import re
 from dataclasses import replace
+from typing import Self
 
 from memcart.ensemble.folder import PairFolder, RunFolder
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.member import Member
-from memcart.ensemble.settings import Settings
 from memcart.errors import require
-from memcart.execution.cluster import in_job
+from memcart.execution.cluster.connection import dies_with_job
 from memcart.execution.mlflow_store import MlflowStore
+from memcart.execution.record import ModelRecord
 from memcart.execution.tracking import Entry, Status, Tracker
-from memcart.execution.training import ModelRecord
 from memcart.maps.aggregate import SCORES
 
 
-def choose_store(settings: Settings, folder: RunFolder) -> MlflowStore | None:
+def choose_store(
+    tracking_uri: str | None, experiment: str, folder: RunFolder
+) -> MlflowStore | None:
     """The user's store, or else SQLite beside the results, which an object store cannot hold."""
-    if uri := settings.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
+    if uri := tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
         require(
-            not in_job() or re.match("sqlite:///[^/]", uri) is None,
+            not (uri.startswith("sqlite:///") and dies_with_job(uri.removeprefix("sqlite:///"))),
             f"The database {uri} would be lost with the job's working directory. "
             "Give an absolute path, with four slashes, or a server.",
         )
-        return MlflowStore(uri, settings.experiment)
+        return MlflowStore(uri, experiment)
     local = folder.location.local
-    return MlflowStore.beside(local, settings.experiment) if local else None
+    return MlflowStore.beside(local, experiment) if local else None
 
 
 class Mirror:
@@ -48,20 +49,33 @@ class Mirror:
         for langs in identity.design.corpora:
             self._log(self._pair(langs))
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        self.close("FAILED" if isinstance(error, Exception) else "KILLED" if error else "FINISHED")
+
     def model(self, member: Member) -> None:
-        record, langs = member.record or ModelRecord("unknown"), member.pair.folder.langs
+        record, langs = member.record or ModelRecord("unknown"), member.pair.langs
         parent, number = self._pair(langs), member.number
         metrics = {f"held_out_{name}": value for name, value in record.held_out.items()}
-        if member.is_trained:
+        if member.checkpoint:
             metrics["tokens_per_second"] = record.tokens_per_second
         own = {"langs": langs, "model": number, "round": number // 2, "model_seed": member.seed}
-        tags = {"memcart.level": "model", "device": record.device, "failure": member.failure}
+        tags = {
+            "memcart.level": "model",
+            "device": record.device,
+            "host": record.host or None,
+            "resumed_at_updates": ",".join(map(str, record.resumed_at)) or None,
+            "batch_parts": record.batch_parts if record.batch_parts > 1 else None,
+            "failure": member.failure,
+        }
         self._log(
             Entry(
                 f"{parent.key}/{number}",
                 f"{langs} model {number:02}",
                 parent,
-                "FAILED" if member.failure else "FINISHED" if member.has_ended else "RUNNING",
+                "FAILED" if member.failure else "FINISHED" if member.is_done else "RUNNING",
                 params=self._settings | own,
                 tags=tags,
                 metrics=metrics,

@@ -1,7 +1,6 @@
 """From an admitted plan to a run that can train: vocabulary, tokens, a trial, splits."""
 
 import uuid
-from dataclasses import dataclass
 from functools import partial
 
 from memcart.ensemble.folder import PairFolder
@@ -16,24 +15,19 @@ from memcart.execution.training import try_recipe
 from memcart.models.backend import Backend, Device, Hardware, Precision
 
 
-@dataclass(frozen=True)
-class Prepared:
-    """One language pair, ready to train on."""
-
-    folder: PairFolder
-    dataset: Dataset
-
-
-def prepare(plan: Plan, scheduler: Scheduler, display: Display) -> tuple[Identity, list[Prepared]]:
+def prepare(
+    plan: Plan, scheduler: Scheduler, display: Display
+) -> tuple[Identity, dict[str, Dataset]]:
     """Make whatever is missing. The folder is claimed only once the recipe has proved itself."""
-    folders = {langs: plan.folder.pair(langs, plan.design) for langs in plan.design.corpora}
+    folders = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
     vocabularies = _vocabularies(plan, folders, scheduler, display)
-    pairs = {
-        langs: Prepared(folder, _dataset(plan.backend, folder, vocabularies[langs]))
-        for langs, folder in folders.items()
+    datasets = {k: _dataset(plan.backend, folder, vocabularies[k]) for k, folder in folders.items()}
+    untokenised = {
+        k: dataset for k, dataset in datasets.items() if not dataset.tokens.holds_table()
     }
-    untokenised = {k: pair for k, pair in pairs.items() if not pair.dataset.tokens.holds_table()}
-    scheduler.gather("Tokenising", {k: partial(_tokenise, p) for k, p in untokenised.items()})
+    scheduler.gather(
+        "Tokenising", {k: partial(_tokenise, folders[k], d) for k, d in untokenised.items()}
+    )
 
     identity = plan.resumed or plan.folder.claim(
         Identity(
@@ -41,7 +35,7 @@ def prepare(plan: Plan, scheduler: Scheduler, display: Display) -> tuple[Identit
             design=plan.design,
             preset_recipe=plan.preset_recipe,
             vocabularies=vocabularies,
-            precision=_prove(plan, pairs, scheduler, display),
+            precision=_prove(plan, datasets, scheduler, display),
         )
     )
 
@@ -50,7 +44,7 @@ def prepare(plan: Plan, scheduler: Scheduler, display: Display) -> tuple[Identit
     scheduler.gather(
         "Splitting", {k: partial(_write_splits, folders[k], r) for k, r in missing.items() if r}
     )
-    return identity, list(pairs.values())
+    return identity, datasets
 
 
 def _vocabularies(
@@ -82,11 +76,11 @@ def _dataset(backend: Backend, folder: PairFolder, vocabulary: Vocabulary) -> Da
 
 
 def _prove(
-    plan: Plan, pairs: dict[str, Prepared], scheduler: Scheduler, display: Display
+    plan: Plan, datasets: dict[str, Dataset], scheduler: Scheduler, display: Display
 ) -> Precision:
     """Try the recipe where the models will run, and let that hardware settle the precision."""
     wanted = None if plan.settings.precision == "auto" else plan.settings.precision
-    trials = {langs: partial(_trial, pair.dataset, wanted) for langs, pair in pairs.items()}
+    trials = {langs: partial(_trial, dataset, wanted) for langs, dataset in datasets.items()}
     try:
         devices: list[Device] = [*scheduler.gather("Trying the recipe", trials, True).values()]
     except DivergedError as error:
@@ -107,8 +101,8 @@ def _learn_vocabulary(backend: Backend, folder: PairFolder, _: Hardware) -> Voca
     return learn_vocabulary(backend, folder.corpus, folder.vocabularies)
 
 
-def _tokenise(pair: Prepared, _: Hardware) -> None:
-    tokenise(pair.folder.corpus, pair.dataset)
+def _tokenise(folder: PairFolder, dataset: Dataset, _: Hardware) -> None:
+    tokenise(folder.corpus, dataset)
 
 
 def _trial(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Device:

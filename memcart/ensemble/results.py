@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 from memcart.ensemble.folder import PairFolder, RunFolder, require_readable
 from memcart.errors import InputError, require
 from memcart.execution.scoring import Measure
-from memcart.execution.storage import Bundle, Location
 from memcart.maps.table import read_metadata
+from memcart.storage.bundle import Bundle
+from memcart.storage.location import Location
 
 Place = str | os.PathLike[str]
 

@@ -27,7 +27,16 @@ def _commas(value: Any) -> Any:
     return [str(part).strip() for part in parts] if isinstance(parts, list | tuple) else parts
 
 
+def _how_many(value: Any) -> Any:
+    require(
+        value is None or str(value) in ("all", "none") or str(value).isdecimal(),
+        f"keep_checkpoints must be all, none or a number of models, not {value!r}.",
+    )
+    return {"all": None, "none": 0}.get(value, value)
+
+
 Count = Annotated[int, Field(gt=0)]
+Seconds = Annotated[float, Field(ge=0)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +58,9 @@ class Settings:
     precision: Literal["auto", Precision] = "auto"
     cpus_per_model: Count = 1
     gpus_per_model: Annotated[float, Field(ge=0, le=1)] | None = None
+    node_wait_seconds: Seconds = 120.0
+    save_every_seconds: Seconds = 120.0
+    keep_checkpoints: Annotated[int | None, BeforeValidator(_how_many)] = None
     tracking_uri: str | None = None
     experiment: Annotated[str, Field(min_length=1)] = "memcart"
 
@@ -65,6 +77,10 @@ class Settings:
             len(self.columns) == len(set(self.columns)) and len(self.columns) in (0, 2),
             "columns must be two different names or numbers: SOURCE,TARGET.",
         )
+
+    def keeps(self, model: int) -> bool:
+        """Whether its checkpoint stays once it is scored."""
+        return self.keep_checkpoints is None or model < self.keep_checkpoints
 
 
 @dataclass(frozen=True)

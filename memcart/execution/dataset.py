@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from memcart.execution.storage import Bundle, Location, opened_bundle
 from memcart.models.backend import Backend, Tokeniser
+from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.location import Location
 
 _SIDES = "source", "target"
 _MOST_VOCABULARY_PAIRS = 2_000_000

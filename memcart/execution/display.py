@@ -48,6 +48,9 @@ class Display:
         self._row = self._bar.add_task("", total=None)
         self._time_left = TimeLeft()
         self._last_line = (-_SECONDS_BETWEEN_LINES, "")
+        self._doing = "Starting"
+        self.waiting: str | None = None
+        """Why nothing moves, while no node fits the tasks."""
 
     def __enter__(self) -> Self:
         if self._is_live:
@@ -57,6 +60,11 @@ class Display:
     def __exit__(self, *_: object) -> None:
         if self._is_live:
             self._bar.stop()
+
+    @property
+    def state(self) -> str:
+        """What is going on, for someone who has not seen the earlier lines."""
+        return f"{self._doing}. {self.waiting or ''}".rstrip()
 
     def say(self, text: str, style: str | None = None) -> None:
         """Print a line that stays."""
@@ -69,6 +77,7 @@ class Display:
 
     def step(self, text: str) -> None:
         """Name a step of unknown length."""
+        self._doing = text
         if self._is_live:
             self._bar.remove_task(self._row)
             self._row = self._bar.add_task(text, total=None)
@@ -79,8 +88,11 @@ class Display:
         now = time.monotonic()
         seconds = self._time_left.estimate(share, now)
         text = f"{share:4.0%}  {counts}"
-        if seconds is not None and share < 1:
+        if self.waiting:
+            text += ", waiting for a node"
+        elif seconds is not None and share < 1:
             text += f", about {duration(seconds)} left"
+        self._doing = text.strip()
         if self._is_live:
             self._bar.update(self._row, total=1, completed=min(share, 0.999), description=text)
             return

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import tempfile
 import time
 from functools import cached_property
@@ -11,8 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from memcart.errors import RunError
-from memcart.execution.storage import Location
 from memcart.execution.tracking import Entry
+from memcart.storage.location import Location
+from memcart.wording import without_password
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -29,10 +29,6 @@ _DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
 }
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
 
 
 def _sqlite_uri(folder: Path) -> str:

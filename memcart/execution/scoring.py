@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from memcart.errors import DivergedError
 from memcart.execution.bleu import sentence_bleu
 from memcart.execution.dataset import Dataset, spread
-from memcart.execution.storage import Location, opened_bundle
 from memcart.models.backend import Hardware, Model, Tokeniser
+from memcart.storage.bundle import opened_bundle
+from memcart.storage.location import Location
 
 Measure = Literal["likelihood", "bleu"]
 
@@ -26,6 +27,8 @@ class ScoringJob:
     """An Arrow file of `line` and `score`, and for BLEU the greedy `output`."""
 
     def __call__(self, hardware: Hardware) -> None:
+        if self.out.holds_table():
+            return  # Another attempt has made it, and the checkpoint may be gone since.
         shard = self.dataset.tokens.read_table().slice(self.rows.start, len(self.rows))
         usable = shard["target"].is_valid()
         with opened_bundle(self.checkpoint) as checkpoint:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, Self
 
-from memcart.execution.storage import Location
+from memcart.storage.location import Location
 
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
@@ -57,11 +57,16 @@ class Tracker:
             self._changed.notify()
         while self._thread.is_alive() and time.monotonic() - self._last_success < _PATIENCE_SECONDS:
             self._thread.join(0.2)
-        if self._pending:
+        if self.shortfall:
             self._warn(
-                f"MLflow's records are incomplete: {self._reason()}. The results are whole, "
-                "and the same command again fills in the records."
+                f"MLflow's records are incomplete: {self.shortfall}. The run folder has them all, "
+                "and `memcart track` fills them in."
             )
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why some entries are not in the store, if any are not."""
+        return self._reason() if self._pending else None
 
     def log(self, entry: Entry) -> None:
         if self._store is not None:

@@ -1,75 +1,33 @@
-"""Training one model on given rows, and the record that it leaves."""
+"""Training one model on given rows. Attempts may follow each other, or run side by side."""
 
+import socket
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import TypeAdapter, ValidationError
 
 from memcart.errors import DivergedError
 from memcart.execution.bleu import corpus_bleu
 from memcart.execution.dataset import Dataset
+from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.scoring import likelihood, translate
-from memcart.execution.storage import Bundle, Location, opened_bundle
-from memcart.models.backend import Epoch, Hardware, Model, Precision, Training
+from memcart.execution.states import furthest_state, save_state
+from memcart.models.backend import Hardware, Model, Precision, Training
+from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.heartbeat import heartbeat
+from memcart.storage.location import Location
 
 _HELD_OUT_SAMPLE = 500
-_SECONDS_BETWEEN_REPORTS = 1.0
 
 
-@dataclass
-class ModelRecord:
-    """What is known of a model so far. It has ended once it has a checkpoint or has diverged."""
-
-    device: str
-    share_done: float = 0.0
-    epochs: list[Epoch] = field(default_factory=list)
-    held_out: dict[str, float] = field(default_factory=dict)
-    checkpoint: Bundle | None = None
-    diverged: str | None = None
-
-    @property
-    def tokens_per_second(self) -> float:
-        return sum(e.tokens for e in self.epochs) / sum(e.seconds for e in self.epochs)
-
-
-_RECORD = TypeAdapter(ModelRecord)
-
-
-@dataclass(frozen=True)
-class ModelFolder:
-    """`progress.json` while a model trains; then its checkpoint, and last of all `model.json`."""
-
-    location: Location
-
-    def progress(self) -> ModelRecord | None:
-        return self._read("progress.json")
-
-    def result(self) -> ModelRecord | None:
-        return self._read("model.json")
-
-    def report(self, record: ModelRecord) -> None:
-        with suppress(OSError):  # Progress is never worth a model.
-            (self.location / "progress.json").write_json(asdict(record))
-
-    def conclude(self, record: ModelRecord) -> None:
-        (self.location / "model.json").write_json(asdict(record))
-        self.forget_progress()
-
-    def forget_progress(self) -> None:
-        with suppress(OSError):
-            (self.location / "progress.json").delete()
-
-    def _read(self, name: str) -> ModelRecord | None:
-        try:
-            return _RECORD.validate_python((self.location / name).read_json())
-        except ValidationError:  # It is missing or damaged.
-            return None
+class _OvertakenError(Exception):
+    """Another attempt has finished this model."""
 
 
 @dataclass(frozen=True)
@@ -92,36 +50,83 @@ class TrainingJob:
     seed: int
     precision: Precision
     folder: ModelFolder
+    save_every_seconds: float
+    lost: Bundle | None = None
+    """The checkpoint of an earlier result, which is needed and gone."""
 
     def __call__(self, hardware: Hardware) -> ModelRecord:
-        record = ModelRecord(self.dataset.backend.device(hardware).name)
-        self.folder.report(record)
-        last_report = time.monotonic()
-
-        def on_update(done: int, total: int) -> None:
-            nonlocal last_report
-            record.share_done = done / total
-            if time.monotonic() - last_report > _SECONDS_BETWEEN_REPORTS:
-                self.folder.report(record)
-                last_report = time.monotonic()
-
+        """The first attempt to conclude decides the model, and any other returns its result."""
         tokens = self.dataset.tokens.read_table()
-        pairs = tokens.take(self.train_on.rows())
-        held_out = tokens.take(sample(self.held_out.rows(), _HELD_OUT_SAMPLE, self.seed))
-        training = Training(
-            self.seed, self.precision, hardware, on_update=on_update, on_epoch=record.epochs.append
-        )
-        with tempfile.TemporaryDirectory() as scratch:
+        if not self._standing():
+            with suppress(_OvertakenError):
+                self._train(tokens.take(self.train_on.rows()), hardware)
+        self.folder.tidy()
+        if (record := self.folder.result()) is None:
+            raise FileNotFoundError(f"the result in {self.folder.location} is gone")
+        if record.checkpoint and not record.held_out and not record.diverged:
+            rows = sample(self.held_out.rows(), _HELD_OUT_SAMPLE, self.seed)
+            with opened_bundle(self.folder.checkpoint(record.checkpoint)) as checkpoint:
+                model = self.dataset.backend.load(checkpoint, hardware)
             try:
-                _train(self.dataset, pairs, training, Path(scratch))
-                record.checkpoint = Bundle.publish(Path(scratch), self.folder.location)
-                self.folder.conclude(record)  # From here on, nothing can cost the model.
-                model = self.dataset.backend.load(Path(scratch), hardware)
-                record.held_out = _evaluate(self.dataset, model, held_out)
+                record.held_out = _evaluate(self.dataset, model, tokens.take(rows))
             except DivergedError as error:
                 record.diverged = str(error)
-        self.folder.conclude(record)
+            self.folder.conclude(record)
         return record
+
+    def _standing(self) -> bool:
+        """Whether the folder has a result that counts."""
+        record = self.folder.result()
+        if record and self.lost and record.checkpoint == self.lost:
+            return self.lost.is_whole(self.folder.location)
+        return record is not None
+
+    def _require_first(self) -> None:
+        if self._standing():
+            raise _OvertakenError
+
+    def _train(self, pairs: pa.Table, hardware: Hardware) -> None:
+        record = ModelRecord(self.dataset.backend.device(hardware).name, socket.gethostname())
+        with furthest_state(self.folder.states) as state, tempfile.TemporaryDirectory() as scratch:
+            if state:
+                record = replace(state.record, device=record.device, host=record.host)
+                record.resumed_at.append(state.updates)
+            training = self._training(record, hardware, state.files if state else None)
+            with heartbeat(self.folder.progress_file, lambda: asdict(record)):
+                try:
+                    _train(self.dataset, pairs, training, Path(scratch))
+                except DivergedError as error:
+                    result = replace(record, diverged=str(error))
+                else:
+                    self._require_first()
+                    files = Bundle.publish(Path(scratch), self.folder.location)
+                    result = replace(record, checkpoint=files)
+        if not self._standing():
+            self.folder.conclude(result)  # From here on, nothing can cost the model.
+
+    def _training(self, record: ModelRecord, hardware: Hardware, state: Path | None) -> Training:
+        last_save = time.monotonic()
+
+        def on_update(done: int, total: int) -> None:
+            record.share_done = done / total
+
+        def offer_state(updates: int, write: Callable[[Path], None]) -> None:
+            nonlocal last_save
+            if time.monotonic() - last_save >= self.save_every_seconds:
+                with suppress(OSError):  # Training goes on, and the next save may get through.
+                    self._require_first()
+                    save_state(self.folder.states, updates, write, record)
+                last_save = time.monotonic()
+
+        return Training(
+            self.seed,
+            self.precision,
+            hardware,
+            resume_from=state,
+            offer_state=offer_state,
+            on_update=on_update,
+            on_epoch=record.epochs.append,
+        )
 
 
 def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> None:

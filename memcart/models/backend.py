@@ -42,6 +42,8 @@ class Epoch:
     learning_rate: float
     tokens: int
     seconds: float
+    batch_parts: int = 1
+    """Into how many parts a batch was split to fit the memory."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,11 @@ class Training:
     hardware: Hardware = Hardware()
     stop_after: int | None = None
     """End after this many updates, without changing the learning-rate schedule."""
+    resume_from: Path | None = None
+    """A folder with a saved state of this very training, to go on from."""
+    offer_state: Callable[[int, Callable[[Path], None]], None] = lambda done, write: None
+    """Call this between updates, with their number so far and a function that writes the whole
+    state into a folder. A backend that never does is retried from its start."""
     on_update: Callable[[int, int], None] = lambda done, total: None
     on_epoch: Callable[[Epoch], None] = lambda epoch: None
 

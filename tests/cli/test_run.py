@@ -34,6 +34,7 @@ LINES = "".join(f"line {n}\n" for n in range(50)).encode()
         (LINES, ["--set", "model.heads=7"], "a multiple of model.heads (7)"),
         (LINES, ["--models", "5"], "--models: models must be an even number"),
         (LINES, ["--set", "cpus_per_model=9999"], "ask for 9999 CPU, but this machine has"),
+        (LINES, ["--set", "keep_checkpoints=some"], "must be all, none or a number of models"),
         (LINES, ["--config", "none.yaml"], "none.yaml: it cannot be read"),
         (LINES, ["--out", "a.en"], "a.en is a file"),
         (LINES, ["--out", "a.en/below"], "a.en/below cannot be written to"),

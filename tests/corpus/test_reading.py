@@ -1,6 +1,8 @@
 import bz2
 import gzip
+import io
 import lzma
+import zipfile
 from pathlib import Path
 
 import pyarrow as pa
@@ -26,6 +28,13 @@ def source_of(files, langs="en-de", columns=None):
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
     (source,) = find_sources(list(files), [langs] if langs else [], columns)
     return source
+
+
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, text in members.items():
+            archive.writestr(zipfile.ZipInfo(name), text)
+    return content.getvalue()
 
 
 def records(*arguments, **options):
@@ -87,7 +96,10 @@ def test_only_a_line_feed_ends_a_moses_line(pairs):
         ({"a.de": "x\n", "a.en": "y\n"}, "wrong order"),
         ({"a.tsv": TSV, "b.tsv": TSV}, "two tables for one language pair"),
         ({"a.tsv": "en\tfr\n" + TSV}, "a.tsv, line 1: the header names en and fr"),
-        ({"a.zip": b"PK\x03\x04"}, "a.zip: this is a zip"),
+        ({"a.zip": b"PK\x03\x04"}, "a.zip: the archive is cut short"),
+        ({"a.tsv": b"PK\x03\x04"}, "a.tsv: this is a zip"),
+        ({"a.zip": zipped({"a.en": "x", "a.fr": "y"})}, "one in .de. It holds a.en, a.fr."),
+        ({"a.zip": zipped({"a.en": "x\nx", "a.de": "y"})}, "a.zip/a.en has 2 lines"),
         ({"a.de-en.tsv": TSV}, "the name says de-en.*--columns 2,1"),
     ],
 )
@@ -137,6 +149,12 @@ def test_files_are_shared_among_language_pairs(paths, expected):
 def test_bad_arguments_are_refused(paths, langs, message):
     with pytest.raises(InputError, match=message):
         find_sources(paths, langs)
+
+
+def test_an_opus_archive_is_read_in_either_direction():
+    files = {"de-en.txt.zip": zipped({"README": "", "C.de-en.de": "Eins.", "C.de-en.en": "One."})}
+    assert records(files, "en-de") == [("One.", "Eins.")]
+    assert records(files, None) == [("Eins.", "One.")]
 
 
 def test_a_lone_moses_file_is_told_apart_from_a_table():

@@ -1,8 +1,10 @@
 import shutil
+from dataclasses import replace
 
 import pytest
 
 import memcart
+from memcart.models.registry import BACKENDS
 from tests.generated import cipher_pairs, write_tsv
 
 
@@ -28,6 +30,15 @@ def finished(run, tmp_path_factory):
     folder = tmp_path_factory.mktemp("finished") / "run"
     run(folder)
     return folder
+
+
+@pytest.fixture
+def use_backend(monkeypatch):
+    """Faults are planted in a subclass of the real backend, which then runs on real workers."""
+    monkeypatch.setattr("memcart.execution.scheduler._PAUSES", (0, 0))
+    return lambda kind: monkeypatch.setitem(
+        BACKENDS, "native", replace(BACKENDS["native"], build=kind)
+    )
 
 
 @pytest.fixture

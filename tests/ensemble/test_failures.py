@@ -1,8 +1,6 @@
-"""Faults are planted in a subclass of the real backend, which then runs on real workers."""
+"""Models that fail for good, and set-ups that cannot work."""
 
-import os
 import shutil
-import signal
 from dataclasses import replace
 
 import pytest
@@ -11,12 +9,11 @@ from polars.testing import assert_frame_equal
 import memcart
 from memcart.ensemble.splits import model_seed
 from memcart.models.native.backend import NativeBackend
-from memcart.models.registry import BACKENDS
-from tests.helpers import free_port, mlflow_runs, written
+from tests.helpers import mlflow_runs, written
 
 
 @pytest.fixture
-def plant(monkeypatch):
+def plant(use_backend):
     def plant(fault, models):
         """Train these models under the recipe that `fault` returns, if it returns."""
 
@@ -26,7 +23,7 @@ def plant(monkeypatch):
                 recipe = fault(self.recipe) if is_struck else self.recipe
                 NativeBackend(recipe).train(pairs, tokeniser, training, folder)
 
-        monkeypatch.setitem(BACKENDS, "native", replace(BACKENDS["native"], build=Faulty))
+        use_backend(Faulty)
 
     return plant
 
@@ -60,7 +57,7 @@ def test_without_a_whole_round_there_is_no_map(run, plant, tmp_path):
 
 def test_a_failed_model_costs_no_other_and_is_tried_again(run, plant, finished, tmp_path):
     plant(lambda recipe: 1 / 0, [1])
-    with pytest.raises(memcart.RunError, match="xx-yy model 1 failed: ZeroDivisionError"):
+    with pytest.raises(memcart.RunError, match=r"model 1 failed: ZeroDivisionError.* 3 attempts"):
         run(tmp_path)
     assert set(memcart.load_map(tmp_path)["n_in"]) == {1}
     others = written(tmp_path, "*/models/*/*/*")
@@ -72,21 +69,6 @@ def test_a_failed_model_costs_no_other_and_is_tried_again(run, plant, finished, 
     _, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
     assert "failure" not in runs["xx-yy model 01"].data.tags
-
-
-def test_a_killed_worker_is_replaced(run, plant, finished, tmp_path):
-    marker = tmp_path / "killed"
-
-    def die_once(recipe):
-        if not marker.exists():
-            marker.touch()
-            os.kill(os.getpid(), signal.SIGKILL)
-        return recipe
-
-    plant(die_once, [2])
-    run(tmp_path)
-    assert marker.exists()
-    assert_frame_equal(memcart.load_map(tmp_path), memcart.load_map(finished), check_exact=True)
 
 
 def test_a_model_that_learns_nothing_is_pointed_out(run, plant, tmp_path):
@@ -104,20 +86,24 @@ def test_a_damaged_checkpoint_costs_only_the_new_scores_and_can_be_mended(run, c
     assert "bleu" in run(copy, bleu=True)
 
 
-def test_a_model_is_kept_when_its_evaluation_fails(run, monkeypatch, tmp_path):
+def test_a_model_is_kept_when_its_evaluation_fails(run, use_backend, tmp_path):
     run(tmp_path, models=2)
 
     class CannotLoad(NativeBackend):
         def load(self, checkpoint, hardware):
             raise MemoryError
 
-    with monkeypatch.context() as patched:
-        patched.setitem(BACKENDS, "native", replace(BACKENDS["native"], build=CannotLoad))
-        with pytest.raises(memcart.RunError, match="2 models could not be finished"):
-            run(tmp_path)
+    use_backend(CannotLoad)
+    with pytest.raises(memcart.RunError, match="2 models could not be finished"):
+        run(tmp_path)
+    use_backend(NativeBackend)
     checkpoints = written(tmp_path, "*/models/*/*/*")
     assert run(tmp_path)["models"] == len(checkpoints) == 4
     assert written(tmp_path, "*/models/*/*/*") == checkpoints
+    assert (
+        "held_out_bleu"
+        in mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")[1]["xx-yy model 03"].data.metrics
+    )
 
 
 @pytest.mark.parametrize("rate", [1e30, 1e4], ids=["to NaN", "finite"])
@@ -128,24 +114,15 @@ def test_a_hopeless_recipe_fails_first_and_leaves_the_folder_free(run, tmp_path,
     assert run(tmp_path, models=2)["models"] == 2
 
 
-def test_a_scorer_that_breaks_is_found_before_any_model_trains(run, monkeypatch, tmp_path):
+def test_a_scorer_that_breaks_is_found_before_any_model_trains(run, use_backend, tmp_path):
     class CannotLoad(NativeBackend):
         def load(self, checkpoint, hardware):
             raise MemoryError("no room")
 
-    monkeypatch.setitem(BACKENDS, "native", replace(BACKENDS["native"], build=CannotLoad))
+    use_backend(CannotLoad)
     with pytest.raises(memcart.RunError, match="trying the recipe failed: MemoryError: no room"):
         run(tmp_path)
     assert not (tmp_path / "xx-yy/models").exists()
-
-
-def test_a_tracking_server_that_is_down_costs_only_its_records(run, tmp_path, capsys):
-    assert run(tmp_path, tracking_uri=f"http://me:secret@127.0.0.1:{free_port()}")["models"] == 4
-    printed = capsys.readouterr().err
-    assert "MLflow's records are incomplete" in printed
-    assert "secret" not in printed
-    run(tmp_path)
-    assert len(mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")[1]) == 6
 
 
 def test_a_cluster_needs_a_named_preset_and_a_job_an_absolute_folder(run, tmp_path, monkeypatch):
@@ -155,10 +132,12 @@ def test_a_cluster_needs_a_named_preset_and_a_job_an_absolute_folder(run, tmp_pa
     with pytest.raises(memcart.InputError, match="would be lost"):
         run("relative")
     with pytest.raises(memcart.InputError, match="would be lost"):
+        run(tmp_path / "runtime_resources/working_dir_files/_ray_pkg_1/out")
+    with pytest.raises(memcart.InputError, match="would be lost"):
         run(tmp_path, tracking_uri="sqlite:///relative.db")
 
 
 def test_workers_of_another_version_are_refused(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("memcart.execution.cluster.__version__", "0.0.1")
+    monkeypatch.setattr("memcart.execution.cluster.tasks.__version__", "0.0.1")
     with pytest.raises(memcart.RunError, match=r"the driver has 0\.0\.1"):
         run(tmp_path)

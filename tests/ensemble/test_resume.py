@@ -9,16 +9,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import memcart
-from memcart.execution.cluster import Cluster
+from memcart.execution.cluster import tasks
 from memcart.models.native import recipe
 from tests.generated import cipher_pairs, write_tsv
-from tests.helpers import mlflow_runs, written
+from tests.helpers import assert_same_map, mlflow_runs, written
 
 CHECKPOINTS = "*/models/*/*/*.safetensors"
-
-
-def assert_same_map(first, second):
-    assert_frame_equal(memcart.load_map(first), memcart.load_map(second), check_exact=True)
 
 
 def test_the_same_seed_gives_the_same_map_and_another_seed_does_not(run, finished, tmp_path):
@@ -39,7 +35,7 @@ def test_a_finished_run_starts_no_task_even_from_a_moved_corpus(run, copy, corpu
     moved = copy.parent / "moved.tsv.gz"
     moved.write_bytes(gzip.compress(corpus.read_bytes()))
     before = written(copy, "xx-yy/**/*")
-    monkeypatch.setattr(Cluster, "start", lambda *_: pytest.fail("a task was started"))
+    monkeypatch.setattr(tasks, "start", lambda *_: pytest.fail("a task was started"))
     assert run(copy, corpus=moved, preset=None) == json.loads(
         (copy / "xx-yy/summary.json").read_text()
     )
@@ -105,6 +101,18 @@ def test_a_lost_checkpoint_is_trained_again_only_if_it_is_needed(run, copy, fini
     run(copy)
     assert [file.parts[-3] for file in copy.glob(CHECKPOINTS)] == ["002"]
     assert_same_map(copy, finished)
+
+
+def test_only_the_wanted_checkpoints_are_kept_and_more_scores_bring_others_back(
+    run, copy, finished
+):
+    run(copy, settings={"keep_checkpoints": 3})
+    assert sorted(file.parts[-3] for file in copy.glob(CHECKPOINTS)) == ["000", "001", "002"]
+    run(copy, bleu=True, settings={"keep_checkpoints": "none"})
+    assert not list(copy.glob(CHECKPOINTS))
+    with_bleu = memcart.load_map(copy)
+    assert with_bleu["bleu_cm"].is_not_null().all()
+    assert with_bleu["cm"].equals(memcart.load_map(finished)["cm"])
 
 
 def test_a_run_outlives_a_retuned_preset(run, copy, monkeypatch):

@@ -1,21 +1,55 @@
 import os
+from collections import Counter
 
 import pytest
 
-from memcart.errors import RunError
+from memcart.errors import InputError, RunError
+from memcart.execution import supply
+from memcart.execution.cluster.outlook import Outlook
+from memcart.execution.cluster.resources import Resources
 from memcart.execution.display import Display
-from memcart.execution.scheduler import Scheduler, Task
+from memcart.execution.scheduler import Scheduler, Share
 from tests.helpers import free_port
 
+GPU = Resources(4, 1)
 
-def scheduler(cpus=1, gpus=None):
-    return Scheduler(cpus, gpus, lambda: 0, Display())
+
+def scheduler(**share):
+    return Scheduler(Share(**share), lambda hardware: None, Display())
 
 
 def test_an_address_without_a_cluster_is_named(monkeypatch):
     monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{free_port()}")
     with scheduler() as tasks, pytest.raises(RunError, match=r"No Ray cluster answers at 127\.0"):
         tasks.gather("Working", {"a": lambda hardware: None})
+
+
+@pytest.mark.parametrize(
+    ("needs", "slots"), [((1, 0), 16), ((4, 1), 4), ((8, 1), 2), ((1, 0.4), 8), ((17, 0), 0)]
+)
+def test_how_many_tasks_fit_a_node(needs, slots):
+    assert Resources(*needs).slots(Resources(16, 4)) == slots
+
+
+def test_a_cloud_without_capacity_and_lost_nodes_are_waited_for(monkeypatch, capsys):
+    def watch(outlook):
+        monkeypatch.setattr(supply, "look", lambda: outlook)
+        return watcher.watch(GPU), capsys.readouterr().err
+
+    monkeypatch.setattr(supply, "_SECONDS_BETWEEN_LOOKS", -1)
+    watcher, head = supply.Supply(Display()), {"head": Resources(5)}
+    refused = Outlook(head, True, True, Counter(on_demand=2), {"spot": "no capacity"}, (GPU,))
+    assert watch(refused) == (
+        None,
+        "Waiting for the autoscaler to add a node with 4 CPU and 1 GPU (starting: 2 on_demand). "
+        "It could not start spot: no capacity\n",
+    )
+    assert watch(refused) == (None, "")
+    assert watch(Outlook(head))[0] == 0
+    assert watch(Outlook(head | {"worker": GPU})) == (None, "")
+    seconds, said = watch(Outlook(head))
+    assert seconds is None
+    assert said.startswith("No node has the 4 CPU and 1 GPU")
 
 
 @pytest.mark.usefixtures("shared_ray")
@@ -26,12 +60,18 @@ class TestOnRay:
             found = tasks.gather("Working", works, uses_model=True)
         assert found == {"a": (2, False, os.environ["HOME"])}
 
-    def test_a_request_that_no_node_meets_is_reported(self, capsys):
-        def give_up():
-            raise TimeoutError
+    def test_polars_keeps_to_the_tasks_share(self):
+        with scheduler() as tasks:
+            found = tasks.gather(
+                "Working", {"a": lambda _: __import__("polars").thread_pool_size()}
+            )
+        assert found == {"a": 1}
 
-        tasks = scheduler(gpus=1)
-        tasks.add(Task("a", lambda hardware: None, uses_model=True))
-        with pytest.raises(TimeoutError), tasks:
-            tasks.finish(give_up)
-        assert "a node with 1 CPU and 1 GPU. The nodes have 2 CPU." in capsys.readouterr().err
+    def test_a_request_that_no_node_meets_is_reported(self):
+        message = "No node has the 1 CPU and 1 GPU .* has 1 node with 2 CPU, and it has no autos"
+        with scheduler(gpus=1, patience=0) as tasks, pytest.raises(InputError, match=message):
+            tasks.gather("Working", {"a": lambda hardware: None}, uses_model=True)
+
+    def test_a_worker_that_keeps_dying_is_given_up_on(self):
+        with scheduler() as tasks, pytest.raises(RunError, match=r"killed.*after 6 attempts"):
+            tasks.gather("Working", {"a": lambda hardware: os._exit(1)})

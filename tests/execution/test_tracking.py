@@ -5,8 +5,8 @@ import pytest
 
 from memcart.execution import tracking
 from memcart.execution.mlflow_store import MlflowStore
-from memcart.execution.storage import Location
 from memcart.execution.tracking import Entry, Tracker
+from memcart.storage.location import Location
 from tests.helpers import mlflow_runs
 
 JOB = Entry("job", "job")

@@ -1,9 +1,10 @@
 """The native engine behind the backend protocol."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import inf
 from pathlib import Path
+from typing import TypeVar
 
 import pyarrow as pa
 import torch
@@ -13,11 +14,16 @@ from memcart.models.backend import Device, Hardware, Training
 from memcart.models.native.checkpoint import load_checkpoint, save_checkpoint
 from memcart.models.native.decoding import generate
 from memcart.models.native.device import claim, describe
+from memcart.models.native.memory import in_parts
 from memcart.models.native.recipe import Recipe
 from memcart.models.native.scoring import score
 from memcart.models.native.training import train
 from memcart.models.native.transformer import Transformer
 from memcart.models.native.vocabulary import Vocabulary, learn_vocabulary
+
+T = TypeVar("T")
+
+_MOST_PARTS = 256
 
 
 @dataclass(frozen=True)
@@ -28,10 +34,14 @@ class NativeModel:
     batch_tokens: int
 
     def score(self, pairs: pa.Table) -> pa.Array:
-        return score(self.transformer, pairs, self.batch_tokens)
+        return self._fitted(lambda tokens: score(self.transformer, pairs, tokens))
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
-        return generate(self.transformer, pairs, beam, 2 * self.batch_tokens)
+        return self._fitted(lambda tokens: generate(self.transformer, pairs, beam, 2 * tokens))
+
+    def _fitted(self, work: Callable[[int], T]) -> T:
+        """With batches as large as the memory allows."""
+        return in_parts(lambda parts: work(self.batch_tokens // parts), 1, _MOST_PARTS)[0]
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,15 @@ class Dropout:
         self._rate = rate
         self._bits = np.random.SFC64(seed)
 
+    @property
+    def state(self) -> list[int]:
+        """Where its random numbers stand on a CPU."""
+        return [int(word) for word in self._bits.state["state"]["state"]]
+
+    @state.setter
+    def state(self, words: list[int]) -> None:
+        self._bits.state = {**self._bits.state, "state": {"state": np.array(words, np.uint64)}}
+
     def __call__(self, x: Tensor) -> Tensor:
         if self._rate == 0:
             return x

@@ -46,6 +46,12 @@ class _Group:
         for parameter, view in zip(self._parameters, self._views(self._working), strict=True):
             parameter.data = view
 
+    def tensors(self) -> dict[str, Tensor]:
+        return {"weights": self.weights}
+
+    def take_up(self, steps: int) -> None:
+        self._working.copy_(self.weights)
+
     def step(self, rate_share: float) -> None:
         gradients = [p.grad for p in self._parameters if p.grad is not None]
         torch._foreach_copy_(self._gradients, gradients)
@@ -64,6 +70,14 @@ class _Adam(_Group):
         self._recipe = recipe
         self._mean, self._square = torch.zeros_like(self.weights), torch.zeros_like(self.weights)
         self._steps, self._steps_on_device = 0, self.weights.new_zeros(())
+
+    def tensors(self) -> dict[str, Tensor]:
+        return super().tensors() | {"mean": self._mean, "square": self._square}
+
+    def take_up(self, steps: int) -> None:
+        super().take_up(steps)
+        self._steps = steps
+        self._steps_on_device.fill_(steps)
 
     def _update(self, rate_share: float) -> None:
         self._steps += 1
@@ -99,6 +113,9 @@ class _Muon(_Group):
         super().__init__(parameters)
         self._shape, self._recipe = shape, recipe
         self._momentum = torch.zeros_like(self.weights)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return super().tensors() | {"momentum": self._momentum}
 
     def _update(self, rate_share: float) -> None:
         rate = rate_share * self._recipe.muon_learning_rate
@@ -146,6 +163,19 @@ class Optimiser:
         """Apply the gradients, and clear them."""
         for group in self._groups:
             group.step(rate_share)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """The master weights and moments themselves, to be saved or overwritten."""
+        return {
+            f"{number}.{name}": tensor
+            for number, group in enumerate(self._groups)
+            for name, tensor in group.tensors().items()
+        }
+
+    def take_up(self, steps: int) -> None:
+        """Go on from `tensors`, which have been overwritten with those after `steps`."""
+        for group in self._groups:
+            group.take_up(steps)
 
     def finish(self) -> None:
         """Give the model its fp32 weights back."""

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from math import isfinite
 
 import numpy as np
@@ -11,12 +12,13 @@ from torch import Tensor
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Epoch, Training
-from memcart.models.native.batches import Batch, Sentences, plan_batches
-from memcart.models.native.device import DTYPES
+from memcart.models.native.batches import Batch, Indices, Sentences, plan_batches
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.loss import smoothed_loss
-from memcart.models.native.optimiser import Optimiser, rate_share
+from memcart.models.native.memory import in_parts
+from memcart.models.native.optimiser import rate_share
 from memcart.models.native.recipe import TrainingRecipe
+from memcart.models.native.state import TrainingState
 from memcart.models.native.transformer import Transformer
 
 _EXPLODED = 2.0
@@ -32,36 +34,45 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
     total = recipe.epochs * len(starts)
     total = min(total, recipe.max_updates or total)
     last = min(total, training.stop_after or total)
-    optimiser = Optimiser(model, recipe, DTYPES[training.precision])
-    dropout = Dropout(model.recipe.dropout, training.seed)
+    state = TrainingState(model, recipe, training)
+    if training.resume_from:
+        state.load(training.resume_from)
+    tally, parts = state.tally, 1
 
-    done = 0
-    for epoch in range(1, -(-last // len(starts)) + 1):
+    def gradients(update: list[Indices], parts: int) -> Tensor:
+        """Parts add up to the gradient of the whole, so they leave the recipe as it is."""
+        split = (part for rows in update for part in np.array_split(rows, min(parts, len(rows))))
+        built = [Batch.build(source, target, rows, model.device) for rows in split]
+        try:
+            return accumulate_gradients(model, built, recipe.label_smoothing, state.dropout)
+        except torch.OutOfMemoryError:
+            model.zero_grad()
+            raise
+
+    while tally.updates < last:
+        epoch, place = tally.updates // len(starts) + 1, tally.updates % len(starts)
         order = np.random.default_rng([training.seed, epoch]).permutation(len(batches))
-        began, tokens, losses = time.perf_counter(), 0, torch.zeros(2, device=model.device)
-        for start in starts[: last - done]:
-            update = [
-                Batch.build(source, target, batches[index], model.device)
-                for index in order[start : start + recipe.batches_per_update]
-            ]
-            losses += accumulate_gradients(model, update, recipe.label_smoothing, dropout)
-            share = rate_share(recipe, done, total)
-            optimiser.step(share)
-            tokens += sum(len(batch.target) for batch in update)
-            done += 1
-            if done == 1:
-                first_loss = losses[0].item() / tokens
-            if done % _CHECK_EVERY == 0:
-                _require_finite(losses, done)
-            training.on_update(done, last)
-        _require_finite(losses, done)
-        loss, nll = (losses / tokens).tolist()
-        rate, seconds = share * recipe.learning_rate, time.perf_counter() - began
-        training.on_epoch(Epoch(epoch, done, loss, nll, rate, tokens, seconds))
+        for start in starts[place : place + last - tally.updates]:
+            training.offer_state(tally.updates, state.save)
+            began = time.perf_counter()
+            update = [batches[index] for index in order[start : start + recipe.batches_per_update]]
+            losses, parts = in_parts(partial(gradients, update), parts, max(map(len, update)))
+            share = rate_share(recipe, tally.updates, total)
+            state.optimiser.step(share)
+            state.count(losses, sum(int(target.lengths[rows].sum()) for rows in update))
+            if tally.updates % _CHECK_EVERY == 0:
+                _require_finite(state.epoch_losses, tally.updates)
+            tally.epoch_seconds += time.perf_counter() - began
+            training.on_update(tally.updates, last)
+        _require_finite(state.epoch_losses, tally.updates)
+        loss, nll = (state.epoch_losses / tally.epoch_tokens).tolist()
+        rate, pace = share * recipe.learning_rate, (tally.epoch_tokens, tally.epoch_seconds)
+        training.on_epoch(Epoch(epoch, tally.updates, loss, nll, rate, *pace, parts))
+        state.begin_epoch()
     # An exploded model can stay finite. A passing spike is fine, so only the last epoch counts.
-    if loss > _EXPLODED * first_loss:
-        raise DivergedError(f"its loss rose from {first_loss:.3g} to {loss:.3g}")
-    optimiser.finish()
+    if loss > _EXPLODED * tally.first_loss:
+        raise DivergedError(f"its loss rose from {tally.first_loss:.3g} to {loss:.3g}")
+    state.optimiser.finish()
 
 
 def accumulate_gradients(

@@ -6,12 +6,13 @@ is named by a hash of its content instead.
 
 import json
 import os
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import unquote, urlsplit
@@ -19,8 +20,8 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 import pyarrow.fs as fs
 
-from memcart.errors import RunError
-from memcart.hashing import digest, file_sha256
+from memcart.hashing import digest
+from memcart.storage import cache
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,20 @@ class Location:
     def names(self) -> list[str]:
         """What this folder holds; nothing, if it does not exist."""
         filesystem, path = self._resolve()
-        found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        try:
+            found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
+        except NotADirectoryError:
+            return []
         return sorted(info.base_name for info in found)
 
     def delete(self) -> None:
+        """Delete this file or folder, if it exists."""
         filesystem, path = self._resolve()
-        filesystem.delete_file(path)
+        with suppress(FileNotFoundError):
+            if filesystem.get_file_info(path).type == fs.FileType.Directory:
+                filesystem.delete_dir(path)
+            else:
+                filesystem.delete_file(path)
 
     def open(self) -> pa.NativeFile:
         """For reading at any offset; memory-mapped on a disk."""
@@ -95,7 +104,7 @@ class Location:
             draft.write_text(text + "\n", encoding="utf-8")
 
     def read_table(self) -> pa.Table:
-        return pa.ipc.open_file(self.open()).read_all()
+        return pa.ipc.open_file(self._nearest().open()).read_all()
 
     def write_table(self, table: pa.Table) -> None:
         with self.publishing() as draft, pa.ipc.new_file(draft, table.schema) as writer:
@@ -111,8 +120,11 @@ class Location:
         return True
 
     def upload(self, file: Path) -> None:
+        if not self.local:
+            _send(file, self)
+            return
         with self.publishing() as draft:
-            _copy(Location.of(file), Location.of(draft))
+            shutil.copyfile(file, draft)
 
     @contextmanager
     def publishing(self) -> Iterator[Path]:
@@ -127,16 +139,28 @@ class Location:
                     os.fsync(file.fileno())
                 draft.replace(self.local)
             else:
-                _copy(Location.of(draft), self)
+                _send(draft, self)
         finally:
             draft.unlink(missing_ok=True)
 
     def fetch(self, folder: Path) -> Path:
-        """This file on the local disk: itself, or a copy in `folder`."""
+        """This file on the local disk: itself, or a copy of the same name in `folder`."""
         if self.local:
             return self.local
-        _copy(self, Location.of(folder / self.name))
+        if nearest := self._nearest().local:
+            (folder / self.name).symlink_to(nearest)
+        else:
+            _receive(self, folder / self.name)
         return folder / self.name
+
+    def _nearest(self) -> "Location":
+        """On a worker, its node's copy of a remote file."""
+        if self.local or cache.of_this_node is None:
+            return self
+        filesystem, path = self._resolve()
+        info = filesystem.get_file_info(path)
+        key = digest(self.address, info.size, info.mtime_ns)
+        return Location(str(cache.of_this_node.get(key, partial(_receive, self))))
 
     def _resolve(self) -> tuple[fs.FileSystem, str]:
         if self.local:
@@ -145,47 +169,24 @@ class Location:
         return _filesystem(f"{scheme}://{path.partition('/')[0]}"), path
 
 
-@cache
+@lru_cache
 def _filesystem(bucket: str) -> fs.FileSystem:
     # Only from_uri honours AWS_ENDPOINT_URL.
-    return fs.FileSystem.from_uri(bucket)[0]
+    try:
+        return fs.FileSystem.from_uri(bucket)[0]
+    except pa.ArrowException as error:
+        raise OSError(str(error)) from None
 
 
-def _copy(source: Location, target: Location) -> None:
+def _send(file: Path, target: Location) -> None:
+    """In one call: an exception between two writes would publish the object, cut short."""
     filesystem, path = target._resolve()
-    with source.open() as reader, filesystem.open_output_stream(path, compression=None) as writer:
-        while block := reader.read_buffer(1 << 24):
-            writer.write(block)
+    with Location(str(file)).open() as reader:
+        content = reader.read_buffer()  # Memory-mapped.
+        with filesystem.open_output_stream(path, compression=None) as writer:
+            writer.write(content)
 
 
-@dataclass(frozen=True)
-class Bundle:
-    """A backend's files, such as a checkpoint, stored in a folder named by their hash."""
-
-    hash: str
-    sizes: dict[str, int]
-
-    @classmethod
-    def publish(cls, folder: Path, parent: Location) -> Self:
-        files = sorted(folder.iterdir())
-        name = _hash_of(files)
-        for file in files:
-            (parent / name / file.name).upload(file)
-        return cls(name, {file.name: file.stat().st_size for file in files})
-
-    def is_whole(self, parent: Location) -> bool:
-        return all((parent / self.hash / name).size() == size for name, size in self.sizes.items())
-
-
-@contextmanager
-def opened_bundle(folder: Location) -> Iterator[Path]:
-    """A bundle's folder on the local disk, checked against its hash."""
-    with tempfile.TemporaryDirectory() as scratch:
-        files = [(folder / name).fetch(Path(scratch)) for name in folder.names() if name[0] != "."]
-        if _hash_of(files) != folder.name:
-            raise RunError(f"{folder} is damaged. Delete it, and the same command makes it again")
-        yield files[0].parent
-
-
-def _hash_of(files: list[Path]) -> str:
-    return digest({file.name: file_sha256(file) for file in files})
+def _receive(source: Location, file: Path) -> None:
+    with source.open() as reader, file.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, 1 << 25)

@@ -1,7 +1,8 @@
 import pyarrow as pa
 import pytest
 
-from memcart.execution.storage import Bundle, Location
+from memcart.storage.bundle import Bundle
+from memcart.storage.location import Location
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

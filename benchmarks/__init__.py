@@ -1,0 +1,1 @@
+"""Measurements at scale. docs/measurements.md has their commands and results."""

@@ -1,0 +1,80 @@
+"""`memcart status`."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from memcart.cli.options import RunFolderArgument
+from memcart.cli.output import show
+from memcart.wording import printable
+
+_COUNTS = "done", "running", "waiting", "failed"
+
+
+def status(
+    folder: RunFolderArgument,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> str:
+    """Show what is done, running and failed, from the run folder alone.
+
+    \b
+    Example:
+      memcart status s3://my-bucket/runs/paper
+    """
+    from memcart.ensemble.folder import RunFolder
+    from memcart.ensemble.status import Standing
+
+    found = Standing.of(RunFolder.at(folder)).as_json()
+    show([json.dumps(found, indent=2)] if as_json else map(printable, _describe(found)))
+    return folder
+
+
+def _describe(found: dict[str, Any]) -> Iterator[str]:
+    is_heard = found["state"] != "done" and found["last_heard"]
+    heard = f" (last heard {found['last_heard'].replace('T', ' ')[:-6]} UTC)" if is_heard else ""
+    yield f"{found['folder']}: {found['state']}{heard}"
+    if found["message"] and found["state"] != "interrupted":
+        yield f"  {found['message']}"
+    if pairs := found["pairs"]:
+        width = max(map(len, pairs))
+        yield ""
+        yield f"  {'':{width}}{''.join(f'{count:>9}' for count in _COUNTS)}  map"
+        for langs, pair in pairs.items():
+            cells = "".join(f"{pair[count]:9}" for count in _COUNTS)
+            yield f"  {langs:{width}}{cells}  {_map(pair['map'])}"
+    if details := [line for langs, pair in pairs.items() for line in _models(langs, pair)]:
+        yield from ["", *details]
+    if found["state"] in ("interrupted", "failed"):
+        yield from ["", "The command that began this run resumes it."]
+
+
+def _map(map_: dict[str, Any] | None) -> str:
+    if map_ is None:
+        return "none yet"
+    return f"of {map_['models']} models" + ("" if map_["is_current"] else ", out of date")
+
+
+def _models(langs: str, pair: dict[str, Any]) -> Iterator[str]:
+    """A line for each that is under way, and one for each cause of failure."""
+    numbers = defaultdict(list)
+    for model in pair["models"]:
+        if words := _model(model):
+            numbers[words].append(str(model["model"]))
+    for words, alike in numbers.items():
+        yield f"  {langs} model{'s' * (len(alike) > 1)} {', '.join(alike)}: {words}"
+
+
+def _model(model: dict[str, Any]) -> str | None:
+    match model["state"]:
+        case "training":
+            return f"training, {model['trained']:.0%}, on {model['host']}, {model['device']}"
+        case "scoring":
+            return f"scoring, {model['scored']:.0%}"
+        case "waiting" if model["trained"]:
+            return f"waiting, {model['trained']:.0%} trained"
+        case "failed" | "diverged":
+            return f"{model['state']}: {model['reason']}"
+    return None

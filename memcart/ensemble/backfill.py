@@ -1,0 +1,36 @@
+"""Bringing MLflow up to date with a run folder."""
+
+from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.mirror import Mirror, choose_store
+from memcart.ensemble.status import Standing
+from memcart.errors import InputError, RunError
+from memcart.execution.tracking import Status, Tracker
+
+_STATUS: dict[str, Status] = {
+    "running": "RUNNING",
+    "done": "FINISHED",
+    "failed": "FAILED",
+    "interrupted": "KILLED",
+}
+
+
+def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None) -> str:
+    """Log whatever the store lacks, and return the store's URI."""
+    standing = Standing.of(folder)
+    if standing.identity is None:
+        raise InputError(f"{folder} has nothing to log yet: no model has begun.")
+    store = choose_store(tracking_uri, experiment or standing.command.experiment, folder)
+    if store is None:
+        raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
+    with Tracker(store, warn=lambda text: None) as tracker:
+        mirror = Mirror(tracker, standing.identity, folder, standing.command.models)
+        for langs, members in standing.members.items():
+            for member in members:
+                if member.record or member.failure:
+                    mirror.model(member)
+            if langs in standing.summaries:
+                mirror.map(members[0].pair, standing.summaries[langs])
+        mirror.close(_STATUS[standing.state])
+    if reason := tracker.shortfall:
+        raise RunError(f"MLflow did not take all records: {reason}.")
+    return store.uri

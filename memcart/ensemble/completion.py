@@ -1,0 +1,147 @@
+"""The middle stage: the tasks that train and score whatever the members lack."""
+
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from memcart.ensemble.member import Member, Shard
+from memcart.ensemble.mirror import Mirror
+from memcart.ensemble.progress import progress
+from memcart.ensemble.settings import Settings
+from memcart.errors import DivergedError
+from memcart.execution.dataset import Dataset
+from memcart.execution.display import Display
+from memcart.execution.record import ModelRecord
+from memcart.execution.scheduler import Scheduler, Task
+from memcart.execution.scoring import ScoringJob
+from memcart.execution.training import Selection, TrainingJob
+from memcart.models.backend import Precision
+from memcart.storage.bundle import Bundle
+from memcart.storage.heartbeat import seconds_between_beats
+from memcart.wording import printable
+
+
+@dataclass
+class Completion:
+    members: Sequence[Member]
+    datasets: Mapping[str, Dataset]
+    settings: Settings
+    precision: Precision
+    scheduler: Scheduler
+    mirror: Mirror
+    display: Display
+    first_error: Exception | None = None
+    """It carries a worker's traceback, for a caller in Python."""
+    _training: dict[Member, Task] = field(default_factory=dict)
+    _next_poll: float = 0.0
+    _has_split_batches: bool = False
+
+    def run(self) -> None:
+        for member in self.members:
+            self._schedule(member)
+        if kept := sum(bool(member.checkpoint) for member in self.members):
+            self.display.say(f"Resuming: {kept} of {len(self.members)} models are trained already.")
+        self.scheduler.finish(self._tick)
+
+    def _schedule(self, member: Member) -> None:
+        if member.error:
+            member.error = None
+            member.folder.note_error(None)
+        if member.is_done or member.diverged:
+            self._changed(member)
+        elif not member.checkpoint:
+            self._train(member)
+        elif not member.checkpoint.is_whole(member.folder.location):
+            self._train(member, lost=member.checkpoint)
+        elif member.record and not member.record.held_out:
+            self._train(member)  # The task finds the checkpoint, and only evaluates it.
+        else:
+            self._score(member)
+
+    def _train(self, member: Member, lost: Bundle | None = None) -> None:
+        if lost:
+            self.display.say(f"{member}: more scores need its checkpoint, so it is trained again.")
+            member.record = None
+        split, dataset = member.pair.split(member.number // 2), self.datasets[member.pair.langs]
+        own, other = (Selection(split, "half", (member.number + shift) % 2) for shift in (0, 1))
+        how = member.seed, self.precision, member.folder, self.settings.save_every_seconds, lost
+        then, otherwise = partial(self._trained, member), partial(self._failed, member)
+        job = TrainingJob(dataset, own, other, *how)
+        self._training[member] = Task(f"{member}: training", job, True, then, otherwise)
+        self.scheduler.add(self._training[member])
+
+    def _score(self, member: Member) -> None:
+        """Ahead of all training, so that results come early and checkpoints can go."""
+        assert member.checkpoint
+        dataset, place = (
+            self.datasets[member.pair.langs],
+            member.folder.checkpoint(member.checkpoint),
+        )
+        for shard in member.unscored:
+            job = ScoringJob(dataset, place, shard.rows, shard.measure, shard.file)
+            then, otherwise = partial(self._scored, member, shard), partial(self._failed, member)
+            task = Task(f"{member}: {shard.file.name}", job, True, then, otherwise)
+            self.scheduler.add(task, first=True)
+        self._changed(member)
+
+    def _trained(self, member: Member, record: ModelRecord) -> None:
+        del self._training[member]
+        member.record = record
+        member.unscored = member.shards()
+        if member.diverged:
+            self._report_failure(member)
+        else:
+            self._score(member)
+
+    def _scored(self, member: Member, shard: Shard, _: None) -> None:
+        member.unscored.remove(shard)
+        if member.is_done:
+            self._changed(member)
+
+    def _failed(self, member: Member, error: Exception) -> None:
+        self._training.pop(member, None)
+        if member.failure:
+            return  # Another of its shards has failed already.
+        if isinstance(error, DivergedError) and member.record:
+            member.record = replace(member.record, diverged=str(error))
+            with suppress(OSError):  # Then the next command finds it out again.
+                member.folder.conclude(member.record)
+        else:
+            member.error, self.first_error = str(error), self.first_error or error
+            member.folder.note_error(member.error)
+        self._report_failure(member)
+
+    def _report_failure(self, member: Member) -> None:
+        self.display.warn(f"{member} {printable(str(member.failure))}. The others go on.")
+        self._changed(member)
+
+    def _changed(self, member: Member) -> None:
+        self.mirror.model(member)
+        if member.record and member.record.batch_parts > 1 and not self._has_split_batches:
+            self._has_split_batches = True
+            self.display.say(
+                f"{member}: the GPU ran out of memory, so a batch goes through in "
+                f"{member.record.batch_parts} parts. The recipe is unchanged."
+            )
+        if member.is_done and member.checkpoint and not self.settings.keeps(member.number):
+            with suppress(OSError):  # Then the next command deletes it.
+                member.folder.checkpoint(member.checkpoint).delete()
+
+    def _tick(self) -> None:
+        if time.monotonic() >= self._next_poll:
+            for member, task in self._training.items():
+                if self.scheduler.has_started(task) and not member.checkpoint:
+                    self._poll(member)
+            place = self.members[0].pair.location
+            self._next_poll = time.monotonic() + seconds_between_beats(place)
+        self.display.progress(*progress(self.members, self.datasets))
+
+    def _poll(self, member: Member) -> None:
+        """Catch up with what a worker has written of its training."""
+        with suppress(OSError):
+            if latest := member.folder.progress():
+                earlier, member.record = member.record, latest
+                if earlier is None or len(latest.epochs) != len(earlier.epochs):
+                    self._changed(member)

@@ -1,0 +1,118 @@
+"""Where a run stands, from its folder alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from memcart.ensemble.command import Command, latest_command
+from memcart.ensemble.folder import PairFolder, RunFolder
+from memcart.ensemble.identity import Identity
+from memcart.ensemble.mapping import Summary
+from memcart.ensemble.member import Member, survey, whole_rounds
+from memcart.ensemble.settings import Settings
+from memcart.errors import require
+from memcart.storage.heartbeat import is_fresh
+
+_COUNTED_AS = {
+    "done": "done",
+    "training": "running",
+    "scoring": "running",
+    "waiting": "waiting",
+    "failed": "failed",
+    "diverged": "failed",
+}
+
+
+@dataclass(frozen=True)
+class Standing:
+    folder: RunFolder
+    identity: Identity | None
+    """None until the recipe has proved itself."""
+    command: Command
+    members: dict[str, list[Member]]
+    summaries: dict[str, Summary]
+    """Of the maps that exist, up to date or not."""
+
+    @classmethod
+    def of(cls, folder: RunFolder) -> Self:
+        identity, command = folder.identity(), latest_command(folder)
+        require(bool(identity or command), f"{folder} is not a run folder: it has no run.json.")
+        pairs = folder.pairs(identity.design) if identity else []
+        summaries = {p.langs: s for p in pairs if isinstance(s := p.summary.read_json(), dict)}
+        command = command or _likely_command(pairs, summaries)
+        members = survey(pairs, command.models, command.bleu)
+        by_pair = {pair.langs: [m for m in members if m.pair is pair] for pair in pairs}
+        return cls(folder, identity, command, by_pair, summaries)
+
+    @property
+    def state(self) -> str:
+        if self.command.is_alive:
+            return "running"
+        if self.members and all(map(self._is_complete, self.members)):
+            return "done"
+        return "failed" if self.command.ending == "failed" else "interrupted"
+
+    def as_json(self) -> dict[str, Any]:
+        pairs = {langs: self._pair(langs) for langs in self.members}
+        models = [model for pair in pairs.values() for model in pair["models"]]
+        heard = datetime.fromtimestamp(self.command.heard, UTC).isoformat(timespec="seconds")
+        return {
+            "folder": str(self.folder),
+            "state": self.state,
+            "message": self.command.message or None,
+            "last_heard": heard if self.command.heard else None,
+            **_counts(models),
+            "pairs": pairs,
+        }
+
+    def _is_complete(self, langs: str) -> bool:
+        have_ended = all(member.is_done or member.diverged for member in self.members[langs])
+        return have_ended and self._is_map_current(langs)
+
+    def _is_map_current(self, langs: str) -> bool:
+        members = self.members[langs]
+        hashes = {str(model): files.hash for model, files in whole_rounds(members).items()}
+        summary = self.summaries.get(langs, {})
+        is_measured = set(members[0].measures) <= set(summary.get("measures", ()))
+        return is_measured and summary["checkpoints"] == hashes and members[0].pair.map.exists()
+
+    def _pair(self, langs: str) -> dict[str, Any]:
+        models = [self._model(member) for member in self.members[langs]]
+        summary = self.summaries.get(langs)
+        map_ = summary and {"models": summary["models"], "is_current": self._is_map_current(langs)}
+        return {**_counts(models), "map": map_, "models": models}
+
+    def _model(self, member: Member) -> dict[str, Any]:
+        record, shards = member.record, len(member.measures) * len(member.pair.shards)
+        return {
+            "model": member.number,
+            "state": self._model_state(member),
+            "trained": record.share_done if record else 0.0,
+            "scored": 1 - len(member.unscored) / shards if member.checkpoint else 0.0,
+            "device": record and record.device,
+            "host": record and record.host,
+            "reason": member.diverged or member.error,
+        }
+
+    def _model_state(self, member: Member) -> str:
+        if member.failure:
+            return "diverged" if member.diverged else "failed"
+        if member.is_done:
+            return "done"
+        if self.command.is_alive and member.checkpoint:
+            return "scoring"
+        is_training = self.command.is_alive and member.record and is_fresh(member.record.heard)
+        return "training" if is_training else "waiting"
+
+
+def _counts(models: Sequence[dict[str, Any]]) -> dict[str, int]:
+    kinds = [_COUNTED_AS[model["state"]] for model in models]
+    return {kind: kinds.count(kind) for kind in _COUNTED_AS.values()}
+
+
+def _likely_command(pairs: Sequence[PairFolder], summaries: dict[str, Summary]) -> Command:
+    """For a folder that was copied without its commands."""
+    rounds = 1 + max((model // 2 for pair in pairs for model in pair.models_begun()), default=0)
+    has_bleu = any("bleu" in summary for summary in summaries.values())
+    return Command(2 * rounds, has_bleu, Settings.experiment, "interrupted")

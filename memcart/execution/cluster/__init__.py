@@ -1,0 +1,1 @@
+"""Private: the one place that talks to Ray."""

@@ -1,0 +1,78 @@
+"""All that changes while a model trains, so that a saved run goes on bit for bit.
+
+The order of the batches is not here: it follows from the seed and the number of updates.
+"""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from memcart.models.backend import Training
+from memcart.models.native.device import DTYPES
+from memcart.models.native.dropout import Dropout
+from memcart.models.native.optimiser import Optimiser
+from memcart.models.native.recipe import TrainingRecipe
+from memcart.models.native.transformer import Transformer
+
+_TENSORS, _FACTS = "state.safetensors", "state.json"
+
+
+@dataclass
+class Tally:
+    updates: int = 0
+    first_loss: float = 0.0
+    epoch_tokens: int = 0
+    epoch_seconds: float = 0.0
+
+
+class TrainingState:
+    def __init__(self, model: Transformer, recipe: TrainingRecipe, training: Training) -> None:
+        self._device = model.device
+        self.optimiser = Optimiser(model, recipe, DTYPES[training.precision])
+        self.dropout = Dropout(model.recipe.dropout, training.seed)
+        self.tally = Tally()
+        self.epoch_losses = torch.zeros(2, device=model.device)
+        """The summed loss and NLL."""
+
+    def count(self, losses: Tensor, tokens: int) -> None:
+        """Add an update."""
+        self.epoch_losses += losses
+        self.tally.epoch_tokens += tokens
+        self.tally.updates += 1
+        if self.tally.updates == 1:
+            self.tally.first_loss = losses[0].item() / tokens
+
+    def begin_epoch(self) -> None:
+        self.tally.epoch_tokens, self.tally.epoch_seconds = 0, 0.0
+        self.epoch_losses.zero_()
+
+    def save(self, folder: Path) -> None:
+        from safetensors import SafetensorError
+        from safetensors.torch import save_file
+
+        tensors = {name: tensor.cpu() for name, tensor in self._tensors().items()}
+        if self._device.type == "cuda":
+            tensors["cuda_random"] = torch.cuda.get_rng_state(self._device)
+        try:
+            save_file(tensors, folder / _TENSORS)
+        except SafetensorError as error:  # Such as a full disk.
+            raise OSError(str(error)) from error
+        facts = {"tally": asdict(self.tally), "dropout": self.dropout.state}
+        (folder / _FACTS).write_text(json.dumps(facts))
+
+    def load(self, folder: Path) -> None:
+        from safetensors.torch import load_file
+
+        stored, facts = load_file(folder / _TENSORS), json.loads((folder / _FACTS).read_text())
+        for name, tensor in self._tensors().items():
+            tensor.copy_(stored[name])
+        if self._device.type == "cuda" and "cuda_random" in stored:
+            torch.cuda.set_rng_state(stored["cuda_random"], self._device)
+        self.tally, self.dropout.state = Tally(**facts["tally"]), facts["dropout"]
+        self.optimiser.take_up(self.tally.updates)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        return self.optimiser.tensors() | {"epoch_losses": self.epoch_losses}

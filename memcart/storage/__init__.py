@@ -1,0 +1,1 @@
+"""Private: files on a disk, a shared mount or an object store."""

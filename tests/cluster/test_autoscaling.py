@@ -1,0 +1,48 @@
+"""Ray's own autoscaler, with nodes that are processes and GPUs that are only declared."""
+
+import pytest
+
+import memcart
+from tests.helpers import assert_same_map, wait_until
+from tests.services import Cluster, finish
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def cluster(services, undisturbed):
+    with Cluster(cpus=1, env=services.env, autoscaling={"CPU": 2, "GPU": 1}) as cluster:
+        yield cluster
+
+
+def workers(cluster):
+    return len(cluster.processes("raylet/raylet")) - 1
+
+
+def test_gpu_nodes_scale_from_zero_and_back(cluster, services, undisturbed):
+    """No setting names a GPU: a cluster that can get them is expected to use them."""
+    out, counts = "s3://maps/autoscaled", {workers(cluster)}
+    job = cluster.submit(*services.config, "--out", out)
+    wait_until(lambda: counts.add(workers(cluster)) or job.poll() is not None, 900)
+    output = finish(job)
+    assert counts == {0, 1, 2}
+    assert "Waiting for the autoscaler to add a node with 1 CPU and 1 GPU" in output
+    assert "No node has" not in output
+    assert "Ray grants a GPU, but the workers' torch cannot use it" in output
+    assert_same_map(out, undisturbed)
+    wait_until(lambda: workers(cluster) == 0)
+
+
+def test_a_request_beyond_every_node_type_is_told_from_waiting(cluster, services, tmp_path):
+    more = "--set=cpus_per_model=3", "--set=gpus_per_model=1", "--set=node_wait_seconds=1"
+    output = finish(cluster.run(*services.config, "--out", tmp_path, *more), status=2)
+    assert "Error: No node has the 3 CPU and 1 GPU" in output
+    assert "its autoscaler may add none" in output
+    assert "3 CPU and 1 GPU" in memcart.status(tmp_path)["message"]
+
+
+def test_a_cluster_that_can_get_no_gpu_trains_without(services, undisturbed, tmp_path):
+    with Cluster(cpus=2, env=services.env, autoscaling={"CPU": 1}, takes_jobs=False) as cluster:
+        output = finish(cluster.run(*services.config, "--out", tmp_path, "--models=2"))
+    assert "so the models take no GPU" in output
+    assert memcart.load_scores(tmp_path).equals(memcart.load_scores(undisturbed, models=[0, 1]))

@@ -1,0 +1,91 @@
+"""Training that is cut off, or short of memory, learns what it would have learnt."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from memcart.models.backend import Training
+from memcart.models.native.backend import NativeBackend
+from memcart.models.native.checkpoint import load_checkpoint
+from memcart.models.native.recipe import smoke
+from memcart.models.native.transformer import Transformer
+
+
+def backend(dropout, **training):
+    recipe = smoke()
+    changes = {"batch_tokens": 512, "batches_per_update": 2, "max_updates": 14} | training
+    model = replace(recipe.model, dropout=dropout)
+    return NativeBackend(replace(recipe, model=model, training=replace(recipe.training, **changes)))
+
+
+def train(backend, pairs, tokeniser, folder, **how):
+    folder.mkdir()
+    epochs = []
+    backend.train(pairs, tokeniser, Training(1, on_epoch=epochs.append, **how), folder)
+    weights = load_checkpoint(folder, torch.device("cpu")).state_dict()
+    return weights, [replace(epoch, seconds=0) for epoch in epochs]
+
+
+@pytest.mark.parametrize(("optimiser", "precision"), [("adam", "fp32"), ("muon", "bf16")])
+def test_a_saved_state_goes_on_as_if_nothing_had_happened(
+    pairs, tokeniser, hardware, tmp_path, optimiser, precision
+):
+    def save(done, write):
+        (tmp_path / str(done)).mkdir()
+        write(tmp_path / str(done))
+
+    engine, how = backend(0.2, optimiser=optimiser), {"precision": precision, "hardware": hardware}
+    weights, epochs = train(engine, pairs, tokeniser, tmp_path / "whole", offer_state=save, **how)
+    assert len(epochs) > 2
+    for done in 1, epochs[0].updates, epochs[1].updates + 1, 13:
+        how["resume_from"] = tmp_path / str(done)
+        resumed, later = train(engine, pairs, tokeniser, tmp_path / f"from {done}", **how)
+        # A GPU's kernels add in no fixed order.
+        torch.testing.assert_close(resumed, weights, rtol=0, atol=0.02 if hardware.gpu else 0)
+        assert hardware.gpu or later == [epoch for epoch in epochs if epoch.updates > done]
+
+
+@pytest.fixture
+def fits_only(monkeypatch):
+    """Runs out of memory on larger batches; in training, after the gradient is partly taken."""
+
+    def fits_only(tokens):
+        forward = Transformer.forward
+
+        def limited(model, batch, *more):
+            states = forward(model, batch, *more)
+            if len(batch.target) > tokens:
+                if states.requires_grad:
+                    states.sum().backward()
+                raise torch.OutOfMemoryError
+            return states
+
+        monkeypatch.setattr(Transformer, "forward", limited)
+
+    return fits_only
+
+
+def test_too_little_memory_splits_the_batch_and_keeps_the_recipe(
+    pairs, tokeniser, tmp_path, fits_only
+):
+    engine = backend(0.0, optimiser="adam")
+    _, epochs = train(engine, pairs, tokeniser, tmp_path / "whole")
+    fits_only(150)
+    _, split = train(engine, pairs, tokeniser, tmp_path / "split")
+    assert [(e.updates, e.tokens, e.learning_rate, 4) for e in epochs] == [
+        (e.updates, e.tokens, e.learning_rate, e.batch_parts) for e in split
+    ]
+    assert [e.loss for e in split] == pytest.approx([e.loss for e in epochs], rel=1e-4)
+
+
+def test_scoring_shrinks_its_batches_too(model, pairs, fits_only):
+    whole = model.score(pairs).flatten().to_numpy()
+    fits_only(100)
+    assert model.score(pairs).flatten().to_numpy() == pytest.approx(whole, abs=1e-4)
+
+
+def test_a_single_pair_that_does_not_fit_ends_the_splitting(pairs, tokeniser, tmp_path, fits_only):
+    fits_only(1)
+    with pytest.raises(torch.OutOfMemoryError):
+        train(backend(0.0), pairs, tokeniser, tmp_path / "model")
