@@ -72,11 +72,20 @@ def invent_run(scratch):
     return MapJob(folder, identity, dict.fromkeys(range(MODELS), files), {}, 1.0)
 
 
-def only_read(job):
+def shards_of(job):
     for model, checkpoint in job.checkpoints.items():
-        for shard in job.folder.scores(model, checkpoint, "likelihood"):
-            with pa.OSFile(str(shard)) as file:  # Not mapped, which would read nothing.
-                pa.ipc.open_file(file).read_all()
+        yield from map(str, job.folder.scores(model, checkpoint, "likelihood"))
+
+
+def read_with_pyarrow(job):
+    for shard in shards_of(job):
+        with pa.OSFile(shard) as file:  # Not mapped, which would read nothing.
+            pa.ipc.open_file(file).read_all()
+
+
+def read_with_polars(job):
+    for shard in shards_of(job):
+        pl.read_ipc(shard)
 
 
 def read_and_aggregate(job):
@@ -102,12 +111,12 @@ def main():
         job = fresh.submit(invent_run, scratch).result()
         os.sync()
         reading = None
-        for work in only_read, read_and_aggregate, whole_map:
+        for work in read_with_pyarrow, read_with_polars, read_and_aggregate, whole_map:
             times, peaks = zip(*fresh.map(timed, [work] * REPEATS, [job] * REPEATS), strict=True)
             reading = reading or median(times)
             print(
                 f"{work.__name__}: {median(times):.2f} s ({median(times) / reading:.1f} times "
-                f"reading), peak {max(peaks) / 1e9:.2f} GB",
+                f"the first), peak {max(peaks) / 1e9:.2f} GB",
                 flush=True,
             )
 

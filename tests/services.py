@@ -158,6 +158,7 @@ class Cluster(ExitStack):
         head = "f" * 51 + "00000"
         provider = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
         switches = "use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"
+        switches += ("launch_multiple",)
         steps = "initialization", "setup", "head_setup", "worker_setup"
         resources = worker | {"object_store_memory": STORE_BYTES}
         config = {
@@ -165,7 +166,7 @@ class Cluster(ExitStack):
             "max_workers": 2,
             "idle_timeout_minutes": 0.2,
             "upscaling_speed": 8.0,
-            "provider": {"type": "external", "module": provider, "launch_multiple": True}
+            "provider": {"type": "external", "module": provider, "gcs_address": self.address}
             | dict.fromkeys(switches, True),
             "head_node_type": "ray.head.default",
             "available_node_types": {

@@ -60,7 +60,7 @@ class MapJob:
         )
         with tempfile.TemporaryDirectory() as scratch:
             table, picture = Path(scratch, "map.parquet"), Path(scratch, "map.png")
-            write_map(corpus, shards, _as_text(provenance), table)
+            write_map(folder.corpus, shards, _as_text(provenance), table)
             scores = usable_scores(table, corpus)
             summary = self._summarise(scores, corpus, provenance)
             title = f"Memorisation map, {folder.langs}"
@@ -90,12 +90,12 @@ class MapJob:
     def rounds(self, measure: Measure, shard: int) -> Iterator[Round]:
         rows = self.folder.shards[shard]
         for round_ in sorted({model // 2 for model in self.checkpoints}):
-            split = self.folder.split(round_).read_table().slice(rows.start, len(rows))
+            half = self.folder.split(round_).read_table()["half"].slice(rows.start, len(rows))
             first, second = (
-                _scores(self.folder.scores(model, self.checkpoints[model], measure)[shard], split)
+                _scores(self.folder.scores(model, self.checkpoints[model], measure)[shard], rows)
                 for model in (2 * round_, 2 * round_ + 1)
             )
-            yield Round(pl.Series(split["half"]), first, second)
+            yield Round(pl.Series(half), first, second)
 
     def _summarise(self, scores: pl.DataFrame, corpus: pa.Table, provenance: Summary) -> Summary:
         langs, figures = self.folder.langs, statistics(scores)
@@ -132,9 +132,11 @@ class MapJob:
         )
 
 
-def _scores(shard: Location, split: pa.Table) -> pl.Series:
+def _scores(shard: Location, rows: range) -> pl.Series:
+    """A shard's lines are consecutive, so its ends tell whether it is the right one."""
     table = shard.read_table()
-    if not table["line"].equals(split["line"]):
+    lines = table["line"]
+    if len(lines) != len(rows) or (lines[0].as_py(), lines[-1].as_py()) != (rows[0] + 1, rows.stop):
         raise RunError(f"{shard} holds the wrong lines. Delete it and run the command again.")
     return pl.Series(table["score"])
 

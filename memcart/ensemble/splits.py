@@ -27,7 +27,8 @@ def split(corpus: pa.Table, group_by: str, seed: int, round_: int) -> pa.Table:
     draws = _mix(groups ^ np.uint64(int(digest("split", seed, round_), 16)))
     distinct = np.unique(draws)
     half = (draws >= distinct[len(distinct) // 2]).astype(np.int8)
-    return pa.table({"line": corpus["line"], "half": spread(pa.array(half), usable)})
+    table = pa.table({"line": corpus["line"], "half": spread(pa.array(half), usable)})
+    return table.combine_chunks()  # Any shard of it can then be read without a copy.
 
 
 def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -1,11 +1,16 @@
-"""TM, GS and CM with their standard errors, folded by position one round at a time."""
+"""TM, GS and CM with their standard errors, from the rounds' scores side by side."""
 
 from collections.abc import Iterable
+from functools import cache, reduce
+from operator import add
 from typing import NamedTuple
 
 import polars as pl
 
 SCORES = "tm", "gs", "cm"
+
+_ROWS_AT_ONCE = 16_384
+"""Few enough for all rounds to stay in a CPU's cache between the steps."""
 
 
 class Round(NamedTuple):
@@ -16,18 +21,6 @@ class Round(NamedTuple):
     first: pl.Series
     second: pl.Series
 
-    def observations(self) -> pl.DataFrame:
-        first, second = pl.col("first").cast(pl.Float64), pl.col("second").cast(pl.Float64)
-        in_first = pl.col("half") == 0
-        return (
-            pl.DataFrame(self._asdict())
-            .select(
-                tm=pl.when(in_first).then(first).otherwise(second),
-                gs=pl.when(in_first).then(second).otherwise(first),
-            )
-            .with_columns(cm=pl.col("tm") - pl.col("gs"))
-        )
-
 
 def aggregate(rounds: Iterable[Round]) -> pl.DataFrame:
     """The columns `tm`, `gs`, `cm`, their `_se`, `n_in` and `n_out`.
@@ -35,24 +28,47 @@ def aggregate(rounds: Iterable[Round]) -> pl.DataFrame:
     A round gives one independent observation of each score. The noise of TM and GS is correlated,
     so CM's error comes from the rounds' differences and not from the other two errors.
     """
-    observations = (round_.observations() for round_ in rounds)
-    count, mean = 1, next(observations)
-    squares = mean * 0.0
-    for observed in observations:  # Welford's update, which stays exact for small variances.
-        count += 1
-        step = observed - mean
-        mean += step / count
-        squares += step * (observed - mean)
+    columns = {
+        f"{name}{number}": column
+        for number, round_ in enumerate(rounds)
+        for name, column in round_._asdict().items()
+    }
+    query = pl.DataFrame(columns).lazy()
+    for step in _steps(len(columns) // len(Round._fields)):
+        query = query.with_columns(**step)
+    with pl.Config(streaming_chunk_size=_ROWS_AT_ONCE):
+        errors = (f"{score}_se" for score in SCORES)
+        return query.select(*SCORES, *errors, "n_in", "n_out").collect(engine="streaming")
 
-    def standard_error(score: str) -> pl.Expr:
+
+@cache
+def _steps(count: int) -> list[dict[str, pl.Expr]]:
+    """Observations, their means, the deviations from those, and the errors."""
+    rounds = range(count)
+
+    def observed(n: int, in_half_0: str, in_half_1: str) -> pl.Expr:
+        chosen = pl.when(pl.col(f"half{n}") == 0).then(f"{in_half_0}{n}")
+        return chosen.otherwise(f"{in_half_1}{n}").cast(pl.Float64)
+
+    def standard_error(deviations: Iterable[pl.Expr]) -> pl.Expr:
         if count == 1:
             return pl.lit(None, pl.Float64)
-        return pl.lit(squares[score] / (count * (count - 1))).sqrt()
+        return (reduce(add, (d.pow(2) for d in deviations)) / (count * (count - 1))).sqrt()
 
+    tm, gs = ([pl.col(f"{score}{n}") for n in rounds] for score in ("tm", "gs"))
     models = pl.col("tm").is_not_null().cast(pl.Int32) * count
-    return mean.with_columns(
-        cm=pl.col("tm") - pl.col("gs"),
-        **{f"{score}_se": standard_error(score) for score in SCORES},
-        n_in=models,
-        n_out=models,
-    )
+    return [
+        {f"tm{n}": observed(n, "first", "second") for n in rounds}
+        | {f"gs{n}": observed(n, "second", "first") for n in rounds},
+        {"tm": reduce(add, tm) / count, "gs": reduce(add, gs) / count},
+        {f"tm{n}": tm[n] - pl.col("tm") for n in rounds}
+        | {f"gs{n}": gs[n] - pl.col("gs") for n in rounds},
+        {
+            "cm": pl.col("tm") - pl.col("gs"),
+            "tm_se": standard_error(tm),
+            "gs_se": standard_error(gs),
+            "cm_se": standard_error(seen - unseen for seen, unseen in zip(tm, gs, strict=True)),
+            "n_in": models,
+            "n_out": models,
+        },
+    ]

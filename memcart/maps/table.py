@@ -5,11 +5,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from memcart.maps.aggregate import Round, aggregate
+from memcart.storage.location import Location
 
 BLEU_PREFIX = "bleu_"
 
@@ -26,15 +28,15 @@ class Shard(NamedTuple):
 
 
 def write_map(
-    corpus: pa.Table, shards: Iterable[Shard], metadata: Mapping[str, str], file: Path
+    corpus: Location, shards: Iterable[Shard], metadata: Mapping[str, str], file: Path
 ) -> None:
-    twins = pl.DataFrame(corpus.select(["pair_fingerprint"]))
-    copies = twins.select(copies=pl.len().over("pair_fingerprint").cast(pl.Int32))
+    copies = _copies(corpus.read_table())
     with ExitStack() as stack:
         writer = None
         for shard in shards:
             span = shard.rows.start, len(shard.rows)
-            parts = [pl.DataFrame(corpus.slice(*span)), copies.slice(*span)]
+            text = corpus.read_table().slice(*span)  # Mapped anew, to let go of the last shard's.
+            parts = [pl.DataFrame(text), copies.slice(*span)]
             frame = pl.concat([*parts, aggregate(shard.likelihood)], how="horizontal")[_COLUMNS]
             if shard.bleu is not None:
                 bleu = aggregate(shard.bleu).drop("n_in", "n_out")
@@ -44,6 +46,11 @@ def write_map(
                 schema = table.schema.with_metadata(metadata)
                 writer = stack.enter_context(pq.ParquetWriter(file, schema, compression="zstd"))
             writer.write_table(table)
+
+
+def _copies(corpus: pa.Table) -> pl.DataFrame:
+    _, twins, counts = np.unique(corpus["pair_fingerprint"], return_inverse=True, return_counts=True)
+    return pl.DataFrame({"copies": counts.astype(np.int32)[twins]})
 
 
 def read_metadata(file: pa.NativeFile) -> dict[str, str]:
