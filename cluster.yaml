@@ -31,7 +31,7 @@ available_node_types:
   gpu_spot:
     min_workers: 0
     max_workers: 8  # EDIT: as above.
-    priority: 1
+    priority: 0
     resources: {CPU: 48, GPU: 4}
     node_config:
       InstanceType: g6e.12xlarge  # Four L40S. If you change it, change `resources` too.
@@ -40,10 +40,12 @@ available_node_types:
       IamInstanceProfile: {Name: memcart-worker}
       BlockDeviceMappings: *disk
 
-  gpu_on_demand:  # Taken when AWS has no spot machine.
+  # When AWS refuses a spot machine, Ray asks for another and never falls back. So on-demand
+  # machines come first, up to their own limit, and a run moves even while there is no spot.
+  gpu_on_demand:
     min_workers: 0
-    max_workers: 2  # EDIT: 0 for spot only.
-    priority: 0
+    max_workers: 1  # EDIT: 0 for spot only, or as above for no spot.
+    priority: 1
     resources: {CPU: 48, GPU: 4}
     node_config:
       InstanceType: g6e.12xlarge

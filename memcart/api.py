@@ -126,13 +126,14 @@ def status(folder: _Path) -> dict[str, Any]:
 
 
 def read_pairs(
-    corpus: _Path | Sequence[_Path], langs: str | None = None
+    corpus: _Path | Sequence[_Path], langs: str | None = None, *, replace_bad_bytes: bool = False
 ) -> Iterator[tuple[str, str]]:
     """Stream the source and target of every record, as `run` reads them.
 
     Args:
         corpus: The files of one language pair, as paths or URIs.
         langs: Such as "en-de". Not needed where the file names tell them.
+        replace_bad_bytes: Read what is not UTF-8 as U+FFFD, instead of raising.
 
     Raises:
         InputError: A file is at fault. That may show only while the pairs are read.
@@ -141,7 +142,9 @@ def read_pairs(
     from memcart.errors import require
 
     paths = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
-    sources = find_sources([os.fspath(path) for path in paths], [langs] if langs else [])
+    sources = find_sources(
+        [os.fspath(path) for path in paths], [langs] if langs else [], None, replace_bad_bytes
+    )
     require(len(sources) == 1, f"Give the files of one language pair, not of {len(sources)}.")
     return sources[0].records()
 

@@ -90,7 +90,7 @@ class Downloads:
 
     def _clean(self, faults: Counter[str | None]) -> Iterator[tuple[int, str, str]]:
         for files in self.corpora:
-            for pair in memcart.read_pairs(files, self.langs):
+            for pair in memcart.read_pairs(files, self.langs, replace_bad_bytes=True):
                 source, target = map(tidy, pair)
                 faults[reason := fault(source, target)] += 1
                 if reason is None:

@@ -70,7 +70,9 @@ def _models(langs: str, pair: dict[str, Any]) -> Iterator[str]:
 def _model(model: dict[str, Any]) -> str | None:
     match model["state"]:
         case "training":
-            return f"training, {model['trained']:.0%}, on {model['host']}, {model['device']}"
+            unsaved = f"; its state is not saved: {model['unsaved']}" if model["unsaved"] else ""
+            where = f"on {model['host']}, {model['device']}"
+            return f"training, {model['trained']:.0%}, {where}{unsaved}"
         case "scoring":
             return f"scoring, {model['scored']:.0%}"
         case "waiting" if model["trained"]:

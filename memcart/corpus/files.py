@@ -5,7 +5,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Self
 
@@ -20,6 +20,7 @@ class CorpusFile:
     address: str
     """As the user wrote it: resolving a link could change its name, and would break a pipe."""
     member: str | None = None
+    replaces_bad_bytes: bool = False
 
     def __str__(self) -> str:
         return f"{self.address}/{self.member}" if self.member else self.address
@@ -35,7 +36,7 @@ class CorpusFile:
 
     def members(self) -> list[Self]:
         with self.open() as file, zipfile.ZipFile(file) as archive:
-            return [type(self)(self.address, name) for name in archive.namelist()]
+            return [replace(self, member=name) for name in archive.namelist()]
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:

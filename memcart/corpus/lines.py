@@ -55,7 +55,8 @@ def _as_text(file: Any, path: CorpusFile) -> io.TextIOWrapper:
         f"{path}, line 1: this is UTF-16 or binary data, not UTF-8 text. Save it as UTF-8.",
     )
     newline = "\r" if b"\r" in start and b"\n" not in start else "\n"
-    return io.TextIOWrapper(file, "utf-8", errors="surrogateescape", newline=newline)
+    errors = "replace" if path.replaces_bad_bytes else "surrogateescape"
+    return io.TextIOWrapper(file, "utf-8", errors, newline)
 
 
 def _require_decoded(line: str, path: CorpusFile, number: int) -> None:

@@ -66,7 +66,10 @@ class Source:
 
 
 def find_sources(
-    paths: Sequence[str], langs: Sequence[str], columns: tuple[str, str] | None = None
+    paths: Sequence[str],
+    langs: Sequence[str],
+    columns: tuple[str, str] | None = None,
+    replace_bad_bytes: bool = False,
 ) -> list[Source]:
     """Share `paths` among the language pairs, or fill in their `{src}` and `{tgt}` for each."""
     pairs = [LanguagePair.parse(text) for text in langs]
@@ -77,7 +80,7 @@ def find_sources(
             for pair in pairs
             for path in paths
         ]
-    files = [CorpusFile(path) for path in paths]
+    files = [CorpusFile(path, replaces_bad_bytes=replace_bad_bytes) for path in paths]
     pairs = pairs or _named_by(files)
     require(
         len({str(pair).lower() for pair in pairs}) == len(pairs),

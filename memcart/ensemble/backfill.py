@@ -1,9 +1,9 @@
 """Bringing MLflow up to date with a run folder."""
 
 from memcart.ensemble.folder import RunFolder
-from memcart.ensemble.mirror import Mirror, choose_store
+from memcart.ensemble.mirror import Mirror, choose_store, users_store
 from memcart.ensemble.status import Standing
-from memcart.errors import InputError, RunError
+from memcart.errors import InputError, RunError, require
 from memcart.execution.tracking import Status, Tracker
 
 _STATUS: dict[str, Status] = {
@@ -19,6 +19,11 @@ def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None
     standing = Standing.of(folder)
     if standing.identity is None:
         raise InputError(f"{folder} has nothing to log yet: no model has begun.")
+    require(
+        bool(users_store(tracking_uri)) or not standing.command.tracking_uri,
+        f"This run logged to {standing.command.tracking_uri}. Name that store, or another, with "
+        "--tracking-uri.",
+    )
     store = choose_store(tracking_uri, experiment or standing.command.experiment, folder)
     if store is None:
         raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")

@@ -1,6 +1,5 @@
 """A driver's own file in the run folder: what it was asked for, and whether it is still at it."""
 
-import socket
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,11 +10,11 @@ from pydantic import TypeAdapter, ValidationError
 
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.settings import Settings
-from memcart.errors import InputError, require
+from memcart.execution.access import Access
 from memcart.execution.display import Display
-from memcart.models.backend import Hardware
 from memcart.storage.heartbeat import beat, heartbeat, is_fresh
 from memcart.storage.location import Location
+from memcart.wording import without_password
 
 
 @dataclass(frozen=True)
@@ -23,6 +22,8 @@ class Command:
     models: int
     bleu: bool
     experiment: str
+    tracking_uri: str | None = None
+    """The user's own store, less any password."""
     ending: Literal["finished", "failed", "interrupted"] | None = None
     """None while it runs, and after it was killed outright."""
     message: str = ""
@@ -39,9 +40,16 @@ def latest_command(folder: RunFolder) -> Command | None:
 
 
 @contextmanager
-def announced(folder: RunFolder, settings: Settings, display: Display) -> Iterator[Location]:
+def announced(
+    folder: RunFolder, settings: Settings, tracking_uri: str | None, display: Display
+) -> Iterator[Access]:
     """Keep this command's file fresh for the length of the block, then note how that ended."""
-    own = Command(settings.models, settings.bleu, settings.experiment)
+    own = Command(
+        settings.models,
+        settings.bleu,
+        settings.experiment,
+        tracking_uri and without_password(tracking_uri),
+    )
     file = folder.commands / f"{uuid.uuid4().hex}.json"
     with folder.writing():
         earlier = _commands(folder)
@@ -57,7 +65,7 @@ def announced(folder: RunFolder, settings: Settings, display: Display) -> Iterat
     last = replace(own, ending="interrupted")
     try:
         with heartbeat(file, lambda: asdict(replace(own, message=display.state))):
-            yield file
+            yield Access(folder.location, file)
         last = replace(own, ending="finished")
     except Exception as error:
         last = replace(own, ending="failed", message=str(error))
@@ -65,22 +73,6 @@ def announced(folder: RunFolder, settings: Settings, display: Display) -> Iterat
     finally:
         with suppress(OSError):
             beat(file, asdict(last))
-
-
-def check_access(folder: RunFolder, announcement: Location, _: Hardware) -> None:
-    """Prove on a worker that its run folder is the driver's, and that it may write there."""
-    worker = f"A worker on {socket.gethostname()}"
-    try:
-        require(
-            announcement.exists(),
-            f"{worker} does not see what the driver wrote in {folder}. "
-            "Give as --out a path that all nodes share, or a URI such as s3://bucket/run.",
-        )
-        reply = folder.commands / f".{uuid.uuid4().hex}"
-        reply.write_json({})
-        reply.delete()
-    except OSError as error:
-        raise InputError(f"{worker} cannot write to {folder}: {error}") from None
 
 
 def _commands(folder: RunFolder) -> dict[Location, Command]:

@@ -14,8 +14,9 @@ from memcart.errors import DivergedError
 from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
 from memcart.execution.record import ModelRecord
-from memcart.execution.scheduler import Scheduler, Task
+from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import ScoringJob
+from memcart.execution.task import Task
 from memcart.execution.training import Selection, TrainingJob
 from memcart.models.backend import Precision
 from memcart.storage.bundle import Bundle
@@ -53,7 +54,7 @@ class Completion:
             self._changed(member)
         elif not member.checkpoint:
             self._train(member)
-        elif not member.checkpoint.is_whole(member.folder.location):
+        elif not self.scheduler.patiently(member.has_checkpoint):
             self._train(member, lost=member.checkpoint)
         elif member.record and not member.record.held_out:
             self._train(member)  # The task finds the checkpoint, and only evaluates it.
@@ -143,5 +144,7 @@ class Completion:
         with suppress(OSError):
             if latest := member.folder.progress():
                 earlier, member.record = member.record, latest
+                if latest.unsaved and not (earlier and earlier.unsaved):
+                    self.display.warn(f"{member} cannot save its state: {latest.unsaved}")
                 if earlier is None or len(latest.epochs) != len(earlier.epochs):
                     self._changed(member)

@@ -66,6 +66,10 @@ class Member:
     def is_done(self) -> bool:
         return bool(self.checkpoint) and not self.unscored
 
+    def has_checkpoint(self) -> bool:
+        """Whether its files are still there."""
+        return self.checkpoint is not None and self.checkpoint.is_whole(self.folder.location)
+
     def shards(self) -> list[Shard]:
         return [
             Shard(measure, rows, file)

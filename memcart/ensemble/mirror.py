@@ -16,11 +16,15 @@ from memcart.execution.tracking import Entry, Status, Tracker
 from memcart.maps.aggregate import SCORES
 
 
+def users_store(tracking_uri: str | None) -> str | None:
+    return tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
 def choose_store(
     tracking_uri: str | None, experiment: str, folder: RunFolder
 ) -> MlflowStore | None:
     """The user's store, or else SQLite beside the results, which an object store cannot hold."""
-    if uri := tracking_uri or os.environ.get("MLFLOW_TRACKING_URI"):
+    if uri := users_store(tracking_uri):
         require(
             not (uri.startswith("sqlite:///") and dies_with_job(uri.removeprefix("sqlite:///"))),
             f"The database {uri} would be lost with the job's working directory. "

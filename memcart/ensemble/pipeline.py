@@ -6,14 +6,14 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 
-from memcart.ensemble.command import announced, check_access
+from memcart.ensemble.command import announced
 from memcart.ensemble.completion import Completion
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.intake import Plan, admit
 from memcart.ensemble.mapping import MapJob, Summary
 from memcart.ensemble.member import Member, survey, whole_rounds
-from memcart.ensemble.mirror import Mirror, choose_store
+from memcart.ensemble.mirror import Mirror, choose_store, users_store
 from memcart.ensemble.preparation import prepare
 from memcart.ensemble.settings import Request
 from memcart.errors import RunError
@@ -39,13 +39,14 @@ def run_request(request: Request, display: Display) -> Outcome:
     share = Share(settings.cpus_per_model, settings.gpus_per_model, settings.node_wait_seconds)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
-        announcement = stack.enter_context(announced(folder, settings, display))
-        check = partial(check_access, folder, announcement)
-        scheduler = stack.enter_context(Scheduler(share, check, display))
+        users_uri = users_store(settings.tracking_uri)
+        access = stack.enter_context(announced(folder, settings, users_uri, display))
+        scheduler = stack.enter_context(Scheduler(share, access, display))
 
         identity, datasets = prepare(plan, scheduler, display)
         mirror = stack.enter_context(Mirror(tracker, identity, folder, settings.models))
-        members = survey(folder.pairs(plan.design), settings.models, settings.bleu)
+        pairs = folder.pairs(plan.design)
+        members = scheduler.patiently(partial(survey, pairs, settings.models, settings.bleu))
         completion = Completion(
             members, datasets, settings, identity.precision, scheduler, mirror, display
         )
@@ -67,7 +68,7 @@ def _make_maps(
         failures = {member.number: str(member.failure) for member in own if not member.is_mappable}
         if kept := whole_rounds(own):
             jobs[pair.langs] = MapJob(pair, identity, kept, failures, plan.backend.score_ceiling)
-    existing = {langs: job.existing() for langs, job in jobs.items()}
+    existing = {langs: scheduler.patiently(job.existing) for langs, job in jobs.items()}
     made = scheduler.gather("Making the map", {k: j for k, j in jobs.items() if not existing[k]})
     summaries = {langs: existing[langs] or made[langs] for langs in jobs}
     for langs, summary in summaries.items():

@@ -92,6 +92,7 @@ class Standing:
             "scored": 1 - len(member.unscored) / shards if member.checkpoint else 0.0,
             "device": record and record.device,
             "host": record and record.host,
+            "unsaved": record and record.unsaved,
             "reason": member.diverged or member.error,
         }
 
@@ -115,4 +116,4 @@ def _likely_command(pairs: Sequence[PairFolder], summaries: dict[str, Summary]) 
     """For a folder that was copied without its commands."""
     rounds = 1 + max((model // 2 for pair in pairs for model in pair.models_begun()), default=0)
     has_bleu = any("bleu" in summary for summary in summaries.values())
-    return Command(2 * rounds, has_bleu, Settings.experiment, "interrupted")
+    return Command(2 * rounds, has_bleu, Settings.experiment, ending="interrupted")

@@ -8,6 +8,7 @@ from functools import cached_property
 from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
+from urllib.parse import unquote
 
 from memcart.errors import RunError
 from memcart.execution.tracking import Entry
@@ -33,6 +34,14 @@ _DEFAULTS = {
 
 def _sqlite_uri(folder: Path) -> str:
     return "sqlite:///" + str(folder / _DATABASE).replace("%", "%25").replace("?", "%3F")
+
+
+def _beside_database(uri: str) -> str | None:
+    """For a SQLite store, whose artifacts MLflow would put into whatever the working folder is."""
+    if not uri.startswith("sqlite:///"):
+        return None
+    database = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
+    return database.with_name(f"{database.stem}-artifacts").as_uri()
 
 
 class MlflowStore:
@@ -83,7 +92,7 @@ class MlflowStore:
         artifacts = (self._own_folder / "mlflow-artifacts").as_uri() if self._own_folder else None
         found = self._client.get_experiment_by_name(name)
         if found is None:
-            return self._client.create_experiment(name, artifacts)
+            return self._client.create_experiment(name, artifacts or _beside_database(self.uri))
         if found.lifecycle_stage != "active":
             raise RunError(f"the experiment {name} is deleted; restore it, or --set experiment=NEW")
         if artifacts not in (None, found.artifact_location):

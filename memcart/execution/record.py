@@ -22,6 +22,8 @@ class ModelRecord:
     share_done: float = 0.0
     resumed_at: list[int] = field(default_factory=list)
     """The updates at which later attempts took up a saved state."""
+    unsaved: str | None = None
+    """Why its latest state could not be saved."""
     epochs: list[Epoch] = field(default_factory=list)
     held_out: dict[str, float] = field(default_factory=dict)
     checkpoint: Bundle | None = None

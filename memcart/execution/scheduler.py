@@ -1,48 +1,29 @@
 """Deciding what runs next, and what runs again. Ray starts only once there is something to run."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from memcart.errors import InputError, RunError, require
-from memcart.execution.cluster import tasks as workers
+from memcart.execution.access import Access
+from memcart.execution.cluster import attempts
+from memcart.execution.cluster.attempts import AttemptError, Work
 from memcart.execution.cluster.connection import count_cpus, has_cluster, join, start_private
 from memcart.execution.cluster.resources import Resources
-from memcart.execution.cluster.tasks import AttemptError, Mishap, Work
 from memcart.execution.display import Display
 from memcart.execution.supply import Supply
+from memcart.execution.task import Task
 from memcart.models.registry import count_gpus
 from memcart.wording import printable
 
+T = TypeVar("T")
+
 _TICK_SECONDS = 0.5
 _A_GPU = Resources(gpus=1)
-_MOST_MISHAPS: dict[Mishap, int] = {"exception": 3, "worker lost": 6, "node lost": 50}
-"""For one task. A spot machine that shuts down can kill a worker before Ray misses the node."""
-_PAUSES = 2.0, 20.0
-"""Seconds after the first and second exception, for a store to recover."""
-
-
-def _raise(error: Exception) -> None:
-    raise error
-
-
-@dataclass(eq=False)
-class Task:
-    """`work` runs on a worker, perhaps several times. Afterwards `then` or `otherwise` runs once,
-    on the driver."""
-
-    name: str
-    work: Work
-    uses_model: bool = False
-    """Whether it needs a model's share of CPUs and GPU, rather than one CPU."""
-    then: Callable[[Any], None] = lambda result: None
-    otherwise: Callable[[Exception], None] = _raise
-    node: str | None = None
-    mishaps: Counter[Mishap] = field(default_factory=Counter)
 
 
 @dataclass(frozen=True)
@@ -56,10 +37,9 @@ class Share:
 
 
 class Scheduler(ExitStack):
-    def __init__(self, share: Share, check: Work, display: Display) -> None:
-        """`check` must pass on the workers before they are given anything else."""
+    def __init__(self, share: Share, access: Access, display: Display) -> None:
         super().__init__()
-        self._share, self._check, self._display = share, check, display
+        self._share, self._access, self._display = share, access, display
         self._waiting: deque[Task] = deque()
         self._paused: dict[Task, float] = {}
         self._running: dict[object, Task] = {}
@@ -87,22 +67,25 @@ class Scheduler(ExitStack):
     def gather(
         self, step: str, works: Mapping[str, Work], uses_model: bool = False
     ) -> dict[str, Any]:
-        """Run one step for each name side by side. The first failure is raised, under its name."""
+        """Run one step for each name side by side. Once all have ended, the first failure is
+        raised under its name."""
         results: dict[str, Any] = {}
-
-        def fail(name: str, error: Exception) -> None:
-            if type(error) is RunError:
-                raise RunError(f"{name}: {step.lower()} failed: {error}") from error
-            raise type(error)(f"{name}: {error}") from None
-
+        errors: dict[str, Exception] = {}
         if works:
             self._check_workers(uses_model)
             self._display.step(step)
         for name, work in works.items():
-            keep = partial(results.__setitem__, name)
-            self.add(Task(f"{name}: {step}", work, uses_model, keep, partial(fail, name)))
+            then, otherwise = (partial(ends.__setitem__, name) for ends in (results, errors))
+            self.add(Task(f"{name}: {step.lower()}", work, uses_model, then, otherwise))
         self.finish()
+        for name, error in errors.items():
+            if type(error) is RunError:
+                raise RunError(f"{name}: {step.lower()} failed: {error}") from error
+            raise type(error)(f"{name}: {error}") from None
         return {name: results[name] for name in works}
+
+    def patiently(self, read: Callable[[], T]) -> T:
+        return self._access.patiently(read, self._display)
 
     @cached_property
     def _supply(self) -> Supply:
@@ -133,9 +116,8 @@ class Scheduler(ExitStack):
         if uses_model in self._checked:
             return
         self._checked.add(uses_model)
-        needs, nodes = self._needs(uses_model), self._supply.outlook.nodes
-        fitting: list[str | None] = [node for node, size in nodes.items() if needs.slots(size)]
-        checks = (Task("Check", self._check, uses_model, node=node) for node in fitting or [None])
+        nodes = self._supply.outlook.fitting(self._needs(uses_model)) or [None]
+        checks = (Task("Check", self._access.prove, uses_model, node=node) for node in nodes)
         later, self._waiting = self._waiting, deque(checks)
         self._drain(lambda: None)
         self._waiting = later
@@ -145,8 +127,9 @@ class Scheduler(ExitStack):
         while self._running or self._paused:
             if not self._running:
                 time.sleep(_TICK_SECONDS)
-            for handle in workers.ended(list(self._running), _TICK_SECONDS):
+            for handle in attempts.ended(list(self._running), _TICK_SECONDS):
                 self._collect(handle, self._running.pop(handle))
+            self._recall(self._is_cornered)  # Such a task is in Ray's queue for good.
             self._watch()
             self._dispatch()
             tick()
@@ -160,11 +143,19 @@ class Scheduler(ExitStack):
             if len(self._running) >= self._supply.room(needs):
                 return
             task = self._waiting.popleft()
-            self._running[workers.start(task.name, task.work, needs, task.node)] = task
+            if self._is_cornered(task):
+                task.shunned.clear()
+            handle = attempts.start(task.name, task.work, needs, task.node, task.shunned)
+            self._running[handle] = task
+
+    def _is_cornered(self, task: Task) -> bool:
+        """Whether it shuns every node that could take it."""
+        nodes = self._supply.outlook.fitting(self._needs(task.uses_model))
+        return bool(task.shunned) and nodes <= task.shunned
 
     def _collect(self, handle: object, task: Task) -> None:
         try:
-            result = workers.result(handle)
+            result = attempts.result(handle)
         except AttemptError as error:
             self._retry(task, error)
         except (InputError, RunError) as error:
@@ -173,16 +164,15 @@ class Scheduler(ExitStack):
             task.then(result)
 
     def _retry(self, task: Task, error: AttemptError) -> None:
-        task.mishaps[error.mishap] += 1
-        count = task.mishaps[error.mishap]
-        if count == _MOST_MISHAPS[error.mishap]:
+        is_excused = error.mishap == "exception" and self._access.outlast_outage(self._display)
+        pause = 0 if is_excused else task.pause_after(error)
+        if pause is None:
             failure = RunError(f"{error}, after {task.mishaps.total()} attempts")
             failure.__cause__ = error.__cause__
             task.otherwise(failure)
-            return
-        self._display.say(f"{task.name}: {printable(str(error), 300)}. Trying again.")
-        pause = _PAUSES[count - 1] if error.mishap == "exception" else 0
-        self._paused[task] = time.monotonic() + pause
+        else:
+            self._display.say(f"{task.name}: {printable(str(error), 300)}. Trying again.")
+            self._paused[task] = time.monotonic() + pause
 
     def _watch(self) -> None:
         """Give up on a request that no node can meet; on a GPU that nobody asked for, at once."""
@@ -205,9 +195,8 @@ class Scheduler(ExitStack):
     def _needs(self, uses_model: bool) -> Resources:
         return self.per_model if uses_model else Resources()
 
-    def _recall(self) -> None:
-        """Take back all that Ray has."""
-        while self._running:
-            handle, task = self._running.popitem()
-            workers.cancel(handle)
-            self.add(task, first=True)
+    def _recall(self, which: Callable[[Task], bool] = lambda task: True) -> None:
+        """Take tasks back from Ray."""
+        for handle in [handle for handle, task in self._running.items() if which(task)]:
+            attempts.cancel(handle)
+            self.add(self._running.pop(handle), first=True)

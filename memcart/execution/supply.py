@@ -15,7 +15,7 @@ _SURPLUS = 8
 class Supply:
     def __init__(self, display: Display) -> None:
         self._display = display
-        self._looked = -inf
+        self._outlook, self._looked = look(None), time.monotonic()
         self._once_met: set[Resources] = set()
         self._ruled_out_since = inf
         self._last_told = ""
@@ -23,19 +23,19 @@ class Supply:
     @property
     def outlook(self) -> Outlook:
         if time.monotonic() - self._looked > _SECONDS_BETWEEN_LOOKS:
-            self._outlook, self._looked = look(), time.monotonic()
+            self._outlook, self._looked = look(self._outlook), time.monotonic()
         return self._outlook
 
     def room(self, needs: Resources) -> int:
         """How many tasks to hand to Ray at once.
 
         Ray takes them in order, so whatever is queued there cannot be overtaken by the scoring of
-        a model that has just finished. Hence no more than fit, and a surplus that keeps one step
-        ahead of the nodes that are starting.
+        a model that has just finished. Hence no more than fit the nodes that run or are starting,
+        and a surplus for a cluster that can grow.
         """
         outlook = self.outlook
-        surplus = _SURPLUS * (1 + outlook.starting.total()) if outlook.can_grow else 0
-        return max(1, outlook.slots(needs) + surplus)
+        coming = outlook.starting.total() * max(map(needs.slots, outlook.nodes.values()), default=0)
+        return max(1, outlook.slots(needs) + coming + _SURPLUS * outlook.can_grow)
 
     def watch(self, needs: Resources) -> float | None:
         """Say what tasks are waiting for, if no node fits them: Ray would wait in silence.
@@ -69,10 +69,11 @@ class Supply:
     def _growth(self, needs: Resources) -> str:
         outlook = self.outlook
         starting = ", ".join(f"{count} {kind}" for kind, count in sorted(outlook.starting.items()))
-        return (
-            f"Waiting for the autoscaler to add a node with {needs}"
-            + (f" (starting: {starting})." if starting else ".")
-            + "".join(
-                f" It could not start {kind}: {why}" for kind, why in outlook.refusals.items()
+        text = f"Waiting for the autoscaler to add a node with {needs}"
+        text += f" (starting: {starting})." if starting else "."
+        if outlook.refused:
+            text += (
+                f" The cloud has refused {', '.join(outlook.refused)}, most likely for quota or "
+                "capacity. `ray monitor` shows the autoscaler's log."
             )
-        )
+        return text

@@ -113,9 +113,12 @@ class TrainingJob:
         def offer_state(updates: int, write: Callable[[Path], None]) -> None:
             nonlocal last_save
             if time.monotonic() - last_save >= self.save_every_seconds:
-                with suppress(OSError):  # Training goes on, and the next save may get through.
+                try:
                     self._require_first()
-                    save_state(self.folder.states, updates, write, record)
+                    save_state(self.folder.states, updates, write, replace(record, unsaved=None))
+                    record.unsaved = None
+                except OSError as error:  # Training goes on, and the next save may get through.
+                    record.unsaved = str(error)
                 last_save = time.monotonic()
 
         return Training(

@@ -31,7 +31,10 @@ def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, fl
         row = scores.select(mean=value.mean(), median=value.median(), sd=value.std()).row(
             0, named=True
         )
-        spread, noise = value.filter(pl.col("is_first_twin")).var(), error.filter(pl.col("is_first_twin")) ** 2
+        spread, noise = (
+            value.filter(pl.col("is_first_twin")).var(),
+            error.filter(pl.col("is_first_twin")) ** 2,
+        )
         reliability = pl.when(spread > 0).then(1 - noise.mean() / spread)
         row["reliability"] = scores.select(reliability).item()
         for statistic, number in row.items():

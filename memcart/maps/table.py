@@ -49,7 +49,9 @@ def write_map(
 
 
 def _copies(corpus: pa.Table) -> pl.DataFrame:
-    _, twins, counts = np.unique(corpus["pair_fingerprint"], return_inverse=True, return_counts=True)
+    _, twins, counts = np.unique(
+        corpus["pair_fingerprint"], return_inverse=True, return_counts=True
+    )
     return pl.DataFrame({"copies": counts.astype(np.int32)[twins]})
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 import memcart
+from memcart.models.native.device import has_nvidia_card
 from tests.helpers import assert_same_map, wait_until
 from tests.services import Cluster, finish
 
@@ -19,6 +20,7 @@ def workers(cluster):
     return len(cluster.processes("raylet/raylet")) - 1
 
 
+@pytest.mark.skipif(has_nvidia_card(), reason="a declared GPU stands in only where there is none")
 def test_gpu_nodes_scale_from_zero_and_back(cluster, services, undisturbed):
     """No setting names a GPU: a cluster that can get them is expected to use them."""
     out, counts = "s3://maps/autoscaled", {workers(cluster)}

@@ -4,8 +4,11 @@ import json
 import shlex
 import subprocess
 import tomllib
+from collections import Counter
 from copy import deepcopy
 from pathlib import Path
+from unittest.mock import Mock
+from uuid import uuid4
 
 import boto3
 import botocore.session
@@ -16,11 +19,17 @@ from moto import mock_aws
 from ray.autoscaler._private import util
 from ray.autoscaler._private.aws.config import bootstrap_aws
 from ray.autoscaler._private.aws.node_provider import AWSNodeProvider
+from ray.autoscaler.node_provider import NodeProvider
+from ray.autoscaler.tags import TAG_RAY_NODE_KIND, TAG_RAY_USER_NODE_TYPE
+from ray.autoscaler.v2 import autoscaler as version_2
+from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
+from ray.core.generated.autoscaler_pb2 import ClusterResourceState
 from ray.scripts.scripts import start
 
 from memcart.ensemble.given import from_file
 from memcart.ensemble.settings import parse_request
 from memcart.execution.cluster.resources import Resources
+from tests.helpers import wait_until
 from tests.services import BIN, PROJECT
 
 CONFIG = yaml.safe_load((PROJECT / "cluster.yaml").read_text())
@@ -69,11 +78,41 @@ def test_the_keys_that_the_schema_lets_through():
         assert {"ImageId", "IamInstanceProfile", "BlockDeviceMappings"} < node["node_config"].keys()
 
 
-def test_workers_scale_from_zero_and_prefer_spot():
-    spot, on_demand = sorted(WORKERS, key=lambda node: -node["priority"])
-    assert spot["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
-    assert "InstanceMarketOptions" not in on_demand["node_config"]
-    assert spot["min_workers"] == on_demand["min_workers"] == 0
+@pytest.mark.parametrize(("has_spot", "spot_machines"), [(True, 7), (False, 0)])
+def test_rays_autoscaler_takes_spot_and_gets_a_worker_without_it(
+    has_spot, spot_machines, monkeypatch
+):
+    machines = {"0": {TAG_RAY_NODE_KIND: "head", TAG_RAY_USER_NODE_TYPE: "head"}}
+
+    class Cloud(NodeProvider):
+        def non_terminated_nodes(self, tag_filters):
+            return list(machines)
+
+        def node_tags(self, node_id):
+            return machines[node_id]
+
+        def is_running(self, node_id):
+            return True
+
+        def create_node(self, node_config, tags, count):
+            if node_config.get("InstanceMarketOptions") == {"MarketType": "spot"} and not has_spot:
+                raise RuntimeError("InsufficientInstanceCapacity")
+            machines.update({uuid4().hex: tags for _ in range(count)})
+
+    def kinds():
+        assert autoscaler.update_autoscaling_state() is not None
+        return Counter(tags[TAG_RAY_USER_NODE_TYPE] for tags in list(machines.values()))
+
+    config, cluster = deepcopy(CONFIG), ClusterResourceState()
+    config["provider"] |= {"disable_node_updaters": True, "disable_launch_config_check": True}
+    reader = Mock(get_cached_autoscaling_config=lambda: AutoscalingConfig(config, True))
+    monkeypatch.setattr(version_2, "_get_node_provider", lambda *_: Cloud({}, "memcart"))
+    monkeypatch.setattr(version_2, "get_cluster_resource_state", lambda _: cluster)
+    autoscaler = version_2.Autoscaler("session", reader, Mock())
+    assert kinds() == kinds() == {"head": 1}
+    demand = cluster.pending_resource_requests.add(count=200)
+    demand.request.resources_bundle.update({"CPU": 4, "GPU": 1})
+    wait_until(lambda: kinds() == Counter(head=1, gpu_on_demand=1, gpu_spot=spot_machines), 30)
 
 
 def test_the_mounted_files_are_enough_to_install_the_project():

@@ -37,14 +37,15 @@ def job(cluster, services, request):
     return submit
 
 
+def has_state(out, model):
+    """A state's tensors are uploaded last."""
+    states = Location.of(out) / f"xx-yy/models/{model:03}/states"
+    bundles = [states / n / name for n in states.names() for name in (states / n).names()]
+    return any((bundle / "state.safetensors").exists() for bundle in bundles)
+
+
 def wait_for_state(process, out, *models):
-    folders = [Location.of(out) / f"xx-yy/models/{model:03}/states" for model in models]
-
-    def has_state(states):  # A state's tensors are uploaded last.
-        bundles = [states / n / name for n in states.names() for name in (states / n).names()]
-        return any((bundle / "state.safetensors").exists() for bundle in bundles)
-
-    wait_until(lambda: process.poll() is not None or all(map(has_state, folders)))
+    wait_until(lambda: process.poll() is not None or all(has_state(out, m) for m in models))
     assert process.poll() is None, process.stdout.read()
 
 
@@ -122,10 +123,25 @@ def test_the_job_is_stopped_and_submitted_again(job, cluster, undisturbed):
     finish(process)  # Ray calls a stopped job a success. The folder knows better.
     status = memcart.status(job.out)
     assert (status["state"], status["running"]) == ("interrupted", 0)
+    cut_off = [
+        m["model"] for m in status["pairs"]["xx-yy"]["models"] if has_state(job.out, m["model"])
+    ]
     assert status["waiting"] > 0
     finish(job())
+    assert resumed_models(job.out) == cut_off
     assert_same_map(job.out, undisturbed)
     assert_tracked_once(job)
+
+
+def test_a_broken_node_costs_no_model(job, cluster, undisturbed):
+    """Whatever loads a vocabulary fails there. It is always free, and so first in line."""
+    broken = cluster.folder / "broken"
+    broken.mkdir()
+    (broken / "sentencepiece.py").write_text("raise OSError('this node is broken')")
+    with cluster.node(cpus=2, prefix=["env", f"PYTHONPATH={broken}"]):
+        output = finish(job())
+    assert "this node is broken" in output
+    assert_same_map(job.out, undisturbed)
 
 
 def test_a_job_refuses_a_folder_that_would_be_lost(job):

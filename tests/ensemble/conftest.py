@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 import memcart
+from memcart.execution import task
 from memcart.models.registry import BACKENDS
 from tests.generated import cipher_pairs, write_tsv
 
@@ -35,7 +36,7 @@ def finished(run, tmp_path_factory):
 @pytest.fixture
 def use_backend(monkeypatch):
     """Faults are planted in a subclass of the real backend, which then runs on real workers."""
-    monkeypatch.setattr("memcart.execution.scheduler._PAUSES", (0, 0))
+    monkeypatch.setitem(task._PAUSES, "exception", (0, 0))
     return lambda kind: monkeypatch.setitem(
         BACKENDS, "native", replace(BACKENDS["native"], build=kind)
     )

@@ -138,6 +138,6 @@ def test_a_cluster_needs_a_named_preset_and_a_job_an_absolute_folder(run, tmp_pa
 
 
 def test_workers_of_another_version_are_refused(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("memcart.execution.cluster.tasks.__version__", "0.0.1")
+    monkeypatch.setattr("memcart.execution.cluster.attempts.__version__", "0.0.1")
     with pytest.raises(memcart.RunError, match=r"the driver has 0\.0\.1"):
         run(tmp_path)

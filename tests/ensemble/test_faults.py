@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import pytest
 import memcart
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.splits import model_seed
-from memcart.execution.cluster import tasks
+from memcart.execution.cluster import attempts
 from memcart.execution.display import Display
 from memcart.models.native.backend import NativeBackend
 from memcart.storage.location import Location
@@ -56,7 +57,7 @@ def test_a_worker_is_killed_in_mid_training(run, use_backend, finished, tmp_path
 @pytest.mark.parametrize("keep", ["all", "none"])
 def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monkeypatch, keep):
     """The driver is told that a worker died, which in truth ends later, with other weights."""
-    trained, gate, start, stale = tmp_path / "trained", tmp_path / "gate", tasks.start, []
+    trained, gate, start, stale = tmp_path / "trained", tmp_path / "gate", attempts.start, []
 
     class Stale(NativeBackend):
         def train(self, pairs, tokeniser, training, folder):
@@ -65,15 +66,15 @@ def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monke
             while not gate.exists():
                 time.sleep(0.05)
 
-    def cut_off(name, work, needs, node):
+    def cut_off(name, work, needs, *where):
         if name == "xx-yy model 1: training" and not stale:
             dataset = replace(work.dataset, backend=Stale(work.dataset.backend.recipe))
             stale.append(start(name, replace(work, dataset=dataset), needs))
             wait_until(trained.exists)
             return start(name, lambda _: os._exit(1), needs)
-        return start(name, work, needs, node)
+        return start(name, work, needs, *where)
 
-    monkeypatch.setattr(tasks, "start", cut_off)
+    monkeypatch.setattr(attempts, "start", cut_off)
     out, settings = tmp_path / "run", {"keep_checkpoints": keep}
     try:
         run(out, settings=settings)
@@ -81,7 +82,7 @@ def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monke
         before.pop(out / "xx-yy/models/001/progress.json", None)  # The stale one still beats.
     finally:
         gate.touch()
-    assert tasks.result(stale[0]).checkpoint.hash == record(finished, 1)["checkpoint"]["hash"]
+    assert attempts.result(stale[0]).checkpoint.hash == record(finished, 1)["checkpoint"]["hash"]
     run(out, settings=settings)
     assert written(out, "xx-yy/**/*.*") == before
     assert_same_map(out, finished)
@@ -101,10 +102,10 @@ def test_writes_fail_for_a_while(run, finished, tmp_path, monkeypatch):
             obstacles.pop(task).unlink()
 
     monkeypatch.setattr(Display, "say", mend)
-    monkeypatch.setattr("memcart.execution.scheduler._PAUSES", (0, 0))
     run(tmp_path, settings=OFTEN)
     assert not obstacles
     assert record(tmp_path, 2)["resumed_at"]
+    assert "Not a directory" in record(tmp_path, 1)["unsaved"]
     assert_same_map(tmp_path, finished)
 
 
@@ -114,14 +115,17 @@ def test_the_mlflow_server_is_down_throughout(run, finished, tmp_path, capsys):
     assert_same_map(tmp_path, finished)
     with pytest.raises(SystemExit, match="1"):
         memcart.command("track", tmp_path, "--tracking-uri", down)
+    with pytest.raises(SystemExit, match="2"):
+        memcart.command("track", tmp_path)
     printed = capsys.readouterr().err
     assert "MLflow's records are incomplete" in printed
     assert "Error: MLflow did not take all records" in printed
-    assert "secret" not in printed
+    assert "Error: This run logged to http://me:***@127.0.0.1" in printed
+    assert "secret" not in printed + next(tmp_path.glob("commands/*")).read_text()
 
     for _ in range(2):
-        memcart.command("track", tmp_path)
-    client, runs = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")
+        memcart.command("track", tmp_path, "--tracking-uri", f"sqlite:///{tmp_path}/later.db")
+    client, runs = mlflow_runs(f"sqlite:///{tmp_path}/later.db")
     _, live = mlflow_runs(f"sqlite:///{finished}/mlflow.db")
     assert len(runs) == 6
     for name in runs.keys() - {tmp_path.name}:
@@ -129,7 +133,7 @@ def test_the_mlflow_server_is_down_throughout(run, finished, tmp_path, capsys):
         assert (runs[name].info.status, ours.params) == ("FINISHED", theirs.params)
         assert ours.metrics | {"tokens_per_second": 0} == theirs.metrics | {"tokens_per_second": 0}
     assert len(client.get_metric_history(runs["xx-yy model 00"].info.run_id, "loss")) == 10
-    assert len(client.list_artifacts(runs["xx-yy"].info.run_id)) == 2
+    assert len(list(tmp_path.glob("later-artifacts/*/artifacts/*"))) == 2
 
 
 def test_two_drivers_on_one_folder(run, finished, tmp_path):
@@ -139,6 +143,27 @@ def test_two_drivers_on_one_folder(run, finished, tmp_path):
     assert first == second == json.loads((finished / "xx-yy/summary.json").read_text())
     assert memcart.status(tmp_path)["state"] == "done"
     assert_same_map(tmp_path, finished)
+
+
+def test_two_drivers_whose_weights_differ_never_mix_them(run, use_backend, tmp_path):
+    """As on GPUs, where no two attempts are alike. Each model has two shards."""
+
+    class Unrepeatable(NativeBackend):
+        def train(self, pairs, tokeniser, training, folder):
+            seed = int.from_bytes(os.urandom(3))
+            super().train(pairs, tokeniser, replace(training, seed=seed), folder)
+
+    use_backend(Unrepeatable)
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda _: run(tmp_path, settings={"shard_size": 100}), range(2)))
+    checkpoints = written(tmp_path, "*/models/*/*/*")
+    run(tmp_path, settings={"shard_size": 100})
+    shared = memcart.load_map(tmp_path)
+    shutil.rmtree(tmp_path / "xx-yy/scores")
+    (tmp_path / "xx-yy/map.parquet").unlink()
+    run(tmp_path, settings={"shard_size": 100})
+    assert memcart.load_map(tmp_path).equals(shared)
+    assert written(tmp_path, "*/models/*/*/*") == checkpoints
 
 
 def test_of_two_different_runs_that_claim_a_folder_at_once_one_gets_it(

@@ -9,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import memcart
-from memcart.execution.cluster import tasks
+from memcart.execution.cluster import attempts
 from memcart.models.native import recipe
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import assert_same_map, mlflow_runs, written
@@ -35,7 +35,7 @@ def test_a_finished_run_starts_no_task_even_from_a_moved_corpus(run, copy, corpu
     moved = copy.parent / "moved.tsv.gz"
     moved.write_bytes(gzip.compress(corpus.read_bytes()))
     before = written(copy, "xx-yy/**/*")
-    monkeypatch.setattr(tasks, "start", lambda *_: pytest.fail("a task was started"))
+    monkeypatch.setattr(attempts, "start", lambda *_: pytest.fail("a task was started"))
     assert run(copy, corpus=moved, preset=None) == json.loads(
         (copy / "xx-yy/summary.json").read_text()
     )

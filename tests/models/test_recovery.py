@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 import torch
 
-from memcart.models.backend import Training
+from memcart.models.backend import Hardware, Training
+from memcart.models.native import device
 from memcart.models.native.backend import NativeBackend
 from memcart.models.native.checkpoint import load_checkpoint
 from memcart.models.native.recipe import smoke
@@ -77,6 +78,14 @@ def test_too_little_memory_splits_the_batch_and_keeps_the_recipe(
         (e.updates, e.tokens, e.learning_rate, e.batch_parts) for e in split
     ]
     assert [e.loss for e in split] == pytest.approx([e.loss for e in epochs], rel=1e-4)
+
+
+def test_the_cpu_never_stands_in_for_a_real_gpu_that_is_broken(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(device, "has_nvidia_card", lambda: True)
+    with pytest.raises(RuntimeError, match="Check its driver"):
+        device.claim(Hardware(gpu=True))
+    assert device.claim(Hardware(gpu=False)).type == "cpu"
 
 
 def test_scoring_shrinks_its_batches_too(model, pairs, fits_only):

@@ -51,6 +51,10 @@ def test_every_language_gets_the_same_sample_of_clean_sources(tmp_path):
     for code, side in ("en", SOURCES[10:]), ("nl", [f"Dit is zin {n}." for n in range(10, 60)]):
         (tmp_path / f"moses.en-nl.{code}").write_text("\n".join(reversed(side)))
 
+    for code, line in ("en", b"\nA caf\xe9 here."), ("nl", b"\nEen kroeg hier."):
+        with (tmp_path / f"moses.en-nl.{code}").open("ab") as file:
+            file.write(line)
+
     def sample(*more):
         patterns = "*/{pair}.txt.zip", "moses.{src}-{tgt}.{side}"
         done = prepare(tmp_path, *patterns, "--langs=en-de,en-nl", "--out=corpus", *more)
@@ -66,6 +70,7 @@ def test_every_language_gets_the_same_sample_of_clean_sources(tmp_path):
     everything, said = sample()
     assert sorted(everything) == sorted(SOURCES[10:50]) != everything
     assert "en-de: 52 pairs, 1 empty; 51 clean, with 50 sources" in said
+    assert "en-nl: 51 pairs, 1 garbled" in said
     assert "only 40 sources are shared" in said
     assert sample("--size=15")[0] == everything[:15] != sample("--size=15", "--seed=2")[0]
 

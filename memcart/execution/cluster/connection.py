@@ -20,8 +20,8 @@ from ray._private.utils import get_num_cpus, read_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from memcart.errors import RunError
+from memcart.execution.cluster.attempts import USER_HOME, cache_folder
 from memcart.execution.cluster.resources import Resources
-from memcart.execution.cluster.tasks import USER_HOME, cache_folder
 
 _QUIETLY: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 _LONGEST_TEMP_PATH = 35

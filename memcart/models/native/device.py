@@ -3,6 +3,7 @@
 import ctypes
 import platform
 from functools import cache
+from pathlib import Path
 
 import torch
 
@@ -32,7 +33,19 @@ def claim(hardware: Hardware) -> torch.device:
 
 
 def _uses_gpu(hardware: Hardware) -> bool:
+    """Only where a granted GPU is merely declared, as in a rehearsal, does the CPU stand in."""
+    if hardware.gpu and not torch.cuda.is_available() and has_nvidia_card():
+        raise RuntimeError(
+            f"this machine has a GPU that torch {torch.__version__} cannot use. Check its driver "
+            "with nvidia-smi and that torch is built for CUDA, or set gpus_per_model=0"
+        )
     return hardware.gpu and torch.cuda.is_available()
+
+
+def has_nvidia_card() -> bool:
+    """By the PCI bus, which lists it even when its driver is broken."""
+    vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
+    return any(vendor.read_text().strip() == "0x10de" for vendor in vendors)
 
 
 @cache

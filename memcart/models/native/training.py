@@ -45,8 +45,8 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         built = [Batch.build(source, target, rows, model.device) for rows in split]
         try:
             return accumulate_gradients(model, built, recipe.label_smoothing, state.dropout)
-        except torch.OutOfMemoryError:
-            model.zero_grad()
+        except RuntimeError:
+            model.zero_grad()  # Of the parts that did fit.
             raise
 
     while tally.updates < last:

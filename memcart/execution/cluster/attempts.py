@@ -1,7 +1,7 @@
 """Running one attempt at a function on a Ray worker. Retrying is the scheduler's business."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from socket import gethostname
 from typing import Any, Literal
@@ -25,14 +25,22 @@ USER_HOME = "MEMCART_USER_HOME"
 class AttemptError(RunError):
     """A failure that memcart did not foresee, and that another attempt may not meet."""
 
-    def __init__(self, message: str, mishap: Mishap = "exception") -> None:
+    def __init__(self, message: str, mishap: Mishap = "exception", node: str | None = None) -> None:
         super().__init__(message)
-        self.mishap = mishap
+        self.mishap, self.node = mishap, node
 
 
-def start(name: str, work: Work, needs: Resources, node: str | None = None) -> object:
-    """Run `work` wherever `needs` are free, or else on `node` at once. Returns a handle."""
+def start(
+    name: str, work: Work, needs: Resources, node: str | None = None, shunned: Collection[str] = ()
+) -> object:
+    """Run `work` where `needs` are free, off the `shunned` nodes; or on `node` at once.
+
+    Returns:
+        A handle to the attempt.
+    """
     options: dict[str, Any] = {"num_cpus": needs.cpus, "num_gpus": needs.gpus}
+    if shunned:
+        options["label_selector"] = {"ray.io/node-id": f"!in({','.join(sorted(shunned))})"}
     if node:
         there = NodeAffinitySchedulingStrategy(node, soft=True)
         options = {"num_cpus": 0, "scheduling_strategy": there}
@@ -93,7 +101,8 @@ def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
     except (InputError, RunError):
         raise
     except Exception as error:
-        raise AttemptError(f"{type(error).__name__}: {error} (on {gethostname()})") from error
+        message = f"{type(error).__name__}: {error} (on {gethostname()})"
+        raise AttemptError(message, node=ray.get_runtime_context().get_node_id()) from error
 
 
 # CPU workers are reused, which saves seconds of imports a task. CUDA binds a process to its first
