@@ -171,9 +171,10 @@ class Location:
 
 @lru_cache
 def _filesystem(bucket: str) -> fs.FileSystem:
-    # Only from_uri honours AWS_ENDPOINT_URL.
+    # Only from_uri honours AWS_ENDPOINT_URL. Google's client would retry for 15 minutes.
+    options = "?retry_limit_seconds=30" if bucket.startswith(("gs:", "gcs:")) else ""
     try:
-        return fs.FileSystem.from_uri(bucket)[0]
+        return fs.FileSystem.from_uri(bucket + options)[0]
     except pa.ArrowException as error:
         raise OSError(str(error)) from None
 

@@ -104,6 +104,13 @@ def test_rays_autoscaler_takes_spot_and_gets_a_worker_without_it(
         return Counter(tags[TAG_RAY_USER_NODE_TYPE] for tags in list(machines.values()))
 
     config, cluster = deepcopy(CONFIG), ClusterResourceState()
+    cluster.node_states.add(
+        node_id=b"0",
+        instance_id="0",
+        ray_node_type_name="head",
+        status="RUNNING",
+        total_resources={"node:__internal_head__": 1},
+    )
     config["provider"] |= {"disable_node_updaters": True, "disable_launch_config_check": True}
     reader = Mock(get_cached_autoscaling_config=lambda: AutoscalingConfig(config, True))
     monkeypatch.setattr(version_2, "_get_node_provider", lambda *_: Cloud({}, "memcart"))

@@ -137,8 +137,11 @@ def test_each_epoch_sees_every_token_until_the_cap(pairs, tokeniser, tmp_path):
 
 @pytest.mark.parametrize(("rate", "message"), [(1e30, "loss was nan"), (100, "loss rose from")])
 def test_divergence_is_raised_and_leaves_no_checkpoint(pairs, tokeniser, tmp_path, rate, message):
+    """After three updates. Given more, whether a huge loss overflows depends on the CPU."""
     with pytest.raises(DivergedError, match=message):
-        backend_with(learning_rate=rate).train(pairs, tokeniser, Training(1), tmp_path)
+        backend_with(learning_rate=rate, max_updates=3).train(
+            pairs, tokeniser, Training(1), tmp_path
+        )
     assert not list(tmp_path.iterdir())
 
 
