@@ -23,7 +23,7 @@ _TENSORS, _FACTS = "state.safetensors", "state.json"
 @dataclass
 class Tally:
     updates: int = 0
-    first_loss: float = 0.0
+    first_nll: float = 0.0
     epoch_tokens: int = 0
     epoch_seconds: float = 0.0
 
@@ -43,7 +43,7 @@ class TrainingState:
         self.tally.epoch_tokens += tokens
         self.tally.updates += 1
         if self.tally.updates == 1:
-            self.tally.first_loss = losses[0].item() / tokens
+            self.tally.first_nll = losses[1].item() / tokens
 
     def begin_epoch(self) -> None:
         self.tally.epoch_tokens, self.tally.epoch_seconds = 0, 0.0

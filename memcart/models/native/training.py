@@ -70,8 +70,9 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         training.on_epoch(Epoch(epoch, tally.updates, loss, nll, rate, *pace, parts))
         state.begin_epoch()
     # An exploded model can stay finite. A passing spike is fine, so only the last epoch counts.
-    if loss > _EXPLODED * tally.first_loss:
-        raise DivergedError(f"its loss rose from {tally.first_loss:.3g} to {loss:.3g}")
+    # The smoothed loss cannot tell: it comes out too low once a target's probability underflows.
+    if nll > _EXPLODED * tally.first_nll:
+        raise DivergedError(f"its loss rose from {tally.first_nll:.3g} to {nll:.3g}")
     state.optimiser.finish()
 
 
