@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -89,3 +91,35 @@ class TestOnRay:
     def test_a_worker_that_keeps_dying_is_given_up_on(self, scheduler):
         with scheduler() as tasks, pytest.raises(RunError, match=r"killed.*after 6 attempts"):
             tasks.gather("Working", {"a": lambda hardware: os._exit(1)})
+
+
+def test_leaving_ray_survives_a_thread_that_collects_garbage():
+    """A failed attempt's handle lies in a cycle with its traceback."""
+    script = """
+import gc, threading, time, ray
+from memcart.execution.cluster import attempts
+from memcart.execution.cluster.connection import start_private
+from memcart.execution.cluster.resources import Resources
+
+def collect_once_ray_is_leaving():
+    while ray.is_initialized():
+        time.sleep(0.001)
+    while True:
+        gc.collect(0)
+
+gc.disable()
+with start_private(Resources()):
+    handles = [attempts.start("a", lambda hardware: None, Resources()) for _ in range(50)]
+    ray.get(handles)
+    class Slow:
+        def __init__(self, handle):
+            self.handle, self.cycle = handle, self
+        def __del__(self):
+            time.sleep(0.02)
+            del self.handle
+    while handles:
+        Slow(handles.pop())
+    threading.Thread(target=collect_once_ray_is_leaving, daemon=True).start()
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -1,5 +1,6 @@
 """Starting a Ray on this machine, or joining a cluster."""
 
+import gc
 import logging
 import os
 import secrets
@@ -86,7 +87,7 @@ def join() -> Iterator[None]:
             raise RunError(f"Cannot join the Ray cluster at {address}: {error}") from error
         yield
     finally:
-        ray.shutdown()
+        _leave()
 
 
 @contextmanager
@@ -101,8 +102,15 @@ def start_private(size: Resources) -> Iterator[None]:
         finally:
             if ray.is_initialized():
                 shutil.rmtree(cache_folder().parent, ignore_errors=True)
-            ray.shutdown()
+            _leave()
             AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _leave() -> None:
+    """Ray ends the process if another thread frees a task's handle while it shuts down. Those of
+    failed attempts lie in cycles with their tracebacks, so they are collected first."""
+    gc.collect()
+    ray.shutdown()
 
 
 @contextmanager
