@@ -19,12 +19,13 @@ def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None
     standing = Standing.of(folder)
     if standing.identity is None:
         raise InputError(f"{folder} has nothing to log yet: no model has begun.")
+    users_uri = users_store(tracking_uri)
     require(
-        bool(users_store(tracking_uri)) or not standing.command.tracking_uri,
+        bool(users_uri) or not standing.command.tracking_uri,
         f"This run logged to {standing.command.tracking_uri}. Name that store, or another, with "
         "--tracking-uri.",
     )
-    store = choose_store(tracking_uri, experiment or standing.command.experiment, folder)
+    store = choose_store(users_uri, experiment or standing.command.experiment, folder)
     if store is None:
         raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
     with Tracker(store, warn=lambda text: None) as tracker:

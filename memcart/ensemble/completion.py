@@ -76,10 +76,8 @@ class Completion:
     def _score(self, member: Member) -> None:
         """Ahead of all training, so that results come early and checkpoints can go."""
         assert member.checkpoint
-        dataset, place = (
-            self.datasets[member.pair.langs],
-            member.folder.checkpoint(member.checkpoint),
-        )
+        dataset = self.datasets[member.pair.langs]
+        place = member.folder.checkpoint(member.checkpoint)
         for shard in member.unscored:
             job = ScoringJob(dataset, place, shard.rows, shard.measure, shard.file)
             then, otherwise = partial(self._scored, member, shard), partial(self._failed, member)

@@ -20,11 +20,9 @@ def users_store(tracking_uri: str | None) -> str | None:
     return tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
-def choose_store(
-    tracking_uri: str | None, experiment: str, folder: RunFolder
-) -> MlflowStore | None:
-    """The user's store, or else SQLite beside the results, which an object store cannot hold."""
-    if uri := users_store(tracking_uri):
+def choose_store(uri: str | None, experiment: str, folder: RunFolder) -> MlflowStore | None:
+    """The store at `uri`, or else SQLite beside the results, which a bucket cannot hold."""
+    if uri:
         require(
             not (uri.startswith("sqlite:///") and dies_with_job(uri.removeprefix("sqlite:///"))),
             f"The database {uri} would be lost with the job's working directory. "

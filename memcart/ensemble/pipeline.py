@@ -33,13 +33,13 @@ class Outcome:
 def run_request(request: Request, display: Display) -> Outcome:
     plan = admit(request, display)
     settings, folder = plan.settings, plan.folder
-    store = choose_store(settings.tracking_uri, settings.experiment, folder)
+    users_uri = users_store(settings.tracking_uri)
+    store = choose_store(users_uri, settings.experiment, folder)
     if store is None:
         display.warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
     share = Share(settings.cpus_per_model, settings.gpus_per_model, settings.node_wait_seconds)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
-        users_uri = users_store(settings.tracking_uri)
         access = stack.enter_context(announced(folder, settings, users_uri, display))
         scheduler = stack.enter_context(Scheduler(share, access, display))
 

@@ -18,7 +18,6 @@ class Supply:
         self._outlook, self._looked = look(None), time.monotonic()
         self._once_met: set[Resources] = set()
         self._ruled_out_since = inf
-        self._last_told = ""
 
     @property
     def outlook(self) -> Outlook:
@@ -51,11 +50,10 @@ class Supply:
             self._once_met.add(needs)
             self._display.waiting = None
         else:
-            self._display.waiting = self.shortfall(needs) if is_ruled_out else self._growth(needs)
-        news = self._display.waiting or ""
-        if news and news != self._last_told:
-            self._display.say(news)
-        self._last_told = news
+            reason = self.shortfall(needs) if is_ruled_out else self._growth(needs)
+            if reason != self._display.waiting:
+                self._display.say(reason)
+            self._display.waiting = reason
         return now - self._ruled_out_since if is_ruled_out and needs not in self._once_met else None
 
     def shortfall(self, needs: Resources) -> str:
