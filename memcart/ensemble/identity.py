@@ -85,8 +85,17 @@ class Identity:
             for langs in old
             if langs in new and old[langs].sha256 != new[langs].sha256
         ]
-        if changes:
-            raise InputError(
-                f"{folder} holds another run: {'; '.join(changes)}. "
-                "Go back to its corpus and settings to resume it, or choose a new --out."
-            )
+        _require_none(changes, folder)
+
+    def require_backend(self, backend: str, folder: object) -> None:
+        """Before all else, since another backend has other presets and settings."""
+        if backend != self.design.backend:
+            _require_none([f"backend was {self.design.backend} and is now {backend}"], folder)
+
+
+def _require_none(changes: list[str], folder: object) -> None:
+    if changes:
+        raise InputError(
+            f"{folder} holds another run: {'; '.join(changes)}. "
+            "Go back to its corpus and settings to resume it, or choose a new --out."
+        )

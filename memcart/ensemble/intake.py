@@ -16,7 +16,7 @@ from memcart.errors import require
 from memcart.execution.cluster.connection import dies_with_job, has_cluster
 from memcart.execution.display import Display
 from memcart.models.backend import Backend
-from memcart.models.registry import BACKENDS, count_gpus
+from memcart.models.registry import count_gpus, find_backend
 from memcart.storage.location import Location
 from memcart.wording import counted
 
@@ -40,7 +40,12 @@ def admit(request: Request, display: Display) -> Plan:
     settings = request.settings
     folder = _output_folder(settings.out)
     resumed = folder.identity()
+    kind = find_backend(settings.backend)
+    if resumed:
+        resumed.require_backend(settings.backend, folder)
     preset = settings.preset or (resumed.design.preset if resumed else None)
+    if len(kind.presets) == 1:
+        (preset,) = kind.presets
     require(
         preset is not None or not has_cluster(),
         "A run on a cluster must name its --preset, since the hardware is not known beforehand.",
@@ -53,7 +58,6 @@ def admit(request: Request, display: Display) -> Plan:
         if preset is None:
             preset = choose_preset(max(c.facts.pairs for c in corpora.values()), count_gpus())
             display.say(f"Chose the preset {preset} for this corpus and machine (see --preset).")
-        kind = BACKENDS[settings.backend]
         unchanged = kind.presets[preset]()
         is_same_preset = resumed is not None and resumed.design.preset == preset
         preset_recipe = resumed.preset_recipe if resumed and is_same_preset else asdict(unchanged)

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from memcart.ensemble.given import Given, flatten, require_known, validate
 from memcart.errors import require
 from memcart.models.backend import Precision
-from memcart.models.registry import BACKENDS
+from memcart.models.registry import BACKENDS, find_backend
 
 GroupBy = Literal["pair", "source", "line"]
 
@@ -95,8 +95,9 @@ class Request:
 def parse_request(given: Given) -> Request:
     own = [field.name for field in fields(Settings)]
     backend, origin = given.get("backend", (Settings.backend, ""))
-    require_known("backend", str(backend), BACKENDS, origin)
-    presets = BACKENDS[backend].presets
+    if ":" not in str(backend):
+        require_known("backend", str(backend), [*BACKENDS, "MODULE:CLASS"], origin)
+    presets = find_backend(str(backend)).presets
     recipe_keys = flatten(asdict(next(iter(presets.values()))()))
     for key, (_, origin) in given.items():
         require_known("setting", key, [*own, *recipe_keys], origin)

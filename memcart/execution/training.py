@@ -139,6 +139,7 @@ def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> No
     lengths = pc.max_element_wise(*(pc.list_value_length(tokens[s]) for s in ("source", "target")))
     longest = tokens.slice(pc.index(lengths, pc.max(lengths)).as_py(), 1)
     pairs = tokens.take(sample(usable, 20_000, seed=0))  # Enough to fill the largest batches.
+    pairs = pa.concat_tables([pairs, longest])
     training = Training(0, precision, hardware, stop_after=4)
     with tempfile.TemporaryDirectory() as scratch:
         _train(dataset, pairs, training, Path(scratch))

@@ -1,11 +1,13 @@
-"""The backends by name. Looking one up imports no trainer; building one does."""
+"""The backends by name. Looking one up imports no trainer of memcart's; building one does."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from memcart.models import recipe as native
 from memcart.models.backend import Backend
-from memcart.models.native.recipe import PRESETS
+from memcart.models.fairseq import recipe as fairseq
+from memcart.models.own import import_class, recipe_of
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,23 @@ def _native(recipe: Any) -> Backend:
     return NativeBackend(recipe)
 
 
-BACKENDS = {"native": BackendKind(PRESETS, _native)}
+def _fairseq(recipe: Any) -> Backend:
+    from memcart.models.fairseq.backend import FairseqBackend
+
+    return FairseqBackend(recipe)
+
+
+BACKENDS = {
+    "native": BackendKind(native.PRESETS, _native),
+    "fairseq": BackendKind(fairseq.PRESETS, _fairseq),
+}
+
+
+def find_backend(name: str) -> BackendKind:
+    """One of `BACKENDS`, or the user's own `MODULE:CLASS`."""
+    if name in BACKENDS:
+        return BACKENDS[name]
+    return BackendKind({"default": recipe_of(import_class(name))}, lambda recipe: recipe.trainer)
 
 
 def count_gpus() -> int:

@@ -3,7 +3,7 @@
 import pytest
 
 import memcart
-from memcart.models.native.device import has_nvidia_card
+from memcart.models.device import has_nvidia_card
 from tests.helpers import assert_same_map, wait_until
 from tests.services import Cluster, finish
 

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 import memcart
 from memcart.execution.cluster import attempts
-from memcart.models.native import recipe
+from memcart.models import recipe
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import assert_same_map, mlflow_runs, written
 

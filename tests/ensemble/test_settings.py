@@ -8,7 +8,7 @@ from memcart.ensemble.given import flatten, from_assignments, from_file, validat
 from memcart.ensemble.intake import choose_preset
 from memcart.ensemble.settings import Settings, parse_request
 from memcart.errors import InputError
-from memcart.models.native.recipe import PRESETS, Recipe, tiny
+from memcart.models.recipe import PRESETS, Recipe, tiny
 
 
 def settle(*assignments, config=None):

@@ -6,8 +6,8 @@ import torch
 
 from memcart.models.backend import Hardware, Training
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.recipe import smoke
-from memcart.models.native.vocabulary import Vocabulary
+from memcart.models.recipe import smoke
+from memcart.models.vocabulary import Vocabulary
 from tests.generated import cipher_pairs
 
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

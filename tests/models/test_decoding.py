@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from memcart.models.native.vocabulary import BOS, EOS
+from memcart.models.vocabulary import EOS, PAD
 from tests.models import plain_transformer
 
 
@@ -21,7 +21,7 @@ def plain_beam_search(model, source, beam):
             candidates += [
                 (total + score, [*ids, token])
                 for token, score in enumerate(scores.tolist())
-                if token != BOS and (bool(ids) if token == EOS else len(ids) + 1 < limit)
+                if token != PAD and (bool(ids) if token == EOS else len(ids) + 1 < limit)
             ]
         candidates.sort(reverse=True)
         ended += [c for c in candidates[:beam] if c[1][-1] == EOS]

@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 import torch
 
+from memcart.models import device
 from memcart.models.backend import Hardware, Training
-from memcart.models.native import device
 from memcart.models.native.backend import NativeBackend
 from memcart.models.native.checkpoint import load_checkpoint
-from memcart.models.native.recipe import smoke
 from memcart.models.native.transformer import Transformer
+from memcart.models.recipe import smoke
 
 
 def backend(dropout, **training):

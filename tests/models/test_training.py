@@ -14,9 +14,9 @@ from memcart.models.native.backend import NativeBackend
 from memcart.models.native.batches import Batch, Sentences
 from memcart.models.native.dropout import NO_DROPOUT, Dropout
 from memcart.models.native.optimiser import Optimiser, orthogonalise, rate_share
-from memcart.models.native.recipe import paper, smoke, tiny
 from memcart.models.native.training import accumulate_gradients
 from memcart.models.native.transformer import Transformer
+from memcart.models.recipe import paper, smoke, tiny
 from tests.models import plain_transformer
 
 

@@ -2,8 +2,8 @@ import gzip
 from dataclasses import replace
 
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.recipe import VocabularyRecipe, fairseq_baseline, tiny
-from memcart.models.native.vocabulary import EOS, learn_vocabulary
+from memcart.models.recipe import VocabularyRecipe, fairseq_baseline, tiny
+from memcart.models.vocabulary import EOS, learn_vocabulary
 
 
 def test_any_text_survives_with_byte_fallback(tmp_path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from math import inf
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,15 +10,15 @@ import torch
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Device, Hardware, Training
+from memcart.models.device import claim, describe
 from memcart.models.native.checkpoint import load_checkpoint, save_checkpoint
 from memcart.models.native.decoding import generate
-from memcart.models.native.device import claim, describe
 from memcart.models.native.memory import in_parts
-from memcart.models.native.recipe import Recipe
 from memcart.models.native.scoring import score
 from memcart.models.native.training import train
 from memcart.models.native.transformer import Transformer
-from memcart.models.native.vocabulary import Vocabulary, learn_vocabulary
+from memcart.models.recipe import Recipe
+from memcart.models.vocabulary import Vocabulary, learn_vocabulary, size_notes
 
 T = TypeVar("T")
 
@@ -49,26 +48,15 @@ class NativeBackend:
     recipe: Recipe
 
     def passes(self, tokens: int) -> float:
-        training = self.recipe.training
-        per_update = training.batch_tokens * training.batches_per_update
-        return min(training.epochs, (training.max_updates or inf) * per_update / tokens)
+        return self.recipe.training.passes(tokens)
 
     @property
     def score_ceiling(self) -> float:
         return 1 - self.recipe.training.label_smoothing
 
     def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
-        wanted = self.recipe.vocabulary.size
-        size = learn_vocabulary(texts, self.recipe.vocabulary, folder).size
-        if size < wanted:
-            return [
-                f"The corpus cannot fill {wanted:,} pieces: the vocabulary is lowered to {size:,}."
-            ]
-        if size > wanted:
-            return [
-                f"Its characters exceed {wanted:,} pieces: the vocabulary is raised to {size:,}."
-            ]
-        return []
+        recipe = self.recipe.vocabulary
+        return size_notes(recipe, learn_vocabulary(texts, recipe, folder))
 
     def load_tokeniser(self, folder: Path) -> Vocabulary:
         return Vocabulary(folder)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from memcart.models.native.vocabulary import EOS
+from memcart.models.vocabulary import EOS
 
 Indices = NDArray[np.int64]
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
-from memcart.models.native.recipe import ModelRecipe
 from memcart.models.native.transformer import Transformer
+from memcart.models.recipe import ModelRecipe
 
 _FILE = "model.safetensors"
 

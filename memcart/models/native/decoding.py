@@ -8,9 +8,10 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
+from memcart.models.lengths import LENGTH_FACTOR, LENGTH_SLACK
 from memcart.models.native.batches import Packed, Sentences, plan_batches
 from memcart.models.native.transformer import Transformer
-from memcart.models.native.vocabulary import BOS, EOS
+from memcart.models.vocabulary import EOS, PAD
 
 
 class _Hypothesis(NamedTuple):
@@ -42,7 +43,7 @@ class _Search:
 
     def __init__(self, model: Transformer, source: Packed, beam: int) -> None:
         self._model, self._cache = model, model.start(source, beam)
-        self._limits = 3 * source.is_real.sum(1) + 20
+        self._limits = LENGTH_FACTOR * source.is_real.sum(1) + LENGTH_SLACK
         self.beam = beam
         self.sentences = torch.arange(len(self._limits), device=model.device)
         self.ids = self.sentences.new_full((len(self.sentences) * beam, 1), EOS)
@@ -53,7 +54,7 @@ class _Search:
         log_probs = self._model.step(self.ids[:, -1], self._cache)
         ending = log_probs[:, EOS].clone()
         log_probs[self.at_limit().repeat_interleave(self.beam).nonzero().flatten()] = -torch.inf
-        log_probs[:, BOS] = -torch.inf
+        log_probs[:, PAD] = -torch.inf
         log_probs[:, EOS] = ending if self.ids.shape[1] > 1 else -torch.inf
         return log_probs
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from memcart.models.native.recipe import TrainingRecipe
 from memcart.models.native.transformer import Transformer
+from memcart.models.recipe import TrainingRecipe
 
 _BETAS = 0.9, 0.98
 _EPSILON = 1e-8

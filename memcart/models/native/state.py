@@ -4,28 +4,21 @@ The order of the batches is not here: it follows from the seed and the number of
 """
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from memcart.models.backend import Training
-from memcart.models.native.device import DTYPES
+from memcart.models.device import DTYPES
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.optimiser import Optimiser
-from memcart.models.native.recipe import TrainingRecipe
 from memcart.models.native.transformer import Transformer
+from memcart.models.recipe import TrainingRecipe
+from memcart.models.tally import Tally
 
 _TENSORS, _FACTS = "state.safetensors", "state.json"
-
-
-@dataclass
-class Tally:
-    updates: int = 0
-    first_nll: float = 0.0
-    epoch_tokens: int = 0
-    epoch_seconds: float = 0.0
 
 
 class TrainingState:

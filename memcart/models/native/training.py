@@ -17,11 +17,10 @@ from memcart.models.native.dropout import Dropout
 from memcart.models.native.loss import smoothed_loss
 from memcart.models.native.memory import in_parts
 from memcart.models.native.optimiser import rate_share
-from memcart.models.native.recipe import TrainingRecipe
 from memcart.models.native.state import TrainingState
 from memcart.models.native.transformer import Transformer
+from memcart.models.recipe import TrainingRecipe
 
-_EXPLODED = 2.0
 _CHECK_EVERY = 100
 """Updates between looks at the loss within an epoch; each look makes the host wait for a GPU."""
 
@@ -69,10 +68,7 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         rate, pace = share * recipe.learning_rate, (tally.epoch_tokens, tally.epoch_seconds)
         training.on_epoch(Epoch(epoch, tally.updates, loss, nll, rate, *pace, parts))
         state.begin_epoch()
-    # An exploded model can stay finite. A passing spike is fine, so only the last epoch counts.
-    # The smoothed loss cannot tell: it comes out too low once a target's probability underflows.
-    if nll > _EXPLODED * tally.first_nll:
-        raise DivergedError(f"its loss rose from {tally.first_nll:.3g} to {nll:.3g}")
+    tally.require_sound(nll)
     state.optimiser.finish()
 
 

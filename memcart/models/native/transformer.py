@@ -20,7 +20,7 @@ from memcart.models.native.attention import (
 )
 from memcart.models.native.batches import Batch, Packed
 from memcart.models.native.dropout import NO_DROPOUT, Dropout
-from memcart.models.native.recipe import ModelRecipe
+from memcart.models.recipe import ModelRecipe
 
 _FIRST_POSITION = 2  # fairseq counts from one past its padding id.
 

@@ -9,23 +9,28 @@ from pathlib import Path
 import pyarrow as pa
 import sentencepiece
 
-from memcart.models.native.recipe import VocabularyRecipe
+from memcart.models.recipe import VocabularyRecipe
 
-BOS, EOS = 1, 2
-"""SentencePiece's default ids. BOS is never fed or produced, and packed batches need no pad."""
+BOS, PAD, EOS, UNK = range(4)
+"""fairseq's ids, so that a model's weights mean the same in both backends."""
+SPECIALS = "<s>", "<pad>", "</s>", "<unk>"
 
-_FILE = "sentencepiece.model"
+MODEL_FILE = "sentencepiece.model"
 
 
 class Vocabulary:
     def __init__(self, folder: Path) -> None:
         self._pieces = sentencepiece.SentencePieceProcessor(
-            model_proto=(folder / _FILE).read_bytes()
+            model_proto=(folder / MODEL_FILE).read_bytes()
         )
 
     @property
     def size(self) -> int:
         return int(self._pieces.get_piece_size())
+
+    @property
+    def pieces(self) -> list[str]:
+        return list(self._pieces.id_to_piece(list(range(self.size))))
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
         ids = self._pieces.encode(list(texts), add_eos=True, num_threads=1)
@@ -47,8 +52,18 @@ def learn_vocabulary(texts: Iterable[str], recipe: VocabularyRecipe, folder: Pat
         if alphabet is None:
             raise
         model = _train(texts, replace(recipe, size=recipe.size + int(alphabet[1])))
-    (folder / _FILE).write_bytes(model)
+    (folder / MODEL_FILE).write_bytes(model)
     return Vocabulary(folder)
+
+
+def size_notes(recipe: VocabularyRecipe, vocabulary: Vocabulary) -> list[str]:
+    """What to tell the user of a vocabulary that came out at another size."""
+    wanted, size = recipe.size, vocabulary.size
+    if size < wanted:
+        return [f"The corpus cannot fill {wanted:,} pieces: the vocabulary is lowered to {size:,}."]
+    if size > wanted:
+        return [f"Its characters exceed {wanted:,} pieces: the vocabulary is raised to {size:,}."]
+    return []
 
 
 def _train(texts: Iterable[str], recipe: VocabularyRecipe) -> bytes:
@@ -59,6 +74,10 @@ def _train(texts: Iterable[str], recipe: VocabularyRecipe) -> bytes:
         model_type="bpe",
         vocab_size=recipe.size,
         hard_vocab_limit=False,
+        bos_id=BOS,
+        pad_id=PAD,
+        eos_id=EOS,
+        unk_id=UNK,
         byte_fallback=recipe.byte_fallback,
         character_coverage=recipe.character_coverage,
         max_sentence_length=1 << 30,  # The default would skip long sentences in silence.

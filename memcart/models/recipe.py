@@ -1,4 +1,4 @@
-"""Everything that decides what a native model learns, and the named presets."""
+"""Everything that decides what a transformer learns, and the named presets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -86,6 +86,11 @@ class TrainingRecipe:
         if self.max_updates is not None:
             _require_positive("training", self, "max_updates")
 
+    def passes(self, tokens: int) -> float:
+        """About how often training goes through a set of `tokens`."""
+        per_update = self.batch_tokens * self.batches_per_update
+        return min(self.epochs, (self.max_updates or inf) * per_update / tokens)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -164,7 +169,7 @@ def paper() -> Recipe:
 def fairseq_baseline() -> Recipe:
     """A small stock fairseq transformer, as the yardstick for cost and agreement."""
     return Recipe(
-        vocabulary=VocabularyRecipe(size=1500, byte_fallback=False),
+        vocabulary=VocabularyRecipe(size=1501, byte_fallback=False),  # 1,500 and the pad
         model=replace(_transformer(layers=2, width=128, heads=4, dropout=0.1), norm="post"),
         training=TrainingRecipe(
             epochs=20,

@@ -9,7 +9,11 @@ import torch
 
 from memcart.models.backend import Device, Hardware, Precision
 
-DTYPES: dict[Precision, torch.dtype] = {"fp32": torch.float32, "bf16": torch.bfloat16}
+DTYPES: dict[Precision, torch.dtype] = {
+    "fp32": torch.float32,
+    "bf16": torch.bfloat16,
+    "fp16": torch.float16,
+}
 
 
 def describe(hardware: Hardware) -> Device:

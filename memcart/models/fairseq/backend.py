@@ -1,0 +1,71 @@
+"""Stock fairseq behind the backend protocol."""
+
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from memcart.errors import DivergedError
+from memcart.models.backend import Device, Hardware, Precision, Training
+from memcart.models.device import DTYPES, claim, describe
+from memcart.models.fairseq.configuration import Setup
+from memcart.models.fairseq.data import write_dictionaries
+from memcart.models.fairseq.dictionary import read_dictionary, write_dictionary
+from memcart.models.fairseq.model import FairseqModel
+from memcart.models.fairseq.recipe import FairseqRecipe
+from memcart.models.fairseq.storage import load_nested, save_nested, weights_of
+from memcart.models.fairseq.training import Loop
+from memcart.models.vocabulary import Vocabulary, learn_vocabulary, size_notes
+
+WEIGHTS, _DICTIONARY = "fairseq.safetensors", "dict.txt"
+
+
+@dataclass(frozen=True)
+class FairseqBackend:
+    recipe: FairseqRecipe
+
+    def passes(self, tokens: int) -> float:
+        return self.recipe.passes(tokens)
+
+    @property
+    def score_ceiling(self) -> float:
+        return 1 - self.recipe.label_smoothing
+
+    def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
+        recipe = self.recipe.vocabulary
+        return size_notes(recipe, learn_vocabulary(texts, recipe, folder))
+
+    def load_tokeniser(self, folder: Path) -> Vocabulary:
+        return Vocabulary(folder)
+
+    def device(self, hardware: Hardware) -> Device:
+        """As fairseq's users run it: `--fp16` on a GPU, and fp32 on any CPU."""
+        device = describe(hardware)
+        is_mixed = device.is_gpu and device.fastest_precision != "fp32"
+        return replace(device, fastest_precision="fp16" if is_mixed else "fp32")
+
+    def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
+        pieces, device = Vocabulary(tokeniser).pieces, claim(training.hardware)
+        with tempfile.TemporaryDirectory() as data:
+            write_dictionaries(pieces, Path(data))
+            setup = Setup.build(
+                self.recipe.flags(), Path(data), device, training.seed, training.precision
+            )
+            Loop(setup, pairs, training).run()
+        if not all(parameter.isfinite().all() for parameter in setup.model.parameters()):
+            raise DivergedError("its last update left weights that are not finite")
+        save_nested(weights_of(setup.model.float()), folder / WEIGHTS)
+        write_dictionary(pieces, folder / _DICTIONARY)
+
+    def load(
+        self, checkpoint: Path, hardware: Hardware, precision: Precision = "fp32"
+    ) -> FairseqModel:
+        device = claim(hardware)
+        with tempfile.TemporaryDirectory() as data:
+            write_dictionaries(read_dictionary(checkpoint / _DICTIONARY), Path(data))
+            setup = Setup.build(self.recipe.flags(), Path(data), device)
+        setup.model.load_state_dict(load_nested(checkpoint / WEIGHTS))
+        setup.model.to(device, DTYPES[precision]).prepare_for_inference_(setup.config)
+        return FairseqModel(setup, 2048 if device.type == "cpu" else 8192)

@@ -1,0 +1,99 @@
+"""From flags to fairseq's configuration, task and model, as `fairseq-train` makes them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn, Self
+
+import numpy as np
+import torch
+
+from memcart.errors import InputError, require
+from memcart.models.backend import Precision
+from memcart.models.fairseq.stock import import_fairseq
+
+SOURCE, TARGET = "source", "target"
+
+_PRECISION = "set memcart's precision to fp16 or bf16 instead"
+_NO_VALIDATION = "there is no validation set, and every model must train equally long"
+_AFRESH = "every model starts from random weights"
+_RESERVED = {
+    **dict.fromkeys(["fp16", "bf16", "amp", "tpu"], _PRECISION),
+    **dict.fromkeys(["patience", "stop_time_hours"], _NO_VALIDATION),
+    **dict.fromkeys(["restore_file", "finetune_from_model"], _AFRESH),
+    **dict.fromkeys(["store_ema", "quantization_config_path"], "the plain weights are scored"),
+    **dict.fromkeys(["source_lang", "target_lang", "train_subset"], "memcart supplies the data"),
+    **dict.fromkeys(["cpu", "model_parallel_size"], "gpus_per_model decides the device"),
+    "seed": "each model's seed follows from memcart's --seed",
+    "skip_remainder_batch": "a model must see all of its half",
+    "truncate_source": "a model must see its pairs whole",
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Any
+    task: Any
+    model: Any
+
+    @classmethod
+    def build(
+        cls,
+        flags: Sequence[str],
+        data: Path,
+        device: torch.device,
+        seed: int = 1,
+        precision: Precision = "fp32",
+    ) -> Self:
+        """`data` is a folder with both dictionaries. fairseq leaves its crash reports there too."""
+        fairseq = import_fairseq()
+        arguments = _parse(flags, data)
+        vars(arguments).update(
+            source_lang=SOURCE,
+            target_lang=TARGET,
+            dataset_impl="mmap",
+            save_dir=str(data),
+            num_workers=0,
+            distributed_world_size=1,
+            cpu=device.type == "cpu",
+            seed=seed % 2**31,  # fairseq adds epochs to it, and NumPy takes 32 bits.
+            fp16=precision == "fp16",
+            bf16=precision == "bf16",  # As a flag, it would imply a TPU.
+        )
+        try:
+            config = fairseq.dataclass.utils.convert_namespace_to_omegaconf(arguments)
+            fairseq.dataclass.initialize.add_defaults(config)
+            np.random.seed(config.common.seed)
+            fairseq.utils.set_torch_seed(config.common.seed)
+            task = fairseq.tasks.setup_task(config.task)
+            return cls(config, task, task.build_model(config.model))
+        except (AssertionError, ValueError, TypeError, ImportError) as error:
+            _refuse(f"{type(error).__name__}: {error}")
+
+
+def _parse(flags: Sequence[str], data: Path) -> Any:
+    options = import_fairseq().options
+    parser = options.get_training_parser()
+    parser.error = _refuse
+    try:
+        arguments = options.parse_args_and_arch(parser, [str(data), *flags])
+    except (FileNotFoundError, ImportError, ValueError) as error:  # Such as from --user-dir.
+        _refuse(f"{type(error).__name__}: {error}")
+    for name, reason in _RESERVED.items():
+        require(
+            getattr(arguments, name, None) == parser.get_default(name),
+            f"fairseq.flags cannot hold --{name.replace('_', '-')}: {reason}.",
+        )
+    require(
+        arguments.lr_scheduler != "reduce_lr_on_plateau",
+        f"fairseq.flags cannot hold reduce_lr_on_plateau: {_NO_VALIDATION}.",
+    )
+    require(
+        bool(arguments.max_epoch or arguments.max_update),
+        "fairseq.flags would train for ever. Give --max-epoch or --max-update.",
+    )
+    return arguments
+
+
+def _refuse(message: str) -> NoReturn:
+    raise InputError(f"fairseq refuses its flags (see fairseq.flags): {message}")

@@ -1,0 +1,30 @@
+"""fairseq's `dict.LANG.txt`: a symbol and its count a line, after four special symbols."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from memcart.errors import InputError, require
+from memcart.models.vocabulary import SPECIALS
+
+
+def write_dictionary(symbols: Sequence[str], file: Path) -> None:
+    """`symbols` begin with the special ones. Counts decide nothing once the order is fixed."""
+    file.write_text("".join(f"{symbol} 1\n" for symbol in symbols[len(SPECIALS) :]), "utf-8")
+
+
+def read_dictionary(file: Path) -> list[str]:
+    """The symbol of each id."""
+    try:
+        lines = file.read_text("utf-8").removesuffix("\n").split("\n")
+    except (OSError, UnicodeDecodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+        raise InputError(f"{file}: the dictionary cannot be read ({cause}).") from None
+    symbols = list(SPECIALS)
+    for number, line in enumerate(lines, 1):
+        symbol, space, count = line.rstrip().removesuffix(" #fairseq:overwrite").rpartition(" ")
+        require(
+            bool(space) and count.lstrip("-").isdecimal(),
+            f"{file}, line {number}: expected a symbol, a space and a count.",
+        )
+        symbols.append(symbol)
+    return symbols

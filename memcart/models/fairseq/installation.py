@@ -1,0 +1,73 @@
+"""Installing stock fairseq into a folder of its own.
+
+It stays out of the Python environment, where its old dependencies would trouble every later pip
+command and its torchaudio requirement would replace torch. It shares that environment's torch,
+NumPy and sacreBLEU.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from memcart.errors import RunError, require
+
+VERSION = "0.12.2"
+COMMAND = "memcart fairseq install"
+
+_PACKAGES = (
+    f"fairseq=={VERSION}",
+    "antlr4-python3-runtime==4.8",
+    "bitarray",
+    "hydra-core==1.0.7",
+    "omegaconf==2.0.6",
+    "tqdm",
+)
+_LENIENT_PIP = "pip==24.0"
+"""The last pip that accepts omegaconf 2.0.6, whose requirements are malformed."""
+
+
+def home() -> Path:
+    """One per kind of Python, since fairseq has compiled parts."""
+    parent = os.environ.get("MEMCART_FAIRSEQ_HOME") or user_data_path("memcart")
+    return (
+        Path(parent).expanduser().absolute() / f"fairseq-{VERSION}-{sys.implementation.cache_tag}"
+    )
+
+
+def is_installed() -> bool:
+    return (home() / "fairseq").is_dir()
+
+
+def install() -> None:
+    """Through the user's pip configuration. The folder appears whole or not at all."""
+    require(
+        shutil.which(os.environ.get("CXX", "c++").split()[0]) is not None,
+        "fairseq is built from source, which takes a C++ compiler. "
+        "On Debian or Ubuntu: apt-get install g++ python3-dev",
+    )
+    home().parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=home().parent, prefix=".installing-") as scratch:
+        pip, draft = Path(scratch, "pip"), Path(scratch, "draft")
+        _pip_install(pip, _LENIENT_PIP)
+        _pip_install(draft, "--use-pep517", *_PACKAGES, using=pip)
+        if not is_installed():
+            draft.rename(home())
+
+
+def _pip_install(target: Path, *arguments: str, using: Path | None = None) -> None:
+    pip = [str(using / "pip")] if using else ["-m", "pip"]
+    done = subprocess.run(
+        [sys.executable, *pip, "install", "--no-deps", "--target", str(target), *arguments],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode:
+        print(done.stdout, file=sys.stderr)
+        raise RunError("pip could not install fairseq. Its output is above.")

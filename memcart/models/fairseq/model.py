@@ -1,0 +1,82 @@
+"""Scoring and decoding with fairseq's own scorer and generator."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from memcart.models.fairseq.configuration import SOURCE, TARGET, Setup
+from memcart.models.fairseq.data import require_fit, sentences
+from memcart.models.fairseq.stock import import_fairseq
+from memcart.models.lengths import LENGTH_FACTOR, LENGTH_SLACK
+
+
+@dataclass(frozen=True)
+class FairseqModel:
+    setup: Setup
+    batch_tokens: int
+
+    def score(self, pairs: pa.Table) -> pa.Array:
+        task = self.setup.task
+        source, target = sentences(pairs[SOURCE]), sentences(pairs[TARGET])
+        require_fit(pairs, self._limits())
+        dataset = import_fairseq().data.LanguagePairDataset(
+            source,
+            _lengths(source),
+            task.source_dictionary,
+            target,
+            _lengths(target),
+            task.target_dictionary,
+            left_pad_source=task.cfg.left_pad_source,
+            shuffle=False,
+        )
+        scorer = import_fairseq().sequence_scorer.SequenceScorer(task.target_dictionary)
+        return _lists(self._best(scorer, dataset, self.batch_tokens), "positional_scores")
+
+    def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
+        """fairseq sets one length limit for a whole batch, by its longest source."""
+        task, source = self.setup.task, sentences(pairs[SOURCE])
+        dataset = task.build_dataset_for_inference(source, _lengths(source))
+        dataset.shuffle, dataset.left_pad_source = False, task.cfg.left_pad_source
+        settings = import_fairseq().dataclass.configs.GenerationConfig(
+            beam=beam, max_len_a=LENGTH_FACTOR, max_len_b=LENGTH_SLACK - 1
+        )
+        generator = task.build_generator([self.setup.model], settings)
+        best = self._best(generator, dataset, 2 * self.batch_tokens // beam)
+        ids = _lists(best, "tokens").cast(pa.list_(pa.int32()))
+        return pa.table({"ids": ids, "log_probs": _lists(best, "positional_scores")})
+
+    def _limits(self) -> Any:
+        limits = self.setup.task.max_positions(), self.setup.model.max_positions()
+        return import_fairseq().utils.resolve_max_positions(*limits)
+
+    @torch.inference_mode()
+    def _best(self, generator: Any, dataset: Any, batch_tokens: int) -> list[dict[str, Tensor]]:
+        """The first hypothesis of each row."""
+        if not len(dataset):
+            return []
+        task, model = self.setup.task, self.setup.model
+        device = next(model.parameters()).device
+        order = dataset.ordered_indices()
+        most = max(batch_tokens, dataset.num_tokens_vec(order).max())
+        best = {}
+        for rows in dataset.batch_by_size(order, most, required_batch_size_multiple=8):
+            sample = dataset.collater([dataset[row] for row in rows])
+            sample = import_fairseq().utils.apply_to_sample(lambda t: t.to(device), sample)
+            found = task.inference_step(generator, [model], sample)
+            for row, (first, *_) in zip(sample["id"].tolist(), found, strict=True):
+                best[row] = {key: first[key] for key in ("tokens", "positional_scores")}
+        return [best[row] for row in range(len(dataset))]
+
+
+def _lengths(rows: list[Tensor]) -> Any:
+    return np.array([len(row) for row in rows], np.int64)
+
+
+def _lists(hypotheses: list[dict[str, Tensor]], key: str) -> pa.Array:
+    rows = [hypothesis[key] for hypothesis in hypotheses]
+    values = torch.cat([*rows] or [torch.empty(0)]).float().cpu().numpy()
+    return pa.LargeListArray.from_arrays(np.append(0, _lengths(rows).cumsum()), values)

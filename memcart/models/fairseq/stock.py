@@ -1,0 +1,54 @@
+"""Importing the unmodified fairseq on a Python and a torch that are years newer than it."""
+
+import dataclasses
+import importlib
+import logging
+import os
+import socket
+import sys
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+from unittest import mock
+
+from memcart.errors import require
+from memcart.models.fairseq.installation import COMMAND, VERSION, home, is_installed
+
+TOOLS = "preprocess", "train", "generate", "interactive"
+
+
+@cache
+def import_fairseq() -> Any:
+    require(
+        is_installed(),
+        f"fairseq {VERSION} is not installed on {socket.gethostname()}. Run there: {COMMAND}",
+    )
+    sys.path.insert(0, str(home()))
+    process = dataclasses._process_class  # type: ignore[attr-defined]
+
+    def hashable(*arguments: Any, **options: Any) -> type:
+        """Since Python 3.11 a field's default must be hashable, and their configs are not."""
+        made: type = process(*arguments, **options)
+        if made.__module__.startswith(("fairseq.", "hydra.")) and made.__hash__ is None:
+            made.__hash__ = object.__hash__
+        return made
+
+    with (
+        mock.patch.object(dataclasses, "_process_class", hashable),
+        mock.patch.object(logging, "basicConfig"),  # One module would log to standard output.
+    ):
+        for module in "options", "sequence_generator", "sequence_scorer", "trainer":
+            importlib.import_module(f"fairseq.{module}")
+    fairseq = sys.modules["fairseq"]
+    # A reloaded encoder would call a private torch kernel whose signature has changed since.
+    never = property(lambda layer: False, lambda layer, value: None)
+    fairseq.modules.transformer_layer.TransformerEncoderLayerBase.can_use_fastpath = never
+    return fairseq
+
+
+def run_tool(name: str, arguments: Sequence[str]) -> None:
+    """Become `fairseq-NAME`. Like it, this lets a checkpoint run code."""
+    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
+    import_fairseq()
+    sys.argv = [f"fairseq-{name}", *arguments]
+    importlib.import_module(f"fairseq_cli.{name}").cli_main()

@@ -1,0 +1,127 @@
+"""The loop of `fairseq-train` around fairseq's own trainer, with memcart's hooks."""
+
+import time
+from dataclasses import asdict
+from math import ceil, inf, log
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from memcart.errors import DivergedError
+from memcart.models.backend import Epoch, Training
+from memcart.models.fairseq.configuration import Setup
+from memcart.models.fairseq.data import require_fit, write_training_set
+from memcart.models.fairseq.stock import import_fairseq
+from memcart.models.fairseq.storage import load_nested, save_nested, weights_of
+from memcart.models.tally import Tally
+
+_STATE = "state.safetensors"
+
+
+class Loop:
+    """Trains `setup.model` in place."""
+
+    def __init__(self, setup: Setup, pairs: pa.Table, training: Training) -> None:
+        self._fairseq = fairseq = import_fairseq()
+        config, task, model = setup.config, setup.task, setup.model
+        self._config, self._training = config, training
+        limits = task.max_positions(), model.max_positions(), config.dataset.max_tokens
+        require_fit(pairs, fairseq.utils.resolve_max_positions(*limits))
+        write_training_set(pairs, Path(config.task.data))
+        fairseq.metrics.reset()
+        criterion = task.build_criterion(config.criterion)
+        self._trainer = fairseq.trainer.Trainer(config, task, model, criterion)
+        self._batches = self._trainer.get_train_iterator(epoch=1)
+        self._tally, self._loss, self._nll = Tally(), 0.0, 0.0
+        if training.resume_from:
+            self._load(training.resume_from)
+        self._trainer.lr_step(self._batches.epoch)
+        self._last = min(self._planned_updates(), training.stop_after or inf)
+
+    def run(self) -> None:
+        limits, nll = self._config.optimization, 0.0
+        while (
+            self._tally.updates < self._last
+            and self._batches.next_epoch_idx <= (limits.max_epoch or inf)
+            and self._trainer.get_lr() > limits.stop_min_lr
+        ):
+            nll = self._epoch() or nll
+            self._trainer.lr_step(self._batches.epoch)
+            following = self._batches.next_epoch_idx
+            self._batches = self._trainer.get_train_iterator(following, load_dataset=False)
+        self._tally.require_sound(nll)
+
+    def _planned_updates(self) -> int:
+        limits = self._config.optimization
+        epochs = range(1, limits.max_epoch + 1)
+        by_epochs = sum(ceil(len(self._batches) / self._per_update(epoch)) for epoch in epochs)
+        return int(min(by_epochs or inf, limits.max_update or inf))
+
+    def _per_update(self, epoch: int) -> int:
+        by_epoch = self._config.optimization.update_freq
+        return int(by_epoch[min(epoch, len(by_epoch)) - 1])
+
+    def _epoch(self) -> float | None:
+        """Returns its mean NLL, unless every update overflowed."""
+        tally, epoch = self._tally, self._batches.next_epoch_idx
+        self._training.offer_state(tally.updates, self._save)
+        batches = self._batches.next_epoch_itr(shuffle=epoch > self._config.dataset.curriculum)
+        updates = self._fairseq.data.iterators.GroupedIterator(batches, self._per_update(epoch))
+        self._trainer.begin_epoch(epoch)
+        while updates.has_next() and tally.updates < self._last:
+            began, rate = time.perf_counter(), self._trainer.get_lr()
+            self._update(next(updates))
+            tally.epoch_seconds += time.perf_counter() - began
+            self._training.on_update(tally.updates, int(self._last))
+            if updates.has_next():
+                self._training.offer_state(tally.updates, self._save)
+        if not tally.epoch_tokens:
+            return None
+        loss, nll = self._loss / tally.epoch_tokens, self._nll / tally.epoch_tokens
+        pace = tally.epoch_tokens, tally.epoch_seconds
+        self._training.on_epoch(Epoch(epoch, tally.updates, loss, nll, rate, *pace))
+        tally.epoch_tokens, tally.epoch_seconds, self._loss, self._nll = 0, 0.0, 0.0, 0.0
+        return nll
+
+    def _update(self, samples: list[dict[str, Any]]) -> None:
+        try:
+            with self._fairseq.metrics.aggregate() as meters:
+                # Short of memory, fairseq would skip the batch, whose pairs count as trained on.
+                logged = self._trainer.train_step(samples, raise_oom=True)
+        except FloatingPointError as error:
+            done = self._tally.updates
+            raise DivergedError(f"its gradients were not finite by update {done + 1}") from error
+        if logged is None:  # In fp16, the loss scale was too high.
+            return
+        tokens = sum(sample["ntokens"] for sample in samples)
+        in_bits = meters["loss"].sum, meters.get("nll_loss", meters["loss"]).sum
+        loss, nll = (float(bits) * log(2) for bits in in_bits)
+        self._loss, self._nll = self._loss + loss, self._nll + nll
+        self._tally.epoch_tokens += tokens
+        self._tally.updates = self._trainer.get_num_updates()
+        if self._tally.updates == 1:
+            self._tally.first_nll = nll / tokens
+
+    def _save(self, folder: Path) -> None:
+        trainer = self._trainer
+        state = {
+            "model": weights_of(trainer.get_model()),
+            "criterion": trainer.get_criterion().state_dict(),
+            "schedule": trainer.lr_scheduler.state_dict(),
+            "optimiser": trainer.optimizer.state_dict(),
+            "batches": self._batches.state_dict(),
+            "tally": asdict(self._tally),
+            "sums": [self._loss, self._nll],
+        }
+        save_nested(state, folder / _STATE)
+
+    def _load(self, folder: Path) -> None:
+        trainer, state = self._trainer, load_nested(folder / _STATE)
+        self._tally, (self._loss, self._nll) = Tally(**state["tally"]), state["sums"]
+        trainer.get_model().load_state_dict(state["model"])
+        trainer.get_criterion().load_state_dict(state["criterion"])
+        trainer.lr_scheduler.load_state_dict(state["schedule"])
+        trainer.optimizer.load_state_dict(state["optimiser"])
+        trainer.set_num_updates(self._tally.updates)
+        self._batches.load_state_dict(state["batches"])
