@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from memcart.cli.bench import bench
 from memcart.cli.demo import demo
 from memcart.cli.run import run
 from memcart.cli.status import status
@@ -35,6 +36,7 @@ app.command()(demo)
 app.command()(run)
 app.command()(status)
 app.command()(track)
+app.add_typer(bench, name="bench")
 
 
 def _print_version(wanted: bool) -> None:

@@ -62,6 +62,8 @@ class Training:
     state into a folder. A backend that never does is retried from its start."""
     on_update: Callable[[int, int], None] = lambda done, total: None
     on_epoch: Callable[[Epoch], None] = lambda epoch: None
+    warn: Callable[[str], None] = lambda message: None
+    """Tell the user of something that does not stop the training."""
 
 
 class Tokeniser(Protocol):

@@ -1,3 +1,13 @@
-"""How long a translation may grow: this many times its source's tokens, and some more."""
+"""How long a translation may grow."""
 
-LENGTH_FACTOR, LENGTH_SLACK = 3, 20
+from typing import NamedTuple
+
+
+class Limit(NamedTuple):
+    """`factor` times its source's tokens and `slack` more, the end-of-sentence token included."""
+
+    factor: int = 3
+    slack: int = 20
+
+
+USUAL_LIMIT = Limit()

@@ -8,8 +8,8 @@ from pathlib import Path
 import pyarrow as pa
 
 from memcart.errors import DivergedError
-from memcart.models.backend import Device, Hardware, Precision, Training
-from memcart.models.device import DTYPES, claim, describe
+from memcart.models.backend import Device, Hardware, Training
+from memcart.models.device import claim, describe
 from memcart.models.fairseq.configuration import Setup
 from memcart.models.fairseq.data import write_dictionaries
 from memcart.models.fairseq.dictionary import read_dictionary, write_dictionary
@@ -59,13 +59,11 @@ class FairseqBackend:
         save_nested(weights_of(setup.model.float()), folder / WEIGHTS)
         write_dictionary(pieces, folder / _DICTIONARY)
 
-    def load(
-        self, checkpoint: Path, hardware: Hardware, precision: Precision = "fp32"
-    ) -> FairseqModel:
+    def load(self, checkpoint: Path, hardware: Hardware) -> FairseqModel:
         device = claim(hardware)
         with tempfile.TemporaryDirectory() as data:
             write_dictionaries(read_dictionary(checkpoint / _DICTIONARY), Path(data))
             setup = Setup.build(self.recipe.flags(), Path(data), device)
         setup.model.load_state_dict(load_nested(checkpoint / WEIGHTS))
-        setup.model.to(device, DTYPES[precision]).prepare_for_inference_(setup.config)
+        setup.ready_to_infer(device)
         return FairseqModel(setup, 2048 if device.type == "cpu" else 8192)

@@ -10,6 +10,7 @@ import torch
 
 from memcart.errors import InputError, require
 from memcart.models.backend import Precision
+from memcart.models.device import DTYPES
 from memcart.models.fairseq.stock import import_fairseq
 
 SOURCE, TARGET = "source", "target"
@@ -69,6 +70,9 @@ class Setup:
             return cls(config, task, task.build_model(config.model))
         except (AssertionError, ValueError, TypeError, ImportError) as error:
             _refuse(f"{type(error).__name__}: {error}")
+
+    def ready_to_infer(self, device: torch.device, precision: Precision = "fp32") -> None:
+        self.model.to(device, DTYPES[precision]).prepare_for_inference_(self.config)
 
 
 def _parse(flags: Sequence[str], data: Path) -> Any:

@@ -11,13 +11,14 @@ from torch import Tensor
 from memcart.models.fairseq.configuration import SOURCE, TARGET, Setup
 from memcart.models.fairseq.data import require_fit, sentences
 from memcart.models.fairseq.stock import import_fairseq
-from memcart.models.lengths import LENGTH_FACTOR, LENGTH_SLACK
+from memcart.models.lengths import USUAL_LIMIT, Limit
 
 
 @dataclass(frozen=True)
 class FairseqModel:
     setup: Setup
     batch_tokens: int
+    limit: Limit = USUAL_LIMIT
 
     def score(self, pairs: pa.Table) -> pa.Array:
         task = self.setup.task
@@ -42,7 +43,7 @@ class FairseqModel:
         dataset = task.build_dataset_for_inference(source, _lengths(source))
         dataset.shuffle, dataset.left_pad_source = False, task.cfg.left_pad_source
         settings = import_fairseq().dataclass.configs.GenerationConfig(
-            beam=beam, max_len_a=LENGTH_FACTOR, max_len_b=LENGTH_SLACK - 1
+            beam=beam, max_len_a=self.limit.factor, max_len_b=self.limit.slack - 1
         )
         generator = task.build_generator([self.setup.model], settings)
         best = self._best(generator, dataset, 2 * self.batch_tokens // beam)

@@ -11,10 +11,12 @@ import torch
 from memcart.errors import DivergedError
 from memcart.models.backend import Device, Hardware, Training
 from memcart.models.device import claim, describe
+from memcart.models.lengths import USUAL_LIMIT, Limit
 from memcart.models.native.checkpoint import load_checkpoint, save_checkpoint
 from memcart.models.native.decoding import generate
 from memcart.models.native.memory import in_parts
 from memcart.models.native.scoring import score
+from memcart.models.native.speed import operations_for
 from memcart.models.native.training import train
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import Recipe
@@ -27,16 +29,17 @@ _MOST_PARTS = 256
 
 @dataclass(frozen=True)
 class NativeModel:
-    """Scores and decodes in fp32 whatever it trained in: bf16 would tie a score to its batch."""
-
     transformer: Transformer
     batch_tokens: int
+    limit: Limit = USUAL_LIMIT
 
     def score(self, pairs: pa.Table) -> pa.Array:
-        return self._fitted(lambda tokens: score(self.transformer, pairs, tokens))
+        model, ops = self.transformer, operations_for(self.transformer)
+        return self._fitted(lambda tokens: score(model, pairs, tokens, ops))
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
-        return self._fitted(lambda tokens: generate(self.transformer, pairs, beam, 2 * tokens))
+        model, ops = self.transformer, operations_for(self.transformer)
+        return self._fitted(lambda n: generate(model, pairs, beam, 2 * n, self.limit, ops))
 
     def _fitted(self, work: Callable[[int], T]) -> T:
         """With batches as large as the memory allows."""

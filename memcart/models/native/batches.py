@@ -9,11 +9,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from memcart.models.native.shapes import Shape, Side
 from memcart.models.vocabulary import EOS
 
 Indices = NDArray[np.int64]
-
-_TOKEN_MULTIPLE = 32
 
 
 class Sentences:
@@ -40,54 +39,67 @@ class Sentences:
 class Packed:
     """Sentences end to end, with the indices that lay them out as a padded grid for attention.
 
-    Filler after the last sentence rounds the length up, because bf16 kernels are compiled anew for
-    every shape. Nothing attends to the filler, and it gets no gradient.
+    Filler after the last sentence makes up the wanted shape. Nothing attends to it, and it gets
+    no gradient.
     """
 
     count: int  # of real tokens
     tokens: Tensor  # [tokens]
     positions: Tensor  # [tokens], from 0 in each sentence
+    is_token: Tensor  # [tokens]
     cell_of_token: Tensor  # [tokens]
-    token_of_cell: Tensor  # [sentences * longest]; padding points at token 0
+    starts: Tensor  # [sentences + 1]
     is_real: Tensor  # [sentences, longest]
+    token_of_cell: Tensor  # [sentences * longest]; padding points at token 0
 
     @classmethod
-    def build(cls, tokens: Indices, lengths: Indices, device: torch.device) -> Self:
-        is_real = np.arange(lengths.max()) < lengths[:, None]
+    def build(cls, tokens: Indices, lengths: Indices, side: Side, device: torch.device) -> Self:
+        lengths = _filled(lengths, side.sentences)
+        is_real = np.arange(side.longest) < lengths[:, None]
         cell_of_token = np.flatnonzero(is_real)
         token_of_cell = np.zeros(is_real.size, np.int64)
         token_of_cell[cell_of_token] = np.arange(len(tokens))
-        positions = cell_of_token % is_real.shape[1]
-        filler = np.zeros(-len(tokens) % _TOKEN_MULTIPLE, np.int64)
-        filled = [np.concatenate([array, filler]) for array in (tokens, positions, cell_of_token)]
-        return cls(len(tokens), *(_send(a, device) for a in (*filled, token_of_cell, is_real)))
+        per_token = tokens, cell_of_token % side.longest, np.ones(len(tokens), bool), cell_of_token
+        arrays = [_filled(array, side.tokens) for array in per_token]
+        arrays += [np.append(0, lengths.cumsum()), is_real, token_of_cell]
+        return cls(len(tokens), *(_send(array, device) for array in arrays))
 
     @property
     def longest(self) -> int:
         return self.is_real.shape[1]
 
+    @property
+    def lengths(self) -> Tensor:
+        return self.starts.diff()
+
+    @property
+    def visible(self) -> Tensor:
+        """The cells to attend to. A filler sentence shows its first, or its softmax is NaN."""
+        return self.is_real | (torch.arange(self.longest, device=self.is_real.device) == 0)
+
     def to_grid(self, packed: Tensor) -> Tensor:
         """[tokens, width] to [sentences, longest, width]. Padding must be masked or dropped."""
-        grid: Tensor = _ToGrid.apply(packed, self)  # type: ignore[no-untyped-call]
+        grid: Tensor = _Gather.apply(packed, self.token_of_cell, self.cell_of_token, self.is_token)
         return grid.view(*self.is_real.shape, -1)
 
     def from_grid(self, grid: Tensor) -> Tensor:
-        return grid.flatten(0, 1).index_select(0, self.cell_of_token)
+        back = self.token_of_cell, self.is_real.flatten()
+        packed: Tensor = _Gather.apply(grid.flatten(0, 1), self.cell_of_token, *back)
+        return packed
 
 
-class _ToGrid(torch.autograd.Function):
+class _Gather(torch.autograd.Function):
     """A gather whose backward pass is a gather too, since padding receives no gradient."""
 
     @staticmethod
-    def forward(ctx: Any, packed: Tensor, sentences: Packed) -> Tensor:
-        ctx.sentences = sentences
-        return packed.index_select(0, sentences.token_of_cell)
+    def forward(ctx: Any, rows: Tensor, forth: Tensor, back: Tensor, is_real: Tensor) -> Tensor:
+        ctx.save_for_backward(back, is_real)
+        return rows.index_select(0, forth)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        packed = gradient.index_select(0, ctx.sentences.cell_of_token)
-        packed[ctx.sentences.count :] = 0
-        return packed, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
+        back, is_real = ctx.saved_tensors
+        return gradient.index_select(0, back).mul_(is_real[:, None]), None, None, None
 
 
 @dataclass(frozen=True)
@@ -96,20 +108,23 @@ class Batch:
     previous: Packed
     """The decoder's input: EOS, then the target without its own last token."""
     target: Tensor
-    """Real tokens only, so a little shorter than `previous`."""
 
     @classmethod
     def build(
-        cls, source: Sentences, target: Sentences, rows: Indices, device: torch.device
+        cls, source: Sentences, target: Sentences, rows: Indices, shape: Shape, device: torch.device
     ) -> Self:
         tokens, lengths = target.tokens(rows), target.lengths[rows]
         previous = np.roll(tokens, 1)
         previous[lengths.cumsum() - lengths] = EOS
         return cls(
-            Packed.build(source.tokens(rows), source.lengths[rows], device),
-            Packed.build(previous, lengths, device),
-            _send(tokens, device),
+            Packed.build(source.tokens(rows), source.lengths[rows], shape[0], device),
+            Packed.build(previous, lengths, shape[1], device),
+            _send(_filled(tokens, shape[1].tokens), device),
         )
+
+    def tensors(self) -> list[Tensor]:
+        values = *vars(self.source).values(), *vars(self.previous).values(), self.target
+        return [value for value in values if isinstance(value, Tensor)]
 
 
 def plan_batches(
@@ -133,6 +148,10 @@ def plan_batches(
         batches.append(order[start : start + count])
         start += count
     return batches
+
+
+def _filled(array: NDArray[Any], length: int) -> NDArray[Any]:
+    return np.append(array, np.zeros(length - len(array), array.dtype))
 
 
 def _send(array: NDArray[Any], device: torch.device) -> Tensor:

@@ -8,8 +8,10 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from memcart.models.lengths import LENGTH_FACTOR, LENGTH_SLACK
+from memcart.models.lengths import Limit
 from memcart.models.native.batches import Packed, Sentences, plan_batches
+from memcart.models.native.operations import Operations
+from memcart.models.native.shapes import Side
 from memcart.models.native.transformer import Transformer
 from memcart.models.vocabulary import EOS, PAD
 
@@ -20,13 +22,17 @@ class _Hypothesis(NamedTuple):
 
 
 @torch.inference_mode()
-def generate(model: Transformer, pairs: pa.Table, beam: int, batch_tokens: int) -> pa.Table:
+def generate(
+    model: Transformer, pairs: pa.Table, beam: int, batch_tokens: int, limit: Limit, ops: Operations
+) -> pa.Table:
     """Translate each source; `ids` end in EOS, and `log_probs` are the model's own, unmasked."""
     source = Sentences(pairs["source"])
     best: dict[int, _Hypothesis] = {}
     for rows in plan_batches(source.lengths, source.lengths, max(1, batch_tokens // beam)):
-        packed = Packed.build(source.tokens(rows), source.lengths[rows], model.device)
-        search = _Search(model, packed, beam)
+        lengths = source.lengths[rows]
+        side = Side.snug(lengths, model.embedding.dtype)
+        packed = Packed.build(source.tokens(rows), lengths, side, model.device)
+        search = _Search(model, packed, beam, limit, ops)
         found = _greedy(search) if beam == 1 else _beam(search)
         best |= {int(rows[sentence]): hypothesis for sentence, hypothesis in found.items()}
     ordered = [best[row] for row in range(len(pairs))]
@@ -41,22 +47,27 @@ def generate(model: Transformer, pairs: pa.Table, beam: int, batch_tokens: int) 
 class _Search:
     """The open hypotheses of one batch: `beam` adjacent rows for each open sentence."""
 
-    def __init__(self, model: Transformer, source: Packed, beam: int) -> None:
-        self._model, self._cache = model, model.start(source, beam)
-        self._limits = LENGTH_FACTOR * source.is_real.sum(1) + LENGTH_SLACK
-        self.beam = beam
+    def __init__(
+        self, model: Transformer, source: Packed, beam: int, limit: Limit, ops: Operations
+    ) -> None:
+        self._model, self.ops, self.beam = model, ops, beam
+        self._cache = model.start(source, beam, limit.factor * source.longest + limit.slack, ops)
+        self._limits = limit.factor * source.lengths + limit.slack
         self.sentences = torch.arange(len(self._limits), device=model.device)
         self.ids = self.sentences.new_full((len(self.sentences) * beam, 1), EOS)
         self.log_probs = torch.zeros_like(self.ids, dtype=torch.float32)
 
-    def next_log_probs(self) -> Tensor:
-        """[hypotheses, vocabulary]. An output is never empty, and ends at its length limit."""
-        log_probs = self._model.step(self.ids[:, -1], self._cache)
-        ending = log_probs[:, EOS].clone()
-        log_probs[self.at_limit().repeat_interleave(self.beam).nonzero().flatten()] = -torch.inf
-        log_probs[:, PAD] = -torch.inf
-        log_probs[:, EOS] = ending if self.ids.shape[1] > 1 else -torch.inf
-        return log_probs
+    def next_logits(self) -> tuple[Tensor, Tensor]:
+        """[hypotheses, vocabulary], and the column of their log-normalisers.
+
+        An output is never empty, and ends at its length limit.
+        """
+        logits = self._model.step(self.ids[:, -1], self._cache, self.ops)
+        normalisers, ending = self.ops.log_normalisers(logits)[:, None], logits[:, EOS].clone()
+        logits[self.at_limit().repeat_interleave(self.beam).nonzero().flatten()] = -torch.inf
+        logits[:, PAD] = -torch.inf
+        logits[:, EOS] = ending if self.ids.shape[1] > 1 else -torch.inf
+        return logits, normalisers
 
     def at_limit(self) -> Tensor:
         return self._limits[self.sentences] <= self.ids.shape[1]
@@ -74,9 +85,11 @@ class _Search:
         parents = parents[kept].flatten()
         if len(kept) < len(is_open):
             self.sentences = self.sentences[kept]
-            self._cache.keep_sentences(kept)
-        if len(kept) < len(is_open) or self.beam > 1:
-            self._cache.keep_hypotheses(parents)
+            for layer in self._cache.memory + (self._cache.past if self.beam == 1 else []):
+                layer.keep(kept)
+        if self.beam > 1:
+            for layer in self._cache.past:
+                layer.fork(parents)
         self.ids = torch.cat([self.ids[parents], ids[kept].view(-1, 1)], 1)
         self.log_probs = torch.cat([self.log_probs[parents], log_probs[kept].view(-1, 1)], 1)
 
@@ -84,7 +97,9 @@ class _Search:
 def _greedy(search: _Search) -> dict[int, _Hypothesis]:
     found: dict[int, _Hypothesis] = {}
     while len(search.sentences):
-        log_probs, ids = search.next_log_probs().max(1, keepdim=True)
+        logits, normalisers = search.next_logits()
+        ids = search.ops.argmax(logits)[:, None]
+        log_probs = logits.gather(1, ids) - normalisers
         ends = (ids[:, 0] == EOS) | search.at_limit()
         found.update(search.end(ends.nonzero().flatten(), log_probs[ends, 0]))
         search.advance(~ends, torch.arange(len(ids), device=ids.device)[:, None], ids, log_probs)
@@ -96,7 +111,7 @@ def _beam(search: _Search) -> dict[int, _Hypothesis]:
     beam = search.beam
     ended: dict[int, list[_Hypothesis]] = defaultdict(list)
     while count := len(search.sentences):
-        log_probs = search.next_log_probs()
+        log_probs = torch.sub(*search.next_logits())
         size = log_probs.shape[1]
         totals = (log_probs + search.log_probs.sum(1, keepdim=True)).view(count, beam, size)
         if search.ids.shape[1] == 1:

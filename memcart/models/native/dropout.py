@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
+from numpy.typing import NDArray
 from torch import Tensor
 
 
@@ -10,7 +11,7 @@ class Dropout:
     """Drops at `rate`, rounded on a CPU to a multiple of 1/65,536. `Dropout()` drops nothing."""
 
     def __init__(self, rate: float = 0.0, seed: int = 0) -> None:
-        self._rate = rate
+        self.rate, self.threshold = rate, round(rate * 65_536)
         self._bits = np.random.SFC64(seed)
 
     @property
@@ -22,15 +23,17 @@ class Dropout:
     def state(self, words: list[int]) -> None:
         self._bits.state = {**self._bits.state, "state": {"state": np.array(words, np.uint64)}}
 
+    def draw(self, count: int) -> NDArray[np.uint16]:
+        """A number is dropped where its draw is below `threshold`."""
+        return self._bits.random_raw(-(-count // 4)).view(np.uint16)[:count]
+
     def __call__(self, x: Tensor) -> Tensor:
-        if self._rate == 0:
+        if self.rate == 0:
             return x
-        if x.device.type != "cpu":
-            return F.dropout(x, self._rate)
-        count = x.numel()
-        draws = self._bits.random_raw(-(-count // 4)).view(np.uint16)[:count]
-        kept = (draws >= round(self._rate * 65_536)).view(np.uint8)
-        return (x * torch.from_numpy(kept).view(x.shape).to(x.dtype)).mul_(1 / (1 - self._rate))
+        if x.device.type != "cpu" or torch.compiler.is_compiling():
+            return F.dropout(x, self.rate)
+        kept = (self.draw(x.numel()) >= self.threshold).view(np.uint8)
+        return (x * torch.from_numpy(kept).view(x.shape).to(x.dtype)).mul_(1 / (1 - self.rate))
 
 
 NO_DROPOUT = Dropout()

@@ -14,13 +14,13 @@ def in_parts(work: Callable[[int], T], parts: int, most: int) -> tuple[T, int]:
         try:
             return work(parts), parts
         except RuntimeError as error:
-            if parts >= most or not _is_out_of_memory(error):
+            if parts >= most or not is_out_of_memory(error):
                 raise
         torch.cuda.empty_cache()  # Only here has the traceback let go of the failed try's tensors.
         parts *= 2
 
 
-def _is_out_of_memory(error: RuntimeError) -> bool:
+def is_out_of_memory(error: RuntimeError) -> bool:
     """On a shared GPU, CUDA and cuBLAS can run out before torch's own allocator does."""
     signs = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

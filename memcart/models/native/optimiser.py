@@ -1,12 +1,14 @@
 """Adam and Muon over fp32 master weights, and the learning-rate schedules."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from math import sqrt
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
+from memcart.models.native.scaling import LossScale
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import TrainingRecipe
 
@@ -33,8 +35,8 @@ class _Group:
     def __init__(self, parameters: list[nn.Parameter]) -> None:
         self._parameters = parameters
         self.weights = torch.cat([p.detach().flatten() for p in parameters])
-        self.gradient = torch.empty_like(self.weights)
-        self._gradients = self._views(self.gradient)
+        self.gradient = torch.zeros_like(self.weights)
+        self.gradients = dict(zip(parameters, self._views(self.gradient), strict=True))
 
     def _views(self, flat: Tensor) -> list[Tensor]:
         parts = flat.split([p.numel() for p in self._parameters])
@@ -52,15 +54,12 @@ class _Group:
     def take_up(self, steps: int) -> None:
         self._working.copy_(self.weights)
 
-    def step(self, rate_share: float) -> None:
-        gradients = [p.grad for p in self._parameters if p.grad is not None]
-        torch._foreach_copy_(self._gradients, gradients)
-        self._update(rate_share)
+    def step(self, rate_share: float, overflowed: Tensor | None) -> None:
+        self._update(rate_share, overflowed)
         self._working.copy_(self.weights)
-        for parameter in self._parameters:
-            parameter.grad = None
 
-    def _update(self, rate_share: float) -> None:
+    def _update(self, rate_share: float, overflowed: Tensor | None) -> None:
+        """Nothing changes if `overflowed` holds 1."""
         raise NotImplementedError
 
 
@@ -79,7 +78,7 @@ class _Adam(_Group):
         self._steps = steps
         self._steps_on_device.fill_(steps)
 
-    def _update(self, rate_share: float) -> None:
+    def _update(self, rate_share: float, overflowed: Tensor | None) -> None:
         self._steps += 1
         adamw(
             [self.weights],
@@ -89,6 +88,7 @@ class _Adam(_Group):
             [],
             [self._steps_on_device],
             fused=True,
+            found_inf=overflowed,
             amsgrad=False,
             maximize=False,
             beta1=_BETAS[0],
@@ -117,14 +117,20 @@ class _Muon(_Group):
     def tensors(self) -> dict[str, Tensor]:
         return super().tensors() | {"momentum": self._momentum}
 
-    def _update(self, rate_share: float) -> None:
+    def _update(self, rate_share: float, overflowed: Tensor | None) -> None:
         rate = rate_share * self._recipe.muon_learning_rate
         rows, columns = self._shape
+        if overflowed is not None:
+            torch.where(overflowed > 0, self._momentum, self.gradient, out=self.gradient)
         self._momentum.lerp_(self.gradient, 1 - _MOMENTUM)
         nesterov = self.gradient.lerp_(self._momentum, _MOMENTUM).view(-1, rows, columns)
-        direction = orthogonalise(nesterov.to(self._working.dtype))
+        decay: float | Tensor = rate * self._recipe.weight_decay
+        if overflowed is None:
+            direction = orthogonalise(nesterov.to(self._working.dtype))
+        else:  # Unscaled, the gradients are too small for fp16.
+            direction, decay = orthogonalise(nesterov) * (1 - overflowed), decay * (1 - overflowed)
         if self._recipe.weight_decay:
-            self.weights.mul_(1 - rate * self._recipe.weight_decay)
+            self.weights.mul_(1 - decay)
         self.weights.view_as(direction).sub_(direction, alpha=rate * sqrt(max(1, rows / columns)))
 
 
@@ -158,15 +164,40 @@ class Optimiser:
         self._groups += [_Muon(group, shape, recipe) for shape, group in matrices.items()]
         for group in self._groups:
             group.compute_in(dtype)
+        self._gradients = {p: view for g in self._groups for p, view in g.gradients.items()}
+        self._scaling = LossScale(model.device) if dtype == torch.float16 else None
+        self.loss_scale = (
+            self._scaling.scale if self._scaling else self._groups[0].weights.new_ones(())
+        )
+        """What to multiply the loss by. It changes in place."""
+
+    def gradient_of(self, parameter: nn.Parameter) -> Tensor:
+        """In fp32, to be added to."""
+        return self._gradients[parameter]
+
+    def add(self, parameters: Sequence[nn.Parameter], gradients: Sequence[Tensor]) -> None:
+        sums = [self._gradients[parameter] for parameter in parameters]
+        if gradients[0].is_cuda:  # It takes a list in one kernel only if the types are alike.
+            flat = torch.cat([gradient.flatten() for gradient in gradients]).float()
+            parts = flat.split([total.numel() for total in sums])
+            gradients = [part.view_as(total) for part, total in zip(parts, sums, strict=True)]
+        torch._foreach_add_(sums, list(gradients))
+
+    def clear(self) -> None:
+        for group in self._groups:
+            group.gradient.zero_()
 
     def step(self, rate_share: float) -> None:
-        """Apply the gradients, and clear them."""
+        """Apply the gradients, unless they overflowed, and clear them."""
+        flat = [group.gradient for group in self._groups]
+        overflowed = self._scaling.remove(flat) if self._scaling else None
         for group in self._groups:
-            group.step(rate_share)
+            group.step(rate_share, overflowed)
+        self.clear()
 
     def tensors(self) -> dict[str, Tensor]:
         """The master weights and moments themselves, to be saved or overwritten."""
-        return {
+        return (vars(self._scaling) if self._scaling else {}) | {
             f"{number}.{name}": tensor
             for number, group in enumerate(self._groups)
             for name, tensor in group.tensors().items()

@@ -1,7 +1,6 @@
 """The training loop."""
 
 import time
-from collections.abc import Sequence
 from functools import partial
 from math import isfinite
 
@@ -12,11 +11,11 @@ from torch import Tensor
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Epoch, Training
-from memcart.models.native.batches import Batch, Indices, Sentences, plan_batches
-from memcart.models.native.dropout import Dropout
-from memcart.models.native.loss import smoothed_loss
+from memcart.models.native.batches import Indices, Sentences, plan_batches
+from memcart.models.native.gradients import Gradients
 from memcart.models.native.memory import in_parts
 from memcart.models.native.optimiser import rate_share
+from memcart.models.native.speed import accelerated, operations_for
 from memcart.models.native.state import TrainingState
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import TrainingRecipe
@@ -37,15 +36,18 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
     if training.resume_from:
         state.load(training.resume_from)
     tally, parts = state.tally, 1
+    ops = operations_for(model, state.dropout)
+    gradients = Gradients(model, state.optimiser, source, target, recipe.label_smoothing, ops)
+    of_rows = accelerated(gradients, batches, total, training.warn)
 
-    def gradients(update: list[Indices], parts: int) -> Tensor:
+    def accumulate(update: list[Indices], parts: int) -> Tensor:
         """Parts add up to the gradient of the whole, so they leave the recipe as it is."""
-        split = (part for rows in update for part in np.array_split(rows, min(parts, len(rows))))
-        built = [Batch.build(source, target, rows, model.device) for rows in split]
+        split = [part for rows in update for part in np.array_split(rows, min(parts, len(rows)))]
+        weight = state.optimiser.loss_scale / gradients.tokens(update)
         try:
-            return accumulate_gradients(model, built, recipe.label_smoothing, state.dropout)
+            return torch.stack([of_rows(rows, weight) for rows in split]).sum(0)
         except RuntimeError:
-            model.zero_grad()  # Of the parts that did fit.
+            state.optimiser.clear()  # Of the parts that did fit.
             raise
 
     while tally.updates < last:
@@ -55,10 +57,10 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
             training.offer_state(tally.updates, state.save)
             began = time.perf_counter()
             update = [batches[index] for index in order[start : start + recipe.batches_per_update]]
-            losses, parts = in_parts(partial(gradients, update), parts, max(map(len, update)))
+            losses, parts = in_parts(partial(accumulate, update), parts, max(map(len, update)))
             share = rate_share(recipe, tally.updates, total)
             state.optimiser.step(share)
-            state.count(losses, sum(int(target.lengths[rows].sum()) for rows in update))
+            state.count(losses, gradients.tokens(update))
             if tally.updates % _CHECK_EVERY == 0:
                 _require_finite(state.epoch_losses, tally.updates)
             tally.epoch_seconds += time.perf_counter() - began
@@ -70,19 +72,6 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         state.begin_epoch()
     tally.require_sound(nll)
     state.optimiser.finish()
-
-
-def accumulate_gradients(
-    model: Transformer, batches: Sequence[Batch], smoothing: float, dropout: Dropout
-) -> Tensor:
-    """Take the gradient of the mean loss per token; return the summed loss and NLL."""
-    tokens = sum(len(batch.target) for batch in batches)
-    sums = []
-    for batch in batches:
-        loss, nll = smoothed_loss(model(batch, dropout), model.embedding, batch.target, smoothing)
-        (loss / tokens).backward()
-        sums.append(torch.stack([loss.detach(), nll]))
-    return torch.stack(sums).sum(0)
 
 
 def _require_finite(losses: Tensor, done: int) -> None:

@@ -1,0 +1,1 @@
+"""Private: the benchmarks that users can run, as `memcart bench`."""

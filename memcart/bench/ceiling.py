@@ -1,0 +1,40 @@
+"""The fastest that this machine multiplies matrices."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+
+import torch
+
+from memcart.models.backend import Hardware, Precision
+from memcart.models.device import DTYPES, claim
+
+_CPU_SHAPES = (512, 512, 512), (1024, 512, 2048), (2048, 2048, 2048)
+_GPU_SHAPES = (4096, 4096, 4096), (8192, 8192, 8192)
+_TRIES, _SECONDS = 5, 0.2
+
+
+def ceiling(hardware: Hardware, precision: Precision) -> float:
+    """Floating-point operations a second: the best of any shape, layout, library and try."""
+    device, best = claim(hardware), 0.0
+    for rows, depth, columns in _GPU_SHAPES if hardware.gpu else _CPU_SHAPES:
+        sizes = (rows, depth), (depth, columns), (columns, depth), (rows, columns)
+        a, b, turned, out = (torch.randn(s, device=device, dtype=DTYPES[precision]) for s in sizes)
+        ways: list[Callable[[], object]] = [partial(torch.mm, a, w, out=out) for w in (b, turned.T)]
+        if precision == "fp32" and not hardware.gpu and torch.backends.mkldnn.is_available():
+            # On some CPUs oneDNN is well ahead of the library behind `torch.mm`.
+            ways.append(partial(torch._C._nn.mkldnn_linear, a.to_mkldnn(), turned.to_mkldnn()))
+        calls = max(_calls_per_second(way, hardware.gpu) for way in ways for _ in range(_TRIES))
+        best = max(best, 2 * rows * depth * columns * calls)
+    return best
+
+
+def _calls_per_second(multiply: Callable[[], object], is_gpu: bool) -> float:
+    began, calls = time.perf_counter(), 0
+    while (seconds := time.perf_counter() - began) < _SECONDS:
+        for _ in range(10 if is_gpu else 1):
+            multiply()
+            calls += 1
+        if is_gpu:
+            torch.cuda.synchronize()
+    return calls / seconds

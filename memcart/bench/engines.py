@@ -1,0 +1,98 @@
+"""The engines that the speed benchmark times, each with random weights."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from memcart.bench.workload import OUTPUT_LIMIT, Workload
+from memcart.models.backend import Hardware, Model, Precision, Training
+from memcart.models.device import DTYPES, claim
+from memcart.models.native.backend import NativeModel
+from memcart.models.native.training import train
+from memcart.models.native.transformer import Transformer
+from memcart.models.recipe import Recipe
+
+_EPOCHS = 100_000
+"""As long as any real training, so that an engine prepares itself as it would for one."""
+
+
+class Engine(Protocol):
+    def train(self, pairs: pa.Table, training: Training) -> None:
+        """Until `training.on_epoch` raises."""
+
+    def model(self, hardware: Hardware, precision: Precision) -> Model: ...
+
+
+def _endless(recipe: Recipe) -> Recipe:
+    """The rate stays tiny, since random targets could make a model diverge."""
+    training = replace(recipe.training, epochs=_EPOCHS, max_updates=None, warmup_updates=10**6)
+    return replace(recipe, training=training)
+
+
+class Native:
+    def __init__(self, workload: Workload) -> None:
+        self._workload, self._recipe = workload, _endless(workload.recipe)
+        self._transformer = Transformer(self._recipe.model, self._recipe.vocabulary.size)
+
+    def train(self, pairs: pa.Table, training: Training) -> None:
+        model = self._transformer.to(claim(training.hardware))
+        train(model, pairs, self._recipe.training, training)
+
+    def model(self, hardware: Hardware, precision: Precision) -> Model:
+        transformer = self._transformer.to(claim(hardware), DTYPES[precision])
+        return NativeModel(transformer, self._workload.inference_batch_tokens, OUTPUT_LIMIT)
+
+
+class Fairseq:
+    """It gets the native engine's process settings too: a tuned malloc, and no denormals."""
+
+    def __init__(self, workload: Workload) -> None:
+        self._workload, self._data = workload, tempfile.TemporaryDirectory()
+
+    def _setup(self, training: Training) -> Any:
+        from memcart.models.fairseq.configuration import Setup
+        from memcart.models.fairseq.data import write_dictionaries
+        from memcart.models.fairseq.recipe import FairseqRecipe
+
+        recipe, data = FairseqRecipe(**vars(_endless(self._workload.recipe))), Path(self._data.name)
+        write_dictionaries([str(number) for number in range(recipe.vocabulary.size)], data)
+        device = claim(training.hardware)
+        return Setup.build(recipe.flags(), data, device, training.seed, training.precision)
+
+    def train(self, pairs: pa.Table, training: Training) -> None:
+        from memcart.models.fairseq.training import Loop
+
+        Loop(self._setup(training), pairs, training).run()
+
+    def model(self, hardware: Hardware, precision: Precision) -> Model:
+        from memcart.models.fairseq.model import FairseqModel
+
+        setup = self._setup(Training(1, hardware=hardware))
+        setup.ready_to_infer(claim(hardware), precision)
+        return FairseqModel(setup, self._workload.inference_batch_tokens, OUTPUT_LIMIT)
+
+
+def _torch(workload: Workload) -> Engine:
+    from memcart.bench.torch_transformer import TorchTransformer
+
+    return TorchTransformer(workload)
+
+
+ENGINES: dict[str, Callable[[Workload], Engine]] = {
+    "native": Native,
+    "fairseq": Fairseq,
+    "torch": _torch,
+}
+
+
+def has_fairseq() -> bool:
+    if not find_spec("platformdirs"):  # As on a bare GPU machine.
+        return False
+    from memcart.models.fairseq.installation import is_installed
+
+    return is_installed()

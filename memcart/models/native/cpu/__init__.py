@@ -1,0 +1,1 @@
+"""Fused CPU kernels for what lies between the matrix multiplies."""

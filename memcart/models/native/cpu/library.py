@@ -1,0 +1,72 @@
+"""Building the kernels with the machine's C++ compiler, once, and calling them."""
+
+import ctypes
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from memcart.hashing import digest
+
+_SOURCES = Path(__file__).parent
+_FLAGS = "-std=c++17", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-shared", "-fPIC"
+_AVX2 = "-mavx2", "-mfma"
+_INSTRUCTIONS = {"AVX2": _AVX2, "AVX512": (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl")}
+_STORAGE = {torch.float32: (), torch.bfloat16: ("-DBF16",)}
+
+Argument = Tensor | ctypes.Structure | int | float
+
+
+class Library:
+    def __init__(self, file: Path) -> None:
+        self._functions = ctypes.CDLL(str(file))
+
+    def call(self, name: str, *arguments: Argument) -> None:
+        self._functions.__getattr__(name)(*map(_for_c, arguments))
+
+
+def _for_c(argument: Argument) -> object:
+    if isinstance(argument, Tensor):
+        return ctypes.c_void_p(argument.data_ptr())
+    if isinstance(argument, ctypes.Structure):
+        return ctypes.byref(argument)
+    return ctypes.c_float(argument) if isinstance(argument, float) else ctypes.c_int64(argument)
+
+
+@cache
+def library_for(dtype: torch.dtype, *more_flags: str) -> Library | None:
+    """None without a compiler that can build it."""
+    if dtype not in _STORAGE:
+        return None
+    instructions = _INSTRUCTIONS.get(torch.backends.cpu.get_cpu_capability(), ())
+    flags = [*_FLAGS, *instructions, *_STORAGE[dtype], *more_flags]
+    sources = [file.read_text() for file in sorted(_SOURCES.glob("*.[ch]*"))]
+    name = f"kernels-{digest(sources, flags, platform.machine(), platform.libc_ver())}.so"
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+    with tempfile.TemporaryDirectory() as scratch:
+        for folder in caches / "memcart", Path(scratch):  # The home may be read-only.
+            try:
+                if not (folder / name).exists():
+                    _build(flags, folder / name)
+                return Library(folder / name)
+            except OSError:
+                continue
+    return None
+
+
+def _build(flags: list[str], file: Path) -> None:
+    compiler = shlex.split(os.environ.get("CXX") or "c++")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+        draft = Path(scratch, file.name)
+        command = [*compiler, *flags, str(_SOURCES / "kernels.cpp"), "-o", str(draft)]
+        for threads in ["-fopenmp"], []:  # Apple's compiler has no OpenMP.
+            if subprocess.run([*command, *threads], capture_output=True).returncode == 0:
+                draft.replace(file)
+                return

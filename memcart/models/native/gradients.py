@@ -1,0 +1,64 @@
+"""The forward and backward pass over an update's batches."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from memcart.models.native.batches import Batch, Indices, Sentences
+from memcart.models.native.loss import smoothed_loss
+from memcart.models.native.operations import Operations, Smoothing
+from memcart.models.native.optimiser import Optimiser
+from memcart.models.native.shapes import Shape, snug
+from memcart.models.native.transformer import Transformer
+
+
+class Gradients:
+    """Adds gradients to those that `optimiser` holds."""
+
+    def __init__(
+        self,
+        model: Transformer,
+        optimiser: Optimiser,
+        source: Sentences,
+        target: Sentences,
+        smoothing: float,
+        ops: Operations,
+    ) -> None:
+        self.model, self.optimiser, self.ops = model, optimiser, ops
+        self._source, self._target = source, target
+        self._smoothing = Smoothing.of(smoothing, len(model.embedding))
+
+    def shape(self, rows: Indices) -> Shape:
+        lengths = self._source.lengths[rows], self._target.lengths[rows]
+        return snug(*lengths, self.model.embedding.dtype)
+
+    def batch(self, rows: Indices, shape: Shape) -> Batch:
+        return Batch.build(self._source, self._target, rows, shape, self.model.device)
+
+    def tokens(self, update: Sequence[Indices]) -> int:
+        return sum(int(self._target.lengths[rows].sum()) for rows in update)
+
+    def of_rows(self, rows: Indices, weight: Tensor) -> Tensor:
+        return self.of_batch(self.batch(rows, self.shape(rows)), weight)
+
+    def of_batch(self, batch: Batch, weight: Tensor) -> Tensor:
+        """Of the summed loss times `weight`. Returns the summed loss and NLL.
+
+        The embedding stays out of autograd, which would make a dense gradient for each use of it.
+        """
+        model, optimiser, is_token = self.model, self.optimiser, batch.previous.is_token
+        embedding, to_embedding = model.embedding.detach(), optimiser.gradient_of(model.embedding)
+        tokens = batch.source.tokens, batch.previous.tokens
+        words = [embedding.index_select(0, side).requires_grad_() for side in tokens]
+        states = model.from_words(words[0], words[1], batch, self.ops)
+        weights = is_token * weight
+        to_states, losses = smoothed_loss(
+            states, embedding, batch.target, weights, self._smoothing, to_embedding, self.ops
+        )
+        others = [p for p in model.parameters() if p is not model.embedding]
+        found = torch.autograd.grad(states, [*words, *others], to_states)
+        for side, gradient in zip(tokens, found[:2], strict=True):
+            to_embedding.index_add_(0, side, gradient.float())
+        optimiser.add(others, found[2:])
+        return (losses * is_token).sum(1)

@@ -1,0 +1,106 @@
+"""What a transformer does between its matrix multiplies, in plain torch.
+
+This is the definition of each operation. A GPU runs it as it stands or compiled, and a CPU
+replaces it with the kernels of `cpu/` where it can build them.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from memcart.models.native.batches import Packed
+from memcart.models.native.cache import KeysAndValues
+from memcart.models.native.dropout import NO_DROPOUT, Dropout
+
+
+class Projected(NamedTuple):
+    """A linear layer's output, whose bias the next operation adds in passing."""
+
+    product: Tensor
+    bias: Tensor
+
+    @classmethod
+    def by(cls, linear: nn.Linear, x: Tensor) -> Self:
+        return cls(F.linear(x, linear.weight), linear.bias)
+
+    def whole(self) -> Tensor:
+        return self.product + self.bias
+
+
+class Smoothing(NamedTuple):
+    """fairseq's smoothed label: this much to each token, and this much more to the target."""
+
+    to_each: float
+    to_target: float
+
+    @classmethod
+    def of(cls, smoothing: float, size: int) -> Self:
+        to_each = smoothing / (size - 1)
+        return cls(to_each, 1 - smoothing - to_each)
+
+
+class Operations:
+    def __init__(self, dropout: Dropout = NO_DROPOUT) -> None:
+        self.dropout = dropout
+
+    def attend(
+        self, parts: Sequence[Projected], asking: Packed, asked: Packed, heads: int, causal: bool
+    ) -> Tensor:
+        """`parts` is queries, keys and values side by side; or queries, and then the other two."""
+        first = asking.to_grid(parts[0].whole())
+        if len(parts) == 1:
+            queries, keys, values = first.chunk(3, -1)
+        else:
+            queries, (keys, values) = first, asked.to_grid(parts[1].whole()).chunk(2, -1)
+        visible = None if causal else asked.visible  # What comes later hides the padding too.
+        return asking.from_grid(_attend(queries, keys, values, heads, visible))
+
+    def attend_cached(self, queries: Tensor, cache: KeysAndValues, heads: int) -> Tensor:
+        """From one token per hypothesis. Adjacent hypotheses may share a row of `cache`."""
+        keys, values = cache.stored[: cache.longest, cache.slots].transpose(0, 1).chunk(2, -1)
+        visible = torch.arange(cache.longest, device=keys.device) < cache.lengths[:, None]
+        grid = queries.unflatten(0, (len(keys), -1))
+        return _attend(grid, keys, values, heads, visible).flatten(0, 1)
+
+    def rectify(self, projected: Projected) -> Tensor:
+        return projected.whole().relu_()
+
+    def join(self, x: Tensor, projected: Projected) -> Tensor:
+        """The skip connection."""
+        return x + self.dropout(projected.whole())
+
+    def log_normalisers(self, logits: Tensor) -> Tensor:
+        """What to subtract from each row to get log-probabilities, in fp32."""
+        return logits.float().logsumexp(1)
+
+    def argmax(self, logits: Tensor) -> Tensor:
+        return logits.argmax(1)
+
+    def smoothed_errors(
+        self, logits: Tensor, target: Tensor, weights: Tensor, smoothing: Smoothing
+    ) -> tuple[Tensor, Tensor]:
+        """The gradient of the weighted loss by the logits, and their log-normalisers."""
+        target, weights = target[:, None], weights[:, None]
+        log_probs = logits.log_softmax(1, dtype=torch.float32)
+        wanted = log_probs.gather(1, target)
+        errors = log_probs.exp_().sub_(smoothing.to_each).mul_(weights).to(logits.dtype)
+        at_target = (wanted.exp() - smoothing.to_each - smoothing.to_target) * weights
+        errors.scatter_(1, target, at_target.to(logits.dtype))
+        return errors, (logits.gather(1, target) - wanted)[:, 0]
+
+
+def _attend(
+    queries: Tensor, keys: Tensor, values: Tensor, heads: int, visible: Tensor | None
+) -> Tensor:
+    """All are [sentences, length, width]. Without `visible`, attention is causal."""
+    # On sentence-sized matrices a CPU's half-precision backward pass is several times slower.
+    dtype = torch.float32 if queries.device.type == "cpu" else queries.dtype
+    q, k, v = (
+        x.to(dtype).unflatten(-1, (heads, -1)).transpose(1, 2) for x in (queries, keys, values)
+    )
+    mask = None if visible is None else visible[:, None, None, :]
+    mixed = F.scaled_dot_product_attention(q, k, v, mask, is_causal=mask is None)
+    return mixed.transpose(1, 2).flatten(2).to(queries.dtype)

@@ -1,0 +1,63 @@
+"""The sizes to which a batch is padded."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from math import ceil, log
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+_HALF_PRECISION_TOKENS = 32
+"""A CPU compiles its half-precision multiplies anew for every shape."""
+_TOKEN_STEPS = 8
+_LENGTH_RATIO = 1.3
+
+
+class Side(NamedTuple):
+    sentences: int
+    longest: int
+    tokens: int
+
+    @classmethod
+    def snug(cls, lengths: NDArray[np.int64], dtype: torch.dtype) -> Self:
+        multiple = 1 if dtype == torch.float32 else _HALF_PRECISION_TOKENS
+        return cls(len(lengths), int(lengths.max()), _round_up(int(lengths.sum()), multiple))
+
+
+Shape = tuple[Side, Side]
+"""The source's and the target's."""
+
+
+def snug(source: NDArray[np.int64], target: NDArray[np.int64], dtype: torch.dtype) -> Shape:
+    """For sentences of these lengths."""
+    return Side.snug(source, dtype), Side.snug(target, dtype)
+
+
+def few_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
+    """A shape to pad each to, which many of them share, so that a few graphs serve them all.
+
+    Matrix multiplies are paid by the token, so those counts must be close. Lengths only size the
+    grid of attention, which costs far less.
+    """
+    step = max(side.tokens for shape in shapes for side in shape) / _TOKEN_STEPS
+    alike = defaultdict(list)
+    for shape in shapes:
+        length = ceil(log(max(8, *(side.longest for side in shape)), _LENGTH_RATIO))
+        alike[length, *(ceil(side.tokens / step) for side in shape)].append(shape)
+    shared = {}
+    for group in alike.values():
+        source, target = (_covering(sides) for sides in zip(*group, strict=True))
+        shared |= dict.fromkeys(group, (source, target))
+    return shared
+
+
+def _covering(sides: Sequence[Side]) -> Side:
+    """In the multiples that a GPU's kernels want."""
+    sentences, longest, tokens = map(max, zip(*sides, strict=True))
+    return Side(sentences, _round_up(longest, 8), _round_up(tokens, 8))
+
+
+def _round_up(count: int, multiple: int) -> int:
+    return count + -count % multiple

@@ -1,0 +1,40 @@
+"""Choosing the fastest way to compute that this machine has. Each falls back on plain torch."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from torch import Tensor
+
+from memcart.models.native.batches import Indices
+from memcart.models.native.cpu.library import library_for
+from memcart.models.native.cpu.operations import FusedOperations
+from memcart.models.native.dropout import NO_DROPOUT, Dropout
+from memcart.models.native.gradients import Gradients
+from memcart.models.native.graphs import CudaGraphs, Replayed, compile_layers
+from memcart.models.native.operations import Operations
+from memcart.models.native.transformer import Transformer
+
+_UPDATES_TO_CAPTURE = 500
+_UPDATES_TO_COMPILE = 10_000
+"""Compiling takes a minute or so, which a shorter training does not win back."""
+
+
+def wants_plain() -> bool:
+    return os.environ.get("MEMCART_PLAIN", "0") not in ("", "0")
+
+
+def operations_for(model: Transformer, dropout: Dropout = NO_DROPOUT) -> Operations:
+    may_fuse = model.device.type == "cpu" and not wants_plain()
+    library = library_for(model.embedding.dtype) if may_fuse else None
+    return FusedOperations(library, dropout) if library else Operations(dropout)
+
+
+def accelerated(
+    gradients: Gradients, batches: Sequence[Indices], updates: int, warn: Callable[[str], None]
+) -> Callable[[Indices, Tensor], Tensor]:
+    """`gradients.of_rows`, or on a GPU something quicker that does the same."""
+    if gradients.model.device.type != "cuda" or wants_plain() or updates < _UPDATES_TO_CAPTURE:
+        return gradients.of_rows
+    if updates >= _UPDATES_TO_COMPILE:
+        compile_layers(gradients, batches[len(batches) // 2], warn)
+    return Replayed(gradients, batches, CudaGraphs(), warn).of_rows
