@@ -62,16 +62,18 @@ rsync_exclude: [__pycache__]
 
 setup_commands:
   # A new machine's own updates hold apt's lock for a while.
-  - timeout 900 sh -c 'until sudo apt-get update -qq && sudo apt-get install -qq -y python3-venv; do sleep 10; done'
+  - timeout 900 sh -c 'until sudo apt-get update -qq && sudo apt-get install -qq -y python3-venv python3-dev g++; do sleep 10; done'
   - python3 -m venv ~/venv
   - grep -q venv/bin/activate ~/.bashrc || echo '. ~/venv/bin/activate' >> ~/.bashrc
 head_setup_commands:
   - ~/venv/bin/pip install --quiet -c ~/src/constraints.txt "$HOME/src[aws]"
   - ~/venv/bin/pip freeze --exclude memcart > ~/versions.txt
+  - ~/venv/bin/memcart fairseq install  # For --backend fairseq only, here and on the workers.
 # A worker that starts days later gets the head's version of every package.
 cluster_synced_files: [~/versions.txt]
 worker_setup_commands:
   - ~/venv/bin/pip install --quiet -c ~/versions.txt ~/src
+  - ~/venv/bin/memcart fairseq install
 
 # Both UIs listen on the head's loopback alone: reach them through SSH. Only the driver logs to
 # MLflow, and it runs on the head.

@@ -138,15 +138,10 @@ def read_pairs(
     Raises:
         InputError: A file is at fault. That may show only while the pairs are read.
     """
-    from memcart.corpus.sources import find_sources
-    from memcart.errors import require
+    from memcart.corpus.sources import find_source
 
     paths = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
-    sources = find_sources(
-        [os.fspath(path) for path in paths], [langs] if langs else [], None, replace_bad_bytes
-    )
-    require(len(sources) == 1, f"Give the files of one language pair, not of {len(sources)}.")
-    return sources[0].records()
+    return find_source([os.fspath(p) for p in paths], langs, None, replace_bad_bytes).records()
 
 
 def command(*arguments: _Path) -> str:

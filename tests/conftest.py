@@ -32,6 +32,16 @@ def shared_ray():
         yield
 
 
+@pytest.fixture(scope="session")
+def fairseq():
+    from memcart.models.fairseq.installation import COMMAND, is_installed
+    from memcart.models.fairseq.stock import import_fairseq
+
+    if not is_installed():
+        pytest.skip(f"needs fairseq: {COMMAND}")
+    return import_fairseq()
+
+
 @pytest.fixture
 def real_data():
     if not (folder := os.environ.get("MEMCART_TEST_DATA")):

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import memcart
+import memcart.backend
 
 
 def imported_by(code):
@@ -20,9 +21,9 @@ def test_help_imports_no_heavy_library():
     assert not loaded & {"torch", "ray", "mlflow", "polars", "pyarrow", "numpy", "matplotlib"}
 
 
-def test_the_native_backend_needs_only_its_four_libraries():
+def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
     theirs = imported_by("import torch, numpy, pyarrow, sentencepiece")
-    ours = imported_by("import memcart.models.native.backend")
+    ours = imported_by("import memcart.bench.speed, memcart.bench.torch_transformer")
     added = ours - theirs - sys.stdlib_module_names
     assert {name for name in added if not name.startswith("_cython")} == {"memcart"}
 
@@ -32,3 +33,5 @@ def test_the_public_api():
     expected = functions | {"InputError", "RunError", "__version__"}
     assert set(memcart.__all__) == expected
     assert all(hasattr(memcart, name) for name in expected)
+    protocol = {"Backend", "Model", "Tokeniser", "Training", "Epoch", "Hardware", "Device"}
+    assert set(memcart.backend.__all__) == protocol | {"DivergedError"}

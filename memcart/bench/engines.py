@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -88,11 +87,3 @@ ENGINES: dict[str, Callable[[Workload], Engine]] = {
     "fairseq": Fairseq,
     "torch": _torch,
 }
-
-
-def has_fairseq() -> bool:
-    if not find_spec("platformdirs"):  # As on a bare GPU machine.
-        return False
-    from memcart.models.fairseq.installation import is_installed
-
-    return is_installed()

@@ -1,16 +1,16 @@
-"""`memcart bench speed`, or with only the engine's four libraries `python -m memcart.bench.speed`."""
+"""`memcart bench speed`; with only the engine's libraries, `python -m memcart.bench.speed`."""
 
 from collections.abc import Iterator, Sequence
 
 import torch
 
 from memcart.bench.ceiling import ceiling
-from memcart.bench.engines import has_fairseq
 from memcart.bench.laps import Entry, Pace, race
 from memcart.bench.workload import ACTIVITIES, Activity, Workload, workloads
 from memcart.errors import require
 from memcart.models.backend import Hardware, Precision
 from memcart.models.device import describe
+from memcart.models.fairseq.installation import COMMAND, is_installed
 
 _COLUMNS = "{:9}{:10}{:9}{:6}{:>10}{:>10}{:>12}{:>9}{:>9}"
 _HEAD = "model", "", "engine", "", "tokens/s", "GFLOPS", "of ceiling", "memory", "ratio"
@@ -30,13 +30,13 @@ def report(
 def compare(chosen: Sequence[Workload], hardware: Hardware, laps: int) -> Iterator[str]:
     device = describe(hardware)
     precisions: list[Precision] = sorted({"fp32", device.fastest_precision}, key="fp32".__ne__)
-    rival = "fairseq" if has_fairseq() and not hardware.gpu else "torch"
+    rival = "fairseq" if is_installed() and not hardware.gpu else "torch"
     yield f"{device.name}, torch {torch.__version__}, threads: {hardware.threads}"
     ceilings = {precision: ceiling(hardware, precision) for precision in precisions}
     for precision, most in ceilings.items():
         yield f"The ceiling: matrices multiply at {most / 1e9:,.0f} GFLOPS in {precision}."
     if rival == "torch":
-        hint = "" if hardware.gpu else " (for fairseq, first run: memcart fairseq install)"
+        hint = "" if hardware.gpu else f" (for fairseq, first run: {COMMAND})"
         yield f"The yardstick is torch.nn.Transformer{hint}."
     yield f"Target tokens a second, as the median of {laps} laps. The ratio is to {rival}'s best."
     yield ""

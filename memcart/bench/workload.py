@@ -31,8 +31,8 @@ class Workload:
         """Lengths as in Multi30k under the baseline's vocabulary, and tokens by Zipf's law."""
         count = self.training_pairs if activity == "training" else self.inference_pairs
         rng, size = np.random.default_rng(0), self.recipe.vocabulary.size
-        source = rng.lognormal(2.9, 0.33, count)
-        target = source * rng.lognormal(0.07, 0.19, count)
+        source = rng.lognormal(2.903, 0.324, count)
+        target = source * rng.lognormal(0.079, 0.174, count)
         sides = {}
         for side, lengths in ("source", source), ("target", target):
             ends = lengths.round().astype(np.int32).clip(2).cumsum()

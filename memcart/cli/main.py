@@ -8,7 +8,9 @@ import typer
 
 from memcart.cli.bench import bench
 from memcart.cli.demo import demo
+from memcart.cli.fairseq import fairseq
 from memcart.cli.run import run
+from memcart.cli.score import score
 from memcart.cli.status import status
 from memcart.cli.track import track
 from memcart.errors import InputError, RunError
@@ -36,6 +38,8 @@ app.command()(demo)
 app.command()(run)
 app.command()(status)
 app.command()(track)
+app.command()(score)
+app.add_typer(fairseq, name="fairseq")
 app.add_typer(bench, name="bench")
 
 

@@ -7,6 +7,10 @@ import typer
 RunFolderArgument = Annotated[
     str, typer.Argument(metavar="DIR", help="A run folder, as a path or URI.")
 ]
+Columns = Annotated[
+    str | None,
+    typer.Option(metavar="SOURCE,TARGET", help="A table's columns, by name or number from 1."),
+]
 TrackingUri = Annotated[
     str | None,
     typer.Option(

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memcart.cli.options import TrackingUri
+from memcart.cli.options import Columns, TrackingUri
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -45,15 +45,15 @@ def run(
         int | None, typer.Option(metavar="N", help="Decides splits and models.  [default: 1]")
     ] = None,
     backend: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The trainer.  [default: native]")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="native, fairseq, or your own MODULE:CLASS.  [default: native]"
+        ),
     ] = None,
     bleu: Annotated[
         bool | None, typer.Option("--bleu", help="Also score greedy outputs by sentence BLEU.")
     ] = None,
-    columns: Annotated[
-        str | None,
-        typer.Option(metavar="SOURCE,TARGET", help="A table's columns, by name or number from 1."),
-    ] = None,
+    columns: Columns = None,
     tracking_uri: TrackingUri = None,
     config: Annotated[
         Path | None, typer.Option(metavar="FILE.yaml", help="Settings; options override them.")

@@ -104,6 +104,17 @@ def find_sources(
     return sources
 
 
+def find_source(
+    paths: Sequence[str],
+    langs: str | None,
+    columns: tuple[str, str] | None = None,
+    replace_bad_bytes: bool = False,
+) -> Source:
+    sources = find_sources(paths, [langs] if langs else [], columns, replace_bad_bytes)
+    require(len(sources) == 1, f"Give the files of one language pair, not of {len(sources)}.")
+    return sources[0]
+
+
 def _unpacked(files: Sequence[CorpusFile], langs: LanguagePair) -> Sequence[CorpusFile]:
     """For a zip archive, such as those of OPUS, the Moses pair in it."""
     if len(files) > 1 or not files[0].name.endswith(".zip"):

@@ -38,6 +38,7 @@ class Completion:
     _training: dict[Member, Task] = field(default_factory=dict)
     _next_poll: float = 0.0
     _has_split_batches: bool = False
+    _warnings: set[str] = field(default_factory=set)
 
     def run(self) -> None:
         for member in self.members:
@@ -118,6 +119,10 @@ class Completion:
 
     def _changed(self, member: Member) -> None:
         self.mirror.model(member)
+        for warning in member.record.warnings if member.record else []:
+            if warning not in self._warnings:
+                self._warnings.add(warning)
+                self.display.warn(f"{member}: {printable(warning)}")
         if member.record and member.record.batch_parts > 1 and not self._has_split_batches:
             self._has_split_batches = True
             self.display.say(

@@ -61,7 +61,7 @@ class Mirror:
         record, langs = member.record or ModelRecord("unknown"), member.pair.langs
         parent, number = self._pair(langs), member.number
         metrics = {f"held_out_{name}": value for name, value in record.held_out.items()}
-        if member.checkpoint:
+        if member.checkpoint and any(epoch.seconds for epoch in record.epochs):
             metrics["tokens_per_second"] = record.tokens_per_second
         own = {"langs": langs, "model": number, "round": number // 2, "model_seed": member.seed}
         tags = {
@@ -70,6 +70,7 @@ class Mirror:
             "host": record.host or None,
             "resumed_at_updates": ",".join(map(str, record.resumed_at)) or None,
             "batch_parts": record.batch_parts if record.batch_parts > 1 else None,
+            "warnings": " ".join(record.warnings) or None,
             "failure": member.failure,
         }
         self._log(

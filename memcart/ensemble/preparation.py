@@ -87,11 +87,11 @@ def _prove(
         raise InputError(
             f"The recipe diverges at once ({error}). Lower training.learning_rate."
         ) from None
-    all_have_bf16 = all(device.fastest_precision == "bf16" for device in devices)
-    precision = wanted or ("bf16" if all_have_bf16 else "fp32")
+    fastest = {device.fastest_precision for device in devices}
+    precision = wanted or (devices[0].fastest_precision if len(fastest) == 1 else "fp32")
     display.say(f"The recipe works. Training on {devices[0].name} in {precision}.")
-    if precision == "bf16" and not all_have_bf16:
-        display.warn("This hardware only emulates bf16, which is several times slower than fp32.")
+    if any(precision not in device.precisions for device in devices):
+        display.warn(f"This hardware only emulates {precision}, several times slower than fp32.")
     if scheduler.per_model.gpus and not all(device.is_gpu for device in devices):
         display.warn("Ray grants a GPU, but the workers' torch cannot use it and takes the CPU.")
     return precision

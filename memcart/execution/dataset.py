@@ -14,6 +14,7 @@ from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.location import Location
 
 _SIDES = "source", "target"
+_IDS = pa.list_(pa.int32())
 _MOST_VOCABULARY_PAIRS = 2_000_000
 """Beyond this many pairs, an even sample of them decides the vocabulary, to bound memory."""
 
@@ -65,12 +66,12 @@ def learn_vocabulary(backend: Backend, corpus: Location, parent: Location) -> Vo
 
 def tokenise(corpus: Location, dataset: Dataset) -> None:
     tokeniser = dataset.load_tokeniser()
-    schema = pa.schema({"line": pa.int64(), **dict.fromkeys(_SIDES, pa.list_(pa.int32()))})
+    schema = pa.schema({"line": pa.int64(), **dict.fromkeys(_SIDES, _IDS)})
     with dataset.tokens.publishing() as draft, pa.ipc.new_file(draft, schema) as writer:
         for batch in corpus.read_table().to_batches():
             usable = batch["set_aside"].is_null()
             ids = [tokeniser.encode(batch[side].filter(usable).to_pylist()) for side in _SIDES]
-            columns = [batch["line"], *(spread(column, usable) for column in ids)]
+            columns = [batch["line"], *(spread(column.cast(_IDS), usable) for column in ids)]
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 

@@ -24,6 +24,7 @@ class ModelRecord:
     """The updates at which later attempts took up a saved state."""
     unsaved: str | None = None
     """Why its latest state could not be saved."""
+    warnings: list[str] = field(default_factory=list)
     epochs: list[Epoch] = field(default_factory=list)
     held_out: dict[str, float] = field(default_factory=dict)
     checkpoint: Bundle | None = None

@@ -5,9 +5,10 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from memcart.errors import DivergedError
+from memcart.errors import DivergedError, RunError
 from memcart.execution.bleu import sentence_bleu
 from memcart.execution.dataset import Dataset, spread
 from memcart.models.backend import Hardware, Model, Tokeniser
@@ -15,6 +16,8 @@ from memcart.storage.bundle import opened_bundle
 from memcart.storage.location import Location
 
 Measure = Literal["likelihood", "bleu"]
+
+_ROUNDING = 0.01
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,16 @@ class ScoringJob:
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:
     """Per pair, the geometric mean of its target tokens' probabilities."""
+    if not len(pairs):
+        return np.empty(0)
     log_probs = model.score(pairs)
+    if len(log_probs) != len(pairs) or pc.any(pc.equal(log_probs.value_lengths(), 0)).as_py():
+        raise RunError("The backend's `score` must give each pair a list that is not empty.")
     values = log_probs.flatten().to_numpy()
     if not np.isfinite(values).all():
         raise DivergedError("its scores are not finite")
+    if values.max() > _ROUNDING:
+        raise RunError("The backend's `score` must give log-probabilities, but one is above 0.")
     sums = np.bincount(log_probs.value_parent_indices().to_numpy(), values, len(pairs))
     return np.asarray(np.exp(sums / log_probs.value_lengths().to_numpy()), np.float64)
 

@@ -89,7 +89,7 @@ class TrainingJob:
         record = ModelRecord(self.dataset.backend.device(hardware).name, socket.gethostname())
         with furthest_state(self.folder.states) as state, tempfile.TemporaryDirectory() as scratch:
             if state:
-                record = replace(state.record, device=record.device, host=record.host)
+                record = replace(state.record, device=record.device, host=record.host, warnings=[])
                 record.resumed_at.append(state.updates)
             training = self._training(record, hardware, state.files if state else None)
             with heartbeat(self.folder.progress_file, lambda: asdict(record)):
@@ -129,6 +129,7 @@ class TrainingJob:
             offer_state=offer_state,
             on_update=on_update,
             on_epoch=record.epochs.append,
+            warn=record.warnings.append,
         )
 
 

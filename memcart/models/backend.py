@@ -2,8 +2,10 @@
 
 A backend works on local folders and Arrow tables and knows nothing of Ray, storage or splits.
 `pairs` is always a table whose `source` and `target` columns hold its own tokeniser's ids.
+The names here are public, as `memcart.backend`.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,7 +30,12 @@ class Device:
 
     name: str
     is_gpu: bool
-    fastest_precision: Precision
+    precisions: tuple[Precision, ...] = ("fp32",)
+    """Those that it has in silicon, the best first."""
+
+    @property
+    def fastest_precision(self) -> Precision:
+        return self.precisions[0]
 
 
 @dataclass(frozen=True)
@@ -87,26 +94,35 @@ class Model(Protocol):
 
 
 class Backend(Protocol):
-    """One recipe of one trainer."""
+    """One recipe of one trainer. Its first three members have defaults."""
 
     def passes(self, tokens: int) -> float:
         """About how often training goes through a set of `tokens`, to estimate the time left."""
+        return 10
 
     @property
     def score_ceiling(self) -> float:
         """The likelihood that training pulls a pair towards: below 1 with label smoothing."""
+        return 1
 
+    def device(self, hardware: Hardware) -> Device:
+        return Device("GPU" if hardware.gpu else "CPU", hardware.gpu)
+
+    @abstractmethod
     def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
         """Write a tokeniser into `folder`, and return whatever the user should be told.
 
         `texts` may be read more than once.
         """
 
-    def load_tokeniser(self, folder: Path) -> Tokeniser: ...
+    @abstractmethod
+    def load_tokeniser(self, folder: Path) -> Tokeniser:
+        """Read all that is needed now: the folder may be gone afterwards."""
 
-    def device(self, hardware: Hardware) -> Device: ...
-
+    @abstractmethod
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
         """Write a checkpoint into `folder`, or raise `DivergedError`."""
 
-    def load(self, checkpoint: Path, hardware: Hardware) -> Model: ...
+    @abstractmethod
+    def load(self, checkpoint: Path, hardware: Hardware) -> Model:
+        """Read all that is needed now: the folder may be gone afterwards."""

@@ -15,16 +15,19 @@ DTYPES: dict[Precision, torch.dtype] = {
     "fp16": torch.float16,
 }
 
+_GPU_GENERATIONS: dict[Precision, int] = {"bf16": 8, "fp16": 7, "fp32": 0}
+"""The compute capability from which each has tensor cores: 7 is a V100 or T4, 8 an A100."""
+
 
 def describe(hardware: Hardware) -> Device:
-    """bf16 counts as fastest only where the silicon has it: emulated, it is far slower."""
     if _uses_gpu(hardware):
-        has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-        return Device(torch.cuda.get_device_name(), True, "bf16" if has_bf16 else "fp32")
+        generation, _ = torch.cuda.get_device_capability()
+        precisions = tuple(name for name, since in _GPU_GENERATIONS.items() if generation >= since)
+        return Device(torch.cuda.get_device_name(), True, precisions)
     instructions = torch.backends.cpu.get_cpu_capability()
     has_bf16 = instructions == "AVX512" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     name = f"CPU ({platform.machine()}, {instructions})"
-    return Device(name, False, "bf16" if has_bf16 else "fp32")
+    return Device(name, False, ("bf16", "fp32") if has_bf16 else ("fp32",))
 
 
 def claim(hardware: Hardware) -> torch.device:

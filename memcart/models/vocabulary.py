@@ -2,13 +2,14 @@
 
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 import sentencepiece
 
+from memcart.errors import InputError
 from memcart.models.recipe import VocabularyRecipe
 
 BOS, PAD, EOS, UNK = range(4)
@@ -38,6 +39,16 @@ class Vocabulary:
 
     def decode(self, ids: pa.Array) -> list[str]:
         return [self._pieces.decode(sentence) for sentence in ids.to_pylist()]
+
+
+def read_cutter(file: Path) -> Callable[[str], list[str]]:
+    """A function from text to pieces, by any SentencePiece model."""
+    try:
+        model = sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes() or b"empty")
+    except (OSError, RuntimeError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is no SentencePiece model"
+        raise InputError(f"{file}: it cannot be read ({cause}).") from None
+    return lambda text: list(model.encode(text, out_type=str))
 
 
 def learn_vocabulary(texts: Iterable[str], recipe: VocabularyRecipe, folder: Path) -> Vocabulary:

@@ -37,6 +37,11 @@ def hardware(request):
     return Hardware(gpu=request.param == "cuda")
 
 
+@pytest.fixture(params=["fastest", "plain"])
+def either_way(request, monkeypatch):
+    monkeypatch.setenv("MEMCART_PLAIN", "1" if request.param == "plain" else "0")
+
+
 @pytest.fixture(scope="session", params=["pre", "post"])
 def model(request, hardware, pairs, tokeniser, tmp_path_factory):
     """Half trained, so that it is unsure and beam search has choices to make."""

@@ -30,6 +30,7 @@ def plain_beam_search(model, source, beam):
 
 
 @pytest.mark.parametrize("beam", [1, 3])
+@pytest.mark.usefixtures("either_way")
 def test_outputs_equal_a_search_without_cache_or_batch(model, pairs, beam):
     some = pairs.slice(0, 25)
     expected = [plain_beam_search(model, source, beam) for source in some["source"].to_pylist()]
@@ -48,8 +49,8 @@ def test_a_wider_beam_finds_likelier_outputs(model, pairs):
 @pytest.mark.parametrize("eos_bias", [-50, 50], ids=["never ends", "ends at once"])
 def test_an_output_has_a_token_and_stops_at_its_limit(model, pairs, beam, eos_bias):
     transformer = deepcopy(model.transformer)
-    unbiased = transformer.log_probs
-    transformer.log_probs = lambda states: unbiased(states).index_add(
+    unbiased = transformer.logits
+    transformer.logits = lambda states, ops: unbiased(states, ops).index_add(
         1, torch.tensor([EOS], device=states.device), states.new_full((len(states), 1), eos_bias)
     )
     some = pairs.slice(0, 12)

@@ -9,6 +9,7 @@ from memcart.models import device
 from memcart.models.backend import Hardware, Training
 from memcart.models.native.backend import NativeBackend
 from memcart.models.native.checkpoint import load_checkpoint
+from memcart.models.native.gradients import Gradients
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import smoke
 
@@ -24,11 +25,13 @@ def train(backend, pairs, tokeniser, folder, **how):
     folder.mkdir()
     epochs = []
     backend.train(pairs, tokeniser, Training(1, on_epoch=epochs.append, **how), folder)
-    weights = load_checkpoint(folder, torch.device("cpu")).state_dict()
+    weights = load_checkpoint(folder).state_dict()
     return weights, [replace(epoch, seconds=0) for epoch in epochs]
 
 
-@pytest.mark.parametrize(("optimiser", "precision"), [("adam", "fp32"), ("muon", "bf16")])
+@pytest.mark.parametrize(
+    ("optimiser", "precision"), [("adam", "fp32"), ("muon", "bf16"), ("adam", "fp16")]
+)
 def test_a_saved_state_goes_on_as_if_nothing_had_happened(
     pairs, tokeniser, hardware, tmp_path, optimiser, precision
 ):
@@ -49,20 +52,22 @@ def test_a_saved_state_goes_on_as_if_nothing_had_happened(
 
 @pytest.fixture
 def fits_only(monkeypatch):
-    """Runs out of memory on larger batches; in training, after the gradient is partly taken."""
+    """Runs out of memory on larger batches; in training, after the gradient is taken."""
 
     def fits_only(tokens):
-        forward = Transformer.forward
+        def limit(owner, name):
+            work = getattr(owner, name)
 
-        def limited(model, batch, *more):
-            states = forward(model, batch, *more)
-            if len(batch.target) > tokens:
-                if states.requires_grad:
-                    states.sum().backward()
-                raise torch.OutOfMemoryError
-            return states
+            def limited(self, batch, *more):
+                result = work(self, batch, *more)
+                if len(batch.target) > tokens:
+                    raise torch.OutOfMemoryError
+                return result
 
-        monkeypatch.setattr(Transformer, "forward", limited)
+            monkeypatch.setattr(owner, name, limited)
+
+        limit(Transformer, "forward")
+        limit(Gradients, "of_batch")
 
     return fits_only
 

@@ -12,6 +12,7 @@ def flat(lists):
     return np.concatenate(lists.to_pylist())
 
 
+@pytest.mark.usefixtures("either_way")
 def test_scores_equal_a_plain_transformer(model, pairs):
     weights = {name: weight.cpu() for name, weight in model.transformer.state_dict().items()}
     some = pairs.slice(0, 40)

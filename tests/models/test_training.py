@@ -10,33 +10,34 @@ import torch.nn.functional as F
 from memcart.errors import DivergedError
 from memcart.execution.scoring import likelihood
 from memcart.models.backend import Training
+from memcart.models.device import claim
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.batches import Batch, Sentences
-from memcart.models.native.dropout import NO_DROPOUT, Dropout
+from memcart.models.native.batches import Sentences
+from memcart.models.native.dropout import Dropout
+from memcart.models.native.operations import Operations
 from memcart.models.native.optimiser import Optimiser, orthogonalise, rate_share
-from memcart.models.native.training import accumulate_gradients
+from memcart.models.native.shapes import Side
+from memcart.models.native.speed import operations_for
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import paper, smoke, tiny
 from tests.models import plain_transformer
-
-
-def batch_of(pairs, rows, device):
-    return Batch.build(Sentences(pairs["source"]), Sentences(pairs["target"]), rows, device)
+from tests.models.steps import gradients_of
 
 
 def backend_with(**training):
     return NativeBackend(replace(smoke(), training=replace(smoke().training, **training)))
 
 
+@pytest.mark.usefixtures("either_way")
 def test_loss_and_gradients_equal_torch_on_a_plain_transformer(model, pairs):
-    """The first batch spans two chunks of logits, and both end in filler."""
+    """The first batch spans two chunks of logits, and the second ends in filler."""
     transformer, smoothing = deepcopy(model.transformer), 0.1
-    batches = [
-        batch_of(pairs, np.arange(*span), transformer.device) for span in ((110,), (110, 117))
-    ]
-    assert len(batches[0].target) > 512
-    assert all(len(batch.target) < len(batch.previous.tokens) for batch in batches)
-    loss, nll = accumulate_gradients(transformer, batches, smoothing, NO_DROPOUT).tolist()
+    gradients = gradients_of(transformer, pairs, operations_for(transformer))
+    first, second = np.arange(110), np.arange(110, 117)
+    weight = torch.tensor(1 / gradients.tokens([first, second]), device=transformer.device)
+    assert gradients.tokens([first]) > 512
+    padded = gradients.batch(second, (Side(9, 16, 80), Side(9, 24, 72)))
+    loss, nll = (gradients.of_rows(first, weight) + gradients.of_batch(padded, weight)).tolist()
 
     weights = {k: v.cpu().clone().requires_grad_() for k, v in transformer.state_dict().items()}
     rows = pairs.slice(0, 117).to_pylist()
@@ -50,7 +51,8 @@ def test_loss_and_gradients_equal_torch_on_a_plain_transformer(model, pairs):
     assert loss / len(target) == pytest.approx(expected.item(), rel=1e-5)
     assert nll / len(target) == pytest.approx(F.cross_entropy(logits, target).item(), rel=1e-5)
     for name, parameter in transformer.named_parameters():
-        torch.testing.assert_close(parameter.grad.cpu(), weights[name].grad, atol=1e-5, rtol=1e-3)
+        found = gradients.optimiser.gradient_of(parameter).cpu()
+        torch.testing.assert_close(found, weights[name].grad, atol=1e-5, rtol=1e-3)
 
 
 def test_adam_is_fairseqs():
@@ -61,9 +63,7 @@ def test_adam_is_fairseqs():
     optimiser = Optimiser(transformer, recipe, torch.float32)
     expected, mean, square = transformer.embedding.detach().clone(), 0, 0
     for step in range(1, 6):
-        for parameter in transformer.parameters():
-            parameter.grad = 1e-7 * torch.randn_like(parameter)
-        gradient = transformer.embedding.grad
+        gradient = optimiser.gradient_of(transformer.embedding).normal_(std=1e-7)
         mean, square = 0.9 * mean + 0.1 * gradient, 0.98 * square + 0.02 * gradient**2
         size = 0.01 * sqrt(1 - 0.98**step) / (1 - 0.9**step)
         expected = expected * (1 - 0.01 * 0.1) - size * mean / (square.sqrt() + 1e-8)
@@ -103,7 +103,7 @@ def test_dropout_keeps_the_mean_and_masks_the_gradient():
 
 
 @pytest.mark.parametrize("optimiser", ["adam", "muon"])
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_a_model_learns_the_rule(pairs, tokeniser, hardware, optimiser, precision, tmp_path):
     backend = backend_with(optimiser=optimiser, epochs=60, max_updates=None, batch_tokens=512)
     backend.train(pairs.slice(100), tokeniser, Training(1, precision, hardware), tmp_path)
@@ -145,16 +145,32 @@ def test_divergence_is_raised_and_leaves_no_checkpoint(pairs, tokeniser, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_the_papers_model_steps_off_the_cpu_without_reading_values_back(pairs, dtype):
     """Meta tensors hold no values and refuse to mix with CPU tensors, as a GPU's would."""
     with torch.device("meta"):
         transformer = Transformer(paper().model, 64_000)
-    Optimiser(transformer, paper().training, dtype)
-    batch = batch_of(pairs, np.arange(50), torch.device("meta"))
-    assert accumulate_gradients(transformer, [batch], 0.1, Dropout(0.3)).is_meta
-    assert all(p.grad.dtype == dtype for p in transformer.parameters())
+    gradients = gradients_of(transformer, pairs, Operations(Dropout(0.3)), dtype)
+    assert gradients.of_rows(np.arange(50), gradients.optimiser.loss_scale / 300).is_meta
     # torch's transformer-base has the same layers, and two closing norms.
     base = torch.nn.Transformer(batch_first=True, device="meta")
     expected = sum(p.numel() for p in base.parameters()) - 4 * 512 + 64_000 * 512
     assert sum(p.numel() for p in transformer.parameters()) == expected
+
+
+@pytest.mark.parametrize("kind", ["adam", "muon"])
+def test_in_fp16_an_overflow_changes_nothing_but_the_loss_scale(pairs, hardware, kind):
+    transformer = Transformer(smoke().model, 400).to(claim(hardware))
+    gradients = gradients_of(transformer, pairs, Operations(), torch.float16, optimiser=kind)
+    optimiser, rows = gradients.optimiser, np.arange(50)
+
+    def changed_by_a_step():
+        before = {name: tensor.clone() for name, tensor in optimiser.tensors().items()}
+        gradients.of_rows(rows, optimiser.loss_scale / gradients.tokens([rows]))
+        optimiser.step(1.0)
+        return {k for k, tensor in optimiser.tensors().items() if not tensor.equal(before[k])}
+
+    assert changed_by_a_step() == optimiser.tensors().keys() - {"scale"}
+    optimiser.loss_scale.fill_(2.0**40)
+    assert changed_by_a_step() == {"scale", "good_steps"}
+    assert optimiser.loss_scale == 2.0**39

@@ -43,8 +43,7 @@ class FairseqBackend:
     def device(self, hardware: Hardware) -> Device:
         """As fairseq's users run it: `--fp16` on a GPU, and fp32 on any CPU."""
         device = describe(hardware)
-        is_mixed = device.is_gpu and device.fastest_precision != "fp32"
-        return replace(device, fastest_precision="fp16" if is_mixed else "fp32")
+        return replace(device, precisions=tuple(sorted(device.precisions, key="bf16".__eq__)))
 
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
         pieces, device = Vocabulary(tokeniser).pieces, claim(training.hardware)

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import pyarrow as pa
+
 from memcart.errors import InputError, require
-from memcart.models.vocabulary import SPECIALS
+from memcart.models.vocabulary import EOS, SPECIALS, UNK, read_cutter
 
 
 def write_dictionary(symbols: Sequence[str], file: Path) -> None:
@@ -28,3 +30,16 @@ def read_dictionary(file: Path) -> list[str]:
         )
         symbols.append(symbol)
     return symbols
+
+
+class Dictionary:
+    """Looks up words as `fairseq-preprocess` does: text is cut at white space, or into `pieces`."""
+
+    def __init__(self, file: Path, pieces: Path | None = None) -> None:
+        symbols = read_dictionary(file)
+        self.size, self._ids = len(symbols), {symbol: n for n, symbol in enumerate(symbols)}
+        self._cut = read_cutter(pieces) if pieces else str.split
+
+    def encode(self, texts: Sequence[str]) -> pa.Array:
+        ids = [[*(self._ids.get(word, UNK) for word in self._cut(text)), EOS] for text in texts]
+        return pa.array(ids, pa.list_(pa.int32()))

@@ -1,18 +1,17 @@
 """Installing stock fairseq into a folder of its own.
 
-It stays out of the Python environment, where its old dependencies would trouble every later pip
-command and its torchaudio requirement would replace torch. It shares that environment's torch,
-NumPy and sacreBLEU.
+It stays out of site-packages, where its old dependencies would trouble every later pip command
+and its torchaudio requirement would replace torch. It shares the environment's torch, NumPy and
+sacreBLEU.
 """
 
 import os
 import shutil
+import site
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-
-from platformdirs import user_data_path
 
 from memcart.errors import RunError, require
 
@@ -32,11 +31,11 @@ _LENIENT_PIP = "pip==24.0"
 
 
 def home() -> Path:
-    """One per kind of Python, since fairseq has compiled parts."""
-    parent = os.environ.get("MEMCART_FAIRSEQ_HOME") or user_data_path("memcart")
-    return (
-        Path(parent).expanduser().absolute() / f"fairseq-{VERSION}-{sys.implementation.cache_tag}"
-    )
+    """In the virtual environment, if there is one. Its compiled parts tie it to one Python."""
+    is_own = sys.prefix != sys.base_prefix or Path(sys.prefix, "conda-meta").is_dir()
+    shared = Path(sys.prefix if is_own else site.getuserbase(), "share", "memcart")
+    parent = Path(os.environ.get("MEMCART_FAIRSEQ_HOME") or shared).expanduser().absolute()
+    return parent / f"fairseq-{VERSION}-{sys.implementation.cache_tag}"
 
 
 def is_installed() -> bool:

@@ -6,6 +6,7 @@ import logging
 import os
 import socket
 import sys
+import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -13,8 +14,6 @@ from unittest import mock
 
 from memcart.errors import require
 from memcart.models.fairseq.installation import COMMAND, VERSION, home, is_installed
-
-TOOLS = "preprocess", "train", "generate", "interactive"
 
 
 @cache
@@ -50,5 +49,6 @@ def run_tool(name: str, arguments: Sequence[str]) -> None:
     """Become `fairseq-NAME`. Like it, this lets a checkpoint run code."""
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     import_fairseq()
+    warnings.filterwarnings("ignore", module="fairseq|torch")  # Of what torch has deprecated.
     sys.argv = [f"fairseq-{name}", *arguments]
     importlib.import_module(f"fairseq_cli.{name}").cli_main()

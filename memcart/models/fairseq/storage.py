@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.torch import save
 from torch import Tensor
 
-_REBUILT_ON_LOADING = re.compile(r"encoder\.layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)")
+REBUILT_ON_LOADING = re.compile(r"encoder\.layers\.\d+\.(in_proj|out_proj|fc1|fc2)_(weight|bias)")
 
 
 def weights_of(model: Any) -> dict[str, Tensor]:
@@ -19,7 +19,7 @@ def weights_of(model: Any) -> dict[str, Tensor]:
     return {
         name: torch.zeros_like(tensor) if name.endswith("._float_tensor") else tensor
         for name, tensor in model.state_dict().items()
-        if not _REBUILT_ON_LOADING.fullmatch(name)
+        if not REBUILT_ON_LOADING.fullmatch(name)
     }
 
 

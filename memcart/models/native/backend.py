@@ -1,16 +1,16 @@
 """The native engine behind the backend protocol."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 import pyarrow as pa
 import torch
 
 from memcart.errors import DivergedError
-from memcart.models.backend import Device, Hardware, Training
-from memcart.models.device import claim, describe
+from memcart.models.backend import Device, Hardware, Precision, Training
+from memcart.models.device import DTYPES, claim, describe
 from memcart.models.lengths import USUAL_LIMIT, Limit
 from memcart.models.native.checkpoint import load_checkpoint, save_checkpoint
 from memcart.models.native.decoding import generate
@@ -32,6 +32,15 @@ class NativeModel:
     transformer: Transformer
     batch_tokens: int
     limit: Limit = USUAL_LIMIT
+
+    @classmethod
+    def on(cls, hardware: Hardware, transformer: Transformer) -> Self:
+        device = claim(hardware)
+        return cls(transformer.to(device), 2048 if device.type == "cpu" else 16_384)
+
+    def in_precision(self, precision: Precision) -> Self:
+        """Maps are scored in fp32, since anything less ties a score to its batch."""
+        return replace(self, transformer=self.transformer.to(DTYPES[precision]))
 
     def score(self, pairs: pa.Table) -> pa.Array:
         model, ops = self.transformer, operations_for(self.transformer)
@@ -77,6 +86,4 @@ class NativeBackend:
         save_checkpoint(model, folder)
 
     def load(self, checkpoint: Path, hardware: Hardware) -> NativeModel:
-        device = claim(hardware)
-        batch_tokens = 2048 if device.type == "cpu" else 16_384
-        return NativeModel(load_checkpoint(checkpoint, device), batch_tokens)
+        return NativeModel.on(hardware, load_checkpoint(checkpoint))

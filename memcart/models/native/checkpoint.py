@@ -7,8 +7,6 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-import torch
-
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import ModelRecipe
 
@@ -24,7 +22,7 @@ def save_checkpoint(model: Transformer, folder: Path) -> None:
     (folder / _FILE).write_bytes(save(weights, metadata))
 
 
-def load_checkpoint(folder: Path, device: torch.device) -> Transformer:
+def load_checkpoint(folder: Path) -> Transformer:
     from safetensors import safe_open
 
     with safe_open(folder / _FILE, framework="pt") as file:
@@ -32,4 +30,4 @@ def load_checkpoint(folder: Path, device: torch.device) -> Transformer:
         weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     model = Transformer(recipe, len(weights["embedding"]))
     model.load_state_dict(weights)
-    return model.to(device)
+    return model

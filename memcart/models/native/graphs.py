@@ -13,7 +13,7 @@ from memcart.models.native.gradients import Gradients
 from memcart.models.native.memory import is_out_of_memory
 from memcart.models.native.shapes import Shape, few_shapes
 
-_MOST_GRAPHS = 48
+MOST_GRAPHS = 64
 
 Step = Callable[[], Tensor]
 
@@ -78,7 +78,7 @@ class Replayed:
         own = [gradients.shape(rows) for rows in batches]
         self._padded = few_shapes(own)
         examples = {self._padded[shape]: rows for shape, rows in zip(own, batches, strict=True)}
-        common = Counter(self._padded[shape] for shape in own).most_common(_MOST_GRAPHS)
+        common = Counter(self._padded[shape] for shape in own).most_common(MOST_GRAPHS)
         try:
             self._graphs = {s: self._record(examples[s], s, recorder) for s, _ in common}
         except RuntimeError as error:

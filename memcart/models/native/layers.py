@@ -34,16 +34,16 @@ class _SelfAttention(_Attention):
         self.query_key_value = self._projection(3)
 
     def forward(self, x: Tensor, sentences: Packed, ops: Operations) -> Projected:
-        parts = [Projected.by(self.query_key_value, x)]
+        parts = [ops.project(self.query_key_value, x)]
         mixed = ops.attend(parts, sentences, sentences, self._heads, self._causal)
-        return Projected.by(self.out, mixed)
+        return ops.project(self.out, mixed)
 
     def step(self, x: Tensor, past: KeysAndValues, ops: Operations) -> Projected:
         """Attend from one new token per hypothesis, and add it to `past`."""
-        projected = self.query_key_value(x)
+        projected = ops.project(self.query_key_value, x).whole()
         past.append(projected[:, self._width :])
         mixed = ops.attend_cached(projected[:, : self._width], past, self._heads)
-        return Projected.by(self.out, mixed)
+        return ops.project(self.out, mixed)
 
 
 class _CrossAttention(_Attention):
@@ -55,11 +55,12 @@ class _CrossAttention(_Attention):
     def forward(
         self, x: Tensor, target: Packed, encoded: Tensor, source: Packed, ops: Operations
     ) -> Projected:
-        parts = [Projected.by(self.query, x), Projected.by(self.key_value, encoded)]
-        return Projected.by(self.out, ops.attend(parts, target, source, self._heads, False))
+        parts = [ops.project(self.query, x), ops.project(self.key_value, encoded)]
+        return ops.project(self.out, ops.attend(parts, target, source, self._heads, False))
 
     def step(self, x: Tensor, memory: KeysAndValues, ops: Operations) -> Projected:
-        return Projected.by(self.out, ops.attend_cached(self.query(x), memory, self._heads))
+        queries = ops.project(self.query, x).whole()
+        return ops.project(self.out, ops.attend_cached(queries, memory, self._heads))
 
 
 class _FeedForward(nn.Module):
@@ -71,7 +72,7 @@ class _FeedForward(nn.Module):
 
     def forward(self, x: Tensor, ops: Operations) -> Projected:
         widen, narrow = getattr(self, "0"), getattr(self, "2")
-        return Projected.by(narrow, ops.rectify(Projected.by(widen, x)))
+        return ops.project(narrow, ops.rectify(ops.project(widen, x)))
 
 
 class _Residual(nn.LayerNorm):

@@ -36,15 +36,12 @@ def smoothed_loss(
     count = chunks(len(states), states.device)
     parts = (tensor.tensor_split(count) for tensor in (states, target, weights))
     for part, wanted, weight in zip(*parts, strict=True):
-        logits = part @ embedding.T
+        logits = ops.multiply(part, embedding.T)
         target_logits.append(logits.gather(1, wanted[:, None])[:, 0])
         errors, found = ops.smoothed_errors(logits, wanted, weight, smoothing)
         log_normalisers.append(found)
-        to_states.append(errors @ embedding)
-        if errors.dtype == to_embedding.dtype:
-            to_embedding.addmm_(errors.T, part)
-        else:
-            to_embedding += errors.T @ part
+        to_states.append(ops.multiply(errors, embedding))
+        ops.add_product(to_embedding, errors.T, part)
 
     # Summed over the vocabulary, -log p is size * log Z less the logits' sum, and neither needs
     # a further pass over the logits.

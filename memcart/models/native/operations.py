@@ -1,4 +1,4 @@
-"""What a transformer does between its matrix multiplies, in plain torch.
+"""The operations of a transformer, in plain torch.
 
 This is the definition of each operation. A GPU runs it as it stands or compiled, and a CPU
 replaces it with the kernels of `cpu/` where it can build them.
@@ -22,12 +22,8 @@ class Projected(NamedTuple):
     product: Tensor
     bias: Tensor
 
-    @classmethod
-    def by(cls, linear: nn.Linear, x: Tensor) -> Self:
-        return cls(F.linear(x, linear.weight), linear.bias)
-
     def whole(self) -> Tensor:
-        return self.product + self.bias
+        return self.product.add_(self.bias)
 
 
 class Smoothing(NamedTuple):
@@ -45,6 +41,20 @@ class Smoothing(NamedTuple):
 class Operations:
     def __init__(self, dropout: Dropout = NO_DROPOUT) -> None:
         self.dropout = dropout
+
+    def multiply(self, a: Tensor, b: Tensor) -> Tensor:
+        """`b` is one of the model's matrices, or its transpose."""
+        return a @ b
+
+    def add_product(self, total: Tensor, a: Tensor, b: Tensor) -> None:
+        """`total` is in fp32."""
+        if a.dtype == total.dtype:
+            total.addmm_(a, b)
+        else:
+            total += a @ b
+
+    def project(self, linear: nn.Linear, x: Tensor) -> Projected:
+        return Projected(self.multiply(x, linear.weight.T), linear.bias)
 
     def attend(
         self, parts: Sequence[Projected], asking: Packed, asked: Packed, heads: int, causal: bool

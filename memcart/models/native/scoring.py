@@ -23,7 +23,7 @@ def score(model: Transformer, pairs: pa.Table, batch_tokens: int, ops: Operation
         count = chunks(len(batch.target), model.device)
         parts = model(batch, ops).tensor_split(count), batch.target.tensor_split(count)
         found = [
-            _log_probs(model.logits(states), wanted, ops)
+            _log_probs(model.logits(states, ops), wanted, ops)
             for states, wanted in zip(*parts, strict=True)
         ]
         log_probs[target.places(rows)] = torch.cat(found)[: batch.previous.count].cpu().numpy()

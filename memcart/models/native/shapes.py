@@ -46,7 +46,7 @@ def few_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
     for shape in shapes:
         length = ceil(log(max(8, *(side.longest for side in shape)), _LENGTH_RATIO))
         alike[length, *(ceil(side.tokens / step) for side in shape)].append(shape)
-    shared = {}
+    shared: dict[Shape, Shape] = {}
     for group in alike.values():
         source, target = (_covering(sides) for sides in zip(*group, strict=True))
         shared |= dict.fromkeys(group, (source, target))

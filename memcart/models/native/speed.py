@@ -3,17 +3,19 @@
 import os
 from collections.abc import Callable, Sequence
 
+import torch
 from torch import Tensor
 
 from memcart.models.native.batches import Indices
 from memcart.models.native.cpu.library import library_for
-from memcart.models.native.cpu.operations import FusedOperations
+from memcart.models.native.cpu.operations import FusedOperations, SmallModelOperations
 from memcart.models.native.dropout import NO_DROPOUT, Dropout
 from memcart.models.native.gradients import Gradients
 from memcart.models.native.graphs import CudaGraphs, Replayed, compile_layers
 from memcart.models.native.operations import Operations
 from memcart.models.native.transformer import Transformer
 
+_WIDEST_SMALL_MODEL = 256
 _UPDATES_TO_CAPTURE = 500
 _UPDATES_TO_COMPILE = 10_000
 """Compiling takes a minute or so, which a shorter training does not win back."""
@@ -26,13 +28,23 @@ def wants_plain() -> bool:
 def operations_for(model: Transformer, dropout: Dropout = NO_DROPOUT) -> Operations:
     may_fuse = model.device.type == "cpu" and not wants_plain()
     library = library_for(model.embedding.dtype) if may_fuse else None
-    return FusedOperations(library, dropout) if library else Operations(dropout)
+    if library is None:
+        return Operations(dropout)
+    outruns_blas = (
+        model.recipe.width <= _WIDEST_SMALL_MODEL
+        and model.embedding.dtype == torch.float32
+        and torch.get_num_threads() == 1
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    )
+    return (SmallModelOperations if outruns_blas else FusedOperations)(library, dropout)
 
 
 def accelerated(
     gradients: Gradients, batches: Sequence[Indices], updates: int, warn: Callable[[str], None]
 ) -> Callable[[Indices, Tensor], Tensor]:
     """`gradients.of_rows`, or on a GPU something quicker that does the same."""
+    if gradients.model.device.type == "cpu" and not (wants_plain() or library_for(torch.float32)):
+        warn("Without a working C++ compiler (c++, or $CXX), a CPU trains about a fifth slower.")
     if gradients.model.device.type != "cuda" or wants_plain() or updates < _UPDATES_TO_CAPTURE:
         return gradients.of_rows
     if updates >= _UPDATES_TO_COMPILE:

@@ -52,8 +52,8 @@ class Transformer(nn.Module):
     def target_words(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.embedding)
 
-    def logits(self, states: Tensor) -> Tensor:
-        return F.linear(states, self.embedding)
+    def logits(self, states: Tensor, ops: Operations) -> Tensor:
+        return ops.multiply(states, self.embedding.T)
 
     def forward(self, batch: Batch, ops: Operations) -> Tensor:
         """The decoder's state before each target token."""
@@ -73,7 +73,8 @@ class Transformer(nn.Module):
         """Encode `source`, ready to decode `beam` hypotheses per sentence."""
         encoded = self._encode(self.source_words(source.tokens), source, ops)
         memory = [
-            KeysAndValues.of_source(d.cross.key_value(encoded), source) for d in self._decoder
+            KeysAndValues.of_source(ops.project(d.cross.key_value, encoded).whole(), source)
+            for d in self._decoder
         ]
         rows = beam * len(source.lengths)
         return Cache(memory, [KeysAndValues.empty(layer.stored, rows, steps) for layer in memory])
@@ -84,7 +85,7 @@ class Transformer(nn.Module):
         x = self._place(self.target_words(tokens), position, position + 1)
         for layer, past, memory in zip(self._decoder, cache.past, cache.memory, strict=True):
             x = layer.step(x, past, memory, ops)
-        return self.logits(self.decoder_norm(x))
+        return self.logits(self.decoder_norm(x), ops)
 
     def _encode(self, words: Tensor, source: Packed, ops: Operations) -> Tensor:
         x = ops.dropout(self._place(words, source.positions, source.longest))

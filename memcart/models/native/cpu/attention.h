@@ -35,23 +35,27 @@ class Small {
 
   void read(Rows from, Size top, Size bottom, Size left, Size width) {
     shape(bottom - top, width);
-    for (Size j = 0; j < width; j += lanes) {
-      Floats bias = from.bias ? load(from.bias + left + j, width - j) : Floats{};
-      for (Size i = 0; i < rows; i++)
-        store((*this)[i] + j, load(from.data + (top + i) * from.stride + left + j, width - j) + bias);
-    }
+    along(width, [&](Size j, Size count) {
+      Floats bias = from.bias ? load(from.bias + left + j, count) : Floats{};
+      const Real* source = from.data + top * from.stride + left + j;
+      for (float *to = data + j, *end = to + rows * stride; to < end; to += stride) {
+        __builtin_prefetch(source + rows * from.stride, 0, 2);  // About the next sentence's.
+        store(to, load(source, count) + bias), source += from.stride;
+      }
+    });
   }
 
   // As a gradient, which also adds to that of the bias, if there is one.
   void write(Rows to, Size top, Size left) const {
-    for (Size j = 0; j < columns; j += lanes) {
+    along(columns, [&](Size j, Size count) {
       Floats total{};
-      for (Size i = 0; i < rows; i++) {
-        Floats part = load((*this)[i] + j);
-        store(to.data + (top + i) * to.stride + left + j, part, columns - j), total += part;
+      Real* target = to.data + top * to.stride + left + j;
+      for (const float *from = data + j, *end = from + rows * stride; from < end; from += stride) {
+        __builtin_prefetch(target + rows * to.stride, 1, 2);
+        store(target, load(from), count), total += load(from), target += to.stride;
       }
-      if (to.bias) add_to(to.bias + left + j, total, columns - j);
-    }
+      if (to.bias) add_to(to.bias + left + j, total, count);
+    });
   }
 
   void transpose(const Small& other) {
@@ -100,7 +104,7 @@ struct Head {
   }
 };
 
-extern "C" void attend(const Attention* all, const Rows* out) {
+KERNEL void attend(const Attention* all, const Rows* out) {
 #pragma omp parallel for num_threads(all->threads)
   for (Size sentence = 0; sentence < all->sentences; sentence++) {
     thread_local Head head;
@@ -115,7 +119,7 @@ extern "C" void attend(const Attention* all, const Rows* out) {
 
 // The weights are worked out again, which is as quick as fetching them from memory. Threads share
 // out the heads, so that each bias's gradient is summed in one order.
-extern "C" void attend_backward(const Attention* all, const Rows* from_out, const Rows* to_queries,
+KERNEL void attend_backward(const Attention* all, const Rows* from_out, const Rows* to_queries,
                                 const Rows* to_keys, const Rows* to_values) {
 #pragma omp parallel for num_threads(all->threads)
   for (Size number = 0; number < all->heads; number++) {

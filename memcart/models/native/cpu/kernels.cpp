@@ -3,10 +3,11 @@
 #include "attention.h"
 #include "decoding.h"
 #include "lanes.h"
+#include "multiply.h"
 #include "softmax.h"
 
 // x = relu(x + bias)
-extern "C" void rectify(Real* x, const float* bias, Size rows, Size width) {
+KERNEL void rectify(Real* x, const float* bias, Size rows, Size width) {
   for (Real* row = x; row < x + rows * width; row += width)
     along(width, [&](Size j, Size count) {
       store(row + j, larger(Floats{}, load(row + j, count) + load(bias + j, count)), count);
@@ -14,7 +15,7 @@ extern "C" void rectify(Real* x, const float* bias, Size rows, Size width) {
 }
 
 // In place, too.
-extern "C" void rectify_backward(Real* gradient, const Real* out, float* to_bias, Size rows, Size width) {
+KERNEL void rectify_backward(Real* gradient, const Real* out, float* to_bias, Size rows, Size width) {
   for (Size at = 0; at < rows * width; at += width)
     along(width, [&](Size j, Size count) {
       Floats passed = load(out + at + j, count) > 0.f ? load(gradient + at + j, count) : Floats{};
@@ -36,7 +37,7 @@ struct Mask {
 };
 
 // y = x + dropout(y + bias)
-extern "C" void join(const Real* x, Real* y, const float* bias, const Mask* dropout, Size rows, Size width) {
+KERNEL void join(const Real* x, Real* y, const float* bias, const Mask* dropout, Size rows, Size width) {
   Mask mask = *dropout;
   for (Size at = 0; at < rows * width; at += width)
     along(width, [&](Size j, Size count) {
@@ -45,7 +46,7 @@ extern "C" void join(const Real* x, Real* y, const float* bias, const Mask* drop
     });
 }
 
-extern "C" void join_backward(const Real* gradient, Real* to_y, float* to_bias, const Mask* dropout,
+KERNEL void join_backward(const Real* gradient, Real* to_y, float* to_bias, const Mask* dropout,
                               Size rows, Size width) {
   Mask mask = *dropout;
   for (Size at = 0; at < rows * width; at += width)

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -17,6 +16,9 @@
 #define LANES 4
 #endif
 #endif
+
+// All else is hidden, or builds for different types would share their static data.
+#define KERNEL extern "C" __attribute__((visibility("default")))
 
 using Size = int64_t;
 constexpr Size lanes = LANES;
@@ -47,20 +49,29 @@ inline Ints lane_numbers() {
 
 // Loads and stores stop after `count` numbers, and a short load is filled with zeros.
 template <class Vector, class Number>
-inline Vector load_as(const Number* from, Size count) {
-  Vector whole;
-  if (__builtin_expect(count >= lanes, 1)) return std::memcpy(&whole, from, sizeof whole), whole;
-  Number part[lanes] = {};
-  std::copy_n(from, std::max<Size>(count, 0), part);
-  return std::memcpy(&whole, part, sizeof whole), whole;
+__attribute__((noinline)) Vector load_some(const Number* from, Size count) {
+  Vector some{};
+  for (Size lane = 0; lane < count; lane++) some[lane] = from[lane];
+  return some;
 }
 
 template <class Vector, class Number>
-inline void store_as(Number* to, Vector whole, Size count) {
-  if (__builtin_expect(count >= lanes, 1)) return (void)std::memcpy(to, &whole, sizeof whole);
-  Number part[lanes];
-  std::memcpy(part, &whole, sizeof whole);
-  std::copy_n(part, std::max<Size>(count, 0), to);
+__attribute__((noinline)) void store_some(Number* to, Vector some, Size count) {
+  for (Size lane = 0; lane < count; lane++) to[lane] = some[lane];
+}
+
+template <class Vector, class Number>
+inline Vector load_as(const Number* from, Size count) {
+  typedef Vector Unaligned __attribute__((aligned(sizeof(Number))));
+  if (__builtin_expect(count < lanes, 0)) return load_some<Vector>(from, count);
+  return *reinterpret_cast<const Unaligned*>(from);
+}
+
+template <class Vector, class Number>
+inline void store_as(Number* to, Vector values, Size count) {
+  typedef Vector Unaligned __attribute__((aligned(sizeof(Number))));
+  if (__builtin_expect(count < lanes, 0)) return store_some(to, values, count);
+  *reinterpret_cast<Unaligned*>(to) = values;
 }
 
 inline Floats load(const float* from, Size count = lanes) { return load_as<Floats>(from, count); }

@@ -15,12 +15,19 @@ from torch import Tensor
 from memcart.hashing import digest
 
 _SOURCES = Path(__file__).parent
-_FLAGS = "-std=c++17", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-shared", "-fPIC"
+_FLAGS = (
+    "-std=c++17",
+    "-O3",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fvisibility=hidden",
+    "-fPIC",
+)
 _AVX2 = "-mavx2", "-mfma"
 _INSTRUCTIONS = {"AVX2": _AVX2, "AVX512": (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl")}
 _STORAGE = {torch.float32: (), torch.bfloat16: ("-DBF16",)}
 
-Argument = Tensor | ctypes.Structure | int | float
+Argument = Tensor | ctypes.Structure | int | float | None
 
 
 class Library:
@@ -28,15 +35,19 @@ class Library:
         self._functions = ctypes.CDLL(str(file))
 
     def call(self, name: str, *arguments: Argument) -> None:
-        self._functions.__getattr__(name)(*map(_for_c, arguments))
+        getattr(self._functions, name)(*map(_for_c, arguments))
 
 
 def _for_c(argument: Argument) -> object:
-    if isinstance(argument, Tensor):
-        return ctypes.c_void_p(argument.data_ptr())
+    if argument is None:
+        return None
     if isinstance(argument, ctypes.Structure):
         return ctypes.byref(argument)
-    return ctypes.c_float(argument) if isinstance(argument, float) else ctypes.c_int64(argument)
+    if isinstance(argument, int):
+        return ctypes.c_int64(argument)
+    if isinstance(argument, float):
+        return ctypes.c_float(argument)
+    return ctypes.c_void_p(argument.data_ptr())
 
 
 @cache
@@ -65,7 +76,7 @@ def _build(flags: list[str], file: Path) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         draft = Path(scratch, file.name)
-        command = [*compiler, *flags, str(_SOURCES / "kernels.cpp"), "-o", str(draft)]
+        command = [*compiler, *flags, "-shared", str(_SOURCES / "kernels.cpp"), "-o", str(draft)]
         for threads in ["-fopenmp"], []:  # Apple's compiler has no OpenMP.
             if subprocess.run([*command, *threads], capture_output=True).returncode == 0:
                 draft.replace(file)

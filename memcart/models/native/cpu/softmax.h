@@ -60,7 +60,7 @@ inline float exponentiate(const Real* logits, Size size, float top, float* terms
   return total;
 }
 
-extern "C" void log_normalisers(const Real* logits, Size rows, Size size, float* out, Size threads) {
+KERNEL void log_normalisers(const Real* logits, Size rows, Size size, float* out, Size threads) {
 #pragma omp parallel for num_threads(threads)
   for (Size i = 0; i < rows; i++) {
     thread_local Scratch scratch;
@@ -70,7 +70,7 @@ extern "C" void log_normalisers(const Real* logits, Size rows, Size size, float*
 }
 
 // Overwrite the logits with the gradient of the weighted, label-smoothed loss.
-extern "C" void smoothed_errors(Real* logits, Size rows, Size size, const Size* targets,
+KERNEL void smoothed_errors(Real* logits, Size rows, Size size, const Size* targets,
                                 const float* weights, float to_each, float to_target,
                                 float* log_normalisers, Size threads) {
 #pragma omp parallel for num_threads(threads)

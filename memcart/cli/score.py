@@ -1,0 +1,79 @@
+"""`memcart score`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from memcart.cli.options import Columns
+from memcart.errors import require
+
+
+def score(
+    model: Annotated[
+        str,
+        typer.Argument(metavar="MODEL", help="A fairseq checkpoint, or a model's folder in a run."),
+    ],
+    corpus: Annotated[
+        list[str],
+        typer.Argument(metavar="CORPUS...", help="One TSV file or two line-parallel files."),
+    ],
+    langs: Annotated[
+        str | None, typer.Option(metavar="en-de", help="Not needed where the file names tell them.")
+    ] = None,
+    columns: Columns = None,
+    dictionaries: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Holds fairseq's dict.LANG.txt.  [default: MODEL's]"),
+    ] = None,
+    sentencepiece: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Cuts the text for a fairseq checkpoint.  [default: sentencepiece.model beside "
+            "the dictionaries; without one, the text must be cut already]",
+        ),
+    ] = None,
+    precision: Annotated[
+        Literal["fp32", "bf16", "fp16"],
+        typer.Option(help="The other two are quicker where the hardware has them."),
+    ] = "fp32",
+) -> str:
+    """Score every pair of a corpus with one model.
+
+    Prints TSV: the line, the likelihood (the geometric mean of the target tokens' probabilities)
+    and each token's natural log-probability. Nothing pickled in a fairseq checkpoint is run, and
+    fairseq need not be installed.
+
+    \b
+    Examples:
+      memcart score checkpoint_best.pt test.bpe.en test.bpe.de --dictionaries data-bin > scores.tsv
+      memcart score runs/news/en-de/models/000 test.en test.de > scores.tsv
+    """
+    from memcart.inference.scores import checked_source, score_lines
+    from memcart.inference.trained import RunModel, load_fairseq
+    from memcart.models.backend import Hardware
+    from memcart.models.registry import count_gpus
+
+    hardware = Hardware(gpu=count_gpus() > 0, threads=os.cpu_count() or 1)
+    own = None if Path(model).is_file() or model.endswith(".pt") else RunModel.at(model)
+    require(
+        own is None or not (dictionaries or sentencepiece),
+        "--dictionaries and --sentencepiece are for a fairseq checkpoint. A run has its own.",
+    )
+    source = checked_source(corpus, langs or (own.langs if own else None), columns, _warn)
+    if own:
+        trained = own.load(hardware)
+    else:
+        trained = load_fairseq(
+            Path(model), str(source.langs), dictionaries, sentencepiece, hardware
+        )
+    for line in score_lines(trained.in_precision(precision), source.records(), _warn):
+        print(line)
+    return ""
+
+
+def _warn(message: str) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

@@ -1,0 +1,68 @@
+"""One model's scores of a corpus, as lines of TSV."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from math import exp
+from statistics import fmean
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from memcart.corpus.sources import Source, find_source
+from memcart.errors import require
+from memcart.execution.dataset import spread
+from memcart.inference.trained import Trained
+from memcart.wording import counted
+
+_PAIRS_AT_ONCE = 20_000
+_MOST_TOKENS = 4096
+_DOUBTFUL_SHARE_UNKNOWN = 0.01
+
+
+def checked_source(
+    corpus: Sequence[str], langs: str | None, columns: str | None, warn: Callable[[str], None]
+) -> Source:
+    """Read through once, so that a fault in its last line does not come after hours of scores."""
+    first, comma, second = (part.strip() for part in (columns or "").partition(","))
+    require(bool(comma) == bool(columns), "--columns must be two names or numbers: SOURCE,TARGET.")
+    source = find_source(corpus, langs, (first, second) if columns else None)
+    if not any(file.is_pipe for file in source.files):
+        require(sum(1 for _ in source.records()) > 0, f"There are no pairs in {source}.")
+    if source.doubt:
+        warn(source.doubt)
+    return source
+
+
+def score_lines(
+    trained: Trained, records: Iterable[tuple[str, str]], warn: Callable[[str], None]
+) -> Iterator[str]:
+    """A header, then a line per record. One that is too long keeps its line, without scores."""
+    remaining, line, counts = iter(records), 0, Counter[str]()
+    yield "line\tlikelihood\tlog_probs"
+    while some := list(islice(remaining, _PAIRS_AT_ONCE)):
+        sources, targets = zip(*some, strict=True)
+        pairs = pa.table({"source": trained.source(sources), "target": trained.target(targets)})
+        longest = pc.max_element_wise(*map(pc.list_value_length, pairs.columns))
+        fits = pc.less_equal(longest, _MOST_TOKENS)
+        for log_probs in spread(trained.model.score(pairs.filter(fits)), fits).to_pylist():
+            line += 1
+            counts["too long"] += log_probs is None
+            yield f"{line}\t{_scores(log_probs)}"
+        for ids in map(pc.list_flatten, pairs.columns if trained.unknown_id else []):
+            counts.update(
+                tokens=len(ids), unknown=pc.sum(pc.equal(ids, trained.unknown_id)).as_py()
+            )
+    if counts["too long"]:
+        warn(f"Not scored: {counted(counts['too long'], 'pair')} of over {_MOST_TOKENS:,} tokens.")
+    if counts["unknown"] > _DOUBTFUL_SHARE_UNKNOWN * counts["tokens"]:
+        warn(
+            f"{counts['unknown'] / counts['tokens']:.0%} of the tokens are in no dictionary. "
+            "Give the text as fairseq-preprocess got it, or name the model's --sentencepiece."
+        )
+
+
+def _scores(log_probs: list[float] | None) -> str:
+    if log_probs is None:
+        return "\t"
+    return f"{exp(fmean(log_probs)):.6g}\t[{', '.join(f'{value:.5f}' for value in log_probs)}]"

@@ -1,0 +1,81 @@
+"""One of memcart's models as files that stock fairseq loads."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from memcart.errors import InputError, require
+from memcart.models.backend import Model
+from memcart.models.fairseq.dictionary import write_dictionary
+from memcart.models.fairseq.model import FairseqModel
+from memcart.models.fairseq.names import EMBEDDINGS, layer_names
+from memcart.models.fairseq.recipe import architecture
+from memcart.models.fairseq.stock import import_fairseq
+from memcart.models.fairseq.storage import weights_of
+from memcart.models.native.backend import NativeModel
+from memcart.models.native.transformer import Transformer
+from memcart.models.vocabulary import MODEL_FILE, SPECIALS, Vocabulary
+
+CHECKPOINT = "checkpoint.pt"
+
+
+def export(model: Model, tokeniser: Path, languages: Sequence[str], folder: Path) -> None:
+    """Write the checkpoint, a dictionary per language and the SentencePiece model."""
+    if isinstance(model, FairseqModel):
+        weights, settings = weights_of(model.setup.model), _plain(model.setup.config.model)
+    elif isinstance(model, NativeModel):
+        weights, settings = fairseq_weights(model.transformer), _settings(model.transformer)
+    else:
+        raise InputError("Only native and fairseq models can be exported.")
+    pieces = Vocabulary(tokeniser).pieces
+    require(
+        tuple(pieces[: len(SPECIALS)]) == SPECIALS,
+        "This run's vocabulary has no id for padding, which fairseq needs. Train a new run.",
+    )
+    for language in languages:
+        write_dictionary(pieces, folder / f"dict.{language}.txt")
+    (folder / MODEL_FILE).write_bytes((tokeniser / MODEL_FILE).read_bytes())
+    history = {"criterion_name": "", "optimizer_name": "", "lr_scheduler_state": {}}
+    state = {  # Plain types only, so that it loads without running code.
+        "cfg": {"task": {"_name": "translation"} | _positions(settings), "model": settings},
+        "model": weights,
+        "optimizer_history": [history | {"num_updates": 0}],
+        "extra_state": {},
+    }
+    torch.save(state, folder / CHECKPOINT)
+
+
+def fairseq_weights(transformer: Transformer) -> dict[str, Tensor]:
+    ours = transformer.state_dict()
+    weights = dict.fromkeys(EMBEDDINGS.values(), ours["embedding"])
+    for name, theirs in layer_names(transformer.recipe).items():
+        weights |= zip(theirs, ours[name].chunk(len(theirs)), strict=True)
+    for side in "encoder", "decoder":
+        weights[f"{side}.version"] = torch.tensor([3.0])  # Or fairseq drops the closing norm.
+        weights[f"{side}.embed_positions._float_tensor"] = torch.zeros(1)
+    return weights
+
+
+def _settings(transformer: Transformer) -> dict[str, Any]:
+    widths = dict.fromkeys(["decoder_input_dim", "decoder_output_dim"], transformer.recipe.width)
+    return {"_name": "transformer"} | architecture(transformer.recipe) | widths
+
+
+def _positions(settings: dict[str, Any]) -> dict[str, Any]:
+    return {
+        k: settings[k] for k in ("max_source_positions", "max_target_positions") if k in settings
+    }
+
+
+def _plain(config: Any) -> dict[str, Any]:
+    """A model's configuration is a Namespace of every flag, or else an OmegaConf."""
+    if isinstance(config, Namespace):
+        simple = str, int, float, bool, NoneType
+        return {name: value for name, value in vars(config).items() if type(value) in simple}
+    omegaconf = import_fairseq().dataclass.utils.OmegaConf
+    return dict(omegaconf.to_container(config, resolve=True, enum_to_str=True))

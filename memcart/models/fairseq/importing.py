@@ -1,0 +1,124 @@
+"""A user's fairseq transformer in the native engine. This needs no fairseq."""
+
+import re
+from collections.abc import Iterator, Mapping
+from math import sqrt
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from memcart.errors import InputError, require
+from memcart.models.fairseq.names import EMBEDDINGS, layer_names
+from memcart.models.fairseq.storage import REBUILT_ON_LOADING
+from memcart.models.fairseq.unpickling import contents, read_checkpoint
+from memcart.models.native.transformer import UntiedTransformer
+from memcart.models.recipe import ModelRecipe
+from memcart.wording import listed
+
+_ONLY = {
+    "task": "translation",
+    "activation_fn": "relu",
+    "no_token_positional_embeddings": False,
+    "encoder_learned_pos": False,
+    "decoder_learned_pos": False,
+    "layernorm_embedding": False,
+    "cross_self_attention": False,
+}
+_NO_WEIGHTS = re.compile(r".*\.(version|_float_tensor)")
+
+
+def import_transformer(file: Path) -> UntiedTransformer:
+    """Whatever the engine would compute differently is refused by name."""
+    state = read_checkpoint(file)
+    require(
+        isinstance(state, Mapping) and isinstance(state.get("model"), Mapping),
+        f"{file} is not a fairseq checkpoint: it has no entry named model.",
+    )
+    try:
+        return _build(_settings(state), dict(_renamed(state["model"])))
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    except KeyError as error:
+        raise InputError(f"{file}: it is no plain transformer, since it lacks {error}.") from None
+    except RuntimeError as error:
+        cause = " ".join(str(error).split("\n")[:2]).replace("\t", "")
+        raise InputError(f"{file}: it is no plain transformer. {cause}") from None
+
+
+def _settings(state: Mapping[str, Any]) -> dict[str, Any]:
+    """fairseq has stored them in `args`, in `cfg`, and nested there by side."""
+    config = contents(state.get("cfg")) or {}
+    settings: dict[str, Any] = {}
+    for name, value in (contents(state.get("args") or config.get("model")) or {}).items():
+        if isinstance(value := contents(value), Mapping):
+            settings |= {f"{name}_{key}": contents(item) for key, item in value.items()}
+        else:
+            settings[name] = value
+    if task := contents((contents(config.get("task")) or {}).get("_name")):
+        settings["task"] = task
+    return settings
+
+
+def _renamed(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+    """By the names of fairseq 0.12. Many published models are older."""
+    for name, weight in weights.items():
+        if _NO_WEIGHTS.fullmatch(name) or REBUILT_ON_LOADING.fullmatch(name):
+            continue
+        if fused := re.fullmatch(r"(.*_attn)\.in_proj_(weight|bias)", name):
+            names = [f"{fused[1]}.{part}_proj.{fused[2]}" for part in "qkv"]
+            yield from zip(names, weight.float().chunk(3), strict=True)
+            continue
+        name = name.replace("layer_norms.0", "self_attn_layer_norm")
+        name = name.replace("layer_norms.1", "final_layer_norm")
+        yield name.replace("embed_out", "output_projection.weight"), weight.float()
+
+
+def _build(settings: dict[str, Any], weights: dict[str, Tensor]) -> UntiedTransformer:
+    kind = str(settings.get("arch") or settings.get("_name"))
+    require(kind.startswith("transformer"), f"only transformers can be read, not --arch {kind}.")
+    for name, value in _ONLY.items():
+        require(
+            (settings.get(name) or value) == value,
+            f"the native engine has no {name}={settings.get(name)}.",
+        )
+    weights.setdefault(EMBEDDINGS["embedding"], weights[EMBEDDINGS["target_embedding"]])
+    ours = {name: weights.pop(theirs) for name, theirs in EMBEDDINGS.items()}
+    recipe = _recipe(settings, weights, ours["embedding"].shape[1])
+    if settings.get("no_scale_embedding"):
+        ours |= {k: ours[k] / sqrt(recipe.width) for k in ("source_embedding", "target_embedding")}
+    for name, theirs in layer_names(recipe).items():
+        ours[name] = _widened(name, torch.cat([weights.pop(part) for part in theirs]), recipe)
+    require(not weights, f"the native engine has no place for {listed(list(weights))}.")
+    model = UntiedTransformer(recipe, len(ours["source_embedding"]), len(ours["embedding"]))
+    model.load_state_dict(ours)
+    return model
+
+
+def _recipe(settings: dict[str, Any], weights: dict[str, Tensor], width: int) -> ModelRecipe:
+    for name in "attention_heads", "normalize_before":
+        require(
+            (settings.get(f"encoder_{name}") or 0) == (settings.get(f"decoder_{name}") or 0),
+            f"the native engine needs encoder_{name} and decoder_{name} to be equal.",
+        )
+    widening = {name: len(weight) for name, weight in weights.items() if name.endswith("fc1.bias")}
+    return ModelRecipe(
+        encoder_layers=sum(name.startswith("encoder") for name in widening),
+        decoder_layers=sum(name.startswith("decoder") for name in widening),
+        width=width,
+        feed_forward=max(widening.values(), default=0),
+        heads=settings["encoder_attention_heads"],
+        norm="pre" if settings.get("encoder_normalize_before") else "post",
+        dropout=0,
+    )
+
+
+def _widened(name: str, weight: Tensor, recipe: ModelRecipe) -> Tensor:
+    """Where one side's feed-forward layers are narrower, units of zeros change nothing."""
+    if "feed_forward.0" in name:
+        return F.pad(weight, [0, 0] * (weight.ndim - 1) + [0, recipe.feed_forward - len(weight)])
+    if "feed_forward.2.weight" in name:
+        return F.pad(weight, [0, recipe.feed_forward - weight.shape[1]])
+    return weight

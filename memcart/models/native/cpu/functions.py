@@ -1,0 +1,147 @@
+"""The kernels as autograd functions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import Function
+
+from memcart.models.native.batches import Packed
+from memcart.models.native.cpu.library import Library
+from memcart.models.native.cpu.structs import Attention, Mask, Matrix, Rows
+from memcart.models.native.dropout import Dropout
+
+
+def _matrix(x: Tensor) -> Matrix:
+    return Matrix(x.data_ptr(), *x.shape, *x.stride())
+
+
+def pack(library: Library, b: Tensor) -> Tensor:
+    packed = torch.empty(b.shape[0] * (b.shape[1] + 64))
+    library.call("pack_whole", _matrix(b), packed)
+    return packed
+
+
+def multiply(
+    library: Library,
+    a: Tensor,
+    b: Tensor,
+    total: Tensor | None = None,
+    packed: Tensor | None = None,
+) -> Tensor:
+    """`a @ b`, added to `total` if there is one. `packed` is `pack(b)`, if that is at hand."""
+    result = torch.empty(a.shape[0], b.shape[1]) if total is None else total
+    library.call("multiply", _matrix(a), _matrix(b), packed, _matrix(result), total is not None)
+    return result
+
+
+class Multiply(Function):
+    @staticmethod
+    def forward(ctx: Any, library: Library, a: Tensor, b: Tensor) -> Tensor:
+        ctx.library = library
+        ctx.save_for_backward(a, b)
+        return multiply(library, a, b)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
+        """`b` is a transposed weight, so its gradient is laid out as one."""
+        (a, b), gradient = ctx.saved_tensors, gradient.contiguous()
+        return None, multiply(ctx.library, gradient, b.T), multiply(ctx.library, gradient.T, a).T
+
+
+class Attend(Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        library: Library,
+        asking: Packed,
+        asked: Packed,
+        heads: int,
+        causal: bool,
+        *parts: Tensor,
+    ) -> Tensor:
+        products, biases = parts[::2], [bias.float() for bias in parts[1::2]]
+        width = sum(map(len, biases)) // 3
+        starts = asking.starts.data_ptr(), asked.starts.data_ptr()
+        sizes = len(asking.starts) - 1, heads, width // heads, causal, torch.get_num_threads()
+        attention = Attention(*_side_by_side(products, biases, width), *starts, *sizes)
+        mixed = _for_real_tokens(products[0], width, asking)
+        library.call("attend", attention, Rows(mixed.data_ptr(), width))
+        ctx.save_for_backward(*products)
+        ctx.kept = library, attention, biases, (asking, asked)  # `attention` points into the rest.
+        return mixed
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        library, attention, biases, sentences = ctx.kept
+        gradient, width = gradient.contiguous(), gradient.shape[1]
+        to_products = [
+            _for_real_tokens(product, product.shape[1], own)
+            for product, own in zip(ctx.saved_tensors, sentences, strict=False)
+        ]
+        to_biases = [torch.zeros_like(bias) for bias in biases]
+        results = _side_by_side(to_products, to_biases, width)
+        library.call("attend_backward", attention, Rows(gradient.data_ptr(), width), *results)
+        pairs = zip(to_products, to_biases, strict=True)
+        return *[None] * 5, *(tensor for pair in pairs for tensor in pair)
+
+
+def _side_by_side(products: Sequence[Tensor], biases: Sequence[Tensor], width: int) -> list[Rows]:
+    """The queries, keys and values that lie in `products`."""
+    return [
+        Rows(
+            product.data_ptr() + left * product.element_size(),
+            product.stride(0),
+            bias.data_ptr() + left * bias.element_size(),
+        )
+        for product, bias in zip(products, biases, strict=True)
+        for left in range(0, len(bias), width)
+    ]
+
+
+def _for_real_tokens(like: Tensor, width: int, sentences: Packed) -> Tensor:
+    """To be written by a kernel, which leaves the filler alone."""
+    made = like.new_empty(len(like), width)
+    if sentences.count < len(like):
+        made[sentences.count :] = 0
+    return made
+
+
+class Rectify(Function):
+    @staticmethod
+    def forward(ctx: Any, library: Library, product: Tensor, bias: Tensor) -> Tensor:
+        library.call("rectify", product, bias.float(), *product.shape)
+        ctx.library = library
+        ctx.mark_dirty(product)
+        ctx.save_for_backward(product)
+        return product
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
+        """The result has one user, a matrix multiply, so its gradient is ours to overwrite."""
+        gradient, to_bias = gradient.contiguous(), torch.zeros(gradient.shape[1])
+        ctx.library.call("rectify_backward", gradient, *ctx.saved_tensors, to_bias, *gradient.shape)
+        return None, gradient, to_bias
+
+
+class Join(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, library: Library, dropout: Dropout, x: Tensor, product: Tensor, bias: Tensor
+    ) -> Tensor:
+        draws = dropout.draw(x.numel()) if dropout.rate else None
+        address = None if draws is None else draws.ctypes.data
+        mask = Mask(address, dropout.threshold, 1 / (1 - dropout.rate))
+        library.call("join", x, product, bias.float(), mask, *x.shape)
+        ctx.kept = library, mask, draws
+        ctx.mark_dirty(product)
+        return product
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor, Tensor, Tensor]:
+        library, mask, _ = ctx.kept
+        gradient = gradient.contiguous()
+        to_product, to_bias = torch.empty_like(gradient), torch.zeros(gradient.shape[1])
+        library.call("join_backward", gradient, to_product, to_bias, mask, *gradient.shape)
+        return None, None, gradient, to_product, to_bias

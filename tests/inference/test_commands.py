@@ -1,0 +1,122 @@
+"""`memcart score` and `memcart fairseq export`, on the models of real runs."""
+
+import io
+import json
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+
+import memcart
+from memcart.models.vocabulary import read_cutter
+from tests.generated import cipher_pairs, write_tsv
+from tests.helpers import memcart_command
+
+PAIRS = cipher_pairs(200)
+
+
+@pytest.fixture(scope="module", params=["native", "fairseq"])
+def run(request, shared_ray, tmp_path_factory):
+    """A folder with a corpus, a run and the export of its first model."""
+    if request.param == "fairseq":
+        request.getfixturevalue("fairseq")
+    folder = tmp_path_factory.mktemp(request.param)
+    corpus = write_tsv(folder / "xx-yy.tsv", PAIRS)
+    options = {"backend": request.param, "preset": "smoke", "settings": {"keep_checkpoints": 1}}
+    memcart.run(corpus, out=folder / "run", models=2, **options)
+    memcart.command(
+        "fairseq", "export", folder / "run/xx-yy/models/000", "--to", folder / "exported"
+    )
+    return folder
+
+
+@pytest.fixture
+def command(run, monkeypatch, capsys):
+    """Gives the exit status, standard output and standard error."""
+    monkeypatch.chdir(run)
+
+    def command(line):
+        capsys.readouterr()
+        try:
+            memcart.command(*line.split())
+        except SystemExit as ended:
+            return ended.code, *capsys.readouterr()
+        return 0, *capsys.readouterr()
+
+    return command
+
+
+def table(output):
+    return pl.read_csv(io.StringIO(output), separator="\t")
+
+
+def scores_in(run):
+    return memcart.load_scores(run / "run", models=[0])["likelihood"]
+
+
+@pytest.mark.parametrize("model", ["run/xx-yy/models/000", "exported/checkpoint.pt"])
+def test_the_scores_are_those_of_the_run(run, command, model):
+    status, output, errors = command(f"score {model} xx-yy.tsv")
+    assert (status, errors) == (0, "")
+    scores = table(output)
+    assert scores["line"].to_list() == list(range(1, 201))
+    np.testing.assert_allclose(scores["likelihood"], scores_in(run), rtol=1e-4)
+    means = [np.mean(json.loads(tokens)) for tokens in scores["log_probs"]]
+    np.testing.assert_allclose(np.exp(means), scores_in(run), rtol=1e-4)
+
+
+def test_bf16_is_close_but_not_the_same(run, command):
+    _, output, _ = command("score exported/checkpoint.pt xx-yy.tsv --precision bf16")
+    assert 1e-5 < (table(output)["likelihood"] - scores_in(run)).abs().mean() < 0.005
+
+
+def test_stock_fairseq_generate_loads_the_export(run, fairseq):
+    cut = read_cutter(run / "exported/sentencepiece.model")
+    for language, side in ("xx", "source"), ("yy", "target"):
+        lines = (" ".join(cut(getattr(pair, side))) for pair in PAIRS)
+        (run / f"test.{language}").write_text("\n".join(lines))
+    for line in (
+        "preprocess -s xx -t yy --testpref test --joined-dictionary --srcdict exported/dict.xx.txt",
+        "generate data-bin --path exported/checkpoint.pt --score-reference --cpu",
+    ):
+        done = memcart_command("fairseq", *line.split(), cwd=run)
+        assert done.returncode == 0, done.stderr
+    rows = [line.split("\t") for line in done.stdout.split("\n") if line.startswith("H-")]
+    in_bits = {int(tag[2:]): float(score) for tag, score, _ in rows}
+    np.testing.assert_allclose([2 ** in_bits[n] for n in range(200)], scores_in(run), rtol=1e-4)
+
+
+def test_odd_pairs_keep_their_lines_and_uncut_text_is_noticed(run, command, tmp_path):
+    for file in "checkpoint.pt", "dict.xx.txt", "dict.yy.txt":
+        shutil.copy(run / "exported" / file, tmp_path)
+    (tmp_path / "xx-yy.tsv").write_text(f"ba\t\n{'ba ' * 5000}\tsu\nba\tsu\n")
+    _, output, errors = command(f"score {tmp_path}/checkpoint.pt {tmp_path}/xx-yy.tsv")
+    assert table(output)["likelihood"].is_null().to_list() == [False, True, False]
+    assert "Not scored: 1 pair" in errors
+    assert "tokens are in no dictionary" in errors
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("score run xx-yy.tsv", "is not a model's folder"),
+        ("score run/xx-yy/models/001 xx-yy.tsv", "keep_checkpoints"),
+        ("score run/xx-yy/models/007 xx-yy.tsv", "not trained yet"),
+        ("score nothing.pt xx-yy.tsv", "No such file"),
+        ("score exported/checkpoint.pt xx-yy.tsv --dictionaries run", "no run/dict.xx.txt"),
+        ("score exported/checkpoint.pt xx-yy.tsv --sentencepiece xx-yy.tsv", "no SentencePiece"),
+        ("fairseq export run/xx-yy/models/000 --to exported", "exists already"),
+    ],
+)
+def test_mistakes_are_named(command, line, message):
+    status, output, errors = command(line)
+    assert (status, output) == (2, "")
+    assert message in errors
+
+
+def test_a_dictionary_of_another_model_is_refused(run, command, tmp_path):
+    (tmp_path / "dict.xx.txt").write_text("a 1\nb 1\n")
+    status, _, errors = command(f"score exported/checkpoint.pt xx-yy.tsv --dictionaries {tmp_path}")
+    assert status == 2
+    assert "gives 6 ids" in errors
