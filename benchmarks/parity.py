@@ -1,7 +1,7 @@
 """Does a native ensemble give fairseq's map? Two fairseq ensembles and a native one, on Multi30k.
 
-Run it as `python -m benchmarks.parity MULTI30K_FOLDER OUT`. It resumes, so a change to the native
-engine needs only OUT/native deleted.
+Run it as `python -m benchmarks.parity MULTI30K_FOLDER OUT [bf16]`. It resumes, so a change to the
+native engine needs only OUT/native-* deleted.
 """
 
 import sys
@@ -14,7 +14,6 @@ import polars as pl
 import memcart
 
 PAIRS, MODELS = 3000, 12
-ENSEMBLES = {"fairseq-1": ("fairseq", 1), "fairseq-2": ("fairseq", 2), "native": ("native", 3)}
 SCORES = "tm", "gs", "cm"
 
 
@@ -44,18 +43,25 @@ def advantage(maps):
     return mixed - correlations(first, second)
 
 
-def main(multi30k, out):
+def main(multi30k, out, precision="fp32"):
+    multi30k, out = Path(multi30k), Path(out)
     out.mkdir(parents=True, exist_ok=True)
     files = [multi30k / f"train.{language}.gz" for language in ("en", "de")]
     corpus = [out / "multi30k.en", out / "multi30k.de"]
     sides = zip(*islice(memcart.read_pairs(files, "en-de"), PAIRS), strict=True)
     for file, side in zip(corpus, sides, strict=True):
         file.write_text("".join(f"{line}\n" for line in side), encoding="utf-8")
-    for name, (backend, seed) in ENSEMBLES.items():
-        options = {"backend": backend, "seed": seed, "preset": "fairseq-baseline"}
-        memcart.run(corpus, out=out / name, models=MODELS, **options)
+    ensembles = {
+        "fairseq-1": {"backend": "fairseq", "seed": 1},
+        "fairseq-2": {"backend": "fairseq", "seed": 2},
+        f"native-{precision}": {"seed": 3, "precision": precision},
+    }
+    for name, settings in ensembles.items():
+        memcart.run(
+            corpus, out=out / name, models=MODELS, preset="fairseq-baseline", settings=settings
+        )
 
-    rounds = {name: rounds_of(out / name) for name in ENSEMBLES}
+    rounds = {name: rounds_of(out / name) for name in ensembles}
     maps = {name: scores.mean(0) for name, scores in rounds.items()}
     print(f"{'':34}", *(f"{score.upper():>7}" for score in SCORES))
     rows = {f"mean, {name}": scores.mean(1) for name, scores in maps.items()}
@@ -71,4 +77,4 @@ def main(multi30k, out):
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(*sys.argv[1:])

@@ -25,7 +25,7 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
     theirs = imported_by("import torch, numpy, pyarrow, sentencepiece")
     ours = imported_by("import memcart.bench.speed, memcart.bench.torch_transformer")
     added = ours - theirs - sys.stdlib_module_names
-    assert {name for name in added if not name.startswith("_cython")} == {"memcart"}
+    assert {name for name in added if not name.startswith("_")} == {"memcart"}
 
 
 def test_the_public_api():

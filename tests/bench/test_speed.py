@@ -1,6 +1,5 @@
 """That the benchmark runs and counts rightly. How fast anything is, no test says."""
 
-
 import pytest
 import torch
 

@@ -90,7 +90,7 @@ def test_stock_fairseq_generate_loads_the_export(run, fairseq):
 def test_odd_pairs_keep_their_lines_and_uncut_text_is_noticed(run, command, tmp_path):
     for file in "checkpoint.pt", "dict.xx.txt", "dict.yy.txt":
         shutil.copy(run / "exported" / file, tmp_path)
-    (tmp_path / "xx-yy.tsv").write_text(f"ba\t\n{'ba ' * 5000}\tsu\nba\tsu\n")
+    (tmp_path / "xx-yy.tsv").write_text(f"bake\t\n{'bake ' * 5000}\tsumo\nbake\tsumo\n")
     _, output, errors = command(f"score {tmp_path}/checkpoint.pt {tmp_path}/xx-yy.tsv")
     assert table(output)["likelihood"].is_null().to_list() == [False, True, False]
     assert "Not scored: 1 pair" in errors

@@ -1,6 +1,8 @@
 """From flags to fairseq's configuration, task and model, as `fairseq-train` makes them."""
 
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -25,6 +27,7 @@ _RESERVED = {
     **dict.fromkeys(["store_ema", "quantization_config_path"], "the plain weights are scored"),
     **dict.fromkeys(["source_lang", "target_lang", "train_subset"], "memcart supplies the data"),
     **dict.fromkeys(["cpu", "model_parallel_size"], "gpus_per_model decides the device"),
+    "left_pad_target": "fairseq's scorer would misplace the target's tokens",
     "seed": "each model's seed follows from memcart's --seed",
     "skip_remainder_batch": "a model must see all of its half",
     "truncate_source": "a model must see its pairs whole",
@@ -61,28 +64,40 @@ class Setup:
             fp16=precision == "fp16",
             bf16=precision == "bf16",  # As a flag, it would imply a TPU.
         )
-        try:
+        with blaming_flags():
             config = fairseq.dataclass.utils.convert_namespace_to_omegaconf(arguments)
             fairseq.dataclass.initialize.add_defaults(config)
             np.random.seed(config.common.seed)
             fairseq.utils.set_torch_seed(config.common.seed)
             task = fairseq.tasks.setup_task(config.task)
             return cls(config, task, task.build_model(config.model))
-        except (AssertionError, ValueError, TypeError, ImportError) as error:
-            _refuse(f"{type(error).__name__}: {error}")
 
     def ready_to_infer(self, device: torch.device, precision: Precision = "fp32") -> None:
+        self.config.generation.no_beamable_mm = True  # It would tie the model to one beam size.
         self.model.to(device, DTYPES[precision]).prepare_for_inference_(self.config)
+
+
+@contextmanager
+def blaming_flags() -> Iterator[None]:
+    """fairseq checks its flags where it uses them, with all sorts of errors."""
+    try:
+        yield
+    except (InputError, MemoryError, RuntimeError):  # The last is how torch reports a device.
+        raise
+    except Exception as error:
+        cause = (
+            str(error).strip().partition("\n")[0]
+            or traceback.extract_tb(error.__traceback__)[-1].line
+        )
+        _refuse(f"{type(error).__name__}: {cause}")
 
 
 def _parse(flags: Sequence[str], data: Path) -> Any:
     options = import_fairseq().options
     parser = options.get_training_parser()
     parser.error = _refuse
-    try:
+    with blaming_flags():
         arguments = options.parse_args_and_arch(parser, [str(data), *flags])
-    except (FileNotFoundError, ImportError, ValueError) as error:  # Such as from --user-dir.
-        _refuse(f"{type(error).__name__}: {error}")
     for name, reason in _RESERVED.items():
         require(
             getattr(arguments, name, None) == parser.get_default(name),

@@ -43,6 +43,8 @@ def import_transformer(file: Path) -> UntiedTransformer:
         raise InputError(f"{file}: {error}") from None
     except KeyError as error:
         raise InputError(f"{file}: it is no plain transformer, since it lacks {error}.") from None
+    except (AttributeError, TypeError, ValueError):
+        raise InputError(f"{file} is not a fairseq checkpoint: its entries differ.") from None
     except RuntimeError as error:
         cause = " ".join(str(error).split("\n")[:2]).replace("\t", "")
         raise InputError(f"{file}: it is no plain transformer. {cause}") from None

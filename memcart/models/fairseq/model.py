@@ -1,6 +1,7 @@
 """Scoring and decoding with fairseq's own scorer and generator."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from memcart.models.fairseq.configuration import SOURCE, TARGET, Setup
 from memcart.models.fairseq.data import require_fit, sentences
 from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.lengths import USUAL_LIMIT, Limit
+from memcart.models.vocabulary import EOS
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,6 @@ class FairseqModel:
         return _lists(self._best(scorer, dataset, self.batch_tokens), "positional_scores")
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
-        """fairseq sets one length limit for a whole batch, by its longest source."""
         task, source = self.setup.task, sentences(pairs[SOURCE])
         dataset = task.build_dataset_for_inference(source, _lengths(source))
         dataset.shuffle, dataset.left_pad_source = False, task.cfg.left_pad_source
@@ -46,6 +47,9 @@ class FairseqModel:
             beam=beam, max_len_a=self.limit.factor, max_len_b=self.limit.slack - 1
         )
         generator = task.build_generator([self.setup.model], settings)
+        if hasattr(generator, "search"):
+            limits = self.limit.factor * torch.from_numpy(_lengths(source)) + self.limit.slack
+            generator.search.step = partial(_step_within, limits, generator.search.step)
         best = self._best(generator, dataset, 2 * self.batch_tokens // beam)
         ids = _lists(best, "tokens").cast(pa.list_(pa.int32()))
         return pa.table({"ids": ids, "log_probs": _lists(best, "positional_scores")})
@@ -71,6 +75,21 @@ class FairseqModel:
             for row, (first, *_) in zip(sample["id"].tolist(), found, strict=True):
                 best[row] = {key: first[key] for key in ("tokens", "positional_scores")}
         return [best[row] for row in range(len(dataset))]
+
+
+def _step_within(
+    limits: Tensor,
+    step: Any,
+    done: int,
+    log_probs: Tensor,
+    scores: Tensor,
+    ids: Tensor,
+    rows: Tensor,
+) -> Any:
+    """End each output at its own limit. fairseq has one per batch, which would tie it to the rest."""
+    at_limit = (limits[rows.cpu()] <= done + 1).nonzero().flatten()
+    log_probs[at_limit, :, :EOS] = log_probs[at_limit, :, EOS + 1 :] = -torch.inf
+    return step(done, log_probs, scores, ids, rows)
 
 
 def _lengths(rows: list[Tensor]) -> Any:

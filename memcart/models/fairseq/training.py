@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Epoch, Training
-from memcart.models.fairseq.configuration import Setup
+from memcart.models.fairseq.configuration import Setup, blaming_flags
 from memcart.models.fairseq.data import require_fit, write_training_set
 from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.fairseq.storage import load_nested, save_nested, weights_of
@@ -30,8 +30,10 @@ class Loop:
         require_fit(pairs, fairseq.utils.resolve_max_positions(*limits))
         write_training_set(pairs, Path(config.task.data))
         fairseq.metrics.reset()
-        criterion = task.build_criterion(config.criterion)
-        self._trainer = fairseq.trainer.Trainer(config, task, model, criterion)
+        with blaming_flags():
+            criterion = task.build_criterion(config.criterion)
+            self._trainer = fairseq.trainer.Trainer(config, task, model, criterion)
+            self._trainer.get_lr()  # This builds the optimiser and the schedule.
         self._batches = self._trainer.get_train_iterator(epoch=1)
         self._tally, self._loss, self._nll = Tally(), 0.0, 0.0
         if training.resume_from:
@@ -65,17 +67,15 @@ class Loop:
     def _epoch(self) -> float | None:
         """Returns its mean NLL, unless every update overflowed."""
         tally, epoch = self._tally, self._batches.next_epoch_idx
-        self._training.offer_state(tally.updates, self._save)
         batches = self._batches.next_epoch_itr(shuffle=epoch > self._config.dataset.curriculum)
         updates = self._fairseq.data.iterators.GroupedIterator(batches, self._per_update(epoch))
         self._trainer.begin_epoch(epoch)
         while updates.has_next() and tally.updates < self._last:
+            self._training.offer_state(tally.updates, self._save)
             began, rate = time.perf_counter(), self._trainer.get_lr()
             self._update(next(updates))
             tally.epoch_seconds += time.perf_counter() - began
             self._training.on_update(tally.updates, int(self._last))
-            if updates.has_next():
-                self._training.offer_state(tally.updates, self._save)
         if not tally.epoch_tokens:
             return None
         loss, nll = self._loss / tally.epoch_tokens, self._nll / tally.epoch_tokens
@@ -89,7 +89,10 @@ class Loop:
             with self._fairseq.metrics.aggregate() as meters:
                 # Short of memory, fairseq would skip the batch, whose pairs count as trained on.
                 logged = self._trainer.train_step(samples, raise_oom=True)
-        except FloatingPointError as error:
+        except Exception as error:
+            # fairseq's search for the NaN's origin can itself fail.
+            if FloatingPointError not in (type(error), type(error.__context__)):
+                raise
             done = self._tally.updates
             raise DivergedError(f"its gradients were not finite by update {done + 1}") from error
         if logged is None:  # In fp16, the loss scale was too high.

@@ -33,9 +33,9 @@ def checkpoint(fairseq, tmp_path):
         for parameter in setup.model.parameters():
             parameter.data += 0.05 * torch.randn_like(parameter)
         criterion = setup.task.build_criterion(setup.config.criterion)
-        state = fairseq.trainer.Trainer(
-            setup.config, setup.task, setup.model, criterion
-        ).state_dict()
+        trainer = fairseq.trainer.Trainer(setup.config, setup.task, setup.model, criterion)
+        trainer.consolidate_optimizer()
+        state = trainer.state_dict()
         if change:
             change(state, setup)
         torch.save(state, tmp_path / "checkpoint.pt", **how)
@@ -63,7 +63,13 @@ def test_the_scores_are_fairseqs(checkpoint, flags):
 
 
 def test_a_configuration_that_was_pickled_as_omegaconf(checkpoint):
-    assert_same_scores(*checkpoint(change=lambda state, setup: state.update(cfg=setup.config)))
+    def wrap(state, _):
+        from omegaconf import OmegaConf
+
+        model = {k: v for k, v in vars(state["cfg"]["model"]).items() if isinstance(v, str | int)}
+        state["cfg"] = OmegaConf.create({"model": model, "task": {"_name": "translation"}})
+
+    assert_same_scores(*checkpoint(change=wrap))
 
 
 def test_the_format_and_names_of_2019(checkpoint, fairseq):
