@@ -24,10 +24,13 @@ def describe(hardware: Hardware) -> Device:
         generation, _ = torch.cuda.get_device_capability()
         precisions = tuple(name for name, since in _GPU_GENERATIONS.items() if generation >= since)
         return Device(torch.cuda.get_device_name(), True, precisions)
-    instructions = torch.backends.cpu.get_cpu_capability()
-    has_bf16 = instructions == "AVX512" and torch.cpu.get_capabilities().get("avx512_bf16", False)
-    name = f"CPU ({platform.machine()}, {instructions})"
-    return Device(name, False, ("bf16", "fp32") if has_bf16 else ("fp32",))
+    name = f"CPU ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
+    return Device(name, False, ("bf16", "fp32") if cpu_has_bf16() else ("fp32",))
+
+
+def cpu_has_bf16() -> bool:
+    is_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return is_avx512 and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def claim(hardware: Hardware) -> torch.device:

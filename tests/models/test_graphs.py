@@ -136,7 +136,7 @@ def test_a_few_shapes_serve_the_papers_batches_with_little_filler():
     pairs = replace(workloads(True)["base"], training_pairs=500_000).pairs("training")
     source, target = (Sentences(column).lengths for column in pairs.columns)
     batches = plan_batches(source, target, paper().training.batch_tokens)
-    own = [snug(source[rows], target[rows], torch.float32) for rows in batches]
+    own = [snug(source[rows], target[rows], 1) for rows in batches]
     padded = list(map(few_shapes(own).get, own))
     assert all(np.less_equal(own, padded).flatten())
     assert sum(count for _, count in Counter(padded).most_common(MOST_GRAPHS)) > 0.98 * len(batches)

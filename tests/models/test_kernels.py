@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from memcart.models.device import claim
 from memcart.models.lengths import Limit
 from memcart.models.native import speed
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.cpu.functions import multiply, pack
+from memcart.models.native.cpu.functions import add_product, multiply, pack
 from memcart.models.native.cpu.library import library_for
 from memcart.models.native.cpu.operations import FusedOperations, SmallModelOperations
 from memcart.models.native.decoding import generate
@@ -89,17 +90,18 @@ def test_scores_and_outputs_are_the_same(lanes, case, beam):
         np.testing.assert_allclose(found.flatten(), expected, atol=2e-5)
 
 
-def test_bf16_is_no_further_from_fp32_than_torchs_own(model, pairs, lanes):
+@pytest.mark.parametrize("kind", [FusedOperations, SmallModelOperations])
+def test_bf16_is_no_further_from_fp32_than_torchs_own(model, pairs, lanes, kind):
     transformer, some = deepcopy(model.transformer).cpu(), pairs.slice(0, 100)
-    fused = FusedOperations(library_for(torch.bfloat16, lanes), Dropout())
+    fused = partial(kind, library_for(torch.bfloat16, lanes), Dropout())
     _, exact = step(transformer, some, Operations())
     ours, torchs = (
-        step(transformer, some, ops, torch.bfloat16)[1] for ops in (fused, Operations())
+        step(transformer, some, ops, torch.bfloat16)[1] for ops in (fused(), Operations())
     )
     assert distance(ours, exact) < 1.2 * distance(torchs, exact)
 
     rounded = deepcopy(transformer).bfloat16()
-    outputs = generate(rounded, some, 1, 500, Limit(), fused)
+    outputs = generate(rounded, some, 1, 500, Limit(), fused())
     exact = score(transformer, some.set_column(1, "target", outputs["ids"]), 500, Operations())
     found = outputs["log_probs"].combine_chunks().flatten()
     assert np.abs(np.subtract(found, exact.flatten())).mean() < 0.02
@@ -108,20 +110,20 @@ def test_bf16_is_no_further_from_fp32_than_torchs_own(model, pairs, lanes):
 @given(
     sizes=st.tuples(*[st.sampled_from([1, 5, 16, 49, 129, 300, 530])] * 3),
     turned=st.tuples(st.booleans(), st.booleans()),
-    adds=st.booleans(),
-    is_packed=st.booleans(),
+    dtype=st.sampled_from([torch.float32, torch.bfloat16]),
 )
-def test_the_matrix_multiply_at_the_edges_of_its_blocks(lanes, sizes, turned, adds, is_packed):
-    library, (rows, depth, columns) = library_for(torch.float32, lanes), sizes
-    a, b, total = (torch.randn(s) for s in ((rows, depth), (depth, columns), (rows, columns)))
+def test_the_matrix_multiply_at_the_edges_of_its_blocks(lanes, sizes, turned, dtype):
+    library, (rows, depth, columns) = library_for(dtype, lanes), sizes
+    a, b = torch.randn(rows, depth, dtype=dtype), torch.randn(depth, columns, dtype=dtype)
     a, b = (
         x.T.contiguous().T if is_turned else x for x, is_turned in zip((a, b), turned, strict=True)
     )
-    expected = a @ b + adds * total
-    found = multiply(
-        library, a, b, total if adds else None, pack(library, b) if is_packed else None
-    )
-    torch.testing.assert_close(found, expected, atol=2e-4, rtol=0)
+    exact, total = a.float() @ b.float(), torch.ones(rows, columns)
+    add_product(library, total, a, b)
+    torch.testing.assert_close(total, exact + 1, atol=2e-4, rtol=0)
+    for found in multiply(library, a, b), multiply(library, a, b, pack(library, b)):
+        rounded_once = torch.finfo(dtype).eps / 2
+        torch.testing.assert_close(found.float(), exact, atol=2e-4, rtol=rounded_once)
 
 
 def test_the_normaliser_of_a_large_vocabulary_is_exact_and_passes_on_nan(lanes):

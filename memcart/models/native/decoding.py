@@ -30,7 +30,7 @@ def generate(
     best: dict[int, _Hypothesis] = {}
     for rows in plan_batches(source.lengths, source.lengths, max(1, batch_tokens // beam)):
         lengths = source.lengths[rows]
-        side = Side.snug(lengths, model.embedding.dtype)
+        side = Side.snug(lengths, ops.token_multiple(model.embedding.dtype))
         packed = Packed.build(source.tokens(rows), lengths, side, model.device)
         search = _Search(model, packed, beam, limit, ops)
         found = _greedy(search) if beam == 1 else _beam(search)

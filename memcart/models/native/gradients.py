@@ -28,10 +28,13 @@ class Gradients:
         self.model, self.optimiser, self.ops = model, optimiser, ops
         self._source, self._target = source, target
         self._smoothing = Smoothing.of(smoothing, len(model.embedding))
+        others = [p for p in model.parameters() if p is not model.embedding]
+        is_taken = ops.take_over({p: optimiser.gradient_of(p) for p in others if p.ndim == 2})
+        self._by_autograd = [p for p in others if not (is_taken and p.ndim == 2)]
 
     def shape(self, rows: Indices) -> Shape:
         lengths = self._source.lengths[rows], self._target.lengths[rows]
-        return snug(*lengths, self.model.embedding.dtype)
+        return snug(*lengths, self.ops.token_multiple(self.model.embedding.dtype))
 
     def batch(self, rows: Indices, shape: Shape) -> Batch:
         return Batch.build(self._source, self._target, rows, shape, self.model.device)
@@ -56,9 +59,8 @@ class Gradients:
         to_states, losses = smoothed_loss(
             states, embedding, batch.target, weights, self._smoothing, to_embedding, self.ops
         )
-        others = [p for p in model.parameters() if p is not model.embedding]
-        found = torch.autograd.grad(states, [*words, *others], to_states)
+        found = torch.autograd.grad(states, [*words, *self._by_autograd], to_states)
         for side, gradient in zip(tokens, found[:2], strict=True):
             to_embedding.index_add_(0, side, gradient.float())
-        optimiser.add(others, found[2:])
+        optimiser.add(self._by_autograd, found[2:])
         return (losses * is_token).sum(1)

@@ -84,8 +84,8 @@ class _Residual(nn.LayerNorm):
 
     def around(self, sublayer: Callable[[Tensor], Projected], x: Tensor, ops: Operations) -> Tensor:
         if self._before:
-            return ops.join(x, sublayer(self.forward(x)))
-        return self.forward(ops.join(x, sublayer(x)))
+            return ops.join(x, sublayer(ops.normalise(self, x)))
+        return ops.normalise(self, ops.join(x, sublayer(x)))
 
 
 class EncoderLayer(nn.Module):

@@ -4,7 +4,7 @@ This is the definition of each operation. A GPU runs it as it stands or compiled
 replaces it with the kernels of `cpu/` where it can build them.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import torch
@@ -41,6 +41,17 @@ class Smoothing(NamedTuple):
 class Operations:
     def __init__(self, dropout: Dropout = NO_DROPOUT) -> None:
         self.dropout = dropout
+
+    def take_over(self, sums: Mapping[Tensor, Tensor]) -> bool:
+        """Whether `project` will itself add each weight's gradient to its sum, past autograd.
+
+        If so, these operations serve that one training from now on.
+        """
+        return False
+
+    def token_multiple(self, dtype: torch.dtype) -> int:
+        """To pad batches to: a CPU compiles its half-precision multiplies anew for every shape."""
+        return 1 if dtype == torch.float32 else 32
 
     def multiply(self, a: Tensor, b: Tensor) -> Tensor:
         """`b` is one of the model's matrices, or its transpose."""
@@ -81,6 +92,9 @@ class Operations:
     def join(self, x: Tensor, projected: Projected) -> Tensor:
         """The skip connection."""
         return x + self.dropout(projected.whole())
+
+    def normalise(self, norm: nn.LayerNorm, x: Tensor) -> Tensor:
+        return norm.forward(x)
 
     def log_normalisers(self, logits: Tensor) -> Tensor:
         """What to subtract from each row to get log-probabilities, in fp32."""

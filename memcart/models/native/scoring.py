@@ -17,8 +17,9 @@ def score(model: Transformer, pairs: pa.Table, batch_tokens: int, ops: Operation
     """The natural log-probability of each target token, EOS included, as a list per pair."""
     source, target = Sentences(pairs["source"]), Sentences(pairs["target"])
     log_probs = np.empty(target.offsets[-1], np.float32)
+    multiple = ops.token_multiple(model.embedding.dtype)
     for rows in plan_batches(source.lengths, target.lengths, batch_tokens):
-        shape = snug(source.lengths[rows], target.lengths[rows], model.embedding.dtype)
+        shape = snug(source.lengths[rows], target.lengths[rows], multiple)
         batch = Batch.build(source, target, rows, shape, model.device)
         count = chunks(len(batch.target), model.device)
         parts = model(batch, ops).tensor_split(count), batch.target.tensor_split(count)

@@ -6,11 +6,8 @@ from math import ceil, log
 from typing import NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-_HALF_PRECISION_TOKENS = 32
-"""A CPU compiles its half-precision multiplies anew for every shape."""
 _TOKEN_STEPS = 8
 _LENGTH_RATIO = 1.3
 
@@ -21,8 +18,7 @@ class Side(NamedTuple):
     tokens: int
 
     @classmethod
-    def snug(cls, lengths: NDArray[np.int64], dtype: torch.dtype) -> Self:
-        multiple = 1 if dtype == torch.float32 else _HALF_PRECISION_TOKENS
+    def snug(cls, lengths: NDArray[np.int64], multiple: int) -> Self:
         return cls(len(lengths), int(lengths.max()), _round_up(int(lengths.sum()), multiple))
 
 
@@ -30,9 +26,9 @@ Shape = tuple[Side, Side]
 """The source's and the target's."""
 
 
-def snug(source: NDArray[np.int64], target: NDArray[np.int64], dtype: torch.dtype) -> Shape:
-    """For sentences of these lengths."""
-    return Side.snug(source, dtype), Side.snug(target, dtype)
+def snug(source: NDArray[np.int64], target: NDArray[np.int64], multiple: int) -> Shape:
+    """For sentences of these lengths, with the tokens rounded up to a `multiple`."""
+    return Side.snug(source, multiple), Side.snug(target, multiple)
 
 
 def few_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:

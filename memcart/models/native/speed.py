@@ -30,9 +30,10 @@ def operations_for(model: Transformer, dropout: Dropout = NO_DROPOUT) -> Operati
     library = library_for(model.embedding.dtype) if may_fuse else None
     if library is None:
         return Operations(dropout)
+    has_matrix_unit = bool(torch.cpu.get_capabilities().get("amx_bf16"))
     outruns_blas = (
         model.recipe.width <= _WIDEST_SMALL_MODEL
-        and model.embedding.dtype == torch.float32
+        and (model.embedding.dtype == torch.float32 or not has_matrix_unit)
         and torch.get_num_threads() == 1
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
     )

@@ -28,6 +28,10 @@ def sinusoids(length: int, width: int, device: torch.device, dtype: torch.dtype)
     return torch.cat([angles.sin(), angles.cos()], dim=1).to(device, dtype)
 
 
+def _close(norm: nn.LayerNorm | None, x: Tensor, ops: Operations) -> Tensor:
+    return x if norm is None else ops.normalise(norm, x)
+
+
 class Transformer(nn.Module):
     def __init__(self, recipe: ModelRecipe, vocabulary_size: int) -> None:
         super().__init__()
@@ -38,9 +42,9 @@ class Transformer(nn.Module):
         self._encoder = [EncoderLayer(recipe) for _ in range(recipe.encoder_layers)]
         self._decoder = [DecoderLayer(recipe) for _ in range(recipe.decoder_layers)]
         self.encoder, self.decoder = nn.ModuleList(self._encoder), nn.ModuleList(self._decoder)
-        closing_norm = nn.LayerNorm if recipe.norm == "pre" else nn.Identity
-        self.encoder_norm: nn.Module = closing_norm(recipe.width)
-        self.decoder_norm: nn.Module = closing_norm(recipe.width)
+        self.encoder_norm, self.decoder_norm = (
+            nn.LayerNorm(recipe.width) if recipe.norm == "pre" else None for _ in range(2)
+        )
 
     @property
     def device(self) -> torch.device:
@@ -66,8 +70,7 @@ class Transformer(nn.Module):
         x = ops.dropout(self._place(previous, target.positions, target.longest))
         for layer in self._decoder:
             x = layer(x, target, encoded, batch.source, ops)
-        states: Tensor = self.decoder_norm(x)
-        return states
+        return _close(self.decoder_norm, x, ops)
 
     def start(self, source: Packed, beam: int, steps: int, ops: Operations) -> Cache:
         """Encode `source`, ready to decode `beam` hypotheses per sentence."""
@@ -85,14 +88,13 @@ class Transformer(nn.Module):
         x = self._place(self.target_words(tokens), position, position + 1)
         for layer, past, memory in zip(self._decoder, cache.past, cache.memory, strict=True):
             x = layer.step(x, past, memory, ops)
-        return self.logits(self.decoder_norm(x), ops)
+        return self.logits(_close(self.decoder_norm, x, ops), ops)
 
     def _encode(self, words: Tensor, source: Packed, ops: Operations) -> Tensor:
         x = ops.dropout(self._place(words, source.positions, source.longest))
         for layer in self._encoder:
             x = layer(x, source, ops)
-        encoded: Tensor = self.encoder_norm(x)
-        return encoded
+        return _close(self.encoder_norm, x, ops)
 
     def _place(self, words: Tensor, positions: Tensor | int, longest: int) -> Tensor:
         width = self.recipe.width

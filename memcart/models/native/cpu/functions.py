@@ -23,31 +23,51 @@ def pack(library: Library, b: Tensor) -> Tensor:
     return packed
 
 
-def multiply(
-    library: Library,
-    a: Tensor,
-    b: Tensor,
-    total: Tensor | None = None,
-    packed: Tensor | None = None,
-) -> Tensor:
-    """`a @ b`, added to `total` if there is one. `packed` is `pack(b)`, if that is at hand."""
-    result = torch.empty(a.shape[0], b.shape[1]) if total is None else total
-    library.call("multiply", _matrix(a), _matrix(b), packed, _matrix(result), total is not None)
+def multiply(library: Library, a: Tensor, b: Tensor, packed: Tensor | None = None) -> Tensor:
+    """`packed` is `pack(b)`, if that is at hand."""
+    result = a.new_empty(a.shape[0], b.shape[1])
+    library.call("multiply", _matrix(a), _matrix(b), packed, _matrix(result))
     return result
 
 
-class Multiply(Function):
-    @staticmethod
-    def forward(ctx: Any, library: Library, a: Tensor, b: Tensor) -> Tensor:
-        ctx.library = library
-        ctx.save_for_backward(a, b)
-        return multiply(library, a, b)
+def add_product(library: Library, total: Tensor, a: Tensor, b: Tensor) -> None:
+    library.call("add_product", _matrix(a), _matrix(b), _matrix(total))
+
+
+class Project(Function):
+    """The weight's gradient goes straight into `to_weight`, past autograd."""
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        """`b` is a transposed weight, so its gradient is laid out as one."""
-        (a, b), gradient = ctx.saved_tensors, gradient.contiguous()
-        return None, multiply(ctx.library, gradient, b.T), multiply(ctx.library, gradient.T, a).T
+    def forward(ctx: Any, library: Library, x: Tensor, weight: Tensor, to_weight: Tensor) -> Tensor:
+        ctx.kept = library, weight, to_weight
+        ctx.save_for_backward(x)
+        return multiply(library, x, weight.T)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, None, None]:
+        (library, weight, to_weight), gradient = ctx.kept, gradient.contiguous()
+        add_product(library, to_weight, gradient.T, *ctx.saved_tensors)
+        return None, multiply(library, gradient, weight), None, None
+
+
+class Normalise(Function):
+    @staticmethod
+    def forward(
+        ctx: Any, library: Library, x: Tensor, weight: Tensor, bias: Tensor, epsilon: float
+    ) -> Tensor:
+        normal, moments = torch.empty_like(x), torch.empty(x.shape[0], 2)
+        library.call("normalise", x, weight, bias, epsilon, normal, moments, *x.shape)
+        ctx.library = library
+        ctx.save_for_backward(x, weight, moments)
+        return normal
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = gradient.contiguous()
+        results = torch.empty_like(gradient), *torch.zeros(2, gradient.shape[1])
+        given = gradient, *ctx.saved_tensors
+        ctx.library.call("normalise_backward", *given, *results, *gradient.shape)
+        return None, *results, None
 
 
 class Attend(Function):

@@ -4,6 +4,7 @@
 #include "decoding.h"
 #include "lanes.h"
 #include "multiply.h"
+#include "norm.h"
 #include "softmax.h"
 
 // x = relu(x + bias)

@@ -17,6 +17,11 @@
 #endif
 #endif
 
+#if defined(__AVX512BF16__) && LANES == 16
+#define BF16_INSTRUCTIONS
+#include <immintrin.h>
+#endif
+
 // All else is hidden, or builds for different types would share their static data.
 #define KERNEL extern "C" __attribute__((visibility("default")))
 
@@ -93,9 +98,13 @@ inline Floats load(const uint16_t* from, Size count = lanes) {
 }
 
 inline void store(uint16_t* to, Floats values, Size count = lanes) {
+#ifdef BF16_INSTRUCTIONS
+  store_as(to, (Halves)_mm512_cvtneps_pbh(values), count);
+#else
   Words bits = (Words)values, to_nearest_even = bits + 0x7fff + (bits >> 16 & 1);
   bits = values == values ? to_nearest_even : bits | 0x400000;
   store_as(to, __builtin_convertvector(bits >> 16, Halves), count);
+#endif
 }
 
 // Call `step(j, count)` for each vector of a row. Only for the last can `count` be below `lanes`.

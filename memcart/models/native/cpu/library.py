@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from memcart.hashing import digest
+from memcart.models.device import cpu_has_bf16
 
 _SOURCES = Path(__file__).parent
 _FLAGS = (
@@ -57,6 +58,8 @@ def library_for(dtype: torch.dtype, *more_flags: str) -> Library | None:
         return None
     instructions = _INSTRUCTIONS.get(torch.backends.cpu.get_cpu_capability(), ())
     flags = [*_FLAGS, *instructions, *_STORAGE[dtype], *more_flags]
+    if dtype == torch.bfloat16 and cpu_has_bf16():
+        flags.append("-mavx512bf16")
     sources = [file.read_text() for file in sorted(_SOURCES.glob("*.[ch]*"))]
     name = f"kernels-{digest(sources, flags, platform.machine(), platform.libc_ver())}.so"
     caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()

@@ -1,13 +1,13 @@
 """The operations of a transformer as fused kernels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from memcart.models.native.batches import Packed
 from memcart.models.native.cache import KeysAndValues
-from memcart.models.native.cpu.functions import Attend, Join, Multiply, Rectify, multiply, pack
+from memcart.models.native.cpu.functions import Attend, Join, Normalise, Project, Rectify, add_product, multiply, pack
 from memcart.models.native.cpu.library import Library
 from memcart.models.native.cpu.structs import Cached
 from memcart.models.native.dropout import Dropout
@@ -46,6 +46,10 @@ class FusedOperations(Operations):
         joined: Tensor = Join.apply(self._library, self.dropout, x.contiguous(), *projected)
         return joined
 
+    def normalise(self, norm: nn.LayerNorm, x: Tensor) -> Tensor:
+        normal: Tensor = Normalise.apply(self._library, x, norm.weight, norm.bias, norm.eps)
+        return normal
+
     def log_normalisers(self, logits: Tensor) -> Tensor:
         found = torch.empty(len(logits))
         self._library.call("log_normalisers", logits, *logits.shape, found, self._threads)
@@ -65,19 +69,32 @@ class FusedOperations(Operations):
 
 
 class SmallModelOperations(FusedOperations):
-    """With its own matrix multiply too, which is for fp32 on one thread."""
+    """With its own matrix multiply too, which runs on one thread."""
 
     def __init__(self, library: Library, dropout: Dropout) -> None:
         super().__init__(library, dropout)
         self._packed: dict[int, Tensor] = {}
+        self._sums: Mapping[Tensor, Tensor] = {}
+
+    def take_over(self, sums: Mapping[Tensor, Tensor]) -> bool:
+        self._sums = sums
+        return True
+
+    def token_multiple(self, dtype: torch.dtype) -> int:
+        return 1
 
     def multiply(self, a: Tensor, b: Tensor) -> Tensor:
-        if torch.is_inference_mode_enabled():  # The weights stay as they are, so one copy serves.
-            if (packed := self._packed.get(b.data_ptr())) is None:
-                packed = self._packed[b.data_ptr()] = pack(self._library, b)
-            return multiply(self._library, a, b, packed=packed)
-        product: Tensor = Multiply.apply(self._library, a, b)
-        return product
+        packed = None
+        if not self._sums and (packed := self._packed.get(b.data_ptr())) is None:
+            packed = self._packed[b.data_ptr()] = pack(self._library, b)  # No training changes it.
+        return multiply(self._library, a, b, packed)
+
+    def project(self, linear: nn.Linear, x: Tensor) -> Projected:
+        if not self._sums:
+            return super().project(linear, x)
+        weight = linear.weight
+        product = Project.apply(self._library, x, weight.detach(), self._sums[weight])
+        return Projected(product, linear.bias)
 
     def add_product(self, total: Tensor, a: Tensor, b: Tensor) -> None:
-        multiply(self._library, a, b, total)
+        add_product(self._library, total, a, b)
