@@ -8,6 +8,8 @@ import torch
 
 from memcart.models.backend import Hardware, Precision
 from memcart.models.device import DTYPES, claim
+from memcart.models.native.cpu.functions import multiply, pack
+from memcart.models.native.cpu.library import library_for
 
 _CPU_SHAPES = (512, 512, 512), (1024, 512, 2048), (2048, 2048, 2048)
 _GPU_SHAPES = (4096, 4096, 4096), (8192, 8192, 8192)
@@ -24,16 +26,18 @@ def ceiling(hardware: Hardware, precision: Precision) -> float:
         if precision == "fp32" and not hardware.gpu and torch.backends.mkldnn.is_available():
             # On some CPUs oneDNN is well ahead of the library behind `torch.mm`.
             ways.append(partial(torch._C._nn.mkldnn_linear, a.to_mkldnn(), turned.to_mkldnn()))
+        if not hardware.gpu and (library := library_for(a.dtype)):
+            ways.append(partial(multiply, library, a, b, pack(library, b)))
         calls = max(_calls_per_second(way, hardware.gpu) for way in ways for _ in range(_TRIES))
         best = max(best, 2 * rows * depth * columns * calls)
     return best
 
 
-def _calls_per_second(multiply: Callable[[], object], is_gpu: bool) -> float:
+def _calls_per_second(way: Callable[[], object], is_gpu: bool) -> float:
     began, calls = time.perf_counter(), 0
     while (seconds := time.perf_counter() - began) < _SECONDS:
         for _ in range(10 if is_gpu else 1):
-            multiply()
+            way()
             calls += 1
         if is_gpu:
             torch.cuda.synchronize()

@@ -18,7 +18,7 @@ from memcart.models.native import speed
 from memcart.models.native.backend import NativeBackend
 from memcart.models.native.cpu.functions import add_product, multiply, pack
 from memcart.models.native.cpu.library import library_for
-from memcart.models.native.cpu.operations import FusedOperations, SmallModelOperations
+from memcart.models.native.cpu.operations import FusedOperations, OneThreadOperations
 from memcart.models.native.decoding import generate
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.operations import Operations
@@ -71,7 +71,7 @@ def distance(found, expected):
 @given(case=cases(), threads=st.integers(1, 2), rate=st.sampled_from([0, 0.3]))
 def test_a_step_gives_the_same_loss_and_gradient(lanes, case, threads, rate):
     claim(Hardware(threads=threads))
-    kind = SmallModelOperations if threads == 1 else FusedOperations
+    kind = OneThreadOperations if threads == 1 else FusedOperations
     found = step(*case, kind(library_for(torch.float32, lanes), Dropout(rate)))
     expected = step(*case, Operations(Dropout(rate)))
     assert max(map(distance, found, expected)) < 2e-5
@@ -82,7 +82,7 @@ def test_a_step_gives_the_same_loss_and_gradient(lanes, case, threads, rate):
 def test_scores_and_outputs_are_the_same(lanes, case, beam):
     transformer, pairs = case
     claim(Hardware())
-    ops = SmallModelOperations(library_for(torch.float32, lanes), Dropout())
+    ops = OneThreadOperations(library_for(torch.float32, lanes), Dropout())
     outputs = generate(transformer, pairs, beam, 100, Limit(1, 3), ops)
     translated = pairs.set_column(1, "target", outputs["ids"])
     expected = score(transformer, translated, 100, Operations()).flatten()
@@ -90,7 +90,7 @@ def test_scores_and_outputs_are_the_same(lanes, case, beam):
         np.testing.assert_allclose(found.flatten(), expected, atol=2e-5)
 
 
-@pytest.mark.parametrize("kind", [FusedOperations, SmallModelOperations])
+@pytest.mark.parametrize("kind", [FusedOperations, OneThreadOperations])
 def test_bf16_is_no_further_from_fp32_than_torchs_own(model, pairs, lanes, kind):
     transformer, some = deepcopy(model.transformer).cpu(), pairs.slice(0, 100)
     fused = partial(kind, library_for(torch.bfloat16, lanes), Dropout())

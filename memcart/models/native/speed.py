@@ -8,7 +8,7 @@ from torch import Tensor
 
 from memcart.models.native.batches import Indices
 from memcart.models.native.cpu.library import library_for
-from memcart.models.native.cpu.operations import FusedOperations, SmallModelOperations
+from memcart.models.native.cpu.operations import FusedOperations, OneThreadOperations
 from memcart.models.native.dropout import NO_DROPOUT, Dropout
 from memcart.models.native.gradients import Gradients
 from memcart.models.native.graphs import CudaGraphs, Replayed, compile_layers
@@ -30,14 +30,18 @@ def operations_for(model: Transformer, dropout: Dropout = NO_DROPOUT) -> Operati
     library = library_for(model.embedding.dtype) if may_fuse else None
     if library is None:
         return Operations(dropout)
-    has_matrix_unit = bool(torch.cpu.get_capabilities().get("amx_bf16"))
-    outruns_blas = (
-        model.recipe.width <= _WIDEST_SMALL_MODEL
-        and (model.embedding.dtype == torch.float32 or not has_matrix_unit)
-        and torch.get_num_threads() == 1
+    return (OneThreadOperations if _outruns_blas(model) else FusedOperations)(library, dropout)
+
+
+def _outruns_blas(model: Transformer) -> bool:
+    """torch's libraries are tuned for Intel, where they win on large matrices and with AMX."""
+    cpu = torch.cpu.get_capabilities()
+    return (
+        torch.get_num_threads() == 1
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        and (model.recipe.width <= _WIDEST_SMALL_MODEL or "AMD" in cpu.get("cpu_name", ""))
+        and (model.embedding.dtype == torch.float32 or not cpu.get("amx_bf16"))
     )
-    return (SmallModelOperations if outruns_blas else FusedOperations)(library, dropout)
 
 
 def accelerated(

@@ -78,7 +78,8 @@ class Small {
         Floats sums[block_rows] = {};
         for (Size k = 0; k < b.rows; k++) {
           Floats factor = load(b[k] + j);
-          for (Size i = 0; i < block_rows; i++) sums[i] += a.data[(top + i) * down + k * along] * factor;
+          for (Size i = 0; i < block_rows; i++)
+            sums[i] += a.data[(top + i) * down + k * along] * factor;
         }
         for (Size i = 0; i < block_rows; i++) store((*this)[top + i] + j, sums[i]);
       }
@@ -120,14 +121,15 @@ KERNEL void attend(const Attention* all, const Rows* out) {
 // The weights are worked out again, which is as quick as fetching them from memory. Threads share
 // out the heads, so that each bias's gradient is summed in one order.
 KERNEL void attend_backward(const Attention* all, const Rows* from_out, const Rows* to_queries,
-                                const Rows* to_keys, const Rows* to_values) {
+                            const Rows* to_keys, const Rows* to_values) {
 #pragma omp parallel for num_threads(all->threads)
   for (Size number = 0; number < all->heads; number++) {
     thread_local Head head;
     thread_local Small out, logits, result;
     for (Size sentence = 0; sentence < all->sentences; sentence++) {
       head.weigh(*all, sentence, number);
-      out.read(*from_out, head.query_top, head.query_top + head.queries.rows, head.left, all->head_width);
+      out.read(*from_out, head.query_top, head.query_top + head.queries.rows, head.left,
+               all->head_width);
       result.multiply<true>(head.weights, out);
       result.write(*to_values, head.key_top, head.left);
 

@@ -19,7 +19,8 @@ inline void attend_row(const Real* query, Cached cache, Size row, Real* out) {
   const Size head_width = fixed ? fixed : cache.head_width, width = cache.heads * head_width;
   const Size length = cache.lengths[row], stride = round_up(length, lanes);
   const Real* keys = cache.stored + cache.slots[row] * cache.slot_stride;
-  const Real* next = cache.stored + cache.slots[std::min(row + 1, cache.rows - 1)] * cache.slot_stride;
+  const Real* next =
+      cache.stored + cache.slots[std::min(row + 1, cache.rows - 1)] * cache.slot_stride;
   float* weights = scratch.floats(cache.heads * stride);
 
   for (Size position = 0; position < length; position++)
@@ -50,10 +51,12 @@ inline void attend_row(const Real* query, Cached cache, Size row, Real* out) {
 }
 
 // Each run of `group` queries shares one row of the cache.
-KERNEL void attend_cached(const Real* queries, Size query_stride, Size group,
-                              const Cached* cache, Real* out, Size threads) {
+KERNEL void attend_cached(const Real* queries, Size query_stride, Size group, const Cached* cache,
+                          Real* out, Size threads) {
   Size head_width = cache->head_width, width = cache->heads * head_width;
-  auto attend = head_width == 32 ? attend_row<32> : head_width == 64 ? attend_row<64> : attend_row<0>;
+  auto attend = head_width == 32   ? attend_row<32>
+                : head_width == 64 ? attend_row<64>
+                                   : attend_row<0>;
 #pragma omp parallel for num_threads(threads)
   for (Size i = 0; i < cache->rows * group; i++)
     attend(queries + i * query_stride, *cache, i / group, out + i * width);

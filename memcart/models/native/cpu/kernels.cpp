@@ -16,7 +16,8 @@ KERNEL void rectify(Real* x, const float* bias, Size rows, Size width) {
 }
 
 // In place, too.
-KERNEL void rectify_backward(Real* gradient, const Real* out, float* to_bias, Size rows, Size width) {
+KERNEL void rectify_backward(Real* gradient, const Real* out, float* to_bias, Size rows,
+                             Size width) {
   for (Size at = 0; at < rows * width; at += width)
     along(width, [&](Size j, Size count) {
       Floats passed = load(out + at + j, count) > 0.f ? load(gradient + at + j, count) : Floats{};
@@ -38,7 +39,8 @@ struct Mask {
 };
 
 // y = x + dropout(y + bias)
-KERNEL void join(const Real* x, Real* y, const float* bias, const Mask* dropout, Size rows, Size width) {
+KERNEL void join(const Real* x, Real* y, const float* bias, const Mask* dropout, Size rows,
+                 Size width) {
   Mask mask = *dropout;
   for (Size at = 0; at < rows * width; at += width)
     along(width, [&](Size j, Size count) {
@@ -48,7 +50,7 @@ KERNEL void join(const Real* x, Real* y, const float* bias, const Mask* dropout,
 }
 
 KERNEL void join_backward(const Real* gradient, Real* to_y, float* to_bias, const Mask* dropout,
-                              Size rows, Size width) {
+                          Size rows, Size width) {
   Mask mask = *dropout;
   for (Size at = 0; at < rows * width; at += width)
     along(width, [&](Size j, Size count) {

@@ -166,7 +166,8 @@ inline Floats exp(Floats x) {
   Floats shifted = x * float(M_LOG2E) + rounder, n = shifted - rounder;
   Floats rest = x - n * 0.693359375f + n * 2.12194440e-4f;  // ln 2 in two parts
   Floats series = splat(1.f / 720);
-  for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f}) series = series * rest + term;
+  for (float term : {1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1.f, 1.f})
+    series = series * rest + term;
   return x < -80.f ? Floats{} : series * (Floats)(((Words)shifted + 127) << 23);
 }
 

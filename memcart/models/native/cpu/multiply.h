@@ -1,5 +1,5 @@
-// The matrix product for a small model's layers. At these sizes a BLAS spends a fifth of its time
-// or more on choosing a kernel, clearing the result and copying both factors.
+// The matrix product on one thread. At a small model's sizes a BLAS spends a fifth of its time or
+// more on choosing a kernel, clearing the result and copying both factors.
 #pragma once
 
 #include <cstring>
@@ -57,11 +57,11 @@ inline Words down(const Factor& b, Size k, Size j) {
   return found;
 }
 
-// A tile of sums fills the registers: 12 of 16 with AVX2, and 24 of 32 with AVX-512. A block of the
-// left factor fits the L1 cache, and one of the right factor the L2 cache.
+// A tile of sums fills the registers: 12 of 16 with AVX2, and 24 of 32 with AVX-512. Its rows of
+// the left factor stay in the L1 cache, and a block of the right factor in the L2 cache.
 constexpr Size tile_vectors = lanes == 16 ? 4 : 2;
 constexpr Size tile_rows = 6, tile_columns = tile_vectors * lanes;
-constexpr Size block_rows = 48, block_cells = 128, block_columns = 512;
+constexpr Size block_rows = 48, block_cells = 256, block_columns = 256;
 constexpr Size block_depth = block_cells * per_cell;
 constexpr Size rows_ahead = 12;
 
@@ -128,12 +128,13 @@ __attribute__((noinline)) void tile(const Factor& a, const float* panel, const M
 
 template <Size step, class Sum>
 inline void block(Factor a, const float* panels, Matrix<Sum> c, bool adds) {
-  for (Size j = 0; j < c.columns; j += tile_columns)
-    for (Size i = 0; i < c.rows; i += tile_rows) {
+  for (Size i = 0; i < c.rows; i += tile_rows)
+    for (Size j = 0; j < c.columns; j += tile_columns) {
       Matrix<Sum> sums = c.part(i, j, tile_rows, tile_columns);
       bool is_whole = sums.rows == tile_rows && sums.columns == tile_columns;
-      (is_whole ? tile<step, true, Sum> : tile<step, false, Sum>)(
-          a.part(i, 0, tile_rows, a.columns), panels + j * cells(a.columns), sums, adds);
+      (is_whole ? tile<step, true, Sum>
+                : tile<step, false, Sum>)(a.part(i, 0, tile_rows, a.columns),
+                                          panels + j * cells(a.columns), sums, adds);
     }
 }
 
@@ -161,7 +162,8 @@ inline void whole(const Factor& a, const Factor& b, float* packed, Matrix<Sum> c
         // Long strides would thrash the cache, and half a cell must be filled up.
         constexpr Size step = block_rows * per_cell;
         pack<block_rows>(left.transposed(), copy);
-        block<step>({(Real*)copy, left.rows, left.columns, per_cell, step}, panels, sums, adds || k);
+        block<step>({(Real*)copy, left.rows, left.columns, per_cell, step}, panels, sums,
+                    adds || k);
       }
     }
 }

@@ -34,7 +34,9 @@ KERNEL void normalise_backward(const Real* gradient, const Real* x, const Real* 
                                Size rows, Size width) {
   for (Size i = 0, at = 0; i < rows; i++, at += width) {
     Moments of = moments[i];
-    auto normal = [&](Size j, Size count) { return (load(x + at + j, count) - of.mean) * of.scale; };
+    auto normal = [&](Size j, Size count) {
+      return (load(x + at + j, count) - of.mean) * of.scale;
+    };
     Floats total{}, aligned{};
     along(width, [&](Size j, Size count) {
       Floats given = load(gradient + at + j, count), passed = given * load(weight + j, count);

@@ -7,7 +7,16 @@ from torch import Tensor, nn
 
 from memcart.models.native.batches import Packed
 from memcart.models.native.cache import KeysAndValues
-from memcart.models.native.cpu.functions import Attend, Join, Normalise, Project, Rectify, add_product, multiply, pack
+from memcart.models.native.cpu.functions import (
+    Attend,
+    Join,
+    Normalise,
+    Project,
+    Rectify,
+    add_product,
+    multiply,
+    pack,
+)
 from memcart.models.native.cpu.library import Library
 from memcart.models.native.cpu.structs import Cached
 from memcart.models.native.dropout import Dropout
@@ -68,8 +77,8 @@ class FusedOperations(Operations):
         return logits, found
 
 
-class SmallModelOperations(FusedOperations):
-    """With its own matrix multiply too, which runs on one thread."""
+class OneThreadOperations(FusedOperations):
+    """With its own matrix multiply too."""
 
     def __init__(self, library: Library, dropout: Dropout) -> None:
         super().__init__(library, dropout)

@@ -9,12 +9,14 @@ inline float peak(const Number* row, Size count) {
   Size j = 0;
   for (; j + 2 * lanes <= count; j += 2 * lanes)
     most = larger(most, load(row + j)), more = larger(more, load(row + j + lanes));
-  for (; j < count; j += lanes) most = larger(most, first(count - j, load(row + j, count - j), -INFINITY));
+  for (; j < count; j += lanes)
+    most = larger(most, first(count - j, load(row + j, count - j), -INFINITY));
   return largest(larger(most, more));
 }
 
 // In place. A stage at a time over all rows, so that the CPU overlaps their short chains.
-inline void softmax_rows(float* data, Size rows, Size columns, Size stride, float scale, bool causal) {
+inline void softmax_rows(float* data, Size rows, Size columns, Size stride, float scale,
+                         bool causal) {
   thread_local Scratch scratch;
   float* per_row = scratch.floats(rows);
   for (Size i = 0; i < rows; i++) {
@@ -65,14 +67,15 @@ KERNEL void log_normalisers(const Real* logits, Size rows, Size size, float* out
   for (Size i = 0; i < rows; i++) {
     thread_local Scratch scratch;
     float top = peak(logits + i * size, size);
-    out[i] = top + std::log(exponentiate(logits + i * size, size, top, scratch.floats(size + lanes)));
+    out[i] =
+        top + std::log(exponentiate(logits + i * size, size, top, scratch.floats(size + lanes)));
   }
 }
 
 // Overwrite the logits with the gradient of the weighted, label-smoothed loss.
 KERNEL void smoothed_errors(Real* logits, Size rows, Size size, const Size* targets,
-                                const float* weights, float to_each, float to_target,
-                                float* log_normalisers, Size threads) {
+                            const float* weights, float to_each, float to_target,
+                            float* log_normalisers, Size threads) {
 #pragma omp parallel for num_threads(threads)
   for (Size i = 0; i < rows; i++) {
     thread_local Scratch scratch;
@@ -82,6 +85,7 @@ KERNEL void smoothed_errors(Real* logits, Size rows, Size size, const Size* targ
     log_normalisers[i] = top + std::log(total);
     terms[targets[i]] -= to_target * total;
     float factor = weights[i] / total, offset = weights[i] * to_each;
-    for (Size j = 0; j < size; j += lanes) store(row + j, load(terms + j) * factor - offset, size - j);
+    for (Size j = 0; j < size; j += lanes)
+      store(row + j, load(terms + j) * factor - offset, size - j);
   }
 }
