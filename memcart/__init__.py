@@ -1,7 +1,7 @@
 """memcart tells you which training examples a translation model memorises.
 
-The names in `__all__` are the whole public API. Every module and package below this one is
-private, and may change in any release.
+The names in `__all__`, here and in `memcart.backend`, are the whole public API. Every other module
+and package below this one is private, and may change in any release.
 """
 
 from memcart.api import command, load_map, load_scores, read_pairs, run, status

@@ -86,7 +86,7 @@ def _step_within(
     ids: Tensor,
     rows: Tensor,
 ) -> Any:
-    """End each output at its own limit. fairseq has one per batch, which would tie it to the rest."""
+    """End each output at its own limit. fairseq's one limit would tie it to its batch."""
     at_limit = (limits[rows.cpu()] <= done + 1).nonzero().flatten()
     log_probs[at_limit, :, :EOS] = log_probs[at_limit, :, EOS + 1 :] = -torch.inf
     return step(done, log_probs, scores, ids, rows)
