@@ -38,6 +38,7 @@ class TorchTransformer:
     def model(self, hardware: Hardware, precision: Precision) -> Self:
         self._device, self._dtype = claim(hardware), DTYPES[precision]
         self._all.to(self._device).eval()
+        torch.backends.mha.set_fastpath_enabled(precision == "fp32")  # It fails under autocast.
         return self
 
     def _autocast(self) -> Any:

@@ -25,9 +25,10 @@ def compile_layers(gradients: Gradients, rows: Indices, warn: Callable[[str], No
     for owner, name in (*targets, (ops, "smoothed_errors")):
         setattr(owner, name, torch.compile(getattr(owner, name), dynamic=True))
     try:
-        _rehearse(
-            lambda: gradients.of_rows(rows, torch.zeros((), device=model.device)), model.device
-        )
+        weight = torch.zeros((), device=model.device)
+        # Sizes that are equal in this batch, as without padding, would be taken to be so in all.
+        with torch.fx.experimental._config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
+            _rehearse(lambda: gradients.of_rows(rows, weight), model.device)
     except Exception as error:  # A missing compiler or an old card, in any of many types.
         for owner, name in (*targets, (ops, "smoothed_errors")):
             delattr(owner, name)
