@@ -71,11 +71,13 @@ def test_bf16_is_close_but_not_the_same(run, command):
     assert 1e-5 < (table(output)["likelihood"] - scores_in(run)).abs().mean() < 0.005
 
 
-def test_stock_fairseq_generate_loads_the_export(run, fairseq):
+def test_stock_fairseq_generate_loads_the_export(run, command, fairseq):
     cut = read_cutter(run / "exported/sentencepiece.model")
     for language, side in ("xx", "source"), ("yy", "target"):
         lines = (" ".join(cut(getattr(pair, side))) for pair in PAIRS)
         (run / f"test.{language}").write_text("\n".join(lines))
+    _, output, _ = command("score exported/checkpoint.pt test.xx test.yy --langs xx-yy")
+    np.testing.assert_allclose(table(output)["likelihood"], scores_in(run), rtol=1e-4)
     for line in (
         "preprocess -s xx -t yy --testpref test --joined-dictionary --srcdict exported/dict.xx.txt",
         "generate data-bin --path exported/checkpoint.pt --score-reference --cpu",

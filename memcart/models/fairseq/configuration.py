@@ -27,6 +27,7 @@ _RESERVED = {
     **dict.fromkeys(["store_ema", "quantization_config_path"], "the plain weights are scored"),
     **dict.fromkeys(["source_lang", "target_lang", "train_subset"], "memcart supplies the data"),
     **dict.fromkeys(["cpu", "model_parallel_size"], "gpus_per_model decides the device"),
+    "distributed_world_size": "a model has one GPU, so multiply --update-freq instead",
     "left_pad_target": "fairseq's scorer would misplace the target's tokens",
     "seed": "each model's seed follows from memcart's --seed",
     "skip_remainder_batch": "a model must see all of its half",
@@ -58,6 +59,7 @@ class Setup:
             dataset_impl="mmap",
             save_dir=str(data),
             num_workers=0,
+            eval_bleu=False,
             distributed_world_size=1,
             cpu=device.type == "cpu",
             seed=seed % 2**31,  # fairseq adds epochs to it, and NumPy takes 32 bits.
@@ -110,6 +112,10 @@ def _parse(flags: Sequence[str], data: Path) -> Any:
     require(
         bool(arguments.max_epoch or arguments.max_update),
         "fairseq.flags would train for ever. Give --max-epoch or --max-update.",
+    )
+    require(
+        bool(arguments.max_tokens or arguments.batch_size),
+        "fairseq.flags has no batch size. Give --max-tokens or --batch-size.",
     )
     return arguments
 

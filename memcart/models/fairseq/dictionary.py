@@ -8,6 +8,9 @@ import pyarrow as pa
 from memcart.errors import InputError, require
 from memcart.models.vocabulary import EOS, SPECIALS, UNK, read_cutter
 
+_WORD_MARK = "\u2581"
+"""Text that SentencePiece has cut begins with it."""
+
 
 def write_dictionary(symbols: Sequence[str], file: Path) -> None:
     """`symbols` begin with the special ones. Counts decide nothing once the order is fixed."""
@@ -41,5 +44,6 @@ class Dictionary:
         self._cut = read_cutter(pieces) if pieces else str.split
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
-        ids = [[*(self._ids.get(word, UNK) for word in self._cut(text)), EOS] for text in texts]
+        cut = (text.split() if text.startswith(_WORD_MARK) else self._cut(text) for text in texts)
+        ids = [[*(self._ids.get(word, UNK) for word in words), EOS] for words in cut]
         return pa.array(ids, pa.list_(pa.int32()))

@@ -24,6 +24,7 @@ _PACKAGES = (
     "bitarray",
     "hydra-core==1.0.7",
     "omegaconf==2.0.6",
+    "sacremoses",
     "tqdm",
 )
 _LENIENT_PIP = "pip==24.0"

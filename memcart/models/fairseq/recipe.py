@@ -47,10 +47,14 @@ class FairseqRecipe(Recipe):
         """The settings' flags, then the user's.
 
         A user who names a group's subject gets fairseq's defaults for the rest of that group: an
-        LSTM would refuse the transformer's flags, and a pasted recipe must not inherit ours.
+        LSTM would refuse the transformer's flags. Flags that name both an architecture and an
+        optimiser are a whole recipe, and inherit nothing.
         """
-        own = [word for word in shlex.split(self.fairseq.flags) if word != "\n"]
+        # YAML leaves the backslash that continued a line before a space or a line feed.
+        own = [word.strip() for word in shlex.split(self.fairseq.flags) if word.strip()]
         named = {word.partition("=")[0] for word in own}
+        if "--optimizer" in named and named & {"--arch", "-a"}:
+            return own
         groups = _training_groups(self.training) | {("--arch", "-a"): architecture(self.model)}
         kept = [group for subjects, group in groups.items() if named.isdisjoint(subjects)]
         return [word for group in kept for word in _words(group)] + own

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from memcart.errors import DivergedError
+from memcart.errors import DivergedError, require
 from memcart.models.backend import Epoch, Training
 from memcart.models.fairseq.configuration import Setup, blaming_flags
 from memcart.models.fairseq.data import require_fit, write_training_set
@@ -34,7 +34,7 @@ class Loop:
             criterion = task.build_criterion(config.criterion)
             self._trainer = fairseq.trainer.Trainer(config, task, model, criterion)
             self._trainer.get_lr()  # This builds the optimiser and the schedule.
-        self._batches = self._trainer.get_train_iterator(epoch=1)
+            self._batches = self._trainer.get_train_iterator(epoch=1)
         self._tally, self._loss, self._nll = Tally(), 0.0, 0.0
         if training.resume_from:
             self._load(training.resume_from)
@@ -52,6 +52,12 @@ class Loop:
             self._trainer.lr_step(self._batches.epoch)
             following = self._batches.next_epoch_idx
             self._batches = self._trainer.get_train_iterator(following, load_dataset=False)
+        require(
+            self._tally.updates > 0,
+            f"fairseq would stop before its first update: the rate starts at "
+            f"{self._trainer.get_lr():g}, and --stop-min-lr is {limits.stop_min_lr:g}. "
+            "Raise --warmup-init-lr, or leave --stop-min-lr out.",
+        )
         self._tally.require_sound(nll)
 
     def _planned_updates(self) -> int:
@@ -89,6 +95,9 @@ class Loop:
             with self._fairseq.metrics.aggregate() as meters:
                 # Short of memory, fairseq would skip the batch, whose pairs count as trained on.
                 logged = self._trainer.train_step(samples, raise_oom=True)
+        except ImportError:  # Some tasks need extensions that its release on PyPI lacks.
+            with blaming_flags():
+                raise
         except Exception as error:
             # fairseq's search for the NaN's origin can itself fail.
             if FloatingPointError not in (type(error), type(error.__context__)):
@@ -113,6 +122,7 @@ class Loop:
             "criterion": trainer.get_criterion().state_dict(),
             "schedule": trainer.lr_scheduler.state_dict(),
             "optimiser": trainer.optimizer.state_dict(),
+            "masters": list(trainer.optimizer.params),  # In half precision, its fp32 copies.
             "batches": self._batches.state_dict(),
             "tally": asdict(self._tally),
             "sums": [self._loss, self._nll],
@@ -126,5 +136,7 @@ class Loop:
         trainer.get_criterion().load_state_dict(state["criterion"])
         trainer.lr_scheduler.load_state_dict(state["schedule"])
         trainer.optimizer.load_state_dict(state["optimiser"])
+        for master, stored in zip(trainer.optimizer.params, state["masters"], strict=True):
+            master.data.copy_(stored)
         trainer.set_num_updates(self._tally.updates)
         self._batches.load_state_dict(state["batches"])

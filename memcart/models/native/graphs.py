@@ -25,10 +25,12 @@ def compile_layers(gradients: Gradients, rows: Indices, warn: Callable[[str], No
     for owner, name in (*targets, (ops, "smoothed_errors")):
         setattr(owner, name, torch.compile(getattr(owner, name), dynamic=True))
     try:
+        torch._dynamo.config.suppress_errors = False
         weight = torch.zeros((), device=model.device)
         # Sizes that are equal in this batch, as without padding, would be taken to be so in all.
         with torch.fx.experimental._config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
             _rehearse(lambda: gradients.of_rows(rows, weight), model.device)
+        torch._dynamo.config.suppress_errors = True  # A shape that fails later runs uncompiled.
     except Exception as error:  # A missing compiler or an old card, in any of many types.
         for owner, name in (*targets, (ops, "smoothed_errors")):
             delattr(owner, name)
@@ -48,7 +50,10 @@ class CudaGraphs:
 
     def record(self, step: Step) -> Step:
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"):
+        with (
+            torch.cuda.stream(torch.cuda.current_stream()),  # A failed capture keeps its own.
+            torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"),
+        ):
             result = step()
 
         def replay() -> Tensor:

@@ -53,20 +53,33 @@ def test_the_weights_are_those_of_fairseq_train_to_the_bit(pairs, tokeniser, tmp
     assert [name for name in names if not ours[name].equal(theirs[name])] == []
 
 
-@pytest.mark.parametrize("flags", ["", OTHER_TRAINING], ids=["preset", "own flags"])
-def test_a_saved_state_goes_on_as_if_nothing_had_happened(pairs, tokeniser, tmp_path, flags):
+@pytest.mark.parametrize(
+    ("flags", "precision"),
+    [("", "fp32"), (OTHER_TRAINING, "fp32"), ("--eval-bleu --eval-bleu-detok moses", "bf16")],
+    ids=["preset", "own flags", "half precision"],
+)
+def test_a_saved_state_goes_on_as_if_nothing_had_happened(
+    pairs, tokeniser, tmp_path, flags, precision
+):
     def save(done, write):
         (tmp_path / str(done)).mkdir()
         write(tmp_path / str(done))
 
     backend, updates = backend_with(flags, {"dropout": 0.2}, max_updates=36), []
     how = {"offer_state": save, "on_update": lambda *both: updates.append(both)}
-    weights, epochs = train(backend, pairs, tokeniser, tmp_path / "whole", **how)
+    weights, epochs = train(
+        backend, pairs, tokeniser, tmp_path / "whole", precision=precision, **how
+    )
     assert updates == [(done + 1, len(updates)) for done in range(len(updates))]
     for done in 1, epochs[0].updates, epochs[1].updates + 1:
         state = tmp_path / str(done)
         resumed, later = train(
-            backend, pairs, tokeniser, tmp_path / f"{done} on", resume_from=state
+            backend,
+            pairs,
+            tokeniser,
+            tmp_path / f"{done} on",
+            precision=precision,
+            resume_from=state,
         )
         torch.testing.assert_close(resumed, weights, rtol=0, atol=0)
         assert later == [epoch for epoch in epochs if epoch.updates > done]
@@ -115,6 +128,10 @@ def test_any_architecture_learns_and_its_scorer_agrees_with_its_decoder(
         ("--fp16", "set memcart's precision"),
         ("--seed 42", "each model's seed"),
         ("--patience 3", "no validation set"),
+        ("--stop-min-lr 1e-9", "stop before its first update"),
+        ("--distributed-world-size 8", "multiply --update-freq"),
+        ("--num-batch-buckets 3", "fairseq refuses its flags"),
+        ("--arch lstm --optimizer nag --max-epoch 1", "no batch size"),
         ("--max-epoch 0", "for ever"),
         ("--max-tokens 5", "A source has 7 tokens, but fairseq takes 5 at most"),
     ],

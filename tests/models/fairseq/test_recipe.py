@@ -10,14 +10,11 @@ from tests.models.fairseq.helpers import backend_with
 
 def test_a_pasted_recipe_inherits_nothing():
     pasted = (
-        "-a transformer_iwslt_de_en --optimizer adam --adam-betas '(0.9, 0.98)' --lr=5e-4 \\\n"
-        "  --lr-scheduler inverse_sqrt --criterion cross_entropy --max-tokens 4096 --max-update 50"
+        "-a fconv_iwslt_de_en --optimizer nag \\\n--lr=0.25 \\ --max-tokens 4096 \\\n"
+        "  --max-update 50"
     )
     backend = backend_with(pasted)
-    assert (
-        " ".join(backend.recipe.flags()).split()
-        == pasted.replace("'", "").replace("\\", "").split()
-    )
+    assert backend.recipe.flags() == pasted.replace("\\", "").split()
     assert (backend.score_ceiling, backend.passes(102_400)) == (1, 2)
 
 
