@@ -19,11 +19,14 @@ from memcart.corpus.table import SCHEMA, CorpusFacts
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.identity import Design, Identity
 from memcart.ensemble.mapping import MapJob
+from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.settings import Settings
 from memcart.ensemble.splits import split
-from memcart.execution.dataset import Vocabulary
+from memcart.execution.dataset import Dataset, Vocabulary
 from memcart.maps.aggregate import aggregate
 from memcart.models.backend import Hardware
+from memcart.models.native.backend import NativeBackend
+from memcart.models.recipe import tiny
 from memcart.storage.bundle import Bundle
 
 PAIRS, MODELS, REPEATS = 5_000_000, 40, 3
@@ -63,18 +66,22 @@ def invent_run(scratch):
         for rows, file in zip(
             folder.shards, folder.scores(model, files, "likelihood"), strict=True
         ):
-            shard = pa.table({"line": table["line"], "score": scores})
+            shard = pa.table({"line": table["line"], "score": scores, "decoy": scores})
             file.write_table(shard.slice(rows.start, len(rows)))
     vocabularies = {"xx-yy": Vocabulary(files, 0, [])}
     identity = Identity(
         id="", design=design, preset_recipe={}, vocabularies=vocabularies, precision="fp32"
     )
-    return MapJob(folder, identity, dict.fromkeys(range(MODELS), files), {}, 1.0)
+    ids = pl.concat_list((line.hash(seed) % 4096).cast(pl.Int32) for seed in range(20))
+    tokens = corpus.select(source=ids, target=ids).to_arrow()
+    folder.tokens(files).write_table(pa.Table.from_batches(tokens.to_batches(50_000)))
+    dataset = Dataset(NativeBackend(tiny()), folder.vocabularies, folder.tokens(files), "yy")
+    return MapJob(Rounds(folder, dict.fromkeys(range(MODELS), files)), identity, {}, dataset)
 
 
 def shards_of(job):
-    for model, checkpoint in job.checkpoints.items():
-        yield from map(str, job.folder.scores(model, checkpoint, "likelihood"))
+    for model, checkpoint in job.rounds.checkpoints.items():
+        yield from map(str, job.rounds.folder.scores(model, checkpoint, "likelihood"))
 
 
 def read_with_pyarrow(job):
@@ -89,7 +96,8 @@ def read_with_polars(job):
 
 
 def read_and_aggregate(job):
-    return [aggregate(job.rounds("likelihood", shard)) for shard in range(len(job.folder.shards))]
+    shards = range(len(job.rounds.folder.shards))
+    return [aggregate(job.rounds.of("likelihood", shard)) for shard in shards]
 
 
 def whole_map(job):

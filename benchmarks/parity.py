@@ -13,14 +13,14 @@ import polars as pl
 
 import memcart
 
-PAIRS, MODELS = 3000, 12
+PAIRS, MODELS = 3000, 8
 SCORES = "tm", "gs", "cm"
 
 
 def rounds_of(folder):
     """[round, score, pair]."""
     by_round = (
-        memcart.load_scores(folder)
+        memcart.load_scores(folder, models=range(MODELS))
         .group_by(pl.col("model") // 2, "line")
         .agg(
             tm=pl.col("likelihood").filter("in_train").first(),

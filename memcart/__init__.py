@@ -4,7 +4,7 @@ The names in `__all__`, here and in `memcart.backend`, are the whole public API.
 and package below this one is private, and may change in any release.
 """
 
-from memcart.api import command, load_map, load_scores, read_pairs, run, status
+from memcart.api import command, load_map, load_scores, load_tokens, read_pairs, run, status
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
 
@@ -15,6 +15,7 @@ __all__ = [
     "command",
     "load_map",
     "load_scores",
+    "load_tokens",
     "read_pairs",
     "run",
     "status",

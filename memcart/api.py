@@ -17,10 +17,12 @@ def run(
     langs: str | Sequence[str] | None = None,
     out: _Path | None = None,
     models: int | None = None,
+    until_reliability: float | None = None,
     preset: str | None = None,
     seed: int | None = None,
     backend: str | None = None,
     bleu: bool | None = None,
+    tokens: bool | None = None,
     columns: str | Sequence[str | int] | None = None,
     tracking_uri: str | None = None,
     config: _Path | None = None,
@@ -37,10 +39,12 @@ def run(
         langs: Such as "en-de", or several.
         out: The run folder, as a path or URI.
         models: Per language pair; even, and 40 by default.
+        until_reliability: Add models only until CM is this reliable, up to `models`.
         preset: The recipe's name. By default it is chosen from the corpus and the hardware.
         seed: Decides the splits and the models.
         backend: The trainer.
         bleu: Also score greedy outputs by sentence BLEU.
+        tokens: Also keep the scores of each target token.
         columns: A table's source and target, by name or by number from 1.
         tracking_uri: An MLflow store, in place of SQLite in `out`.
         config: A YAML file of settings.
@@ -66,10 +70,12 @@ def run(
         langs=langs,
         out=out,
         models=models,
+        until_reliability=until_reliability,
         preset=preset,
         seed=seed,
         backend=backend,
         bleu=bleu,
+        tokens=tokens,
         columns=columns,
         tracking_uri=tracking_uri,
     )
@@ -91,7 +97,22 @@ def load_map(folder: _Path, langs: str | None = None) -> "pl.DataFrame":
     """
     from memcart.ensemble.results import read_map
 
-    return read_map(folder, langs)
+    return read_map(folder, langs)[0]
+
+
+def load_tokens(folder: _Path, langs: str | None = None) -> "pl.DataFrame":
+    """The scores of each target token, from a run with `tokens`.
+
+    The columns are `line`, `start`, `end`, `text`, `tm`, `gs`, `cm` and `cm_se`. `text` is
+    `target[start:end]`, and is empty for the end of a sentence.
+
+    Args:
+        folder: A run folder or a language pair's folder in it; a path or URI.
+        langs: Which language pair, if the run has several.
+    """
+    from memcart.ensemble.results import read_tokens
+
+    return read_tokens(folder, langs)
 
 
 def load_scores(

@@ -29,9 +29,9 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
 
 
 def test_the_public_api():
-    functions = {"run", "status", "load_map", "load_scores", "read_pairs", "command"}
+    functions = {"run", "status", "load_map", "load_scores", "load_tokens", "read_pairs", "command"}
     expected = functions | {"InputError", "RunError", "__version__"}
     assert set(memcart.__all__) == expected
     assert all(hasattr(memcart, name) for name in expected)
     protocol = {"Backend", "Model", "Tokeniser", "Training", "Epoch", "Hardware", "Device"}
-    assert set(memcart.backend.__all__) == protocol | {"DivergedError"}
+    assert set(memcart.backend.__all__) == protocol | {"LocatingTokeniser", "DivergedError"}

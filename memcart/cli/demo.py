@@ -37,5 +37,7 @@ def demo(
         corpus = Path(scratch, "pretix.en-nl.tsv")
         corpus.write_text("".join(f"{en}\t{nl}\n" for en, nl in messages), encoding="utf-8")
         return run_and_summarise(
-            from_arguments("--{}", corpus=corpus, out=out, models=models, preset="tiny")
+            from_arguments(
+                "--{}", corpus=corpus, out=out, models=models, preset="tiny", tokens=True
+            )
         )

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from memcart.cli.bench import bench
+from memcart.cli.compare import compare
 from memcart.cli.demo import demo
 from memcart.cli.fairseq import fairseq
 from memcart.cli.run import run
@@ -37,6 +38,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command()(run)
 app.command()(status)
+app.command()(compare)
 app.command()(track)
 app.command()(score)
 app.add_typer(fairseq, name="fairseq")

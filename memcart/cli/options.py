@@ -17,3 +17,10 @@ TrackingUri = Annotated[
         metavar="URI", help="An MLflow store.  [default: $MLFLOW_TRACKING_URI, or DIR/mlflow.db]"
     ),
 ]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+OneCorpus = Annotated[
+    list[str], typer.Argument(metavar="CORPUS...", help="One TSV file or two line-parallel files.")
+]
+OneLanguagePair = Annotated[
+    str | None, typer.Option(metavar="en-de", help="Not needed where the file names tell them.")
+]

@@ -3,16 +3,27 @@
 import shlex
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
-from memcart.wording import without_password
+from memcart.wording import printable, without_password
+
+WIDTH = 100
 
 
 def show(lines: Iterable[str]) -> None:
     """On standard output, whatever its encoding."""
     encoding = sys.stdout.encoding or "utf-8"
     print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+
+
+def paragraph(text: str) -> str:
+    return textwrap.fill(printable(text), WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
+def cells(values: Iterable[float | None]) -> str:
+    return "".join(f"{'-':>7}" if value is None else f"{value:7.2f}" for value in values)
 
 
 def how_to_open(tracking_uri: str) -> str:

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from memcart.cli.options import Columns
+from memcart.cli.options import Columns, OneCorpus, OneLanguagePair
 from memcart.errors import require
 
 
@@ -16,13 +16,8 @@ def score(
         str,
         typer.Argument(metavar="MODEL", help="A fairseq checkpoint, or a model's folder in a run."),
     ],
-    corpus: Annotated[
-        list[str],
-        typer.Argument(metavar="CORPUS...", help="One TSV file or two line-parallel files."),
-    ],
-    langs: Annotated[
-        str | None, typer.Option(metavar="en-de", help="Not needed where the file names tell them.")
-    ] = None,
+    corpus: OneCorpus,
+    langs: OneLanguagePair = None,
     columns: Columns = None,
     dictionaries: Annotated[
         Path | None,

@@ -3,11 +3,9 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from memcart.cli.options import RunFolderArgument
+from memcart.cli.options import AsJson, RunFolderArgument
 from memcart.cli.output import show
 from memcart.wording import printable
 
@@ -16,7 +14,7 @@ _COUNTS = "done", "running", "waiting", "failed"
 
 def status(
     folder: RunFolderArgument,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
 ) -> str:
     """Show what is done, running and failed, from the run folder alone.
 

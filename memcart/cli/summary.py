@@ -1,27 +1,25 @@
 """What a finished run prints."""
 
-import textwrap
 from collections.abc import Iterator
 
-from memcart.cli.output import how_to_open, show
+from memcart.cli.output import WIDTH, cells, how_to_open, paragraph, show
 from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.pipeline import Outcome
-from memcart.maps.advice import explain_reliability
+from memcart.maps.advice import explain_forecast, explain_reliability
 from memcart.maps.aggregate import SCORES
 from memcart.wording import counted, duration, printable
 
 _SHOWN_PAIRS = 5
-_WIDTH = 100
 
 
 def print_summary(outcome: Outcome, seconds: float) -> None:
     lines = [line for summary in outcome.summaries.values() for line in describe_map(summary)]
     lines += ["", f"Done in {duration(seconds)}."]
-    lines += [
-        f"  Results  {outcome.folder.location / langs}/  (map.png, map.parquet, summary.json)"
-        for langs in outcome.summaries
-    ]
+    for langs, summary in outcome.summaries.items():
+        files = "map.png, map.parquet, summary.json"
+        files += ", tokens.parquet" * ("tokens" in summary["measures"])
+        lines.append(f"  Results  {outcome.folder.location / langs}/  ({files})")
     if outcome.tracking_uri:
         lines.append(f"  MLflow   {how_to_open(outcome.tracking_uri)}")
     show(lines)
@@ -36,19 +34,15 @@ def describe_map(summary: Summary) -> Iterator[str]:
     yield f"  {'':18}{'TM':>7}{'GS':>7}{'CM':>7}"
     for prefix, figures in ("", summary), ("BLEU ", summary.get("bleu", {})):
         for statistic in ("mean", "reliability") if figures else ():
-            values = (figures[statistic][score] for score in SCORES)
-            cells = "".join(f"{'-':>7}" if value is None else f"{value:7.2f}" for value in values)
-            yield f"  {prefix + statistic:18}{cells}"
-    yield _paragraph("TM is a pair's score when trained on, GS when held out; CM is the gap.")
-    yield _paragraph(explain_reliability(summary["reliability"]["cm"]))
+            yield f"  {prefix + statistic:18}{cells(figures[statistic][s] for s in SCORES)}"
+    yield paragraph("TM is a pair's score when trained on, GS when held out; CM is the gap.")
+    yield paragraph(explain_reliability(summary["reliability"]["cm"]))
+    if forecast := explain_forecast(summary["models_for_reliability"], summary["models"]):
+        yield paragraph(forecast)
     for warning in summary["warnings"]:
-        yield _paragraph(f"Warning: {warning}")
+        yield paragraph(f"Warning: {warning}")
     yield ""
     yield f"  {'line':>9}{'CM':>6}  Most memorised pairs"
     for pair in summary["most_memorised"][:_SHOWN_PAIRS]:
-        yield f"  {pair['line']:9}{pair['cm']:6.2f}  {printable(pair['source'], _WIDTH - 19)}"
-        yield f"  {'':15}  {printable(pair['target'], _WIDTH - 19)}"
-
-
-def _paragraph(text: str) -> str:
-    return textwrap.fill(printable(text), _WIDTH, initial_indent="  ", subsequent_indent="  ")
+        yield f"  {pair['line']:9}{pair['cm']:6.2f}  {printable(pair['source'], WIDTH - 19)}"
+        yield f"  {'':15}  {printable(pair['target'], WIDTH - 19)}"

@@ -29,7 +29,9 @@ def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None
     if store is None:
         raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
     with Tracker(store, warn=lambda text: None) as tracker:
-        mirror = Mirror(tracker, standing.identity, folder, standing.command.models)
+        mirror = Mirror(
+            tracker, standing.identity, folder, max(map(len, standing.members.values()))
+        )
         for langs, members in standing.members.items():
             for member in members:
                 if member.record or member.failure:

@@ -19,7 +19,8 @@ from memcart.wording import without_password
 
 @dataclass(frozen=True)
 class Command:
-    models: int
+    models: int | dict[str, int]
+    """For all language pairs, or for each."""
     bleu: bool
     experiment: str
     tracking_uri: str | None = None
@@ -29,6 +30,10 @@ class Command:
     message: str = ""
     """What it is doing, or why it failed."""
     heard: float = 0.0
+    tokens: bool = False
+
+    def models_of(self, langs: str) -> int:
+        return self.models if isinstance(self.models, int) else self.models.get(langs, 2)
 
     @property
     def is_alive(self) -> bool:
@@ -41,14 +46,22 @@ def latest_command(folder: RunFolder) -> Command | None:
 
 @contextmanager
 def announced(
-    folder: RunFolder, settings: Settings, tracking_uri: str | None, display: Display
+    folder: RunFolder,
+    settings: Settings,
+    models: dict[str, int],
+    tracking_uri: str | None,
+    display: Display,
 ) -> Iterator[Access]:
-    """Keep this command's file fresh for the length of the block, then note how that ended."""
+    """Keep this command's file fresh for the length of the block, then note how that ended.
+
+    `models` may change meanwhile.
+    """
     own = Command(
-        settings.models,
+        models,
         settings.bleu,
         settings.experiment,
         tracking_uri and without_password(tracking_uri),
+        tokens=settings.tokens,
     )
     file = folder.commands / f"{uuid.uuid4().hex}.json"
     with folder.writing():

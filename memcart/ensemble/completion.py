@@ -17,7 +17,7 @@ from memcart.execution.record import ModelRecord
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import ScoringJob
 from memcart.execution.task import Task
-from memcart.execution.training import Selection, TrainingJob
+from memcart.execution.training import TrainingJob
 from memcart.models.backend import Precision
 from memcart.storage.bundle import Bundle
 from memcart.storage.heartbeat import seconds_between_beats
@@ -26,13 +26,13 @@ from memcart.wording import printable
 
 @dataclass
 class Completion:
-    members: Sequence[Member]
     datasets: Mapping[str, Dataset]
     settings: Settings
     precision: Precision
     scheduler: Scheduler
     mirror: Mirror
     display: Display
+    members: Sequence[Member] = ()
     first_error: Exception | None = None
     """It carries a worker's traceback, for a caller in Python."""
     _training: dict[Member, Task] = field(default_factory=dict)
@@ -40,11 +40,13 @@ class Completion:
     _has_split_batches: bool = False
     _warnings: set[str] = field(default_factory=set)
 
-    def run(self) -> None:
-        for member in self.members:
+    def run(self, members: Sequence[Member]) -> None:
+        """It may be called again, with more."""
+        is_first, self.members = not self.members, members
+        for member in members:
             self._schedule(member)
-        if kept := sum(bool(member.checkpoint) for member in self.members):
-            self.display.say(f"Resuming: {kept} of {len(self.members)} models are trained already.")
+        if is_first and (kept := sum(bool(member.checkpoint) for member in members)):
+            self.display.say(f"Resuming: {kept} of {len(members)} models are trained already.")
         self.scheduler.finish(self._tick)
 
     def _schedule(self, member: Member) -> None:
@@ -66,12 +68,11 @@ class Completion:
         if lost:
             self.display.say(f"{member}: more scores need its checkpoint, so it is trained again.")
             member.record = None
-        split, dataset = member.pair.split(member.number // 2), self.datasets[member.pair.langs]
-        own, other = (Selection(split, "half", (member.number + shift) % 2) for shift in (0, 1))
+        own, other = member.halves
         how = member.seed, self.precision, member.folder, self.settings.save_every_seconds, lost
         then, otherwise = partial(self._trained, member), partial(self._failed, member)
-        job = TrainingJob(dataset, own, other, *how)
-        self._training[member] = Task(f"{member}: training", job, True, then, otherwise)
+        job = TrainingJob(self.datasets[member.pair.langs], own, other, *how)
+        self._training[member] = Task(f"{member}: training", job, True, then, otherwise, "training")
         self.scheduler.add(self._training[member])
 
     def _score(self, member: Member) -> None:
@@ -80,9 +81,10 @@ class Completion:
         dataset = self.datasets[member.pair.langs]
         place = member.folder.checkpoint(member.checkpoint)
         for shard in member.unscored:
-            job = ScoringJob(dataset, place, shard.rows, shard.measure, shard.file)
+            what = shard.rows, shard.measure, shard.file
+            job = ScoringJob(dataset, place, *what, member.halves[1], member.seed)
             then, otherwise = partial(self._scored, member, shard), partial(self._failed, member)
-            task = Task(f"{member}: {shard.file.name}", job, True, then, otherwise)
+            task = Task(f"{member}: {shard.file.name}", job, True, then, otherwise, "scoring")
             self.scheduler.add(task, first=True)
         self._changed(member)
 

@@ -17,6 +17,7 @@ from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 
+TOKEN_MAP = "tokens.parquet"
 _MARK = ".claim-"
 
 
@@ -56,6 +57,10 @@ class PairFolder:
         return self.location / "map.parquet"
 
     @property
+    def token_map(self) -> Location:
+        return self.location / TOKEN_MAP
+
+    @property
     def figure(self) -> Location:
         return self.location / "map.png"
 
@@ -74,6 +79,9 @@ class PairFolder:
 
     def models_begun(self) -> list[int]:
         return sorted(int(n) for n in (self.location / "models").names() if n.isdecimal())
+
+    def rounds_begun(self) -> int:
+        return max((model // 2 + 1 for model in self.models_begun()), default=0)
 
     def scores(self, model: int, checkpoint: Bundle, measure: Measure) -> list[Location]:
         """A file per shard. Scores of two attempts at one model can never mix."""

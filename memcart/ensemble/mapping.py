@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,21 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.identity import Identity
-from memcart.errors import RunError
+from memcart.ensemble.rounds import Rounds
+from memcart.ensemble.token_map import token_frames
 from memcart.execution.bleu import sentence_bleu_signature
-from memcart.execution.scoring import Measure
+from memcart.execution.dataset import Dataset
+from memcart.execution.scoring import measures_for
 from memcart.maps.advice import stragglers, warnings_about
-from memcart.maps.aggregate import Round
-from memcart.maps.summary import most_memorised, statistics, usable_scores
-from memcart.maps.table import BLEU_PREFIX, Shard, read_metadata, write_map
+from memcart.maps.aggregate import aggregate
+from memcart.maps.smoothing import smoothed
+from memcart.maps.summary import forecast, highest, statistics, usable_scores
+from memcart.maps.suspects import suspicion
+from memcart.maps.table import BLEU_PREFIX, COLUMNS, map_frames, read_metadata, write_frames
+from memcart.maps.traits import traits_of
+from memcart.maps.uncertainty import interval
 from memcart.models.backend import Hardware
-from memcart.storage.bundle import Bundle
-from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 from memcart.wording import counted
 
@@ -30,38 +32,42 @@ Summary = dict[str, Any]
 
 @dataclass(frozen=True)
 class MapJob:
-    folder: PairFolder
+    rounds: Rounds
     identity: Identity
-    checkpoints: dict[int, Bundle]
-    """By model, for whole rounds only."""
     failures: dict[int, str]
-    score_ceiling: float
+    dataset: Dataset
 
     def existing(self) -> Summary | None:
-        """The stored summary, if it, the map and the figure are those that this job would make."""
-        summary, provenance = self.folder.summary.read_json(), self._provenance()
-        if not isinstance(summary, dict) or not self.folder.figure.size():
+        """The stored summary, if it and the other files are those that this job would make."""
+        folder, provenance = self.rounds.folder, self._provenance()
+        summary = folder.summary.read_json()
+        if not isinstance(summary, dict) or not folder.figure.size():
             return None
         try:
-            with self.folder.map.open() as file:
-                is_same_map = _as_text(provenance).items() <= read_metadata(file).items()
+            for table in folder.map, *[folder.token_map] * ("tokens" in provenance["measures"]):
+                with table.open() as file:
+                    if not _as_text(provenance).items() <= read_metadata(file).items():
+                        return None
         except (OSError, pa.ArrowInvalid):
             return None
-        return summary if is_same_map and provenance.items() <= summary.items() else None
+        return summary if provenance.items() <= summary.items() else None
 
     def __call__(self, _: Hardware) -> Summary:
-        from memcart.report.figure import draw_map, save_png  # A driver never needs matplotlib.
+        from memcart.report.figure import draw_map  # A driver never needs matplotlib.
+        from memcart.report.style import save_png
 
-        folder, provenance = self.folder, self._provenance()
-        corpus, has_bleu = folder.corpus.read_table(), "bleu" in provenance["measures"]
-        shards = (
-            Shard(rows, self.rounds("likelihood", n), self.rounds("bleu", n) if has_bleu else None)
-            for n, rows in enumerate(folder.shards)
-        )
+        folder, provenance = self.rounds.folder, self._provenance()
+        corpus, metadata = folder.corpus.read_table(), _as_text(provenance)
+        scores = self._scores(corpus, "bleu" in provenance["measures"])
         with tempfile.TemporaryDirectory() as scratch:
-            table, picture = Path(scratch, "map.parquet"), Path(scratch, "map.png")
-            write_map(folder.corpus, shards, _as_text(provenance), table)
-            scores = usable_scores(table, corpus)
+            table, picture = Path(scratch, "table"), Path(scratch, "picture")
+            if "tokens" in provenance["measures"]:
+                write_frames(token_frames(self.rounds, self.dataset), metadata, table)
+                folder.token_map.upload(table)
+            else:
+                folder.token_map.delete()  # It would be of other models than the map.
+            write_frames(map_frames(folder.corpus, scores, folder.shards), metadata, table)
+            scores = usable_scores(scores, corpus)
             summary = self._summarise(scores, corpus, provenance)
             title = f"Memorisation map, {folder.langs}"
             figure = draw_map(scores, title, self._caption(summary), summary["signature"])
@@ -72,53 +78,60 @@ class MapJob:
         return summary
 
     def _provenance(self) -> Summary:
-        """What the files are made from. BLEU stays in the map for as long as all models have it."""
-        has_bleu = all(
-            shard.holds_table()
-            for model, checkpoint in self.checkpoints.items()
-            for shard in self.folder.scores(model, checkpoint, "bleu")
-        )
+        """What the files are made from. A measure stays for as long as all models have it."""
+        rounds = self.rounds
         return {
             "format_version": FORMAT_VERSION,
-            "signature": self.identity.signature(self.folder.langs, len(self.checkpoints)),
-            "measures": ["likelihood", "bleu"] if has_bleu else ["likelihood"],
-            "rounds": sorted({model // 2 for model in self.checkpoints}),
-            "checkpoints": {str(model): files.hash for model, files in self.checkpoints.items()},
+            "signature": self.identity.signature(rounds.folder.langs, len(rounds.checkpoints)),
+            "measures": measures_for(rounds.have("bleu"), rounds.have("tokens")),
+            "columns": COLUMNS,
+            "rounds": rounds.numbers,
+            "checkpoints": {str(model): files.hash for model, files in rounds.checkpoints.items()},
             "failures": {str(model): why for model, why in self.failures.items()},
         }
 
-    def rounds(self, measure: Measure, shard: int) -> Iterator[Round]:
-        rows = self.folder.shards[shard]
-        for round_ in sorted({model // 2 for model in self.checkpoints}):
-            half = self.folder.split(round_).read_table()["half"].slice(rows.start, len(rows))
-            first, second = (
-                _scores(self.folder.scores(model, self.checkpoints[model], measure)[shard], rows)
-                for model in (2 * round_, 2 * round_ + 1)
-            )
-            yield Round(pl.Series(half), first, second)
+    def _scores(self, corpus: pa.Table, has_bleu: bool) -> pl.DataFrame:
+        shards = range(len(self.rounds.folder.shards))
+        scores = pl.concat(self._shard(shard, has_bleu) for shard in shards)
+        traits, twins = traits_of(self.dataset.tokens.read_table()), corpus["pair_fingerprint"]
+        return scores.with_columns(
+            **interval(len(self.rounds.numbers)),
+            cm_smoothed=smoothed(scores, traits, pl.Series(twins)),
+        )
+
+    def _shard(self, shard: int, has_bleu: bool) -> pl.DataFrame:
+        likelihoods = list(self.rounds.of("likelihood", shard))
+        suspect = suspicion(likelihoods, self.rounds.of("likelihood", shard, "decoy"))
+        scores = aggregate(likelihoods).with_columns(suspect=suspect)
+        if not has_bleu:
+            return scores
+        bleu = aggregate(self.rounds.of("bleu", shard)).drop("n_in", "n_out")
+        return scores.hstack(bleu.select(pl.all().name.prefix(BLEU_PREFIX)))
 
     def _summarise(self, scores: pl.DataFrame, corpus: pa.Table, provenance: Summary) -> Summary:
-        langs, figures = self.folder.langs, statistics(scores)
+        folder, models, figures = self.rounds.folder, self.rounds.checkpoints, statistics(scores)
         dropped = [
             f"Round {model // 2} is left out, because model {model} {why}."
             for model, why in self.failures.items()
         ]
-        records = {model: self.folder.model(model).result() for model in self.checkpoints}
+        records = {model: folder.model(model).result() for model in models}
         held_out = {k: r.held_out["likelihood"] for k, r in records.items() if r and r.held_out}
         summary: Summary = {
-            "langs": langs,
+            "langs": folder.langs,
             "pairs": len(scores),
-            "set_aside": self.identity.design.corpora[langs].set_aside,
-            "models": len(self.checkpoints),
+            "set_aside": self.identity.design.corpora[folder.langs].set_aside,
+            "models": len(models),
             **figures,
+            "models_for_reliability": forecast(figures["reliability"]["cm"], len(models)),
             "warnings": dropped
             + stragglers(held_out)
-            + warnings_about(figures, self.score_ceiling),
-            "notes": self.identity.vocabularies[langs].notes,
-            "most_memorised": most_memorised(scores, corpus),
+            + warnings_about(figures, self.dataset.backend.score_ceiling),
+            "notes": self.identity.vocabularies[folder.langs].notes,
+            "most_memorised": highest("cm", scores, corpus),
+            "most_suspect": highest("suspect", scores, corpus),
         }
         if "bleu" in provenance["measures"]:
-            signature = sentence_bleu_signature(langs.partition("-")[2])
+            signature = sentence_bleu_signature(self.dataset.target_language)
             summary["bleu"] = {"signature": signature, **statistics(scores, BLEU_PREFIX)}
         return summary | provenance
 
@@ -130,15 +143,6 @@ class MapJob:
             f"GS {summary['mean']['gs']:.2f}, CM {summary['mean']['cm']:.2f}."
             + ("" if reliability is None else f" CM reliability {reliability:.2f}.")
         )
-
-
-def _scores(shard: Location, rows: range) -> pl.Series:
-    """A shard's lines are consecutive, so its ends tell whether it is the right one."""
-    table = shard.read_table()
-    lines = table["line"]
-    if len(lines) != len(rows) or (lines[0].as_py(), lines[-1].as_py()) != (rows[0] + 1, rows.stop):
-        raise RunError(f"{shard} holds the wrong lines. Delete it and run the command again.")
-    return pl.Series(table["score"])
 
 
 def _as_text(provenance: Summary) -> dict[str, str]:

@@ -1,12 +1,13 @@
 """One model of an ensemble, as far as the run folder tells of it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.splits import model_seed
+from memcart.execution.dataset import Selection
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.scoring import Measure
 from memcart.storage.bundle import Bundle
@@ -43,6 +44,12 @@ class Member:
         return model_seed(self.pair.design.seed, self.number)
 
     @property
+    def halves(self) -> tuple[Selection, Selection]:
+        """The rows that it trains on, and the others."""
+        split, own = self.pair.split(self.number // 2), self.number % 2
+        return Selection(split, "half", own), Selection(split, "half", 1 - own)
+
+    @property
     def checkpoint(self) -> Bundle | None:
         """None until it is trained, and if it has diverged."""
         return self.record.checkpoint if self.record and not self.diverged else None
@@ -59,8 +66,8 @@ class Member:
 
     @property
     def is_mappable(self) -> bool:
-        """Missing BLEU scores cost only the map's BLEU columns."""
-        return bool(self.checkpoint) and all(shard.measure == "bleu" for shard in self.unscored)
+        """Missing scores of any further measure cost only that measure."""
+        return bool(self.checkpoint) and all(s.measure != "likelihood" for s in self.unscored)
 
     @property
     def is_done(self) -> bool:
@@ -88,13 +95,15 @@ class Member:
         self.error = None if self.is_done else self.folder.error()
 
 
-def survey(pairs: Sequence[PairFolder], models: int, bleu: bool) -> list[Member]:
+def survey(
+    pairs: Sequence[PairFolder], models: Mapping[str, int], measures: Sequence[Measure]
+) -> list[Member]:
     """Round by round across the language pairs, so that a run cut short can map each."""
-    measures: list[Measure] = ["likelihood", "bleu"] if bleu else ["likelihood"]
     members = [
         Member(pair, number, measures)
-        for first in range(0, models, 2)
+        for first in range(0, max(models.values(), default=0), 2)
         for pair in pairs
+        if first < models[pair.langs]
         for number in (first, first + 1)
     ]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:

@@ -9,16 +9,21 @@ from functools import partial
 from memcart.ensemble.command import announced
 from memcart.ensemble.completion import Completion
 from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.growth import Growth
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.intake import Plan, admit
 from memcart.ensemble.mapping import MapJob, Summary
 from memcart.ensemble.member import Member, survey, whole_rounds
 from memcart.ensemble.mirror import Mirror, choose_store, users_store
-from memcart.ensemble.preparation import prepare
+from memcart.ensemble.preparation import prepare, prepare_splits
+from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.settings import Request
 from memcart.errors import RunError
+from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
+from memcart.execution.ledger import Ledger
 from memcart.execution.scheduler import Scheduler, Share
+from memcart.execution.scoring import measures_for
 from memcart.execution.tracking import Tracker
 from memcart.wording import counted, listed
 
@@ -30,36 +35,44 @@ class Outcome:
     tracking_uri: str | None
 
 
-def run_request(request: Request, display: Display) -> Outcome:
+def run_request(request: Request, display: Display, ledger: Ledger | None = None) -> Outcome:
     plan = admit(request, display)
     settings, folder = plan.settings, plan.folder
-    users_uri = users_store(settings.tracking_uri)
+    pairs, measures = folder.pairs(plan.design), measures_for(settings.bleu, settings.tokens)
+    growth, users_uri = Growth(settings, pairs), users_store(settings.tracking_uri)
     store = choose_store(users_uri, settings.experiment, folder)
     if store is None:
         display.warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
     share = Share(settings.cpus_per_model, settings.gpus_per_model, settings.node_wait_seconds)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
-        access = stack.enter_context(announced(folder, settings, users_uri, display))
-        scheduler = stack.enter_context(Scheduler(share, access, display))
+        access = stack.enter_context(announced(folder, settings, growth.models, users_uri, display))
+        scheduler = stack.enter_context(Scheduler(share, access, display, ledger))
 
         identity, datasets = prepare(plan, scheduler, display)
         mirror = stack.enter_context(Mirror(tracker, identity, folder, settings.models))
-        pairs = folder.pairs(plan.design)
-        members = scheduler.patiently(partial(survey, pairs, settings.models, settings.bleu))
-        completion = Completion(
-            members, datasets, settings, identity.precision, scheduler, mirror, display
-        )
-        completion.run()
-        summaries = _make_maps(plan, identity, members, scheduler, mirror)
-        if shortfall := _shortfall(plan, members, summaries):
-            raise RunError(shortfall) from completion.first_error
+        completion = Completion(datasets, settings, identity.precision, scheduler, mirror, display)
+        while True:
+            prepare_splits(pairs, growth.models, scheduler)
+            members = scheduler.patiently(partial(survey, pairs, growth.models, measures))
+            completion.run(members)
+            summaries = _make_maps(plan, identity, datasets, members, scheduler, mirror)
+            if shortfall := _shortfall(plan, members, summaries):
+                raise RunError(shortfall) from completion.first_error
+            if not growth.grow(summaries, display):
+                break
+        growth.warn_of_misses(summaries, display)
         display.step("Finishing")
     return Outcome(folder, summaries, store.uri if store else None)
 
 
 def _make_maps(
-    plan: Plan, identity: Identity, members: Sequence[Member], scheduler: Scheduler, mirror: Mirror
+    plan: Plan,
+    identity: Identity,
+    datasets: Mapping[str, Dataset],
+    members: Sequence[Member],
+    scheduler: Scheduler,
+    mirror: Mirror,
 ) -> dict[str, Summary]:
     """A map for each language pair that has a whole round."""
     jobs = {}
@@ -67,12 +80,12 @@ def _make_maps(
         own = [member for member in members if member.pair.langs == pair.langs]
         failures = {member.number: str(member.failure) for member in own if not member.is_mappable}
         if kept := whole_rounds(own):
-            jobs[pair.langs] = MapJob(pair, identity, kept, failures, plan.backend.score_ceiling)
+            jobs[pair.langs] = MapJob(Rounds(pair, kept), identity, failures, datasets[pair.langs])
     existing = {langs: scheduler.patiently(job.existing) for langs, job in jobs.items()}
     made = scheduler.gather("Making the map", {k: j for k, j in jobs.items() if not existing[k]})
     summaries = {langs: existing[langs] or made[langs] for langs in jobs}
     for langs, summary in summaries.items():
-        mirror.map(jobs[langs].folder, summary)
+        mirror.map(jobs[langs].rounds.folder, summary)
     return summaries
 
 

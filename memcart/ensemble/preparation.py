@@ -1,6 +1,7 @@
 """From an admitted plan to a run that can train: vocabulary, tokens, a trial, splits."""
 
 import uuid
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from memcart.ensemble.folder import PairFolder
@@ -21,6 +22,10 @@ def prepare(
     """Make whatever is missing. The folder is claimed only once the recipe has proved itself."""
     folders = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
     vocabularies = _vocabularies(plan, folders, scheduler, display)
+    require(
+        not plan.settings.tokens or all(v.has_spans for v in vocabularies.values()),
+        f"--tokens needs a tokeniser with `spans`, which that of {plan.design.backend} lacks.",
+    )
     datasets = {k: _dataset(plan.backend, folder, vocabularies[k]) for k, folder in folders.items()}
     untokenised = {
         k: dataset for k, dataset in datasets.items() if not dataset.tokens.holds_table()
@@ -38,13 +43,18 @@ def prepare(
             precision=_prove(plan, datasets, scheduler, display),
         )
     )
-
-    rounds = range(plan.settings.models // 2)
-    missing = {k: [r for r in rounds if not f.split(r).holds_table()] for k, f in folders.items()}
-    scheduler.gather(
-        "Splitting", {k: partial(_write_splits, folders[k], r) for k, r in missing.items() if r}
-    )
     return identity, datasets
+
+
+def prepare_splits(
+    pairs: Sequence[PairFolder], models: Mapping[str, int], scheduler: Scheduler
+) -> None:
+    works = {}
+    for pair in pairs:
+        rounds = range(models[pair.langs] // 2)
+        if missing := [round_ for round_ in rounds if not pair.split(round_).holds_table()]:
+            works[pair.langs] = partial(_write_splits, pair, missing)
+    scheduler.gather("Splitting", works)
 
 
 def _vocabularies(

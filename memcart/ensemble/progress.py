@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from memcart.ensemble.member import Member
 from memcart.execution.dataset import Dataset
 
-_COST_PER_PAIR = {"training": 3.0, "likelihood": 1.4, "bleu": 3.0}
+_COST_PER_PAIR = {"training": 3.0, "likelihood": 2.1, "tokens": 1.4, "bleu": 3.0}
 """Roughly, in forward passes. Only the estimate of the time left rests on these."""
 
 

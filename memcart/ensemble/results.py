@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from memcart.ensemble.folder import PairFolder, RunFolder, require_readable
+from memcart.ensemble.folder import TOKEN_MAP, PairFolder, RunFolder, require_readable
 from memcart.errors import InputError, require
 from memcart.execution.scoring import Measure
 from memcart.maps.table import read_metadata
@@ -17,7 +17,18 @@ from memcart.storage.location import Location
 Place = str | os.PathLike[str]
 
 
-def read_map(place: Place, langs: str | None) -> pl.DataFrame:
+def read_map(place: Place, langs: str | None) -> tuple[pl.DataFrame, dict[str, str]]:
+    """With its metadata."""
+    return _read(_find_map(place, langs))
+
+
+def read_tokens(place: Place, langs: str | None) -> pl.DataFrame:
+    file = _find_map(place, langs).parent / TOKEN_MAP
+    require(file.exists(), f"There is no {file}. Run the command again with --tokens.")
+    return _read(file)[0]
+
+
+def _find_map(place: Place, langs: str | None) -> Location:
     location = Location.of(place)
     if location.name.endswith(".parquet") and location.size() is not None:
         file = location
@@ -26,10 +37,15 @@ def read_map(place: Place, langs: str | None) -> pl.DataFrame:
     else:
         file = _find_pair(location, langs).map
     require(file.exists(), f"{file} does not exist yet. Run the command again to finish it.")
+    return file
+
+
+def _read(file: Location) -> tuple[pl.DataFrame, dict[str, str]]:
     try:
         with file.open() as opened:
-            require_readable(file, int(read_metadata(opened)["format_version"]))
-            return pl.DataFrame(pq.read_table(opened))
+            metadata = read_metadata(opened)
+            require_readable(file, int(metadata["format_version"]))
+            return pl.DataFrame(pq.read_table(opened)), metadata
     except (KeyError, pa.ArrowInvalid):
         raise InputError(f"{file} is damaged, or is not a memcart map.") from None
 
@@ -86,6 +102,6 @@ def _find_pair(location: Location, langs: str | None) -> PairFolder:
     known = list(identity.design.corpora)
     require(
         langs in known or (langs is None and len(known) == 1),
-        f"{run} holds {', '.join(known)}. Name one of these, as in langs={known[0]!r}.",
+        f"{run} holds {', '.join(known)}. Name one of these, as in {run}/{known[0]}.",
     )
     return run.pair(langs or known[0], identity.design)

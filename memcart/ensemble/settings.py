@@ -48,10 +48,12 @@ class Settings:
     columns: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
     out: Annotated[str, BeforeValidator(_text)] = ""
     models: int = 40
+    until_reliability: Annotated[float, Field(gt=0, lt=1)] | None = None
     preset: str | None = None
     backend: str = "native"
     seed: int = 1
     bleu: bool = False
+    tokens: bool = False
     group_by: GroupBy = "pair"
     max_characters: Count = 1000
     shard_size: Count = 250_000
@@ -72,6 +74,10 @@ class Settings:
             self.models == even,
             f"models must be an even number of at least 2, not {self.models}: "
             f"they come in twos, one for each half of the corpus. Try {even}.",
+        )
+        require(
+            self.until_reliability is None or self.models >= 4,
+            "until_reliability needs models to be 4 or more: one round cannot tell its own noise.",
         )
         require(
             len(self.columns) == len(set(self.columns)) and len(self.columns) in (0, 2),

@@ -2,10 +2,9 @@
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from memcart.execution.dataset import spread
-from memcart.hashing import digest
+from memcart.hashing import digest, mix
 
 GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
 """For each way of grouping, the corpus column on which rows must agree to share a half."""
@@ -24,15 +23,8 @@ def split(corpus: pa.Table, group_by: str, seed: int, round_: int) -> pa.Table:
     """
     usable = corpus["set_aside"].is_null()
     groups = corpus[GROUP_COLUMNS[group_by]].filter(usable).to_numpy().astype(np.uint64)
-    draws = _mix(groups ^ np.uint64(int(digest("split", seed, round_), 16)))
+    draws = mix(groups ^ np.uint64(int(digest("split", seed, round_), 16)))
     distinct = np.unique(draws)
     half = (draws >= distinct[len(distinct) // 2]).astype(np.int8)
     table = pa.table({"line": corpus["line"], "half": spread(pa.array(half), usable)})
     return table.combine_chunks()  # Any shard of it can then be read without a copy.
-
-
-def _mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser: one to one, so that distinct groups never tie."""
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))

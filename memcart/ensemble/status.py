@@ -12,6 +12,7 @@ from memcart.ensemble.mapping import Summary
 from memcart.ensemble.member import Member, survey, whole_rounds
 from memcart.ensemble.settings import Settings
 from memcart.errors import require
+from memcart.execution.scoring import measures_for
 from memcart.storage.heartbeat import is_fresh
 
 _COUNTED_AS = {
@@ -41,7 +42,8 @@ class Standing:
         pairs = folder.pairs(identity.design) if identity else []
         summaries = {p.langs: s for p in pairs if isinstance(s := p.summary.read_json(), dict)}
         command = command or _likely_command(pairs, summaries)
-        members = survey(pairs, command.models, command.bleu)
+        models = {pair.langs: command.models_of(pair.langs) for pair in pairs}
+        members = survey(pairs, models, measures_for(command.bleu, command.tokens))
         by_pair = {pair.langs: [m for m in members if m.pair is pair] for pair in pairs}
         return cls(folder, identity, command, by_pair, summaries)
 
@@ -114,6 +116,6 @@ def _counts(models: Sequence[dict[str, Any]]) -> dict[str, int]:
 
 def _likely_command(pairs: Sequence[PairFolder], summaries: dict[str, Summary]) -> Command:
     """For a folder that was copied without its commands."""
-    rounds = 1 + max((model // 2 for pair in pairs for model in pair.models_begun()), default=0)
+    models = {pair.langs: 2 * max(1, pair.rounds_begun()) for pair in pairs}
     has_bleu = any("bleu" in summary for summary in summaries.values())
-    return Command(2 * rounds, has_bleu, Settings.experiment, ending="interrupted")
+    return Command(models, has_bleu, Settings.experiment, ending="interrupted")

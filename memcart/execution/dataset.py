@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from memcart.models.backend import Backend, Tokeniser
+from memcart.models.backend import Backend, LocatingTokeniser, Tokeniser
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.location import Location
 
@@ -38,10 +39,26 @@ class Dataset:
 
 
 @dataclass(frozen=True)
+class Selection:
+    """The rows of a dataset at which `column` of the Arrow file `file` equals `value`."""
+
+    file: Location
+    column: str
+    value: int
+
+    def mask(self) -> pa.ChunkedArray:
+        return pc.equal(self.file.read_table()[self.column], self.value).fill_null(False)
+
+    def rows(self) -> pa.Array:
+        return pc.indices_nonzero(self.mask())
+
+
+@dataclass(frozen=True)
 class Vocabulary:
     files: Bundle
     size: int
     notes: list[str]
+    has_spans: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,8 +77,9 @@ def learn_vocabulary(backend: Backend, corpus: Location, parent: Location) -> Vo
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         notes = backend.learn_tokeniser(_Texts(corpus.read_table()), folder)
-        size = backend.load_tokeniser(folder).size
-        return Vocabulary(Bundle.publish(folder, parent), size, notes)
+        tokeniser = backend.load_tokeniser(folder)
+        has_spans = isinstance(tokeniser, LocatingTokeniser)
+        return Vocabulary(Bundle.publish(folder, parent), tokeniser.size, notes, has_spans)
 
 
 def tokenise(corpus: Location, dataset: Dataset) -> None:

@@ -77,7 +77,7 @@ class Display:
 
     def step(self, text: str) -> None:
         """Name a step of unknown length."""
-        self._doing = text
+        self._doing, self._time_left = text, TimeLeft()
         if self._is_live:
             self._bar.remove_task(self._row)
             self._row = self._bar.add_task(text, total=None)

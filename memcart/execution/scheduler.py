@@ -15,6 +15,7 @@ from memcart.execution.cluster.attempts import AttemptError, Work
 from memcart.execution.cluster.connection import count_cpus, has_cluster, join, start_private
 from memcart.execution.cluster.resources import Resources
 from memcart.execution.display import Display
+from memcart.execution.ledger import Ledger, Spent, metered
 from memcart.execution.supply import Supply
 from memcart.execution.task import Task
 from memcart.models.registry import count_gpus
@@ -37,9 +38,11 @@ class Share:
 
 
 class Scheduler(ExitStack):
-    def __init__(self, share: Share, access: Access, display: Display) -> None:
+    def __init__(
+        self, share: Share, access: Access, display: Display, ledger: Ledger | None = None
+    ) -> None:
         super().__init__()
-        self._share, self._access, self._display = share, access, display
+        self._share, self._access, self._display, self._ledger = share, access, display, ledger
         self._waiting: deque[Task] = deque()
         self._paused: dict[Task, float] = {}
         self._running: dict[object, Task] = {}
@@ -50,6 +53,11 @@ class Scheduler(ExitStack):
         outlook, share = self._supply.outlook, self._share
         may_get_gpu = outlook.slots(_A_GPU) or (outlook.can_grow and outlook.is_reported)
         return Resources(share.cpus, int(bool(may_get_gpu)) if share.gpus is None else share.gpus)
+
+    @property
+    def slots(self) -> int:
+        """How many models can train at once, on the nodes that are up."""
+        return self._supply.outlook.slots(self.per_model)
 
     def add(self, task: Task, first: bool = False) -> None:
         (self._waiting.appendleft if first else self._waiting.append)(task)
@@ -76,7 +84,9 @@ class Scheduler(ExitStack):
             self._display.step(step)
         for name, work in works.items():
             then, otherwise = (partial(ends.__setitem__, name) for ends in (results, errors))
-            self.add(Task(f"{name}: {step.lower()}", work, uses_model, then, otherwise))
+            self.add(
+                Task(f"{name}: {step.lower()}", work, uses_model, then, otherwise, step.lower())
+            )
         self.finish()
         for name, error in errors.items():
             if type(error) is RunError:
@@ -145,7 +155,8 @@ class Scheduler(ExitStack):
             task = self._waiting.popleft()
             if self._is_cornered(task):
                 task.shunned.clear()
-            handle = attempts.start(task.name, task.work, needs, task.node, task.shunned)
+            work = partial(metered, task.work)
+            handle = attempts.start(task.name, work, needs, task.node, task.shunned)
             self._running[handle] = task
 
     def _is_cornered(self, task: Task) -> bool:
@@ -155,12 +166,14 @@ class Scheduler(ExitStack):
 
     def _collect(self, handle: object, task: Task) -> None:
         try:
-            result = attempts.result(handle)
+            result, cpu_seconds = attempts.result(handle)
         except AttemptError as error:
             self._retry(task, error)
         except (InputError, RunError) as error:
             task.otherwise(error)
         else:
+            if self._ledger and task.step:
+                self._ledger(Spent(task.step, cpu_seconds))
             task.then(result)
 
     def _retry(self, task: Task, error: AttemptError) -> None:

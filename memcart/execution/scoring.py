@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from memcart.errors import DivergedError, RunError
 from memcart.execution.bleu import sentence_bleu
-from memcart.execution.dataset import Dataset, spread
+from memcart.execution.dataset import Dataset, Selection, spread
+from memcart.execution.decoys import with_decoy_sources
 from memcart.models.backend import Hardware, Model, Tokeniser
 from memcart.storage.bundle import opened_bundle
 from memcart.storage.location import Location
 
-Measure = Literal["likelihood", "bleu"]
+Measure = Literal["likelihood", "bleu", "tokens"]
 
 _ROUNDING = 0.01
 
@@ -27,7 +28,9 @@ class ScoringJob:
     rows: range
     measure: Measure
     out: Location
-    """An Arrow file of `line` and `score`, and for BLEU the greedy `output`."""
+    """An Arrow file of `line` and `score`. docs/run-folder.md has each measure's columns."""
+    held_out: Selection
+    seed: int
 
     def __call__(self, hardware: Hardware) -> None:
         if self.out.holds_table():
@@ -38,11 +41,21 @@ class ScoringJob:
             model = self.dataset.backend.load(checkpoint, hardware)
         columns = self._measure(model, shard.filter(usable))
         spread_out = {name: spread(column, usable) for name, column in columns.items()}
+        if self.measure == "likelihood":
+            spread_out["decoy"] = self._after_decoys(model, shard)
         self.out.write_table(pa.table({"line": shard["line"], **spread_out}))
+
+    def _after_decoys(self, model: Model, shard: pa.Table) -> pa.Array:
+        held_out = self.held_out.mask().slice(self.rows.start, len(self.rows))
+        if (decoys := with_decoy_sources(shard.filter(held_out), self.seed)) is None:
+            return pa.nulls(len(shard), pa.float32())
+        return spread(pa.array(likelihood(model, decoys), pa.float32()), held_out)
 
     def _measure(self, model: Model, pairs: pa.Table) -> dict[str, pa.Array]:
         if self.measure == "likelihood":
             return {"score": pa.array(likelihood(model, pairs), pa.float32())}
+        if self.measure == "tokens":
+            return {"score": _token_probabilities(model, pairs)}
         outputs, references = translate(model, self.dataset.load_tokeniser(), pairs)
         scores = sentence_bleu(outputs, references, self.dataset.target_language)
         return {"score": pa.array(scores, pa.float32()), "output": pa.array(outputs, pa.string())}
@@ -50,8 +63,23 @@ class ScoringJob:
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:
     """Per pair, the geometric mean of its target tokens' probabilities."""
+    log_probs = _log_probs(model, pairs)
+    values = log_probs.flatten().to_numpy()
+    sums = np.bincount(log_probs.value_parent_indices().to_numpy(), values, len(pairs))
+    return np.asarray(np.exp(sums / log_probs.value_lengths().to_numpy()), np.float64)
+
+
+def _token_probabilities(model: Model, pairs: pa.Table) -> pa.Array:
+    log_probs = _log_probs(model, pairs)
+    if log_probs.value_lengths().to_pylist() != pc.list_value_length(pairs["target"]).to_pylist():
+        raise RunError("For --tokens, the backend's `score` must give a value per target id.")
+    offsets = np.append(0, log_probs.value_lengths().to_numpy().cumsum())
+    return pa.LargeListArray.from_arrays(offsets, pc.exp(log_probs.flatten()).cast(pa.float32()))
+
+
+def _log_probs(model: Model, pairs: pa.Table) -> pa.Array:
     if not len(pairs):
-        return np.empty(0)
+        return pa.array([], pa.list_(pa.float32()))
     log_probs = model.score(pairs)
     if len(log_probs) != len(pairs) or pc.any(pc.equal(log_probs.value_lengths(), 0)).as_py():
         raise RunError("The backend's `score` must give each pair a list that is not empty.")
@@ -60,8 +88,12 @@ def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:
         raise DivergedError("its scores are not finite")
     if values.max() > _ROUNDING:
         raise RunError("The backend's `score` must give log-probabilities, but one is above 0.")
-    sums = np.bincount(log_probs.value_parent_indices().to_numpy(), values, len(pairs))
-    return np.asarray(np.exp(sums / log_probs.value_lengths().to_numpy()), np.float64)
+    return log_probs
+
+
+def measures_for(bleu: bool, tokens: bool) -> list[Measure]:
+    wanted: dict[Measure, bool] = {"likelihood": True, "bleu": bleu, "tokens": tokens}
+    return [measure for measure, is_wanted in wanted.items() if is_wanted]
 
 
 def translate(model: Model, tokeniser: Tokeniser, pairs: pa.Table) -> tuple[list[str], list[str]]:

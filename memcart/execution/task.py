@@ -30,6 +30,8 @@ class Task:
     """Whether it needs a model's share of CPUs and GPU, rather than one CPU."""
     then: Callable[[Any], None] = lambda result: None
     otherwise: Callable[[Exception], None] = _raise
+    step: str = ""
+    """What its cost is booked under."""
     node: str | None = None
     mishaps: Counter[Mishap] = field(default_factory=Counter)
     shunned: set[str] = field(default_factory=set)

@@ -14,32 +14,19 @@ import pyarrow.compute as pc
 
 from memcart.errors import DivergedError
 from memcart.execution.bleu import corpus_bleu
-from memcart.execution.dataset import Dataset
+from memcart.execution.dataset import Dataset, Selection
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.scoring import likelihood, translate
 from memcart.execution.states import furthest_state, save_state
 from memcart.models.backend import Hardware, Model, Precision, Training
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.heartbeat import heartbeat
-from memcart.storage.location import Location
 
 _HELD_OUT_SAMPLE = 500
 
 
 class _OvertakenError(Exception):
     """Another attempt has finished this model."""
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The rows of a dataset at which `column` of the Arrow file `file` equals `value`."""
-
-    file: Location
-    column: str
-    value: int
-
-    def rows(self) -> pa.Array:
-        return pc.indices_nonzero(pc.equal(self.file.read_table()[self.column], self.value))
 
 
 @dataclass(frozen=True)

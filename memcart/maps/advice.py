@@ -26,6 +26,14 @@ def explain_reliability(reliability: float | None) -> str:
     )
 
 
+def explain_forecast(needs: Mapping[str, int | None], models: int) -> str:
+    """`needs` has the models in all for each target. Empty if none is ahead."""
+    ahead = [
+        f"{need - models:,} more for {to}" for to, need in needs.items() if need and need > models
+    ]
+    return f"A higher reliability takes more models: about {', '.join(ahead)}." if ahead else ""
+
+
 def stragglers(held_out: Mapping[int, float]) -> list[str]:
     """Warn of models, given with their held-out likelihood, that are far worse than the rest."""
     usual = median(held_out.values()) if held_out else 0

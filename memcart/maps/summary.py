@@ -1,49 +1,54 @@
 """What a map says as a whole."""
 
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
 from memcart.maps.aggregate import SCORES
+from memcart.maps.uncertainty import models_for, reliability
 
-_MOST_MEMORISED = 10
+_HIGHEST = 10
+_TARGETS = 0.8, 0.9, 0.95
 
 
-def usable_scores(map_file: Path, corpus: pa.Table) -> pl.DataFrame:
-    """The usable rows of a map: their lines and scores, and `is_first_twin`."""
+def usable_scores(scores: pl.DataFrame, corpus: pa.Table) -> pl.DataFrame:
+    """The usable rows of `scores`, with their `line` and `is_first_twin`."""
     is_first_twin = pl.Series(corpus["pair_fingerprint"]).is_first_distinct()
-    usable = pl.scan_parquet(map_file, glob=False).filter(pl.col("set_aside").is_null())
-    scores = usable.select("line", pl.col(pl.Float64)).collect(engine="streaming")
-    return scores.with_columns(is_first_twin=is_first_twin.gather(scores["line"] - 1))
+    known = scores.with_columns(line=pl.Series(corpus["line"]), is_first_twin=is_first_twin)
+    return known.filter(pl.col("cm").is_not_null())
 
 
 def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, float | None]]:
     """`mean`, `median`, `sd` and `reliability` of each score whose column starts with `prefix`.
 
-    Reliability is the correlation to expect with an independent rerun. Twins count once in it, as
-    they are one measurement. With one round, or no spread at all, there is none.
+    Twins count once in the reliability, as they are one measurement.
     """
     found: dict[str, dict[str, float | None]] = {}
     for score in SCORES:
         value, error = pl.col(prefix + score), pl.col(f"{prefix}{score}_se")
-        row = scores.select(mean=value.mean(), median=value.median(), sd=value.std()).row(
-            0, named=True
+        distinct = (column.filter(pl.col("is_first_twin")) for column in (value, error))
+        row = scores.select(
+            mean=value.mean(),
+            median=value.median(),
+            sd=value.std(),
+            reliability=reliability(*distinct),
         )
-        spread, noise = (
-            value.filter(pl.col("is_first_twin")).var(),
-            error.filter(pl.col("is_first_twin")) ** 2,
-        )
-        reliability = pl.when(spread > 0).then(1 - noise.mean() / spread)
-        row["reliability"] = scores.select(reliability).item()
-        for statistic, number in row.items():
+        for statistic, number in row.row(0, named=True).items():
             found.setdefault(statistic, {})[score] = number
     return found
 
 
-def most_memorised(scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
-    top = scores.lazy().filter("is_first_twin").top_k(_MOST_MEMORISED, by="cm").collect()
-    rows = top.sort("cm", "line", descending=[True, False]).select("line", *SCORES, "cm_se")
-    text = corpus.select(["source", "target"])
+def forecast(reached: float | None, models: int) -> dict[str, int | None]:
+    """The models in all that some usual targets for CM's reliability would take."""
+    return {str(target): models_for(target, reached, models) for target in _TARGETS}
+
+
+def highest(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
+    known = scores.lazy().filter("is_first_twin", pl.col(column).is_not_null())
+    top = known.top_k(_HIGHEST, by=column).collect().sort(column, "line", descending=[True, False])
+    text, rows = (
+        corpus.select(["source", "target"]),
+        top.select("line", *SCORES, "cm_se", "suspect"),
+    )
     return [row | text.slice(row["line"] - 1, 1).to_pylist()[0] for row in rows.to_dicts()]

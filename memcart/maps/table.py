@@ -1,58 +1,52 @@
-"""`map.parquet`, written shard by shard so that memory does not grow with the ensemble."""
+"""`map.parquet`, written shard by shard so that the text is never all in memory."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from memcart.maps.aggregate import Round, aggregate
 from memcart.storage.location import Location
 
 BLEU_PREFIX = "bleu_"
 
-_COLUMNS = [
+COLUMNS = [
     *("line", "source", "target", "tm", "gs", "cm", "cm_se", "n_in", "n_out"),
-    *("copies", "set_aside", "tm_se", "gs_se"),
+    *("copies", "set_aside", "tm_se", "gs_se", "cm_low", "cm_high", "cm_smoothed", "suspect"),
 ]
 
 
-class Shard(NamedTuple):
-    rows: range
-    likelihood: Iterable[Round]
-    bleu: Iterable[Round] | None
+def map_frames(
+    corpus: Location, scores: pl.DataFrame, shards: Iterable[range]
+) -> Iterator[pl.DataFrame]:
+    """The text beside its `scores`."""
+    scores = scores.with_columns(copies=_copies(corpus.read_table()))
+    for rows in shards:
+        span = rows.start, len(rows)
+        text = corpus.read_table().slice(*span)  # Mapped anew, to let go of the last shard's.
+        frame = pl.DataFrame(text).hstack(scores.slice(*span))
+        yield frame.select(*COLUMNS, pl.selectors.starts_with(BLEU_PREFIX))
 
 
-def write_map(
-    corpus: Location, shards: Iterable[Shard], metadata: Mapping[str, str], file: Path
-) -> None:
-    copies = _copies(corpus.read_table())
+def _copies(corpus: pa.Table) -> pl.Series:
+    _, twins, counts = np.unique(
+        corpus["pair_fingerprint"], return_inverse=True, return_counts=True
+    )
+    return pl.Series(counts.astype(np.int32)[twins])
+
+
+def write_frames(frames: Iterable[pl.DataFrame], metadata: Mapping[str, str], file: Path) -> None:
     with ExitStack() as stack:
         writer = None
-        for shard in shards:
-            span = shard.rows.start, len(shard.rows)
-            text = corpus.read_table().slice(*span)  # Mapped anew, to let go of the last shard's.
-            parts = [pl.DataFrame(text), copies.slice(*span)]
-            frame = pl.concat([*parts, aggregate(shard.likelihood)], how="horizontal")[_COLUMNS]
-            if shard.bleu is not None:
-                bleu = aggregate(shard.bleu).drop("n_in", "n_out")
-                frame = frame.hstack(bleu.select(pl.all().name.prefix(BLEU_PREFIX)))
+        for frame in frames:
             table = frame.to_arrow()
             if writer is None:
                 schema = table.schema.with_metadata(metadata)
                 writer = stack.enter_context(pq.ParquetWriter(file, schema, compression="zstd"))
             writer.write_table(table)
-
-
-def _copies(corpus: pa.Table) -> pl.DataFrame:
-    _, twins, counts = np.unique(
-        corpus["pair_fingerprint"], return_inverse=True, return_counts=True
-    )
-    return pl.DataFrame({"copies": counts.astype(np.int32)[twins]})
 
 
 def read_metadata(file: pa.NativeFile) -> dict[str, str]:

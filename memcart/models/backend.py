@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal, Protocol, runtime_checkable
 
 import pyarrow as pa
 
@@ -83,6 +83,14 @@ class Tokeniser(Protocol):
 
     def decode(self, ids: pa.Array) -> list[str]:
         """Plain text per list of ids."""
+
+
+@runtime_checkable
+class LocatingTokeniser(Tokeniser, Protocol):
+    """Only `--tokens` asks for this much."""
+
+    def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+        """For each id of `encode`, the slice of its text's characters that it stands for."""
 
 
 class Model(Protocol):

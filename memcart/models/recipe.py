@@ -72,10 +72,17 @@ class TrainingRecipe:
     learning_rate: float
     """Adam's peak rate."""
     muon_learning_rate: float = 0.02
+    muon_momentum: float = 0.95
+    muon_steps: int = 5
+    """Of Newton-Schulz, in each update."""
     schedule: Literal["inverse_sqrt", "linear"]
     """How the rate falls after the warm-up."""
     warmup_updates: int
     initial_learning_rate: float = 0.0
+    final_rate_share: float = 0.0
+    """Where the linear schedule ends, as a share of the peak."""
+    averaged_share: float = 0.0
+    """The model is the mean of the weights after each of this last share of the updates."""
     weight_decay: float = 0.0
     label_smoothing: float = 0.1
 
@@ -83,6 +90,8 @@ class TrainingRecipe:
         _require_positive("training", self, "epochs", "batch_tokens", "batches_per_update")
         _require_positive("training", self, "learning_rate", "muon_learning_rate", "warmup_updates")
         _require_share("training", self, "initial_learning_rate", "weight_decay", "label_smoothing")
+        _require_positive("training", self, "muon_steps")
+        _require_share("training", self, "muon_momentum", "final_rate_share", "averaged_share")
         if self.max_updates is not None:
             _require_positive("training", self, "max_updates")
 
@@ -133,7 +142,16 @@ def smoke() -> Recipe:
     return Recipe(
         vocabulary=VocabularyRecipe(size=1024, character_coverage=0.9995),
         model=_transformer(layers=1, width=32, heads=2, dropout=0.0),
-        training=replace(tiny().training, max_updates=100, warmup_updates=5),
+        training=TrainingRecipe(
+            epochs=10,
+            max_updates=100,
+            batch_tokens=1024,
+            optimiser="muon",
+            learning_rate=1e-2,
+            schedule="linear",
+            warmup_updates=5,
+            weight_decay=0.1,
+        ),
     )
 
 

@@ -40,6 +40,19 @@ class Vocabulary:
     def decode(self, ids: pa.Array) -> list[str]:
         return [self._pieces.decode(sentence) for sentence in ids.to_pylist()]
 
+    def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
+        found = self._pieces.encode(list(texts), return_type="offset_mapping", num_threads=1)
+        return [_spans(text, cut["offsets"]) for text, cut in zip(texts, found, strict=True)]
+
+
+def _spans(text: str, offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Without leading space. Tokens that spell one character all get it, and EOS gets nothing."""
+    spans = [(len(text), len(text))]
+    for start, end in reversed(offsets):
+        visible = len(text[start:end].lstrip())
+        spans.append(spans[-1] if start == end else (end - visible if visible else start, end))
+    return spans[::-1]
+
 
 def read_cutter(file: Path) -> Callable[[str], list[str]]:
     """A function from text to pieces, by any SentencePiece model."""

@@ -1,7 +1,5 @@
 """`map.png`: TM across, GS up, coloured by CM."""
 
-from pathlib import Path
-
 import numpy as np
 import polars as pl
 from matplotlib import colormaps
@@ -11,12 +9,13 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from memcart.report.style import DASHED, FAINT, INK, MUTED, frame
+
 Values = NDArray[np.float64]
 
 _MOST_DOTS = 50_000
 """Beyond this, dots would merge into one blot, so the map is drawn as cells shaded by count."""
 _CELLS = 300
-_INK, _MUTED, _FAINT = "#22262b", "#667079", "#c4cad0"
 _COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.88, 256)))  # No pale yellow.
 _LIMITS = -0.02, 1.02
 
@@ -30,14 +29,10 @@ def draw_map(scores: pl.DataFrame, title: str, subtitle: str, signature: str) ->
     _draw_frame(axes)
     _draw_margins(axes, tm, gs)
     _draw_key(axes, shaded=len(tm) > _MOST_DOTS)
-    figure.text(0.095, 0.965, title, size=15, weight="bold", color=_INK)
-    figure.text(0.095, 0.94, subtitle, size=9.5, color=_MUTED)
-    figure.text(0.095, 0.012, signature.replace("|", "  "), size=6, color=_MUTED, wrap=True)
+    figure.text(0.095, 0.965, title, size=15, weight="bold", color=INK)
+    figure.text(0.095, 0.94, subtitle, size=9.5, color=MUTED)
+    figure.text(0.095, 0.012, signature.replace("|", "  "), size=6, color=MUTED, wrap=True)
     return figure
-
-
-def save_png(figure: Figure, file: Path, signature: str) -> None:
-    figure.savefig(file, format="png", metadata={"Description": signature})
 
 
 def _colour(tm: Values, gs: Values) -> Values:
@@ -63,23 +58,23 @@ def _draw_cells(axes: Axes, tm: Values, gs: Values) -> None:
 
 
 def _draw_frame(axes: Axes) -> None:
-    axes.plot([0, 1], [0, 1], color=_MUTED, linewidth=0.7, linestyle=(0, (4, 4)))
-    axes.set_xlabel("Training memorisation (TM): the score when trained on", color=_INK, labelpad=8)
-    axes.set_ylabel("Generalisation (GS): the score when held out", color=_INK, labelpad=8)
-    axes.tick_params(color=_FAINT, labelcolor=_MUTED, labelsize=9)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.spines[["left", "bottom"]].set_color(_FAINT)
+    axes.plot([0, 1], [0, 1], **DASHED)
+    frame(
+        axes,
+        "Training memorisation (TM): the score when trained on",
+        "Generalisation (GS): the score when held out",
+    )
     for place, words in (0.16, "never learnt"), (0.82, "right without being seen"):
         x, y = place - 0.06, place + 0.06
-        axes.text(x, y, words, rotation=45, ha="center", va="center", size=9.5, color=_INK)
-    axes.text(1.005, 0, "memorised", rotation=90, ha="center", va="bottom", size=9.5, color=_INK)
+        axes.text(x, y, words, rotation=45, ha="center", va="center", size=9.5, color=INK)
+    axes.text(1.005, 0, "memorised", rotation=90, ha="center", va="bottom", size=9.5, color=INK)
 
 
 def _draw_margins(axes: Axes, tm: Values, gs: Values) -> None:
     above = axes.inset_axes((0, 1.005, 1, 0.075), sharex=axes)
     beside = axes.inset_axes((1.015, 0, 0.1, 1), sharey=axes)
-    above.hist(tm, 80, range=(0, 1), color=_FAINT)
-    beside.hist(gs, 80, range=(0, 1), color=_FAINT, orientation="horizontal")
+    above.hist(tm, 80, range=(0, 1), color=FAINT)
+    beside.hist(gs, 80, range=(0, 1), color=FAINT, orientation="horizontal")
     above.set_axis_off()
     beside.set_axis_off()
 
@@ -90,7 +85,7 @@ def _draw_key(axes: Axes, shaded: bool) -> None:
     colours = ScalarMappable(Normalize(0, 1), _COLOURS)
     axes.figure.colorbar(colours, cax=bar, orientation="horizontal", ticks=[0, 0.5, 1])
     bar.set_frame_on(False)
-    bar.tick_params(length=0, labelcolor=_MUTED, labelsize=9)
-    bar.set_title("Counterfactual memorisation\nCM = TM - GS", size=9.5, color=_INK, loc="left")
+    bar.tick_params(length=0, labelcolor=MUTED, labelsize=9)
+    bar.set_title("Counterfactual memorisation\nCM = TM - GS", size=9.5, color=INK, loc="left")
     if shaded:
-        bar.set_xlabel("Deeper where there are more pairs", size=8.5, color=_MUTED, loc="left")
+        bar.set_xlabel("Deeper where there are more pairs", size=8.5, color=MUTED, loc="left")

@@ -3,7 +3,8 @@ import polars as pl
 import pytest
 from matplotlib.image import imread
 
-from memcart.report.figure import draw_map, save_png
+from memcart.report.figure import draw_map
+from memcart.report.style import save_png
 
 
 def colours_at(tm, gs, places, tmp_path):

@@ -42,6 +42,10 @@ class FairseqRecipe(Recipe):
             "training.schedule must be inverse_sqrt for fairseq. Name any of its other schedules "
             "as in fairseq.flags='--lr-scheduler cosine'.",
         )
+        require(
+            not self.training.averaged_share,
+            "training.averaged_share must be 0 for fairseq, whose last weights are scored.",
+        )
 
     def flags(self) -> list[str]:
         """The settings' flags, then the user's.

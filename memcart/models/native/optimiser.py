@@ -14,7 +14,6 @@ from memcart.models.recipe import TrainingRecipe
 
 _BETAS = 0.9, 0.98
 _EPSILON = 1e-8
-_MOMENTUM = 0.95
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # From Jordan et al. (2024), who introduced Muon.
 
 
@@ -26,7 +25,8 @@ def rate_share(recipe: TrainingRecipe, done: int, total: int) -> float:
         return first + (1 - first) * done / warmup
     if recipe.schedule == "inverse_sqrt":
         return sqrt(warmup / done)
-    return (total - done) / (total - warmup)
+    last = recipe.final_rate_share
+    return last + (1 - last) * (total - done) / (total - warmup)
 
 
 class _Group:
@@ -119,29 +119,31 @@ class _Muon(_Group):
 
     def _update(self, rate_share: float, overflowed: Tensor | None) -> None:
         rate = rate_share * self._recipe.muon_learning_rate
-        rows, columns = self._shape
+        (rows, columns), momentum = self._shape, self._recipe.muon_momentum
         if overflowed is not None:
             torch.where(overflowed > 0, self._momentum, self.gradient, out=self.gradient)
-        self._momentum.lerp_(self.gradient, 1 - _MOMENTUM)
-        nesterov = self.gradient.lerp_(self._momentum, _MOMENTUM).view(-1, rows, columns)
+        self._momentum.lerp_(self.gradient, 1 - momentum)
+        nesterov = self.gradient.lerp_(self._momentum, momentum).view(-1, rows, columns)
         decay: float | Tensor = rate * self._recipe.weight_decay
+        steps = self._recipe.muon_steps
         if overflowed is None:
-            direction = orthogonalise(nesterov.to(self._working.dtype))
+            direction = orthogonalise(nesterov.to(self._working.dtype), steps)
         else:  # Unscaled, the gradients are too small for fp16.
-            direction, decay = orthogonalise(nesterov) * (1 - overflowed), decay * (1 - overflowed)
+            direction = orthogonalise(nesterov, steps) * (1 - overflowed)
+            decay = decay * (1 - overflowed)
         if self._recipe.weight_decay:
             self.weights.mul_(1 - decay)
         self.weights.view_as(direction).sub_(direction, alpha=rate * sqrt(max(1, rows / columns)))
 
 
-def orthogonalise(matrices: Tensor) -> Tensor:
+def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
     """Bring the singular values of each of [count, rows, columns] near 1."""
     if matrices.shape[1] > matrices.shape[2]:
-        return orthogonalise(matrices.mT.contiguous()).mT
+        return orthogonalise(matrices.mT.contiguous(), steps).mT
     a, b, c = _NEWTON_SCHULZ
     norms: Tensor = torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True)
     x = matrices / norms.clamp_min(1e-7)
-    for _ in range(5):
+    for _ in range(steps):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x
@@ -170,6 +172,10 @@ class Optimiser:
             self._scaling.scale if self._scaling else self._groups[0].weights.new_ones(())
         )
         """What to multiply the loss by. It changes in place."""
+
+    @property
+    def masters(self) -> list[Tensor]:
+        return [group.weights for group in self._groups]
 
     def gradient_of(self, parameter: nn.Parameter) -> Tensor:
         """In fp32, to be added to."""

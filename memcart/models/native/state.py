@@ -12,6 +12,7 @@ from torch import Tensor
 
 from memcart.models.backend import Training
 from memcart.models.device import DTYPES
+from memcart.models.native.averaging import Average
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.optimiser import Optimiser
 from memcart.models.native.transformer import Transformer
@@ -22,9 +23,12 @@ _TENSORS, _FACTS = "state.safetensors", "state.json"
 
 
 class TrainingState:
-    def __init__(self, model: Transformer, recipe: TrainingRecipe, training: Training) -> None:
+    def __init__(
+        self, model: Transformer, recipe: TrainingRecipe, training: Training, total: int
+    ) -> None:
         self._device = model.device
         self.optimiser = Optimiser(model, recipe, DTYPES[training.precision])
+        self.average = Average(self.optimiser.masters, recipe.averaged_share, total)
         self.dropout = Dropout(model.recipe.dropout, training.seed)
         self.tally = Tally()
         self.epoch_losses = torch.zeros(2, device=model.device)
@@ -35,6 +39,7 @@ class TrainingState:
         self.epoch_losses += losses
         self.tally.epoch_tokens += tokens
         self.tally.updates += 1
+        self.average.add(self.tally.updates)
         if self.tally.updates == 1:
             self.tally.first_nll = losses[1].item() / tokens
 
@@ -68,4 +73,5 @@ class TrainingState:
         self.optimiser.take_up(self.tally.updates)
 
     def _tensors(self) -> dict[str, Tensor]:
-        return self.optimiser.tensors() | {"epoch_losses": self.epoch_losses}
+        means = {f"average.{number}": mean for number, mean in enumerate(self.average.means)}
+        return self.optimiser.tensors() | means | {"epoch_losses": self.epoch_losses}

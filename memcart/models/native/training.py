@@ -32,7 +32,7 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
     total = recipe.epochs * len(starts)
     total = min(total, recipe.max_updates or total)
     last = min(total, training.stop_after or total)
-    state = TrainingState(model, recipe, training)
+    state = TrainingState(model, recipe, training, total)
     if training.resume_from:
         state.load(training.resume_from)
     tally, parts = state.tally, 1
@@ -71,6 +71,7 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         training.on_epoch(Epoch(epoch, tally.updates, loss, nll, rate, *pace, parts))
         state.begin_epoch()
     tally.require_sound(nll)
+    state.average.apply(tally.updates)
     state.optimiser.finish()
 
 

@@ -1,0 +1,1 @@
+"""`memcart bench cost`: the CPU seconds from text to map, against stock fairseq's."""

@@ -1,0 +1,122 @@
+"""The benchmark's two figures: the cost of the same map, and of a map as good."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from memcart.bench.cost.agreement import Curve, likeness, with_reference, within
+from memcart.bench.cost.ensembles import Ensemble, machine, write_sample
+from memcart.corpus.sources import Source
+from memcart.execution.display import Display
+from memcart.hashing import digest
+from memcart.models.backend import Hardware
+from memcart.models.device import describe
+from memcart.models.fairseq.stock import import_fairseq
+from memcart.models.recipe import fairseq_baseline, tiny
+from memcart.report.curves import Line, Panel, draw_curves
+from memcart.report.style import save_png
+from memcart.storage.location import Location
+
+_AS_GOOD = 0.8
+_CONDITIONS = {
+    "gs": ("mean GS", 0.9),
+    "tm_spread": ("TM's spread", 0.5),
+    "cm": ("CM's correlation", 0.75),
+}
+_ROW = "  {:34}{:>8}{:>13}{:>9}"
+
+
+@dataclass(frozen=True)
+class Design:
+    """Ensembles are counted in rounds."""
+
+    pairs: int
+    reference: int = 6
+    yardstick: int = 4
+    native: int = 3
+    cheap: int = 8
+    changes: Mapping[str, Any] = field(default_factory=dict)
+    """To every recipe."""
+
+
+def measure(source: Source, out: Location, design: Design, display: Display) -> Iterator[str]:
+    """The lines of the report. The curves go to `out`/cost.png."""
+    import_fairseq()
+    corpus = out / f"sample.{source.langs}.tsv"
+    write_sample(source, design.pairs, corpus)
+    common = {"corpus": str(corpus), "shard_size": design.pairs, "preset": "fairseq-baseline"}
+
+    def run(name: str, folder: str, rounds: int, **own: Any) -> Ensemble:
+        settings = {**common, "models": 2 * rounds, **own, **design.changes}
+        return Ensemble.run(name, out / folder, settings, display)
+
+    both = design.reference + design.yardstick
+    fairseq = run("fairseq", "fairseq", both, backend="fairseq", seed=1)
+    native, cheap = [], []
+    for precision in reversed(describe(Hardware()).precisions):
+        how: dict[str, Any] = {"seed": 2, "precision": precision}
+        native.append(run(f"native, {precision}", f"native-{precision}", design.native, **how))
+        how |= {"seed": 3, "preset": "tiny", "vocabulary": asdict(fairseq_baseline().vocabulary)}
+        folder = f"tiny-{precision}-{digest(asdict(tiny()))[:8]}"
+        cheap.append(run(f"tiny, {precision}", folder, design.cheap, **how))
+
+    same = [within(fairseq, [(n + 1, design.reference) for n in range(design.yardstick)])]
+    same += [with_reference(e, fairseq, design.reference, s) for e in native for s in (False, True)]
+    as_good = [
+        within(e, [(n + 1, n + 1) for n in range(len(e.rounds) // 2)]) for e in (fairseq, *cheap)
+    ]
+    level = same[0].correlations[-1]
+
+    yield f"{design.pairs:,} {source.langs} pairs, on {machine()}"
+    yield ""
+    yield (
+        f"1. The same map. {2 * design.yardstick} fairseq models agree with "
+        f"{2 * design.reference} others at r = {level:.3f}."
+    )
+    yield from _rows(same, level)
+    yield ""
+    yield f"2. A map as good. Two maps that share no split or seed agree at r = {_AS_GOOD}."
+    yield from _rows(as_good, _AS_GOOD)
+    yield from (_conditions(ensemble, fairseq) for ensemble in cheap)
+    panels = [
+        _panel(
+            "The same map",
+            f"CM's correlation with {2 * design.reference} fairseq models",
+            same,
+            level,
+        ),
+        _panel("A map as good", "CM's correlation with an independent rerun", as_good, _AS_GOOD),
+    ]
+    with (out / "cost.png").publishing() as draft:
+        save_png(draw_curves(panels), draft, machine())
+    yield ""
+    yield f"The curves are in {out / 'cost.png'}"
+
+
+def _rows(curves: Sequence[Curve], level: float) -> Iterator[str]:
+    yield _ROW.format("", "models", "CPU seconds", "saving")
+    for curve in curves:
+        rounds, seconds = curve.rounds_for(level), curve.seconds_for(level)
+        saving = f"{curves[0].seconds_for(level) / seconds:.1f}x"
+        is_beyond = rounds > len(curve.correlations)
+        row = _ROW.format(curve.name, f"{2 * rounds:.1f}", f"{seconds:,.0f}", saving)
+        yield row + "  (extrapolated)" * is_beyond
+
+
+def _conditions(ensemble: Ensemble, baseline: Ensemble) -> str:
+    found = likeness(ensemble, baseline)
+    parts = [
+        f"{words} {found[key]:.2f} ({'meets' if found[key] >= least else 'MISSES'} {least})"
+        for key, (words, least) in _CONDITIONS.items()
+    ]
+    return f"  {ensemble.name} against fairseq: {', '.join(parts)}"
+
+
+def _panel(title: str, measure: str, curves: Sequence[Curve], level: float) -> Panel:
+    lines = [
+        Line(
+            c.name, [c.ensemble.seconds(n + 1) for n in range(len(c.correlations))], c.correlations
+        )
+        for c in curves
+    ]
+    return Panel(title, measure, lines, level)

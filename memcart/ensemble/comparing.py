@@ -1,0 +1,36 @@
+"""From two stored maps to the files of their comparison."""
+
+from typing import Any
+
+from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.results import Place, read_map
+from memcart.maps.aggregate import SCORES
+from memcart.maps.comparison import Side, compare
+from memcart.report.comparison import draw_comparison
+from memcart.report.style import save_png
+from memcart.wording import printable
+
+
+def compare_maps(a: Place, b: Place, out: Place) -> dict[str, Any]:
+    maps = [read_map(place, None) for place in (a, b)]
+    pairs, summary = compare(*(Side(table, metadata["signature"]) for table, metadata in maps))
+    captions = {score: _caption(summary[score]) for score in SCORES}
+    names = f"A: {printable(str(a), 60)}     B: {printable(str(b), 60)}     {len(pairs):,} shared"
+    folder = RunFolder.at(out)
+    with folder.writing():
+        with (folder.location / "comparison.png").publishing() as draft:
+            signatures = "\n".join(summary["signatures"].values())
+            save_png(draw_comparison(pairs, captions, names), draft, signatures)
+        with (folder.location / "comparison.parquet").publishing() as draft:
+            pairs.write_parquet(draft)
+        (folder.location / "comparison.json").write_json(summary)
+    return summary
+
+
+def _caption(agreement: dict[str, float | None]) -> str:
+    pearson, corrected = agreement["pearson"], agreement["corrected"]
+    if pearson is None:
+        return "no spread"
+    return f"r = {pearson:.2f}" + (
+        "" if corrected is None else f", or {corrected:.2f} without noise"
+    )

@@ -1,0 +1,97 @@
+"""Two maps side by side."""
+
+from dataclasses import dataclass
+from math import sqrt
+from typing import Any
+
+import polars as pl
+
+from memcart.errors import require
+from memcart.maps.aggregate import SCORES
+from memcart.maps.uncertainty import reach_of_difference, reliability
+
+_FEWEST_SHARED, _MOST_DIFFERENT = 10, 10
+_TOO_NOISY_TO_CORRECT = 0.2
+
+
+@dataclass(frozen=True)
+class Side:
+    table: pl.DataFrame
+    signature: str
+
+    @property
+    def parts(self) -> dict[str, str]:
+        return dict(part.split(":", 1) for part in self.signature.split("|"))
+
+    @property
+    def rounds(self) -> int:
+        return int(self.parts["models"]) // 2
+
+
+def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """The pairs that they share, those that differ most first; and a summary."""
+    keys = ["source", "target"] if a.parts["langs"] == b.parts["langs"] else ["source"]
+    pairs = _by(keys, a.table, "a").join(_by(keys, b.table, "b"), "key").drop("key")
+    require(
+        len(pairs) >= _FEWEST_SHARED,
+        f"The maps ({a.parts['langs']} and {b.parts['langs']}) share {len(pairs)} "
+        f"{'sources' if len(keys) == 1 else 'pairs'}, and a comparison needs {_FEWEST_SHARED}.",
+    )
+    gap, reach = pl.col("cm_b") - pl.col("cm_a"), pl.lit(None, pl.Float64)
+    if min(a.rounds, b.rounds) > 1:
+        reach = reach_of_difference((pl.col("cm_se_a"), pl.col("cm_se_b")), (a.rounds, b.rounds))
+    pairs = pairs.with_columns(difference=gap, low=gap - reach, high=gap + reach)
+    pairs = pairs.sort(-(gap - gap.mean()).abs(), "line_a")
+    return pairs, {
+        "signatures": {"a": a.signature, "b": b.signature},
+        "differences": {k: [v, b.parts.get(k)] for k, v in a.parts.items() if v != b.parts.get(k)},
+        "matched_by": keys,
+        "shared": len(pairs),
+        **{score: _agreement(pairs, score) for score in SCORES},
+        "within_noise": pairs.select((gap.abs() <= reach).mean()).item(),
+        "warnings": _warnings(a, b),
+        "most_different": pairs.head(_MOST_DIFFERENT).to_dicts(),
+    }
+
+
+def _by(keys: list[str], table: pl.DataFrame, side: str) -> pl.DataFrame:
+    """A row per key: of twins the first, and of a source's several translations the mean."""
+
+    def key(names: list[str]) -> pl.Expr:
+        texts = pl.col(names).str.normalize("NFKC").str.replace_all(r"\s+", " ").str.strip_chars()
+        return pl.concat_str(texts, separator="\t")
+
+    distinct = table.drop_nulls("cm").filter(key(["source", "target"]).is_first_distinct())
+    errors = pl.col(f"{score}_se" for score in SCORES)
+    grouped = distinct.group_by(key(keys).alias("key")).agg(
+        pl.col("line", "source", "target").first(),
+        pl.col(SCORES).mean(),
+        ((errors**2).mean() / pl.len()).sqrt(),
+    )
+    return grouped.select("key", pl.exclude("key").name.suffix(f"_{side}"))
+
+
+def _agreement(pairs: pl.DataFrame, score: str) -> dict[str, float | None]:
+    a, b = pl.col(f"{score}_a"), pl.col(f"{score}_b")
+    found = pairs.select(
+        mean_a=a.mean(),
+        mean_b=b.mean(),
+        reliability_a=reliability(a, pl.col(f"{score}_se_a")),
+        reliability_b=reliability(b, pl.col(f"{score}_se_b")),
+        pearson=pl.corr(a, b),
+        spearman=pl.corr(a, b, method="spearman"),
+    )
+    row = found.fill_nan(None).row(0, named=True)
+    both = [row[f"reliability_{side}"] or 0 for side in "ab"]
+    can_correct = min(both) >= _TOO_NOISY_TO_CORRECT and row["pearson"] is not None
+    corrected = row["pearson"] / sqrt(both[0] * both[1]) if can_correct else None
+    return row | {"corrected": None if corrected is None else max(-1.0, min(1.0, corrected))}
+
+
+def _warnings(a: Side, b: Side) -> list[str]:
+    if all(a.parts[part] == b.parts[part] for part in ("corpus", "seed", "split")):
+        return [
+            "Both have the same corpus and seed, so they share splits and some of their noise. "
+            "That raises the correlations and widens the intervals. Give one another --seed."
+        ]
+    return []

@@ -1,0 +1,32 @@
+"""What a pair's tokens alone say of it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+from numpy.typing import NDArray
+
+
+def traits_of(tokens: pa.Table) -> pl.DataFrame:
+    """For each side, the log of its length and its tokens' mean surprisal. NaN if set aside."""
+    traits = {}
+    for side in "source", "target":
+        chunks = tokens[side].chunks
+        size = 1 + max(ids.max(initial=0) for ids, _ in _flat(chunks))
+        counts = sum(np.bincount(ids, minlength=size) for ids, _ in _flat(chunks))
+        surprisal = -np.log(np.maximum(counts, 1) / np.sum(counts))
+        lengths = np.concatenate([c.value_lengths().to_numpy(zero_copy_only=False) for c in chunks])
+        sums = [
+            np.bincount(rows, surprisal[ids], len(chunk))
+            for chunk, (ids, rows) in zip(chunks, _flat(chunks), strict=True)
+        ]
+        traits[f"{side}_length"] = np.log(lengths).astype(np.float32)
+        traits[f"{side}_rarity"] = (np.concatenate(sums) / lengths).astype(np.float32)
+    return pl.DataFrame(traits)
+
+
+def _flat(chunks: list[pa.Array]) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
+    """Each chunk's ids, and the row of each."""
+    for chunk in chunks:
+        yield chunk.flatten().to_numpy(), chunk.value_parent_indices().to_numpy()

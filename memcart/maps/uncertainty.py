@@ -1,0 +1,41 @@
+"""Intervals from standard errors, and reliability from both."""
+
+from math import ceil
+
+import polars as pl
+from scipy.special import stdtrit
+
+_UPPER_TAIL = 0.975
+
+
+def interval(rounds: int) -> dict[str, pl.Expr]:
+    """The 95% interval of `cm`. Its error rests on few rounds, hence Student's t."""
+    reach = pl.col("cm_se") * (float(stdtrit(rounds - 1, _UPPER_TAIL)) if rounds > 1 else 0.0)
+    ends = {"cm_low": pl.col("cm") - reach, "cm_high": pl.col("cm") + reach}
+    return {name: end.clip(-1, 1) for name, end in ends.items()}
+
+
+def reach_of_difference(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]) -> pl.Expr:
+    """Half the 95% interval for the difference between two independent maps.
+
+    The degrees of freedom are Satterthwaite's for rounds that are equally noisy in both. Estimating
+    them pair by pair, from so few rounds, would widen the intervals.
+    """
+    freedom = sum(1 / n for n in rounds) ** 2 / sum(1 / (n**2 * (n - 1)) for n in rounds)
+    return (errors[0] ** 2 + errors[1] ** 2).sqrt() * float(stdtrit(freedom, _UPPER_TAIL))
+
+
+def reliability(score: pl.Expr, error: pl.Expr) -> pl.Expr:
+    """The correlation to expect with an independent rerun. Without any spread there is none."""
+    return pl.when(score.var() > 0).then(1 - (error**2).mean() / score.var())
+
+
+def models_for(target: float, reached: float | None, models: int) -> int | None:
+    """How many models would reach `target`, if `models` give the reliability `reached`.
+
+    This is the Spearman-Brown formula. It has no answer while no signal shows.
+    """
+    if reached is None or reached <= 0:
+        return None
+    rounds = models / 2 * target / (1 - target) * (1 - reached) / reached
+    return 2 * max(1, ceil(rounds - 1e-9))

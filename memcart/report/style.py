@@ -1,0 +1,22 @@
+"""What all figures share."""
+
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+INK, MUTED, FAINT = "#22262b", "#667079", "#c4cad0"
+DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (4, 4))}
+
+
+def frame(axes: Axes, across: str, up: str) -> None:
+    axes.set_xlabel(across, color=INK, labelpad=8)
+    axes.set_ylabel(up, color=INK, labelpad=8)
+    axes.tick_params(which="both", color=FAINT, labelcolor=MUTED, labelsize=9)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[["left", "bottom"]].set_color(FAINT)
+
+
+def save_png(figure: Figure, file: Path, signature: str) -> None:
+    figure.savefig(file, format="png", metadata={"Description": signature})
