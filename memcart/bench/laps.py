@@ -5,7 +5,6 @@ so that a machine that speeds up or slows down does so for all of them.
 """
 
 import multiprocessing
-import resource
 import sys
 import time
 import warnings
@@ -22,6 +21,7 @@ import torch
 from memcart.bench.engines import ENGINES
 from memcart.bench.workload import Activity, Workload
 from memcart.errors import RunError
+from memcart.memory import peak_bytes
 from memcart.models.backend import Hardware, Precision, Training
 
 
@@ -120,9 +120,4 @@ def _say(message: str) -> None:
 
 
 def _peak_bytes(hardware: Hardware) -> int:
-    if hardware.gpu:
-        return torch.cuda.max_memory_reserved()
-    with suppress(OSError), open("/proc/self/status") as status:  # noqa: PTH123
-        # Linux's `ru_maxrss` would include the parent's.
-        return 1024 * next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return torch.cuda.max_memory_reserved() if hardware.gpu else peak_bytes()

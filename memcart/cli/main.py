@@ -10,6 +10,7 @@ from memcart.cli.bench import bench
 from memcart.cli.compare import compare
 from memcart.cli.demo import demo
 from memcart.cli.fairseq import fairseq
+from memcart.cli.plan import plan
 from memcart.cli.run import run
 from memcart.cli.score import score
 from memcart.cli.status import status
@@ -36,6 +37,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(demo)
+app.command()(plan)
 app.command()(run)
 app.command()(status)
 app.command()(compare)

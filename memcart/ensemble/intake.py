@@ -1,6 +1,8 @@
 """Everything before Ray starts: read the corpora, settle the recipe and refuse what is wrong."""
 
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +28,7 @@ _PAIRS_FOR_PAPER = 500_000
 
 @dataclass(frozen=True)
 class Plan:
-    """A request that has passed every check, with its corpora in the run folder."""
+    """A request that has passed every check."""
 
     settings: Settings
     folder: RunFolder
@@ -37,6 +39,17 @@ class Plan:
 
 
 def admit(request: Request, display: Display) -> Plan:
+    """Put the corpora into the run folder."""
+    with examined(request, display) as (plan, corpora), plan.folder.writing():
+        for langs, corpus in corpora.items():
+            if not (place := plan.folder.pair(langs, plan.design).corpus).holds_table():
+                place.upload(corpus.file)
+    return plan
+
+
+@contextmanager
+def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[str, Corpus]]]:
+    """This writes nothing to the run folder. The corpora's files last as long as the block."""
     settings = request.settings
     folder = _output_folder(settings.out)
     resumed = folder.identity()
@@ -76,11 +89,7 @@ def admit(request: Request, display: Display) -> Plan:
             resumed.require_same(design, settings.precision, folder)
         else:
             folder.require_vacant(design)
-        for langs, corpus in corpora.items():
-            with folder.writing():
-                if not (place := folder.pair(langs, design).corpus).holds_table():
-                    place.upload(corpus.file)
-    return Plan(settings, folder, design, preset_recipe, kind.build(recipe), resumed)
+        yield Plan(settings, folder, design, preset_recipe, kind.build(recipe), resumed), corpora
 
 
 def choose_preset(pairs: int, gpus: int) -> str:

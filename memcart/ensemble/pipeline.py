@@ -22,7 +22,7 @@ from memcart.errors import RunError
 from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
 from memcart.execution.ledger import Ledger
-from memcart.execution.scheduler import Scheduler, Share
+from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import measures_for
 from memcart.execution.tracking import Tracker
 from memcart.wording import counted, listed
@@ -43,11 +43,10 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
     store = choose_store(users_uri, settings.experiment, folder)
     if store is None:
         display.warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
-    share = Share(settings.cpus_per_model, settings.gpus_per_model, settings.node_wait_seconds)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
         access = stack.enter_context(announced(folder, settings, growth.models, users_uri, display))
-        scheduler = stack.enter_context(Scheduler(share, access, display, ledger))
+        scheduler = stack.enter_context(Scheduler(settings.share, access, display, ledger))
 
         identity, datasets = prepare(plan, scheduler, display)
         mirror = stack.enter_context(Mirror(tracker, identity, folder, settings.models))

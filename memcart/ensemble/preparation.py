@@ -20,6 +20,22 @@ def prepare(
     plan: Plan, scheduler: Scheduler, display: Display
 ) -> tuple[Identity, dict[str, Dataset]]:
     """Make whatever is missing. The folder is claimed only once the recipe has proved itself."""
+    vocabularies, datasets = prepare_datasets(plan, scheduler, display)
+    identity = plan.resumed or plan.folder.claim(
+        Identity(
+            id=uuid.uuid4().hex,
+            design=plan.design,
+            preset_recipe=plan.preset_recipe,
+            vocabularies=vocabularies,
+            precision=_prove(plan, datasets, scheduler, display),
+        )
+    )
+    return identity, datasets
+
+
+def prepare_datasets(
+    plan: Plan, scheduler: Scheduler, display: Display
+) -> tuple[dict[str, Vocabulary], dict[str, Dataset]]:
     folders = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
     vocabularies = _vocabularies(plan, folders, scheduler, display)
     require(
@@ -33,17 +49,7 @@ def prepare(
     scheduler.gather(
         "Tokenising", {k: partial(_tokenise, folders[k], d) for k, d in untokenised.items()}
     )
-
-    identity = plan.resumed or plan.folder.claim(
-        Identity(
-            id=uuid.uuid4().hex,
-            design=plan.design,
-            preset_recipe=plan.preset_recipe,
-            vocabularies=vocabularies,
-            precision=_prove(plan, datasets, scheduler, display),
-        )
-    )
-    return identity, datasets
+    return vocabularies, datasets
 
 
 def prepare_splits(
@@ -89,7 +95,7 @@ def _prove(
     plan: Plan, datasets: dict[str, Dataset], scheduler: Scheduler, display: Display
 ) -> Precision:
     """Try the recipe where the models will run, and let that hardware settle the precision."""
-    wanted = None if plan.settings.precision == "auto" else plan.settings.precision
+    wanted = plan.settings.fixed_precision
     trials = {langs: partial(_trial, dataset, wanted) for langs, dataset in datasets.items()}
     try:
         devices: list[Device] = [*scheduler.gather("Trying the recipe", trials, True).values()]

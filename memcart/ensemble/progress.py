@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from memcart.ensemble.member import Member
 from memcart.execution.dataset import Dataset
-
-_COST_PER_PAIR = {"training": 3.0, "likelihood": 2.1, "tokens": 1.4, "bleu": 3.0}
-"""Roughly, in forward passes. Only the estimate of the time left rests on these."""
+from memcart.execution.scoring import SCORING_PASSES, TRAINING_PASS
 
 
 def progress(members: Sequence[Member], datasets: Mapping[str, Dataset]) -> tuple[float, str]:
@@ -20,13 +18,13 @@ def progress(members: Sequence[Member], datasets: Mapping[str, Dataset]) -> tupl
 
 
 def _effort(member: Member, dataset: Dataset) -> tuple[float, float]:
-    """The work done and the work in all, in units of `_COST_PER_PAIR`."""
+    """The work done and the work in all, in forward passes over a pair."""
     rows = member.pair.design.corpora[member.pair.langs].rows
     passes = dataset.backend.passes(dataset.rough_tokens // 2)
-    training = _COST_PER_PAIR["training"] * passes * rows / 2
-    total = training + sum(_COST_PER_PAIR[measure] * rows for measure in member.measures)
+    training = TRAINING_PASS * passes * rows / 2
+    total = training + sum(SCORING_PASSES[measure] * rows for measure in member.measures)
     if member.failure:
         return total, total
     if not member.checkpoint:
         return training * (member.record.share_done if member.record else 0), total
-    return total - sum(_COST_PER_PAIR[s.measure] * len(s.rows) for s in member.unscored), total
+    return total - sum(SCORING_PASSES[s.measure] * len(s.rows) for s in member.unscored), total

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field
 
 from memcart.ensemble.given import Given, flatten, require_known, validate
 from memcart.errors import require
+from memcart.execution.cluster.resources import Share
 from memcart.models.backend import Precision
 from memcart.models.registry import BACKENDS, find_backend
 
@@ -83,6 +84,14 @@ class Settings:
             len(self.columns) == len(set(self.columns)) and len(self.columns) in (0, 2),
             "columns must be two different names or numbers: SOURCE,TARGET.",
         )
+
+    @property
+    def share(self) -> Share:
+        return Share(self.cpus_per_model, self.gpus_per_model, self.node_wait_seconds)
+
+    @property
+    def fixed_precision(self) -> Precision | None:
+        return None if self.precision == "auto" else self.precision
 
     def keeps(self, model: int) -> bool:
         """Whether its checkpoint stays once it is scored."""

@@ -93,6 +93,11 @@ def tokenise(corpus: Location, dataset: Dataset) -> None:
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
+def sample(rows: pa.Array, most: int, seed: int) -> pa.Array:
+    chosen = np.random.default_rng(seed).choice(len(rows), min(most, len(rows)), replace=False)
+    return rows.take(np.sort(chosen))
+
+
 def spread(values: pa.Array, present: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Undo `filter(present)`, leaving nulls in the gaps."""
     mask = np.asarray(present)

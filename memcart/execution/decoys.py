@@ -2,24 +2,28 @@
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from memcart.hashing import mix
 
 
-def with_decoy_sources(pairs: pa.Table, seed: int) -> pa.Table | None:
-    """Each pair gets another one's source, of the nearest length. None if they all have one source.
+def with_decoy_sources(pairs: pa.Table, pool: pa.ChunkedArray, seed: int) -> pa.Table | None:
+    """Each pair gets another source of about its length from `pool`. None if that has only one."""
+    keys, examples = np.unique(_keys(pool, seed), return_index=True)
+    if len(keys) < 2:
+        return None
+    own = _keys(pairs["source"], seed)
+    before = np.searchsorted(keys, own) - 1
+    chosen = np.where(before >= 0, before, own == keys[0])
+    return pa.table({"source": pool.take(examples[chosen]), "target": pairs["target"]})
 
-    Sources are ordered by length and then by a hash, since in a sorted corpus neighbours are alike.
-    """
-    sources = pairs["source"].combine_chunks()
-    lengths = sources.value_lengths().to_numpy().astype(np.int64)
+
+def _keys(sources: pa.ChunkedArray, seed: int) -> NDArray[np.uint64]:
+    """They order by length and then by a hash, since in a sorted corpus neighbours are alike."""
+    lists = sources.combine_chunks()
+    lengths = lists.value_lengths().to_numpy().astype(np.int64)
     starts = lengths.cumsum() - lengths
     positions = np.arange(lengths.sum()) - np.repeat(starts, lengths)
-    cells = (positions << 32 | sources.flatten().to_numpy()).astype(np.uint64)
-    hashes = np.add.reduceat(mix(cells ^ np.uint64(seed << 20)), starts) if len(pairs) else cells
-    keys = lengths.astype(np.uint64) << np.uint64(48) | hashes >> np.uint64(16)
-    _, examples, own = np.unique(keys, return_index=True, return_inverse=True)
-    if len(examples) < 2:
-        return None
-    neighbours = np.abs(own - 1)  # The shortest takes the next one, and all others the one before.
-    return pa.table({"source": sources.take(examples[neighbours]), "target": pairs["target"]})
+    cells = (positions << 32 | lists.flatten().to_numpy()).astype(np.uint64)
+    hashes = np.add.reduceat(mix(mix(cells) ^ np.uint64(seed)), starts)
+    return np.asarray(lengths.astype(np.uint64) << np.uint64(48) | hashes >> np.uint64(16))

@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, TypeVar
 
@@ -13,7 +12,7 @@ from memcart.execution.access import Access
 from memcart.execution.cluster import attempts
 from memcart.execution.cluster.attempts import AttemptError, Work
 from memcart.execution.cluster.connection import count_cpus, has_cluster, join, start_private
-from memcart.execution.cluster.resources import Resources
+from memcart.execution.cluster.resources import Resources, Share
 from memcart.execution.display import Display
 from memcart.execution.ledger import Ledger, Spent, metered
 from memcart.execution.supply import Supply
@@ -25,16 +24,6 @@ T = TypeVar("T")
 
 _TICK_SECONDS = 0.5
 _A_GPU = Resources(gpus=1)
-
-
-@dataclass(frozen=True)
-class Share:
-    """What one model asks for, and how long to wait where no node has it."""
-
-    cpus: int = 1
-    gpus: float | None = None
-    """None for one, if the cluster has or can get any."""
-    patience: float = 120.0
 
 
 class Scheduler(ExitStack):

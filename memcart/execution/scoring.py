@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from memcart.errors import DivergedError, RunError
 from memcart.execution.bleu import sentence_bleu
-from memcart.execution.dataset import Dataset, Selection, spread
+from memcart.execution.dataset import Dataset, Selection, sample, spread
 from memcart.execution.decoys import with_decoy_sources
 from memcart.models.backend import Hardware, Model, Tokeniser
 from memcart.storage.bundle import opened_bundle
@@ -18,7 +18,13 @@ from memcart.storage.location import Location
 
 Measure = Literal["likelihood", "bleu", "tokens"]
 
+SCORING_PASSES: dict[Measure, float] = {"likelihood": 1.5, "tokens": 1.0, "bleu": 3.0}
+TRAINING_PASS = 3.0
+"""Roughly what each costs, in forward passes. Only estimates of time rest on these."""
+
 _ROUNDING = 0.01
+_DECOYS = 20_000
+"""The sources to choose from. They are of the whole corpus, so that shards change nothing."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,10 @@ class ScoringJob:
 
     def _after_decoys(self, model: Model, shard: pa.Table) -> pa.Array:
         held_out = self.held_out.mask().slice(self.rows.start, len(self.rows))
-        if (decoys := with_decoy_sources(shard.filter(held_out), self.seed)) is None:
+        pool = self.dataset.tokens.read_table()["source"].take(
+            sample(self.held_out.rows(), _DECOYS, self.seed)
+        )
+        if (decoys := with_decoy_sources(shard.filter(held_out), pool, self.seed)) is None:
             return pa.nulls(len(shard), pa.float32())
         return spread(pa.array(likelihood(model, decoys), pa.float32()), held_out)
 

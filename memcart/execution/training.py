@@ -8,13 +8,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from memcart.errors import DivergedError
 from memcart.execution.bleu import corpus_bleu
-from memcart.execution.dataset import Dataset, Selection
+from memcart.execution.dataset import Dataset, Selection, sample
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.scoring import likelihood, translate
 from memcart.execution.states import furthest_state, save_state
@@ -22,7 +21,7 @@ from memcart.models.backend import Hardware, Model, Precision, Training
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.heartbeat import heartbeat
 
-_HELD_OUT_SAMPLE = 500
+HELD_OUT_SAMPLE = 500
 
 
 class _OvertakenError(Exception):
@@ -51,7 +50,7 @@ class TrainingJob:
         if (record := self.folder.result()) is None:
             raise FileNotFoundError(f"the result in {self.folder.location} is gone")
         if record.checkpoint and not record.held_out and not record.diverged:
-            rows = sample(self.held_out.rows(), _HELD_OUT_SAMPLE, self.seed)
+            rows = sample(self.held_out.rows(), HELD_OUT_SAMPLE, self.seed)
             with opened_bundle(self.folder.checkpoint(record.checkpoint)) as checkpoint:
                 model = self.dataset.backend.load(checkpoint, hardware)
             try:
@@ -81,7 +80,7 @@ class TrainingJob:
             training = self._training(record, hardware, state.files if state else None)
             with heartbeat(self.folder.progress_file, lambda: asdict(record)):
                 try:
-                    _train(self.dataset, pairs, training, Path(scratch))
+                    train_into(self.dataset, pairs, training, Path(scratch))
                 except DivergedError as error:
                     result = replace(record, diverged=str(error))
                 else:
@@ -130,18 +129,13 @@ def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> No
     pairs = pa.concat_tables([pairs, longest])
     training = Training(0, precision, hardware, stop_after=4)
     with tempfile.TemporaryDirectory() as scratch:
-        _train(dataset, pairs, training, Path(scratch))
+        train_into(dataset, pairs, training, Path(scratch))
         model = dataset.backend.load(Path(scratch), hardware)
-    _evaluate(dataset, model, pairs.slice(0, _HELD_OUT_SAMPLE))
+    _evaluate(dataset, model, pairs.slice(0, HELD_OUT_SAMPLE))
     likelihood(model, longest)
 
 
-def sample(rows: pa.Array, most: int, seed: int) -> pa.Array:
-    chosen = np.random.default_rng(seed).choice(len(rows), min(most, len(rows)), replace=False)
-    return rows.take(np.sort(chosen))
-
-
-def _train(dataset: Dataset, pairs: pa.Table, training: Training, checkpoint: Path) -> None:
+def train_into(dataset: Dataset, pairs: pa.Table, training: Training, checkpoint: Path) -> None:
     with opened_bundle(dataset.tokeniser) as tokeniser:
         dataset.backend.train(pairs, tokeniser, training, checkpoint)
 

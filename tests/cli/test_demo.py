@@ -17,4 +17,5 @@ def test_the_demo_gives_a_map_with_real_spread(tmp_path):
     assert min(table[score].std() for score in ("tm", "gs", "cm")) > 0.12
     assert (table["gs"] > 0.6).mean() > 0.05
     assert (table["cm"] > 0.6).mean() > 0.05
+    assert memcart.load_tokens(tmp_path / "memcart-demo")["line"].n_unique() == len(table)
     assert summary["warnings"] == []

@@ -16,7 +16,18 @@ RECIPE = {
     "model": {"width": 48, "feed_forward": 192},
     "training": {"epochs": 60, "max_updates": None, "batch_tokens": 512},
 }
+NAMES = ["Xqz", "Wylf", "Jhpt", "Zcwv"]
+
+
+def with_name(pair, name):
+    sides = (text.replace(" ", f" {name} ", 1) for text in (pair.source, pair.target))
+    return Pair(*sides, is_exception=True)
+
+
 DISTINCT = cipher_pairs(800, exceptions=40)
+NAMED = [n for n, pair in enumerate(DISTINCT) if not pair.is_exception][-len(NAMES) :]
+for n, name in zip(NAMED, NAMES, strict=True):
+    DISTINCT[n] = with_name(DISTINCT[n], name)
 TWINS = [
     Pair(f" {pair.source}".replace(" ", "\xa0 "), pair.target.replace("a", "\uff41"), True)
     for pair in DISTINCT
@@ -30,7 +41,7 @@ PAIRS = DISTINCT[:400] + UNUSABLE + DISTINCT[400:] + TWINS
 def folder(shared_ray, tmp_path_factory):
     scratch = tmp_path_factory.mktemp("known")
     corpus = write_tsv(scratch / "cipher.tsv", PAIRS)
-    options = {"langs": "xx-yy", "models": 4, "preset": "smoke", "bleu": True}
+    options = {"langs": "xx-yy", "models": 4, "preset": "smoke", "bleu": True, "tokens": True}
     memcart.run(corpus, out=scratch / "run", settings=RECIPE | {"shard_size": 300}, **options)
     return scratch / "run"
 
@@ -51,6 +62,42 @@ def test_exceptions_are_memorised_and_the_rule_is_not(table, cm):
     assert usable.filter("planted")[cm].mean() > 0.7
     assert usable.filter(~pl.col("planted"))[cm].mean() < 0.15
     assert usable.top_k(60, by=cm)["planted"].mean() > 0.9
+
+
+def test_the_pairs_that_break_the_rule_are_the_suspects(table, summary):
+    usable = table.drop_nulls("cm").filter(~pl.col("target").str.contains_any(NAMES))
+    assert usable.top_k(60, by="suspect")["planted"].mean() > 0.95
+    assert abs(usable.filter("planted")["suspect"].median()) < 1
+    assert summary["most_suspect"][0]["suspect"] == table["suspect"].max()
+
+
+def test_a_planted_name_is_its_sentences_most_memorised_span(folder, table):
+    tokens = memcart.load_tokens(folder)
+    for name in NAMES:
+        line, target = table.filter(pl.col("target").str.contains(name))["line", "target"].row(0)
+        start, end = tokens.filter(line=line).top_k(1, by="cm")["start", "end"].row(0)
+        assert target.index(name) <= start < end <= target.index(name) + len(name)
+
+
+def test_tokens_spell_the_users_own_text(folder, table):
+    tokens, usable = memcart.load_tokens(folder), table.drop_nulls("cm")
+    spelt = tokens.group_by("line", maintain_order=True).agg(pl.col("text").str.join(""))
+    assert spelt["line"].equals(usable["line"])
+    assert spelt["text"].str.replace_all(" ", "").to_list() == [
+        t.replace(" ", "") for t in usable["target"]
+    ]
+    means = tokens.group_by("line", maintain_order=True).agg(pl.col("gs").mean())["gs"]
+    assert (means >= usable["gs"] - 1e-6).all()  # A pair's score is their geometric mean.
+    assert np.corrcoef(means, usable["gs"])[0, 1] > 0.9
+
+
+def test_the_interval_and_the_smoothed_value_go_with_the_raw_one(table):
+    usable = table.drop_nulls("cm")
+    reach = 12.7062 * usable["cm_se"]  # Student's t with one degree of freedom
+    np.testing.assert_allclose(usable["cm_low"], (usable["cm"] - reach).clip(-1), atol=1e-4)
+    np.testing.assert_allclose(usable["cm_high"], (usable["cm"] + reach).clip(None, 1), atol=1e-4)
+    assert 0 < (usable["cm_smoothed"] - usable["cm"]).abs().mean() < usable["cm_se"].mean()
+    assert table["cm_smoothed"].null_count() == len(UNUSABLE)
 
 
 def test_twins_share_a_half_and_so_keep_their_cm(folder, table):
@@ -106,7 +153,7 @@ def test_the_summary_and_the_map_say_what_they_are(folder, table, summary):
 
 
 def test_a_shard_per_model_and_measure(folder):
-    assert len(list(folder.glob("xx-yy/scores/*/*/*.arrow"))) == 4 * 2 * 3
+    assert len(list(folder.glob("xx-yy/scores/*/*/*.arrow"))) == 4 * 3 * 3
     assert len(list(folder.glob("xx-yy/models/*/*/*.safetensors"))) == 4
 
 

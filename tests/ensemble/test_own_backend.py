@@ -52,3 +52,8 @@ def test_mistakes_are_named(tmp_path, monkeypatch, backend, settings, message):
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(memcart.InputError, match=message):
         memcart.run("xx-yy.tsv", out=tmp_path / "run", backend=backend, settings=settings)
+
+
+def test_tokens_need_a_tokeniser_with_spans(run, tmp_path):
+    with pytest.raises(memcart.InputError, match="needs a tokeniser with `spans`"):
+        run(tmp_path, backend="examples.word_table:WordTable", preset=None, tokens=True)

@@ -9,9 +9,9 @@ from memcart.errors import InputError, RunError
 from memcart.execution import supply
 from memcart.execution.access import Access
 from memcart.execution.cluster.outlook import Outlook
-from memcart.execution.cluster.resources import Resources
+from memcart.execution.cluster.resources import Resources, Share
 from memcart.execution.display import Display
-from memcart.execution.scheduler import Scheduler, Share
+from memcart.execution.scheduler import Scheduler
 from memcart.storage.location import Location
 from tests.helpers import free_port
 

@@ -7,13 +7,7 @@ from hypothesis import strategies as st
 from memcart.maps.advice import explain_reliability, warnings_about
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.summary import statistics
-
-
-def as_rounds(seen, unseen, rng):
-    for own, other in zip(seen, unseen, strict=True):
-        half = rng.integers(2, size=len(own))
-        first, second = np.where(half, other, own), np.where(half, own, other)
-        yield Round(pl.Series(half), pl.Series(first), pl.Series(second))
+from tests.maps.simulated import as_rounds
 
 
 @given(st.integers(2, 20), st.integers(0, 1000))

@@ -27,3 +27,11 @@ def test_the_baselines_tokeniser_cuts_multi30k_as_stock_sentencepiece_does(real_
     en, de = (gzip.decompress(file.read_bytes()).decode().split("\n")[:3000] for file in files)
     vocabulary = learn_vocabulary(en + de, fairseq_baseline().vocabulary, tmp_path)
     assert [len(vocabulary.encode(side).flatten()) for side in (en, de)] == [57_689, 63_018]
+
+
+def test_each_id_has_its_span_of_the_original_text(tmp_path):
+    vocabulary = learn_vocabulary(["a fish", "a dish"] * 9, VocabularyRecipe(size=300), tmp_path)
+    text = "  a\xa0 \ufb01sh \N{FISH}"
+    (ids,), (spans,) = vocabulary.encode([text]), vocabulary.spans([text])
+    assert len(spans) == len(ids)
+    assert [text[start:end] for start, end in spans] == ["a", "\ufb01sh", " ", *"\N{FISH}" * 4, ""]

@@ -25,3 +25,13 @@ class Resources:
 
     def __str__(self) -> str:
         return f"{self.cpus} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+
+
+@dataclass(frozen=True)
+class Share:
+    """What one model asks for, and how long to wait where no node has it."""
+
+    cpus: int = 1
+    gpus: float | None = None
+    """None for one, if the cluster has or can get any."""
+    patience: float = 120.0

@@ -1,0 +1,94 @@
+"""`memcart plan`."""
+
+import json
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from math import isfinite
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from memcart.cli.options import AsJson
+from memcart.cli.output import show
+from memcart.cli.run_options import with_run_options
+from memcart.errors import require
+from memcart.wording import counted, duration, file_size
+
+if TYPE_CHECKING:
+    from memcart.ensemble.given import Given
+
+
+@with_run_options
+def plan(
+    given: "Given",
+    gpus: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Also estimate for this many GPUs.")
+    ] = None,
+    tokens_per_second: Annotated[
+        float | None,
+        typer.Option(metavar="N", min=1, help="Target tokens that one of them trains on a second."),
+    ] = None,
+    price: Annotated[
+        float | None, typer.Option(metavar="AMOUNT", min=0, help="Of one GPU for an hour.")
+    ] = None,
+    as_json: AsJson = False,
+) -> str:
+    """Tell what a run would take: tokens, tasks, disk, memory and time.
+
+    It takes the options of run, and times the recipe on this machine for some seconds. It writes
+    nothing. If --out holds the run already, only what is left counts towards tasks and time.
+
+    \b
+    Examples:
+      memcart plan train.en train.de --models 8
+      memcart plan train.en train.de --preset paper --gpus 32 --tokens-per-second 1e5 --price 2.6
+    """
+    began, figures = time.monotonic(), [gpus, tokens_per_second, price]
+    require(
+        figures == [None] * 3 or None not in figures[:2],
+        "An estimate for GPUs needs both --gpus and --tokens-per-second. "
+        "`memcart bench speed` measures the latter on one of them.",
+    )
+    require(all(isfinite(n or 0) for n in figures), "The rate and the price must be finite.")
+    from memcart.ensemble.estimate import Fleet, estimate
+    from memcart.ensemble.given import from_arguments
+    from memcart.ensemble.settings import parse_request
+    from memcart.execution.display import Display
+
+    fleet = Fleet(gpus, tokens_per_second, price) if gpus and tokens_per_second else None
+    with tempfile.TemporaryDirectory() as empty, redirect_stdout(sys.stderr), Display() as display:
+        request = parse_request(from_arguments("--{}", out=empty) | given)
+        found = estimate(request, fleet, display, began)
+    show([json.dumps(found, indent=2)] if as_json else _describe(found))
+    return request.settings.out if "out" in given else ""
+
+
+def _describe(found: dict[str, Any]) -> Iterator[str]:
+    yield f"  {'':12}{'pairs':>13}{'source tokens':>16}{'target tokens':>16}"
+    for langs, size in found["corpora"].items():
+        pairs, source, target = size.values()
+        yield f"  {langs:12}{pairs:13,}{source:16,}{target:16,}"
+    yield ""
+    bound, done = "at most " * found["is_upper_bound"], found["models"] - found["models_left"]
+    rows = {
+        "Models": f"{bound}{found['models']:,} ({found['backend']}, preset {found['preset']})"
+        + f"; {done:,} are done" * bool(done),
+        "Tasks": f"{bound}{found['tasks']:,} that train or score",
+        "Disk": f"{bound}{file_size(found['disk_bytes'])}",
+        "Memory": f"{file_size(found['memory_bytes'])}, of which "
+        f"{file_size(found['memory_bytes_per_model'])} for each model at work",
+        "Here": f"{bound or 'about '}{duration(found['seconds'])}, on {found['device']} in "
+        f"{found['precision']}",
+        "": f"{counted(found['models_at_once'], 'model')} at once, each training on "
+        f"{found['tokens_per_second']:,} tokens a second",
+    }
+    if fleet := found["fleet"]:
+        cost = "" if fleet["cost"] is None else f", which cost {fleet['cost']:,.2f}"
+        rows[counted(fleet["gpus"], "GPU")] = (
+            f"{bound or 'about '}{duration(3600 * fleet['hours'])}; "
+            f"{fleet['gpu_hours']:,.1f} GPU-hours{cost}"
+        )
+    yield from (f"  {name:12}{text}" for name, text in rows.items())

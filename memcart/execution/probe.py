@@ -1,0 +1,98 @@
+"""Timing a recipe on a worker, in a few seconds."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from memcart.execution.dataset import Dataset
+from memcart.execution.scoring import likelihood
+from memcart.execution.training import train_into
+from memcart.memory import peak_bytes
+from memcart.models.backend import Epoch, Hardware, Precision, Training
+
+_TRAINING_SECONDS, _SCORING_SECONDS = 8.0, 1.5
+_FIRST_PAIRS, _MOST_GROWTH = 8, 16
+
+
+@dataclass(frozen=True)
+class Pace:
+    device: str
+    precision: Precision
+    training: float
+    """In target tokens a second, as is `scoring`."""
+    scoring: float
+    loading_seconds: float
+    checkpoint_bytes: int
+    peak_bytes: int
+
+
+class _TimedError(Exception):
+    """Ends a training that has been watched for long enough."""
+
+
+def probe(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Pace:
+    device, tokens = dataset.backend.device(hardware), dataset.tokens.read_table().drop_null()
+    precision = precision or device.fastest_precision
+    pairs = tokens.take(np.random.default_rng(0).permutation(len(tokens)))
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, one_update = Path(scratch), Training(0, precision, hardware, stop_after=1)
+        train_into(dataset, pairs[:_FIRST_PAIRS], one_update, folder)
+        began = time.perf_counter()
+        model = dataset.backend.load(folder, hardware)
+        loading, size = time.perf_counter() - began, sum(f.stat().st_size for f in folder.iterdir())
+
+    def score(some: pa.Table, _: bool) -> tuple[float, float]:
+        began = time.perf_counter()
+        likelihood(model, some)
+        return target_tokens(some), time.perf_counter() - began
+
+    scoring = _pace(score, pairs, _SCORING_SECONDS)
+    train = partial(_train, dataset, precision, hardware)
+    training = _pace(train, pairs[: len(pairs) // 2], _TRAINING_SECONDS)
+    return Pace(device.name, precision, training, scoring, loading, size, peak_bytes())
+
+
+def target_tokens(pairs: pa.Table) -> int:
+    return int(pc.sum(pc.list_value_length(pairs["target"])).as_py())
+
+
+def _pace(
+    work: Callable[[pa.Table, bool], tuple[float, float]], pairs: pa.Table, seconds: float
+) -> float:
+    """On ever more pairs, until they fill about `seconds`. `work` is told when it has them all."""
+    count = _FIRST_PAIRS
+    while True:
+        has_all = count >= len(pairs)
+        tokens, spent = work(pairs[:count], has_all)
+        if has_all or spent > seconds / 2:
+            return tokens / spent
+        count = round(count * min(_MOST_GROWTH, seconds / spent))
+
+
+def _train(
+    dataset: Dataset, precision: Precision, hardware: Hardware, pairs: pa.Table, goes_on: bool
+) -> tuple[float, float]:
+    """The tokens and seconds of one epoch, or if it `goes_on`, of enough of them."""
+    epochs: list[Epoch] = []
+
+    def on_epoch(epoch: Epoch) -> None:
+        epochs.append(epoch)
+        if not goes_on or sum(e.seconds for e in epochs) > _TRAINING_SECONDS:
+            raise _TimedError
+
+    began = time.perf_counter()
+    with tempfile.TemporaryDirectory() as scratch, suppress(_TimedError):
+        training = Training(0, precision, hardware, on_epoch=on_epoch)
+        train_into(dataset, pairs, training, Path(scratch))
+    if seconds := sum(epoch.seconds for epoch in epochs):
+        return sum(epoch.tokens for epoch in epochs), seconds
+    tokens = target_tokens(pairs)  # A backend need not report its epochs.
+    return tokens * (len(epochs) or dataset.backend.passes(tokens)), time.perf_counter() - began

@@ -1,0 +1,31 @@
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from memcart.execution.decoys import with_decoy_sources
+
+IDS = pa.list_(pa.int32())
+SENTENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=3), max_size=12)
+
+
+def table(sources):
+    return pa.table({"source": pa.array(sources, IDS), "target": pa.array(sources, IDS)})
+
+
+@given(SENTENCES, SENTENCES, st.integers(0, 2**31))
+def test_no_pair_gets_its_own_source_back(sources, pool, seed):
+    decoys = with_decoy_sources(table(sources), table(pool)["source"], seed)
+    assert (decoys is None) == (len(set(map(tuple, pool))) < 2)
+    if decoys is not None:
+        assert decoys["target"].to_pylist() == sources
+        for own, decoy in zip(sources, decoys["source"].to_pylist(), strict=True):
+            assert decoy != own
+            assert decoy in pool
+
+
+def test_a_decoy_is_as_long_but_no_neighbour():
+    sources = [[n] * (3 + n // 100) for n in range(300)]
+    decoys = with_decoy_sources(table(sources), table(sources)["source"], 1)["source"].to_pylist()
+    both = list(zip(sources, decoys, strict=True))
+    assert sum(len(own) != len(decoy) for own, decoy in both) == 2  # Where the length changes.
+    assert sum(abs(own[0] - decoy[0]) == 1 for own, decoy in both) < 20
