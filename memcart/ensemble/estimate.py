@@ -21,6 +21,8 @@ _PADDING = 1.15
 _OTHER_STEPS = 3.0
 """Imports on the workers, the trial, MLflow and the map take about this many starts of Ray."""
 _RAY_BYTES = 900e6
+_FIXED_BYTES = 400e3
+"""The vocabulary and the figure."""
 _BYTES_PER_SCORE, _BYTES_PER_SPLIT_ROW = 16, 9
 _BYTES_PER_MAP_ROW, _BYTES_PER_TOKEN_ROW = 80, 36
 
@@ -133,7 +135,8 @@ def _disk(plan: Plan, langs: str, seen: Rehearsal) -> float:
     scores += settings.bleu * size.text_bytes / 2 + settings.tokens * 4 * size.target_tokens
     kept = sum(settings.keeps(model) for model in range(settings.models))
     return (
-        1.3 * size.text_bytes  # Again in the map, compressed.
+        _FIXED_BYTES
+        + 1.3 * size.text_bytes  # Again in the map, compressed.
         + 4 * (size.source_tokens + size.target_tokens)
         + settings.models * (scores + _BYTES_PER_SPLIT_ROW * rows / 2)
         + kept * seen.paces[0].checkpoint_bytes

@@ -1,6 +1,7 @@
 """One run of the generated task through real Ray and MLflow, looked at from every side."""
 
 import json
+import shutil
 
 import numpy as np
 import polars as pl
@@ -96,7 +97,8 @@ def test_the_interval_and_the_smoothed_value_go_with_the_raw_one(table):
     reach = 12.7062 * usable["cm_se"]  # Student's t with one degree of freedom
     np.testing.assert_allclose(usable["cm_low"], (usable["cm"] - reach).clip(-1), atol=1e-4)
     np.testing.assert_allclose(usable["cm_high"], (usable["cm"] + reach).clip(None, 1), atol=1e-4)
-    assert 0 < (usable["cm_smoothed"] - usable["cm"]).abs().mean() < usable["cm_se"].mean()
+    moved = ((usable["cm_smoothed"] - usable["cm"]) ** 2).mean()
+    assert 0 < moved < (usable["cm_se"] ** 2).mean()  # It can take out no more than the noise.
     assert table["cm_smoothed"].null_count() == len(UNUSABLE)
 
 
@@ -150,6 +152,13 @@ def test_the_summary_and_the_map_say_what_they_are(folder, table, summary):
     assert summary["most_memorised"][0]["cm"] == pytest.approx(table["cm"].max())
     assert "lowered to" in summary["notes"][0]
     assert summary["warnings"][0].startswith("TM is at its ceiling")
+
+
+def test_a_run_that_is_reliable_enough_adds_no_model(folder, tmp_path):
+    copy = shutil.copytree(folder, tmp_path / "run")
+    options = {"langs": "xx-yy", "out": copy, "settings": RECIPE | {"shard_size": 300}}
+    summaries = memcart.run(folder.parent / "cipher.tsv", until_reliability=0.6, **options)
+    assert (summaries["xx-yy"]["models"], memcart.status(copy)["state"]) == (4, "done")
 
 
 def test_a_shard_per_model_and_measure(folder):

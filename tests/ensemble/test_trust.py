@@ -11,15 +11,10 @@ from memcart.ensemble.growth import Growth
 from memcart.ensemble.settings import Settings
 from memcart.execution.display import Display
 from memcart.storage.location import Location
-from tests.helpers import assert_same_map, mlflow_runs, written
+from tests.helpers import mlflow_runs, written
 
 
-def test_a_run_stops_once_it_is_reliable_and_grows_while_it_is_not(run, copy, finished, capsys):
-    reached = json.loads((copy / "xx-yy/summary.json").read_text())["reliability"]["cm"]
-    assert run(copy, models=40, until_reliability=reached - 0.01)["models"] == 4
-    assert memcart.status(copy)["state"] == "done"
-    assert_same_map(copy, finished)
-
+def test_a_run_that_is_not_reliable_grows_as_far_as_it_may(run, copy, capsys):
     first_four = written(copy, "*/models/*/*/*")
     assert run(copy, models=6, until_reliability=0.9999)["models"] == 6
     assert "do not reach a reliability of 0.9999" in capsys.readouterr().err

@@ -39,7 +39,8 @@ def test_a_saved_state_goes_on_as_if_nothing_had_happened(
         (tmp_path / str(done)).mkdir()
         write(tmp_path / str(done))
 
-    engine, how = backend(0.2, optimiser=optimiser), {"precision": precision, "hardware": hardware}
+    engine = backend(0.2, optimiser=optimiser, averaged_share=0.5 * (optimiser == "muon"))
+    how = {"precision": precision, "hardware": hardware}
     weights, epochs = train(engine, pairs, tokeniser, tmp_path / "whole", offer_state=save, **how)
     assert len(epochs) > 2
     for done in 1, epochs[0].updates, epochs[1].updates + 1, 13:
@@ -48,6 +49,19 @@ def test_a_saved_state_goes_on_as_if_nothing_had_happened(
         # A GPU's kernels add in no fixed order.
         torch.testing.assert_close(resumed, weights, rtol=0, atol=0.02 if hardware.gpu else 0)
         assert hardware.gpu or later == [epoch for epoch in epochs if epoch.updates > done]
+
+
+def test_an_averaged_model_is_the_mean_of_the_last_updates_weights(pairs, tokeniser, tmp_path):
+    how = {"max_updates": 10, "final_rate_share": 0.5}
+    last = [
+        train(backend(0, **how), pairs, tokeniser, tmp_path / str(n), stop_after=n)[0]
+        for n in (8, 9, 10)
+    ]
+    averaged, epochs = train(
+        backend(0, averaged_share=0.3, **how), pairs, tokeniser, tmp_path / "a"
+    )
+    torch.testing.assert_close(averaged, {k: sum(each[k] for each in last) / 3 for k in averaged})
+    assert epochs[-1].learning_rate == pytest.approx(0.6 * smoke().training.learning_rate)
 
 
 @pytest.fixture
