@@ -22,7 +22,7 @@ from memcart.models.registry import count_gpus, find_backend
 from memcart.storage.location import Location
 from memcart.wording import counted
 
-_PAIRS_FOR_SMALL = 20_000
+_PAIRS_FOR_SMALL = 10_000
 _PAIRS_FOR_PAPER = 500_000
 
 

@@ -121,18 +121,27 @@ def _transformer(layers: int, width: int, heads: int, dropout: float) -> ModelRe
 
 
 def tiny() -> Recipe:
-    """For a few thousand pairs: minutes on a laptop."""
+    """For a few thousand pairs: minutes on a laptop.
+
+    Averaging the weights at a high rate lifts GS as dropout would, but without slowing TM's rise.
+    """
+    model = _transformer(layers=2, width=64, heads=2, dropout=0.0)
     return Recipe(
         vocabulary=VocabularyRecipe(size=1792),
-        model=_transformer(layers=2, width=96, heads=3, dropout=0.05),
+        model=replace(model, encoder_layers=1, feed_forward=192),
         training=TrainingRecipe(
-            epochs=10,
-            batch_tokens=1024,
+            epochs=15,
+            batch_tokens=2048,
             optimiser="muon",
-            learning_rate=1e-2,
+            learning_rate=0.015,
+            muon_learning_rate=0.04,
+            muon_momentum=0.9,
+            muon_steps=3,
             schedule="linear",
-            warmup_updates=20,
-            weight_decay=0.1,
+            warmup_updates=10,
+            final_rate_share=0.7,
+            averaged_share=0.3,
+            weight_decay=0.2,
         ),
     )
 
@@ -156,11 +165,19 @@ def smoke() -> Recipe:
 
 
 def small() -> Recipe:
-    """For tens of thousands of pairs and more."""
+    """For ten thousand pairs and more."""
     return Recipe(
         vocabulary=VocabularyRecipe(size=4096),
-        model=_transformer(layers=2, width=128, heads=4, dropout=0.1),
-        training=replace(tiny().training, epochs=12, batch_tokens=2048, warmup_updates=100),
+        model=replace(_transformer(layers=2, width=128, heads=4, dropout=0.0), feed_forward=256),
+        training=replace(
+            tiny().training,
+            epochs=10,
+            batch_tokens=4096,
+            learning_rate=0.01,
+            muon_learning_rate=0.03,
+            warmup_updates=30,
+            weight_decay=0.1,
+        ),
     )
 
 

@@ -79,7 +79,7 @@ def test_the_papers_schedule(done, rate):
 
 
 def test_the_linear_schedule_peaks_after_warm_up_and_falls_towards_zero():
-    recipe = replace(tiny().training, warmup_updates=20)
+    recipe = replace(smoke().training, warmup_updates=20)
     assert [rate_share(recipe, n, 120) for n in (10, 20, 70, 119)] == [0.5, 1, 0.5, 0.01]
 
 
