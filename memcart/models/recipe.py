@@ -130,7 +130,7 @@ def tiny() -> Recipe:
         vocabulary=VocabularyRecipe(size=1792),
         model=replace(model, encoder_layers=1, feed_forward=192),
         training=TrainingRecipe(
-            epochs=15,
+            epochs=13,
             batch_tokens=2048,
             optimiser="muon",
             learning_rate=0.015,
