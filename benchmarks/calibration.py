@@ -1,4 +1,4 @@
-"""Do the intervals cover what they should? From one finished run of 40 models.
+"""Do the intervals cover what they should? From one finished run of 48 models.
 
 Run it as `python -m benchmarks.calibration RUN`.
 """
@@ -13,7 +13,7 @@ import memcart
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.uncertainty import interval, reach_of_difference
 
-ROUNDS, SMALL = 20, 4
+ROUNDS, SMALL = 24, 4
 
 
 def rounds_of(folder):
@@ -31,10 +31,9 @@ def covers_zero(a, b):
 
 def main(folder):
     rounds = rounds_of(folder)
-    whole = aggregate(rounds)
+    whole, starts = aggregate(rounds), range(0, ROUNDS, SMALL)
     maps = [
-        aggregate(rounds[start : start + SMALL]).with_columns(**interval(SMALL))
-        for start in range(0, ROUNDS, SMALL)
+        aggregate(rounds[start : start + SMALL]).with_columns(**interval(SMALL)) for start in starts
     ]
     shares = [covers_zero(*two) for two in combinations(maps, 2)]
     agreement = [np.corrcoef(a["cm"], b["cm"])[0, 1] for a, b in combinations(maps, 2)]
@@ -42,8 +41,11 @@ def main(folder):
         f"Two maps of {2 * SMALL} models correlate at {min(agreement):.3f} to {max(agreement):.3f}."
     )
     print(f"Their difference's interval covers zero for {min(shares):.1%} to {max(shares):.1%}.")
-    covered = np.mean([m["cm_low"].le(whole["cm"]) & m["cm_high"].ge(whole["cm"]) for m in maps], 0)
-    print(f"One map's interval covers the {2 * ROUNDS}-model CM for {covered.mean():.1%}. By GS:")
+    others = (aggregate(rounds[:start] + rounds[start + SMALL :])["cm"] for start in starts)
+    covered = np.mean(
+        [m["cm_low"].le(cm) & m["cm_high"].ge(cm) for m, cm in zip(maps, others, strict=True)], 0
+    )
+    print(f"One map's interval covers the CM of the other 40 models for {covered.mean():.1%}:")
     for number, rows in enumerate(np.array_split(whole["gs"].arg_sort().to_numpy(), 10), 1):
         print(f"  decile {number:2}, GS {whole['gs'][rows].mean():.3f}: {covered[rows].mean():.1%}")
 

@@ -90,7 +90,7 @@ def estimate(
 
 def _work(plan: Plan, member: Member, size: Size) -> _Work:
     facts = plan.design.corpora[member.pair.langs]
-    if member.checkpoint:
+    if member.has_checkpoint():
         rows = sum(SCORING_PASSES[shard.measure] * len(shard.rows) for shard in member.unscored)
         return _Work(0, size.target_tokens * rows / facts.rows, len(member.unscored))
     passes = plan.backend.passes(round(_PADDING * size.longer_sides / 2))

@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -86,7 +86,10 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
             shard_size=settings.shard_size,
         )
         if resumed:
-            resumed.require_same(design, settings.precision, folder)
+            # A setting that is newer than the run had its default there.
+            then = asdict(validate(type(unchanged), {}, resumed.design.recipe))
+            stored = replace(resumed, design=replace(resumed.design, recipe=then))
+            stored.require_same(design, settings.precision, folder)
         else:
             folder.require_vacant(design)
         yield Plan(settings, folder, design, preset_recipe, kind.build(recipe), resumed), corpora

@@ -88,7 +88,9 @@ def _shards(
     shards = folder.scores(model, checkpoint, measure)
     if not all(shard.holds_table() for shard in shards):
         return None
-    return pl.DataFrame(pa.concat_tables(shard.read_table() for shard in shards))
+    return pl.DataFrame(
+        pa.concat_tables([s.read_table() for s in shards], promote_options="default")
+    )
 
 
 def _find_pair(location: Location, langs: str | None) -> PairFolder:

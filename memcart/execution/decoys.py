@@ -25,5 +25,6 @@ def _keys(sources: pa.ChunkedArray, seed: int) -> NDArray[np.uint64]:
     starts = lengths.cumsum() - lengths
     positions = np.arange(lengths.sum()) - np.repeat(starts, lengths)
     cells = (positions << 32 | lists.flatten().to_numpy()).astype(np.uint64)
-    hashes = np.add.reduceat(mix(mix(cells) ^ np.uint64(seed)), starts)
+    sums = np.append(np.uint64(0), mix(mix(cells) ^ np.uint64(seed)).cumsum())
+    hashes = sums[starts + lengths] - sums[starts]
     return np.asarray(lengths.astype(np.uint64) << np.uint64(48) | hashes >> np.uint64(16))

@@ -15,7 +15,7 @@ _GRADES = (
 
 def explain_reliability(reliability: float | None) -> str:
     if reliability is None:
-        return "CM's reliability is unknown: measuring it takes at least 4 models."
+        return "CM's reliability is unknown: that takes at least 4 models, and some spread in CM."
     grade = next(
         (words for least, words in _GRADES if reliability >= least),
         "low: the ranking is mostly noise",

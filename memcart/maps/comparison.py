@@ -89,9 +89,11 @@ def _agreement(pairs: pl.DataFrame, score: str) -> dict[str, float | None]:
 
 
 def _warnings(a: Side, b: Side) -> list[str]:
-    if all(a.parts[part] == b.parts[part] for part in ("corpus", "seed", "split")):
+    """A pair's half follows from the seed and its own text, whatever else the corpus holds."""
+    alike = ["seed", "split", *["langs"] * (a.parts["split"] == "pair")]
+    if all(a.parts[part] == b.parts[part] for part in alike):
         return [
-            "Both have the same corpus and seed, so they share splits and some of their noise. "
-            "That raises the correlations and widens the intervals. Give one another --seed."
+            "Both have the same seed, so they share splits and some of their noise. That raises "
+            "the correlations and widens the intervals. Give one another --seed."
         ]
     return []

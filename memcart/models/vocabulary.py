@@ -16,6 +16,8 @@ BOS, PAD, EOS, UNK = range(4)
 """fairseq's ids, so that a model's weights mean the same in both backends."""
 SPECIALS = "<s>", "<pad>", "</s>", "<unk>"
 
+WORD_MARK = "\u2581"
+"""SentencePiece puts it before each word."""
 MODEL_FILE = "sentencepiece.model"
 
 
@@ -42,15 +44,18 @@ class Vocabulary:
 
     def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
         found = self._pieces.encode(list(texts), return_type="offset_mapping", num_threads=1)
-        return [_spans(text, cut["offsets"]) for text, cut in zip(texts, found, strict=True)]
+        return [
+            _spans(text, cut["pieces"], cut["offsets"])
+            for text, cut in zip(texts, found, strict=True)
+        ]
 
 
-def _spans(text: str, offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _spans(text: str, pieces: list[str], offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
     """Without leading space. Tokens that spell one character all get it, and EOS gets nothing."""
     spans = [(len(text), len(text))]
-    for start, end in reversed(offsets):
-        visible = len(text[start:end].lstrip())
-        spans.append(spans[-1] if start == end else (end - visible if visible else start, end))
+    for piece, (start, end) in zip(reversed(pieces), reversed(offsets), strict=True):
+        visible, is_shared = len(text[start:end].lstrip()), start == end and piece != WORD_MARK
+        spans.append(spans[-1] if is_shared else (end - visible if visible else start, end))
     return spans[::-1]
 
 

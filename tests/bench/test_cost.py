@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from memcart.bench.cost.agreement import likeness, with_reference, within
+from memcart.bench.cost.agreement import Curve, likeness, with_reference, within
 from memcart.bench.cost.ensembles import Ensemble
 from memcart.bench.cost.figures import Design, measure
 from memcart.corpus.sources import find_source
@@ -29,6 +29,16 @@ def test_the_cost_of_an_agreement_is_that_of_theory(rounds):
     needed = 3 * NOISE / world.cm.var()
     assert curve.rounds_for(0.75) == pytest.approx(needed, rel=0.08)
     assert curve.seconds_for(0.75) == pytest.approx(10 + 6 * needed, rel=0.08)
+
+
+def test_no_saving_comes_from_extrapolating_against_a_reference():
+    def curve(likeness):
+        exact = [likeness * (n / (n + 1.5) * 0.8) ** 0.5 for n in (1, 2, 3, 4)]
+        return Curve("", None, exact[:3], growing=1), exact[3]
+
+    same, level = curve(1)
+    assert same.rounds_for(level) == pytest.approx(4)
+    assert curve(0.85)[0].rounds_for(level) == float("inf")
 
 
 def test_a_like_ensemble_saves_nothing_until_it_is_smoothed():
@@ -60,7 +70,7 @@ def test_it_runs_resumes_and_keeps_to_one_machine(fairseq, shared_ray, tmp_path)
         return list(measure(source, Location.of(tmp_path), design, Display()))
 
     first, models = report(), written(tmp_path, "*/*/models/**/*")
-    assert sum(line.startswith("  fairseq") and "1.0x" in line for line in first) == 2
+    assert sum(line.startswith("  fairseq") for line in first) == 2
     assert (tmp_path / "cost.png").exists()
     assert (report(), written(tmp_path, "*/*/models/**/*")) == (first, models)
 

@@ -86,7 +86,7 @@ def test_mistakes_are_named(line, message, capsys):
 def test_compare_writes_its_figure_and_table(finished, tmp_path, capsys):
     output = printed(capsys, "compare", finished, finished / "xx-yy", "--out", tmp_path)
     assert "200 shared pairs" in output
-    assert "Warning: Both have the same corpus and seed" in output
+    assert "Warning: Both have the same seed" in output
     assert json.loads((tmp_path / "comparison.json").read_text())["cm"]["pearson"] == pytest.approx(
         1
     )
@@ -101,6 +101,16 @@ def test_tokens_can_be_added_later_and_never_outlive_their_map(run, copy):
     assert memcart.load_tokens(copy)["line"].n_unique() == 200
     run(copy)
     assert not (copy / "xx-yy/tokens.parquet").exists()
+
+
+def test_a_setting_that_is_newer_than_the_run_cannot_be_changed_either(run, copy):
+    stored = json.loads((copy / "run.json").read_text())
+    for recipe in stored["design"]["recipe"], stored["preset_recipe"]:
+        del recipe["training"]["averaged_share"]
+    (copy / "run.json").write_text(json.dumps(stored))
+    with pytest.raises(memcart.InputError, match=r"averaged_share was 0\.0 and is now 0\.5"):
+        run(copy, settings={"training.averaged_share": 0.5})
+    assert run(copy)["models"] == 4
 
 
 def test_shards_without_decoys_give_a_map_without_suspects(run, copy, finished):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from memcart.execution.decoys import with_decoy_sources
 
 IDS = pa.list_(pa.int32())
-SENTENCES = st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=3), max_size=12)
+SENTENCES = st.lists(st.lists(st.integers(0, 2), max_size=3), max_size=12)
 
 
 def table(sources):

@@ -21,17 +21,22 @@ class Curve:
     ensemble: Ensemble
     correlations: list[float]
     """With one round, two, and so on."""
+    growing: int = 2
+    """How many of the two maps grow: 1 against a fixed reference."""
 
     def rounds_for(self, level: float) -> float:
-        """Where it reaches `level`, between or beyond its points.
+        """Where it reaches `level`, by the nearest two points. It may never.
 
-        The line is drawn through the odds r / (1 - r), which grow in step with the rounds.
+        Noise falls with 1 / rounds, which makes 1 / r a straight line in that if both maps grow,
+        and 1 / r^2 if one does.
         """
-        odds, wanted = [r / (1 - r) for r in [0, *self.correlations]], level / (1 - level)
-        for rounds, (before, after) in enumerate(pairwise(odds)):
-            if after >= wanted:
-                return rounds + (wanted - before) / (after - before)
-        return len(self.correlations) * wanted / odds[-1] if odds[-1] > 0 else inf
+        power = -2 / self.growing
+        points = [(1 / n, max(r, 1e-9) ** power) for n, r in enumerate(self.correlations, 1)]
+        lines = [*pairwise(points)] or [(points[0], (0, 1))]
+        reaching = (line for line in lines if line[1][1] <= level**power)
+        (x0, y0), (x1, y1) = next(reaching, lines[-1])
+        inverse = x0 + (level**power - y0) * (x1 - x0) / (y1 - y0) if y1 < y0 else 0
+        return 1 / inverse if inverse > 0 else inf
 
     def seconds_for(self, level: float) -> float:
         return self.ensemble.seconds(self.rounds_for(level))
@@ -45,7 +50,8 @@ def within(ensemble: Ensemble, sizes: Sequence[tuple[int, int]]) -> Curve:
         hands = ((deal[:first], deal[-second:]) for deal in deals)
         return fmean(_pearson(*(ensemble.map_of(hand)["cm"] for hand in two)) for two in hands)
 
-    return Curve(ensemble.name, ensemble, [agreement(*size) for size in sizes])
+    growing = 2 if all(first == second for first, second in sizes) else 1
+    return Curve(ensemble.name, ensemble, [agreement(*size) for size in sizes], growing)
 
 
 def with_reference(ensemble: Ensemble, reference: Ensemble, rounds: int, smooth: bool) -> Curve:
@@ -58,7 +64,7 @@ def with_reference(ensemble: Ensemble, reference: Ensemble, rounds: int, smooth:
     for size in every:
         estimates = map(estimate, combinations(every, size + 1))
         correlations.append(fmean(_pearson(cm, other) for cm in estimates for other in references))
-    return Curve(ensemble.name + ", smoothed" * smooth, ensemble, correlations)
+    return Curve(ensemble.name + ", smoothed" * smooth, ensemble, correlations, growing=1)
 
 
 def likeness(ensemble: Ensemble, baseline: Ensemble) -> dict[str, float]:

@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
+from statistics import median
 from typing import Any, Self
 
 import polars as pl
@@ -85,13 +85,14 @@ class _Costs:
         self._file.write_json({"machine": machine(), "seconds": self._seconds})
 
     def per_run_and_model(self) -> tuple[float, float]:
-        means = {step: fmean(seconds) for step, seconds in self._seconds.items()}
+        """Medians, since a training that was resumed books only its last part."""
+        typical = {step: median(seconds) for step, seconds in self._seconds.items()}
         require(
-            all(step in means for step in _PER_MODEL),
+            all(step in typical for step in _PER_MODEL),
             f"{self._file} is missing or damaged. Delete its folder to time it again.",
         )
-        per_model = sum(means.pop(step) for step in _PER_MODEL)
-        return sum(means.values()), per_model
+        per_model = sum(typical.pop(step) for step in _PER_MODEL)
+        return sum(typical.values()), per_model
 
 
 def machine() -> str:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import numpy as np
+
 from memcart.bench.cost.agreement import Curve, likeness, with_reference, within
 from memcart.bench.cost.ensembles import Ensemble, machine, write_sample
 from memcart.corpus.sources import Source
@@ -23,7 +25,8 @@ _CONDITIONS = {
     "tm_spread": ("TM's spread", 0.5),
     "cm": ("CM's correlation", 0.75),
 }
-_ROW = "  {:34}{:>8}{:>13}{:>9}"
+_ROW = "  {:26}{:>8}{:>13}{:>9}{:>17}"
+_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -94,13 +97,18 @@ def measure(source: Source, out: Location, design: Design, display: Display) -> 
 
 
 def _rows(curves: Sequence[Curve], level: float) -> Iterator[str]:
-    yield _ROW.format("", "models", "CPU seconds", "saving")
-    for curve in curves:
-        rounds, seconds = curve.rounds_for(level), curve.seconds_for(level)
-        saving = f"{curves[0].seconds_for(level) / seconds:.1f}x"
-        is_beyond = rounds > len(curve.correlations)
-        row = _ROW.format(curve.name, f"{2 * rounds:.1f}", f"{seconds:,.0f}", saving)
-        yield row + "  (extrapolated)" * is_beyond
+    """The first curve is fairseq's. Models come in twos, so the last column rounds both up."""
+    yield _ROW.format("", "models", "CPU seconds", "saving", "in whole rounds")
+    costs = [(curve.seconds_for(level), _in_whole_rounds(curve, level)) for curve in curves]
+    for curve, own in zip(curves, costs, strict=True):
+        rounds = curve.rounds_for(level)
+        savings = (f"{theirs / ours:.1f}x" for theirs, ours in zip(costs[0], own, strict=True))
+        row = _ROW.format(curve.name, f"{2 * rounds:.1f}", f"{own[0]:,.0f}", *savings)
+        yield row + "  (extrapolated)" * (rounds > len(curve.correlations) + _ROUNDING)
+
+
+def _in_whole_rounds(curve: Curve, level: float) -> float:
+    return curve.ensemble.seconds(float(np.ceil(curve.rounds_for(level) - _ROUNDING)))
 
 
 def _conditions(ensemble: Ensemble, baseline: Ensemble) -> str:

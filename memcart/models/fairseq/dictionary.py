@@ -6,10 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from memcart.errors import InputError, require
-from memcart.models.vocabulary import EOS, SPECIALS, UNK, read_cutter
-
-_WORD_MARK = "\u2581"
-"""Text that SentencePiece has cut begins with it."""
+from memcart.models.vocabulary import EOS, SPECIALS, UNK, WORD_MARK, read_cutter
 
 
 def write_dictionary(symbols: Sequence[str], file: Path) -> None:
@@ -36,7 +33,10 @@ def read_dictionary(file: Path) -> list[str]:
 
 
 class Dictionary:
-    """Looks up words as `fairseq-preprocess` does: text is cut at white space, or into `pieces`."""
+    """Looks up words as `fairseq-preprocess` does: text is cut at white space, or into `pieces`.
+
+    Text that is in pieces already is not cut again.
+    """
 
     def __init__(self, file: Path, pieces: Path | None = None) -> None:
         symbols = read_dictionary(file)
@@ -44,6 +44,6 @@ class Dictionary:
         self._cut = read_cutter(pieces) if pieces else str.split
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
-        cut = (text.split() if text.startswith(_WORD_MARK) else self._cut(text) for text in texts)
+        cut = (text.split() if text.startswith(WORD_MARK) else self._cut(text) for text in texts)
         ids = [[*(self._ids.get(word, UNK) for word in words), EOS] for words in cut]
         return pa.array(ids, pa.list_(pa.int32()))
