@@ -18,7 +18,7 @@ from memcart.memory import peak_bytes
 
 _PADDING = 1.15
 """A batch's room, over the tokens on its pairs' longer sides."""
-_OTHER_STEPS = 3.0
+_OTHER_STEPS = 0.8
 """Imports on the workers, the trial, MLflow and the map take about this many starts of Ray."""
 _RAY_BYTES = 900e6
 _FIXED_BYTES = 400e3
