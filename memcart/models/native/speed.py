@@ -49,7 +49,7 @@ def accelerated(
 ) -> Callable[[Indices, Tensor], Tensor]:
     """`gradients.of_rows`, or on a GPU something quicker that does the same."""
     if gradients.model.device.type == "cpu" and not (wants_plain() or library_for(torch.float32)):
-        warn("Without a working C++ compiler (c++, or $CXX), a CPU trains about a fifth slower.")
+        warn("Without a working C++ compiler (c++, or $CXX), a CPU trains more slowly.")
     if gradients.model.device.type != "cuda" or wants_plain() or updates < _UPDATES_TO_CAPTURE:
         return gradients.of_rows
     if updates >= _UPDATES_TO_COMPILE:
