@@ -160,6 +160,7 @@ def test_corpus_text_cannot_steer_the_terminal():
     scores = {"tm": 0.5, "gs": 0.25, "cm": 0.25}
     pair = {"line": 1, "cm": 0.9, "source": "\x1b[2J[bold]x\r", "target": "long " * 100}
     summary = {"langs": "a-b", "pairs": 1, "models": 2, "set_aside": {}, "warnings": []}
+    summary["models_for_reliability"] = {}
     summary |= {"mean": scores, "reliability": scores, "most_memorised": [pair]}
     *_, source, target = describe_map(summary)
     assert source.endswith(r"\x1b[2J[bold]x\r")

@@ -68,8 +68,9 @@ def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monke
 
     def cut_off(name, work, needs, *where):
         if name == "xx-yy model 1: training" and not stale:
-            dataset = replace(work.dataset, backend=Stale(work.dataset.backend.recipe))
-            stale.append(start(name, replace(work, dataset=dataset), needs))
+            (job,) = work.args  # Inside its meter.
+            dataset = replace(job.dataset, backend=Stale(job.dataset.backend.recipe))
+            stale.append(start(name, replace(job, dataset=dataset), needs))
             wait_until(trained.exists)
             return start(name, lambda _: os._exit(1), needs)
         return start(name, work, needs, *where)
