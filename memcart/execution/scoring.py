@@ -41,21 +41,21 @@ class ScoringJob:
     def __call__(self, hardware: Hardware) -> None:
         if self.out.holds_table():
             return  # Another attempt has made it, and the checkpoint may be gone since.
-        shard = self.dataset.tokens.read_table().slice(self.rows.start, len(self.rows))
+        tokens = self.dataset.tokens.read_table()
+        shard = tokens.slice(self.rows.start, len(self.rows))
         usable = shard["target"].is_valid()
         with opened_bundle(self.checkpoint) as checkpoint:
             model = self.dataset.backend.load(checkpoint, hardware)
         columns = self._measure(model, shard.filter(usable))
         spread_out = {name: spread(column, usable) for name, column in columns.items()}
         if self.measure == "likelihood":
-            spread_out["decoy"] = self._after_decoys(model, shard)
+            spread_out["decoy"] = self._after_decoys(model, shard, tokens["source"])
         self.out.write_table(pa.table({"line": shard["line"], **spread_out}))
 
-    def _after_decoys(self, model: Model, shard: pa.Table) -> pa.Array:
-        held_out = self.held_out.mask().slice(self.rows.start, len(self.rows))
-        pool = self.dataset.tokens.read_table()["source"].take(
-            sample(self.held_out.rows(), _DECOYS, self.seed)
-        )
+    def _after_decoys(self, model: Model, shard: pa.Table, sources: pa.ChunkedArray) -> pa.Array:
+        everywhere = self.held_out.mask()
+        held_out = everywhere.slice(self.rows.start, len(self.rows))
+        pool = sources.take(sample(pc.indices_nonzero(everywhere), _DECOYS, self.seed))
         if (decoys := with_decoy_sources(shard.filter(held_out), pool, self.seed)) is None:
             return pa.nulls(len(shard), pa.float32())
         return spread(pa.array(likelihood(model, decoys), pa.float32()), held_out)

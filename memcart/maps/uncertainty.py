@@ -3,14 +3,11 @@
 from math import ceil
 
 import polars as pl
-from scipy.special import stdtrit
-
-_UPPER_TAIL = 0.975
 
 
 def interval(rounds: int) -> dict[str, pl.Expr]:
     """The 95% interval of `cm`. Its error rests on few rounds, hence Student's t."""
-    reach = pl.col("cm_se") * (float(stdtrit(rounds - 1, _UPPER_TAIL)) if rounds > 1 else 0.0)
+    reach = pl.col("cm_se") * (_errors_for_95(rounds - 1) if rounds > 1 else 0.0)
     ends = {"cm_low": pl.col("cm") - reach, "cm_high": pl.col("cm") + reach}
     return {name: end.clip(-1, 1) for name, end in ends.items()}
 
@@ -22,7 +19,13 @@ def reach_of_difference(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]
     them pair by pair, from so few rounds, would widen the intervals.
     """
     freedom = sum(1 / n for n in rounds) ** 2 / sum(1 / (n**2 * (n - 1)) for n in rounds)
-    return (errors[0] ** 2 + errors[1] ** 2).sqrt() * float(stdtrit(freedom, _UPPER_TAIL))
+    return (errors[0] ** 2 + errors[1] ** 2).sqrt() * _errors_for_95(freedom)
+
+
+def _errors_for_95(freedom: float) -> float:
+    from scipy.special import stdtrit  # A driver, or `status`, never needs SciPy.
+
+    return float(stdtrit(freedom, 0.975))
 
 
 def reliability(score: pl.Expr, error: pl.Expr) -> pl.Expr:
