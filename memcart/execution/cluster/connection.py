@@ -7,6 +7,7 @@ import secrets
 import shutil
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,8 +56,9 @@ def has_cluster() -> bool:
 
 
 def count_cpus() -> int:
-    """The cores of this machine that a container's limits leave."""
-    return max(1, int(get_num_cpus(override_docker_cpu_warning=True)))
+    """The cores of this machine that a container's limits and `taskset` leave."""
+    cores = max(1, int(get_num_cpus(override_docker_cpu_warning=True)))
+    return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
 
 
 def _is_silent(address: str) -> bool:
