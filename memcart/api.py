@@ -5,14 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memcart.errors import require
+
 if TYPE_CHECKING:
     import polars as pl
 
 _Path = str | os.PathLike[str]
+_Corpus = _Path | Sequence[_Path] | Any
 
 
 def run(
-    corpus: _Path | Sequence[_Path] | None = None,
+    corpus: _Corpus = None,
     *,
     langs: str | Sequence[str] | None = None,
     out: _Path | None = None,
@@ -24,6 +27,9 @@ def run(
     bleu: bool | None = None,
     tokens: bool | None = None,
     columns: str | Sequence[str | int] | None = None,
+    encoding: str | None = None,
+    sample: int | None = None,
+    multi_way: bool | None = None,
     tracking_uri: str | None = None,
     config: _Path | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -34,18 +40,22 @@ def run(
     An argument left at None takes its value from `config`, or else the command's default.
 
     Args:
-        corpus: One TSV file or two line-parallel files per language pair. `{src}` and `{tgt}`
-            in a path or URI stand for the languages.
+        corpus: Paths or URIs, as the command takes them. Or a Polars or pandas frame, an Arrow
+            table, a Hugging Face dataset, or a list of pairs or of dictionaries; a list of those
+            goes by the order of `langs`.
         langs: Such as "en-de", or several.
         out: The run folder, as a path or URI.
         models: Per language pair; even, and 40 by default.
         until_reliability: Add models only until CM is this reliable, up to `models`.
         preset: The recipe's name. By default it is chosen from the corpus and the hardware.
-        seed: Decides the splits and the models.
+        seed: Decides the sample, the splits and the models.
         backend: The trainer.
         bleu: Also score greedy outputs by sentence BLEU.
         tokens: Also keep the scores of each target token.
         columns: A table's source and target, by name or by number from 1.
+        encoding: Of files that are not Unicode.
+        sample: Take this many pairs at random.
+        multi_way: Keep the sources that all language pairs share, each once.
         tracking_uri: An MLflow store, in place of SQLite in `out`.
         config: A YAML file of settings.
         settings: What `--set` takes, such as `{"training.epochs": 20}`.
@@ -77,6 +87,9 @@ def run(
         bleu=bleu,
         tokens=tokens,
         columns=columns,
+        encoding=encoding,
+        sample=sample,
+        multi_way=multi_way,
         tracking_uri=tracking_uri,
     )
     request = parse_request(given | from_mapping(settings or {}, "settings"))
@@ -147,22 +160,34 @@ def status(folder: _Path) -> dict[str, Any]:
 
 
 def read_pairs(
-    corpus: _Path | Sequence[_Path], langs: str | None = None, *, replace_bad_bytes: bool = False
+    corpus: _Corpus,
+    langs: str | None = None,
+    *,
+    replace_bad_bytes: bool = False,
+    settings: Mapping[str, Any] | None = None,
 ) -> Iterator[tuple[str, str]]:
     """Stream the source and target of every record, as `run` reads them.
 
+    A record that its file does not offer as a translation, such as a fuzzy one, has no target.
+
     Args:
-        corpus: The files of one language pair, as paths or URIs.
-        langs: Such as "en-de". Not needed where the file names tell them.
-        replace_bad_bytes: Read what is not UTF-8 as U+FFFD, instead of raising.
+        corpus: That of one language pair, as `run` takes it.
+        langs: Such as "en-de". Not needed where the files tell them.
+        replace_bad_bytes: Read what cannot be decoded as U+FFFD, instead of raising.
+        settings: How to read it, such as `{"columns": "2,3", "encoding": "windows-1252"}`.
 
     Raises:
         InputError: A file is at fault. That may show only while the pairs are read.
     """
     from memcart.corpus.sources import find_source
+    from memcart.ensemble.given import corpus_settings, from_arguments, from_mapping
 
-    paths = [corpus] if isinstance(corpus, str | os.PathLike) else corpus
-    return find_source([os.fspath(p) for p in paths], langs, None, replace_bad_bytes).records()
+    given = from_arguments(
+        "memcart.read_pairs", corpus=corpus, langs=langs, replace_bad_bytes=replace_bad_bytes
+    )
+    read = corpus_settings(given | from_mapping(settings or {}, "settings"))
+    require(not (read.sample or read.multi_way), "read_pairs streams, so it takes no sample.")
+    return find_source(read).pairs()
 
 
 def command(*arguments: _Path) -> str:

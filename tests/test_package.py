@@ -35,3 +35,10 @@ def test_the_public_api():
     assert all(hasattr(memcart, name) for name in expected)
     protocol = {"Backend", "Model", "Tokeniser", "Training", "Epoch", "Hardware", "Device"}
     assert set(memcart.backend.__all__) == protocol | {"LocatingTokeniser", "DivergedError"}
+
+
+def test_checking_a_corpus_imports_neither_ray_nor_torch(tmp_path):
+    (corpus := tmp_path / "en-de.tsv").write_text("One.\tEins.\n")
+    loaded = imported_by(f"sys.argv[1:] = 'check', {str(corpus)!r}; import memcart.__main__")
+    assert "pyarrow" in loaded
+    assert not loaded & {"torch", "ray", "mlflow"}

@@ -2,12 +2,16 @@
 
 import sys
 from contextlib import redirect_stdout
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memcart.cli.options import OneCorpus, OneLanguagePair
-from memcart.cli.output import show
+from memcart.cli.corpus_options import reading
+from memcart.cli.output import say, show
+from memcart.cli.settings_options import with_options
+
+if TYPE_CHECKING:
+    from memcart.ensemble.given import Given
 
 bench = typer.Typer(no_args_is_help=True, help="Measure memcart on this machine.")
 
@@ -39,17 +43,17 @@ def speed(
 
 
 @bench.command()
+@with_options(reading)
 def cost(
-    corpus: OneCorpus,
+    given: "Given",
     out: Annotated[str, typer.Option(metavar="DIR", help="Keeps the runs, as a path or URI.")],
-    langs: OneLanguagePair = None,
     pairs: Annotated[int, typer.Option(metavar="N", min=20, help="A random sample's size.")] = 4000,
 ) -> str:
     """Count the CPU seconds from text to map, against stock fairseq's.
 
     It reports the cost of the same map and of a map as good, and plots both curves. It takes about
-    an hour of one core, most of it fairseq's. The same command resumes. To time a changed engine,
-    delete the folders in DIR other than fairseq.
+    90 minutes of one core, most of it fairseq's. The same command resumes. To time a changed
+    engine, delete the folders in DIR other than fairseq.
 
     \b
     Example:
@@ -57,10 +61,11 @@ def cost(
     """
     from memcart.bench.cost.figures import Design, measure
     from memcart.corpus.sources import find_source
+    from memcart.ensemble.given import corpus_settings
     from memcart.execution.display import Display
     from memcart.storage.location import Location
 
-    source = find_source(corpus, langs, None)
+    source = find_source(corpus_settings(given), say)
     with redirect_stdout(sys.stderr), Display() as display:
         lines = list(measure(source, Location.of(out), Design(pairs), display))
     show(lines)

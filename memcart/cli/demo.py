@@ -1,16 +1,11 @@
 """`memcart demo`."""
 
-import sys
-import tempfile
-from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from memcart.cli.output import say
 from memcart.cli.run import run_and_summarise
-
-_say = partial(print, file=sys.stderr)
 
 
 def demo(
@@ -31,13 +26,7 @@ def demo(
     from memcart.corpus.pretix import CREDIT, fetch_wheel, read_messages
     from memcart.ensemble.given import from_arguments
 
-    messages = read_messages(fetch_wheel(_say))
-    _say(CREDIT)
-    with tempfile.TemporaryDirectory() as scratch:
-        corpus = Path(scratch, "pretix.en-nl.tsv")
-        corpus.write_text("".join(f"{en}\t{nl}\n" for en, nl in messages), encoding="utf-8")
-        return run_and_summarise(
-            from_arguments(
-                "--{}", corpus=corpus, out=out, models=models, preset="tiny", tokens=True
-            )
-        )
+    messages = read_messages(fetch_wheel(say))
+    say(CREDIT)
+    own = {"corpus": messages, "langs": "en-nl", "preset": "tiny", "tokens": True}
+    return run_and_summarise(from_arguments("--{}", out=out, models=models, **own))

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from memcart.cli.bench import bench
+from memcart.cli.check import check
 from memcart.cli.compare import compare
 from memcart.cli.demo import demo
 from memcart.cli.fairseq import fairseq
@@ -37,6 +38,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.command()(demo)
+app.command()(check)
 app.command()(plan)
 app.command()(run)
 app.command()(status)

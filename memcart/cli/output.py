@@ -18,6 +18,10 @@ def show(lines: Iterable[str]) -> None:
     print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
 def paragraph(text: str) -> str:
     return textwrap.fill(printable(text), WIDTH, initial_indent="  ", subsequent_indent="  ")
 

@@ -1,24 +1,27 @@
 """`memcart score`."""
 
 import os
-import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from memcart.cli.options import Columns, OneCorpus, OneLanguagePair
+from memcart.cli.corpus_options import reading
+from memcart.cli.output import say
+from memcart.cli.settings_options import assigned, with_options
 from memcart.errors import require
 
+if TYPE_CHECKING:
+    from memcart.ensemble.given import Given
 
+
+@with_options(reading, assigned)
 def score(
     model: Annotated[
         str,
         typer.Argument(metavar="MODEL", help="A fairseq checkpoint, or a model's folder in a run."),
     ],
-    corpus: OneCorpus,
-    langs: OneLanguagePair = None,
-    columns: Columns = None,
+    given: "Given",
     dictionaries: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Holds fairseq's dict.LANG.txt.  [default: MODEL's]"),
@@ -47,6 +50,7 @@ def score(
       memcart score checkpoint_best.pt test.bpe.en test.bpe.de --dictionaries data-bin > scores.tsv
       memcart score runs/news/en-de/models/000 test.en test.de > scores.tsv
     """
+    from memcart.ensemble.given import corpus_settings, from_arguments
     from memcart.inference.scores import checked_source, score_lines
     from memcart.inference.trained import RunModel, load_fairseq
     from memcart.models.backend import Hardware
@@ -58,17 +62,18 @@ def score(
         own is None or not (dictionaries or sentencepiece),
         "--dictionaries and --sentencepiece are for a fairseq checkpoint. A run has its own.",
     )
-    source = checked_source(corpus, langs or (own.langs if own else None), columns, _warn)
+    its_langs = from_arguments("MODEL", langs=own.langs if own else None)
+    source = checked_source(corpus_settings(its_langs | given), _warn)
     if own:
         trained = own.load(hardware)
     else:
         trained = load_fairseq(
             Path(model), str(source.langs), dictionaries, sentencepiece, hardware
         )
-    for line in score_lines(trained.in_precision(precision), source.records(), _warn):
+    for line in score_lines(trained.in_precision(precision), source.pairs(), _warn):
         print(line)
     return ""
 
 
 def _warn(message: str) -> None:
-    print(f"Warning: {message}", file=sys.stderr)
+    say(f"Warning: {message}")

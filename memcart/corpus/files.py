@@ -1,18 +1,43 @@
-"""A corpus file: on this machine, at a URI, or in a zip archive at either."""
+"""A corpus file: on this machine, at a URI, a pipe, or in a zip archive. It may be compressed."""
 
+import bz2
+import glob
+import gzip
 import io
+import lzma
 import os
+import re
+import sys
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
-from typing import IO, Self
+from typing import IO, Any, Self
 
-from memcart.errors import InputError
+import pyarrow as pa
+
+from memcart.corpus.pipe import Pipe, Replay
+from memcart.errors import InputError, require
 from memcart.storage.location import Location
 
-BLOCK = 1 << 22
+BLOCK = 1 << 20
+
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ\x00": lzma.open,
+    rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
+    rb"\(\xb5/\xfd|[P-_]\*M\x18": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+_DAMAGE = EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zipfile.BadZipFile
+_COMPRESSED = re.compile(r"\.(gz|gzip|xz|bz2|zst|zstd)$", re.IGNORECASE)
+_NOT_TEXT_OF_A_CORPUS = re.compile(
+    r"(^|/)(__MACOSX/|\.|README|LICEN[SC]E|_about)|/$|\.(ids|scores)$|\.\w+-\w+\.xml$",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -20,48 +45,105 @@ class CorpusFile:
     address: str
     """As the user wrote it: resolving a link could change its name, and would break a pipe."""
     member: str | None = None
-    replaces_bad_bytes: bool = False
+    pipe: Pipe | None = field(default=None, compare=False)
+
+    @classmethod
+    def at(cls, address: str) -> Self:
+        if address == "-":
+            return cls("standard input", pipe=Pipe(sys.stdin.buffer))
+        path = _local(address)
+        if path is None or path.is_file() or not path.exists():
+            return cls(address)
+        require(not path.is_dir(), f"{address} is a folder. Name its files, as in '{address}/*'.")
+        return cls(address, pipe=Pipe(path.open("rb", buffering=0)))
 
     def __str__(self) -> str:
         return f"{self.address}/{self.member}" if self.member else self.address
 
     @property
     def name(self) -> str:
-        return str(self).rpartition("/")[2]
+        """Without its folder, or the suffix of its compression."""
+        return _COMPRESSED.sub("", str(self).rpartition("/")[2])
 
     @property
-    def is_pipe(self) -> bool:
-        path = self._path
-        return path is not None and path.exists() and not path.is_file()
+    def suffix(self) -> str:
+        return self.name.rpartition(".")[2].lower() if "." in self.name else ""
 
-    def members(self) -> list[Self]:
+    @cached_property
+    def head(self) -> bytes:
+        with self.open() as file:
+            return file.read(BLOCK)
+
+    def unpacked(self) -> list[Self]:
+        """The files in a zip archive that can hold text; any other file itself."""
+        if not self.head.startswith(b"PK\x03\x04") or self.member:
+            return [self]
         with self.open() as file, zipfile.ZipFile(file) as archive:
-            return [replace(self, member=name) for name in archive.namelist()]
+            entries = archive.infolist()
+        require(not any(e.flag_bits & 1 for e in entries), f"{self}: it has a password. Unpack it.")
+        names = sorted(entry.filename for entry in entries)
+        if "[Content_Types].xml" in names or "mimetype" in names:  # A workbook
+            return [self]
+        members = [replace(self, member=n) for n in names if not _NOT_TEXT_OF_A_CORPUS.search(n)]
+        require(bool(members), f"{self}: the archive holds no corpus.")
+        return members
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """For streaming. Whatever goes wrong with it inside the block is the input's fault."""
+        """Decompressed. Whatever goes wrong with it inside the block is the input's fault."""
+        is_packed = False
         try:
-            with self._open() as file:
-                if self.member is None:
-                    yield file
-                    return
-                with zipfile.ZipFile(file) as archive, archive.open(self.member) as member:
-                    yield io.BufferedReader(member, BLOCK)  # type: ignore[type-var]
+            with ExitStack() as stack:
+                file: Any = stack.enter_context(io.BufferedReader(self._raw(), BLOCK))
+                if self.member:
+                    archive = stack.enter_context(zipfile.ZipFile(file))
+                    file = stack.enter_context(archive.open(self.member))
+                for magic, decompressor in _DECOMPRESSORS.items():
+                    if is_packed := bool(re.match(magic, file.peek(10))):
+                        file = stack.enter_context(decompressor(file))
+                        break
+                yield file
         except FileNotFoundError:
             raise InputError(f"{self}: there is no such file.") from None
-        except zipfile.BadZipFile as error:
-            raise InputError(f"{self}: the archive is cut short or damaged ({error}).") from None
+        except (OSError, NotImplementedError, *_DAMAGE) as error:
+            if is_packed or isinstance(error, _DAMAGE):
+                raise InputError(
+                    f"{self}: the archive is cut short or damaged ({error})."
+                ) from None
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"{self}: it cannot be read ({cause}).") from None
+
+    def _raw(self) -> Any:
+        if self.pipe:
+            return Replay(self.pipe)
+        path = _local(self.address)
+        return path.open("rb", buffering=0) if path else Location.of(self.address).open()
+
+
+def matches(pattern: str) -> list[str]:
+    """What its wildcards match, in order. A URI takes them only in its last part."""
+    path = _local(pattern)
+    if not re.search(r"[*?[]", pattern) or (path and path.exists()):
+        return [pattern]
+    if path:
+        found = glob.glob(str(path), recursive=True)  # noqa: PTH207 (it may be absolute)
+        found = [name for name in found if Path(name).is_file()]
+    else:
+        place = Location.of(pattern)
+        try:
+            names = place.parent.names()
         except OSError as error:
-            raise InputError(f"{self}: it cannot be read ({error.strerror or error}).") from None
+            raise InputError(f"{pattern}: it cannot be read ({error}).") from None
+        found = [str(place.parent / name) for name in names if fnmatchcase(name, place.name)]
+    require(bool(found), f"{pattern}: there is no such file.")
+    return sorted(found, key=_with_numbers_in_order)
 
-    @property
-    def _path(self) -> Path | None:
-        if "://" in self.address:
-            return Location.of(self.address).local
-        return Path(os.path.expanduser(self.address))  # noqa: PTH111 (Path's can raise)
 
-    def _open(self) -> IO[bytes]:
-        if self._path:
-            return self._path.open("rb", buffering=BLOCK)
-        return io.BufferedReader(Location.of(self.address).open(), BLOCK)
+def _with_numbers_in_order(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
+
+
+def _local(address: str) -> Path | None:
+    if "://" in address:
+        return Location.of(address).local
+    return Path(os.path.expanduser(address))  # noqa: PTH111 (Path's can raise)

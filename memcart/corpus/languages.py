@@ -1,14 +1,33 @@
-"""Language pairs, and what file names say about them."""
+"""Language codes and names, and what file names say about them."""
 
 import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple, Self
 
-from memcart.corpus.files import CorpusFile
+from babel import Locale, UnknownLocaleError
+from babel.core import get_global
+
 from memcart.errors import require
 
 _CODE = r"[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)*"
-_ISO_CODE = r"[a-z]{2}(?:_[A-Za-z]{2,4})?"
-_NOT_A_LANGUAGE = {"gz", "xz", "bz2", "txt", "tsv", "csv", "tab", "tok", "zip"}
+_VARIANT = r"(?:[-_](?:[A-Z][a-z]{3}|[A-Z]{2}|\d{3})|_[a-z]{2})"
+_NOT_A_LANGUAGE = {
+    *("src", "tgt", "trg", "ref", "txt", "tok", "bpe", "raw", "new", "bin", "und", "all", "dev"),
+    *("tsv", "csv", "tab", "zip", "tmx", "xml", "xlf", "po", "pot", "log", "out", "dat", "tmp"),
+}
+_FILLERS = {
+    "text",
+    "sentence",
+    "segment",
+    "string",
+    "source",
+    "target",
+    "src",
+    "tgt",
+    "translation",
+}
 
 
 class LanguagePair(NamedTuple):
@@ -27,28 +46,119 @@ class LanguagePair(NamedTuple):
         )
         return cls(*text.split("-"))
 
+    @classmethod
+    def told(cls, source: str | None, target: str | None) -> Self | None:
+        """From a file's own codes, if they are codes."""
+        codes = [spelt(code or "") for code in (source, target)]
+        return cls(*codes) if all(re.fullmatch(_CODE, code) for code in codes) else None
+
     def reversed(self) -> Self:
         return type(self)(self.target, self.source)
 
-
-def same_language(first: str, second: str) -> bool:
-    """`en`, `EN` and `en_US` are."""
-    return first.partition("_")[0].lower() == second.partition("_")[0].lower()
+    def fits(self, other: "LanguagePair") -> bool:
+        return all(map(fits, self, other))
 
 
-def is_iso_code(text: str) -> bool:
-    return re.fullmatch(_ISO_CODE, text) is not None
+@cache
+def spelt(code: str) -> str:
+    """`en_US` for `EN-us`."""
+    language, *variants = re.split("[-_@]", code.strip())
+    return "_".join(
+        [language.lower(), *(v.title() if len(v) == 4 else v.upper() for v in variants)]
+    )
 
 
-def language_in_name(path: CorpusFile) -> str | None:
-    """`de` for `train.de.gz`."""
-    for suffix in reversed(path.name.split(".")[1:]):
-        if suffix not in _NOT_A_LANGUAGE:
-            return suffix if re.fullmatch(r"[a-z]{2,3}(_[A-Za-z]{2,4})?", suffix) else None
+@cache
+def fits(first: str, second: str) -> bool:
+    """`en` fits `EN`, `eng` and `en-US`, but `en_GB` does not fit `en-US`."""
+    one, other = _parts(first), _parts(second)
+    return _base(first) == _base(second) and (one <= other or other <= one)
+
+
+def choose(wanted: str, codes: Collection[str], where: object, main: str = "") -> str | None:
+    """The one of `codes` that `wanted` means. The file's `main` language settles a tie."""
+    fitting = [code for code in codes if fits(wanted, code)]
+    exact = [code for code in fitting if _parts(code) == _parts(wanted)]
+    best = exact or [code for code in fitting if spelt(code) == spelt(main)] or fitting
+    require(
+        len(best) < 2,
+        f"{where}: {wanted} could be {' or '.join(sorted(map(spelt, best)))}. "
+        "Name one in --langs, as in en_US-pt_BR.",
+    )
+    return best[0] if best else None
+
+
+def language_of(label: str, langs: Iterable[str] = ()) -> str | None:
+    """The code for a label such as `en-US`, `text_de` or `Portuguese (Brazil)`.
+
+    `langs` count whatever their codes are, and so do their names in each other's language.
+    """
+    words = [word for word in re.findall(r"[^\W_]+", label.casefold()) if word not in _FILLERS]
+    if not 0 < len(words) <= 3 or re.search(r"[.!?]\s*$", label):
+        return None
+    names = _names("en")
+    for code in langs:
+        if words == spelt(code).lower().split("_"):
+            return code
+        names = _names(_base(code)) | names
+    if code := names.get(" ".join(words), ""):
+        return code
+    head, rest = words[0], " ".join(words[1:])
+    if len(head) <= 3 and head not in names:
+        is_code = is_known(head) and re.fullmatch(r"([a-z]{4})? ?([a-z]{2}|\d{3})?", rest)
+        return spelt("_".join(words)) if is_code else None
+    if head not in names:
+        return None
+    is_repeated = fits(rest.replace(" ", "_"), names[head])  # As in `English (en-US)`
+    code = rest.replace(" ", "_") if is_repeated else _variants().get(rest, "")
+    return spelt(code if is_repeated else f"{names[head]}_{code}") if code else None
+
+
+def is_known(code: str) -> bool:
+    return code not in _NOT_A_LANGUAGE and _base(code) in Locale("en").languages
+
+
+def language_in_name(name: str) -> tuple[str, str] | None:
+    """For `train.de` or `train_de.txt`: `de`, and the name without it."""
+    stem = re.sub(r"(\.(txt|tok|bpe|raw))+$", "", name)
+    if re.search(r"(^|[._])[a-z]{2,3}-[a-z]{2,3}$", stem):
+        return None
+    if found := re.search(rf"\.([a-z]{{2,3}}{_VARIANT}*)$", stem):
+        return None if found[1] in _NOT_A_LANGUAGE else (spelt(found[1]), stem[: found.start(1)])
+    for found in re.finditer(rf"(?:^|(?<=[._-]))(?=([A-Za-z]+{_VARIANT}*)$)", stem):
+        if code := language_of(found[1]):
+            return code, stem[: found.start()]
     return None
 
 
-def pair_in_name(path: CorpusFile) -> LanguagePair | None:
-    """`en-de` for `news.en-de.tsv.xz`."""
-    found = re.findall(f"(?:^|[._])({_ISO_CODE})-({_ISO_CODE})(?=\\.|$)", path.name)
-    return LanguagePair(*found[0]) if len(found) == 1 else None
+def pair_in_name(name: str) -> LanguagePair | None:
+    """`en-de` for `news.en-de.tsv`."""
+    code = r"[a-z]{2,3}(?:_[A-Z][A-Za-z]{1,3}|_[a-z]{2}(?=[-.]|$))?"
+    found = re.findall(rf"(?:^|(?<=[._]))({code})-({code})(?=[._]|$)", name)
+    pairs = [p for p in found if all(len(c.split("_")[0]) == 2 or is_known(c) for c in p)]
+    return LanguagePair(*pairs[0]) if len(pairs) == 1 else None
+
+
+def _base(code: str) -> str:
+    language = spelt(code).partition("_")[0]
+    return str(get_global("language_aliases").get(language, language)).partition("_")[0]
+
+
+def _parts(code: str) -> set[str]:
+    return set(spelt(code).split("_")[1:])
+
+
+@cache
+def _names(language: str) -> dict[str, str]:
+    """What `language` calls the languages, with their codes."""
+    with suppress(UnknownLocaleError, ValueError):
+        names = Locale(language).languages.items()
+        return {" ".join(re.findall(r"\w+", name.casefold())): code for code, name in names}
+    return {}
+
+
+@cache
+def _variants() -> dict[str, str]:
+    regions = Locale("en").territories.items()
+    codes = {word.casefold(): code for code, name in regions for word in (code, name)}
+    return codes | {"uk": "GB", "simplified": "Hans", "traditional": "Hant"}

@@ -6,13 +6,14 @@ The wheel is only ever opened as a zip archive. It is never installed and none o
 import subprocess
 import sys
 import tempfile
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
 import platformdirs
-import polib
 
+from memcart.corpus.files import CorpusFile
+from memcart.corpus.readers.po import entries
+from memcart.corpus.text import Text
 from memcart.errors import RunError
 from memcart.hashing import file_sha256
 
@@ -54,8 +55,8 @@ def fetch_wheel(say: Callable[[str], None] = print) -> Path:
 
 def read_messages(wheel: Path) -> list[tuple[str, str]]:
     """The distinct, short, finished translations, each on one line."""
-    with zipfile.ZipFile(wheel) as archive:
-        catalogue = polib.pofile(archive.read(_CATALOGUE).decode())
-    words = ((e.msgid.split(), e.msgstr.split()) for e in catalogue.translated_entries())
+    catalogue = entries(Text(CorpusFile(str(wheel), _CATALOGUE), "utf-8"))
+    finished = (entry.strings for entry in catalogue if not entry.set_aside)
+    words = ((own["msgid"].split(), own.get("msgstr", "").split()) for own in finished)
     short = (pair for pair in words if all(0 < len(side) <= _MOST_WORDS for side in pair))
     return list(dict.fromkeys((" ".join(source), " ".join(target)) for source, target in short))

@@ -1,144 +1,141 @@
-"""From the CORPUS arguments to the files of each language pair."""
+"""From the CORPUS arguments to the text of each language pair."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 
-from memcart.corpus.files import CorpusFile
-from memcart.corpus.languages import (
-    LanguagePair,
-    is_iso_code,
-    language_in_name,
-    pair_in_name,
-    same_language,
-)
-from memcart.corpus.moses import read_moses
-from memcart.corpus.tsv import languages_in_header, read_tsv
+from memcart.corpus import opus
+from memcart.corpus.files import CorpusFile, matches
+from memcart.corpus.languages import LanguagePair, is_known, pair_in_name
+from memcart.corpus.objects import InMemory
+from memcart.corpus.parts import Origin, Part, open_parts
+from memcart.corpus.readers.reading import Record
+from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
-from memcart.wording import counted, listed
+from memcart.wording import listed
+
+Say = Callable[[str], None]
 
 
 @dataclass(frozen=True)
 class Source:
-    """Where one language pair's text is."""
+    """One language pair's text."""
 
     langs: LanguagePair
-    files: Sequence[CorpusFile]
-    columns: tuple[str, str] | None = None
-
-    def __post_init__(self) -> None:
-        if len(self.files) == 1:
-            return
-        require(self.columns is None, f"--columns is for a table, but {self} are a Moses pair.")
-        require(self.files[0] != self.files[1], f"{self.files[0]} is given as both sides.")
-        require(
-            not all("tsv" in file.name.split(".")[1:] for file in self.files),
-            f"{self} are two tables for one language pair. Join them, or name two in --langs.",
-        )
-        require(
-            self.langs == self.langs.reversed() or self.named != self.langs.reversed(),
-            f"{self} are in the wrong order for --langs {self.langs}: give the source first.",
-        )
+    parts: Sequence[Part]
 
     def __str__(self) -> str:
-        return " and ".join(map(str, self.files))
+        return listed([part.name for part in self.parts])
 
     @property
-    def named(self) -> LanguagePair | None:
-        """What the file names say."""
-        if len(self.files) == 1:
-            return pair_in_name(self.files[0])
-        source, target = map(language_in_name, self.files)
-        return LanguagePair(source, target) if source and target else None
-
-    @property
-    def doubt(self) -> str | None:
-        """A warning, if the file names speak of other languages."""
-        named = self.named
-        if self.columns or not named or not all(map(is_iso_code, named)):
-            return None
-        is_same = all(map(same_language, named, self.langs))
-        return None if is_same else f"Reading {self} as {self.langs}, though named for {named}."
-
-    def records(self) -> Iterator[tuple[str, str]]:
-        if len(self.files) == 2:
-            return read_moses(*self.files)
-        return read_tsv(self.files[0], self.langs, self.columns)
-
-
-def find_sources(
-    paths: Sequence[str],
-    langs: Sequence[str],
-    columns: tuple[str, str] | None = None,
-    replace_bad_bytes: bool = False,
-) -> list[Source]:
-    """Share `paths` among the language pairs, or fill in their `{src}` and `{tgt}` for each."""
-    pairs = [LanguagePair.parse(text) for text in langs]
-    if any("{src}" in path or "{tgt}" in path for path in paths):
-        require(bool(pairs), "A path with {src} or {tgt} needs --langs, for example en-de.")
-        paths = [
-            path.replace("{src}", pair.source).replace("{tgt}", pair.target)
-            for pair in pairs
-            for path in paths
+    def doubts(self) -> list[str]:
+        """Warnings of files that are named for other languages."""
+        return [
+            f"Reading {part.name} as {self.langs}, though named for {part.named}."
+            for part in self.parts
+            if part.named and not part.reading.langs and all(map(is_known, part.named))
+            if not part.named.fits(self.langs) and not part.named.fits(self.langs.reversed())
         ]
-    files = [CorpusFile(path, replaces_bad_bytes=replace_bad_bytes) for path in paths]
-    pairs = pairs or _named_by(files)
+
+    def records(self) -> Iterator[Record]:
+        if len(self.parts) == 1:
+            return self.parts[0].reading.records()
+        return (
+            record._replace(further={"file": part.name, **record.further})
+            for part in self.parts
+            for record in part.reading.records()
+        )
+
+    def pairs(self) -> Iterator[tuple[str, str]]:
+        """What the file itself does not offer as a translation has no target."""
+        return ((r.source, "" if r.set_aside else r.target) for r in self.records())
+
+
+def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[Source]:
+    pairs = [LanguagePair.parse(text) for text in settings.langs]
     require(
         len({str(pair).lower() for pair in pairs}) == len(pairs),
-        f"A language pair occurs twice in {','.join(map(str, pairs))}.",
+        f"A language pair occurs twice in {','.join(settings.langs)}.",
     )
-    require(
-        len(files) in (len(pairs), 2 * len(pairs)),
-        f"{counted(len(files), 'file')} cannot be shared among "
-        f"{counted(len(pairs), 'language pair')}. Give one TSV file or two Moses files for each, "
-        "or write {src} and {tgt} in the paths.",
-    )
-    each = len(files) // len(pairs)
-    shares = (_unpacked(files[n * each : (n + 1) * each], pair) for n, pair in enumerate(pairs))
-    sources = [Source(pair, share, columns) for pair, share in zip(pairs, shares, strict=True)]
+    expand = _Expander(say)
+    if not pairs:
+        origins = [origin for given in settings.corpus for origin in expand(given, None)]
+        return _as_told(open_parts(origins, None, settings))
+    sources = [
+        Source(pair, open_parts(_share(settings.corpus, pair, pairs, expand), pair, settings))
+        for pair in pairs
+    ]
+    seen: dict[object, LanguagePair] = {}
     for source in sources:
-        require(
-            source.named not in set(pairs) - {source.langs, source.langs.reversed()},
-            f"{source} would be read as {source.langs}, though named for {source.named}. "
-            "Give the files in the order of --langs, or write {src} and {tgt} in the paths.",
-        )
+        for part in (part for part in source.parts if not part.reading.langs):
+            require(
+                seen.setdefault(part.origins, source.langs) == source.langs,
+                f"{part.name} would be read as both {seen[part.origins]} and {source.langs}. Give "
+                "the files in the order of --langs, or write {src} and {tgt} in the paths.",
+            )
     return sources
 
 
-def find_source(
-    paths: Sequence[str],
-    langs: str | None,
-    columns: tuple[str, str] | None = None,
-    replace_bad_bytes: bool = False,
-) -> Source:
-    sources = find_sources(paths, [langs] if langs else [], columns, replace_bad_bytes)
+def find_source(settings: CorpusSettings, say: Say = lambda _: None) -> Source:
+    sources = find_sources(settings, say)
     require(len(sources) == 1, f"Give the files of one language pair, not of {len(sources)}.")
     return sources[0]
 
 
-def _unpacked(files: Sequence[CorpusFile], langs: LanguagePair) -> Sequence[CorpusFile]:
-    """For a zip archive, such as those of OPUS, the Moses pair in it."""
-    if len(files) > 1 or not files[0].name.endswith(".zip"):
-        return files
-    members = files[0].members()
-    sides = [[file for file in members if file.name.endswith(f".{code}")] for code in langs]
-    require(
-        all(len(found) == 1 for found in sides),
-        f"{files[0]}: a zip archive must hold one file that ends in .{langs.source} and one in "
-        f".{langs.target}. It holds {listed([file.name for file in members]) or 'none'}.",
+class _Expander:
+    """From an argument to its files. Each is opened once, since it may be a pipe."""
+
+    def __init__(self, say: Say) -> None:
+        self._say = say
+        self._unpacked = cache(lambda address: CorpusFile.at(address).unpacked())
+
+    def __call__(self, given: str | InMemory, pair: LanguagePair | None) -> list[Origin]:
+        if isinstance(given, InMemory):
+            return [given]
+        if given.startswith(opus.PREFIX):
+            return [*self._unpacked(opus.fetch(given, pair, self._say))]
+        if _is_for_each_pair(given):
+            if pair is None:
+                raise InputError("A path with {src} or {tgt} needs --langs, for example en-de.")
+            given = given.replace("{src}", pair.source).replace("{tgt}", pair.target)
+        return [file for address in matches(given) for file in self._unpacked(address)]
+
+
+def _is_for_each_pair(given: str | InMemory) -> bool:
+    marks = "{src}", "{tgt}"
+    return isinstance(given, str) and (
+        given.startswith(opus.PREFIX) or any(m in given for m in marks)
     )
-    return [found[0] for found in sides]
 
 
-def _named_by(files: Sequence[CorpusFile]) -> list[LanguagePair]:
-    codes = [code for file in files if (code := language_in_name(file))]
-    if len(codes) == len(files) and len(files) % 2 == 0:
-        return [LanguagePair(*codes[n : n + 2]) for n in range(0, len(codes), 2)]
-    pairs = []
-    for file in files:
-        if pair := pair_in_name(file) or languages_in_header(file):
-            pairs.append(pair)
-        elif language_in_name(file):
-            raise InputError(f"{file} looks like one side of a Moses pair. Give both files.")
-        else:
-            raise InputError(f"{file}: its name does not tell the languages. Add --langs en-de.")
-    return pairs
+def _share(
+    corpus: Sequence[str | InMemory],
+    pair: LanguagePair,
+    pairs: list[LanguagePair],
+    expand: _Expander,
+) -> list[Origin]:
+    """The files that are named for `pair`; or else an equal share of the arguments; or else all."""
+    groups = [expand(given, pair) for given in corpus]
+    origins = [origin for group in groups for origin in group]
+    if len(pairs) == 1 or any(map(_is_for_each_pair, corpus)):
+        return origins
+    named = [pair_in_name(o.name) if isinstance(o, CorpusFile) else None for o in origins]
+    for wanted in (pair, pair.reversed()) if all(named) else ():
+        if own := [o for o, name in zip(origins, named, strict=True) if name and name.fits(wanted)]:
+            return own
+    each, rest = divmod(len(groups), len(pairs))
+    start = each * pairs.index(pair)
+    is_plain = all(isinstance(o, CorpusFile) and is_known(o.suffix) for o in origins)
+    if rest or (is_plain and each % 2):
+        return origins
+    return [origin for group in groups[start : start + each] for origin in group]
+
+
+def _as_told(parts: Sequence[Part]) -> list[Source]:
+    by_langs = defaultdict(list)
+    for part in parts:
+        if part.langs is None:
+            raise InputError(f"{part.name}: nothing tells the languages. Add --langs, as in en-de.")
+        by_langs[part.langs].append(part)
+    return [Source(langs, own) for langs, own in by_langs.items()]

@@ -2,18 +2,24 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from operator import length_hint
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from memcart.corpus.further import FurtherColumns
+from memcart.corpus.readers.reading import Record
+from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Source
 from memcart.corpus.twins import fingerprint, normalise
 from memcart.errors import require
-from memcart.wording import counted
+from memcart.storage.location import Location
+from memcart.wording import counted, listed
 
 SCHEMA = pa.schema(
     {
@@ -28,7 +34,9 @@ SCHEMA = pa.schema(
 FEWEST_GROUPS = 20
 """With fewer, a half is too small to call a training set."""
 
-_BATCH_ROWS = 50_000
+_GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
+_OWN_GROUPS = pa.field("group_fingerprint", pa.uint64())
+_BATCH_ROWS, _BATCH_CHARACTERS = 50_000, 20_000_000
 
 
 @dataclass(frozen=True)
@@ -50,27 +58,95 @@ class Corpus:
     source: Source
     file: Path
     facts: CorpusFacts
+    further: Path | None = None
+    """The user's other columns, row for row."""
+    warnings: Sequence[str] = ()
+    left_out: int = 0
+    """Records that a sample, or the demand for shared sources, did not keep."""
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        """Read and not mapped, so that each is let go of."""
+        return batches_of(self.file)
+
+    def column(self, name: str) -> NDArray[Any]:
+        return np.concatenate([np.array(b[name]) for b in self.batches()] or [np.zeros(0, int)])
+
+    def usable(self) -> NDArray[np.bool_]:
+        masks = [np.array(batch["set_aside"].is_null()) for batch in self.batches()]
+        return np.concatenate(masks or [np.zeros(0, bool)])
 
 
-def read_corpus(source: Source, max_characters: int, file: Path) -> Corpus:
+def batches_of(file: Path) -> Iterator[pa.RecordBatch]:
+    with pa.OSFile(str(file)) as opened:
+        reader = pa.ipc.open_file(opened)
+        yield from map(reader.get_batch, range(reader.num_record_batches))
+
+
+def group_column(group_by: str) -> str:
+    """The column on which rows must agree to share a half."""
+    return _GROUP_COLUMNS.get(group_by, _OWN_GROUPS.name)
+
+
+def read_corpus(source: Source, settings: CorpusSettings, file: Path) -> Corpus:
     """Stream `source` into the Arrow file `file`."""
-    content = hashlib.sha256()
-    reasons: Counter[str] = Counter()
+    content, reasons, count = hashlib.sha256(), Counter[str](), 0
+    further = FurtherColumns(file.with_suffix(".further"), source)
+    own_groups = settings.group_by not in _GROUP_COLUMNS
+    schema = SCHEMA.append(_OWN_GROUPS) if own_groups else SCHEMA
+    with pa.ipc.new_file(file, schema) as writer:
+        for records in _batched(source.records()):
+            rows = [_row(record, settings.max_characters) for record in records]
+            columns: list[Any] = [range(count + 1, count + len(rows) + 1), *zip(*rows, strict=True)]
+            if own_groups:
+                columns.append(_groups(records, settings.group_by, columns[4]))
+                content.update(str(columns[-1]).encode())
+            for left, right, _, reason in records:
+                content.update(f"{len(left)},{len(right)},{left}{right}{reason or ''}".encode())
+            writer.write_batch(pa.record_batch(columns, schema=schema))
+            further.add([record.further for record in records])
+            reasons.update(filter(None, columns[3]))
+            count += len(rows)
+    facts = CorpusFacts(content.hexdigest(), count, dict(reasons))
+    corpus = Corpus(source, file, facts, further.finish())
+    require(
+        not own_groups or settings.group_by in further_names(corpus),
+        f"group_by must be pair, source, line or a further column, not {settings.group_by!r}. "
+        f"{source} has {listed(further_names(corpus), most=20) or 'none'}.",
+    )
+    return corpus
 
-    def rows() -> Iterator[tuple[object, ...]]:
-        for line, (left, right) in enumerate(source.records(), 1):
-            content.update(f"{len(left)},{len(right)},{left}{right}".encode())
-            sides = normalise(left), normalise(right)
-            if reason := _unusable(*sides, max_characters):
-                reasons[reason] += 1
-            yield line, left, right, reason, fingerprint(*sides), fingerprint(sides[0])
 
-    count, remaining = 0, rows()
-    with pa.ipc.new_file(file, SCHEMA) as writer:
-        while batch := list(islice(remaining, _BATCH_ROWS)):
-            writer.write_batch(pa.record_batch(list(zip(*batch, strict=True)), schema=SCHEMA))
-            count += len(batch)
-    return Corpus(source, file, CorpusFacts(content.hexdigest(), count, dict(reasons)))
+def further_names(corpus: Corpus) -> list[str]:
+    return Location.of(corpus.further).read_table().column_names if corpus.further else []
+
+
+def _batched(records: Iterator[Record]) -> Iterator[list[Record]]:
+    batch, size = [], 0
+    for record in records:
+        batch.append(record)
+        size += len(record.source) + len(record.target)
+        if record.further:
+            size += sum(20 + length_hint(value) for value in record.further.values())
+        if len(batch) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _row(record: Record, max_characters: int) -> tuple[str, str, str | None, int, int]:
+    left, right = normalise(record.source), normalise(record.target)
+    reason = record.set_aside or _unusable(left, right, max_characters)
+    return record.source, record.target, reason, fingerprint(left, right), fingerprint(left)
+
+
+def _groups(records: list[Record], column: str, twins: Sequence[int]) -> list[int]:
+    """A row with no value in `column` stays with its twins."""
+    values = (record.further.get(column) for record in records)
+    return [
+        own if value is None else fingerprint(ascii(value))
+        for value, own in zip(values, twins, strict=True)
+    ]
 
 
 def describe_set_aside(set_aside: dict[str, int]) -> str:
@@ -79,15 +155,18 @@ def describe_set_aside(set_aside: dict[str, int]) -> str:
     return f" (set aside: {reasons})" if reasons else ""
 
 
-def require_enough(corpus: Corpus, group_column: str) -> None:
-    """Refuse a corpus with too few groups, by `group_column`, to split into halves."""
+def require_any(corpus: Corpus) -> None:
     facts, aside = corpus.facts, describe_set_aside(corpus.facts.set_aside)
     require(
         facts.pairs > 0,
         f"{corpus.source}: no usable pair in {counted(facts.rows, 'record')}{aside}.",
     )
-    table = pa.ipc.open_file(pa.memory_map(str(corpus.file))).read_all()
-    groups = len(np.unique(table[group_column].filter(table["set_aside"].is_null())))
+
+
+def require_enough(corpus: Corpus, group_by: str) -> None:
+    """Refuse a corpus with too few groups to split into halves."""
+    facts, aside = corpus.facts, describe_set_aside(corpus.facts.set_aside)
+    groups = len(np.unique(corpus.column(group_column(group_by))[corpus.usable()]))
     require(
         groups >= FEWEST_GROUPS,
         f"{corpus.source}: too few pairs. A map needs at least {FEWEST_GROUPS} distinct ones, "
@@ -105,5 +184,7 @@ def _unusable(source: str, target: str, max_characters: int) -> str | None:
 
 
 def _is_blank(text: str) -> bool:
-    """Whether nothing in `text` can be seen: a lone zero-width space is no sentence."""
+    """Whether nothing in normalised `text` can be seen: a lone zero-width space is no sentence."""
+    if text and text[0].isprintable():
+        return False
     return not any(character.isprintable() and character != " " for character in text)

@@ -71,6 +71,9 @@ class PairFolder:
     def tokens(self, vocabulary: Bundle) -> Location:
         return self._data / f"tokens-{vocabulary.hash}.arrow"
 
+    def further_columns(self, sha256: str) -> Location:
+        return self._data / f"columns-{sha256[:16]}.arrow"
+
     def split(self, round_: int) -> Location:
         return self.location / f"splits/round-{round_:03}.arrow"
 

@@ -2,12 +2,14 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
+from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 
 T = TypeVar("T")
@@ -111,6 +113,15 @@ def validate(kind: type[T], given: Given, defaults: Mapping[str, Any] | None = N
         return TypeAdapter(kind).validate_python(nested)
     except ValidationError as invalid:
         raise InputError(_explain(invalid.errors()[0], given)) from None
+
+
+def corpus_settings(given: Given) -> CorpusSettings:
+    """A file of settings may also hold those of a run, which are passed over."""
+    own = [field.name for field in fields(CorpusSettings)]
+    for key, (_, origin) in given.items():
+        if origin in ("--set", "settings"):
+            require_known("setting for reading", key, own, origin)
+    return validate(CorpusSettings, {key: given[key] for key in own if key in given})
 
 
 def _explain(error: Mapping[str, Any], given: Given) -> str:

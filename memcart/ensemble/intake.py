@@ -1,22 +1,20 @@
 """Everything before Ray starts: read the corpora, settle the recipe and refuse what is wrong."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from memcart.corpus.sources import Source, find_sources
-from memcart.corpus.table import Corpus, describe_set_aside, read_corpus, require_enough
+from memcart.corpus.loading import loaded
+from memcart.corpus.table import Corpus, describe_set_aside, require_enough
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import validate
 from memcart.ensemble.identity import Design, Identity
 from memcart.ensemble.settings import Request, Settings
-from memcart.ensemble.splits import GROUP_COLUMNS
 from memcart.errors import require
 from memcart.execution.cluster.connection import dies_with_job, has_cluster
 from memcart.execution.display import Display
+from memcart.hashing import file_sha256
 from memcart.models.backend import Backend
 from memcart.models.registry import count_gpus, find_backend
 from memcart.storage.location import Location
@@ -36,14 +34,22 @@ class Plan:
     preset_recipe: dict[str, Any]
     backend: Backend
     resumed: Identity | None
+    further_columns: dict[str, Location] = field(default_factory=dict)
+    """Where each language pair's are. They are no part of the run's identity."""
 
 
 def admit(request: Request, display: Display) -> Plan:
     """Put the corpora into the run folder."""
     with examined(request, display) as (plan, corpora), plan.folder.writing():
         for langs, corpus in corpora.items():
-            if not (place := plan.folder.pair(langs, plan.design).corpus).holds_table():
-                place.upload(corpus.file)
+            pair = plan.folder.pair(langs, plan.design)
+            files = {pair.corpus: corpus.file}
+            if corpus.further:
+                plan.further_columns[langs] = pair.further_columns(file_sha256(corpus.further))
+                files[plan.further_columns[langs]] = corpus.further
+            for place, file in files.items():
+                if not place.holds_table():
+                    place.upload(file)
     return plan
 
 
@@ -63,11 +69,10 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
         preset is not None or not has_cluster(),
         "A run on a cluster must name its --preset, since the hardware is not known beforehand.",
     )
-    columns = (settings.columns[0], settings.columns[1]) if settings.columns else None
-    sources = find_sources(settings.corpus, settings.langs, columns)
-
-    with tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
-        corpora = {str(s.langs): _read(s, settings, Path(scratch), display) for s in sources}
+    with loaded(settings, display.say) as corpora:
+        for langs, corpus in corpora.items():
+            require_enough(corpus, settings.group_by)
+            _report(langs, corpus, display)
         if preset is None:
             preset = choose_preset(max(c.facts.pairs for c in corpora.values()), count_gpus())
             display.say(f"Chose the preset {preset} for this corpus and machine (see --preset).")
@@ -114,11 +119,10 @@ def _output_folder(out: str) -> RunFolder:
     return RunFolder(location)
 
 
-def _read(source: Source, settings: Settings, scratch: Path, display: Display) -> Corpus:
-    corpus = read_corpus(source, settings.max_characters, scratch / f"{source.langs}.arrow")
-    require_enough(corpus, GROUP_COLUMNS[settings.group_by])
-    if source.doubt:
-        display.warn(source.doubt)
-    aside = describe_set_aside(corpus.facts.set_aside)
-    display.say(f"{source.langs}: read {counted(corpus.facts.pairs, 'pair')}{aside}.")
-    return corpus
+def _report(langs: str, corpus: Corpus, display: Display) -> None:
+    for warning in corpus.warnings:
+        display.warn(f"{langs}: {warning}")
+    facts = corpus.facts
+    chosen = f" of {facts.rows + corpus.left_out:,}" if corpus.left_out else ""
+    aside = describe_set_aside(facts.set_aside)
+    display.say(f"{langs}: read {counted(facts.pairs, 'pair')}{chosen}{aside}.")

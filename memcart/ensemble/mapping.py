@@ -24,6 +24,7 @@ from memcart.maps.table import BLEU_PREFIX, COLUMNS, map_frames, read_metadata, 
 from memcart.maps.traits import traits_of
 from memcart.maps.uncertainty import interval
 from memcart.models.backend import Hardware
+from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 from memcart.wording import counted
 
@@ -36,6 +37,7 @@ class MapJob:
     identity: Identity
     failures: dict[int, str]
     dataset: Dataset
+    further_columns: Location | None = None
 
     def existing(self) -> Summary | None:
         """The stored summary, if it and the other files are those that this job would make."""
@@ -66,7 +68,8 @@ class MapJob:
                 folder.token_map.upload(table)
             else:
                 folder.token_map.delete()  # It would be of other models than the map.
-            write_frames(map_frames(folder.corpus, scores, folder.shards), metadata, table)
+            frames = map_frames(folder.corpus, scores, folder.shards, self.further_columns)
+            write_frames(frames, metadata, table)
             scores = usable_scores(scores, corpus)
             summary = self._summarise(scores, corpus, provenance)
             title = f"Memorisation map, {folder.langs}"
@@ -85,6 +88,7 @@ class MapJob:
             "signature": self.identity.signature(rounds.folder.langs, len(rounds.checkpoints)),
             "measures": measures_for(rounds.have("bleu"), rounds.have("tokens")),
             "columns": COLUMNS,
+            "further_columns": self.further_columns and self.further_columns.name,
             "rounds": rounds.numbers,
             "checkpoints": {str(model): files.hash for model, files in rounds.checkpoints.items()},
             "failures": {str(model): why for model, why in self.failures.items()},

@@ -79,7 +79,8 @@ def _make_maps(
         own = [member for member in members if member.pair.langs == pair.langs]
         failures = {member.number: str(member.failure) for member in own if not member.is_mappable}
         if kept := whole_rounds(own):
-            jobs[pair.langs] = MapJob(Rounds(pair, kept), identity, failures, datasets[pair.langs])
+            tables = datasets[pair.langs], plan.further_columns.get(pair.langs)
+            jobs[pair.langs] = MapJob(Rounds(pair, kept), identity, failures, *tables)
     existing = {langs: scheduler.patiently(job.existing) for langs, job in jobs.items()}
     made = scheduler.gather("Making the map", {k: j for k, j in jobs.items() if not existing[k]})
     summaries = {langs: existing[langs] or made[langs] for langs in jobs}

@@ -33,19 +33,15 @@ class Rounds:
     def of(self, measure: Measure, shard: int, column: str = "score") -> Iterator[Round]:
         rows = self.folder.shards[shard]
         for round_ in self.numbers:
-            half = self.folder.split(round_).read_table()["half"].slice(rows.start, len(rows))
-            tables = (self._read(model, measure, shard) for model in (2 * round_, 2 * round_ + 1))
-            yield Round(pl.Series(half), *(_column(table, column) for table in tables))
+            split = self.folder.split(round_).read_table().slice(rows.start, len(rows))
+            tables = (self._read(2 * round_ + n, measure, shard, split["line"]) for n in (0, 1))
+            yield Round(pl.Series(split["half"]), *(_column(table, column) for table in tables))
 
-    def _read(self, model: int, measure: Measure, shard: int) -> pa.Table:
-        """A shard's lines are consecutive, so its ends tell whether it is the right one."""
+    def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
+        """A shard's lines are in order, so its ends tell whether it is the right one."""
         file = self.folder.scores(model, self.checkpoints[model], measure)[shard]
-        table, rows = file.read_table(), self.folder.shards[shard]
-        lines = table["line"]
-        if len(lines) != len(rows) or (lines[0].as_py(), lines[-1].as_py()) != (
-            rows[0] + 1,
-            rows.stop,
-        ):
+        table = file.read_table()
+        if len(table) != len(lines) or any(table["line"][end] != lines[end] for end in (0, -1)):
             raise RunError(f"{file} holds the wrong lines. Delete it and run the command again.")
         return table
 

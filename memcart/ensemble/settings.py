@@ -1,31 +1,16 @@
 """The settings of a run. Those of its recipe belong to the backend."""
 
-import os
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
+from memcart.corpus.settings import CorpusSettings, Count, path_as_text
 from memcart.ensemble.given import Given, flatten, require_known, validate
 from memcart.errors import require
 from memcart.execution.cluster.resources import Share
 from memcart.models.backend import Precision
 from memcart.models.registry import BACKENDS, find_backend
-
-GroupBy = Literal["pair", "source", "line"]
-
-
-def _text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def _paths(value: Any) -> Any:
-    return [_text(path) for path in (value if isinstance(value, list | tuple) else [value])]
-
-
-def _commas(value: Any) -> Any:
-    parts = value.split(",") if isinstance(value, str) else value
-    return [str(part).strip() for part in parts] if isinstance(parts, list | tuple) else parts
 
 
 def _how_many(value: Any) -> Any:
@@ -36,27 +21,20 @@ def _how_many(value: Any) -> Any:
     return {"all": None, "none": 0}.get(value, value)
 
 
-Count = Annotated[int, Field(gt=0)]
 Seconds = Annotated[float, Field(ge=0)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class Settings(CorpusSettings):
     """docs/settings.md explains each."""
 
-    corpus: Annotated[tuple[str, ...], BeforeValidator(_paths)] = ()
-    langs: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
-    columns: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
-    out: Annotated[str, BeforeValidator(_text)] = ""
+    out: Annotated[str, BeforeValidator(path_as_text)] = ""
     models: int = 40
     until_reliability: Annotated[float, Field(gt=0, lt=1)] | None = None
     preset: str | None = None
     backend: str = "native"
-    seed: int = 1
     bleu: bool = False
     tokens: bool = False
-    group_by: GroupBy = "pair"
-    max_characters: Count = 1000
     shard_size: Count = 250_000
     precision: Literal["auto", Precision] = "auto"
     cpus_per_model: Count = 1
@@ -68,7 +46,7 @@ class Settings:
     experiment: Annotated[str, Field(min_length=1)] = "memcart"
 
     def __post_init__(self) -> None:
-        require(bool(self.corpus), "Name a corpus: one TSV file, or two line-parallel files.")
+        super().__post_init__()
         require(bool(self.out), "Name a folder for the results with --out.")
         even = max(2, self.models + self.models % 2)
         require(
@@ -79,10 +57,6 @@ class Settings:
         require(
             self.until_reliability is None or self.models >= 4,
             "until_reliability needs models to be 4 or more: one round cannot tell its own noise.",
-        )
-        require(
-            len(self.columns) == len(set(self.columns)) and len(self.columns) in (0, 2),
-            "columns must be two different names or numbers: SOURCE,TARGET.",
         )
 
     @property

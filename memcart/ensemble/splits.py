@@ -3,11 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
+from memcart.corpus.table import group_column
 from memcart.execution.dataset import spread
 from memcart.hashing import digest, mix
-
-GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
-"""For each way of grouping, the corpus column on which rows must agree to share a half."""
 
 
 def model_seed(seed: int, model: int) -> int:
@@ -22,7 +20,7 @@ def split(corpus: pa.Table, group_by: str, seed: int, round_: int) -> pa.Table:
     halves are thus equal to within one group, and do not depend on the order of the rows.
     """
     usable = corpus["set_aside"].is_null()
-    groups = corpus[GROUP_COLUMNS[group_by]].filter(usable).to_numpy().astype(np.uint64)
+    groups = corpus[group_column(group_by)].filter(usable).to_numpy().astype(np.uint64)
     draws = mix(groups ^ np.uint64(int(digest("split", seed, round_), 16)))
     distinct = np.unique(draws)
     half = (draws >= distinct[len(distinct) // 2]).astype(np.int8)

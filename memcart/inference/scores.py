@@ -1,7 +1,7 @@
 """One model's scores of a corpus, as lines of TSV."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from math import exp
 from statistics import fmean
@@ -9,6 +9,7 @@ from statistics import fmean
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Source, find_source
 from memcart.errors import require
 from memcart.execution.dataset import spread
@@ -20,17 +21,12 @@ _MOST_TOKENS = 4096
 _DOUBTFUL_SHARE_UNKNOWN = 0.01
 
 
-def checked_source(
-    corpus: Sequence[str], langs: str | None, columns: str | None, warn: Callable[[str], None]
-) -> Source:
+def checked_source(settings: CorpusSettings, warn: Callable[[str], None]) -> Source:
     """Read through once, so that a fault in its last line does not come after hours of scores."""
-    first, comma, second = (part.strip() for part in (columns or "").partition(","))
-    require(bool(comma) == bool(columns), "--columns must be two names or numbers: SOURCE,TARGET.")
-    source = find_source(corpus, langs, (first, second) if columns else None)
-    if not any(file.is_pipe for file in source.files):
-        require(sum(1 for _ in source.records()) > 0, f"There are no pairs in {source}.")
-    if source.doubt:
-        warn(source.doubt)
+    source = find_source(settings)
+    require(sum(1 for _ in source.records()) > 0, f"There are no pairs in {source}.")
+    for doubt in source.doubts:
+        warn(doubt)
     return source
 
 

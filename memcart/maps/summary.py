@@ -13,10 +13,10 @@ _TARGETS = 0.8, 0.9, 0.95
 
 
 def usable_scores(scores: pl.DataFrame, corpus: pa.Table) -> pl.DataFrame:
-    """The usable rows of `scores`, with their `line` and `is_first_twin`."""
+    """The usable rows of `scores`, with their `row`, `line` and `is_first_twin`."""
     is_first_twin = pl.Series(corpus["pair_fingerprint"]).is_first_distinct()
     known = scores.with_columns(line=pl.Series(corpus["line"]), is_first_twin=is_first_twin)
-    return known.filter(pl.col("cm").is_not_null())
+    return known.with_row_index("row").filter(pl.col("cm").is_not_null())
 
 
 def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, float | None]]:
@@ -47,8 +47,6 @@ def forecast(reached: float | None, models: int) -> dict[str, int | None]:
 def highest(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
     known = scores.lazy().filter("is_first_twin", pl.col(column).is_not_null())
     top = known.top_k(_HIGHEST, by=column).collect().sort(column, "line", descending=[True, False])
-    text, rows = (
-        corpus.select(["source", "target"]),
-        top.select("line", *SCORES, "cm_se", "suspect"),
-    )
-    return [row | text.slice(row["line"] - 1, 1).to_pylist()[0] for row in rows.to_dicts()]
+    text = corpus.select(["source", "target"])
+    rows = zip(top["row"], top.select("line", *SCORES, "cm_se", "suspect").to_dicts(), strict=True)
+    return [figures | text.slice(row, 1).to_pylist()[0] for row, figures in rows]

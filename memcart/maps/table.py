@@ -20,15 +20,26 @@ COLUMNS = [
 
 
 def map_frames(
-    corpus: Location, scores: pl.DataFrame, shards: Iterable[range]
+    corpus: Location, scores: pl.DataFrame, shards: Iterable[range], further: Location | None
 ) -> Iterator[pl.DataFrame]:
-    """The text beside its `scores`."""
+    """The text beside its `scores`, and then the user's `further` columns."""
     scores = scores.with_columns(copies=_copies(corpus.read_table()))
     for rows in shards:
         span = rows.start, len(rows)
         text = corpus.read_table().slice(*span)  # Mapped anew, to let go of the last shard's.
         frame = pl.DataFrame(text).hstack(scores.slice(*span))
-        yield frame.select(*COLUMNS, pl.selectors.starts_with(BLEU_PREFIX))
+        frame = frame.select(*COLUMNS, pl.selectors.starts_with(BLEU_PREFIX))
+        yield frame.hstack(_renamed(further.read_table().slice(*span))) if further else frame
+
+
+def _renamed(further: pa.Table) -> pl.DataFrame:
+    """Out of the way of the map's own columns, and of what Polars takes for a pattern."""
+    names: list[str] = []
+    for name in further.column_names:
+        while name in (*COLUMNS, *names, "", "*") or name.startswith((BLEU_PREFIX, "^")):
+            name = f"input_{name}"
+        names.append(name)
+    return pl.DataFrame(further.rename_columns(names))
 
 
 def _copies(corpus: pa.Table) -> pl.Series:

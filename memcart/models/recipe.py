@@ -124,24 +124,25 @@ def tiny() -> Recipe:
     """For a few thousand pairs: minutes on a laptop.
 
     Averaging the weights at a high rate lifts GS as dropout would, but without slowing TM's rise.
+    Larger batches would be cheaper, but their CM is further from `fairseq-baseline`'s.
     """
     model = _transformer(layers=2, width=64, heads=2, dropout=0.0)
     return Recipe(
         vocabulary=VocabularyRecipe(size=1792),
-        model=replace(model, encoder_layers=1, feed_forward=192),
+        model=replace(model, encoder_layers=1, feed_forward=128),
         training=TrainingRecipe(
-            epochs=13,
-            batch_tokens=2048,
+            epochs=12,
+            batch_tokens=1024,
             optimiser="muon",
             learning_rate=0.015,
-            muon_learning_rate=0.04,
+            muon_learning_rate=0.03,
             muon_momentum=0.9,
             muon_steps=3,
             schedule="linear",
             warmup_updates=10,
             final_rate_share=0.7,
             averaged_share=0.3,
-            weight_decay=0.2,
+            weight_decay=0.15,
         ),
     )
 
@@ -174,7 +175,6 @@ def small() -> Recipe:
             epochs=10,
             batch_tokens=4096,
             learning_rate=0.01,
-            muon_learning_rate=0.03,
             warmup_updates=30,
             weight_decay=0.1,
         ),

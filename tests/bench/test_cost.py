@@ -7,6 +7,7 @@ import pytest
 from memcart.bench.cost.agreement import Curve, likeness, with_reference, within
 from memcart.bench.cost.ensembles import Ensemble
 from memcart.bench.cost.figures import Design, measure
+from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import find_source
 from memcart.errors import InputError
 from memcart.execution.display import Display
@@ -62,9 +63,11 @@ def test_a_weak_and_saturated_recipe_shows():
 
 @pytest.mark.slow
 def test_it_runs_resumes_and_keeps_to_one_machine(fairseq, shared_ray, tmp_path):
-    source = find_source([str(write_tsv(tmp_path / "xx-yy.tsv", cipher_pairs(90)))], None, None)
+    source = find_source(
+        CorpusSettings(corpus=(str(write_tsv(tmp_path / "xx-yy.tsv", cipher_pairs(90))),))
+    )
     changes = {"model.width": 24, "model.heads": 2, "training.max_updates": 8}
-    design = Design(60, reference=1, yardstick=1, native=1, cheap=2, changes=changes)
+    design = Design(60, reference=1, yardstick=1, native=1, as_good=2, changes=changes)
 
     def report():
         return list(measure(source, Location.of(tmp_path), design, Display()))
@@ -77,6 +80,8 @@ def test_it_runs_resumes_and_keeps_to_one_machine(fairseq, shared_ray, tmp_path)
     file = tmp_path / "fairseq/cost.json"
     costs = json.loads(file.read_text())
     assert len(costs["seconds"]["training"]) == 4
+    (outside,) = costs["seconds"]["imports, Ray and MLflow"]
+    assert outside > 0
     file.write_text(json.dumps(costs | {"machine": "an abacus"}))
     with pytest.raises(InputError, match="was timed on an abacus"):
         report()

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from memcart.bench.cost.agreement import Curve, likeness, with_reference, within
-from memcart.bench.cost.ensembles import Ensemble, machine, write_sample
+from memcart.bench.cost.ensembles import Ensemble, write_sample
+from memcart.bench.cost.meter import machine
 from memcart.corpus.sources import Source
 from memcart.execution.display import Display
 from memcart.hashing import digest
@@ -36,8 +37,9 @@ class Design:
     pairs: int
     reference: int = 6
     yardstick: int = 4
-    native: int = 3
-    cheap: int = 8
+    native: int = 4
+    as_good: int = 14
+    """For the two maps together."""
     changes: Mapping[str, Any] = field(default_factory=dict)
     """To every recipe."""
 
@@ -47,13 +49,18 @@ def measure(source: Source, out: Location, design: Design, display: Display) -> 
     import_fairseq()
     corpus = out / f"sample.{source.langs}.tsv"
     write_sample(source, design.pairs, corpus)
-    common = {"corpus": str(corpus), "shard_size": design.pairs, "preset": "fairseq-baseline"}
+    common = {
+        "corpus": str(corpus),
+        "shard_size": design.pairs,
+        "preset": "fairseq-baseline",
+        "quoted": False,
+    }
 
     def run(name: str, folder: str, rounds: int, **own: Any) -> Ensemble:
         settings = {**common, "models": 2 * rounds, **own, **design.changes}
         return Ensemble.run(name, out / folder, settings, display)
 
-    both = design.reference + design.yardstick
+    both = max(design.reference + design.yardstick, design.as_good)
     fairseq = run("fairseq", "fairseq", both, backend="fairseq", seed=1)
     native, cheap = [], []
     for precision in reversed(describe(Hardware()).precisions):
@@ -61,7 +68,7 @@ def measure(source: Source, out: Location, design: Design, display: Display) -> 
         native.append(run(f"native, {precision}", f"native-{precision}", design.native, **how))
         how |= {"seed": 3, "preset": "tiny", "vocabulary": asdict(fairseq_baseline().vocabulary)}
         folder = f"tiny-{precision}-{digest(asdict(tiny()))[:8]}"
-        cheap.append(run(f"tiny, {precision}", folder, design.cheap, **how))
+        cheap.append(run(f"tiny, {precision}", folder, design.as_good, **how))
 
     same = [within(fairseq, [(n + 1, design.reference) for n in range(design.yardstick)])]
     same += [with_reference(e, fairseq, design.reference, s) for e in native for s in (False, True)]

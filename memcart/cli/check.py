@@ -1,0 +1,116 @@
+"""`memcart check`."""
+
+import json
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from memcart.cli.corpus_options import reading, selecting
+from memcart.cli.options import AsJson
+from memcart.cli.output import WIDTH, paragraph, say, show
+from memcart.cli.settings_options import assigned, configured, with_options
+from memcart.errors import InputError, require
+from memcart.wording import counted, listed, printable
+
+if TYPE_CHECKING:
+    from memcart.corpus.table import Corpus
+    from memcart.ensemble.given import Given
+
+_FINDINGS = {
+    "twins": "repeat an earlier pair, and will share its half",
+    "repeated_sources": "give an earlier source another target",
+    "copies_of_source": "have the source as their target",
+    "length_outliers": "have one side far longer than the other",
+}
+_MOST_PARTS = 5
+
+
+@with_options(configured, reading, selecting, assigned)
+def check(
+    given: "Given",
+    as_json: AsJson = False,
+    dump: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.jsonl", help="Write the usable pairs, as they were read."),
+    ] = None,
+) -> str:
+    """Show how a corpus is read, and what is odd in it. Nothing is trained.
+
+    \b
+    Examples:
+      memcart check train.en train.de
+      memcart check memory.tmx --langs en_US-fr_CA --dump pairs.jsonl
+      memcart check opus:Tatoeba --langs en-de,en-nl --multi-way --sample 5000
+    """
+    from memcart.corpus.inspection import inspect
+    from memcart.corpus.loading import loaded
+    from memcart.ensemble.given import corpus_settings
+
+    with loaded(corpus_settings(given), say) as corpora:
+        report = inspect(corpora)
+        if dump:
+            _dump(corpora, dump)
+    if as_json:
+        print(json.dumps(report, indent=2))
+        for warning in report["warnings"]:
+            say(f"Warning: {warning}")
+    else:
+        show(line for langs, own in report["corpora"].items() for line in _describe(langs, own))
+    return ""
+
+
+def _dump(corpora: dict[str, "Corpus"], file: Path) -> None:
+    from memcart.corpus.inspection import dump_lines
+    from memcart.storage.location import Location
+
+    place = Location.of(file)
+    parts = (part for corpus in corpora.values() for part in corpus.source.parts)
+    read = {Location.of(getattr(origin, "address", "")) for p in parts for origin in p.origins}
+    require(place not in read, f"--dump {file} would overwrite the corpus. Choose another name.")
+    try:
+        is_stream = file.exists() and not file.is_file()
+        with (
+            nullcontext(file) if is_stream else place.publishing() as draft,
+            draft.open("w", encoding="utf-8", newline="") as lines,
+        ):
+            lines.writelines(dump_lines(corpora))
+    except OSError as error:
+        raise InputError(f"--dump {file} cannot be written: {error.strerror or error}.") from None
+
+
+def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:
+    pairs, records = counted(report["pairs"], "usable pair"), counted(report["records"], "record")
+    yield f"{langs}: {pairs} in {records}"
+    for part in report["read"][:_MOST_PARTS]:
+        yield paragraph(f"Read {part['files']} as {part['as']}.")
+    if (more := len(report["read"]) - _MOST_PARTS) > 0:
+        yield paragraph(f"Read {more:,} more, which --json lists.")
+    if report["further_columns"]:
+        yield paragraph(f"The map will also have {listed(report['further_columns'], most=12)}.")
+    if report["not_selected"]:
+        yield paragraph(f"--sample or --multi-way leaves out {report['not_selected']:,}.")
+    source, target = report["characters"].values()
+    yield paragraph(
+        f"The median source has {source['median']:,} characters and the longest "
+        f"{source['most']:,}; for targets, {target['median']:,} and {target['most']:,}."
+    )
+    yield from ("", "  First pairs", *_pairs(report["first_pairs"]), "")
+    for reason, count in report["set_aside"].items():
+        lines = ", ".join(map(str, report["first_set_aside"][reason])) + ", ..." * (count > 3)
+        yield f"  {count:9,}  set aside as {reason}: {'line' if count == 1 else 'lines'} {lines}"
+    for key, words in _FINDINGS.items():
+        yield f"  {report[key]['count']:9,}  {words}"
+    if outliers := report["length_outliers"]["examples"]:
+        yield from ("", "  Most unequal in length", *_pairs(outliers))
+    for warning in report["warnings"]:
+        yield from ("", paragraph(f"Warning: {warning}"))
+    yield ""
+
+
+def _pairs(pairs: list[dict[str, Any]]) -> Iterator[str]:
+    for pair in pairs:
+        yield f"  {pair['line']:9}  {printable(pair['source'], WIDTH - 13)}"
+        yield f"  {'':9}  {printable(pair['target'], WIDTH - 13)}"

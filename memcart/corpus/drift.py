@@ -1,0 +1,105 @@
+"""Whether the two sides fall out of step, as when one of two files has lost a line.
+
+A sentence and its translation are alike in length, and are questions together. Where they agree
+less than with a row nearby, the rows have slipped.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from memcart.corpus.table import Corpus
+from memcart.wording import counted
+
+Floats = NDArray[np.float32]
+
+_WINDOW, _FEWEST_ROWS, _FURTHEST = 80, 30, 20
+_AGREEING, _BETTER_BY = 0.65, 0.45
+"""A correlation by chance has a standard deviation of 0.11 in a window."""
+_UNRELATED = 0.2
+_FEWEST_QUESTIONS = 8
+
+
+class _Slip(NamedTuple):
+    row: int
+    offset: int
+
+
+def drift_warnings(corpus: Corpus) -> list[str]:
+    slips, start, sums = [], 0, np.zeros(2)
+    for batch in corpus.batches():
+        source, target = _signs(batch["source"]), _signs(batch["target"])
+        slips += [_Slip(start + row, offset) for row, offset in _slips(source, target)]
+        left, right = (side[0, np.array(batch["set_aside"].is_null())] for side in (source, target))
+        if len(left) >= _WINDOW and min(left.std(), right.std()) > 0.2:
+            sums += 1, np.corrcoef(left, right)[0, 1]
+        start += len(batch)
+    if slips:
+        (row, offset), share = slips[0], min(1.0, len(slips) * _WINDOW / start)
+        return [
+            f"The two sides seem to drift out of step near line {row + 1:,}: a source there fits "
+            f"the target {counted(abs(offset), 'line')} {'below' if offset > 0 else 'above'} "
+            f"better than its own. That shows in about {max(share, 0.01):.0%} of the corpus. "
+            "Look there for a line that one side has lost or gained."
+        ]
+    if sums[0] and sums[1] / sums[0] < _UNRELATED:
+        return [
+            f"The lengths of the two sides are barely related (r = {sums[1] / sums[0]:.2f}). "
+            "If they are translations, they are out of step, or the wrong columns were read."
+        ]
+    return []
+
+
+def _signs(texts: pa.Array) -> Floats:
+    """For each row: the logarithm of its length, and whether it asks."""
+    asks = pc.match_substring_regex(texts, "[?\uff1f\u061f]")
+    return np.array([np.log1p(pc.utf8_length(texts)), asks], np.float32)
+
+
+def _slips(source: Floats, target: Floats) -> list[_Slip]:
+    """One for each window that has slipped. The last window overlaps the one before it."""
+    rows = source.shape[1]
+    if rows < _FEWEST_ROWS:
+        return []
+    size = min(rows, _WINDOW)
+    starts = np.unique(np.minimum(np.arange(0, rows, size), rows - size))
+    windows, offsets = starts[:, None] + np.arange(size), range(-_FURTHEST, _FURTHEST + 1)
+    own = _standard(source[:, windows])
+
+    def agreement(some: NDArray[np.intp], offset: int) -> Floats:
+        other = _standard(target[:, np.clip(windows[some] + offset, 0, rows - 1)])
+        return np.asarray((own[:, some] * other).mean(-1))
+
+    in_step = agreement(np.arange(len(starts)), 0)
+    doubtful = np.flatnonzero(in_step.max(0) < 1 - _BETTER_BY)
+    shifted = np.array([agreement(doubtful, offset).max(0) for offset in offsets])
+    least = np.maximum(_AGREEING * (_WINDOW / size) ** 0.25, in_step.max(0)[doubtful] + _BETTER_BY)
+    found = [
+        _Slip(int(starts[window]), offsets[column.argmax()])
+        for window, column, bound in zip(doubtful, shifted.T, least, strict=True)
+        if column.max() > bound
+    ]
+    return [_onset(source, target, found[0]), *found[1:]] if found else []
+
+
+def _standard(windows: Floats) -> Floats:
+    """With a mean of 0 and a variance of 1. A few questions tell nothing, and become zeros."""
+    centred = windows - windows.mean(-1, keepdims=True)
+    questions = windows[1].sum(-1)
+    centred[1, np.minimum(questions, windows.shape[-1] - questions) < _FEWEST_QUESTIONS] = 0
+    return np.asarray(centred / np.maximum(centred.std(-1, keepdims=True), 0.02))
+
+
+def _onset(source: Floats, target: Floats, slip: _Slip) -> _Slip:
+    """The row from which on the offset fits best."""
+    last = min(slip.row + _WINDOW, source.shape[1])
+    rows = np.arange(max(0, slip.row - 5 * _WINDOW), last)
+    ratio = np.array([[(target[0, rows] - source[0, rows]).mean()], [0]])
+    own, shifted = (
+        np.abs(target[:, np.clip(rows + offset, 0, last - 1)] - source[:, rows] - ratio).sum(0)
+        for offset in (0, slip.offset)
+    )
+    return _Slip(int(rows[np.append(0, np.cumsum(own - shifted))[:-1].argmin()]), slip.offset)

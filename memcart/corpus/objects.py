@@ -1,0 +1,87 @@
+"""A corpus that is a Python object. Its library is recognised without being imported."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from memcart.errors import require
+
+_ROWS_AT_ONCE = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class InMemory:
+    data: Any
+
+    def __str__(self) -> str:
+        return f"the {type(self.data).__name__}"
+
+    def rows(self) -> Iterator[Any]:
+        """Each is a mapping or a sequence, unless the user's data is at fault."""
+        data = self.data
+        match _library(data):
+            case "polars":
+                yield from data.lazy().collect().iter_rows(named=True)
+            case "pyarrow":
+                for batch in data.to_batches(_ROWS_AT_ONCE):
+                    yield from batch.to_pylist()
+            case "pandas":
+                frame = data.reset_index() if any(data.index.names) else data
+                for start in range(0, len(frame), _ROWS_AT_ONCE):
+                    some = frame.iloc[start : start + _ROWS_AT_ONCE].astype(object)
+                    yield from some.where(some.notna(), None).to_dict("records")
+            case _ if isinstance(data, Mapping):
+                yield from rows_of_columns(data, self)
+            case _:
+                yield from data
+
+
+def rows_of_columns(columns: Mapping[str, Any], where: object) -> Iterator[dict[str, Any]]:
+    lists = {name: c.values() if isinstance(c, dict) else c for name, c in columns.items()}
+    require(
+        all(isinstance(c, Iterable) and not isinstance(c, str) for c in lists.values())
+        and len({len(c) for c in lists.values()}) == 1,
+        f"{where}: its columns ({', '.join(map(str, columns))}) must be lists of one length.",
+    )
+    return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
+
+
+def as_corpus(value: Any) -> list[str | InMemory]:
+    """Paths as text and all else wrapped, from one of either or a list of several."""
+    if isinstance(value, Iterator):
+        value = list(value)  # It is read more than once.
+    is_several = isinstance(value, Sequence) and all(map(_is_whole, value))
+    return [_as_part(part) for part in (value if is_several and not _is_path(value) else [value])]
+
+
+def _as_part(value: Any) -> str | InMemory:
+    if _is_path(value):
+        return os.fsdecode(value)
+    if isinstance(value, InMemory):
+        return value
+    require(
+        _library(value) != "datasets" or not isinstance(value, Mapping),
+        "The corpus is a dataset of several splits. Choose one, as in dataset['train'].",
+    )
+    require(
+        isinstance(value, Iterable) or _library(value) in ("polars", "pyarrow"),
+        f"The corpus must be paths, a frame, a dataset or a list of pairs, not {value!r}.",
+    )
+    return InMemory(value)
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | bytes | os.PathLike)
+
+
+def _is_whole(value: Any) -> bool:
+    """Whether it is a corpus, as opposed to one row."""
+    if isinstance(value, list | tuple):
+        return bool(value) and isinstance(value[0], list | tuple | Mapping)
+    libraries = "polars", "pyarrow", "pandas", "datasets"
+    return _is_path(value) or isinstance(value, InMemory) or _library(value) in libraries
+
+
+def _library(value: Any) -> str:
+    return type(value).__module__.partition(".")[0]

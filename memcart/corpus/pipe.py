@@ -1,0 +1,54 @@
+"""A pipe that can be read again, since telling a file's format takes a look at it."""
+
+import io
+import tempfile
+import weakref
+from typing import IO, Any
+
+_BLOCK = 1 << 16
+
+
+class Pipe:
+    """Whatever has been read of it is kept in a temporary file."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._kept = stream, tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._kept.close)
+
+    def fill(self, size: float) -> int:
+        """Keep `size` bytes, or all that there are. Returns how many are kept."""
+        kept = self._kept.seek(0, io.SEEK_END)
+        while kept < size and not self._stream.closed:
+            if block := self._stream.read(_BLOCK):
+                kept += self._kept.write(block)
+            else:
+                self._stream.close()
+        return kept
+
+    def read(self, start: int, size: int) -> bytes:
+        self.fill(start + size)
+        self._kept.seek(start)
+        return self._kept.read(size)
+
+
+class Replay(io.RawIOBase):
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, self._position = pipe, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._pipe.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            self._position = self._pipe.fill(float("inf"))
+        self._position = max(0, offset + (0 if whence == io.SEEK_SET else self._position))
+        return self._position

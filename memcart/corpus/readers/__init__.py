@@ -1,0 +1,1 @@
+"""One module for each format. `formats.py` lists them."""

@@ -1,0 +1,185 @@
+"""Rows of cells, from a spreadsheet or delimited text: their title, header and pairs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from memcart.corpus.languages import LanguagePair
+from memcart.corpus.readers import columns
+from memcart.corpus.readers.reading import Reading, Record
+from memcart.corpus.settings import CorpusSettings
+from memcart.corpus.text import MOST_CHARACTERS
+from memcart.errors import InputError, require
+from memcart.wording import counted
+
+Row = tuple[int, list[str]]
+"""With the number by which the user finds it."""
+
+_ROWS_LOOKED_AT = 200
+_MOST_ROWS_ABOVE_A_HEADER = 20
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    how: str
+    rows: Callable[[], Iterator[Row]]
+    is_delimited: bool = True
+    """If so, a row's width shows whether a delimiter is missing or stray."""
+
+    def where(self, number: int) -> str:
+        return f"{self.name}, {'line' if self.is_delimited else 'row'} {number}"
+
+    def head(self) -> list[Row]:
+        """Its first rows that hold anything."""
+        found, room = [], MOST_CHARACTERS
+        for row in islice((row for row in self.rows() if _filled(row[1])), _ROWS_LOOKED_AT):
+            found.append(row)
+            if (room := room - sum(map(len, row[1])) - len(row[1])) < 0:
+                break
+        return found
+
+
+def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
+    head = grid.head()
+    if not head:
+        return Reading(grid.how, lambda: (Record("", "") for _ in grid.rows()))
+    layout = _lay_out(grid, head, langs, settings)
+    return Reading(f"{grid.how}, {layout}", layout.records, layout.choice.langs)
+
+
+def find_header(
+    grid: Grid, head: Sequence[Row], langs: LanguagePair | None, names: Sequence[str]
+) -> Row | None:
+    """A row that names the pair, with at most a title above: narrower rows, or ones set apart."""
+    above = head[:_MOST_ROWS_ABOVE_A_HEADER]
+    for place, (number, cells) in enumerate(above):
+        wide = [n for n, row in enumerate(above[:place]) if _filled(row[1]) >= _filled(cells)]
+        is_apart = not wide or (place < 6 and number - above[wide[-1]][0] > place - wide[-1])
+        if is_apart and any(
+            columns.by_names(cells, langs, n, grid.where(number)) for n in (names, ())
+        ):
+            return number, cells
+    return None
+
+
+@dataclass(frozen=True)
+class _Layout:
+    grid: Grid
+    header: Row | None
+    first: int
+    """The number of the first row that is no title or header."""
+    choice: columns.Choice
+    width: int
+    used: int
+    """The columns before those that are always empty."""
+    skips_ragged: bool
+
+    def __str__(self) -> str:
+        chosen = self.choice.source, self.choice.target
+        if self.header is None:
+            return f"without a header, by columns {chosen[0] + 1} and {chosen[1] + 1}"
+        names = " and ".join(repr(self._name(n)[:40]) for n in chosen)
+        return f"by the columns {names} of the header in row {self.header[0]}"
+
+    def records(self) -> Iterator[Record]:
+        source, target, _ = self.choice
+        names, least = self._further_names(), max(source, target) + 1
+        header = self.header[1] if self.header else None
+        for number, cells in self.grid.rows():
+            if number < self.first:
+                if header is None:  # So that `line` stays the file's own.
+                    yield Record(" ".join(cells), "", set_aside="title" if _filled(cells) else None)
+                continue
+            reason = "repeated header" if cells == header else None
+            if len(cells) != self.width:
+                reason = reason or self._fault(number, cells, least)
+                cells += [""] * (least - len(cells))
+            if len(cells) == 2 and least == 2:
+                yield Record(cells[source], cells[target], set_aside=reason)
+                continue
+            others = (
+                (n, cell) for n, cell in enumerate(cells) if cell and n not in (source, target)
+            )
+            further = {names.get(n) or self._name(n): cell for n, cell in others}
+            yield Record(cells[source], cells[target], {} if reason else further, reason)
+
+    def _fault(self, number: int, cells: list[str], least: int) -> str | None:
+        is_long = len(cells) > self.width and _filled(cells[self.used :])
+        if not self.grid.is_delimited or not (is_long or (len(cells) < least and _filled(cells))):
+            return None
+        cause = "A sentence may hold the delimiter" if is_long else "A delimiter is missing"
+        require(
+            self.skips_ragged,
+            f"{self.grid.where(number)}: {counted(len(cells), 'column')} where other rows have "
+            f"{self.width}. {cause}: {columns.shown(cells)}. Mend it, or add --skip-ragged to "
+            "set such rows aside.",
+        )
+        return "ragged"
+
+    def _name(self, column: int) -> str:
+        cells = self.header[1] if self.header else []
+        return (cells[column].strip() if column < len(cells) else "") or f"column_{column + 1}"
+
+    def _further_names(self) -> dict[int, str]:
+        names = [self._name(column) for column in range(self.width)]
+        counts = Counter(names)
+        return {n: name if counts[name] == 1 else f"{name}_{n + 1}" for n, name in enumerate(names)}
+
+
+def _lay_out(
+    grid: Grid, head: list[Row], langs: LanguagePair | None, settings: CorpusSettings
+) -> _Layout:
+    header = None if settings.header is False else find_header(grid, head, langs, settings.columns)
+    table = [row for row in head if row[0] >= header[0]] if header else _below_title(grid, head)
+    (first, top), below = table[0], [cells for _, cells in table[1:]]
+    where = grid.where(first)
+    if header is None and settings.header is not False:
+        is_header = settings.header or columns.heads_numbers(top, below)
+        header = table[0] if is_header else None
+        if not settings.columns:
+            columns.require_no_other_languages(top, langs, where, bool(is_header))
+    rows = below if header else [top, *below]
+    width = len(top) if header else Counter(map(len, rows)).most_common(1)[0][0]
+    usual = [cells for cells in rows if len(cells) == width or not grid.is_delimited]
+    choice = columns.by_names(top, langs, settings.columns, where) if header else None
+    choice = choice or columns.by_numbers(settings.columns, max(map(len, [top, *usual])), where)
+    if choice is None and settings.columns:
+        raise columns.not_in_header(settings.columns, top, where)
+    choice = choice or columns.by_content(usual, where, top if header else ())
+    used = max(
+        n + 1 for cells in [top, *usual] for n, cell in enumerate(cells[:width]) if cell or not n
+    )
+    return _Layout(
+        grid,
+        header,
+        first + bool(header),
+        choice,
+        width,
+        max(used, choice.source + 1, choice.target + 1),
+        settings.skip_ragged,
+    )
+
+
+def _below_title(grid: Grid, head: list[Row]) -> list[Row]:
+    """From the first row of two cells. Any above it that has a delimiter may be a pair."""
+    for place, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
+        is_lone = _filled(cells) < 2 and any(_filled(row[1]) > 1 for row in head)
+        if len(cells) > 1 and not is_lone:
+            return head[
+                next(n for n in range(place + 1) if n == place or _is_half_a_pair(head, n)) :
+            ]
+    raise InputError(
+        f"{grid.where(head[0][0])}: there is only one column. For a Moses pair, give both files; "
+        "for a table, name its --delimiter."
+    )
+
+
+def _is_half_a_pair(head: list[Row], place: int) -> bool:
+    """A title would have an empty row below it, or stand in a wider table."""
+    return len(head[place][1]) == 2 and head[place + 1][0] == head[place][0] + 1
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())

@@ -1,0 +1,136 @@
+"""JSON Lines, and JSON that holds a list of records. Both are read a record at a time."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from memcart.corpus.files import CorpusFile
+from memcart.corpus.languages import LanguagePair
+from memcart.corpus.objects import rows_of_columns
+from memcart.corpus.readers.keyed import Number, read_keyed
+from memcart.corpus.readers.reading import Reading
+from memcart.corpus.settings import CorpusSettings
+from memcart.corpus.text import BOM, Text, require_short, too_deep
+from memcart.errors import InputError
+
+START = r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*(\{\s*"|\[\s*")|\["[^\n]*"\]\s*(\n|$))'
+
+_SPACE = re.compile(f"[ \t\r\n{BOM}]*")
+_LIST_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
+_DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number)
+_LOOKAHEAD = 1000
+
+
+def read_json(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
+    text = Text.of(file, settings)
+    how = f"JSON in {text.encoding.upper()}"
+    return read_keyed(file, how, partial(_rows, text), langs, settings)
+
+
+def _rows(text: Text) -> Iterator[Any]:
+    scanner = _Scanner(text)
+    if scanner.next == "{" and not _has_several_values(text):
+        yield from _rows_of_document(scanner)
+    while scanner.next:
+        yield from scanner.items() if scanner.is_at_records else [scanner.value()]
+
+
+def _has_several_values(text: Text) -> bool:
+    with suppress(InputError):
+        scanner = _Scanner(text)
+        scanner.value()
+        return bool(scanner.next)
+    return False
+
+
+def _rows_of_document(scanner: "_Scanner") -> Iterator[Any]:
+    """One object: it wraps records, as in `{"data": [...]}`; or has columns; or is a record."""
+    members, wraps = {}, False
+    for _ in scanner.places("}"):
+        key = str(scanner.value())
+        scanner.take(":")
+        if scanner.is_at_records:
+            wraps = True
+            yield from scanner.items()
+        else:
+            members[key] = scanner.value()
+    if wraps or not members:
+        return
+    if all(isinstance(m, list) or (isinstance(m, dict) and "0" in m) for m in members.values()):
+        yield from rows_of_columns(members, scanner.file)
+    else:
+        yield members
+
+
+class _Scanner:
+    """Lets `json` decode one value at a time, from a window on the text."""
+
+    def __init__(self, text: Text) -> None:
+        self.file, self._chunks = text.file, text.chunks()
+        self._window, self._place, self._lines_before = "", 0, 0
+
+    @property
+    def next(self) -> str:
+        """The next character that is no space, or none at the end."""
+        while True:
+            self._place = _SPACE.match(self._window, self._place).end()  # type: ignore[union-attr]
+            if len(self._window) - self._place > _LOOKAHEAD or not self._widen():
+                return self._window[self._place : self._place + 1]
+
+    @property
+    def is_at_records(self) -> bool:
+        return self.next == "[" and bool(_LIST_OF_RECORDS.match(self._window, self._place))
+
+    def take(self, expected: str) -> str:
+        if not (found := self.next) or found not in expected:
+            raise self._broken(self._place, f"Expecting {' or '.join(map(repr, expected))}")
+        self._place += 1
+        return found
+
+    def places(self, closer: str) -> Iterator[None]:
+        """Stops before each item of the list or object that begins here."""
+        self.take("[{")
+        if self.next == closer:
+            self.take(closer)
+            return
+        yield
+        while self.take("," + closer) == ",":
+            yield
+
+    def items(self) -> Iterator[Any]:
+        return (self.value() for _ in self.places("]"))
+
+    def value(self) -> Any:
+        if not self.next:
+            raise self._broken(self._place, "Expecting value")
+        while True:
+            try:
+                value, self._place = _DECODER.raw_decode(self._window, self._place)
+            except RecursionError:
+                raise too_deep(self._where(self._place)) from None
+            except json.JSONDecodeError as error:
+                is_cut = error.pos > len(self._window) - 20 or "Unterminated" in error.msg
+                if not is_cut:
+                    raise self._broken(error.pos, error.msg) from None
+                require_short(len(self._window) - self._place, self._where(self._place), "value")
+                if not self._widen():
+                    raise self._broken(error.pos, error.msg) from None
+            else:
+                return value
+
+    def _widen(self) -> bool:
+        if (chunk := next(self._chunks, None)) is None:
+            return False
+        self._lines_before += self._window.count("\n", 0, self._place)
+        self._window, self._place = self._window[self._place :] + chunk, 0
+        return True
+
+    def _where(self, place: int) -> str:
+        lines = self._window.count("\n", 0, place)
+        return f"{self.file}, line {self._lines_before + lines + 1}"
+
+    def _broken(self, place: int, cause: str) -> InputError:
+        return InputError(f"{self._where(place)}: the JSON is broken or cut short ({cause}).")

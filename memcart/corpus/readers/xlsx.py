@@ -1,0 +1,102 @@
+"""Excel workbooks."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime, time
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from memcart.corpus.files import CorpusFile
+from memcart.corpus.languages import LanguagePair
+from memcart.corpus.readers.grid import Grid, Row, find_header, read_grid
+from memcart.corpus.readers.reading import Reading
+from memcart.corpus.settings import CorpusSettings
+from memcart.errors import InputError, require
+from memcart.wording import listed
+
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+
+_MOST_BYTES = 1 << 30
+_MOST_COMPRESSION = 100
+"""Of a part beyond 50 MB. Text packs about ten times."""
+
+
+def read_xlsx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
+    with _workbook(file) as book:
+        names = [sheet.title for sheet in book.worksheets]
+    if settings.sheet is not None:
+        numbered = {str(n): name for n, name in enumerate(names, 1)}
+        name = settings.sheet if settings.sheet in names else numbered.get(settings.sheet, "")
+        require(bool(name), f"{file} has no sheet {settings.sheet}, only {listed(names, most=20)}.")
+        names = [name]
+    grids = {
+        name: Grid(
+            f"{file}, sheet {name}", f"the sheet {name!r}", partial(_rows, file, name), False
+        )
+        for name in names
+    }
+    if len(names) > 1:
+        heads = {name: head for name, grid in grids.items() if (head := grid.head())}
+        headed = [n for n in heads if find_header(grids[n], heads[n], langs, settings.columns)]
+        tables = [n for n in heads if any(sum(map(bool, cells)) > 1 for _, cells in heads[n])]
+        names = headed if len(tables) > 1 and headed else tables or names[:1]
+    require(
+        len(names) == 1,
+        f"{file}: the pairs could be in {listed(names, most=20)}. Choose one with --sheet.",
+    )
+    return read_grid(grids[names[0]], langs, settings)
+
+
+@contextmanager
+def _workbook(file: CorpusFile) -> Iterator["Workbook"]:
+    from openpyxl import load_workbook
+
+    with file.open() as opened:
+        for part in zipfile.ZipFile(opened).infolist():
+            is_streamed = part.filename.startswith("xl/worksheets/")
+            require(
+                part.file_size <= max(50e6, _MOST_COMPRESSION * part.compress_size)
+                and (is_streamed or part.file_size <= _MOST_BYTES),
+                f"{file}: {part.filename} in it would unpack to {part.file_size:,} bytes, which "
+                "is beyond the limit. Save the sheet as CSV.",
+            )
+        try:
+            with warnings.catch_warnings(action="ignore"):  # They are of styles and extensions.
+                book = load_workbook(opened, read_only=True, data_only=True)
+            with closing(book):
+                yield book
+        except (LookupError, SyntaxError, TypeError, ValueError) as error:
+            raise InputError(f"{file}: it is no xlsx workbook, or is damaged ({error}).") from None
+
+
+def _rows(file: CorpusFile, name: str) -> Iterator[Row]:
+    """Without the empty rows at the end, which are left by formatting."""
+    with _workbook(file) as book:
+        sheet: Any = book[name]
+        sheet.reset_dimensions()  # Some programs state too few rows.
+        done = 0
+        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+            if any(value is not None for value in values):
+                yield from ((empty, []) for empty in range(done + 1, number))
+                cells = [_text(value) for value in values]
+                yield number, cells + [""] * (2 - len(cells))
+                done = number
+
+
+def _text(value: object) -> str:
+    from openpyxl.utils.escape import unescape
+
+    match value:
+        case None:
+            return ""
+        case str():
+            return unescape(value)
+        case bool():
+            return str(value).upper()
+        case datetime() if value.time() == time():
+            return value.date().isoformat()
+        case _:
+            return str(value)

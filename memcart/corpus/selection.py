@@ -1,0 +1,80 @@
+"""A part of each corpus: a sample, or the sources that all share. Rows keep their `line`."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from memcart.corpus.settings import CorpusSettings
+from memcart.corpus.table import Corpus, CorpusFacts, batches_of
+from memcart.errors import require
+from memcart.hashing import digest, mix
+from memcart.storage.location import Location
+
+Rows = NDArray[np.intp]
+Keys = NDArray[np.uint64]
+
+
+def select(corpora: Sequence[Corpus], settings: CorpusSettings) -> list[Corpus]:
+    if settings.sample is None and not settings.multi_way:
+        return list(corpora)
+    rows = [np.flatnonzero(corpus.usable()) for corpus in corpora]
+    sources = [c.column("source_fingerprint")[own] for c, own in zip(corpora, rows, strict=True)]
+    shared = reduce(np.intersect1d, sources) if settings.multi_way else None
+    require(shared is None or len(shared) > 0, "--multi-way: no source is in every language pair.")
+    seed = settings.seed if settings.sample_seed is None else settings.sample_seed
+    return [
+        _kept(corpus, own[_chosen(keys, shared, settings.sample, seed)])
+        for corpus, own, keys in zip(corpora, rows, sources, strict=True)
+    ]
+
+
+def _chosen(sources: Keys, shared: Keys | None, count: int | None, seed: int) -> Rows:
+    """A row's lot depends on its source, and on how often that came before, but on nothing else.
+
+    So each row is as likely as any other, and corpora with the same sources draw the same ones.
+    """
+    earlier = _earlier_copies(sources)
+    rows = np.arange(len(sources))
+    if shared is not None:
+        rows = rows[np.isin(sources, shared) & (earlier == 0)]
+    lots = mix(mix(sources[rows] ^ np.uint64(int(digest("sample", seed), 16))) + earlier[rows])
+    return np.sort(rows[np.argsort(lots, kind="stable")[:count]])
+
+
+def _earlier_copies(keys: Keys) -> Keys:
+    order = np.argsort(keys, kind="stable")
+    earlier = np.empty(len(keys), np.uint64)
+    earlier[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return earlier
+
+
+def _kept(corpus: Corpus, rows: Rows) -> Corpus:
+    """All of a corpus stays as it is, with the rows that are set aside."""
+    facts = corpus.facts
+    if len(rows) == facts.pairs:
+        return corpus
+    sha256 = hashlib.sha256(facts.sha256.encode() + rows.astype("<i8").tobytes()).hexdigest()
+    return replace(
+        corpus,
+        file=_taken(corpus.file, rows),
+        further=corpus.further and _taken(corpus.further, rows),
+        facts=CorpusFacts(sha256, len(rows), {}),
+        left_out=facts.rows - len(rows),
+    )
+
+
+def _taken(file: Path, rows: Rows) -> Path:
+    taken, start = file.with_name(f"selected-{file.name}"), 0
+    with pa.ipc.new_file(taken, Location.of(file).read_table().schema) as writer:
+        for batch in batches_of(file):
+            first, last = np.searchsorted(rows, (start, start + len(batch)))
+            if first < last:
+                writer.write_batch(batch.take(rows[first:last] - start))
+            start += len(batch)
+    return taken

@@ -1,0 +1,72 @@
+"""The settings that say which text to read, and how."""
+
+import codecs
+import io
+import os
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, InstanceOf
+
+from memcart.corpus.objects import InMemory, as_corpus
+from memcart.errors import InputError, require
+
+Count = Annotated[int, Field(gt=0)]
+
+
+def path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _commas(value: Any) -> Any:
+    parts = value.split(",") if isinstance(value, str) else value
+    return [str(part).strip() for part in parts] if isinstance(parts, list | tuple) else parts
+
+
+def _character(value: Any) -> Any:
+    return {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}.get(value, value)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorpusSettings:
+    """docs/corpora.md explains each."""
+
+    corpus: Annotated[tuple[str | InstanceOf[InMemory], ...], BeforeValidator(as_corpus)] = ()
+    langs: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
+    columns: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: Annotated[str | None, BeforeValidator(_character)] = None
+    header: bool | None = None
+    quoted: bool | None = None
+    sheet: str | None = None
+    skip_ragged: bool = False
+    replace_bad_bytes: bool = False
+    sample: Count | None = None
+    sample_seed: int | None = None
+    multi_way: bool = False
+    seed: int = 1
+    group_by: str = "pair"
+    max_characters: Count = 1000
+
+    def __post_init__(self) -> None:
+        require(bool(self.corpus), "Name a corpus: one file, or two line-parallel files.")
+        require(
+            len(self.columns) == len(set(self.columns)) and len(self.columns) in (0, 2),
+            "columns must be two different names or numbers: SOURCE,TARGET.",
+        )
+        require(
+            self.delimiter is None or (len(self.delimiter) == 1 and self.delimiter not in '"\r\n'),
+            f"delimiter must be tab, comma, semicolon or one character, not {self.delimiter!r}.",
+        )
+        if self.encoding is not None and not is_encoding(self.encoding):
+            raise InputError(f"encoding {self.encoding!r} is unknown. Try windows-1252 or utf-16.")
+
+
+def is_encoding(name: str) -> bool:
+    """Of text: Python's codecs also include such as `zip` and `rot13`."""
+    try:
+        io.TextIOWrapper(io.BytesIO(), codecs.lookup(name).name)
+    except (LookupError, ValueError):
+        return False
+    return True

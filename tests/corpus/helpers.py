@@ -1,0 +1,62 @@
+import io
+import zipfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+import pyarrow as pa
+
+from memcart.corpus.loading import loaded
+from memcart.corpus.sources import find_source
+from memcart.ensemble.given import corpus_settings, from_arguments
+
+PAIRS = [("One.", "Eins."), ('"Two," he said.', "„Zwei“, sagte er."), ("NA", "007")]
+TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
+
+
+def settings_for(files, langs="en-de", **settings):
+    """`files` are written first, if they are given with their content."""
+    if isinstance(files, dict):
+        for name, content in files.items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+        files = list(files)
+    return corpus_settings(from_arguments("--{}", **{"corpus": files, "langs": langs} | settings))
+
+
+def source_of(*arguments, **settings):
+    return find_source(settings_for(*arguments, **settings))
+
+
+def pairs_of(*arguments, **settings):
+    """The usable ones."""
+    records = source_of(*arguments, **settings).records()
+    return [(r.source, r.target) for r in records if r.source and r.target and not r.set_aside]
+
+
+@contextmanager
+def corpora_of(*arguments, **settings):
+    with loaded(settings_for(*arguments, **settings), print) as corpora:
+        yield corpora
+
+
+def tables_of(*arguments, **settings):
+    """With the further columns, in a struct."""
+    with corpora_of(*arguments, **settings) as corpora:
+        return [
+            pl.read_ipc(c.file.read_bytes()).with_columns(
+                further=c.further and pl.read_ipc(c.further.read_bytes()).to_struct()
+            )
+            for c in corpora.values()
+        ]
+
+
+def zipped(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+    return content.getvalue()
+
+
+def zstd(data):
+    return pa.compress(data, "zstd", asbytes=True)

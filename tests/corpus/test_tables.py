@@ -1,0 +1,182 @@
+"""TSV, CSV and workbooks."""
+
+from datetime import date
+
+import pytest
+
+from memcart.errors import InputError
+from tests.corpus.helpers import PAIRS, TSV, pairs_of, source_of, tables_of, zipped
+from tests.corpus.writers import delimited, workbook
+
+SWAPPED = [(target, source) for source, target in PAIRS]
+CSV = delimited(PAIRS, None).decode()
+SEMICOLONS = delimited(PAIRS, None, delimiter=";").decode()
+
+
+def rows(form):
+    return "".join(form.format(n=n, s=s, t=t) + "\n" for n, (s, t) in enumerate(PAIRS, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.tsv", TSV),
+        ("a.txt", TSV.rstrip("\n")),
+        ("a.csv", TSV),
+        ("a.tsv", TSV.replace("\n", "\r\n")),
+        ("a.tsv", TSV.replace("\n", "\r")),
+        ("a.tsv", TSV.replace("\n", "\t\t\n")),
+        ("a.tsv", "\ufeff" + TSV.replace("\nNA", "\n\ufeffNA")),
+        ("a.tsv", "\nSource\tTarget\n" + TSV),
+        ("a.tsv", "en\tde\n" + TSV + "\ufeffen\tde\n"),
+        ("a.tsv", "My corpus\n\n" + TSV),
+        ("a.tsv", "My corpus\t\nExported\ttoday\n\t\nen\tde\n" + TSV),
+        *(
+            ("a.tsv", f"id\t{names}\n" + rows("{n}\t{t}\t{s}"))
+            for names in (
+                "DE\tEN",
+                "German\tEnglish",
+                "Deutsch\tEnglisch",
+                "de-DE\ten_US",
+                "deu_Latn\teng_Latn",
+                "text_de\ttext_en",
+                "German (Germany)\tEnglish (US)",
+                "Target text\tSource text",
+            )
+        ),
+        ("a.tsv", rows("{n}\t{s}\t1{n}\t{t}")),
+        ("a.tsv", "nr\tfirst\tsecond\n" + rows("{n}\t{s}\t{t}")),
+        ("a.tsv", rows("{s}\t{t}\tCC-BY 2.0 Attribution: someone #{n}")),
+        ("a.csv", CSV),
+        ("a.csv", SEMICOLONS),
+        ("a.csv", "sep=;\r\n" + SEMICOLONS),
+        ("a.csv", "Title;;\n;;\nEnglish;German;\n" + SEMICOLONS.replace("\r\n", ";\n")),
+        ("a.csv", CSV.replace("\r\n", "\r")),
+    ],
+    ids=lambda value: ascii(value[:24] + value[-2:]),
+)
+def test_ordinary_tables_need_no_flag(name, content):
+    assert pairs_of({name: content}) == PAIRS
+
+
+@pytest.mark.parametrize(
+    ("header", "columns"), [("", "3,2"), ("n\tb\ta\n", "a,b"), ("Title\nn\tb\ta\n", "3,2")]
+)
+def test_columns_are_chosen_by_number_or_name(header, columns):
+    assert pairs_of({"a.tsv": header + rows("{n}\t{t}\t{s}")}, columns=columns) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "pairs",
+    [
+        [('"Hello."', '"Hallo."'), ("Bye.", "Tschüss."), ("Yes.", "Ja.")],
+        [('"It begins', "Es beginnt"), ("and goes", "und geht"), ('on."', "weiter.")],
+        [('"It begins', '"Es beginnt'), ('and ends."', 'und endet."')],
+        [("a", "b"), ('"Never closed', "c"), ("d", "e")],
+        [("go", "ga"), ("English", "Englisch"), ("en", "de"), ("source", "target")],
+    ],
+)
+def test_speech_marks_and_words_like_a_header_are_text(pairs):
+    assert pairs_of({"a.tsv": "".join(f"{s}\t{t}\n" for s, t in pairs)}) == pairs
+
+
+def test_one_late_cell_shows_that_a_file_is_quoted():
+    pairs = [("plain", "schlicht")] * 5000 + [('a "b"', "c")]
+    assert pairs_of({"a.tsv": delimited(pairs, None, delimiter="\t")}) == pairs
+
+
+def test_excel_quotes_a_cell_for_its_comma():
+    content = "Yes\tJa\n" + '"Yes, Tom"\t"Ja, Tom"\n' * 3
+    assert pairs_of({"a.txt": content})[1] == ("Yes, Tom", "Ja, Tom")
+    assert pairs_of({"a.txt": content}, quoted=False)[1] == ('"Yes, Tom"', '"Ja, Tom"')
+
+
+def test_a_stray_character_in_a_cell_shifts_nothing():
+    pairs = [(f"a{stray}b", "c") for stray in "\r\x0c\x00\x85\u2028"]
+    assert pairs_of({"a.csv": "en,de\n" + "".join(f"{s},{t}\n" for s, t in pairs)}) == pairs
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message", "flag", "expected"),
+    [
+        ("a.tsv", TSV + "no tab\n", "line 4: 1 column .*--skip-ragged", {"skip_ragged": 1}, PAIRS),
+        ("a.tsv", TSV + "a\tb\tc\n", "line 4: 3 columns .* may hold", {"skip_ragged": 1}, PAIRS),
+        ("a.tsv", rows("{s}\t{t}\t{t} ja"), "not plain .*--columns", {"columns": "1,2"}, PAIRS),
+        ("a.de-en.tsv", TSV, "the name says de-en.*--columns 2,1", {"columns": "2,1"}, SWAPPED),
+        (
+            "a.tsv",
+            "en\tfr\n" + TSV,
+            r"line 1: the header names en \| fr",
+            {"columns": "en,fr"},
+            PAIRS,
+        ),
+        (
+            "a.csv",
+            'a,b\n"c" d,e\n',
+            "line 2: .*--no-quoted",
+            {"quoted": False},
+            [("a", "b"), ('"c" d', "e")],
+        ),
+        ("a.csv", "a,b;c\n", "--delimiter", {"delimiter": ";"}, [("a,b", "c")]),
+        (
+            "a.tsv",
+            "en-US\ten-GB\tde\n" + rows("x\t{s}\t{t}"),
+            "en could be en_GB or en_US",
+            {"langs": "en_GB-de"},
+            PAIRS,
+        ),
+        (
+            "a.tsv",
+            TSV.encode("cp1252"),
+            "line 2: the byte 0x84 .*--encoding windows-1252",
+            {"encoding": "windows-1252"},
+            PAIRS,
+        ),
+        ("a.xlsx", workbook(A=SWAPPED, B=PAIRS), "A, B.*--sheet", {"sheet": "B"}, PAIRS),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_a_doubt_names_the_flag_that_settles_it(name, content, message, flag, expected):
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        pairs_of({name: content})
+    assert pairs_of({name: content}, **flag) == expected
+
+
+def test_a_header_can_be_asserted_or_denied():
+    assert pairs_of({"a.tsv": "left\tright\n" + TSV}, header=True) == PAIRS
+    assert pairs_of({"a.tsv": "en\tde\n" + TSV}, header=False) == [("en", "de"), *PAIRS]
+
+
+def test_further_columns_stay_text_and_are_named():
+    content = "id\ten\tde\tnote\tnote\t\n007\ta\tb\tNA\t\t\n1e5\tc\td\t\tx\n"
+    (table,) = tables_of({"a.tsv": content})
+    assert table["further"].to_list() == [
+        {"id": "007", "note_4": "NA", "note_5": None},
+        {"id": "1e5", "note_4": None, "note_5": "x"},
+    ]
+
+
+def test_without_a_header_lines_are_the_files_own():
+    (table,) = tables_of({"a.tsv": "Title\n\n" + TSV})
+    assert table["set_aside"].to_list() == ["title", "empty", None, None, None]
+
+
+def test_a_workbook_is_read_as_it_looks():
+    cells = [
+        ("Glossary",),
+        (),
+        (None, "German", "English"),
+        (None, 7, 1.5),
+        (None, True, date(2020, 1, 2)),
+    ]
+    content = workbook(
+        Notes=[("Made by", "us")], Empty=[], Pairs=[*cells, (None, "a_x000D_b", "007")]
+    )
+    assert pairs_of({"a.xlsx": content}) == [("1.5", "7"), ("2020-01-02", "TRUE"), ("007", "a\rb")]
+    assert "'Pairs'" in source_of(["a.xlsx"]).parts[0].reading.how
+
+
+def test_a_workbook_that_would_blow_up_is_refused():
+    content = zipped({"[Content_Types].xml": "", "xl/sharedStrings.xml": b" " * 60_000_000})
+    with pytest.raises(InputError, match="beyond the limit"):
+        pairs_of({"a.xlsx": content})
