@@ -12,6 +12,7 @@ from memcart.cli.compare import compare
 from memcart.cli.demo import demo
 from memcart.cli.fairseq import fairseq
 from memcart.cli.plan import plan
+from memcart.cli.report import report, ui
 from memcart.cli.run import run
 from memcart.cli.score import score
 from memcart.cli.status import status
@@ -42,6 +43,8 @@ app.command()(check)
 app.command()(plan)
 app.command()(run)
 app.command()(status)
+app.command()(report)
+app.command()(ui)
 app.command()(compare)
 app.command()(track)
 app.command()(score)

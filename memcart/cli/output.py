@@ -34,6 +34,11 @@ def how_to_open(tracking_uri: str) -> str:
     uri = without_password(tracking_uri)
     if uri.startswith(("http://", "https://", "databricks")):
         return f"open {uri}"
-    own = Path(sys.executable).with_name("mlflow")  # Its environment may not be activated.
-    program = str(own) if own.exists() and shutil.which("mlflow") != str(own) else "mlflow"
-    return shlex.join([program, "ui", "--backend-store-uri", uri])
+    return installed("mlflow", "ui", "--backend-store-uri", uri)
+
+
+def installed(program: str, *arguments: str) -> str:
+    """A command line that works even if this environment is not activated."""
+    own = Path(sys.executable).with_name(program)
+    needs_path = own.exists() and shutil.which(program) != str(own)
+    return shlex.join([str(own) if needs_path else program, *arguments])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from memcart.cli.output import WIDTH, cells, how_to_open, paragraph, show
+from memcart.cli.output import WIDTH, cells, how_to_open, installed, paragraph, show
 from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.pipeline import Outcome
@@ -17,11 +17,12 @@ def print_summary(outcome: Outcome, seconds: float) -> None:
     lines = [line for summary in outcome.summaries.values() for line in describe_map(summary)]
     lines += ["", f"Done in {duration(seconds)}."]
     for langs, summary in outcome.summaries.items():
-        files = "map.png, map.parquet, summary.json"
+        files = "map.html, map.png, map.parquet, summary.json"
         files += ", tokens.parquet" * ("tokens" in summary["measures"])
         lines.append(f"  Results  {outcome.folder.location / langs}/  ({files})")
+    lines.append(f"  MLflow   {installed('memcart', 'ui', str(outcome.folder))}")
     if outcome.tracking_uri:
-        lines.append(f"  MLflow   {how_to_open(outcome.tracking_uri)}")
+        lines.append(f"       or  {how_to_open(outcome.tracking_uri)}")
     show(lines)
 
 

@@ -1,9 +1,13 @@
 """Bringing MLflow up to date with a run folder."""
 
+import os
+from pathlib import Path
+
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.mirror import Mirror, choose_store, users_store
 from memcart.ensemble.status import Standing
 from memcart.errors import InputError, RunError, require
+from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.tracking import Status, Tracker
 
 _STATUS: dict[str, Status] = {
@@ -17,8 +21,6 @@ _STATUS: dict[str, Status] = {
 def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None) -> str:
     """Log whatever the store lacks, and return the store's URI."""
     standing = Standing.of(folder)
-    if standing.identity is None:
-        raise InputError(f"{folder} has nothing to log yet: no model has begun.")
     users_uri = users_store(tracking_uri)
     require(
         bool(users_uri) or not standing.command.tracking_uri,
@@ -28,6 +30,25 @@ def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None
     store = choose_store(users_uri, experiment or standing.command.experiment, folder)
     if store is None:
         raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
+    _fill(store, standing)
+    return store.uri
+
+
+def store_for_viewing(folder: RunFolder, scratch: Path) -> MlflowStore:
+    """The folder's own store, up to date; or one in `scratch`, if the folder cannot hold any."""
+    standing, local = Standing.of(folder), folder.location.local
+    home = local if local and os.access(local, os.W_OK) else scratch
+    store = MlflowStore.beside(home, standing.command.experiment)
+    is_being_filled = standing.command.is_alive and not standing.command.tracking_uri
+    if home == scratch or not is_being_filled:
+        _fill(store, standing)
+    return store
+
+
+def _fill(store: MlflowStore, standing: Standing) -> None:
+    folder = standing.folder
+    if standing.identity is None:
+        raise InputError(f"{folder} has nothing to log yet: no model has begun.")
     with Tracker(store, warn=lambda text: None) as tracker:
         mirror = Mirror(
             tracker, standing.identity, folder, max(map(len, standing.members.values()))
@@ -41,4 +62,3 @@ def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None
         mirror.close(_STATUS[standing.state])
     if reason := tracker.shortfall:
         raise RunError(f"MLflow did not take all records: {reason}.")
-    return store.uri

@@ -65,6 +65,19 @@ class PairFolder:
         return self.location / "map.png"
 
     @property
+    def page(self) -> Location:
+        return self.location / "map.html"
+
+    @property
+    def page_for_mlflow(self) -> Location:
+        """It exists only where `page` is too large for MLflow to show."""
+        return self.location / "for-mlflow/map.html"
+
+    @property
+    def features(self) -> Location:
+        return self.location / "features.parquet"
+
+    @property
     def summary(self) -> Location:
         return self.location / "summary.json"
 

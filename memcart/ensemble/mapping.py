@@ -26,7 +26,6 @@ from memcart.maps.uncertainty import interval
 from memcart.models.backend import Hardware
 from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
-from memcart.wording import counted
 
 Summary = dict[str, Any]
 
@@ -72,9 +71,7 @@ class MapJob:
             write_frames(frames, metadata, table)
             scores = usable_scores(scores, corpus)
             summary = self._summarise(scores, corpus, provenance)
-            title = f"Memorisation map, {folder.langs}"
-            figure = draw_map(scores, title, self._caption(summary), summary["signature"])
-            save_png(figure, picture, summary["signature"])
+            save_png(draw_map(scores, summary), picture, summary["signature"])
             folder.map.upload(table)
             folder.figure.upload(picture)
         folder.summary.write_json(summary)
@@ -138,15 +135,6 @@ class MapJob:
             signature = sentence_bleu_signature(self.dataset.target_language)
             summary["bleu"] = {"signature": signature, **statistics(scores, BLEU_PREFIX)}
         return summary | provenance
-
-    def _caption(self, summary: Summary) -> str:
-        reliability = summary["reliability"]["cm"]
-        return (
-            f"{counted(summary['pairs'], 'pair')}, {summary['models']} models, preset "
-            f"{self.identity.design.preset}. Mean TM {summary['mean']['tm']:.2f}, "
-            f"GS {summary['mean']['gs']:.2f}, CM {summary['mean']['cm']:.2f}."
-            + ("" if reliability is None else f" CM reliability {reliability:.2f}.")
-        )
 
 
 def _as_text(provenance: Summary) -> dict[str, str]:

@@ -103,7 +103,7 @@ class Mirror:
                 status="FINISHED",
                 tags={**entry.tags, "signature": summary["signature"]},
                 metrics=metrics | {"models": summary["models"]},
-                artifacts=[folder.figure, folder.summary],
+                artifacts=[folder.page, folder.page_for_mlflow, folder.figure, folder.summary],
             )
         )
 

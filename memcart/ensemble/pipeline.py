@@ -15,6 +15,7 @@ from memcart.ensemble.intake import Plan, admit
 from memcart.ensemble.mapping import MapJob, Summary
 from memcart.ensemble.member import Member, survey, whole_rounds
 from memcart.ensemble.mirror import Mirror, choose_store, users_store
+from memcart.ensemble.pages import page_jobs
 from memcart.ensemble.preparation import prepare, prepare_splits
 from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.settings import Request
@@ -73,7 +74,7 @@ def _make_maps(
     scheduler: Scheduler,
     mirror: Mirror,
 ) -> dict[str, Summary]:
-    """A map for each language pair that has a whole round."""
+    """A map and its page for each language pair that has a whole round."""
     jobs = {}
     for pair in plan.folder.pairs(plan.design):
         own = [member for member in members if member.pair.langs == pair.langs]
@@ -84,8 +85,11 @@ def _make_maps(
     existing = {langs: scheduler.patiently(job.existing) for langs, job in jobs.items()}
     made = scheduler.gather("Making the map", {k: j for k, j in jobs.items() if not existing[k]})
     summaries = {langs: existing[langs] or made[langs] for langs in jobs}
-    for langs, summary in summaries.items():
-        mirror.map(jobs[langs].rounds.folder, summary)
+    maps = [(jobs[langs].rounds.folder, summary) for langs, summary in summaries.items()]
+    pages = {k: job for k, job in page_jobs(maps).items() if not scheduler.patiently(job.is_done)}
+    scheduler.gather("Making the page", pages)
+    for folder, summary in maps:
+        mirror.map(folder, summary)
     return summaries
 
 

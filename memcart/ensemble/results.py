@@ -17,9 +17,11 @@ from memcart.storage.location import Location
 Place = str | os.PathLike[str]
 
 
-def read_map(place: Place, langs: str | None) -> tuple[pl.DataFrame, dict[str, str]]:
+def read_map(
+    place: Place, langs: str | None, columns: list[str] | None = None
+) -> tuple[pl.DataFrame, dict[str, str]]:
     """With its metadata."""
-    return _read(_find_map(place, langs))
+    return _read(_find_map(place, langs), columns)
 
 
 def read_tokens(place: Place, langs: str | None) -> pl.DataFrame:
@@ -40,12 +42,12 @@ def _find_map(place: Place, langs: str | None) -> Location:
     return file
 
 
-def _read(file: Location) -> tuple[pl.DataFrame, dict[str, str]]:
+def _read(file: Location, columns: list[str] | None = None) -> tuple[pl.DataFrame, dict[str, str]]:
     try:
         with file.open() as opened:
             metadata = read_metadata(opened)
             require_readable(file, int(metadata["format_version"]))
-            return pl.DataFrame(pq.read_table(opened)), metadata
+            return pl.DataFrame(pq.read_table(opened, columns=columns)), metadata
     except (KeyError, pa.ArrowInvalid):
         raise InputError(f"{file} is damaged, or is not a memcart map.") from None
 

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 _DATABASE = "mlflow.db"
 _KEY_TAG = "memcart.key"
+_KIND = {"mlflow.experimentKind": "custom_model_development"}
+"""Without it, the UI opens on traces of language models instead of on runs."""
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
@@ -62,7 +64,7 @@ class MlflowStore:
             run = self._run(entry)
             self._log_values(run, entry)
             with tempfile.TemporaryDirectory() as scratch:
-                for artifact in entry.artifacts:
+                for artifact in {a.name: a for a in entry.artifacts if a.exists()}.values():
                     self._client.log_artifact(run.info.run_id, str(artifact.fetch(Path(scratch))))
             if run.info.status != entry.status:
                 if entry.status == "RUNNING":
@@ -87,18 +89,20 @@ class MlflowStore:
         return MlflowClient(self.uri)
 
     @cached_property
-    def _experiment(self) -> str:
+    def experiment_id(self) -> str:
         name = self._experiment_name
         artifacts = (self._own_folder / "mlflow-artifacts").as_uri() if self._own_folder else None
         found = self._client.get_experiment_by_name(name)
         if found is None:
-            return self._client.create_experiment(name, artifacts or _beside_database(self.uri))
+            return self._client.create_experiment(
+                name, artifacts or _beside_database(self.uri), _KIND
+            )
         if found.lifecycle_stage != "active":
             raise RunError(f"the experiment {name} is deleted; restore it, or --set experiment=NEW")
         if artifacts not in (None, found.artifact_location):
             # The folder was moved or copied, and the old runs' artifacts point at its old place.
             self._client.rename_experiment(found.experiment_id, f"{name} ({found.experiment_id})")
-            return self._client.create_experiment(name, artifacts)
+            return self._client.create_experiment(name, artifacts, _KIND)
         return str(found.experiment_id)
 
     def _run(self, entry: Entry) -> "Run":
@@ -107,12 +111,12 @@ class MlflowStore:
             run = self._client.get_run(self._run_ids[entry.key])
             if run.info.lifecycle_stage == "active":
                 return run
-        found = self._client.search_runs([self._experiment], f"tags.`{_KEY_TAG}` = '{entry.key}'")
+        found = self._client.search_runs([self.experiment_id], f"tags.`{_KEY_TAG}` = '{entry.key}'")
         tags = {_KEY_TAG: entry.key}
         run = (
             found[0]
             if found
-            else self._client.create_run(self._experiment, tags=tags, run_name=entry.name)
+            else self._client.create_run(self.experiment_id, tags=tags, run_name=entry.name)
         )
         self._run_ids[entry.key] = run.info.run_id
         return run

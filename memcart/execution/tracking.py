@@ -30,6 +30,7 @@ class Entry:
     """In tags and metrics, None withdraws a value that was logged earlier."""
     curve: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
     artifacts: Sequence[Location] = ()
+    """Of those that exist, the last of each name is logged."""
 
 
 class Store(Protocol):

@@ -7,9 +7,13 @@ import polars as pl
 
 def interval(rounds: int) -> dict[str, pl.Expr]:
     """The 95% interval of `cm`. Its error rests on few rounds, hence Student's t."""
-    reach = pl.col("cm_se") * (_errors_for_95(rounds - 1) if rounds > 1 else 0.0)
+    reach = pl.col("cm_se") * (errors_each_side(rounds) or 0.0)
     ends = {"cm_low": pl.col("cm") - reach, "cm_high": pl.col("cm") + reach}
     return {name: end.clip(-1, 1) for name, end in ends.items()}
+
+
+def errors_each_side(rounds: int) -> float | None:
+    return _errors_for_95(rounds - 1) if rounds > 1 else None
 
 
 def reach_of_difference(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]) -> pl.Expr:

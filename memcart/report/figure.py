@@ -1,4 +1,8 @@
-"""`map.png`: TM across, GS up, coloured by CM."""
+"""The map as a figure: TM across, GS up, coloured by CM."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,39 +14,89 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from memcart.report.style import DASHED, FAINT, INK, MUTED, frame
+from memcart.wording import counted
 
 Values = NDArray[np.float64]
+Summary = Mapping[str, Any]
 
 _MOST_DOTS = 50_000
 """Beyond this, dots would merge into one blot, so the map is drawn as cells shaded by count."""
 _CELLS = 300
+_MOST_ABREAST = 3
 _COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.88, 256)))  # No pale yellow.
 _LIMITS = -0.02, 1.02
 
 
-def draw_map(scores: pl.DataFrame, title: str, subtitle: str, signature: str) -> Figure:
-    tm, gs = scores["tm"].to_numpy(), scores["gs"].to_numpy()
+def draw_map(scores: pl.DataFrame, summary: Summary) -> Figure:
     figure = Figure(figsize=(8, 8.4), dpi=160, facecolor="white")
     axes = figure.add_axes((0.095, 0.125, 0.77, 0.77 * 8 / 8.4))
-    axes.set(xlim=_LIMITS, ylim=_LIMITS)
-    (_draw_dots if len(tm) <= _MOST_DOTS else _draw_cells)(axes, tm, gs)
-    _draw_frame(axes)
-    _draw_margins(axes, tm, gs)
-    _draw_key(axes, shaded=len(tm) > _MOST_DOTS)
+    _draw_pairs(axes, scores)
+    frame(
+        axes,
+        "Training memorisation (TM): the score when trained on",
+        "Generalisation (GS): the score when held out",
+    )
+    _name_regions(axes)
+    _draw_margins(axes, scores["tm"].to_numpy(), scores["gs"].to_numpy())
+    _draw_key(axes, shaded=len(scores) > _MOST_DOTS)
+    title, signature = f"Memorisation map, {summary['langs']}", summary["signature"]
     figure.text(0.095, 0.965, title, size=15, weight="bold", color=INK)
-    figure.text(0.095, 0.94, subtitle, size=9.5, color=MUTED)
+    figure.text(0.095, 0.94, " ".join(_caption(summary)), size=9.5, color=MUTED)
     figure.text(0.095, 0.012, signature.replace("|", "  "), size=6, color=MUTED, wrap=True)
     return figure
+
+
+def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
+    rows = ceil(len(maps) / _MOST_ABREAST)
+    columns = ceil(len(maps) / rows)
+    figure = Figure((3.9 * columns + 0.4, 4.5 * rows), 300, facecolor="white", layout="constrained")
+    panels = [figure.add_subplot(rows, columns, n + 1) for n in range(len(maps))]
+    for place, (axes, (scores, summary)) in enumerate(zip(panels, maps, strict=True)):
+        _draw_pairs(axes, scores, share_of_area=0.3)
+        frame(axes, "TM: when trained on", "" if place % columns else "GS: when held out")
+        axes.set_box_aspect(1)
+        axes.set_title(summary["langs"], loc="left", weight="bold", color=INK, pad=30)
+        axes.text(
+            0,
+            1.02,
+            "\n".join(_caption(summary)),
+            transform=axes.transAxes,
+            size=8,
+            color=MUTED,
+            va="bottom",
+        )
+    _draw_key(panels[0], shaded=len(maps[0][0]) > _MOST_DOTS, top=0.82)
+    return figure
+
+
+def _caption(summary: Summary) -> tuple[str, str]:
+    mean, reliability = summary["mean"], summary["reliability"]["cm"]
+    preset = summary["signature"].partition("|preset:")[2].partition("|")[0]
+    return (
+        f"{counted(summary['pairs'], 'pair')}, {summary['models']} models, preset {preset}.",
+        f"Mean TM {mean['tm']:.2f}, GS {mean['gs']:.2f}, CM {mean['cm']:.2f}."
+        + ("" if reliability is None else f" CM reliability {reliability:.2f}."),
+    )
+
+
+def _draw_pairs(axes: Axes, scores: pl.DataFrame, share_of_area: float = 1.0) -> None:
+    tm, gs = scores["tm"].to_numpy(), scores["gs"].to_numpy()
+    if len(scores) <= _MOST_DOTS:
+        _draw_dots(axes, tm, gs, share_of_area)
+    else:
+        _draw_cells(axes, tm, gs)
+    axes.plot([0, 1], [0, 1], **DASHED)
+    axes.set(xlim=_LIMITS, ylim=_LIMITS)
 
 
 def _colour(tm: Values, gs: Values) -> Values:
     return np.asarray(_COLOURS(np.clip(tm - gs, 0, 1)))
 
 
-def _draw_dots(axes: Axes, tm: Values, gs: Values) -> None:
-    size = float(np.clip(45_000 / len(tm), 2, 24))
+def _draw_dots(axes: Axes, tm: Values, gs: Values, share_of_area: float) -> None:
+    size = share_of_area * float(np.clip(45_000 / len(tm), 2, 24))
     opacity = float(np.clip(50 / np.sqrt(len(tm)), 0.35, 0.8))
-    axes.scatter(tm, gs, s=size, c=_colour(tm, gs), alpha=opacity, linewidths=0)
+    axes.scatter(tm, gs, s=size, c=_colour(tm, gs), alpha=opacity, linewidths=0, rasterized=True)
 
 
 def _draw_cells(axes: Axes, tm: Values, gs: Values) -> None:
@@ -54,16 +108,9 @@ def _draw_cells(axes: Axes, tm: Values, gs: Values) -> None:
     shade = np.clip(np.log(np.maximum(counts, 1)) / np.log(fullest), 0, 1)
     image[..., 3] = np.where(counts > 0, 0.18 + 0.82 * shade**1.5, 0)
     axes.imshow(image, origin="lower", extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
-    axes.set(xlim=_LIMITS, ylim=_LIMITS)
 
 
-def _draw_frame(axes: Axes) -> None:
-    axes.plot([0, 1], [0, 1], **DASHED)
-    frame(
-        axes,
-        "Training memorisation (TM): the score when trained on",
-        "Generalisation (GS): the score when held out",
-    )
+def _name_regions(axes: Axes) -> None:
     for place, words in (0.16, "never learnt"), (0.82, "right without being seen"):
         x, y = place - 0.06, place + 0.06
         axes.text(x, y, words, rotation=45, ha="center", va="center", size=9.5, color=INK)
@@ -79,9 +126,9 @@ def _draw_margins(axes: Axes, tm: Values, gs: Values) -> None:
     beside.set_axis_off()
 
 
-def _draw_key(axes: Axes, shaded: bool) -> None:
+def _draw_key(axes: Axes, shaded: bool, top: float = 0.88) -> None:
     """In the upper left, where a pair would score better unseen than seen."""
-    bar = axes.inset_axes((0.06, 0.88, 0.36, 0.02))
+    bar = axes.inset_axes((0.06, top, 0.36, 0.02))
     colours = ScalarMappable(Normalize(0, 1), _COLOURS)
     axes.figure.colorbar(colours, cax=bar, orientation="horizontal", ticks=[0, 0.5, 1])
     bar.set_frame_on(False)

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -16,6 +17,12 @@ def frame(axes: Axes, across: str, up: str) -> None:
     axes.tick_params(which="both", color=FAINT, labelcolor=MUTED, labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(FAINT)
+
+
+def save_pdf(figure: Figure, file: Path, signature: str) -> None:
+    """Text stays text, in the TrueType form that publishers ask for. Dots are an image."""
+    with rc_context({"pdf.fonttype": 42}):
+        figure.savefig(file, format="pdf", dpi=400, metadata={"Subject": signature})
 
 
 def save_png(figure: Figure, file: Path, signature: str) -> None:

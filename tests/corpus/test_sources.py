@@ -79,7 +79,8 @@ def test_bad_arguments_are_refused(names, langs, corpus, message):
     ("files", "message"),
     [
         ({"a.en": "x\n" * 5, "a.de": "y\n" * 3}, "a.en has 5 lines but a.de has 3 lines"),
-        ({"a.en": "x\n", "a.de": "y\n\n"}, "1 line but a.de has 2 lines.*ends in an empty line"),
+        ({"a.en": "x\n", "a.de": "y\n\nz\n"}, "1 line but a.de has 3 lines"),
+        ({"a.csv": "id,German\n1,a\n2,b\n"}, "the header names German"),
         ({"a.zip": zipped({"a.en": "x", "a.fr": "y"})}, "no Moses pair of en-de"),
         ({"a.zip": zipped({"a.en": "x\nx", "a.de": "y"})}, "a.zip/a.en has 2 lines"),
         ({"a.xls": b"\xd0\xcf\x11\xe0"}, "Save it as xlsx"),
@@ -89,6 +90,10 @@ def test_bad_arguments_are_refused(names, langs, corpus, message):
 def test_bad_files_are_refused_by_name_and_cause(files, message):
     with pytest.raises(InputError, match=message):
         pairs_of(files)
+
+
+def test_blank_lines_after_the_end_count_for_nothing():
+    assert pairs_of({"a.en": "x", "a.de": "y\n\n \n"}) == [("x", "y")]
 
 
 def test_an_opus_archive_is_read_in_either_direction():

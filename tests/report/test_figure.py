@@ -6,9 +6,19 @@ from matplotlib.image import imread
 from memcart.report.figure import draw_map
 from memcart.report.style import save_png
 
+SCORES = {"tm": 0.5, "gs": 0.25, "cm": 0.25}
+SUMMARY = {
+    "langs": "a-b",
+    "signature": "",
+    "pairs": 1,
+    "models": 2,
+    "mean": SCORES,
+    "reliability": SCORES,
+}
+
 
 def colours_at(tm, gs, places, tmp_path):
-    figure = draw_map(pl.DataFrame({"tm": tm, "gs": gs}), "title", "subtitle", "signature")
+    figure = draw_map(pl.DataFrame({"tm": tm, "gs": gs}), SUMMARY)
     save_png(figure, tmp_path / "map.png", "signature")
     pixels = imread(tmp_path / "map.png")[::-1, :, :3]
     return [pixels[int(y), int(x)] for x, y in figure.axes[0].transData.transform(places)]

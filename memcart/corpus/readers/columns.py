@@ -1,6 +1,7 @@
 """Which of a table's columns hold the source and the target."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -100,7 +101,7 @@ def heads_numbers(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
     return len(below) > 1 and any(
         re.fullmatch(r"[^\W\d].*|#", cell)
         and all(len(other) > n and _NUMBER.fullmatch(other[n]) for other in below)
-        for n, cell in enumerate(row if len(row) > 2 else [])
+        for n, cell in enumerate(row)
     )
 
 
@@ -147,8 +148,9 @@ def _by_languages(names: Sequence[str], langs: LanguagePair | None, where: objec
 
 def _is_label(cells: list[str]) -> bool:
     """Numbers, ids, addresses, a few values over and over, or a stock phrase such as a licence."""
+    starts = Counter(cell[:20] for cell in cells if len(cell) >= 20)
     return (
-        all(_IDENTIFIER.fullmatch(cell[:1000]) for cell in cells)
+        sum(bool(_IDENTIFIER.fullmatch(cell[:1000].strip())) for cell in cells) > 0.9 * len(cells)
         or (len(set(cells)) <= max(1, len(cells) // 10) and len(cells) > 2 and " " not in cells[0])
-        or (len({cell[:20] for cell in cells}) == 1 < len(cells) and len(cells[0]) >= 20)
+        or max(starts.values(), default=0) > max(1, 0.9 * len(cells))
     )

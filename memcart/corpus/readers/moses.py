@@ -1,14 +1,15 @@
 """Moses pairs: two files whose lines correspond."""
 
+from collections import Counter
 from collections.abc import Iterator
 from functools import partial
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from memcart.corpus.files import CorpusFile
 from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import Text
-from memcart.errors import InputError
+from memcart.errors import require
 from memcart.wording import counted
 
 
@@ -19,14 +20,18 @@ def read_moses(source: CorpusFile, target: CorpusFile, settings: CorpusSettings)
 
 
 def _records(source: Text, target: Text) -> Iterator[Record]:
+    """Blank lines after the other file's end are an editor's, and count for nothing."""
     pairs = zip_longest(source.lines(), target.lines())
     for number, (left, right) in enumerate(pairs, 1):
-        if left is None or right is None:
-            shorter, longer = number - 1, number + sum(1 for _ in pairs)
-            sources, targets = (shorter, longer) if left is None else (longer, shorter)
-            hint = "" if left or right or longer > number else " The longer ends in an empty line."
-            raise InputError(
-                f"{source.file} has {counted(sources, 'line')} but {target.file} has "
-                f"{counted(targets, 'line')}. The two files must match line for line.{hint}"
-            )
-        yield Record(left, right)
+        if left is not None and right is not None:
+            yield Record(left, right)
+            continue
+        rest = chain([(left, right)], pairs)
+        is_filled = Counter(bool((one or other or "").strip()) for one, other in rest)
+        shorter, longer = number - 1, number - 1 + is_filled.total()
+        sources, targets = (shorter, longer) if left is None else (longer, shorter)
+        require(
+            not is_filled[True],
+            f"{source.file} has {counted(sources, 'line')} but {target.file} has "
+            f"{counted(targets, 'line')}. The two files must match line for line.",
+        )

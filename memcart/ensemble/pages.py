@@ -1,0 +1,62 @@
+"""Each language pair's `map.html`, which also holds the run's other maps."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from memcart.ensemble.folder import PairFolder
+from memcart.ensemble.mapping import Summary
+from memcart.hashing import digest
+from memcart.models.backend import Hardware
+from memcart.report.page.rows import MapFiles
+from memcart.report.page.sizing import write_pages
+from memcart.storage.location import Location
+from memcart.version import __version__
+
+Mapped = tuple[PairFolder, Summary]
+
+_HEAD_BYTES = 200
+"""A page says within these what it was made from."""
+
+
+def page_jobs(maps: Sequence[Mapped]) -> dict[str, "PageJob"]:
+    return {own[0].langs: PageJob([own, *(m for m in maps if m is not own)]) for own in maps}
+
+
+@dataclass(frozen=True)
+class PageJob:
+    maps: Sequence[Mapped]
+    """The page is the first one's."""
+
+    def is_done(self) -> bool:
+        page = self.maps[0][0].page
+        if not page.size():
+            return False
+        with page.open() as file:
+            return self._made_from().encode() in file.read(_HEAD_BYTES)
+
+    def __call__(self, _: Hardware) -> None:
+        folder = self.maps[0][0]
+        with tempfile.TemporaryDirectory() as name:
+            scratch = Path(name)
+            maps = [_fetched(*own, scratch / own[0].langs) for own in self.maps]
+            page, smaller = scratch / "page", scratch / "smaller"
+            write_pages(maps, folder.figure.fetch(scratch), self._made_from(), page, smaller)
+            if smaller.exists():
+                folder.page_for_mlflow.upload(smaller)
+            else:
+                folder.page_for_mlflow.delete()
+            folder.page.upload(page)
+
+    def _made_from(self) -> str:
+        return digest(__version__, [(summary, own.features.size()) for own, summary in self.maps])
+
+
+def _fetched(folder: PairFolder, summary: Summary, scratch: Path) -> MapFiles:
+    def if_any(file: Location) -> Path | None:
+        return file.fetch(scratch) if file.exists() else None
+
+    scratch.mkdir()
+    optional = if_any(folder.token_map), if_any(folder.features)
+    return MapFiles(summary, folder.map.fetch(scratch), *optional)

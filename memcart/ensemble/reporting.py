@@ -1,0 +1,50 @@
+"""Drawing a run's figures and pages anew from its maps, without Ray."""
+
+from collections.abc import Iterator
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.pages import Mapped, page_jobs
+from memcart.ensemble.results import read_map
+from memcart.errors import InputError, require
+from memcart.models.backend import Hardware
+from memcart.report.figure import draw_map, draw_side_by_side
+from memcart.report.style import save_pdf, save_png
+from memcart.storage.location import Location
+
+
+def report(folder: RunFolder) -> Iterator[Location]:
+    """Each file, once it is written."""
+    maps = mapped_pairs(folder)
+    scores: dict[str, pl.DataFrame] = {}
+    for pair, summary in maps:
+        scores[pair.langs] = read_map(str(pair.map), None, ["tm", "gs"])[0].drop_nulls()
+        with folder.writing():
+            figure = draw_map(scores[pair.langs], summary)
+            yield from _saved(figure, pair.location, "map", summary["signature"])
+    for (pair, _), job in zip(maps, page_jobs(maps).values(), strict=True):
+        job(Hardware())
+        yield pair.page
+    if len(maps) > 1:
+        figure = draw_side_by_side([(scores[pair.langs], summary) for pair, summary in maps])
+        signatures = " ".join(summary["signature"] for _, summary in maps)
+        yield from _saved(figure, folder.location, "maps", signatures)
+
+
+def mapped_pairs(folder: RunFolder) -> list[Mapped]:
+    identity = folder.identity()
+    if identity is None:
+        raise InputError(f"{folder} is not a run folder: it has no run.json.")
+    found = ((pair, pair.summary.read_json()) for pair in folder.pairs(identity.design))
+    maps = [(pair, summary) for pair, summary in found if isinstance(summary, dict)]
+    require(bool(maps), f"{folder} has no map yet. Run its command again to finish it.")
+    return maps
+
+
+def _saved(figure: Figure, place: Location, name: str, signature: str) -> Iterator[Location]:
+    for file, save in (place / f"{name}.png", save_png), (place / f"{name}.pdf", save_pdf):
+        with file.publishing() as draft:
+            save(figure, draft, signature)
+        yield file

@@ -1,0 +1,78 @@
+// The pair under the pointer, or the one that was picked.
+import { byId, definitions, latestOnly, make, score, sentence, whole } from "./dom.js";
+
+export const showCard = latestOnly(async (isStale, map, row, others, heading = "") => {
+  const [text, errors, suspicion] = await Promise.all([
+    map.text(row),
+    map.values("cm_se"),
+    map.values("suspect"),
+  ]);
+  const siblings = await Promise.all(others.map((other) => sibling(map, row, other)));
+  if (isStale()) return;
+  const further = map.further.map((name, place) => [name, text.further[place]]);
+  const card = make(
+    "div",
+    {},
+    make("h3", {}, `Line ${whole(map.lines[row])}${heading}`),
+    sentence("p", "source", text.source),
+    sentence("p", "target", shaded(text)),
+    text.words &&
+      make("p", { className: "aside" }, "The deeper a word's shade, the higher its own CM."),
+    definitions([
+      ["CM", score(map.cm[row]) + (map.errorsEachSide ? ` ± ${score(errors[row])}` : "")],
+      ["TM", score(map.tm[row])],
+      ["GS", score(map.gs[row])],
+      ["Suspect", score(suspicion[row])],
+    ]),
+    make("p", { className: "aside" }, interval(map, map.cm[row], errors[row])),
+    further.length > 0 &&
+      definitions(
+        further.filter(([, value]) => value !== null),
+        "further",
+      ),
+    siblings,
+  );
+  byId("card").replaceChildren(...card.children);
+});
+
+function interval({ errorsEachSide }, cm, error) {
+  if (!errorsEachSide) return "Two models cannot tell the error of CM.";
+  const [low, high] = [-1, 1].map((side) =>
+    score(Math.max(-1, Math.min(1, cm + side * errorsEachSide * error))),
+  );
+  return `± is the standard error. The 95% interval is ${low} to ${high}.`;
+}
+
+/** Offsets count code points. Tokens that spell one character all span it, and the first shades it. */
+function shaded({ target, words }) {
+  if (!words) return target;
+  const [characters, count, pieces] = [Array.from(target), Math.floor(words.length / 3), []];
+  let done = 0;
+  for (let token = 0; token < count; token++) {
+    const [start, end, cm] = [words[token], words[count + token], words[2 * count + token] / 100];
+    if (start < done) continue;
+    const word = make(
+      "span",
+      { className: "word", title: `CM ${score(cm)}` },
+      characters.slice(start, end).join(""),
+    );
+    word.style.setProperty("--cm", 0.75 * Math.max(0, cm) ** 1.5);
+    pieces.push(characters.slice(done, start).join(""), word);
+    done = end;
+  }
+  return [...pieces, characters.slice(done).join("")];
+}
+
+async function sibling(map, row, other) {
+  const found = await map.rowIn(other, row);
+  if (found < 0) return null;
+  const scores = ["cm", "tm", "gs"].map(
+    (key) => `${key.toUpperCase()} ${score(other[key][found])}`,
+  );
+  return make(
+    "div",
+    { className: "sibling" },
+    make("h3", {}, `In ${other.langs}: ${scores.join(", ")}`),
+    sentence("p", "target", shaded(await other.text(found))),
+  );
+}

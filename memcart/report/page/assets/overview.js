@@ -1,0 +1,100 @@
+// What stands above and below the map: facts, notices, histograms and the two lists.
+import { domainOf } from "./colours.js";
+import { byId, definitions, make, pairs, score, sentence, whole } from "./dom.js";
+
+const BINS = 40;
+const [WIDE, HIGH] = [270, 96];
+const SPREADS = {
+  cm: "CM: memorisation",
+  tm: "TM: when trained on",
+  gs: "GS: when held out",
+  suspect: "Suspect",
+};
+
+export function showFacts(map) {
+  const { summary } = map;
+  const facts = definitions([
+    ["Pairs", whole(summary.pairs)],
+    ["Models", whole(summary.models)],
+    ...["tm", "gs", "cm"].map((key) => [`Mean ${key.toUpperCase()}`, score(summary.mean[key])]),
+    ["Reliability", score(summary.reliability.cm)],
+  ]);
+  byId("facts").replaceChildren(...facts.children);
+  const aside = Object.entries(summary.set_aside).map(
+    ([reason, count]) => `${whole(count)} ${reason}`,
+  );
+  byId("trust").textContent =
+    map.trust + (aside.length ? ` Set aside, and not shown: ${aside.join(", ")}.` : "");
+  byId("signature").textContent = summary.signature.replaceAll("|", " ");
+  const warning = (text) => make("li", { className: "warning" }, make("b", {}, "Warning: "), text);
+  const notices = summary.warnings.map(warning);
+  if (map.rows < summary.pairs)
+    notices.push(make("li", {}, make("b", {}, "A sample: "), aboutSample(map)));
+  byId("notices").replaceChildren(...notices);
+}
+
+function aboutSample({ rows, extremes, summary, langs }) {
+  return (
+    `this page holds ${whole(rows)} of the ${pairs(summary.pairs)}, so searches and exports cover only those. ` +
+    `They are the ${whole(extremes)} highest and lowest by CM, TM, GS and suspect, and the rest at random. ` +
+    `The run's ${langs} folder has the fullest page, and all pairs in map.parquet.`
+  );
+}
+
+export function showLists(map, onPick) {
+  const item = (key) => (pair) =>
+    make(
+      "li",
+      {},
+      make(
+        "button",
+        {
+          type: "button",
+          disabled: map.rowOf(pair.line) < 0,
+          onclick: () => onPick(map.rowOf(pair.line)),
+        },
+        sentence("span", "", pair.source),
+        make("b", { className: "number" }, score(pair[key])),
+        sentence("span", "", pair.target),
+        make("span", { className: "number aside" }, `line ${pair.line}`),
+      ),
+    );
+  byId("memorised").replaceChildren(...map.summary.most_memorised.map(item("cm")));
+  byId("suspects").replaceChildren(...(map.summary.most_suspect ?? []).map(item("suspect")));
+}
+
+export async function histogramsOf({ map, mask }) {
+  const keys = Object.keys(SPREADS).filter((key) => map.measure(key));
+  const columns = await Promise.all(keys.map((key) => map.values(key)));
+  return keys.map((key, place) => histogram(key, columns[place], mask));
+}
+
+/** Each of the two has its own height, so that a small selection still shows its shape. */
+function histogram(key, values, mask) {
+  const [low, high] = key === "cm" ? [-0.2, 1] : domainOf(key, values);
+  const [all, selected] = [new Uint32Array(BINS), new Uint32Array(BINS)];
+  for (let row = 0; row < values.length; row++) {
+    if (Number.isNaN(values[row])) continue;
+    const bin = Math.max(
+      0,
+      Math.min(BINS - 1, Math.floor((BINS * (values[row] - low)) / (high - low))),
+    );
+    all[bin]++;
+    selected[bin] += mask[row];
+  }
+  const x = d3.scaleLinear([low, high], [14, WIDE - 14]);
+  const step = (WIDE - 28) / BINS;
+  const svg = d3.create("svg").attr("viewBox", [0, 0, WIDE, HIGH + 24]);
+  svg.attr("role", "img").attr("aria-label", `Histogram of ${SPREADS[key]}`);
+  for (const [name, counts] of Object.entries({ all, selected })) {
+    const height = d3.scaleLinear([0, d3.max(counts) || 1], [0, HIGH - 6]);
+    const bars = svg.append("g").attr("class", name).selectAll("rect").data(counts).join("rect");
+    bars.attr("x", (_, bin) => 14 + bin * step).attr("width", step - 1);
+    bars.attr("y", (count) => HIGH - height(count)).attr("height", height);
+  }
+  svg
+    .append("g")
+    .attr("transform", `translate(0,${HIGH})`)
+    .call(d3.axisBottom(x).ticks(4).tickSizeOuter(0));
+  return make("figure", {}, make("figcaption", {}, SPREADS[key]), svg.node());
+}

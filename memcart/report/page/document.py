@@ -1,0 +1,108 @@
+"""Writing the page. Corpus text is packed as gzip in Base64, so it is never taken for markup."""
+
+import base64
+import gzip
+import html
+import json
+import re
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import IO, Any
+
+import polars as pl
+
+from memcart.maps.advice import explain_forecast, explain_reliability
+from memcart.maps.uncertainty import errors_each_side
+from memcart.report.page.measures import measures_of
+from memcart.report.page.rows import (
+    MapFiles,
+    extremes_among,
+    further_names,
+    read_rows,
+    read_words,
+    source_key,
+)
+
+_ASSETS = files(__package__) / "assets"
+_SCRIPTS = (
+    *("dom", "data", "selection", "colours", "dots", "plot"),
+    *("card", "filters", "table", "export", "overview", "main"),
+)
+_STYLES = "base", "header", "explorer", "below"
+_D3 = "d3-7.9.0.min.js"
+_BLOCK_ROWS = 1000
+"""The page unpacks text a block at a time, when it is needed."""
+
+
+def write_document(
+    maps: Sequence[tuple[MapFiles, int]], picture: Path, made_from: str, file: Path
+) -> None:
+    """Each map comes with the number of its pairs to hold. The page opens on the first."""
+    opening, closing = (_ASSETS / "page.html").read_text("utf-8").split("<!-- data -->")
+    licence, d3 = ((_ASSETS / "vendor" / name).read_text("utf-8") for name in ("d3-LICENSE", _D3))
+    filled = Template(opening).substitute(
+        made_from=made_from,
+        langs=html.escape(maps[0][0].summary["langs"]),
+        picture=base64.b64encode(picture.read_bytes()).decode(),
+    )
+    style = "\n".join((_ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
+    scripts = f"<script>/*\n{licence}*/\n{d3}</script>\n<script>\n{_bundle()}</script>"
+    filled = filled.replace("<!-- style -->", f"<style>\n{style}</style>")
+    with file.open("w", encoding="utf-8") as page:
+        page.write(filled.replace("<!-- scripts -->", scripts))
+        _pack(page, "index", json.dumps([own.summary["langs"] for own, _ in maps]).encode())
+        for number, (own, count) in enumerate(maps):
+            for name, content in _parts(own, count, is_one_of_several=len(maps) > 1):
+                _pack(page, f"{number}-{name}", content)
+        page.write(closing)
+
+
+def _bundle() -> str:
+    """The modules in one scope, since a file on a disk cannot import."""
+    code = "\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    return '"use strict";\n{\n' + re.sub(r"(?m)^import [^;]+;\n|^export ", "", code) + "}\n"
+
+
+def _pack(page: IO[str], name: str, content: bytes) -> None:
+    packed = base64.b64encode(gzip.compress(content, 4, mtime=0)).decode()
+    page.write(f'<script type="application/gzip" id="part-{name}">{packed}</script>\n')
+
+
+def _parts(own: MapFiles, count: int, is_one_of_several: bool) -> Iterator[tuple[str, bytes]]:
+    """In the order in which the page needs them."""
+    rows = read_rows(own, count)
+    measures, further = list(measures_of(rows)), further_names(rows)
+    about = _about(own.summary, len(rows)) | {
+        "measures": [{k: v for k, v in m._asdict().items() if k != "values"} for m in measures],
+        "further": further,
+    }
+    yield "about", json.dumps(about).encode()
+    yield "lines", rows["line"].to_numpy().astype("<u4").tobytes()
+    for number, measure in enumerate(measures):
+        yield (
+            f"measure-{number}",
+            measure.values.cast(pl.Float32).to_numpy().astype("<f4").tobytes(),
+        )
+    if is_one_of_several:
+        yield "sources", rows.select(source_key()).to_numpy().astype("<u4").tobytes()
+    text = rows.select("source", "target")
+    if further:
+        text = text.hstack(rows.select(further=pl.concat_list(pl.col(further).cast(pl.String))))
+    if (words := read_words(own, rows["line"])) is not None:
+        text = text.with_columns(words=words)
+    for number, block in enumerate(text.iter_slices(_BLOCK_ROWS)):
+        yield f"text-{number}", block.write_json().encode()
+
+
+def _about(summary: dict[str, Any], rows: int) -> dict[str, Any]:
+    forecast = explain_forecast(summary.get("models_for_reliability", {}), summary["models"])
+    return {
+        "summary": summary,
+        "trust": f"{explain_reliability(summary['reliability']['cm'])} {forecast}".strip(),
+        "errorsEachSide": errors_each_side(summary["models"] // 2),
+        "rows": rows,
+        "extremes": extremes_among(rows),
+        "blockRows": _BLOCK_ROWS,
+    }

@@ -1,0 +1,78 @@
+"""The rows of a map that a page holds: all that are usable, or a sample with the extremes."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from memcart.maps.table import BLEU_PREFIX, COLUMNS
+
+EXTREME = "cm", "tm", "gs", "suspect"
+FEATURE = "feature:"
+"""Before a feature's name, which a column of the user's may have too."""
+
+_MOST_EXTREMES = 500
+
+
+@dataclass(frozen=True)
+class MapFiles:
+    """One language pair's results, on the local disk."""
+
+    summary: dict[str, Any]
+    map: Path
+    tokens: Path | None = None
+    features: Path | None = None
+
+
+def extremes_among(count: int) -> int:
+    """At each end of each score."""
+    return max(1, min(_MOST_EXTREMES, count // 80))
+
+
+def further_names(rows: pl.DataFrame) -> list[str]:
+    return [
+        n for n in rows.columns if n not in COLUMNS and not n.startswith((BLEU_PREFIX, FEATURE))
+    ]
+
+
+def read_rows(files: MapFiles, count: int) -> pl.DataFrame:
+    rows = _scan(files.map).filter(pl.col("cm").is_not_null())
+    if count < files.summary["pairs"]:
+        rows = rows.filter(pl.col("line").is_in(_sample(rows, count).implode()))
+    if files.features:
+        features = _scan(files.features).select("line", pl.exclude("line").name.prefix(FEATURE))
+        rows = rows.join(features, "line", "left", maintain_order="left")
+    return rows.collect(engine="streaming")
+
+
+def read_words(files: MapFiles, lines: pl.Series) -> pl.Series | None:
+    """For each line: its tokens' starts, then their ends, then their CM in hundredths."""
+    if files.tokens is None:
+        return None
+    tokens = _scan(files.tokens).filter(
+        pl.col("line").is_in(lines.implode()), pl.col("end") > pl.col("start")
+    )
+    words = tokens.group_by("line").agg("start", "end", (pl.col("cm") * 100).round().cast(pl.Int32))
+    joined = lines.to_frame().lazy().join(words, "line", "left", maintain_order="left")
+    return joined.select(pl.concat_list("start", "end", "cm")).collect().to_series()
+
+
+def source_key() -> pl.Expr:
+    """The same for a source in every language pair."""
+    spaced = pl.col("source").str.normalize("NFKC").str.replace_all(r"\s+", " ")
+    return spaced.str.strip_chars().hash()
+
+
+def _sample(rows: pl.LazyFrame, count: int) -> pl.Series:
+    """Lines. Language pairs draw the same sources, so that a source shows in each."""
+    scores = rows.select("line", *EXTREME, lot=source_key()).collect(engine="streaming")
+    ranks = (
+        pl.col(name).rank("ordinal", descending=down) for name in EXTREME for down in (False, True)
+    )
+    is_extreme = pl.any_horizontal(rank <= extremes_among(count) for rank in ranks).fill_null(False)
+    return scores.sort(~is_extreme, "lot", "line").head(count)["line"]
+
+
+def _scan(file: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(file, glob=False)

@@ -1,0 +1,33 @@
+"""How many pairs a page holds, for a browser and for MLflow's artifact view."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from memcart.report.page.document import write_document
+from memcart.report.page.rows import MapFiles
+
+MLFLOW_BYTES = 48_000_000
+"""MLflow previews up to 50 MiB."""
+
+_BROWSER_BYTES = 400_000_000
+_MOST_PAIRS = 2_000_000
+_MOST_OTHER_PAIRS = 250_000
+"""Of the other language pairs together. Each has its own page, which holds it whole."""
+
+
+def write_pages(
+    maps: Sequence[MapFiles], picture: Path, made_from: str, page: Path, for_mlflow: Path
+) -> None:
+    """The page of the first map, and only if that is too large for MLflow, a smaller copy."""
+    most = [_MOST_PAIRS] + [_MOST_OTHER_PAIRS // max(1, len(maps) - 1)] * (len(maps) - 1)
+    counts = [min(own.summary["pairs"], count) for own, count in zip(maps, most, strict=True)]
+
+    def write(file: Path) -> int:
+        write_document(list(zip(maps, counts, strict=True)), picture, made_from, file)
+        return file.stat().st_size
+
+    size = write(page)
+    for file, limit in (page, _BROWSER_BYTES), (for_mlflow, MLFLOW_BYTES):
+        while size > limit and max(counts) > 1:
+            counts = [max(1, int(0.95 * count * limit / size)) for count in counts]
+            size = write(file)
