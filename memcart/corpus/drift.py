@@ -4,6 +4,7 @@ A sentence and its translation are alike in length, and are questions together. 
 less than with a row nearby, the rows have slipped.
 """
 
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ Floats = NDArray[np.float32]
 _WINDOW, _FEWEST_ROWS, _FURTHEST = 80, 30, 20
 _AGREEING, _BETTER_BY = 0.65, 0.45
 """A correlation by chance has a standard deviation of 0.11 in a window."""
-_UNRELATED = 0.2
+_STRETCH, _UNRELATED = 400, 0.2
 _FEWEST_QUESTIONS = 8
 
 
@@ -29,13 +30,15 @@ class _Slip(NamedTuple):
 
 
 def drift_warnings(corpus: Corpus) -> list[str]:
-    slips, start, sums = [], 0, np.zeros(2)
+    slips, start, related = [], 0, dict[int, float]()
     for batch in corpus.batches():
         source, target = _signs(batch["source"]), _signs(batch["target"])
         slips += [_Slip(start + row, offset) for row, offset in _slips(source, target)]
-        left, right = (side[0, np.array(batch["set_aside"].is_null())] for side in (source, target))
-        if len(left) >= _WINDOW and min(left.std(), right.std()) > 0.2:
-            sums += 1, np.corrcoef(left, right)[0, 1]
+        usable = np.flatnonzero(batch["set_aside"].is_null())
+        for rows in np.array_split(usable, max(1, len(usable) // _STRETCH)):
+            left, right = source[0, rows], target[0, rows]
+            if len(rows) >= _WINDOW and min(left.std(), right.std()) > 0.2:
+                related[start + int(rows[0])] = np.corrcoef(left, right)[0, 1]
         start += len(batch)
     if slips:
         (row, offset), share = slips[0], min(1.0, len(slips) * _WINDOW / start)
@@ -45,18 +48,23 @@ def drift_warnings(corpus: Corpus) -> list[str]:
             f"better than its own. That shows in about {max(share, 0.01):.0%} of the corpus. "
             "Look there for a line that one side has lost or gained."
         ]
-    if sums[0] and sums[1] / sums[0] < _UNRELATED:
+    unrelated = {row: r for row, r in related.items() if r < _UNRELATED}
+    if len(unrelated) > 0.1 * len(related):
+        r, share = fmean(unrelated.values()), len(unrelated) / len(related)
         return [
-            f"The lengths of the two sides are barely related (r = {sums[1] / sums[0]:.2f}). "
+            f"The lengths of the two sides are barely related (r = {r:.2f}) in {share:.0%} of the "
+            f"corpus, first near line {min(unrelated) + 1:,}. "
             "If they are translations, they are out of step, or the wrong columns were read."
         ]
     return []
 
 
 def _signs(texts: pa.Array) -> Floats:
-    """For each row: the logarithm of its length, and whether it asks."""
+    """For each row: the logarithm of its length, and whether it asks. No text counts as usual."""
+    lengths = np.log1p(pc.utf8_length(texts))
+    usual = np.median(lengths[lengths > 0]) if lengths.any() else 0
     asks = pc.match_substring_regex(texts, "[?\uff1f\u061f]")
-    return np.array([np.log1p(pc.utf8_length(texts)), asks], np.float32)
+    return np.array([np.where(lengths > 0, lengths, usual), asks], np.float32)
 
 
 def _slips(source: Floats, target: Floats) -> list[_Slip]:

@@ -54,7 +54,9 @@ class CorpusFile:
         path = _local(address)
         if path is None or path.is_file() or not path.exists():
             return cls(address)
-        require(not path.is_dir(), f"{address} is a folder. Name its files, as in '{address}/*'.")
+        if path.is_dir():
+            files = "*.arrow" if (path / "dataset_info.json").exists() else "*"
+            raise InputError(f"{address} is a folder. Name its files, as in '{address}/{files}'.")
         return cls(address, pipe=Pipe(path.open("rb", buffering=0)))
 
     def __str__(self) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 from babel import Locale, UnknownLocaleError
@@ -15,19 +16,14 @@ _CODE = r"[A-Za-z][A-Za-z0-9]*(?:_[A-Za-z0-9]+)*"
 _VARIANT = r"(?:[-_](?:[A-Z][a-z]{3}|[A-Z]{2}|\d{3})|_[a-z]{2})"
 _NOT_A_LANGUAGE = {
     *("src", "tgt", "trg", "ref", "txt", "tok", "bpe", "raw", "new", "bin", "und", "all", "dev"),
+    "sgm",
     *("tsv", "csv", "tab", "zip", "tmx", "xml", "xlf", "po", "pot", "log", "out", "dat", "tmp"),
 }
-_FILLERS = {
-    "text",
-    "sentence",
-    "segment",
-    "string",
-    "source",
-    "target",
-    "src",
-    "tgt",
-    "translation",
-}
+_FILLERS = re.compile(
+    "(text|sentence|segment|string|source|target|translation|original|lang|language)s?|src|tgt"
+)
+_OTHER_NAMES = {"bengali": "bn", "farsi": "fa", "slovene": "sl", "mandarin": "zh", "jp": "ja"}
+"""In common use, but not Unicode's."""
 
 
 class LanguagePair(NamedTuple):
@@ -93,10 +89,10 @@ def language_of(label: str, langs: Iterable[str] = ()) -> str | None:
 
     `langs` count whatever their codes are, and so do their names in each other's language.
     """
-    words = [word for word in re.findall(r"[^\W_]+", label.casefold()) if word not in _FILLERS]
+    words = [word for word in _words(label) if not _FILLERS.fullmatch(word)]
     if not 0 < len(words) <= 3 or re.search(r"[.!?]\s*$", label):
         return None
-    names = _names("en")
+    names = _names("en") | _OTHER_NAMES
     for code in langs:
         if words == spelt(code).lower().split("_"):
             return code
@@ -112,6 +108,21 @@ def language_of(label: str, langs: Iterable[str] = ()) -> str | None:
     is_repeated = fits(rest.replace(" ", "_"), names[head])  # As in `English (en-US)`
     code = rest.replace(" ", "_") if is_repeated else _variants().get(rest, "")
     return spelt(code if is_repeated else f"{names[head]}_{code}") if code else None
+
+
+def mentioned(label: str, langs: LanguagePair) -> str | None:
+    """The one of `langs` in a label such as `German (reviewed)` or `de_clean`."""
+    words = _words(label)
+    if len(words) > 4 or re.search(r"[.!?]\s*$", label):
+        return None
+    named = (language_of(word, langs) for word in words if len(word) > 3 or " " not in label)
+    found = {own for code in named for own in langs if code and fits(code, own)}
+    return found.pop() if len(found) == 1 else None
+
+
+def names_no_language(label: str) -> bool:
+    """Whether it names text and no more, as `Translation` does."""
+    return bool(words := _words(label)) and all(map(_FILLERS.fullmatch, words))
 
 
 def is_known(code: str) -> bool:
@@ -139,13 +150,39 @@ def pair_in_name(name: str) -> LanguagePair | None:
     return LanguagePair(*pairs[0]) if len(pairs) == 1 else None
 
 
+def pair_among_words(name: str) -> LanguagePair | None:
+    """`de-en` for `DE_EN.tsv` or `German to English.csv`. It may be chance, as in `pt_br.tsv`."""
+    words = [word for word in re.findall(r"[a-z]+", name.casefold()) if word != "to"]
+    found = [codes for codes in pairwise(map(language_of, words)) if all(codes)]
+    return LanguagePair.told(*found[0]) if len(found) == 1 else None
+
+
+def words_in_path(path: str) -> list[str]:
+    """Of a file's name and its folder's. A code stays whole, as `deu_Latn` does."""
+    own = "/".join(path.split("/")[-2:])
+    return re.findall(rf"[A-Za-z]+(?:{_VARIANT}(?![A-Za-z]))*|[^\W_A-Za-z]+", own)
+
+
+def script_of(code: str) -> str:
+    """`Hant` for `zh_TW`."""
+    likely = get_global("likely_subtags")
+    full = f"{spelt(code)}_{likely.get(spelt(code)) or likely.get(_base(code), '')}"
+    return next((part for part in full.split("_")[1:] if len(part) == 4), "")
+
+
+def _words(label: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", label).casefold())
+
+
 def _base(code: str) -> str:
     language = spelt(code).partition("_")[0]
     return str(get_global("language_aliases").get(language, language)).partition("_")[0]
 
 
 def _parts(code: str) -> set[str]:
-    return set(spelt(code).split("_")[1:])
+    """Its region and script. A region implies a script."""
+    parts = set(spelt(code).split("_")[1:])
+    return parts and parts | {script_of(code)}
 
 
 @cache

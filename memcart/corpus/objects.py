@@ -21,13 +21,18 @@ class InMemory:
         """Each is a mapping or a sequence, unless the user's data is at fault."""
         data = self.data
         match _library(data):
+            case "polars" | "pandas" if type(data).__name__ == "Series":
+                yield from data
+            case "datasets":
+                yield from data.with_format(None)
             case "polars":
                 yield from data.lazy().collect().iter_rows(named=True)
             case "pyarrow":
-                for batch in data.to_batches(_ROWS_AT_ONCE):
-                    yield from batch.to_pylist()
+                for start in range(0, len(data), _ROWS_AT_ONCE):
+                    yield from data.slice(start, _ROWS_AT_ONCE).to_pylist()
             case "pandas":
-                frame = data.reset_index() if any(data.index.names) else data
+                named = [name for name in data.index.names if name and name not in data.columns]
+                frame = data.reset_index(named) if named else data
                 for start in range(0, len(frame), _ROWS_AT_ONCE):
                     some = frame.iloc[start : start + _ROWS_AT_ONCE].astype(object)
                     yield from some.where(some.notna(), None).to_dict("records")
@@ -38,7 +43,9 @@ class InMemory:
 
 
 def rows_of_columns(columns: Mapping[str, Any], where: object) -> Iterator[dict[str, Any]]:
-    lists = {name: c.values() if isinstance(c, dict) else c for name, c in columns.items()}
+    """A column is a list, or a dictionary from a row's key to its value."""
+    keys = dict.fromkeys(key for c in columns.values() if isinstance(c, dict) for key in c)
+    lists = {name: [*map(c.get, keys)] if isinstance(c, dict) else c for name, c in columns.items()}
     require(
         all(isinstance(c, Iterable) and not isinstance(c, str) for c in lists.values())
         and len({len(c) for c in lists.values()}) == 1,

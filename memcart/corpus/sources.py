@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,6 +11,7 @@ from memcart.corpus.files import CorpusFile, matches
 from memcart.corpus.languages import LanguagePair, is_known, pair_in_name
 from memcart.corpus.objects import InMemory
 from memcart.corpus.parts import Origin, Part, open_parts
+from memcart.corpus.readers.formats import format_of
 from memcart.corpus.readers.reading import Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
@@ -60,12 +62,9 @@ def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[So
     )
     expand = _Expander(say)
     if not pairs:
-        origins = [origin for given in settings.corpus for origin in expand(given, None)]
+        origins = _in_order([expand(given, None) for given in settings.corpus], settings)
         return _as_told(open_parts(origins, None, settings))
-    sources = [
-        Source(pair, open_parts(_share(settings.corpus, pair, pairs, expand), pair, settings))
-        for pair in pairs
-    ]
+    sources = [Source(pair, _share(settings, pair, pairs, expand)) for pair in pairs]
     seen: dict[object, LanguagePair] = {}
     for source in sources:
         for part in (part for part in source.parts if not part.reading.langs):
@@ -110,26 +109,36 @@ def _is_for_each_pair(given: str | InMemory) -> bool:
 
 
 def _share(
-    corpus: Sequence[str | InMemory],
-    pair: LanguagePair,
-    pairs: list[LanguagePair],
-    expand: _Expander,
-) -> list[Origin]:
-    """The files that are named for `pair`; or else an equal share of the arguments; or else all."""
-    groups = [expand(given, pair) for given in corpus]
-    origins = [origin for group in groups for origin in group]
-    if len(pairs) == 1 or any(map(_is_for_each_pair, corpus)):
-        return origins
+    settings: CorpusSettings, pair: LanguagePair, pairs: list[LanguagePair], expand: _Expander
+) -> list[Part]:
+    """The files that are named for `pair`; or all, if they hold it; or an equal share of them."""
+    groups = [expand(given, pair) for given in settings.corpus]
+    origins = _in_order(groups, settings)
+    if len(pairs) == 1 or any(map(_is_for_each_pair, settings.corpus)):
+        return open_parts(origins, pair, settings)
     named = [pair_in_name(o.name) if isinstance(o, CorpusFile) else None for o in origins]
     for wanted in (pair, pair.reversed()) if all(named) else ():
         if own := [o for o, name in zip(origins, named, strict=True) if name and name.fits(wanted)]:
-            return own
+            return open_parts(own, pair, settings)
     each, rest = divmod(len(groups), len(pairs))
-    start = each * pairs.index(pair)
     is_plain = all(isinstance(o, CorpusFile) and is_known(o.suffix) for o in origins)
     if rest or (is_plain and each % 2):
-        return origins
-    return [origin for group in groups[start : start + each] for origin in group]
+        return open_parts(origins, pair, settings)
+    with suppress(InputError):
+        parts = open_parts(origins, pair, settings)
+        if all(part.reading.langs == pair for part in parts):
+            return parts
+    start = each * pairs.index(pair)
+    return open_parts(_in_order(groups[start : start + each], settings), pair, settings)
+
+
+def _in_order(groups: list[list[Origin]], settings: CorpusSettings) -> list[Origin]:
+    """Two wildcards that find as many files of plain lines are the two sides."""
+    origins = [origin for group in groups for origin in group]
+    is_even = len(groups) == 2 and len(groups[0]) == len(groups[1]) > 1
+    if is_even and not any(isinstance(o, InMemory) or format_of(o, settings) for o in origins):
+        return [side for sides in zip(*groups, strict=True) for side in sides]
+    return origins
 
 
 def _as_told(parts: Sequence[Part]) -> list[Source]:

@@ -102,10 +102,10 @@ class Text:
         )
 
 
-def require_short(characters: int, where: str, what: str) -> None:
+def require_short(characters: int, where: str, what: str, advice: str = "") -> None:
     require(
         characters <= MOST_CHARACTERS,
-        f"{where}: the {what} is longer than the limit of {MOST_CHARACTERS:,} characters.",
+        f"{where}: the {what} is longer than the limit of {MOST_CHARACTERS:,} characters.{advice}",
     )
 
 
@@ -134,4 +134,5 @@ def _declared(file: CorpusFile, declaration: str) -> str:
 
 
 def _ends_lines_by_cr(head: str) -> bool:
-    return "\r" in head and "\n" not in head
+    """An editor may have added one line feed at the end."""
+    return "\n" not in head[:-1] and head.count("\r") > 2 * head.endswith("\n")

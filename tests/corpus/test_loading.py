@@ -100,6 +100,20 @@ def test_lost_lines_are_found(lost, words):
     assert int(warning.split("near line ")[1][:5].replace(",", "")) == pytest.approx(1201, abs=10)
 
 
+def test_empty_rows_do_not_hide_a_lost_line():
+    sources, targets = (
+        ["" if n % 9 == 0 else text for n, text in enumerate(s)] for s in sides(2000)
+    )
+    assert warnings_of(sources, targets) == []
+    assert "1 line above" in warnings_of(sources, targets[:1200] + targets[1201:])[0]
+
+
+def test_a_long_slip_is_found_by_its_stretch():
+    sources, targets = sides(2030)
+    (warning,) = warnings_of(sources, targets[:1200] + targets[1230:])
+    assert "in 40% of the corpus, first near line 1,201" in warning
+
+
 def test_shuffled_sides_are_found():
     sources, targets = sides(2000)
     assert "barely related" in warnings_of(sources, targets[::-1])[0]

@@ -25,6 +25,13 @@ def found(names, langs, corpus=None):
         ("a.de a.en", "en-de", None, {"en-de": "a.en+a.de"}),
         ("german.txt a_en.txt", "en-de", None, {"en-de": "a_en.txt+german.txt"}),
         ("a.src a.tgt", "en-de", None, {"en-de": "a.src+a.tgt"}),
+        ("a.tgt a.src", "en-de", None, {"en-de": "a.src+a.tgt"}),
+        ("a.src b.src a.tgt b.tgt", "en-de", None, {"en-de": "a.src+a.tgt b.src+b.tgt"}),
+        ("x/a x/b y/a y/b", "en-de", "x/* y/*", {"en-de": "x/a+y/a x/b+y/b"}),
+        ("de/a de/b en/a en/b", "en-de", "*/*", {"en-de": "en/a+de/a en/b+de/b"}),
+        ("de_train.txt en_train.txt", "en-de", None, {"en-de": "en_train.txt+de_train.txt"}),
+        ("a.de.clean a.en.clean", None, None, {"de-en": "a.de.clean+a.en.clean"}),
+        ("deu_Latn.dev eng_Latn.dev", "en-de", None, {"en-de": "eng_Latn.dev+deu_Latn.dev"}),
         ("a.de a.en a.fr b.de b.en", "en-de", "*", {"en-de": "a.en+a.de b.en+b.de"}),
         ("p10.tsv p2.tsv", "en-de", "p*.tsv", {"en-de": "p2.tsv p10.tsv"}),
         ("a[1].tsv a1.tsv", "en-de", "a[1].tsv", {"en-de": "a[1].tsv"}),
@@ -60,6 +67,8 @@ def test_files_are_shared_among_language_pairs(names, langs, corpus, expected):
         ("a.en", None, None, "one side of a Moses pair"),
         ("a.txt", "en-de", None, "line 1: there is only one column"),
         ("a", "en-de", "a a", "given as both sides"),
+        ("DE_EN.tsv", "en-de", None, "the name says de-en"),
+        ("pairs-German-English.tsv", "en-de", None, "the name says de-en"),
         ("a.tsv", None, None, "nothing tells the languages"),
         ("a.tsv", "en-de,en-nl", None, "read as both en-de and en-nl"),
         ("a.tsv", "en-US-de", None, "not a language pair"),
@@ -84,6 +93,10 @@ def test_bad_arguments_are_refused(names, langs, corpus, message):
         ({"a.zip": zipped({"a.en": "x", "a.fr": "y"})}, "no Moses pair of en-de"),
         ({"a.zip": zipped({"a.en": "x\nx", "a.de": "y"})}, "a.zip/a.en has 2 lines"),
         ({"a.xls": b"\xd0\xcf\x11\xe0"}, "Save it as xlsx"),
+        ({"en.tsv": "7\tOne.\n" * 10}, "not plain which"),
+        ({"a.de-en.tsv": "1.1\tEins.\tOne.\n"}, "--columns 3,2 if column 3 is en"),
+        ({"a.tsv": "1\ta\tb\t0.5\n2\tc\td\t0.7\n3\te f\t0.9\n"}, "line 3: .* is missing"),
+        ({"a.en.sgm": '<srcset setid="a">', "a.de.sgm": "b"}, "SGML"),
         ({"a.tsv": bytes(5000)}, "binary data"),
     ],
 )
@@ -106,6 +119,16 @@ def test_an_opus_archive_is_read_in_either_direction():
 def test_one_table_serves_several_pairs_by_its_header():
     de, nl = tables_of({"a.csv": "nl,en,de\neen,one,eins\n"}, "en-de,en-nl")
     assert (de["target"][0], nl["target"][0]) == ("eins", "een")
+
+
+def test_several_tables_that_hold_every_pair_all_serve_each():
+    files = {"a.csv": "nl,en,de\neen,one,eins\n", "b.csv": "en,de,nl\ntwo,zwei,twee\n"}
+    de, nl = tables_of(files, "en-de,en-nl")
+    assert [*de["target"], *nl["target"]] == ["eins", "zwei", "een", "twee"]
+
+
+def test_carriage_returns_end_lines_despite_a_last_line_feed():
+    assert pairs_of({"a.en": "a\rb\rc\rd\n", "a.de": "w\rx\ry\rz\n"})[3] == ("d", "z")
 
 
 def test_rows_of_several_files_name_their_file():

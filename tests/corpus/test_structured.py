@@ -20,6 +20,15 @@ COLUMNS = {"de": [target for _, target in PAIRS], "en": [source for source, _ in
     [
         json.dumps(PAIRS),
         json_lines(PAIRS),
+        json.dumps([("de", "en"), *(pair[::-1] for pair in PAIRS)]),
+        json.dumps({"columns": ["de", "en"], "data": [pair[::-1] for pair in PAIRS]}),
+        json_lines([{"src": "de", "tgt": "en", "src_text": t, "tgt_text": s} for s, t in PAIRS]),
+        json.dumps(
+            {
+                "en": dict(enumerate(COLUMNS["en"], 5)),
+                "de": dict([*enumerate(COLUMNS["de"], 5)][::-1]),
+            }
+        ),
         json.dumps(COLUMNS),
         json.dumps({name: dict(enumerate(column)) for name, column in COLUMNS.items()}),
         "\n\n\ufeff".join(json.dumps({"src": s, "tgt": t}, indent=2) for s, t in PAIRS),
@@ -29,6 +38,10 @@ COLUMNS = {"de": [target for _, target in PAIRS], "en": [source for source, _ in
 )
 def test_json_in_its_usual_shapes(content):
     assert pairs_of({"a.json": content}) == PAIRS
+
+
+def test_an_empty_list_does_not_hide_a_lone_record():
+    assert pairs_of({"a.jsonl": '{"en": "a", "de": "b", "tags": []}'}) == [("a", "b")]
 
 
 def test_a_json_number_stays_as_written_and_null_is_empty():
@@ -109,13 +122,21 @@ def test_variants_that_never_meet_are_one_language():
     assert pairs_of(files) == [("a", "b"), ("c", "d")]
 
 
+def test_variants_in_two_scripts_are_never_merged():
+    files = {"a.tmx": tmx([{"en": "a", "zh-CN": "门"}, {"en": "b", "zh-TW": "門"}])}
+    assert pairs_of(files, "en-zh_Hant") == [("b", "門")]
+    with pytest.raises(InputError, match="zh could be zh_CN or zh_TW"):
+        pairs_of(files, "en-zh")
+
+
 def test_xliff_gives_sentences_without_markup_or_suggestions():
     content = """<xliff><file source-language="en" target-language="de"><body><group>
       <trans-unit id="1"><source>A. B.</source>
         <seg-source><mrk mtype="seg" mid="1">A.</mrk> <mrk mtype="seg" mid="2">B.</mrk></seg-source>
         <target><mrk mtype="seg" mid="2">D.</mrk> <mrk mtype="seg" mid="1">C.</mrk></target>
       </trans-unit>
-      <trans-unit id="2"><source><g>a</g><x/><ph>%s</ph>b</source><target>c</target></trans-unit>
+      <trans-unit id="2"><source><g>a</g><x/><ph>%s</ph>b</source>
+        <target>c<x ctype="lb"/><mrk mtype="x-sdl-deleted">old</mrk>d</target></trans-unit>
       <trans-unit id="3"><source>e</source><alt-trans><target>f</target></alt-trans></trans-unit>
       <trans-unit id="4"><source>g</source><target state="new">g</target></trans-unit>
     </group></body></file><file source-language="en" target-language="fr">
@@ -125,7 +146,7 @@ def test_xliff_gives_sentences_without_markup_or_suggestions():
     assert table.select("source", "target", "set_aside").rows() == [
         ("A.", "C.", None),
         ("B.", "D.", None),
-        ("ab", "c", None),
+        ("ab", "c d", None),
         ("e", "", "empty"),
         ("g", "g", "untranslated"),
         ("h", "i", "other languages"),
@@ -159,6 +180,13 @@ msgstr[1] "f\303\274r "
     assert next(memcart.read_pairs("de/LC_MESSAGES/app.po")) == ("a", "")
 
 
+def test_po_plurals_follow_the_catalogues_own_rule():
+    content = 'msgid ""\nmsgstr "Language: Arabic\\nPlural-Forms: nplurals=4; plural=n<3?n:3;"\n'
+    content += 'msgid "day"\nmsgid_plural "days"\n'
+    content += "".join(f'msgstr[{n}] "for {n}"\n' for n in range(4))
+    assert pairs_of({"a.po": content}, "en-ar") == [("day", "for 1"), ("days", "for 3")]
+
+
 def a_pandas_frame():
     return pytest.importorskip("pandas").DataFrame(COLUMNS)
 
@@ -177,7 +205,13 @@ def a_dataset():
         lambda: pl.DataFrame(nested(PAIRS)),
         lambda: pl.LazyFrame(COLUMNS),
         lambda: pa.table(COLUMNS),
+        lambda: pa.record_batch(COLUMNS),
+        lambda: pl.Series(flat(PAIRS)),
         a_pandas_frame,
+        lambda: a_pandas_frame().set_index("en"),
+        lambda: a_pandas_frame().set_index("en", drop=False),
+        lambda: a_pandas_frame().apply(dict, axis=1),
+        lambda: a_dataset().with_format("pandas"),
         a_dataset,
         lambda: a_dataset().to_iterable_dataset(),
         lambda: a_dataset().select([2, 1, 0]).select([2, 1, 0]),

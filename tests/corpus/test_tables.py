@@ -42,11 +42,31 @@ def rows(form):
                 "text_de\ttext_en",
                 "German (Germany)\tEnglish (US)",
                 "Target text\tSource text",
+                "German sentences\tEnglish original",
+                "germanText\tenglishText",
+                "de_clean\ten_clean",
+                "Translation\tEnglish",
+                "target_text\tinput_text",
+                "translation\ttext",
             )
         ),
         ("a.tsv", rows("{n}\t{s}\t1{n}\t{t}")),
         ("a.tsv", "nr\tfirst\tsecond\n" + rows("{n}\t{s}\t{t}")),
         ("a.tsv", rows("{s}\t{t}\tCC-BY 2.0 Attribution: someone #{n}")),
+        ("a.tsv", rows("eng\tdeu\t{s}\t{t}")),
+        ("a.tsv", rows("deu\teng\t{t}\t{s}")),
+        ("a.tsv", "source\tsource_text\ttarget_text\n" + rows("wiki\t{s}\t{t}")),
+        ("a.tsv", "original\ttranslation\tsource\n" + rows("{s}\t{t}\tthe web")),
+        ("a.tsv", "Project\tWebsite\nGerman\tEnglish\n" + rows("{t}\t{s}")),
+        ("a.tsv", "Project:\tWebsite\nde\ten\n" + rows("{t}\t{s}")),
+        ("a.tsv", "0\t1\n" + TSV),
+        ("a.tsv", "sentence1\tsentence2\n" + TSV),
+        ("a.tsv", "\tV1\tV2\n" + rows("{n}\t{s}\t{t}")),
+        ("a.tsv", "en\tde\tnote\n" + TSV.replace("\n", "\tnew\n", 1)),
+        (
+            "a.tsv",
+            '"en"\t"de"\n' + rows("'{n}'\t'{s}'\t'{t}'").replace('"', '\\"').replace("'", '"'),
+        ),
         ("a.csv", CSV),
         ("a.csv", SEMICOLONS),
         ("a.csv", "sep=;\r\n" + SEMICOLONS),
@@ -72,12 +92,26 @@ def test_columns_are_chosen_by_number_or_name(header, columns):
         [('"Hello."', '"Hallo."'), ("Bye.", "Tschüss."), ("Yes.", "Ja.")],
         [('"It begins', "Es beginnt"), ("and goes", "und geht"), ('on."', "weiter.")],
         [('"It begins', '"Es beginnt'), ('and ends."', 'und endet."')],
+        [("a", "b"), ('"It opens', 'und schließt"'), ("d", "e")],
         [("a", "b"), ('"Never closed', "c"), ("d", "e")],
         [("go", "ga"), ("English", "Englisch"), ("en", "de"), ("source", "target")],
     ],
 )
 def test_speech_marks_and_words_like_a_header_are_text(pairs):
     assert pairs_of({"a.tsv": "".join(f"{s}\t{t}\n" for s, t in pairs)}) == pairs
+
+
+@pytest.mark.parametrize(
+    ("header", "langs"),
+    [
+        ("id\tIndonesian", "en-id"),
+        ("No\tNorwegian", "en-no"),
+        ("n\tFarsi", "en-fa"),
+        ("n\tChinese (Simplified)", "en-zh_CN"),
+    ],
+)
+def test_a_language_is_found_by_its_usual_name_and_not_above_numbers(header, langs):
+    assert pairs_of({"a.tsv": f"{header}\tEnglish\n" + rows("{n}\t{t}\t{s}")}, langs) == PAIRS
 
 
 def test_one_late_cell_shows_that_a_file_is_quoted():

@@ -1,30 +1,40 @@
 """Which of a table's columns hold the source and the target."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from memcart.corpus.languages import LanguagePair, choose, fits, language_of
+from memcart.corpus.languages import (
+    LanguagePair,
+    choose,
+    fits,
+    language_of,
+    mentioned,
+    names_no_language,
+)
+from memcart.corpus.readers.cells import Rows, are_identifiers, are_labels, filled_in
 from memcart.errors import InputError, require
 from memcart.wording import printable
 
 _ROLES = [
     ("source", "target"),
+    ("original", "translation"),
     ("source", "translation"),
     ("source", "reference"),
     ("src", "tgt"),
     ("src", "trg"),
     ("src", "ref"),
-    ("original", "translation"),
     ("msgid", "msgstr"),
     ("input", "output"),
+    ("input", "target"),
+    ("inputs", "targets"),
+    ("text", "translation"),
+    ("sentence", "translation"),
     ("prompt", "response"),
     ("prompt", "completion"),
 ]
 _ALSO_NO_LANGUAGE = {"id", "no", "nr", "to", "ts", "mt"}
-_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
-_IDENTIFIER = re.compile(r"\w+://\S+|[!-~]*\d[!-~]*")
+_FEWEST_IDS = 10
 
 
 class Choice(NamedTuple):
@@ -35,18 +45,28 @@ class Choice(NamedTuple):
 
 
 def by_names(
-    names: Sequence[str], langs: LanguagePair | None, columns: Sequence[str], where: object
+    names: Sequence[str],
+    below: Rows,
+    langs: LanguagePair | None,
+    columns: Sequence[str],
+    where: object,
 ) -> Choice | None:
     """What `names` say, if they are a header: the user's `columns`, languages, or roles."""
-    if columns and (found := _find(names, columns)):
-        return Choice(*found, LanguagePair.told(*(_language(names[n], langs) for n in found)))
-    if not columns and (chosen := _by_languages(names, langs, where)):
-        return chosen
-    plain = [re.sub(r"[\W_]*(text|string|sentence|segment)s?$", "", _key(name)) for name in names]
-    for roles in () if columns else _ROLES:
-        if found := _find(plain, roles):
-            return Choice(*found)
-    return None
+    if columns:
+        found = _find(names, columns)
+        return found and Choice(
+            *found, LanguagePair.told(*(_language(names[n], langs) for n in found))
+        )
+    labels = {n for n in range(len(names)) if are_labels(filled_in(below, n))}
+    # `id` above numbers is not Indonesian, and `source` above `wiki` is not the source.
+    sure = ["" if n in labels and _is_doubtful(name) else name for n, name in enumerate(names)]
+    of_text = ["" if n in labels else name for n, name in enumerate(names)]
+    return (
+        _by_languages(sure, langs, where)
+        or _by_roles(of_text)
+        or _by_roles(names)
+        or (langs and _by_mentions(of_text, langs))
+    )
 
 
 def by_numbers(columns: Sequence[str], width: int, where: object) -> Choice | None:
@@ -60,20 +80,34 @@ def by_numbers(columns: Sequence[str], width: int, where: object) -> Choice | No
     return Choice(source, target)
 
 
-def by_content(rows: Sequence[Sequence[str]], where: object, names: Sequence[str] = ()) -> Choice:
+def by_content(rows: Rows, where: object, names: Sequence[str] = ()) -> Choice:
     """The only two columns that are filled, or else the only two that are not ids or labels."""
     width = max(map(len, rows), default=len(names))
-    cells = [[row[n] for row in rows if n < len(row) and row[n].strip()] for n in range(width)]
+    cells = [filled_in(rows, n) for n in range(width)]
     found = [0, 1] if width == 2 else [n for n in range(width) if cells[n]]
     if len(found) > 2:
-        found = [n for n in found if not _is_label(cells[n])]
+        found = [n for n in found if not are_labels(cells[n])]
+    elif len(rows) >= _FEWEST_IDS and sum(are_identifiers(cells[n]) for n in found) == 1:
+        found = []  # One language's sentences, with their ids
     require(
         len(found) == 2,
         f"{where}: it is not plain which of its columns are the source and the target. "
-        f"Name them with --columns, as in --columns {','.join(names[:2]) or '1,2'}. "
+        f"Name them with --columns, as in --columns {','.join(filter(None, names[:2])) or '1,2'}. "
         f"It begins: {shown(names or rows[0])}",
     )
     return Choice(found[0], found[1])
+
+
+def as_labelled(choice: Choice, rows: Rows, langs: LanguagePair | None) -> Choice:
+    """Turned round if need be, where two further columns name the languages in every row."""
+    values = (
+        set(filled_in(rows, n)) for n in range(len(rows[0]) if rows else 0) if n not in choice[:2]
+    )
+    codes = [code for v in values if len(v) == 1 and (code := _sure_language(min(v), langs))]
+    told = LanguagePair.told(*codes) if len(codes) == 2 and not choice.langs else None
+    if told and langs and told.fits(langs.reversed()) and not told.fits(langs):
+        return Choice(choice.target, choice.source, langs)
+    return choice._replace(langs=told) if told and not langs else choice
 
 
 def not_in_header(columns: Sequence[str], names: Sequence[str], where: object) -> InputError:
@@ -93,15 +127,6 @@ def require_no_other_languages(
         not (is_header or len(named) > 1) or not (is_one_own or is_long or is_header),
         f"{where}: the header names {shown(list(named))}, but the languages are {langs}. Correct "
         "--langs, or name the columns with --columns. If the row is a pair, add --no-header.",
-    )
-
-
-def heads_numbers(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
-    """Whether `row` has a word above a column of numbers, as only a header does."""
-    return len(below) > 1 and any(
-        re.fullmatch(r"[^\W\d].*|#", cell)
-        and all(len(other) > n and _NUMBER.fullmatch(other[n]) for other in below)
-        for n, cell in enumerate(row)
     )
 
 
@@ -126,9 +151,26 @@ def _language(name: str, langs: LanguagePair | None) -> str | None:
     return language_of(re.sub(r"^\S+\.(?=\w)", "", name[:100]), langs or ())
 
 
+def _is_doubtful(name: str) -> bool:
+    return bool(_ALSO_NO_LANGUAGE & set(re.split(r"[\W_]+", _key(name[:100]))))
+
+
 def _sure_language(name: str, langs: LanguagePair | None) -> str | None:
-    is_doubtful = _ALSO_NO_LANGUAGE & set(re.split(r"[\W_]+", _key(name[:100])))
-    return None if is_doubtful else _language(name, langs)
+    return None if _is_doubtful(name) else _language(name, langs)
+
+
+def _by_roles(names: Sequence[str]) -> Choice | None:
+    plain = [re.sub(r"(?<=\w)[\W_]*(text|string|sentence|segment)s?$", "", _key(n)) for n in names]
+    return next((Choice(*found) for roles in _ROLES if (found := _find(plain, roles))), None)
+
+
+def _by_mentions(names: Sequence[str], langs: LanguagePair) -> Choice | None:
+    """As in `en_clean de_clean`, or `Translation English`."""
+    codes = [mentioned(name[:100], langs) for name in names]
+    unnamed = [n for n, name in enumerate(names) if names_no_language(name[:100])]
+    found = [[n for n, code in enumerate(codes) if code == own] or unnamed for own in langs]
+    is_plain = all(len(places) == 1 for places in found) and found[0] != found[1]
+    return Choice(found[0][0], found[1][0], langs) if is_plain else None
 
 
 def _by_languages(names: Sequence[str], langs: LanguagePair | None, where: object) -> Choice | None:
@@ -144,13 +186,3 @@ def _by_languages(names: Sequence[str], langs: LanguagePair | None, where: objec
         alike = [name for name, own in zip(names, codes, strict=True) if own == code]
         require(len(alike) == 1, f"{where}: {shown(alike)} are all {code}. Choose with --columns.")
     return Choice(codes.index(source), codes.index(target), langs)
-
-
-def _is_label(cells: list[str]) -> bool:
-    """Numbers, ids, addresses, a few values over and over, or a stock phrase such as a licence."""
-    starts = Counter(cell[:20] for cell in cells if len(cell) >= 20)
-    return (
-        sum(bool(_IDENTIFIER.fullmatch(cell[:1000].strip())) for cell in cells) > 0.9 * len(cells)
-        or (len(set(cells)) <= max(1, len(cells) // 10) and len(cells) > 2 and " " not in cells[0])
-        or max(starts.values(), default=0) > max(1, 0.9 * len(cells))
-    )

@@ -47,6 +47,7 @@ _UNREAD = {
     rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a compiled catalogue. Give its PO file",
     rb"%PDF-": "a PDF. Give the text as a table",
     rb"version https://git-lfs": "only a pointer of Git LFS. Fetch it with `git lfs pull`",
+    rb"<(src|ref|tst)set\s": "WMT's SGML. Give the plain text, as `sacrebleu --echo` prints it",
     rb"(?i)\s*<!DOCTYPE html": "a web page. Its download may have failed",
 }
 

@@ -7,6 +7,15 @@ from itertools import islice
 
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.readers import columns
+from memcart.corpus.readers.cells import (
+    Rows,
+    are_identifiers,
+    are_labels,
+    counts_columns,
+    filled_in,
+    heads_numbers,
+    kind_of,
+)
 from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import MOST_CHARACTERS
@@ -18,6 +27,7 @@ Row = tuple[int, list[str]]
 
 _ROWS_LOOKED_AT = 200
 _MOST_ROWS_ABOVE_A_HEADER = 20
+_MOST_WIDE_TITLES = 5
 
 
 @dataclass(frozen=True)
@@ -46,22 +56,47 @@ def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) 
     if not head:
         return Reading(grid.how, lambda: (Record("", "") for _ in grid.rows()))
     layout = _lay_out(grid, head, langs, settings)
-    return Reading(f"{grid.how}, {layout}", layout.records, layout.choice.langs)
+    return Reading(f"{grid.how}, {layout}", layout.records, layout.choice.langs, layout.choice[:2])
 
 
 def find_header(
     grid: Grid, head: Sequence[Row], langs: LanguagePair | None, names: Sequence[str]
 ) -> Row | None:
-    """A row that names the pair, with at most a title above: narrower rows, or ones set apart."""
-    above = head[:_MOST_ROWS_ABOVE_A_HEADER]
-    for place, (number, cells) in enumerate(above):
-        wide = [n for n, row in enumerate(above[:place]) if _filled(row[1]) >= _filled(cells)]
-        is_apart = not wide or (place < 6 and number - above[wide[-1]][0] > place - wide[-1])
-        if is_apart and any(
-            columns.by_names(cells, langs, n, grid.where(number)) for n in (names, ())
-        ):
+    """A row that names the pair, with at most a title above."""
+    for place, (number, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
+        is_apart, below = _is_apart(head, place), [row for _, row in head[place + 1 :]]
+        if not is_apart and place > _MOST_WIDE_TITLES:
+            continue
+        where = grid.where(number)
+        if names and columns.by_names(cells, below, langs, names, where):
+            return number, cells
+        choice = columns.by_names(cells, below, langs, (), where)
+        if choice is None or _recur(cells, choice[:2], below):
+            continue
+        # `en` may translate as `de`, but `English` never as `German`.
+        if is_apart or (choice.langs and all(len(cells[n]) > 3 for n in choice[:2])):
             return number, cells
     return None
+
+
+def _is_apart(head: Sequence[Row], place: int) -> bool:
+    """Whether the rows above it are narrower, are like `Project: x`, or end in an empty row."""
+    number, cells = head[place]
+    wide = [
+        n
+        for n, (_, above) in enumerate(head[:place])
+        if _filled(above) >= _filled(cells)
+        and (not above[0].endswith(":") or above[-1].endswith(":"))
+    ]
+    return not wide or (
+        place <= _MOST_WIDE_TITLES and number - head[wide[-1]][0] > place - wide[-1]
+    )
+
+
+def _recur(cells: list[str], places: Sequence[int], below: Rows) -> bool:
+    """Whether those cells are in most rows, and so are labels and no header."""
+    others = [row for row in below if row != cells]
+    return any(2 * filled_in(others, n).count(cells[n]) > len(others) for n in places)
 
 
 @dataclass(frozen=True)
@@ -74,6 +109,8 @@ class _Layout:
     width: int
     used: int
     """The columns before those that are always empty."""
+    last_labels: set[str]
+    """The kinds of label in the last of those. A short row that ends in one has lost a cell."""
     skips_ragged: bool
 
     def __str__(self) -> str:
@@ -107,7 +144,11 @@ class _Layout:
 
     def _fault(self, number: int, cells: list[str], least: int) -> str | None:
         is_long = len(cells) > self.width and _filled(cells[self.used :])
-        if not self.grid.is_delimited or not (is_long or (len(cells) < least and _filled(cells))):
+        is_short = _filled(cells) > 0 and (
+            len(cells) < least
+            or (len(cells) < self.used and kind_of(cells[-1]) in self.last_labels)
+        )
+        if not self.grid.is_delimited or not (is_long or is_short):
             return None
         cause = "A sentence may hold the delimiter" if is_long else "A delimiter is missing"
         require(
@@ -136,21 +177,29 @@ def _lay_out(
     (first, top), below = table[0], [cells for _, cells in table[1:]]
     where = grid.where(first)
     if header is None and settings.header is not False:
-        is_header = settings.header or columns.heads_numbers(top, below)
+        is_header = settings.header or heads_numbers(top, below) or counts_columns(top)
         header = table[0] if is_header else None
-        if not settings.columns:
+        if not settings.columns and not _recur(top, range(len(top)), below):
             columns.require_no_other_languages(top, langs, where, bool(is_header))
+    if (
+        header
+        and {len(row) for row in below} == {len(top) + 1}
+        and are_identifiers(filled_in(below, 0))
+    ):
+        header = first, (top := ["", *top])  # R gives its row numbers no heading.
     rows = below if header else [top, *below]
     width = len(top) if header else Counter(map(len, rows)).most_common(1)[0][0]
     usual = [cells for cells in rows if len(cells) == width or not grid.is_delimited]
-    choice = columns.by_names(top, langs, settings.columns, where) if header else None
+    choice = columns.by_names(top, usual, langs, settings.columns, where) if header else None
     choice = choice or columns.by_numbers(settings.columns, max(map(len, [top, *usual])), where)
     if choice is None and settings.columns:
         raise columns.not_in_header(settings.columns, top, where)
     choice = choice or columns.by_content(usual, where, top if header else ())
+    choice = choice if settings.columns else columns.as_labelled(choice, usual, langs)
     used = max(
         n + 1 for cells in [top, *usual] for n, cell in enumerate(cells[:width]) if cell or not n
     )
+    last = [] if used - 1 in choice[:2] else filled_in(usual, used - 1)
     return _Layout(
         grid,
         header,
@@ -158,6 +207,7 @@ def _lay_out(
         choice,
         width,
         max(used, choice.source + 1, choice.target + 1),
+        set(map(kind_of, last)) if are_labels(last) else set(),
         settings.skip_ragged,
     )
 

@@ -22,6 +22,7 @@ _SPACE = re.compile(f"[ \t\r\n{BOM}]*")
 _LIST_OF_RECORDS = re.compile(r"\[\s*[\[{\]]")
 _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number)
 _LOOKAHEAD = 1000
+_AS_LINES = " If it is a whole column, save the corpus as JSON Lines."
 
 
 def read_json(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
@@ -48,21 +49,28 @@ def _has_several_values(text: Text) -> bool:
 
 def _rows_of_document(scanner: "_Scanner") -> Iterator[Any]:
     """One object: it wraps records, as in `{"data": [...]}`; or has columns; or is a record."""
-    members, wraps = {}, False
+    members, wraps = dict[str, Any](), False
     for _ in scanner.places("}"):
         key = str(scanner.value())
         scanner.take(":")
-        if scanner.is_at_records:
-            wraps = True
-            yield from scanner.items()
-        else:
+        if not scanner.is_at_records:
             members[key] = scanner.value()
+            continue
+        names = members.get("columns") if key == "data" else None  # pandas' `split`
+        for row in scanner.items():
+            wraps = True
+            is_split = isinstance(names, list) and isinstance(row, list)
+            yield dict(zip(map(str, names or ()), row, strict=False)) if is_split else row
     if wraps or not members:
         return
-    if all(isinstance(m, list) or (isinstance(m, dict) and "0" in m) for m in members.values()):
+    if all(map(_is_column, members.values())):
         yield from rows_of_columns(members, scanner.file)
     else:
         yield members
+
+
+def _is_column(value: Any) -> bool:
+    return isinstance(value, list) or (isinstance(value, dict) and all(map(str.isdecimal, value)))
 
 
 class _Scanner:
@@ -115,7 +123,9 @@ class _Scanner:
                 is_cut = error.pos > len(self._window) - 20 or "Unterminated" in error.msg
                 if not is_cut:
                     raise self._broken(error.pos, error.msg) from None
-                require_short(len(self._window) - self._place, self._where(self._place), "value")
+                require_short(
+                    len(self._window) - self._place, self._where(self._place), "value", _AS_LINES
+                )
                 if not self._widen():
                     raise self._broken(error.pos, error.msg) from None
             else:

@@ -7,6 +7,7 @@ from typing import Any
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.objects import InMemory
 from memcart.corpus.readers import columns
+from memcart.corpus.readers.cells import Rows, counts_columns
 from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import MOST_NESTING, too_deep
@@ -35,8 +36,14 @@ def read_keyed(
     langs: LanguagePair | None,
     settings: CorpusSettings,
 ) -> Reading:
+    header = _header(next(rows(), None), name, langs, settings)
+
     def flat_rows() -> Iterator[tuple[int, dict[str, Any]]]:
-        return ((n, _flat(row, name, n)) for n, row in enumerate(rows(), 1))
+        numbered = islice(enumerate(rows(), 1), bool(header), None)
+        flat = ((n, _flat(row, name, n)) for n, row in numbered)
+        if not header:
+            return flat
+        return ((n, {header.get(key, key): v for key, v in row.items()}) for n, row in flat)
 
     head = [
         {key: "" if value is None else str(value)[:1000] for key, value in row.items()}
@@ -45,7 +52,9 @@ def read_keyed(
     keys = list(dict.fromkeys(key for row in head for key in row))
     if not head:
         return Reading(how, lambda: iter(()))
-    choice = _choose(keys, head, name, langs, settings.columns)
+    cells = [[row.get(key, "") for key in keys] for row in head]
+    choice = _choose(keys, cells, name, langs, settings.columns)
+    choice = choice if settings.columns else columns.as_labelled(choice, cells, langs)
     source, target = keys[choice.source], keys[choice.target]
 
     def records() -> Iterator[Record]:
@@ -60,17 +69,30 @@ def read_keyed(
             )
             yield Record(*sides, {k: v.value if type(v) is Number else v for k, v in row.items()})
 
-    return Reading(f"{how}, by {source!r} and {target!r}", records, choice.langs)
+    return Reading(f"{how}, by {source!r} and {target!r}", records, choice.langs, choice[:2])
+
+
+def _header(
+    first: Any, name: object, langs: LanguagePair | None, settings: CorpusSettings
+) -> dict[str, str]:
+    """The columns' names, if the records are lists and the first is a header."""
+    if not isinstance(first, list | tuple) or settings.header is False:
+        return {}
+    names = [str(cell) for cell in first]
+    is_header = settings.header or any(
+        columns.by_names(names, (), langs, wanted, name) for wanted in (settings.columns, ())
+    )
+    return _flat(names, name, 1) if is_header and len(set(names)) == len(names) else {}
 
 
 def _choose(
     keys: list[str],
-    head: list[dict[str, str]],
+    cells: Rows,
     name: object,
     langs: LanguagePair | None,
     wanted: Sequence[str],
 ) -> columns.Choice:
-    choice = columns.by_names(keys, langs, wanted, name) or columns.by_numbers(
+    choice = columns.by_names(keys, cells, langs, wanted, name) or columns.by_numbers(
         wanted, len(keys), name
     )
     if choice:
@@ -79,11 +101,11 @@ def _choose(
         raise columns.not_in_header(wanted, keys, name)
     columns.require_no_other_languages(keys, langs, name, is_header=True)
     require(
-        all(key.removeprefix("column_").isdecimal() for key in keys),
+        counts_columns(keys),
         f"{name}: none of {columns.shown(keys)} is named for a language, or source and target. "
         f"Name the two with --columns, as in --columns {','.join(keys[:2])}.",
     )
-    return columns.by_content([[row.get(key, "") for key in keys] for row in head], name)
+    return columns.by_content(cells, name)
 
 
 def _flat(row: Any, name: object, number: int, prefix: str = "", depth: int = 0) -> dict[str, Any]:

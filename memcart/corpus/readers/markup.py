@@ -14,6 +14,9 @@ _DECLARATION = r"^\s*<\?xml[^>]*encoding\s*=\s*[\"']([^\"']+)"
 _MOST_ENTITY_CHARACTERS = 1000
 _MOST_ELEMENTS = 100_000
 _NATIVE_CODE = {"bpt", "ept", "it", "ph", "ut"}
+_DELETED = {("mtype", "x-sdl-deleted"), ("mq:tctype", "del")}
+"""Tracked changes, in Trados and memoQ."""
+_LINE_BREAK = {("type", "lb"), ("ctype", "lb"), ("subType", "xlf:lb")}
 _FED_AT_ONCE = 1 << 16
 
 
@@ -45,8 +48,10 @@ def units(text: Text, root: str, names: Collection[str]) -> Iterator[Unit]:
 
 def text_of(element: Element | None) -> str:
     """Without the markup of the original document, which inline elements carry."""
-    if element is None or element.tag in _NATIVE_CODE:
+    if element is None or _DELETED & element.attrib.items():
         return ""
+    if element.tag in _NATIVE_CODE or element.tag == "x":
+        return " " if _LINE_BREAK & element.attrib.items() else ""
     inner = (text_of(child) + (child.tail or "") for child in element)
     return (element.text or "") + "".join(inner)
 

@@ -3,13 +3,14 @@
 polib and Babel read a whole file at once, and take one that ends within a string for sound.
 """
 
+import gettext
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
 from memcart.corpus.files import CorpusFile
-from memcart.corpus.languages import LanguagePair, fits
+from memcart.corpus.languages import LanguagePair, fits, language_of
 from memcart.corpus.readers.reading import Reading, Record, is_reversed
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import Text, require_short
@@ -49,6 +50,7 @@ def read_po(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettin
     header = first.strings.get("msgstr", "") if first and first.is_header else ""
     fields = dict(re.findall(r"(?m)^([\w-]+): *(\S+)", header))
     source, target = fields.get("X-Source-Language"), fields.get("Language")
+    target = target and (language_of(target) if len(target) > 3 and target.isalpha() else target)
     if target is None and (named := _language_in_path(file)):
         target = named if langs is None or any(fits(named, code) for code in langs) else None
     if langs and not source and not target and fits(langs.target, "en"):
@@ -56,7 +58,9 @@ def read_po(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettin
     backwards = is_reversed(source, target, langs, file)
     how = f"gettext PO in {text.encoding.upper()}" + ", from msgstr to msgid" * backwards
     told = LanguagePair.told(source or "en", target)
-    return Reading(how, partial(_records, text, backwards), told and (langs or told))
+    return Reading(
+        how, partial(_records, text, _plural_forms(header), backwards), told and (langs or told)
+    )
 
 
 def entries(text: Text) -> Iterator[Entry]:
@@ -86,13 +90,24 @@ def entries(text: Text) -> Iterator[Entry]:
         yield entry
 
 
-def _records(text: Text, backwards: bool) -> Iterator[Record]:
-    """A plural entry gives two: the singular and the first plural."""
+def _plural_forms(header: str) -> tuple[str, str]:
+    """The keywords of the forms for one and for three. Arabic's first form is for none."""
+    found = re.search(r"\bplural *=([^;\n]+)", header)
+    try:
+        form = gettext.c2py(found[1].strip() if found else "")
+        return f"msgstr[{form(1)}]", f"msgstr[{form(3) if form(3) != form(1) else 1}]"
+    except (ValueError, ArithmeticError):
+        return "msgstr[0]", "msgstr[1]"
+
+
+def _records(text: Text, plural_forms: tuple[str, str], backwards: bool) -> Iterator[Record]:
+    """A plural entry gives two."""
+    one, several = plural_forms
     for entry in (entry for entry in entries(text) if not entry.is_header):
         strings = entry.strings
-        forms = [(strings["msgid"], strings.get("msgstr") or strings.get("msgstr[0]", ""))]
-        if "msgid_plural" in strings and "msgstr[1]" in strings:
-            forms.append((strings["msgid_plural"], strings["msgstr[1]"]))
+        forms = [(strings["msgid"], strings.get("msgstr") or strings.get(one, ""))]
+        if "msgid_plural" in strings and several in strings:
+            forms.append((strings["msgid_plural"], strings[several]))
         for source, target in forms:
             record = Record(source, target, {"context": strings.get("msgctxt")}, entry.set_aside)
             yield record.reversed() if backwards else record

@@ -25,6 +25,7 @@ def quoted_rows(
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_CHARACTERS))
     own: list[str] = []
     number = 1
+    escaped = re.compile(rf'\\"[^"{re.escape(delimiter)}]')  # As R writes it, and no other CSV.
 
     def fed() -> Iterator[str]:
         size = 0
@@ -33,7 +34,8 @@ def quoted_rows(
             if own:
                 require_short(size, f"{name}, line {number}", "quoted row")
             own.append(line)
-            yield line.replace("\r", _CR) + "\n"
+            is_escaped = '\\"' in line and line.startswith('"') and escaped.search(line)
+            yield (line.replace('\\"', '""') if is_escaped else line).replace("\r", _CR) + "\n"
 
     try:
         for cells in csv.reader(
@@ -57,9 +59,12 @@ def is_quoted(text: Text, delimiter: str) -> bool:
     """
     if not any('"' in chunk for chunk in text.chunks()):
         return False
-    seen: Counter[str] = Counter()
+    seen, width = Counter[str](), 2
     try:
         for number, cells, lines in quoted_rows(text.lines(), delimiter, text.file):
+            if 0 < len(cells) < width and all(line.count(delimiter) + 1 == width for line in lines):
+                return False  # Speech that opens in one cell and closes in another
+            width = max(2, len(cells))
             seen["needed"] += any(
                 line.count(delimiter) != len(cells) - 1 for line in lines if cells
             )

@@ -30,6 +30,8 @@ class Reading:
     records: Callable[[], Iterator[Record]]
     langs: LanguagePair | None = None
     """Those that the file's content names, in the order in which they are read."""
+    places: tuple[int, int] = 0, 1
+    """Of the source and the target among a table's columns."""
 
 
 def is_reversed(

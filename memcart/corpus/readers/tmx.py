@@ -5,7 +5,7 @@ from functools import partial
 from xml.etree.ElementTree import Element
 
 from memcart.corpus.files import CorpusFile
-from memcart.corpus.languages import LanguagePair, choose, fits, spelt
+from memcart.corpus.languages import LanguagePair, choose, fits, script_of, spelt
 from memcart.corpus.readers.markup import text_of, units, xml_text
 from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
@@ -55,10 +55,11 @@ def _told(codes: list[str], main: str) -> LanguagePair | None:
 
 
 def _meant(wanted: str, together: list[tuple[str, ...]], main: str, file: CorpusFile) -> set[str]:
-    """Variants that never share a unit are one language, as in memories that were merged."""
+    """Variants of one script that never share a unit are one language, as in merged memories."""
     fitting = [{code for code in unit if fits(wanted, code)} for unit in together]
     codes = set[str]().union(*fitting)
-    if all(len(some) < 2 for some in fitting) and ("_" not in wanted or spelt(wanted) not in codes):
+    is_one = all(len(some) < 2 for some in fitting) and len(set(map(script_of, codes))) < 2
+    if is_one and ("_" not in wanted or spelt(wanted) not in codes):
         return codes
     return {choose(wanted, codes, file, main) or ""}
 

@@ -4,6 +4,7 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from datetime import datetime, time
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -38,6 +39,7 @@ def read_xlsx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSett
         )
         for name in names
     }
+    tables = []
     if len(names) > 1:
         heads = {name: head for name, grid in grids.items() if (head := grid.head())}
         headed = [n for n in heads if find_header(grids[n], heads[n], langs, settings.columns)]
@@ -47,7 +49,9 @@ def read_xlsx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSett
         len(names) == 1,
         f"{file}: the pairs could be in {listed(names, most=20)}. Choose one with --sheet.",
     )
-    return read_grid(grids[names[0]], langs, settings)
+    grid, others = grids[names[0]], [repr(name) for name in tables if name != names[0]]
+    how = f"{grid.how} (and not {listed(others)})" if others else grid.how
+    return read_grid(replace(grid, how=how), langs, settings)
 
 
 @contextmanager

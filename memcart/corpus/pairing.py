@@ -1,0 +1,104 @@
+"""Which files of plain lines make a Moses pair, and which of them is the source."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from memcart.corpus.files import CorpusFile
+from memcart.corpus.languages import (
+    LanguagePair,
+    choose,
+    is_known,
+    language_in_name,
+    language_of,
+    pair_in_name,
+    words_in_path,
+)
+from memcart.errors import InputError, require
+from memcart.wording import counted, listed
+
+_BY_ROLE = LanguagePair("source", "target")
+_ROLES = dict.fromkeys(("src", "source"), "source") | dict.fromkeys(
+    ("tgt", "trg", "ref", "target"), "target"
+)
+
+
+class _Side(NamedTuple):
+    file: CorpusFile
+    mark: str | None = None
+    """Its language, or its role."""
+    stem: str = ""
+    """Its name without the mark."""
+
+    @property
+    def folder(self) -> str:
+        return str(self.file).rpartition("/")[0]
+
+
+def moses_pairs(
+    files: Sequence[CorpusFile], langs: LanguagePair | None
+) -> Iterator[tuple[CorpusFile, CorpusFile, LanguagePair | None]]:
+    """With the languages that their names tell."""
+    for source, target in _paired(_marked(files, langs), langs) if files else ():
+        named = LanguagePair.told(source.mark, target.mark)
+        yield source.file, target.file, None if named == _BY_ROLE else named
+
+
+def _marked(files: Sequence[CorpusFile], langs: LanguagePair | None) -> list[_Side]:
+    """By the ends of their names; or else by a word in which their paths differ."""
+    by_ends = [_Side(file, *language_in_name(file.name) or ()) for file in files]
+    if all(side.mark for side in by_ends):
+        return by_ends
+    paths = [words_in_path(str(file)) for file in files]
+    shared = set(paths[0]).intersection(*paths)
+    differing = {word for path in paths for word in path} - shared
+    languages = {word: code for word in differing if (code := language_of(word, langs or ()))}
+    roles = {word: role for word in differing if (role := _ROLES.get(word.lower()))}
+    for known in languages, roles:
+        marks = [{word: known[word] for word in path if word in known} for path in paths]
+        if all(len(set(own.values())) == 1 for own in marks):
+            return [
+                _Side(file, min(own.values()), " ".join(w for w in path if w not in own))
+                for file, path, own in zip(files, paths, marks, strict=True)
+            ]
+    return by_ends
+
+
+def _paired(sides: list[_Side], langs: LanguagePair | None) -> Iterator[tuple[_Side, _Side]]:
+    """By their marks; or else two by two, as they were given."""
+    marks, first = dict.fromkeys(side.mark for side in sides), sides[0].file
+    known = {*filter(None, marks)}
+    if known == set(_BY_ROLE):
+        langs = _BY_ROLE
+    if langs is None and len(marks) == len(known) == 2:
+        archive = pair_in_name(first.address.rpartition("/")[2]) if first.member else None
+        langs = archive or LanguagePair.told(*marks)
+    chosen = [choose(code, known, first) for code in langs or ()]
+    if chosen and all(chosen) and chosen[0] != chosen[1] and None not in marks:
+        return _by_stem(*([side for side in sides if side.mark == mark] for mark in chosen))
+    names = listed([str(side.file) for side in sides], most=6)
+    if first.member and langs and None not in marks and all(map(is_known, known)):
+        raise InputError(f"{first.address} holds no Moses pair of {langs}, only {names}.")
+    require(
+        len(sides) % 2 == 0,
+        f"{counted(len(sides), 'file')} of plain lines cannot make Moses pairs: {names}. Give "
+        "two for each. If one is a table, name its --format.",
+    )
+    require(
+        len(sides) <= 2 or langs is None or len(marks) == 1,
+        f"It is not plain which of {names} hold {langs}. Give only those files.",
+    )
+    return zip(sides[::2], sides[1::2], strict=True)
+
+
+def _by_stem(sources: list[_Side], targets: list[_Side]) -> Iterator[tuple[_Side, _Side]]:
+    if len(sources) == len(targets) == 1:
+        yield sources[0], targets[0]
+        return
+    left, lonely = list(targets), "has no file of the other language beside it."
+    for source in sources:
+        alike = [target for target in left if target.stem == source.stem]
+        beside = [target for target in alike if target.folder == source.folder]
+        require(bool(alike), f"{source.file} {lonely}")
+        left.remove(target := (beside or alike)[0])
+        yield source, target
+    require(not left, f"{listed([str(side.file) for side in left])} {lonely}")
