@@ -1,4 +1,5 @@
 import os
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -40,6 +41,20 @@ def fairseq():
     if not is_installed():
         pytest.skip(f"needs fairseq: {COMMAND}")
     return import_fairseq()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    names = "chromium", "chromium-browser", "google-chrome"
+    if not (
+        path := os.environ.get("MEMCART_TEST_BROWSER")
+        or next(filter(None, map(shutil.which, names)), None)
+    ):
+        pytest.skip("needs Chromium on the PATH, or in MEMCART_TEST_BROWSER")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--disable-3d-apis"])
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ export class Dots {
   paint({ map, mask }, { shades, palette }, x, y, pixelRatio) {
     const { width, height } = this.canvas;
     const { rows, xs, ys } = visible(map, x, y, width, height);
-    const roomy = Math.sqrt((0.055 * width * height) / Math.max(1, rows.length));
-    const disc = discOf(Math.min(4.5 * pixelRatio, Math.max(0.5, roomy * 0.55)));
+    const roomy = Math.sqrt((0.03 * width * height) / Math.max(1, rows.length));
+    const disc = discOf(Math.min(4.5 * pixelRatio, Math.max(0.5, roomy)));
     if (this.#sums.length === 5 * width * height) this.#sums.fill(0);
     else this.#sums = new Float32Array(5 * width * height);
     const bold = discOf(Math.max(disc.radius, boldRadius(rows, mask) * pixelRatio));

@@ -134,7 +134,7 @@ class Explorer {
   #mark(chosen) {
     const { map } = this;
     const row = chosen < 0 ? Math.max(0, map.rowOf(map.summary.most_memorised[0].line)) : chosen;
-    const heading = chosen < 0 ? ", the most memorised. Point at any dot; click to keep it." : "";
+    const heading = chosen < 0 ? ", the most memorised" : "";
     this.plot.marked = row;
     if (this.plot.selection?.map === map) this.plot.drawMarks();
     showCard(

@@ -55,7 +55,7 @@ export function showLists(map, onPick) {
         },
         sentence("span", "", pair.source),
         make("b", { className: "number" }, score(pair[key])),
-        sentence("span", "", pair.target),
+        sentence("span", "translation", pair.target),
         make("span", { className: "number aside" }, `line ${pair.line}`),
       ),
     );

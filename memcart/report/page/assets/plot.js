@@ -10,7 +10,7 @@ const ZOOM = { "+": 1.6, "=": 1.6, "-": 1 / 1.6 };
 const REGIONS = [
   { words: "never learnt", at: 0.14 },
   { words: "seeing the pair makes no difference", at: 0.5, isWide: true },
-  { words: "right without being seen", at: 0.83 },
+  { words: "right without being seen", at: 0.82 },
 ];
 
 export class Plot {
@@ -165,7 +165,7 @@ export class Plot {
     this.regions
       .attr(
         "transform",
-        ({ at }) => `translate(${x(at)},${y(at)}) rotate(${slant}) translate(0,-12)`,
+        ({ at }) => `translate(${x(at)},${y(at)}) rotate(${slant}) translate(0,-20)`,
       )
       .attr("visibility", ({ isWide }) => (isWide && width < 520 ? "hidden" : null));
     this.corner.attr("transform", `translate(${x(1) + 2},${y(0) - 40}) rotate(90)`);
