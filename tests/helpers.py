@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 from polars.testing import assert_frame_equal
 
@@ -35,6 +36,10 @@ def is_listening(port):
 
 def assert_same_map(first, second):
     assert_frame_equal(memcart.load_map(first), memcart.load_map(second), check_exact=True)
+
+
+def exploding(recipe):
+    return replace(recipe, training=replace(recipe.training, learning_rate=1e30))
 
 
 def written(folder, pattern):

@@ -58,7 +58,9 @@ def ui(
         say("Starting MLflow ...")
         store = store_for_viewing(RunFolder.at(folder), Path(scratch))
         with serving(store.uri, port) as (address, server):
-            runs = f"{address}/#/experiments/{store.experiment_id}/runs"
+            runs = (
+                f"{address}/#/experiments/{store.experiment_id}/runs?workflowType=machine_learning"
+            )
             show([runs])
             say("A language pair's run has map.html among its artifacts. Ctrl-C stops MLflow.")
             if browser:

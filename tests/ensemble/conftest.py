@@ -4,7 +4,9 @@ from dataclasses import replace
 import pytest
 
 import memcart
+from memcart.ensemble.splits import model_seed
 from memcart.execution import task
+from memcart.models.native.backend import NativeBackend
 from memcart.models.registry import BACKENDS
 from tests.generated import cipher_pairs, write_tsv
 
@@ -40,6 +42,22 @@ def use_backend(monkeypatch):
     return lambda kind: monkeypatch.setitem(
         BACKENDS, "native", replace(BACKENDS["native"], build=kind)
     )
+
+
+@pytest.fixture
+def plant(use_backend):
+    def plant(fault, models):
+        """Train these models under the recipe that `fault` returns, if it returns."""
+
+        class Faulty(NativeBackend):
+            def train(self, pairs, tokeniser, training, folder):
+                is_struck = training.seed in [model_seed(1, model) for model in models]
+                recipe = fault(self.recipe) if is_struck else self.recipe
+                NativeBackend(recipe).train(pairs, tokeniser, training, folder)
+
+        use_backend(Faulty)
+
+    return plant
 
 
 @pytest.fixture

@@ -7,33 +7,12 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import memcart
-from memcart.ensemble.splits import model_seed
 from memcart.models.native.backend import NativeBackend
-from tests.helpers import mlflow_runs, written
-
-
-@pytest.fixture
-def plant(use_backend):
-    def plant(fault, models):
-        """Train these models under the recipe that `fault` returns, if it returns."""
-
-        class Faulty(NativeBackend):
-            def train(self, pairs, tokeniser, training, folder):
-                is_struck = training.seed in [model_seed(1, model) for model in models]
-                recipe = fault(self.recipe) if is_struck else self.recipe
-                NativeBackend(recipe).train(pairs, tokeniser, training, folder)
-
-        use_backend(Faulty)
-
-    return plant
-
-
-def exploding():
-    return lambda recipe: replace(recipe, training=replace(recipe.training, learning_rate=1e30))
+from tests.helpers import exploding, mlflow_runs, written
 
 
 def test_a_model_whose_loss_turns_nan_drops_its_round(run, plant, finished, tmp_path):
-    plant(exploding(), [5])
+    plant(exploding, [5])
     summary = run(tmp_path, models=6)
     assert (summary["models"], summary["rounds"]) == (4, [0, 1])
     assert "model 5 diverged: its loss was nan" in summary["warnings"][0]
@@ -49,7 +28,7 @@ def test_a_model_whose_loss_turns_nan_drops_its_round(run, plant, finished, tmp_
 
 
 def test_without_a_whole_round_there_is_no_map(run, plant, tmp_path):
-    plant(exploding(), [0, 3])
+    plant(exploding, [0, 3])
     with pytest.raises(memcart.RunError, match="diverged in every round"):
         run(tmp_path)
     assert not (tmp_path / "xx-yy/map.parquet").exists()

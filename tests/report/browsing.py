@@ -59,7 +59,8 @@ class Page:
     def colour_at(self, tm, gs):
         """Red, green, blue and opacity."""
         shares = [(score - LOWEST) / (HIGHEST - LOWEST) for score in (tm, gs)]
-        read = "(c, [x, y]) => [...c.getContext('2d').getImageData(x * c.width, (1 - y) * c.height, 1, 1).data]"
+        read = """(c, [x, y]) =>
+            [...c.getContext("2d").getImageData(x * c.width, (1 - y) * c.height, 1, 1).data]"""
         return self["canvas"].evaluate(read, shares)
 
 
