@@ -9,12 +9,14 @@ from typing import Any
 
 from memcart.ensemble.intake import Plan, examined
 from memcart.ensemble.member import Member, survey
+from memcart.ensemble.mirror import users_store
 from memcart.ensemble.rehearsal import Rehearsal, Size, rehearse
 from memcart.ensemble.settings import Request
 from memcart.execution.display import Display
 from memcart.execution.scoring import SCORING_PASSES, TRAINING_PASS, measures_for
 from memcart.execution.training import HELD_OUT_SAMPLE
 from memcart.memory import peak_bytes
+from memcart.report.page.sizing import MLFLOW_BYTES, pairs_held
 
 _PADDING = 1.15
 """A batch's room, over the tokens on its pairs' longer sides."""
@@ -25,6 +27,7 @@ _FIXED_BYTES = 400e3
 """The vocabulary and the figure."""
 _BYTES_PER_SCORE, _BYTES_PER_SPLIT_ROW = 16, 9
 _BYTES_PER_MAP_ROW, _BYTES_PER_TOKEN_ROW = 80, 36
+_EMPTY_PAGE_BYTES, _EMPTY_MLFLOW_BYTES = 600e3, 1e6
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ def estimate(
         "models_left": len(left),
         "is_upper_bound": settings.until_reliability is not None,
         "tasks": sum(work.tasks for work in works),
-        "disk_bytes": round(sum(_disk(plan, langs, seen) for langs in corpora)),
+        "disk_bytes": round(_disk(plan, seen)),
         "memory_bytes": round(at_once * per_model + peak_bytes() + _RAY_BYTES),
         "memory_bytes_per_model": per_model,
         "device": pace.device,
@@ -129,7 +132,25 @@ def _in_waves(times: Sequence[float], at_once: int) -> float:
     return max(fmean(times) * ceil(len(times) / at_once), *times) if times else 0
 
 
-def _disk(plan: Plan, langs: str, seen: Rehearsal) -> float:
+def _disk(plan: Plan, seen: Rehearsal) -> float:
+    pages = [_page(plan, langs, seen) for langs in seen.sizes]
+    for_mlflow = _EMPTY_MLFLOW_BYTES + sum(min(page, MLFLOW_BYTES) for page in pages)
+    has_mlflow = plan.folder.location.local and not users_store(plan.settings.tracking_uri)
+    results = sum(_results(plan, langs, seen) for langs in seen.sizes)
+    return results + sum(pages) + (for_mlflow if has_mlflow else 0)
+
+
+def _page(plan: Plan, own: str, seen: Rehearsal) -> float:
+    order = sorted(seen.sizes, key=lambda langs: langs != own)
+    pairs, total = [plan.design.corpora[langs].pairs for langs in order], _EMPTY_PAGE_BYTES
+    for langs, count, held in zip(order, pairs, pairs_held(pairs), strict=True):
+        size = seen.sizes[langs]
+        text = 0.6 * size.text_bytes + plan.settings.tokens * 4 * size.target_tokens
+        total += held * (_BYTES_PER_MAP_ROW / 2 + text / count)
+    return total
+
+
+def _results(plan: Plan, langs: str, seen: Rehearsal) -> float:
     settings, size, rows = plan.settings, seen.sizes[langs], plan.design.corpora[langs].rows
     scores: float = _BYTES_PER_SCORE * rows * len(measures_for(settings.bleu, settings.tokens))
     scores += settings.bleu * size.text_bytes / 2 + settings.tokens * 4 * size.target_tokens

@@ -49,7 +49,7 @@ def draw_map(scores: pl.DataFrame, summary: Summary) -> Figure:
 def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
     rows = ceil(len(maps) / _MOST_ABREAST)
     columns = ceil(len(maps) / rows)
-    figure = Figure((3.9 * columns + 0.4, 4.5 * rows), 300, facecolor="white", layout="constrained")
+    figure = Figure((3.9 * columns + 0.4, 4.8 * rows), 300, facecolor="white", layout="constrained")
     panels = [figure.add_subplot(rows, columns, n + 1) for n in range(len(maps))]
     for place, (axes, (scores, summary)) in enumerate(zip(panels, maps, strict=True)):
         _draw_pairs(axes, scores, share_of_area=0.3)
@@ -133,6 +133,6 @@ def _draw_key(axes: Axes, shaded: bool, top: float = 0.88) -> None:
     axes.figure.colorbar(colours, cax=bar, orientation="horizontal", ticks=[0, 0.5, 1])
     bar.set_frame_on(False)
     bar.tick_params(length=0, labelcolor=MUTED, labelsize=9)
-    bar.set_title("Counterfactual memorisation\nCM = TM - GS", size=9.5, color=INK, loc="left")
+    bar.set_title("Counterfactual memorisation\nCM = TM \N{MINUS SIGN} GS", size=9.5, color=INK, loc="left")
     if shaded:
         bar.set_xlabel("Deeper where there are more pairs", size=8.5, color=MUTED, loc="left")

@@ -52,7 +52,7 @@ def test_the_plan_counts_what_the_run_then_makes(corpus, finished, tmp_path, cap
     assert plan["tasks"] == len(
         [*finished.glob("xx-yy/models/*"), *finished.glob("*/scores/*/*/*")]
     )
-    on_disk = sum(file.stat().st_size for file in finished.glob("xx-yy/**/*") if file.is_file())
+    on_disk = sum(file.stat().st_size for file in finished.glob("**/*") if file.is_file())
     assert plan["disk_bytes"] == pytest.approx(on_disk, rel=0.3)
     training_hours = 4 * 10 * targets / 2 / 10 / 3600  # Models, epochs, tokens and the rate.
     assert training_hours < plan["fleet"]["gpu_hours"] < 1.3 * training_hours

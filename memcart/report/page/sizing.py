@@ -15,12 +15,17 @@ _MOST_OTHER_PAIRS = 250_000
 """Of the other language pairs together. Each has its own page, which holds it whole."""
 
 
+def pairs_held(pairs: Sequence[int]) -> list[int]:
+    """Of each map, in the page of the first."""
+    own, *others = pairs
+    return [min(own, _MOST_PAIRS), *(min(n, _MOST_OTHER_PAIRS // len(others)) for n in others)]
+
+
 def write_pages(
     maps: Sequence[MapFiles], picture: Path, made_from: str, page: Path, for_mlflow: Path
 ) -> None:
     """The page of the first map, and only if that is too large for MLflow, a smaller copy."""
-    most = [_MOST_PAIRS] + [_MOST_OTHER_PAIRS // max(1, len(maps) - 1)] * (len(maps) - 1)
-    counts = [min(own.summary["pairs"], count) for own, count in zip(maps, most, strict=True)]
+    counts = pairs_held([own.summary["pairs"] for own in maps])
 
     def write(file: Path) -> int:
         write_document(list(zip(maps, counts, strict=True)), picture, made_from, file)
