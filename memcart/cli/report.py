@@ -26,7 +26,7 @@ def report(folder: RunFolderArgument) -> str:
     from memcart.ensemble import reporting
     from memcart.ensemble.folder import RunFolder
 
-    for file in reporting.report(RunFolder.at(folder)):
+    for file in reporting.report(RunFolder.at(folder).enclosing()):
         show([str(file)])
     return folder
 
@@ -56,7 +56,7 @@ def ui(
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory() as scratch:
         say("Starting MLflow ...")
-        store = store_for_viewing(RunFolder.at(folder), Path(scratch))
+        store = store_for_viewing(RunFolder.at(folder).enclosing(), Path(scratch))
         with serving(store.uri, port) as (address, server):
             runs = (
                 f"{address}/#/experiments/{store.experiment_id}/runs?workflowType=machine_learning"

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -19,6 +19,7 @@ from memcart.version import FORMAT_VERSION
 
 TOKEN_MAP = "tokens.parquet"
 _MARK = ".claim-"
+_SUMMARY_KEYS = {"langs", "signature", "pairs", "models", "mean", "reliability", "checkpoints"}
 
 
 def require_readable(file: Location, version: int) -> None:
@@ -81,6 +82,11 @@ class PairFolder:
     def summary(self) -> Location:
         return self.location / "summary.json"
 
+    def read_summary(self) -> dict[str, Any] | None:
+        """None if it is missing or damaged."""
+        found = self.summary.read_json()
+        return found if isinstance(found, dict) and found.keys() >= _SUMMARY_KEYS else None
+
     def tokens(self, vocabulary: Bundle) -> Location:
         return self._data / f"tokens-{vocabulary.hash}.arrow"
 
@@ -118,6 +124,12 @@ class RunFolder:
     @classmethod
     def at(cls, path_or_uri: str | os.PathLike[str]) -> Self:
         return cls(Location.of(path_or_uri))
+
+    def enclosing(self) -> "RunFolder":
+        """Itself, unless it is really the folder of one of a run's language pairs."""
+        above = RunFolder(self.location.parent)
+        identity = None if self.identity() else above.identity()
+        return above if identity and self.location.name in identity.design.corpora else self
 
     def __str__(self) -> str:
         return str(self.location)

@@ -41,8 +41,8 @@ class MapJob:
     def existing(self) -> Summary | None:
         """The stored summary, if it and the other files are those that this job would make."""
         folder, provenance = self.rounds.folder, self._provenance()
-        summary = folder.summary.read_json()
-        if not isinstance(summary, dict) or not folder.figure.size():
+        summary = folder.read_summary()
+        if summary is None or not folder.figure.size():
             return None
         try:
             for table in folder.map, *[folder.token_map] * ("tokens" in provenance["measures"]):

@@ -8,6 +8,7 @@ from pathlib import Path
 from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.mapping import Summary
 from memcart.hashing import digest
+from memcart.maps.features import check_features
 from memcart.models.backend import Hardware
 from memcart.report.page.rows import MapFiles
 from memcart.report.page.sizing import write_pages
@@ -58,5 +59,6 @@ def _fetched(folder: PairFolder, summary: Summary, scratch: Path) -> MapFiles:
         return file.fetch(scratch) if file.exists() else None
 
     scratch.mkdir()
-    optional = if_any(folder.token_map), if_any(folder.features)
-    return MapFiles(summary, folder.map.fetch(scratch), *optional)
+    if features := if_any(folder.features):
+        check_features(features, folder.features)
+    return MapFiles(summary, folder.map.fetch(scratch), if_any(folder.token_map), features)

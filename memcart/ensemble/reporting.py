@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.pages import Mapped, page_jobs
-from memcart.ensemble.results import read_map
+from memcart.ensemble.results import read_map, read_tokens
 from memcart.errors import InputError, require
 from memcart.models.backend import Hardware
 from memcart.report.figure import draw_map, draw_side_by_side
@@ -20,7 +20,9 @@ def report(folder: RunFolder) -> Iterator[Location]:
     maps = mapped_pairs(folder)
     scores: dict[str, pl.DataFrame] = {}
     for pair, summary in maps:
-        scores[pair.langs] = read_map(str(pair.map), None, ["tm", "gs"])[0].drop_nulls()
+        scores[pair.langs] = read_map(str(pair.location), None, ["tm", "gs"])[0].drop_nulls()
+        if pair.token_map.exists():
+            read_tokens(str(pair.location), None, [])  # To name it, if it is damaged.
         with folder.writing():
             figure = draw_map(scores[pair.langs], summary)
             yield from _saved(figure, pair.location, "map", summary["signature"])
@@ -37,8 +39,12 @@ def mapped_pairs(folder: RunFolder) -> list[Mapped]:
     identity = folder.identity()
     if identity is None:
         raise InputError(f"{folder} is not a run folder: it has no run.json.")
-    found = ((pair, pair.summary.read_json()) for pair in folder.pairs(identity.design))
-    maps = [(pair, summary) for pair, summary in found if isinstance(summary, dict)]
+    maps = []
+    for pair in folder.pairs(identity.design):
+        if summary := pair.read_summary():
+            maps.append((pair, summary))
+        elif pair.summary.exists():
+            raise InputError(f"{pair.summary} is damaged. Run its command again to make it anew.")
     require(bool(maps), f"{folder} has no map yet. Run its command again to finish it.")
     return maps
 

@@ -24,10 +24,10 @@ def read_map(
     return _read(_find_map(place, langs), columns)
 
 
-def read_tokens(place: Place, langs: str | None) -> pl.DataFrame:
+def read_tokens(place: Place, langs: str | None, columns: list[str] | None = None) -> pl.DataFrame:
     file = _find_map(place, langs).parent / TOKEN_MAP
     require(file.exists(), f"There is no {file}. Run the command again with --tokens.")
-    return _read(file)[0]
+    return _read(file, columns)[0]
 
 
 def _find_map(place: Place, langs: str | None) -> Location:
@@ -97,12 +97,11 @@ def _shards(
 
 def _find_pair(location: Location, langs: str | None) -> PairFolder:
     """`location` is a run folder, or the folder of one of its language pairs."""
-    run = RunFolder(location)
+    run = RunFolder(location).enclosing()
     if (identity := run.identity()) is None:
-        run, langs = RunFolder(location.parent), langs or location.name
-        identity = run.identity()
-        if identity is None or location.name not in identity.design.corpora:
-            raise InputError(f"{location} is not a run folder: it has no run.json.")
+        raise InputError(f"{location} is not a run folder: it has no run.json.")
+    if run.location is not location:
+        langs = langs or location.name
     known = list(identity.design.corpora)
     require(
         langs in known or (langs is None and len(known) == 1),

@@ -40,7 +40,7 @@ class Standing:
         identity, command = folder.identity(), latest_command(folder)
         require(bool(identity or command), f"{folder} is not a run folder: it has no run.json.")
         pairs = folder.pairs(identity.design) if identity else []
-        summaries = {p.langs: s for p in pairs if isinstance(s := p.summary.read_json(), dict)}
+        summaries = {p.langs: s for p in pairs if (s := p.read_summary())}
         command = command or _likely_command(pairs, summaries)
         models = {pair.langs: command.models_of(pair.langs) for pair in pairs}
         members = survey(pairs, models, measures_for(command.bleu, command.tokens))

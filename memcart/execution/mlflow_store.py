@@ -72,6 +72,9 @@ class MlflowStore:
                 else:
                     self._client.set_terminated(run.info.run_id, entry.status)
         except Exception as error:
+            if self._own_folder and "sqlite3.DatabaseError" in str(error):
+                database = self._own_folder / _DATABASE
+                raise RunError(f"{database} is damaged; delete it, to have it made anew") from None
             raise RunError(without_password(str(error))) from None
 
     @cached_property

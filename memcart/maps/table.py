@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 from memcart.storage.location import Location
 
 BLEU_PREFIX = "bleu_"
+FEATURE_PREFIX = "feature:"
+"""Before a feature's name, where features are joined to a map."""
 
 COLUMNS = [
     *("line", "source", "target", "tm", "gs", "cm", "cm_se", "n_in", "n_out"),
@@ -35,8 +37,9 @@ def map_frames(
 def _renamed(further: pa.Table) -> pl.DataFrame:
     """Out of the way of the map's own columns, and of what Polars takes for a pattern."""
     names: list[str] = []
+    prefixes = BLEU_PREFIX, FEATURE_PREFIX, "^"
     for name in further.column_names:
-        while name in (*COLUMNS, *names, "", "*") or name.startswith((BLEU_PREFIX, "^")):
+        while name in (*COLUMNS, *names, "", "*") or name.startswith(prefixes):
             name = f"input_{name}"
         names.append(name)
     return pl.DataFrame(further.rename_columns(names))

@@ -55,6 +55,7 @@ def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
         _draw_pairs(axes, scores, share_of_area=0.3)
         frame(axes, "TM: when trained on", "" if place % columns else "GS: when held out")
         axes.set_box_aspect(1)
+        _name_regions(axes, size=7)
         axes.set_title(summary["langs"], loc="left", weight="bold", color=INK, pad=30)
         axes.text(
             0,
@@ -110,11 +111,11 @@ def _draw_cells(axes: Axes, tm: Values, gs: Values) -> None:
     axes.imshow(image, origin="lower", extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
 
 
-def _name_regions(axes: Axes) -> None:
-    for place, words in (0.16, "never learnt"), (0.82, "right without being seen"):
+def _name_regions(axes: Axes, size: float = 9.5) -> None:
+    for place, words in (0.16, "never learnt"), (0.78, "right without being seen"):
         x, y = place - 0.06, place + 0.06
-        axes.text(x, y, words, rotation=45, ha="center", va="center", size=9.5, color=INK)
-    axes.text(1.005, 0, "memorised", rotation=90, ha="center", va="bottom", size=9.5, color=INK)
+        axes.text(x, y, words, rotation=45, ha="center", va="center", size=size, color=INK)
+    axes.text(1.005, 0, "memorised", rotation=90, ha="center", va="bottom", size=size, color=INK)
 
 
 def _draw_margins(axes: Axes, tm: Values, gs: Values) -> None:
@@ -133,6 +134,8 @@ def _draw_key(axes: Axes, shaded: bool, top: float = 0.88) -> None:
     axes.figure.colorbar(colours, cax=bar, orientation="horizontal", ticks=[0, 0.5, 1])
     bar.set_frame_on(False)
     bar.tick_params(length=0, labelcolor=MUTED, labelsize=9)
-    bar.set_title("Counterfactual memorisation\nCM = TM \N{MINUS SIGN} GS", size=9.5, color=INK, loc="left")
+    bar.set_title(
+        "Counterfactual memorisation\nCM = TM \N{MINUS SIGN} GS", size=9.5, color=INK, loc="left"
+    )
     if shaded:
         bar.set_xlabel("Deeper where there are more pairs", size=8.5, color=MUTED, loc="left")

@@ -1,5 +1,6 @@
 """`memcart ui`, and what a user sees there."""
 
+import re
 import subprocess
 from contextlib import contextmanager
 
@@ -65,6 +66,14 @@ def test_a_user_finds_the_run_its_models_and_its_map(run, plant, browser, tmp_pa
 
         tab.get_by_role("link", name="xx-yy", exact=True).click()
         tab.get_by_role("tab", name="Artifacts").click()
+        faults = []
+
+        def note(address, fault):
+            if address.startswith("blob:"):  # The page's frame, and not MLflow's own.
+                faults.append(fault)
+
+        tab.on("console", lambda said: said.type == "error" and note(said.location["url"], said))
+        tab.on("request", lambda request: note(request.frame.url, request.url))
         tab.get_by_text("map.html").first.click()
         page = Page(tab, tab.frame_locator("iframe[sandbox=allow-scripts]"))
         expect(page["#notices"]).to_contain_text("model 5 diverged")
@@ -74,3 +83,7 @@ def test_a_user_finds_the_run_its_models_and_its_map(run, plant, browser, tmp_pa
         assert str(pair["line"]) in page["#copy textarea"].input_value().split()
         page["#copy-close"].click()
         expect(page["#copy"]).to_be_hidden()
+        page["#export-tsv"].click()
+        expect(page["#copy textarea"]).to_have_value(re.compile(f"\t{pair['target']}\t"))
+        assert page["body"].evaluate("() => location.protocol") == "blob:"
+        assert faults == []

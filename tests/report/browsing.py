@@ -35,17 +35,23 @@ class Page:
         self["#search"].fill(text)
         self.settle()
 
-    def lasso(self, left, bottom, right, top):
+    def add_range(self, label):
+        self["#other-ranges"].select_option(label=label)
+        self["#add-range"].click()
+
+    def lasso(self, left, bottom, right, top, key="Shift"):
         corners = [
             self.place(*c) for c in [(left, bottom), (right, bottom), (right, top), (left, top)]
         ]
         self.tab.mouse.move(*corners[0])
-        self.tab.keyboard.down("Shift")
+        if key:
+            self.tab.keyboard.down(key)
         self.tab.mouse.down()
         for corner in corners[1:]:
             self.tab.mouse.move(*corner, steps=3)
         self.tab.mouse.up()
-        self.tab.keyboard.up("Shift")
+        if key:
+            self.tab.keyboard.up(key)
         self.settle()
 
     def download(self, button):

@@ -16,12 +16,15 @@ AWKWARD = [
 def mapped(tmp_path_factory):
     """A real run of two language pairs that share their sources, with columns of the user's."""
     pairs = AWKWARD + [(pair.source, pair.target) for pair in cipher_pairs(400, 40)]
-    rows = [
-        {"xx": source, "yy": target, "zz": target.upper(), "<b>domain": f"<i>{n % 3}", "age": n}
-        for n, (source, target) in enumerate(pairs)
-    ]
+    yy, zz = (
+        [
+            {"xx": source, language: case(target), "<b>domain": f"<i>{n % 3}", "age": n}
+            for n, (source, target) in enumerate(pairs)
+        ]
+        for language, case in [("yy", str), ("zz", str.upper)]
+    )
     folder = tmp_path_factory.mktemp("mapped") / "ciphers"
     options = {"models": 4, "preset": "smoke", "tokens": True, "progress": False}
     longer = {"training.epochs": 30}
-    memcart.run([rows, rows[::-1]], langs="xx-yy,xx-zz", out=folder, settings=longer, **options)
+    memcart.run([yy, zz[::-1]], langs="xx-yy,xx-zz", out=folder, settings=longer, **options)
     return folder

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from matplotlib.image import imread
 
-from memcart.report.figure import draw_map
+from memcart.report.figure import draw_map, draw_side_by_side
 from memcart.report.style import save_png
 
 SCORES = {"tm": 0.5, "gs": 0.25, "cm": 0.25}
@@ -31,6 +31,15 @@ def test_tm_runs_across_gs_up_and_colour_follows_cm(count, tmp_path):
     assert high[0] > high[2] + 0.3
     assert low[2] > low[0] + 0.2
     assert mirrored.min() == 1
+
+
+@pytest.mark.parametrize("count", [2, 5])
+def test_side_by_side_every_title_is_on_the_page(count):
+    figure = draw_side_by_side([(pl.DataFrame({"tm": [0.5], "gs": [0.2]}), SUMMARY)] * count)
+    figure.draw_without_rendering()
+    boxes = [axes.get_tightbbox() for axes in figure.axes]
+    assert len(boxes) == count
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
 
 
 def test_a_million_points_show_their_density_and_a_lone_pair(tmp_path):

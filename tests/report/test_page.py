@@ -54,15 +54,14 @@ def test_it_tells_a_newcomer_what_the_map_is(page, table):
 def test_hovering_shows_the_pair_its_words_and_its_other_translation(page, table, mapped):
     pair = most_isolated(table)
     page.hover(pair)
-    expect(page["#card > .target"]).to_have_text(pair["target"])
+    expect(page["#card .card > .target"]).to_have_text(pair["target"])
     expect(page["#card"]).to_contain_text(f"{pair['cm']:.2f} ± {pair['cm_se']:.2f}".lstrip("-"))
     expect(page["#card .sibling .target"]).to_have_text(pair["target"].upper())
 
     page.search("CAFÉ (a.b)")
-    page["#pairs tbody tr"].click()
     tokens = memcart.load_tokens(mapped, "xx-yy").filter(pl.col("text") != "", line=4)
     tokens = tokens.unique("start", keep="first", maintain_order=True)
-    words = page["#card > .target .word"]
+    words = page["#card .card > .target .word"]
     expect(words).to_have_text(tokens["text"].to_list())
     shown = [float(w.get_attribute("title")[3:].replace("\u2212", "-")) for w in words.all()]
     assert shown == pytest.approx(tokens["cm"].to_list(), abs=0.006)
@@ -74,7 +73,7 @@ def test_search_ranges_and_lasso_narrow_the_selection_together(page, table):
     assert page.lines() == found["line"].to_list()
     expect(page["#count"]).to_have_text(f"{len(found)} of 404 pairs")
 
-    page["#add-range"].select_option(label="age")
+    page.add_range("age")
     page.tab.keyboard.type("50")
     page.settle()
     found = found.filter(pl.col("age") >= 50)
@@ -84,6 +83,23 @@ def test_search_ranges_and_lasso_narrow_the_selection_together(page, table):
     page.lasso(*box)
     assert_lassoed(page.lines(), found, *box)
     page["#clear"].click()
+    expect(page["#count"]).to_have_text("404 pairs")
+
+
+def test_the_lasso_button_selects_and_the_histograms_follow(page, table):
+    def bars():
+        rects = page["#histograms figure"].nth(1).locator(".selected rect")
+        return {n for n, bar in enumerate(rects.all()) if bar.get_attribute("height") != "0"}
+
+    page["#lasso"].click()
+    box = table["tm"].median(), 0, 1, 1
+    page.lasso(*box, key=None)
+    lines = page.lines()
+    assert_lassoed(lines, table, *box)
+    assert bars() == {int(40 * tm) for tm in table.filter(pl.col("line").is_in(lines))["tm"]}
+    page.tab.mouse.click(*page.place(0.5, 0.1))
+    assert page.lines() == lines
+    page["#plot > svg"].press("Escape")
     expect(page["#count"]).to_have_text("404 pairs")
 
 
@@ -102,7 +118,7 @@ def test_the_table_sorts_and_turns_pages_by_keyboard(page, table):
     sources = table.filter(pl.col("source").str.contains("ko"))["source"].sort()
     expect(column(page, 2)).to_have_text(sources[:12].to_list())
     column(page, 1).first.get_by_role("button").press("Enter")
-    expect(page["#card .source"]).to_have_text(sources[0])
+    expect(page["#pairs .unfolded .source"]).to_have_text(sources[0])
 
 
 def test_keys_and_wheel_zoom_and_move_the_map(page, table):
@@ -111,11 +127,16 @@ def test_keys_and_wheel_zoom_and_move_the_map(page, table):
         return page["#plot .tick text"].all_text_contents()
 
     whole = ticks()
-    for key in "+", "+", "+", "ArrowUp":
+    for key in "+++":
         page["#plot > svg"].press(key)
-    assert ticks() != whole
+    zoomed = ticks()
+    for key in ["ArrowUp"] * 5:
+        page["#plot > svg"].press(key)
+    assert whole != zoomed != ticks()
     page["#plot > svg"].press("0")
     assert ticks() == whole
+    page["#plot > svg"].press("Enter")
+    expect(page["#card h3"].first).to_have_text(re.compile(r"Line \d+$"))
     pair = most_isolated(table)
     page.hover(pair)
     page.tab.mouse.wheel(0, -800)
@@ -137,6 +158,13 @@ def test_a_column_colours_the_dots_and_its_legend_selects(page, table):
     button.click()
     page.settle()
     assert page.lines() == table.filter(pl.col("<b>domain") == pair["<b>domain"])["line"].to_list()
+    expect(page["#legend button:visible"]).to_have_count(3)
+
+    page["#colour"].select_option(label="GS")
+    page.settle()
+    expect(page["#count"]).to_contain_text(" of 404")
+    page["#filters"].get_by_role("button", name="Remove <b>domain").click()
+    expect(page["#count"]).to_have_text("404 pairs")
 
 
 def test_text_stays_text_on_the_page_and_in_a_spreadsheet(page, table):
@@ -159,7 +187,7 @@ def test_the_picked_source_follows_to_another_language_pair(page, table):
     page.tab.mouse.click(*page.place(pair["tm"], pair["gs"]))
     page["nav"].get_by_text("xx-zz").click()
     expect(page["#signature"]).to_contain_text("langs:xx-zz")
-    expect(page["#card > .target"]).to_have_text(pair["target"].upper())
+    expect(page["#card .card > .target"]).to_have_text(pair["target"].upper())
     expect(page["#card h3"].first).to_have_text(f"Line {406 - pair['line']}")
 
 
@@ -176,17 +204,56 @@ def test_without_scripts_there_is_a_picture(browser, mapped):
 
 
 def test_report_makes_all_anew_with_features_and_leaves_the_maps(browser, copy, table):
-    table.select("line", age=-pl.col("line")).write_parquet(copy / "xx-yy/features.parquet")
+    features = table.select("line", age=-pl.col("line"), id=pl.col("line").cast(int) + 10**12)
+    features.write_parquet(copy / "xx-yy/features.parquet")
     (copy / "xx-zz/map.html").unlink()
     maps = written(copy, "*/map.parquet")
-    memcart.command("report", copy)
+    memcart.command("report", copy / "xx-yy")
     assert written(copy, "*/map.parquet") == maps
     for name in "maps.pdf", "xx-yy/map.pdf":
         assert (copy / name).read_bytes().startswith(b"%PDF")
     with opened(browser, copy / "xx-zz/map.html") as page:
         page["nav"].get_by_text("xx-yy").click()
         page["#colour"].select_option("feature:age")
-        expect(page["#legend"]).to_contain_text("\u2212400")
+        expect(page["#legend"]).to_contain_text("\u2212450")
+        page.add_range("id")
+        page.tab.keyboard.type(str(10**12 + 404))
+        page.settle()
+        assert page.lines() == [404, 405]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("features.parquet", b"PAR1", "is damaged"),
+        ("features.parquet", {"row": [1]}, "needs a column `line`"),
+        ("features.parquet", {"line": ["1"]}, "needs a column `line`"),
+        ("features.parquet", {"line": [1, 2, 2]}, "line 2 more than once"),
+        ("features.parquet", {"line": [1], "ids": [[1]]}, "the column ids holds List"),
+        ("tokens.parquet", b"PAR1", "is damaged"),
+        ("summary.json", b"{}", "is damaged"),
+        ("map.parquet", None, "does not exist"),
+    ],
+)
+def test_report_names_a_bad_file_and_keeps_the_page(copy, capsys, name, content, message):
+    file, pages = copy / "xx-yy" / name, written(copy, "*/map.html")
+    if isinstance(content, dict):
+        pl.DataFrame(content).write_parquet(file)
+    else:
+        file.write_bytes(content) if content else file.unlink()
+    with pytest.raises(SystemExit, match="2"):
+        memcart.command("report", copy)
+    said = capsys.readouterr().err
+    assert str(file) in said
+    assert message in said
+    assert written(copy, "*/map.html") == pages
+
+
+def test_a_damaged_mlflow_store_is_named(copy, capsys):
+    (copy / "mlflow.db").write_bytes(b"rubbish" * 1000)
+    with pytest.raises(SystemExit):
+        memcart.command("track", copy)
+    assert "mlflow.db is damaged; delete it" in capsys.readouterr().err
 
 
 def test_mlflow_gets_a_stated_sample_with_the_extremes(browser, copy, table, monkeypatch, tmp_path):

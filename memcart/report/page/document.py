@@ -15,7 +15,7 @@ import polars as pl
 
 from memcart.maps.advice import explain_forecast, explain_reliability
 from memcart.maps.uncertainty import errors_each_side
-from memcart.report.page.measures import measures_of
+from memcart.report.page.measures import Measure, measures_of
 from memcart.report.page.rows import (
     MapFiles,
     extremes_among,
@@ -75,16 +75,14 @@ def _parts(own: MapFiles, count: int, is_one_of_several: bool) -> Iterator[tuple
     rows = read_rows(own, count)
     measures, further = list(measures_of(rows)), further_names(rows)
     about = _about(own.summary, len(rows)) | {
-        "measures": [{k: v for k, v in m._asdict().items() if k != "values"} for m in measures],
+        "measures": [_described(m) for m in measures],
         "further": further,
     }
     yield "about", json.dumps(about).encode()
     yield "lines", rows["line"].to_numpy().astype("<u4").tobytes()
     for number, measure in enumerate(measures):
-        yield (
-            f"measure-{number}",
-            measure.values.cast(pl.Float32).to_numpy().astype("<f4").tobytes(),
-        )
+        values = measure.values.cast(pl.Float64).to_numpy()
+        yield f"measure-{number}", values.astype("<f8" if measure.is_wide else "<f4").tobytes()
     if is_one_of_several:
         yield "sources", rows.select(source_key()).to_numpy().astype("<u4").tobytes()
     text = rows.select("source", "target")
@@ -94,6 +92,11 @@ def _parts(own: MapFiles, count: int, is_one_of_several: bool) -> Iterator[tuple
         text = text.with_columns(words=words)
     for number, block in enumerate(text.iter_slices(_BLOCK_ROWS)):
         yield f"text-{number}", block.write_json().encode()
+
+
+def _described(measure: Measure) -> dict[str, Any]:
+    fields = {name: value for name, value in measure._asdict().items() if name != "values"}
+    return fields | {"isWide": measure.is_wide}
 
 
 def _about(summary: dict[str, Any], rows: int) -> dict[str, Any]:

@@ -6,11 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from memcart.maps.table import BLEU_PREFIX, COLUMNS
+from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX
 
 EXTREME = "cm", "tm", "gs", "suspect"
-FEATURE = "feature:"
-"""Before a feature's name, which a column of the user's may have too."""
 
 _MOST_EXTREMES = 500
 
@@ -31,9 +29,8 @@ def extremes_among(count: int) -> int:
 
 
 def further_names(rows: pl.DataFrame) -> list[str]:
-    return [
-        n for n in rows.columns if n not in COLUMNS and not n.startswith((BLEU_PREFIX, FEATURE))
-    ]
+    prefixes = BLEU_PREFIX, FEATURE_PREFIX
+    return [name for name in rows.columns if name not in COLUMNS and not name.startswith(prefixes)]
 
 
 def read_rows(files: MapFiles, count: int) -> pl.DataFrame:
@@ -41,7 +38,9 @@ def read_rows(files: MapFiles, count: int) -> pl.DataFrame:
     if count < files.summary["pairs"]:
         rows = rows.filter(pl.col("line").is_in(_sample(rows, count).implode()))
     if files.features:
-        features = _scan(files.features).select("line", pl.exclude("line").name.prefix(FEATURE))
+        line = pl.col("line").cast(rows.collect_schema()["line"], strict=False)
+        named = pl.exclude("line").name.prefix(FEATURE_PREFIX)
+        features = _scan(files.features).select(line, named)
         rows = rows.join(features, "line", "left", maintain_order="left")
     return rows.collect(engine="streaming")
 
@@ -67,6 +66,8 @@ def source_key() -> pl.Expr:
 def _sample(rows: pl.LazyFrame, count: int) -> pl.Series:
     """Lines. Language pairs draw the same sources, so that a source shows in each."""
     scores = rows.select("line", *EXTREME, lot=source_key()).collect(engine="streaming")
+    repeat = pl.int_range(pl.len()).over("lot")  # Or a common source could fill the sample.
+    scores = scores.with_columns(lot=pl.struct("lot", repeat.alias("repeat")).hash())
     ranks = (
         pl.col(name).rank("ordinal", descending=down) for name in EXTREME for down in (False, True)
     )

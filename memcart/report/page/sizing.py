@@ -34,5 +34,13 @@ def write_pages(
     size = write(page)
     for file, limit in (page, _BROWSER_BYTES), (for_mlflow, MLFLOW_BYTES):
         while size > limit and max(counts) > 1:
-            counts = [max(1, int(0.95 * count * limit / size)) for count in counts]
+            counts = _fewer(counts, 0.95 * limit / size)
             size = write(file)
+
+
+def _fewer(counts: Sequence[int], share: float) -> list[int]:
+    """The other maps give way first, down to a tenth of the page."""
+    own, *others = counts
+    total = share * sum(counts)
+    theirs = min(sum(others), max(total - own, total / 10))
+    return [max(1, int(n)) for n in (total - theirs, *(theirs * n / sum(others) for n in others))]

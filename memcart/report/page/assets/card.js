@@ -1,39 +1,44 @@
-// The pair under the pointer, or the one that was picked.
-import { byId, definitions, latestOnly, make, score, sentence, whole } from "./dom.js";
+// All that is known of one pair.
+import { brief, definitions, make, score, sentence, whole } from "./dom.js";
 
-export const showCard = latestOnly(async (isStale, map, row, others, heading = "") => {
-  const [text, errors, suspicion] = await Promise.all([
+/** `others` are the other maps. The value of `measure` is added, unless the card has it anyway. */
+export async function cardOf(map, row, others, measure, heading = "") {
+  const [text, errors, suspicion, values] = await Promise.all([
     map.text(row),
-    map.values("cm_se"),
-    map.values("suspect"),
+    ...["cm_se", "suspect", measure.key].map((key) => map.values(key)),
   ]);
   const siblings = await Promise.all(others.map((other) => sibling(map, row, other)));
-  if (isStale()) return;
   const further = map.further.map((name, place) => [name, text.further[place]]);
-  const card = make(
+  if (!/^((cm|tm|gs|cm_se|suspect)$|column:)/.test(measure.key) && !Number.isNaN(values[row]))
+    further.unshift([measure.label, measure.categories?.[values[row]] ?? brief(values[row])]);
+  const error = errors[row] < 0.005 ? errors[row].toFixed(3) : score(errors[row]);
+  return make(
     "div",
-    {},
+    { className: "card" },
     make("h3", {}, `Line ${whole(map.lines[row])}${heading}`),
     sentence("p", "source", text.source),
     sentence("p", "target", shaded(text)),
-    text.words &&
-      make("p", { className: "aside" }, "The deeper a word's shade, the higher its own CM."),
     definitions([
-      ["CM", score(map.cm[row]) + (map.errorsEachSide ? ` ± ${score(errors[row])}` : "")],
+      ["CM", score(map.cm[row]) + (map.errorsEachSide ? ` ± ${error}` : "")],
       ["TM", score(map.tm[row])],
       ["GS", score(map.gs[row])],
       ["Suspect", score(suspicion[row])],
     ]),
-    make("p", { className: "aside" }, interval(map, map.cm[row], errors[row])),
     further.length > 0 &&
       definitions(
         further.filter(([, value]) => value !== null),
         "further",
       ),
     siblings,
+    make(
+      "p",
+      { className: "aside" },
+      interval(map, map.cm[row], errors[row]),
+      " The higher Suspect is, the likelier the pair is misaligned.",
+      text.words && " The deeper a word's shade, the higher its own CM.",
+    ),
   );
-  byId("card").replaceChildren(...card.children);
-});
+}
 
 function interval({ errorsEachSide }, cm, error) {
   if (!errorsEachSide) return "Two models cannot tell the error of CM.";

@@ -13,7 +13,7 @@ export async function colouring(map, key) {
   const values = await map.values(key);
   const { categories } = measure;
   const domain = categories ? null : domainOf(key, values);
-  const colours = categories ? [...OKABE_ITO.slice(0, categories.length), OTHER] : RAMP;
+  const colours = categories ? [...OKABE_ITO.slice(0, categories.length), OTHER, MISSING] : RAMP;
   const last = colours.length - 1;
   const [low, high] = domain ?? [0, last];
   const shades = new Uint8Array(values.length);
@@ -21,12 +21,17 @@ export async function colouring(map, key) {
     const place = Math.round((last * (values[row] - low)) / (high - low || 1));
     shades[row] = Number.isNaN(place) ? last + 1 : Math.max(0, Math.min(last, place));
   }
-  return { measure, domain, colours, shades, palette: [...colours, MISSING].map((c) => d3.rgb(c)) };
+  const ends = domain && [
+    (values.some((value) => value < low) ? "≤ " : "") + brief(low),
+    (values.some((value) => value > high) ? "≥ " : "") + brief(high),
+  ];
+  return { measure, ends, colours, shades, palette: [...colours, MISSING].map((c) => d3.rgb(c)) };
 }
 
 /** Scores keep their whole scale. For others, a few outliers must not use it up. */
 export function domainOf(key, values) {
   if (/^(bleu_)?(cm|tm|gs|cm_smoothed)$/.test(key)) return [0, 1];
+  if (key === "suspect") return d3.nice(...d3.extent(values), 10);
   const step = Math.ceil(values.length / 20_000);
   const some = values.filter((value, row) => row % step === 0 && Number.isFinite(value)).sort();
   const ends = [0.005, 0.995].map((share) => d3.quantileSorted(some, share) ?? 0);
@@ -34,22 +39,19 @@ export function domainOf(key, values) {
   return d3.nice(low, high, 10);
 }
 
+export const labelsOf = ({ categories }) => [...categories, "(all others)", "(none)"];
+
 /** A category in it is a button, which selects its pairs. */
-export function showLegend({ measure, domain, colours, shades }, criteria, onChange) {
+export function showLegend({ measure, ends, colours, shades }, criteria, onChange) {
   const title = sentence("div", "", TITLES[measure.key] ?? measure.label);
-  if (domain) {
+  if (ends) {
     const ramp = make("div", { className: "ramp" });
     ramp.style.background = `linear-gradient(to right, ${colours.join()})`;
-    const ends = make(
-      "div",
-      { className: "ends" },
-      domain.map((end) => make("span", {}, brief(end))),
-    );
-    byId("legend").replaceChildren(title, ramp, ends);
+    const spans = ends.map((end) => make("span", {}, end));
+    byId("legend").replaceChildren(title, ramp, make("div", { className: "ends" }, spans));
     return;
   }
-  const names = [...measure.categories, "(all others)"];
-  const buttons = names.map((name, place) => {
+  const buttons = labelsOf(measure).map((name, place) => {
     const swatch = make("i", { className: "swatch" });
     swatch.style.background = colours[place];
     const button = make("button", { type: "button" }, swatch, sentence("span", "", name));

@@ -24,6 +24,12 @@ function fromBase64(text) {
 
 const tidy = (text) => text.normalize("NFKC").replace(/\s+/g, " ").trim();
 
+function placesOf(key, keys) {
+  const places = [];
+  for (let at = keys.indexOf(key); at >= 0; at = keys.indexOf(key, at + 1)) places.push(at);
+  return places;
+}
+
 /** One language pair. A row is a place in its arrays, which are in the order of the lines. */
 export class PairMap {
   #arrays = new Map();
@@ -50,7 +56,8 @@ export class PairMap {
   async values(key) {
     const place = this.measures.indexOf(this.measure(key));
     if (place < 0) return new Float32Array(this.rows).fill(Number.NaN);
-    return await this.#array(`measure-${place}`, Float32Array);
+    const Kind = this.measures[place].isWide ? Float64Array : Float32Array;
+    return await this.#array(`measure-${place}`, Kind);
   }
 
   async text(row) {
@@ -81,13 +88,14 @@ export class PairMap {
     return this.lines[row] === line ? row : -1;
   }
 
-  /** The row of `other` that has the source of `row`, or -1. */
+  /** The row of `other` that has the source of `row`, or -1. Repeats are matched in order. */
   async rowIn(other, row) {
     await other.open();
     const [own, theirs] = await Promise.all(
       [this, other].map((m) => m.#array("sources", Uint32Array)),
     );
-    const found = theirs.indexOf(own[row]);
+    const places = placesOf(own[row], theirs);
+    const found = places[placesOf(own[row], own).indexOf(row)] ?? places[0] ?? -1;
     if (found < 0) return -1;
     const [first, second] = await Promise.all([this.text(row), other.text(found)]);
     return tidy(first.source) === tidy(second.source) ? found : -1; // Hashes can collide.

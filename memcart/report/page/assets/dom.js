@@ -20,8 +20,21 @@ export function definitions(entries, className = "") {
 
 export const whole = d3.format(",");
 export const score = (value) => (Number.isFinite(value) ? d3.format(".2f")(value) : "–");
-export const brief = (value) => d3.format(Math.abs(value) < 1000 ? ".3~r" : ",.0f")(value);
+/** A year gets no comma. */
+export function brief(value) {
+  const size = Math.abs(value);
+  return d3.format(size < 1000 ? ".3~r" : size < 10_000 ? ".1~f" : ",.0f")(value);
+}
 export const pairs = (count) => `${whole(count)} ${count === 1 ? "pair" : "pairs"}`;
+
+/** Shows what `content` resolves to after `item`, in place of any other; or hides it again. */
+export async function unfold(item, content) {
+  const wasOpen = item.nextElementSibling?.classList.contains("unfolded");
+  const element = await content;
+  for (const other of item.parentNode?.querySelectorAll(".unfolded") ?? []) other.remove();
+  element.classList.add("unfolded");
+  if (!wasOpen) item.after(element);
+}
 
 /** For work that a later call makes pointless: `isStale` tells it so after each wait. */
 export function latestOnly(work) {

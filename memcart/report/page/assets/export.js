@@ -14,8 +14,12 @@ function cell(text) {
 
 export async function exportTsv({ map, rows }) {
   const some = isSandboxed ? rows.subarray(0, MOST_TO_COPY) : rows;
-  const columns = await Promise.all(SCORES.map((key) => map.values(key)));
-  const lines = [["line", "source", "target", ...SCORES, ...map.further.map(cell)].join("\t")];
+  const features = map.measures.filter(
+    ({ group, categories }) => group === "Features" && !categories,
+  );
+  const keys = [...SCORES, ...features.map(({ key }) => key)];
+  const columns = await Promise.all(keys.map((key) => map.values(key)));
+  const lines = [["line", "source", "target", ...keys, ...map.further].map(cell).join("\t")];
   await map.eachText(some, (row, { source, target, further = [] }) => {
     const scores = columns.map((values) =>
       Number.isNaN(values[row]) ? "" : values[row].toFixed(6),

@@ -1,4 +1,5 @@
 // The fields for ranges, and the menus of measures.
+import { labelsOf } from "./colours.js";
 import { byId, make, sentence } from "./dom.js";
 
 const ALWAYS = ["cm", "tm", "gs"];
@@ -9,45 +10,66 @@ export function optionsFor(measures) {
   return groups.map(([label, own]) => make("optgroup", { label }, own.map(option)));
 }
 
-export function showRanges(map, criteria, onChange) {
-  const numeric = map.measures.filter(({ categories }) => !categories);
-  const shown = new Set([...ALWAYS, ...criteria.ranges.keys()]);
-  const row = (measure) => rangeRow(measure, criteria, onChange);
-  byId("ranges").replaceChildren(...numeric.filter(({ key }) => shown.has(key)).map(row));
-  const menu = byId("add-range");
-  const others = numeric.filter(({ key }) => !shown.has(key));
-  menu.replaceChildren(make("option", { value: "" }, "Add a range …"), ...optionsFor(others));
-  menu.onchange = () => {
-    const added = byId("ranges").appendChild(row(map.measure(menu.value)));
-    menu.selectedOptions[0].remove();
-    menu.value = "";
-    added.querySelector("input").focus();
-  };
-}
+export class Ranges {
+  #added = new Set();
 
-function rangeRow({ key, label }, criteria, onChange) {
-  const fields = ["least", "most"].map((end, place) =>
-    make("input", {
-      type: "number",
-      step: "any",
-      placeholder: "any",
-      ariaLabel: `${label}, at ${end}`,
-      value: criteria.ranges.get(key)?.[place] ?? "",
-      oninput() {
-        const bounds = fields.map((field) => (field.value === "" ? null : field.valueAsNumber));
-        if (bounds.some((bound) => bound !== null)) criteria.ranges.set(key, bounds);
-        else criteria.ranges.delete(key);
-        onChange();
-      },
-    }),
-  );
-  const between = make("span", { className: "aside" }, "to");
-  return make(
-    "div",
-    { className: "range" },
-    sentence("span", "", label),
-    fields[0],
-    between,
-    fields[1],
-  );
+  constructor(criteria, onChange) {
+    Object.assign(this, { criteria, onChange });
+    byId("add-range").onclick = () => {
+      this.#added.add(byId("other-ranges").value);
+      this.show(this.map);
+      [...byId("ranges").querySelectorAll("input")].at(-2).focus();
+    };
+  }
+
+  show(map) {
+    this.map = map;
+    const keys = new Set([...ALWAYS, ...this.#added, ...this.criteria.ranges.keys()]);
+    const shown = [...keys].map((key) => map.measure(key)).filter(Boolean);
+    byId("ranges").replaceChildren(...shown.map((measure) => this.#row(measure)));
+    const others = map.measures.filter(({ key, categories }) => !categories && !keys.has(key));
+    byId("other-ranges").replaceChildren(...optionsFor(others));
+    byId("add-range").disabled = !others.length;
+  }
+
+  #row(measure) {
+    const { key, label, categories } = measure;
+    const onclick = () => {
+      this.#added.delete(key);
+      this.criteria.ranges.delete(key);
+      this.show(this.map);
+      byId("other-ranges").focus();
+      this.onChange();
+    };
+    const chosen = () => sentence("b", "", labelsOf(measure)[this.criteria.ranges.get(key)[0]]);
+    return make(
+      "div",
+      { className: "range" },
+      sentence("span", "", label),
+      categories ? chosen() : this.#fields(measure),
+      !ALWAYS.includes(key) &&
+        make("button", { type: "button", ariaLabel: `Remove ${label}`, onclick }, "×"),
+    );
+  }
+
+  #fields({ key, label }) {
+    const { ranges } = this.criteria;
+    const oninput = () => {
+      const bounds = fields.map((field) => (field.value === "" ? null : field.valueAsNumber));
+      if (bounds.some((bound) => bound !== null)) ranges.set(key, bounds);
+      else ranges.delete(key);
+      this.onChange();
+    };
+    const fields = ["least", "most"].map((end, place) =>
+      make("input", {
+        type: "number",
+        step: "any",
+        placeholder: "any",
+        ariaLabel: `${label}, at ${end}`,
+        value: ranges.get(key)?.[place] ?? "",
+        oninput,
+      }),
+    );
+    return [fields[0], make("span", { className: "aside" }, "to"), fields[1]];
+  }
 }

@@ -1,10 +1,10 @@
 // What the user has chosen, and who must hear of a change to it.
-import { showCard } from "./card.js";
+import { cardOf } from "./card.js";
 import { colouring, showLegend } from "./colours.js";
 import { PairMap } from "./data.js";
 import { byId, latestOnly, make, pairs, whole } from "./dom.js";
 import { exportLines, exportTsv } from "./export.js";
-import { optionsFor, showRanges } from "./filters.js";
+import { optionsFor, Ranges } from "./filters.js";
 import { histogramsOf, showFacts, showLists } from "./overview.js";
 import { Plot } from "./plot.js";
 import { Criteria } from "./selection.js";
@@ -16,6 +16,8 @@ class Explorer {
   criteria = new Criteria();
   colourKey = "cm";
   picked = -1;
+  /** The most memorised of the selection, which the card shows while no pair is chosen. */
+  foremost = -1;
 
   constructor(maps) {
     this.maps = maps;
@@ -26,7 +28,11 @@ class Explorer {
       this.select();
     };
     this.plot = new Plot({ hover, pick, lasso });
-    this.table = new Table({ hover, pick: (row) => this.#reveal(row) });
+    this.table = new Table({ hover, pick });
+    this.ranges = new Ranges(this.criteria, () => {
+      this.#showLegend();
+      this.select();
+    });
     this.#listen();
   }
 
@@ -45,9 +51,9 @@ class Explorer {
     byId("colour").replaceChildren(...optionsFor(map.measures));
     byId("colour").value = this.colourKey;
     showFacts(map);
-    showLists(map, (row) => this.#reveal(row));
-    showRanges(map, this.criteria, () => this.select());
-    this.#pick(picked);
+    showLists(map, (row) => this.#pick(row));
+    this.ranges.show(map);
+    this.picked = picked;
     await this.select();
   });
 
@@ -63,7 +69,10 @@ class Explorer {
     const colours = isSame ? plot.colouring : await colouring(map, this.colourKey);
     if (isStale()) return;
     Object.assign(plot, { selection, colouring: colours, loop: criteria.loop }).repaint();
-    if (!isSame) showLegend(colours, criteria, () => this.select());
+    if (!isSame) this.#showLegend();
+    if (!selection.mask[this.picked]) this.picked = -1;
+    this.foremost = d3.greatest(selection.rows, (row) => map.cm[row]) ?? -1;
+    this.#mark(this.picked);
     this.#showCount(selection);
     const [histograms] = await Promise.all([
       histogramsOf(selection),
@@ -102,11 +111,13 @@ class Explorer {
       typing = setTimeout(this.select, TYPING_PAUSE);
     };
     byId("colour").onchange = ({ target }) => {
-      if (this.map.measure(this.colourKey).categories) this.criteria.ranges.delete(this.colourKey);
       this.colourKey = target.value;
       this.select();
     };
-    byId("clear").onclick = () => this.#clear();
+    byId("clear").onclick = () => {
+      this.#clear();
+      byId("count").focus();
+    };
     byId("export-tsv").onclick = () => exportTsv(this.plot.selection);
     byId("export-lines").onclick = () => exportLines(this.plot.selection);
     byId("plot").onkeydown = ({ key }) => key === "Escape" && this.#clear();
@@ -115,34 +126,40 @@ class Explorer {
   #clear() {
     Object.assign(this.criteria, { query: "", loop: null }).ranges.clear();
     byId("search").value = "";
-    showRanges(this.map, this.criteria, () => this.select());
-    showLegend(this.plot.colouring, this.criteria, () => this.select());
+    this.ranges.show(this.map);
+    this.#showLegend();
     this.select();
   }
 
+  #showLegend() {
+    showLegend(this.plot.colouring, this.criteria, () => {
+      this.ranges.show(this.map);
+      this.select();
+    });
+  }
+
+  /** It resolves to a card of that row. */
   #pick(row) {
     this.picked = row;
     this.#mark(row);
+    return row >= 0 && this.#card(row);
   }
 
-  #reveal(row) {
-    this.#pick(row);
-    byId("card").scrollIntoView({ block: "nearest" });
-  }
-
-  /** With no pair chosen, the card shows the most memorised. */
-  #mark(chosen) {
-    const { map } = this;
-    const row = chosen < 0 ? Math.max(0, map.rowOf(map.summary.most_memorised[0].line)) : chosen;
-    const heading = chosen < 0 ? ", the most memorised" : "";
+  #mark = latestOnly(async (isStale, chosen) => {
+    if (this.plot.selection?.map !== this.map) return;
+    const row = chosen < 0 ? this.foremost : chosen;
     this.plot.marked = row;
-    if (this.plot.selection?.map === map) this.plot.drawMarks();
-    showCard(
-      map,
-      row,
-      this.maps.filter((other) => other !== map),
-      heading,
-    );
+    this.plot.drawMarks();
+    const card =
+      row < 0
+        ? make("p", { className: "aside" }, "No pair fits the selection.")
+        : await this.#card(row, chosen < 0 ? ", the most memorised" : "");
+    if (!isStale()) byId("card").replaceChildren(card);
+  });
+
+  #card(row, heading) {
+    const others = this.maps.filter((other) => other !== this.map);
+    return cardOf(this.map, row, others, this.map.measure(this.colourKey), heading);
   }
 }
 

@@ -1,6 +1,6 @@
 // What stands above and below the map: facts, notices, histograms and the two lists.
 import { domainOf } from "./colours.js";
-import { byId, definitions, make, pairs, score, sentence, whole } from "./dom.js";
+import { byId, definitions, make, pairs, score, sentence, unfold, whole } from "./dom.js";
 
 const BINS = 40;
 const [WIDE, HIGH] = [270, 96];
@@ -8,7 +8,7 @@ const SPREADS = {
   cm: "CM: memorisation",
   tm: "TM: when trained on",
   gs: "GS: when held out",
-  suspect: "Suspect",
+  suspect: "Suspect: signs of misalignment",
 };
 
 export function showFacts(map) {
@@ -41,7 +41,9 @@ function aboutSample({ rows, extremes, summary, langs }) {
   );
 }
 
+/** `onPick` resolves to the row's card. */
 export function showLists(map, onPick) {
+  const detail = async (line) => make("li", {}, await onPick(map.rowOf(line)));
   const item = (key) => (pair) =>
     make(
       "li",
@@ -51,7 +53,7 @@ export function showLists(map, onPick) {
         {
           type: "button",
           disabled: map.rowOf(pair.line) < 0,
-          onclick: () => onPick(map.rowOf(pair.line)),
+          onclick: ({ currentTarget }) => unfold(currentTarget.parentNode, detail(pair.line)),
         },
         sentence("span", "", pair.source),
         make("b", { className: "number" }, score(pair[key])),
@@ -87,7 +89,8 @@ function histogram(key, values, mask) {
   const svg = d3.create("svg").attr("viewBox", [0, 0, WIDE, HIGH + 24]);
   svg.attr("role", "img").attr("aria-label", `Histogram of ${SPREADS[key]}`);
   for (const [name, counts] of Object.entries({ all, selected })) {
-    const height = d3.scaleLinear([0, d3.max(counts) || 1], [0, HIGH - 6]);
+    const fullest = d3.max(counts);
+    const height = (count) => count && Math.max(1.5, ((HIGH - 6) * count) / fullest);
     const bars = svg.append("g").attr("class", name).selectAll("rect").data(counts).join("rect");
     bars.attr("x", (_, bin) => 14 + bin * step).attr("width", step - 1);
     bars.attr("y", (count) => HIGH - height(count)).attr("height", height);

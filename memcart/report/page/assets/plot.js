@@ -10,7 +10,7 @@ const ZOOM = { "+": 1.6, "=": 1.6, "-": 1 / 1.6 };
 const REGIONS = [
   { words: "never learnt", at: 0.14 },
   { words: "seeing the pair makes no difference", at: 0.5, isWide: true },
-  { words: "right without being seen", at: 0.82 },
+  { words: "right without being seen", at: 0.78 },
 ];
 
 export class Plot {
@@ -79,10 +79,10 @@ export class Plot {
       const corners = [scores(start)];
       start.on("drag", (event) => {
         corners.push(scores(event));
-        this.loop = corners;
+        if (corners.length > 2) this.loop = corners;
         this.drawMarks();
       });
-      start.on("end", () => this.listeners.lasso(corners.length > 2 ? corners : null));
+      start.on("end", () => corners.length > 2 && this.listeners.lasso(corners));
     });
     this.zoom = d3
       .zoom()
@@ -92,10 +92,10 @@ export class Plot {
     this.surface.call(drag).call(this.zoom);
     this.surface.on(
       "pointermove",
-      (event) => event.buttons || this.listeners.hover(this.#near(event)),
+      (event) => event.buttons || this.listeners.hover(this.#near(d3.pointer(event))),
     );
     this.surface.on("pointerleave", () => this.listeners.hover(-1));
-    this.surface.on("click", (event) => this.listeners.pick(this.#near(event)));
+    this.surface.on("click", (event) => this.listeners.pick(this.#near(d3.pointer(event))));
     lasso.onclick = () => {
       lasso.ariaPressed = lasso.ariaPressed !== "true";
     };
@@ -116,6 +116,8 @@ export class Plot {
     if (key in PAN) this.surface.call(this.zoom.translateBy, PAN[key][0] / k, PAN[key][1] / k);
     else if (key in ZOOM) this.surface.call(this.zoom.scaleBy, ZOOM[key], this.#focus());
     else if (key === "0") this.surface.call(this.zoom.transform, d3.zoomIdentity);
+    else if (key === "Enter")
+      this.listeners.pick(this.#near([this.width / 2, this.height / 2], Infinity));
     else return false;
     return true;
   }
@@ -172,13 +174,12 @@ export class Plot {
   }
 
   /** The nearest selected row within reach, or -1. */
-  #near(event) {
+  #near([column, line], reach = REACH) {
     if (!this.selection) return -1;
     const { map, rows } = this.selection;
-    const [column, line] = d3.pointer(event);
     const [tm, across] = [this.x.invert(column), this.x(1) - this.x(0)];
     const [gs, up] = [this.y.invert(line), this.y(1) - this.y(0)];
-    let [best, least] = [-1, REACH ** 2];
+    let [best, least] = [-1, reach ** 2];
     for (let place = 0; place < rows.length; place++) {
       const row = rows[place];
       const distance = (across * (map.tm[row] - tm)) ** 2 + (up * (map.gs[row] - gs)) ** 2;

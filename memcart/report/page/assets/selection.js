@@ -52,7 +52,8 @@ export class Criteria {
 }
 
 function keepBetween(mask, values, [least, greatest]) {
-  const [low, high] = [least ?? -Infinity, greatest ?? Infinity].map(Math.fround);
+  // In the values' own precision, so that a value lies within a bound that is equal to it.
+  const [low, high] = values.constructor.of(least ?? -Infinity, greatest ?? Infinity);
   for (let row = 0; row < mask.length; row++) {
     if (!(values[row] >= low && values[row] <= high)) mask[row] = 0;
   }

@@ -1,5 +1,5 @@
 // The selected pairs, a page at a time.
-import { brief, byId, latestOnly, make, score, sentence, whole } from "./dom.js";
+import { brief, byId, latestOnly, make, score, sentence, unfold, whole } from "./dom.js";
 
 const PAGE_ROWS = 12;
 const LABELS = { line: "Line", source: "Source", target: "Target" };
@@ -12,7 +12,7 @@ export class Table {
   #order = { key: "cm", isDescending: true };
   #page = 0;
 
-  /** `listeners` has `hover` and `pick`, which get a row or -1. */
+  /** `listeners` has `hover` and `pick`, which get a row or -1. `pick` resolves to its card. */
   constructor(listeners) {
     this.listeners = listeners;
     byId("previous").onclick = () => this.#turnTo(this.#page - 1);
@@ -83,15 +83,19 @@ export class Table {
     );
     const figure = (value, { group }) =>
       (group === "Scores" || Number.isNaN(value) ? score : brief)(value);
+    const detail = async () =>
+      make("tr", {}, make("td", { colSpan: 3 + columns.length }, await this.listeners.pick(row)));
     return make(
       "tr",
       {
-        onclick: () => this.listeners.pick(row),
+        onclick: ({ currentTarget }) => unfold(currentTarget, detail()),
         onpointerenter: () => this.listeners.hover(row),
         onpointerleave: () => this.listeners.hover(-1),
       },
       make("td", { className: "number" }, line),
-      [source, target].map((text) => sentence("td", "", highlighted(text, pattern))),
+      [source, target].map((text) =>
+        sentence("td", "", make("div", {}, highlighted(text, pattern))),
+      ),
       columns.map((values, n) =>
         make("td", { className: "number" }, figure(values[row], this.measures[n])),
       ),
