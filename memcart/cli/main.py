@@ -15,6 +15,7 @@ from memcart.cli.plan import plan
 from memcart.cli.report import report, ui
 from memcart.cli.run import run
 from memcart.cli.score import score
+from memcart.cli.select import select
 from memcart.cli.status import status
 from memcart.cli.track import track
 from memcart.errors import InputError, RunError
@@ -45,6 +46,7 @@ app.command()(run)
 app.command()(status)
 app.command()(report)
 app.command()(ui)
+app.command()(select)
 app.command()(compare)
 app.command()(track)
 app.command()(score)

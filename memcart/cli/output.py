@@ -22,6 +22,10 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
+def warn(text: str) -> None:
+    say(f"Warning: {text}")
+
+
 def paragraph(text: str) -> str:
     return textwrap.fill(printable(text), WIDTH, initial_indent="  ", subsequent_indent="  ")
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from memcart.cli.corpus_options import reading
-from memcart.cli.output import say
+from memcart.cli.output import warn
 from memcart.cli.settings_options import assigned, with_options
 from memcart.errors import require
 
@@ -63,17 +63,13 @@ def score(
         "--dictionaries and --sentencepiece are for a fairseq checkpoint. A run has its own.",
     )
     its_langs = from_arguments("MODEL", langs=own.langs if own else None)
-    source = checked_source(corpus_settings(its_langs | given), _warn)
+    source = checked_source(corpus_settings(its_langs | given), warn)
     if own:
         trained = own.load(hardware)
     else:
         trained = load_fairseq(
             Path(model), str(source.langs), dictionaries, sentencepiece, hardware
         )
-    for line in score_lines(trained.in_precision(precision), source.pairs(), _warn):
+    for line in score_lines(trained.in_precision(precision), source.pairs(), warn):
         print(line)
     return ""
-
-
-def _warn(message: str) -> None:
-    say(f"Warning: {message}")

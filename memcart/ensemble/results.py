@@ -37,7 +37,7 @@ def _find_map(place: Place, langs: str | None) -> Location:
     elif langs in (None, location.name) and (location / "map.parquet").exists():
         file = location / "map.parquet"  # A language pair's folder can travel without its run.
     else:
-        file = _find_pair(location, langs).map
+        file = find_pair(location, langs).map
     require(file.exists(), f"{file} does not exist yet. Run the command again to finish it.")
     return file
 
@@ -53,7 +53,7 @@ def _read(file: Location, columns: list[str] | None = None) -> tuple[pl.DataFram
 
 
 def read_scores(place: Place, langs: str | None, models: Iterable[int] | None) -> pl.DataFrame:
-    folder = _find_pair(Location.of(place), langs)
+    folder = find_pair(Location.of(place), langs)
     frames = []
     for model in folder.models_begun() if models is None else models:
         frame = _model_scores(folder, model)
@@ -95,7 +95,7 @@ def _shards(
     )
 
 
-def _find_pair(location: Location, langs: str | None) -> PairFolder:
+def find_pair(location: Location, langs: str | None) -> PairFolder:
     """`location` is a run folder, or the folder of one of its language pairs."""
     run = RunFolder(location).enclosing()
     if (identity := run.identity()) is None:

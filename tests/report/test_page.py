@@ -86,6 +86,14 @@ def test_search_ranges_and_lasso_narrow_the_selection_together(page, table):
     expect(page["#count"]).to_have_text("404 pairs")
 
 
+def test_memcart_select_takes_the_exported_lines(page, table, mapped, tmp_path):
+    page.search("ko")
+    lines, file = page.download("#export-lines"), tmp_path / "chosen.parquet"
+    memcart.command("select", mapped / "xx-yy", "--lines", lines, "--to", file)
+    expected = table.filter(pl.col("source").str.contains("ko"))["target"]
+    assert pl.read_parquet(file)["target"].to_list() == expected.to_list() != []
+
+
 def test_the_lasso_button_selects_and_the_histograms_follow(page, table):
     def bars():
         rects = page["#histograms figure"].nth(1).locator(".selected rect")

@@ -1,3 +1,5 @@
+"""A fixture that the tests of pages and of selections share."""
+
 import pytest
 
 import memcart

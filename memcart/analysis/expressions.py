@@ -1,0 +1,100 @@
+"""Conditions such as `cm > 0.3 and gs < 0.1`. They are parsed, and never run as Python."""
+
+import ast
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import polars as pl
+
+from memcart.errors import InputError, require
+from memcart.wording import printable
+
+_OPERATORS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.And: operator.and_,
+    ast.Or: operator.or_,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+}
+_FUNCTIONS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
+    "abs": pl.Expr.abs,
+    "len": lambda text: text.str.len_chars().cast(pl.Int64),
+    "lower": lambda text: text.str.to_lowercase(),
+    "number": lambda text: text.cast(pl.Float64, strict=False),
+}
+_HELP = f"It can hold columns, comparisons, and, or, not, in, + - * / and {', '.join(_FUNCTIONS)}."
+
+
+def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
+    """A value for each row."""
+    said = f"{flag} {printable(text, 80)}"
+    try:
+        expression = _Translator(table.columns).of(ast.parse(text.strip(), mode="eval").body)
+        return table.select("line", expression.alias("value"))["value"]
+    except InputError as error:
+        raise InputError(f"{said}: {error}") from None
+    except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+        raise InputError(f"{said}: this is not an expression. {_HELP}") from None
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{said}: {str(error).splitlines()[0]}. {_HELP}") from None
+
+
+class _Translator:
+    def __init__(self, columns: list[str]) -> None:
+        self._columns = columns
+
+    def of(self, node: ast.expr) -> pl.Expr:
+        match node:
+            case ast.Constant(int() | float() | str() as value):
+                return pl.lit(value)
+            case ast.Name(name) | ast.Call(ast.Name("column"), [ast.Constant(str(name))], []):
+                known = ", ".join(printable(column, 30) for column in self._columns)
+                require(name in self._columns, f"there is no column {name}. There are {known}.")
+                return pl.nth(self._columns.index(name))
+            case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
+                return _FUNCTIONS[name](self.of(argument))
+            case ast.UnaryOp(ast.Not(), operand):
+                return ~self.of(operand)
+            case ast.UnaryOp(ast.USub(), operand):
+                return -1 * self.of(operand)
+            case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
+                return _apply(sign, self.of(left), self.of(right))
+            case ast.BoolOp(sign, values):
+                return reduce(lambda a, b: _apply(sign, a, b), map(self.of, values))
+            case ast.Compare(first, signs, others):
+                return pl.all_horizontal(map(self._comparison, [first, *others], signs, others))
+        raise _refusal(node)
+
+    def _comparison(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> pl.Expr:
+        match sign, right:
+            case ast.NotIn(), _:
+                return ~self._comparison(left, ast.In(), right)
+            case ast.In(), ast.List(items) | ast.Tuple(items) if items:
+                return pl.any_horizontal(self.of(left) == self.of(item) for item in items)
+            case ast.In(), _:
+                return self.of(right).str.contains(self.of(left), literal=True)
+            case ast.Is(), ast.Constant(None):
+                return self.of(left).is_null()
+            case ast.IsNot(), ast.Constant(None):
+                return self.of(left).is_not_null()
+        if type(sign) not in _OPERATORS:
+            raise _refusal(ast.Compare(left, [sign], [right]))
+        return _apply(sign, self.of(left), self.of(right))
+
+
+def _apply(sign: ast.AST, left: pl.Expr, right: pl.Expr) -> pl.Expr:
+    result: pl.Expr = _OPERATORS[type(sign)](left, right)
+    return result
+
+
+def _refusal(node: ast.expr) -> InputError:
+    return InputError(f"{printable(ast.unparse(node), 40)} is not understood. {_HELP}")

@@ -1,0 +1,121 @@
+"""Choosing among a map's usable pairs."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from matplotlib.path import Path as Outline
+
+from memcart.analysis.expressions import evaluate
+from memcart.errors import InputError, require
+from memcart.wording import printable
+
+SUBWORDS = "source_subwords"
+TWIN = "twin_group"
+"""The columns that a table needs beside the map's, for `top`, `budget` and controls."""
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """As the options of `memcart select` give them."""
+
+    where: str | None = None
+    lines: Path | None = None
+    polygon: str | None = None
+    top: str | None = None
+    budget: int | None = None
+    by: str | None = None
+    complement: bool = False
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        is_ranked = self.top is not None or self.budget is not None
+        require(is_ranked or self.by is None, "--by needs --top or --budget.")
+        require(
+            is_ranked or any(each is not None for each in (self.where, self.lines, self.polygon)),
+            "Say which pairs, with --where, --lines, --polygon, --top or --budget.",
+        )
+
+
+def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
+    """In the order of the lines."""
+    chosen = table
+    if criteria.lines is not None:
+        chosen = chosen.filter(pl.col("line").is_in(_read_lines(criteria.lines, table["line"])))
+    if criteria.where is not None:
+        fits = evaluate(criteria.where, chosen, "--where")
+        require(fits.dtype == pl.Boolean, "--where needs a condition, such as cm > 0.3.")
+        chosen = chosen.filter(fits)
+    if criteria.polygon is not None:
+        chosen = chosen.filter(_is_inside(criteria.polygon, chosen))
+    if criteria.top is not None:
+        count = round(_share(criteria.top) * len(chosen))
+        chosen = _foremost(chosen, _ranking(criteria.by or "cm", chosen), pl.len(), count)
+    if criteria.budget is not None:
+        by = _ranking(criteria.by, chosen) if criteria.by else _lots(chosen, criteria.seed, 0)
+        chosen = _foremost(chosen, by, pl.sum(SUBWORDS), criteria.budget)
+    if criteria.complement:
+        return table.join(chosen, "line", "anti", maintain_order="left")
+    return chosen
+
+
+def control_for(chosen: pl.DataFrame, table: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """Random pairs with as many source subwords, to within one pair and its twins."""
+    return _foremost(table, _lots(table, seed, 1), pl.sum(SUBWORDS), int(chosen[SUBWORDS].sum()))
+
+
+def _foremost(table: pl.DataFrame, by: pl.Series, size: pl.Expr, limit: int) -> pl.DataFrame:
+    """Whole groups of twins, from the highest `by` down, for as long as their sizes fit."""
+    rows = table.select(TWIN, SUBWORDS, by=by).drop_nulls("by")
+    groups = rows.group_by(TWIN, maintain_order=True).agg(pl.first("by"), size=size)
+    ranked = groups.sort("by", descending=True, maintain_order=True)
+    kept = ranked.filter(pl.col("size").cast(pl.Int64).cum_sum() <= limit)
+    return table.join(kept, TWIN, "semi", maintain_order="left")
+
+
+def _ranking(by: str, table: pl.DataFrame) -> pl.Series:
+    values = evaluate(by, table, "--by")
+    require(values.dtype.is_numeric(), "--by needs a number, such as cm or -suspect.")
+    return values.cast(pl.Float64).fill_nan(None)
+
+
+def _lots(table: pl.DataFrame, seed: int, purpose: int) -> pl.Series:
+    return pl.Series(np.random.default_rng([seed, purpose]).random(len(table)))
+
+
+def _share(text: str) -> float:
+    found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", text.strip())
+    share = float(found[1]) / (100 if found[2] else 1) if found else 0
+    require(0 < share <= 1, f"--top {printable(text, 20)} is not a share, such as 10% or 0.1.")
+    return share
+
+
+def _is_inside(polygon: str, table: pl.DataFrame) -> pl.Series:
+    pieces = re.findall(r"[^\s,;()\[\]]+", polygon)
+    require(
+        len(pieces) >= 6
+        and len(pieces) % 2 == 0
+        and all(re.fullmatch(r"-?\d*\.?\d+", piece) for piece in pieces),
+        '--polygon needs three or more corners of TM,GS, such as "0.6,0 1,1 1,0".',
+    )
+    outline = Outline(np.array(pieces, float).reshape(-1, 2))
+    return pl.Series(outline.contains_points(table.select("tm", "gs").to_numpy()))
+
+
+def _read_lines(file: Path, known: pl.Series) -> list[int]:
+    try:
+        rows = file.read_text("utf-8-sig", errors="replace").split("\n")
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    usable, lines = set(known), []
+    for number, row in enumerate(map(str.strip, rows), 1):
+        if row:
+            require(
+                row.isdecimal() and len(row) < 20 and int(row) in usable,
+                f"{file}, line {number}: {printable(row, 30)} is not the line of a usable pair in "
+                "this map.",
+            )
+            lines.append(int(row))
+    return lines

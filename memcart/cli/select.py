@@ -1,0 +1,75 @@
+"""`memcart select`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from memcart.cli.options import RunFolderArgument
+from memcart.cli.output import show, warn
+from memcart.wording import counted, printable
+
+
+def select(
+    folder: RunFolderArgument,
+    to: Annotated[
+        str,
+        typer.Option(
+            metavar="FILE",
+            help="Ends in .tsv, .csv, .jsonl or .parquet; or in a language, for a Moses pair.",
+        ),
+    ],
+    langs: Annotated[
+        str | None, typer.Option(metavar="SRC-TGT", help="Needed if the run has several.")
+    ] = None,
+    where: Annotated[
+        str | None, typer.Option(metavar="CONDITION", help="On any column or feature.")
+    ] = None,
+    lines: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Line numbers, as map.html exports them.")
+    ] = None,
+    polygon: Annotated[
+        str | None, typer.Option(metavar="CORNERS", help='A region, as "TM,GS TM,GS TM,GS ...".')
+    ] = None,
+    top: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Of those, the highest 10%, say.")
+    ] = None,
+    budget: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Of those, at most N source subwords.")
+    ] = None,
+    by: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="What to rank by; -gs puts the lowest GS first.  [default: cm for --top, and at "
+            "random for --budget]",
+        ),
+    ] = None,
+    complement: Annotated[
+        bool, typer.Option("--complement", help="Write the other usable pairs instead.")
+    ] = False,
+    control: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Also write random pairs with as many source subwords."),
+    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For what is random.")] = 1,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what exists.")] = False,
+) -> str:
+    """Write part of a map's corpus.
+
+    \b
+    Examples:
+      memcart select runs/news --where "cm > 0.3 and gs < 0.1" --to memorised.tsv
+      memcart select runs/news --top 3% --by suspect --complement --to clean.en
+      memcart select runs/news --lines en-de.lines.txt --to chosen.jsonl --control random.jsonl
+    """
+    from memcart.analysis.selection import Criteria
+    from memcart.analysis.subcorpus import write_selection
+
+    criteria = Criteria(where, lines, polygon, top, budget, by, complement, seed)
+    names = [to] if control is None else [to, control]
+    for written in write_selection(folder, langs, criteria, names, overwrite, warn):
+        size = f"{counted(written.pairs, 'pair')} ({written.share:.1%})"
+        files = printable(" and ".join(map(str, written.files)))
+        show([f"{size} with {counted(written.subwords, 'source subword')}: {files}"])
+    return folder
