@@ -11,11 +11,14 @@ import polars as pl
 from memcart.errors import InputError, require
 from memcart.wording import printable
 
+HIDDEN = "^"
+"""Before the name of a column that is memcart's own business. No map has such a name."""
+
 _OPERATORS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
+    ast.Div: lambda left, right: (left / right).fill_nan(None),
     ast.And: operator.and_,
     ast.Or: operator.or_,
     ast.Lt: operator.lt,
@@ -29,7 +32,9 @@ _FUNCTIONS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
     "abs": pl.Expr.abs,
     "len": lambda text: text.str.len_chars().cast(pl.Int64),
     "lower": lambda text: text.str.to_lowercase(),
-    "number": lambda text: text.cast(pl.Float64, strict=False),
+    "number": lambda text: (
+        text.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None)
+    ),
 }
 _HELP = f"It can hold columns, comparisons, and, or, not, in, + - * / and {', '.join(_FUNCTIONS)}."
 
@@ -38,7 +43,7 @@ def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
     """A value for each row."""
     said = f"{flag} {printable(text, 80)}"
     try:
-        expression = _Translator(table.columns).of(ast.parse(text.strip(), mode="eval").body)
+        expression = _Translator(table.schema).of(ast.parse(text.strip(), mode="eval").body)
         return table.select("line", expression.alias("value"))["value"]
     except InputError as error:
         raise InputError(f"{said}: {error}") from None
@@ -49,17 +54,15 @@ def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
 
 
 class _Translator:
-    def __init__(self, columns: list[str]) -> None:
-        self._columns = columns
+    def __init__(self, schema: pl.Schema) -> None:
+        self._schema = schema
 
     def of(self, node: ast.expr) -> pl.Expr:
         match node:
             case ast.Constant(int() | float() | str() as value):
                 return pl.lit(value)
             case ast.Name(name) | ast.Call(ast.Name("column"), [ast.Constant(str(name))], []):
-                known = ", ".join(printable(column, 30) for column in self._columns)
-                require(name in self._columns, f"there is no column {name}. There are {known}.")
-                return pl.nth(self._columns.index(name))
+                return self._column(name)
             case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
                 return _FUNCTIONS[name](self.of(argument))
             case ast.UnaryOp(ast.Not(), operand):
@@ -74,12 +77,26 @@ class _Translator:
                 return pl.all_horizontal(map(self._comparison, [first, *others], signs, others))
         raise _refusal(node)
 
+    def _column(self, name: str) -> pl.Expr:
+        """As a number that cannot wrap round or be NaN, a truth value, or text."""
+        known = [column for column in self._schema if not column.startswith(HIDDEN)]
+        listed = ", ".join(printable(column, 30) for column in known)
+        require(name in known, f"there is no column {name}. There are {listed}.")
+        column, kind = pl.nth(self._schema.names().index(name)), self._schema[name]
+        if kind.is_integer():
+            return column.cast(pl.Int128)
+        if kind.is_numeric():
+            return column.cast(pl.Float64).fill_nan(None)
+        return column if kind == pl.Boolean else column.cast(pl.String)
+
     def _comparison(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> pl.Expr:
         match sign, right:
             case ast.NotIn(), _:
                 return ~self._comparison(left, ast.In(), right)
             case ast.In(), ast.List(items) | ast.Tuple(items) if items:
                 return pl.any_horizontal(self.of(left) == self.of(item) for item in items)
+            case ast.In(), ast.Constant():  # A tuple of one, without its comma
+                return self.of(left) == self.of(right)
             case ast.In(), _:
                 return self.of(right).str.contains(self.of(left), literal=True)
             case ast.Is(), ast.Constant(None):

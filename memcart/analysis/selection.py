@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from matplotlib.path import Path as Outline
 
-from memcart.analysis.expressions import evaluate
+from memcart.analysis.expressions import HIDDEN, evaluate
 from memcart.errors import InputError, require
 from memcart.wording import printable
 
-SUBWORDS = "source_subwords"
-TWIN = "twin_group"
+SUBWORDS = f"{HIDDEN}subwords"
+TWIN = f"{HIDDEN}twin"
 """The columns that a table needs beside the map's, for `top`, `budget` and controls."""
 
 
@@ -51,8 +51,8 @@ def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
     if criteria.polygon is not None:
         chosen = chosen.filter(_is_inside(criteria.polygon, chosen))
     if criteria.top is not None:
-        count = round(_share(criteria.top) * len(chosen))
-        chosen = _foremost(chosen, _ranking(criteria.by or "cm", chosen), pl.len(), count)
+        by = _ranking(criteria.by or "cm", chosen)
+        chosen = _foremost(chosen, by, pl.len(), round(_share(criteria.top) * by.count()))
     if criteria.budget is not None:
         by = _ranking(criteria.by, chosen) if criteria.by else _lots(chosen, criteria.seed, 0)
         chosen = _foremost(chosen, by, pl.sum(SUBWORDS), criteria.budget)
@@ -78,7 +78,8 @@ def _foremost(table: pl.DataFrame, by: pl.Series, size: pl.Expr, limit: int) -> 
 def _ranking(by: str, table: pl.DataFrame) -> pl.Series:
     values = evaluate(by, table, "--by")
     require(values.dtype.is_numeric(), "--by needs a number, such as cm or -suspect.")
-    return values.cast(pl.Float64).fill_nan(None)
+    require(values.count() > 0 or table.is_empty(), f"No pair has a value for {printable(by, 80)}.")
+    return values
 
 
 def _lots(table: pl.DataFrame, seed: int, purpose: int) -> pl.Series:

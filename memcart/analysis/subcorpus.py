@@ -1,7 +1,6 @@
 """From a stored map to the files of a selection and its control."""
 
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import polars as pl
 import pyarrow.compute as pc
 
 from memcart.analysis.selection import SUBWORDS, TWIN, Criteria, control_for, select
-from memcart.analysis.writing import Destination, Warn
+from memcart.analysis.writing import Warn, files_for, write_all
 from memcart.ensemble.folder import PairFolder, RunFolder
 from memcart.ensemble.results import Place, find_pair, read_map
 from memcart.errors import require
@@ -37,32 +36,30 @@ def write_selection(
     names: list[str],
     overwrite: bool,
     warn: Warn,
-) -> Iterator[Written]:
+) -> list[Written]:
     """A second name is the control's."""
     folder = find_pair(Location.of(place), langs)
-    destinations = [Destination.named(name, folder.langs) for name in names]
-    files = [file for destination in destinations for file in destination.files]
+    destinations = [files_for(name, folder.langs, overwrite) for name in names]
+    files = [file for destination in destinations for file in destination]
     require(len(set(files)) == len(files), "--to and --control name the same file.")
-    for file in files:
-        require(
-            file not in (folder.map, folder.features, folder.token_map), f"{file} is the run's."
-        )
-        require(overwrite or not file.exists(), f"{file} exists. Add --overwrite to replace it.")
+    for file in folder.map, folder.features, folder.token_map:
+        require(file not in files, f"{file} is the run's own. Choose another name.")
     whole = read_map(str(folder.location), None)[0]
     table = _usable(whole, folder)
-    chosen = select(table, criteria)
+    parts = [chosen := select(table, criteria)]
+    parts += [control_for(chosen, table, criteria.seed) for _ in names[1:]]
     if chosen.is_empty():
         warn("No pair fits, so the selection is empty.")
     if criteria.complement and len(table) < len(whole):
         warn(f"Not in the complement: {counted(len(whole) - len(table), 'pair')} set aside.")
+    if criteria.complement and whole["line"][-1] > len(whole):
+        warn("This map is of a sample, so the complement is only the rest of that sample.")
     own = [n for n in whole.columns if n not in COLUMNS and not n.startswith(BLEU_PREFIX)]
-    for number, destination in enumerate(destinations):
-        part = control_for(chosen, table, criteria.seed) if number else chosen
-        destination.write(
-            whole.filter(whole["line"].is_in(part["line"].implode()))[[*_FIRST, *own]], warn
-        )
-        subwords = int(part[SUBWORDS].sum())
-        yield Written(list(destination.files), len(part), subwords, len(part) / len(table))
+    write_all([(p[[*_FIRST, *own]], d) for p, d in zip(parts, destinations, strict=True)], warn)
+    return [
+        Written(list(files), len(part), int(part[SUBWORDS].sum()), len(part) / len(table))
+        for part, files in zip(parts, destinations, strict=True)
+    ]
 
 
 def _usable(whole: pl.DataFrame, folder: PairFolder) -> pl.DataFrame:
@@ -76,6 +73,8 @@ def _usable(whole: pl.DataFrame, folder: PairFolder) -> pl.DataFrame:
         pl.Series(SUBWORDS, pc.list_value_length(tokens.read_table()["source"])).cast(pl.Int64),
         pl.Series(TWIN, folder.corpus.read_table()["pair_fingerprint"]),
     ).drop_nulls("cm")
+    if "source_subwords" not in table.columns:
+        table = table.with_columns(source_subwords=table[SUBWORDS])
     if not folder.features.exists():
         return table
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,8 +1,7 @@
 """A table of pairs, as the files that a name asks for."""
 
-import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 
 import polars as pl
@@ -12,10 +11,14 @@ from memcart.storage.location import Location
 from memcart.wording import counted
 
 Warn = Callable[[str], None]
-_Writer = Callable[[pl.DataFrame, Path, Warn], None]
+Writer = Callable[[pl.DataFrame, Path, Warn], None]
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"^-?\d+(\.\d+)?$"
+
+
+def _plain(table: pl.DataFrame) -> pl.DataFrame:
+    return table.with_columns(pl.selectors.duration().dt.to_string())
 
 
 def _csv(table: pl.DataFrame, file: Path, warn: Warn) -> None:
@@ -32,10 +35,10 @@ def _csv(table: pl.DataFrame, file: Path, warn: Warn) -> None:
             "formula. For training, choose another format."
         )
     safe.columns = guarded(pl.Series(table.columns)).to_list()
-    safe.write_csv(file, include_bom=True)  # By that mark, Excel knows UTF-8.
+    _plain(safe).write_csv(file, include_bom=True)  # By that mark, Excel knows UTF-8.
 
 
-def _moses(side: str) -> _Writer:
+def _moses(side: str) -> Writer:
     def write(table: pl.DataFrame, file: Path, warn: Warn) -> None:
         text = table[side].str.replace_all(r"\r\n|[\r\n]", " ")
         if changed := int((text != table[side]).sum()):
@@ -45,40 +48,49 @@ def _moses(side: str) -> _Writer:
     return write
 
 
-_WRITERS: dict[str, _Writer] = {
-    ".tsv": lambda table, file, _: table.write_csv(file, separator="\t"),
+_WRITERS: dict[str, Writer] = {
+    ".tsv": lambda table, file, _: _plain(table).write_csv(file, separator="\t"),
     ".csv": _csv,
     ".jsonl": lambda table, file, _: table.write_ndjson(file),
     ".parquet": lambda table, file, _: table.write_parquet(file),
 }
 
 
-@dataclass(frozen=True)
-class Destination:
-    files: dict[Location, _Writer]
-
-    @classmethod
-    def named(cls, name: str | os.PathLike[str], langs: str) -> "Destination":
-        """A name with no ending, or with a language as its ending, is a Moses pair."""
-        place, languages = Location.of(name), langs.split("-")
-        ending = PurePosixPath(place.name).suffix
-        if writer := _WRITERS.get(ending.lower()):
-            return cls({place: writer})
+def files_for(name: str, langs: str, overwrite: bool) -> dict[Location, Writer]:
+    """A name with no ending, or with a language as its ending, is a Moses pair."""
+    languages, ending = langs.split("-"), PurePosixPath(name).suffix
+    if writer := _WRITERS.get(ending.lower()):
+        files = {Location.of(name): writer}
+    else:
         require(
-            ending[1:] in ("", langs, *languages),
+            ending[1:] in ("", langs, *languages) and name not in ("", "-") and name[-1] != "/",
             f"{name} must end in {', '.join(_WRITERS)} or, for a Moses pair, .{languages[0]}.",
         )
-        stem = str(place) if ending[1:] == langs else str(place).removesuffix(ending)
+        stem = name if ending[1:] == langs else name.removesuffix(ending)
         sides = "source", "target"
-        endings = languages if len(set(languages)) == 2 else sides
-        return cls(
-            {Location(f"{stem}.{e}"): _moses(s) for e, s in zip(endings, sides, strict=True)}
-        )
+        endings = zip(languages if len(set(languages)) == 2 else sides, sides, strict=True)
+        files = {Location.of(f"{stem}.{end}"): _moses(side) for end, side in endings}
+    for file in Location.of(name), *files:
+        with _blaming(file):
+            require(not (file.local and file.local.is_dir()), f"{file} is a folder. Name a file.")
+            is_lost = file in files and not overwrite and file.exists()
+        require(not is_lost, f"{file} exists. Add --overwrite to replace it.")
+    return files
 
-    def write(self, table: pl.DataFrame, warn: Warn) -> None:
-        for file, writer in self.files.items():
-            try:
-                with file.publishing() as draft:
-                    writer(table, draft, warn)
-            except OSError as error:
-                raise InputError(f"{file} cannot be written: {error.strerror or error}") from None
+
+def write_all(parts: Sequence[tuple[pl.DataFrame, dict[Location, Writer]]], warn: Warn) -> None:
+    """No file appears before all are written."""
+    with ExitStack() as drafts:
+        for table, files in parts:
+            for file, writer in files.items():
+                drafts.enter_context(_blaming(file))
+                writer(table, drafts.enter_context(file.publishing()), warn)
+
+
+@contextmanager
+def _blaming(file: Location) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pl.exceptions.PolarsError) as error:
+        cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(f"{file} cannot be written: {cause}") from None

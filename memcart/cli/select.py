@@ -35,7 +35,8 @@ def select(
         str | None, typer.Option(metavar="SHARE", help="Of those, the highest 10%, say.")
     ] = None,
     budget: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Of those, at most N source subwords.")
+        int | None,
+        typer.Option(metavar="N", min=1, max=10**15, help="Of those, at most N source subwords."),
     ] = None,
     by: Annotated[
         str | None,

@@ -1,3 +1,5 @@
+from datetime import date
+
 import polars as pl
 import pytest
 
@@ -9,7 +11,10 @@ TABLE = pl.DataFrame(
         "line": [1, 2, 3],
         "cm": [-0.1, 0.3, 0.6],
         "source": ["A (b", "cd", "e"],
-        "^a b$": ["2014", "2016", None],
+        "a b": ["NaN", " 2016", None],
+        "few": pl.Series([1, 2, 5], dtype=pl.UInt8),
+        "odd": [0.0, float("nan"), 1.0],
+        "day": [date(2014, 1, 1), date(2020, 1, 1), None],
     }
 )
 
@@ -23,8 +28,12 @@ TABLE = pl.DataFrame(
         ("'a (' in lower(source)", [1]),
         ("source not in ['cd', 'e']", [1]),
         ("len(source) - 3 < 0", [2, 3]),
-        ("number(column('^a b$')) >= 2015", [2]),
-        ("column('^a b$') is None", [3]),
+        ("number(column('a b')) >= 2015", [2]),
+        ("column('a b') is None", [3]),
+        ("few - 3 < 0", [1, 2]),
+        ("odd > 0.5 or 0 / odd > 1", [3]),
+        ("day > '2019-06-01'", [2]),
+        ("source in ('e cd')", []),
         ("1 < 2", [1, 2, 3]),
     ],
 )
@@ -41,6 +50,7 @@ def test_conditions(condition, lines):
         ("source.upper() == 'E'", "not understood"),
         ("9 ** 9 ** 9 > cm", "not understood"),
         ("source > 3", "cannot compare"),
+        ("day > 2019", "cannot compare"),
         ("", "not an expression"),
         pytest.param("-" * 5000 + "cm", "not an expression", id="deep"),
     ],

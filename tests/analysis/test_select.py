@@ -58,6 +58,12 @@ def test_what_is_written_reads_back_unchanged(selected, table, name):
     assert list(memcart.read_pairs(name, "xx-yy")) == table.select("source", "target").rows()
 
 
+def test_a_link_does_not_lead_to_another_file(selected, tmp_path):
+    (tmp_path / "work.xx").symlink_to("first.xx")
+    selected("--top", "1%", to="work.xx")
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["first.xx", "work.xx", "work.yy"]
+
+
 def test_moses_stays_aligned_and_csv_holds_no_formula(selected, table, capsys):
     selected("--top", "1", "--control", "control.csv", to="out.xx")
     expected = table.select("source", pl.col("target").str.replace("\n", " ")).rows()
@@ -78,6 +84,8 @@ def test_moses_stays_aligned_and_csv_holds_no_formula(selected, table, capsys):
         ("--top 1% --by source --to a.tsv", "needs a number"),
         ("--top 1% --to a.xlsx", "must end in"),
         ("--top 1% --to a.xx --control a.yy", "the same file"),
+        ("--top 1% --to a.tsv --control mine.yy/b.tsv", "cannot be written"),
+        ("--top 1% --to out/", "must end in"),
         ("--top 1% --to mine.xx", "mine.yy exists"),
         ("--lines mine.yy --to a.tsv", "mine.yy, line 2: 5 is not the line of a usable pair"),
     ],
