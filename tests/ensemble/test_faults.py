@@ -134,7 +134,7 @@ def test_the_mlflow_server_is_down_throughout(run, finished, tmp_path, capsys):
         assert (runs[name].info.status, ours.params) == ("FINISHED", theirs.params)
         assert ours.metrics | {"tokens_per_second": 0} == theirs.metrics | {"tokens_per_second": 0}
     assert len(client.get_metric_history(runs["xx-yy model 00"].info.run_id, "loss")) == 10
-    assert len(list(tmp_path.glob("later-artifacts/*/artifacts/*"))) == 2
+    assert len(list(tmp_path.glob("later-artifacts/*/artifacts/*"))) == 3
 
 
 def test_two_drivers_on_one_folder(run, finished, tmp_path):

@@ -87,8 +87,9 @@ def test_the_preset_follows_corpus_and_hardware(pairs, gpus, preset):
 
 def test_the_manual_has_every_setting_and_the_presets_true_values():
     manual = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    keys = "".join(row.split("|")[1] for row in manual.splitlines() if row.startswith("|"))
     for field in fields(Settings):
-        assert f"| `{field.name}` |" in manual
+        assert f"`{field.name}`" in keys
     presets = [flatten(asdict(preset())) for preset in PRESETS.values()]
     for key in presets[0]:
         values = " | ".join(str(preset[key]).lower().replace("none", "null") for preset in presets)

@@ -56,7 +56,8 @@ def test_a_run_deleted_in_the_ui_is_made_again(store):
 
 
 def test_an_entry_that_cannot_be_written_holds_up_no_other(store, tmp_path):
-    warnings = log(store(), replace(JOB, artifacts=[Location.of(tmp_path / "missing")]), MODEL)
+    (folder := tmp_path / "no file").mkdir()
+    warnings = log(store(), replace(JOB, artifacts=[Location.of(folder)]), MODEL)
     assert "incomplete" in warnings[-1]
     assert mlflow_runs(store().uri)[1]["model"].data.params == {"seed": "1"}
 
