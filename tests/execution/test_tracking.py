@@ -6,7 +6,6 @@ import pytest
 from memcart.execution import tracking
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.tracking import Entry, Tracker
-from memcart.storage.location import Location
 from tests.helpers import mlflow_runs
 
 JOB = Entry("job", "job")
@@ -55,9 +54,8 @@ def test_a_run_deleted_in_the_ui_is_made_again(store):
     assert mlflow_runs(same_store.uri)[1]["model"].data.metrics == {"loss": 3.0}
 
 
-def test_an_entry_that_cannot_be_written_holds_up_no_other(store, tmp_path):
-    (folder := tmp_path / "no file").mkdir()
-    warnings = log(store(), replace(JOB, artifacts=[Location.of(folder)]), MODEL)
+def test_an_entry_that_cannot_be_written_holds_up_no_other(store):
+    warnings = log(store(), replace(JOB, metrics={"a name that MLflow refuses!": 1.0}), MODEL)
     assert "incomplete" in warnings[-1]
     assert mlflow_runs(store().uri)[1]["model"].data.params == {"seed": "1"}
 
