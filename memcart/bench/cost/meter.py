@@ -24,6 +24,9 @@ from memcart.models.device import describe
 from memcart.storage.location import Location
 
 _PER_MODEL = "training", "scoring"
+_LATEST = 4
+"""A shared machine's pace changes from day to day, so only the last timings of a step count. Their
+median is taken, since a training that was resumed books only its last part."""
 _OUTSIDE_TASKS = "imports, Ray and MLflow"
 
 
@@ -36,8 +39,7 @@ def metered_run(folder: Location, settings: Mapping[str, Any]) -> tuple[float, f
         process.submit(_run, folder, settings).result()
     seconds = _Meter(folder).seconds
     outside = max(seconds.pop(_OUTSIDE_TASKS, [0.0]))
-    # Medians, since a training that was resumed books only its last part.
-    typical = {step: median(each) for step, each in seconds.items()}
+    typical = {step: median(each[-_LATEST:]) for step, each in seconds.items()}
     require(
         all(step in typical for step in _PER_MODEL),
         f"{folder / 'cost.json'} is missing or damaged. Delete its folder to time it again.",
