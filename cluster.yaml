@@ -66,7 +66,7 @@ setup_commands:
   - python3 -m venv ~/venv
   - grep -q venv/bin/activate ~/.bashrc || echo '. ~/venv/bin/activate' >> ~/.bashrc
 head_setup_commands:
-  - ~/venv/bin/pip install --quiet -c ~/src/constraints.txt "$HOME/src[aws]"
+  - ~/venv/bin/pip install --quiet -c ~/src/constraints.txt "$HOME/src[aws,align]"
   - ~/venv/bin/pip freeze --exclude memcart > ~/versions.txt
   - ~/venv/bin/memcart fairseq install  # For --backend fairseq only, here and on the workers.
 # A worker that starts days later gets the head's version of every package.

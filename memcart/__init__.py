@@ -4,7 +4,10 @@ The names in `__all__`, here and in `memcart.backend`, are the whole public API.
 and package below this one is private, and may change in any release.
 """
 
-from memcart.api import command, load_map, load_scores, load_tokens, read_pairs, run, status
+from memcart.api.acting import ablate, audit, distil, select, translate
+from memcart.api.explaining import features, label_sheet, labels, phrases
+from memcart.api.predicting import fit_proxy, predict_map, signals
+from memcart.api.runs import command, load_map, load_scores, load_tokens, read_pairs, run, status
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
 
@@ -12,11 +15,23 @@ __all__ = [
     "InputError",
     "RunError",
     "__version__",
+    "ablate",
+    "audit",
     "command",
+    "distil",
+    "features",
+    "fit_proxy",
+    "label_sheet",
+    "labels",
     "load_map",
     "load_scores",
     "load_tokens",
+    "phrases",
+    "predict_map",
     "read_pairs",
     "run",
+    "select",
+    "signals",
     "status",
+    "translate",
 ]

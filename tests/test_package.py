@@ -30,6 +30,9 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
 
 def test_the_public_api():
     functions = {"run", "status", "load_map", "load_scores", "load_tokens", "read_pairs", "command"}
+    functions |= {"features", "label_sheet", "labels", "phrases"}
+    functions |= {"signals", "fit_proxy", "predict_map"}
+    functions |= {"select", "ablate", "distil", "audit", "translate"}
     expected = functions | {"InputError", "RunError", "__version__"}
     assert set(memcart.__all__) == expected
     assert all(hasattr(memcart, name) for name in expected)

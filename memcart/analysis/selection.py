@@ -9,6 +9,7 @@ import polars as pl
 from matplotlib.path import Path as Outline
 
 from memcart.analysis.expressions import HIDDEN, evaluate
+from memcart.analysis.subject import Subject
 from memcart.errors import InputError, require
 from memcart.wording import printable
 
@@ -52,13 +53,27 @@ def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
         chosen = chosen.filter(_is_inside(criteria.polygon, chosen))
     if criteria.top is not None:
         by = _ranking(criteria.by or "cm", chosen)
-        chosen = _foremost(chosen, by, pl.len(), round(_share(criteria.top) * by.count()))
+        chosen = _foremost(
+            chosen, by, pl.len(), round(parse_share(criteria.top, "--top") * by.count())
+        )
     if criteria.budget is not None:
         by = _ranking(criteria.by, chosen) if criteria.by else _lots(chosen, criteria.seed, 0)
         chosen = _foremost(chosen, by, pl.sum(SUBWORDS), criteria.budget)
     if criteria.complement:
         return table.join(chosen, "line", "anti", maintain_order="left")
     return chosen
+
+
+def selectable(subject: Subject) -> pl.DataFrame:
+    """Its usable pairs, with `SUBWORDS` and `TWIN`."""
+    lengths = subject.subwords("source").list.len().cast(pl.Int64)
+    return subject.usable.with_columns(lengths.alias(SUBWORDS), subject.twins.alias(TWIN))
+
+
+def nearest(table: pl.DataFrame, point: tuple[float, float], subwords: int) -> pl.DataFrame:
+    """The pairs around a point of TM and GS, with at most so many source subwords."""
+    distance = (table["tm"] - point[0]) ** 2 + (table["gs"] - point[1]) ** 2
+    return _foremost(table, -distance, pl.sum(SUBWORDS), subwords)
 
 
 def control_for(chosen: pl.DataFrame, table: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -86,23 +101,27 @@ def _lots(table: pl.DataFrame, seed: int, purpose: int) -> pl.Series:
     return pl.Series(np.random.default_rng([seed, purpose]).random(len(table)))
 
 
-def _share(text: str) -> float:
+def parse_share(text: str, option: str) -> float:
     found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", text.strip())
     share = float(found[1]) / (100 if found[2] else 1) if found else 0
-    require(0 < share <= 1, f"--top {printable(text, 20)} is not a share, such as 10% or 0.1.")
+    require(0 < share <= 1, f"{option} {printable(text, 20)} is not a share, such as 10% or 0.1.")
     return share
 
 
+def parse_points(text: str) -> list[tuple[float, float]]:
+    """Empty unless `text` is pairs of numbers."""
+    pieces = re.findall(r"[^\s,;()\[\]]+", text)
+    if len(pieces) % 2 or not all(re.fullmatch(r"-?\d*\.?\d+", piece) for piece in pieces):
+        return []
+    return list(zip(map(float, pieces[::2]), map(float, pieces[1::2]), strict=True))
+
+
 def _is_inside(polygon: str, table: pl.DataFrame) -> pl.Series:
-    pieces = re.findall(r"[^\s,;()\[\]]+", polygon)
     require(
-        len(pieces) >= 6
-        and len(pieces) % 2 == 0
-        and all(re.fullmatch(r"-?\d*\.?\d+", piece) for piece in pieces),
+        len(corners := parse_points(polygon)) >= 3,
         '--polygon needs three or more corners of TM,GS, such as "0.6,0 1,1 1,0".',
     )
-    outline = Outline(np.array(pieces, float).reshape(-1, 2))
-    return pl.Series(outline.contains_points(table.select("tm", "gs").to_numpy()))
+    return pl.Series(Outline(corners).contains_points(table.select("tm", "gs").to_numpy()))
 
 
 def _read_lines(file: Path, known: pl.Series) -> list[int]:

@@ -1,84 +1,122 @@
 """From a stored map to the files of a selection and its control."""
 
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
-import pyarrow.compute as pc
 
-from memcart.analysis.selection import SUBWORDS, TWIN, Criteria, control_for, select
-from memcart.analysis.writing import Warn, files_for, write_all
-from memcart.ensemble.folder import PairFolder, RunFolder
-from memcart.ensemble.results import Place, find_pair, read_map
-from memcart.errors import require
-from memcart.maps.features import check_features
+from memcart.analysis.findings import Findings, named_after, track
+from memcart.analysis.selection import SUBWORDS, Criteria, control_for, select, selectable
+from memcart.analysis.subject import Subject
+from memcart.analysis.writing import files_for, write_all
+from memcart.ensemble.results import Place, read_features
+from memcart.ensemble.settings import Settings
+from memcart.errors import InputError, require
+from memcart.execution.display import Display
+from memcart.maps.aggregate import SCORES
 from memcart.maps.table import BLEU_PREFIX, COLUMNS
-from memcart.storage.location import Location
+from memcart.report.groups import draw_groups
 from memcart.wording import counted
 
-_FIRST = "source", "target", "line", "tm", "gs", "cm", "cm_se", "suspect"
-
-
-@dataclass(frozen=True)
-class Written:
-    files: list[Location]
-    pairs: int
-    subwords: int
-    share: float
-    """Of the usable pairs."""
+Written = dict[str, dict[str, Any]]
+"""For `selection` and `control`: `files`, `pairs`, `subwords` and their `share` of usable pairs."""
 
 
 def write_selection(
     place: Place,
     langs: str | None,
     criteria: Criteria,
-    names: list[str],
+    names: tuple[str, str | None],
     overwrite: bool,
-    warn: Warn,
-) -> list[Written]:
-    """A second name is the control's."""
-    folder = find_pair(Location.of(place), langs)
-    destinations = [files_for(name, folder.langs, overwrite) for name in names]
-    files = [file for destination in destinations for file in destination]
+    recording: Settings | None,
+    display: Display,
+) -> Written:
+    """`names` are the selection's and the control's. Without `recording`, the run is only read."""
+    subject = Subject.at(place, langs, may_be_predicted=True)
+    folder, named = subject.folder, zip(("selection", "control"), names, strict=True)
+    destinations = {k: files_for(n, folder.langs, overwrite) for k, n in named if n is not None}
+    files = [file for destination in destinations.values() for file in destination]
     require(len(set(files)) == len(files), "--to and --control name the same file.")
-    for file in folder.map, folder.features, folder.token_map:
+    for file in folder.map, folder.predicted, folder.features, folder.signals, folder.token_map:
         require(file not in files, f"{file} is the run's own. Choose another name.")
-    whole = read_map(str(folder.location), None)[0]
-    table = _usable(whole, folder)
-    parts = [chosen := select(table, criteria)]
-    parts += [control_for(chosen, table, criteria.seed) for _ in names[1:]]
-    if chosen.is_empty():
-        warn("No pair fits, so the selection is empty.")
-    if criteria.complement and len(table) < len(whole):
-        warn(f"Not in the complement: {counted(len(whole) - len(table), 'pair')} set aside.")
-    if criteria.complement and whole["line"][-1] > len(whole):
-        warn("This map is of a sample, so the complement is only the rest of that sample.")
-    own = [n for n in whole.columns if n not in COLUMNS and not n.startswith(BLEU_PREFIX)]
-    write_all([(p[[*_FIRST, *own]], d) for p, d in zip(parts, destinations, strict=True)], warn)
-    return [
-        Written(list(files), len(part), int(part[SUBWORDS].sum()), len(part) / len(table))
-        for part, files in zip(parts, destinations, strict=True)
-    ]
+    table = _with_features(selectable(subject), subject)
+    parts = {"selection": select(table, criteria)}
+    if "control" in destinations:
+        parts["control"] = control_for(parts["selection"], table, criteria.seed)
+    _warn(parts["selection"], criteria, subject, display)
+    write_all([(parts[k][_columns(subject)], own) for k, own in destinations.items()], display.warn)
+    written = {
+        name: {
+            "files": [str(file) for file in destinations[name]],
+            "pairs": len(part),
+            "subwords": int(part[SUBWORDS].sum()),
+            "share": len(part) / len(table),
+        }
+        for name, part in parts.items()
+    }
+    if recording:
+        try:
+            _findings(named_after("select", names[0]), criteria, written, parts, subject).publish(
+                subject
+            )
+            track(subject.run, recording.tracking_uri, display)
+        except InputError as error:
+            display.warn(f"The selection is written, but not recorded: {error}")
+    return written
 
 
-def _usable(whole: pl.DataFrame, folder: PairFolder) -> pl.DataFrame:
-    """With the features whose names are free."""
-    identity = RunFolder(folder.location.parent).identity()
-    assert identity
-    tokens = folder.tokens(identity.vocabularies[folder.langs].files)
-    for file in tokens, folder.corpus:
-        require(file.holds_table(), f"{file} is missing. Run the map's command again.")
-    table = whole.with_columns(
-        pl.Series(SUBWORDS, pc.list_value_length(tokens.read_table()["source"])).cast(pl.Int64),
-        pl.Series(TWIN, folder.corpus.read_table()["pair_fingerprint"]),
-    ).drop_nulls("cm")
+def _with_features(table: pl.DataFrame, subject: Subject) -> pl.DataFrame:
+    """Those whose names are free."""
     if "source_subwords" not in table.columns:
         table = table.with_columns(source_subwords=table[SUBWORDS])
-    if not folder.features.exists():
-        return table
-    with tempfile.TemporaryDirectory() as scratch:
-        check_features(local := folder.features.fetch(Path(scratch)), folder.features)
-        features = pl.read_parquet(local, glob=False).cast({"line": pl.Int64}, strict=False)
-    free = [name for name in features.columns if name not in table.columns]
-    return table.join(features[["line", *free]], "line", "left", maintain_order="left")
+    for features in map(read_features, [subject.folder.features, subject.folder.signals]):
+        if features is not None:
+            free = [name for name in features.columns if name not in table.columns]
+            table = table.join(features[["line", *free]], "line", "left", maintain_order="left")
+    return table
+
+
+def _columns(subject: Subject) -> list[str]:
+    scores = [] if subject.is_predicted else [*SCORES, "cm_se", "suspect"]
+    own = [n for n in subject.whole.columns if n not in COLUMNS and not n.startswith(BLEU_PREFIX)]
+    return ["source", "target", "line", *scores, *own]
+
+
+def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: Display) -> None:
+    whole, aside = subject.whole, len(subject.whole) - len(subject.usable)
+    if subject.is_predicted:
+        display.warn("This map's TM, GS and CM are predicted, and not measured.")
+    if chosen.is_empty():
+        display.warn("No pair fits, so the selection is empty.")
+    if criteria.complement and aside:
+        display.warn(f"Not in the complement: {counted(aside, 'pair')} set aside.")
+    if criteria.complement and whole["line"][-1] > len(whole):
+        display.warn("This map is of a sample, so the complement is only the rest of that sample.")
+
+
+def _findings(
+    name: str,
+    criteria: Criteria,
+    written: Written,
+    parts: Mapping[str, pl.DataFrame],
+    subject: Subject,
+) -> Findings:
+    means = pl.concat(
+        own.select(
+            pl.lit(k).alias("part"), pl.mean(*SCORES), pairs=pl.len(), subwords=pl.sum(SUBWORDS)
+        )
+        for k, own in parts.items()
+    )
+    asked = {key: str(value) for key, value in vars(criteria).items() if value is not None}
+    title = f"Selected from {subject.folder.langs}" + ", as predicted" * subject.is_predicted
+    return Findings(
+        name,
+        {"criteria": asked, **written},
+        {f"{row['part']}/{k}": row[k] for row in means.to_dicts() for k in means.columns[1:]},
+        {"means": means},
+        {
+            "map": draw_groups(
+                {k.capitalize(): own for k, own in parts.items()}, subject.usable, title
+            )
+        },
+    )

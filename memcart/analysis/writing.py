@@ -21,7 +21,7 @@ def _plain(table: pl.DataFrame) -> pl.DataFrame:
     return table.with_columns(pl.selectors.duration().dt.to_string())
 
 
-def _csv(table: pl.DataFrame, file: Path, warn: Warn) -> None:
+def write_csv(table: pl.DataFrame, file: Path, warn: Warn) -> None:
     def guarded(text: pl.Series) -> pl.Series:
         is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
         return ("'" + text).zip_with(is_formula, text).alias(text.name)
@@ -50,7 +50,7 @@ def _moses(side: str) -> Writer:
 
 _WRITERS: dict[str, Writer] = {
     ".tsv": lambda table, file, _: _plain(table).write_csv(file, separator="\t"),
-    ".csv": _csv,
+    ".csv": write_csv,
     ".jsonl": lambda table, file, _: table.write_ndjson(file),
     ".parquet": lambda table, file, _: table.write_parquet(file),
 }

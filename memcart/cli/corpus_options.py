@@ -8,6 +8,19 @@ if TYPE_CHECKING:
     from memcart.ensemble.given import Given
 
 
+_Encoding = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="For files that are not Unicode, such as windows-1252."),
+]
+
+
+def decoding(encoding: _Encoding = None) -> "Given":
+    """All that a file of plain lines needs."""
+    from memcart.ensemble.given import from_arguments
+
+    return from_arguments("--{}", encoding=encoding)
+
+
 def reading(
     corpus: Annotated[
         list[str] | None,
@@ -34,10 +47,7 @@ def reading(
             "[default: by name and content]",
         ),
     ] = None,
-    encoding: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="For files that are not Unicode, such as windows-1252."),
-    ] = None,
+    encoding: _Encoding = None,
     delimiter: Annotated[
         str | None, typer.Option(metavar="CHARACTER", help="Between a table's columns; or tab.")
     ] = None,

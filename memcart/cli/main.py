@@ -6,18 +6,22 @@ from typing import Annotated
 
 import typer
 
+from memcart.cli.audit import audit, translate
 from memcart.cli.bench import bench
 from memcart.cli.check import check
 from memcart.cli.compare import compare
 from memcart.cli.demo import demo
+from memcart.cli.explain import features, labels, phrases
 from memcart.cli.fairseq import fairseq
 from memcart.cli.plan import plan
+from memcart.cli.predict import proxy, signals
 from memcart.cli.report import report, ui
 from memcart.cli.run import run
 from memcart.cli.score import score
 from memcart.cli.select import select
 from memcart.cli.status import status
 from memcart.cli.track import track
+from memcart.cli.trials import ablate, distil
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
 from memcart.wording import printable
@@ -46,10 +50,19 @@ app.command()(run)
 app.command()(status)
 app.command()(report)
 app.command()(ui)
+app.command()(features)
+app.command()(phrases)
+app.command()(signals)
 app.command()(select)
+app.command()(ablate)
+app.command()(distil)
+app.command()(audit)
+app.command()(translate)
 app.command()(compare)
 app.command()(track)
 app.command()(score)
+app.add_typer(labels, name="labels")
+app.add_typer(proxy, name="proxy")
 app.add_typer(fairseq, name="fairseq")
 app.add_typer(bench, name="bench")
 

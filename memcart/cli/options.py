@@ -1,11 +1,40 @@
 """Arguments that mean the same in several commands."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 RunFolderArgument = Annotated[
     str, typer.Argument(metavar="DIR", help="A run folder, as a path or URI.")
+]
+OneLanguagePair = Annotated[
+    str | None, typer.Option(metavar="SRC-TGT", help="Needed if the run has several.")
+]
+AnyLanguagePairs = Annotated[str | None, typer.Option(metavar="SRC-TGT", help="[default: all]")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what exists.")]
+BackTranslation = Annotated[
+    str,
+    typer.Option(
+        metavar="HOW",
+        help="train two reverse models; none; a reverse model's folder; or a file with a "
+        "back-translation of each record.",
+    ),
+]
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A fairseq checkpoint, or a model's folder in a run.")
+]
+Dictionaries = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Holds fairseq's dict.LANG.txt.  [default: MODEL's]"),
+]
+Pieces = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE",
+        help="Cuts the text for a fairseq checkpoint.  [default: sentencepiece.model beside the "
+        "dictionaries; without one, the text must be cut already]",
+    ),
 ]
 TrackingUri = Annotated[
     str | None,

@@ -4,12 +4,15 @@ import shlex
 import shutil
 import sys
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from memcart.wording import printable, without_password
 
 WIDTH = 100
+SCORES = "tm", "gs", "cm"
+SCORE_HEADS = "".join(f"{score.upper():>7}" for score in SCORES)
 
 
 def show(lines: Iterable[str]) -> None:
@@ -32,6 +35,14 @@ def paragraph(text: str) -> str:
 
 def cells(values: Iterable[float | None]) -> str:
     return "".join(f"{'-':>7}" if value is None else f"{value:7.2f}" for value in values)
+
+
+def scores_of(row: Mapping[str, Any]) -> str:
+    return cells(row[score] for score in SCORES)
+
+
+def show_findings(lines: Iterable[str], summary: Mapping[str, Any]) -> None:
+    show([*lines, f"Results  {printable(summary['folder'])}/", ""])
 
 
 def how_to_open(tracking_uri: str) -> str:

@@ -1,15 +1,13 @@
 """`memcart score`."""
 
-import os
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from memcart.cli.corpus_options import reading
+from memcart.cli.options import Dictionaries, ModelArgument, Pieces
 from memcart.cli.output import warn
 from memcart.cli.settings_options import assigned, with_options
-from memcart.errors import require
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -17,23 +15,10 @@ if TYPE_CHECKING:
 
 @with_options(reading, assigned)
 def score(
-    model: Annotated[
-        str,
-        typer.Argument(metavar="MODEL", help="A fairseq checkpoint, or a model's folder in a run."),
-    ],
+    model: ModelArgument,
     given: "Given",
-    dictionaries: Annotated[
-        Path | None,
-        typer.Option(metavar="DIR", help="Holds fairseq's dict.LANG.txt.  [default: MODEL's]"),
-    ] = None,
-    sentencepiece: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="FILE",
-            help="Cuts the text for a fairseq checkpoint.  [default: sentencepiece.model beside "
-            "the dictionaries; without one, the text must be cut already]",
-        ),
-    ] = None,
+    dictionaries: Dictionaries = None,
+    sentencepiece: Pieces = None,
     precision: Annotated[
         Literal["fp32", "bf16", "fp16"],
         typer.Option(help="The other two are quicker where the hardware has them."),
@@ -50,26 +35,13 @@ def score(
       memcart score checkpoint_best.pt test.bpe.en test.bpe.de --dictionaries data-bin > scores.tsv
       memcart score runs/news/en-de/models/000 test.en test.de > scores.tsv
     """
-    from memcart.ensemble.given import corpus_settings, from_arguments
+    from memcart.ensemble.given import corpus_settings
     from memcart.inference.scores import checked_source, score_lines
-    from memcart.inference.trained import RunModel, load_fairseq
-    from memcart.models.backend import Hardware
-    from memcart.models.registry import count_gpus
+    from memcart.inference.trained import NamedModel
 
-    hardware = Hardware(gpu=count_gpus() > 0, threads=os.cpu_count() or 1)
-    own = None if Path(model).is_file() or model.endswith(".pt") else RunModel.at(model)
-    require(
-        own is None or not (dictionaries or sentencepiece),
-        "--dictionaries and --sentencepiece are for a fairseq checkpoint. A run has its own.",
-    )
-    its_langs = from_arguments("MODEL", langs=own.langs if own else None)
-    source = checked_source(corpus_settings(its_langs | given), warn)
-    if own:
-        trained = own.load(hardware)
-    else:
-        trained = load_fairseq(
-            Path(model), str(source.langs), dictionaries, sentencepiece, hardware
-        )
+    named = NamedModel(model, dictionaries, sentencepiece)
+    source = checked_source(corpus_settings(named.given | given), warn)
+    trained = named.load(str(source.langs))
     for line in score_lines(trained.in_precision(precision), source.pairs(), warn):
         print(line)
     return ""

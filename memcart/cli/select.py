@@ -1,15 +1,20 @@
 """`memcart select`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memcart.cli.options import RunFolderArgument
-from memcart.cli.output import show, warn
+from memcart.cli.options import OneLanguagePair, Overwrite, RunFolderArgument
+from memcart.cli.output import show
+from memcart.cli.settings_options import tracked, with_options
 from memcart.wording import counted, printable
 
+if TYPE_CHECKING:
+    from memcart.ensemble.given import Given
 
+
+@with_options(tracked)
 def select(
     folder: RunFolderArgument,
     to: Annotated[
@@ -19,9 +24,7 @@ def select(
             help="Ends in .tsv, .csv, .jsonl or .parquet; or in a language, for a Moses pair.",
         ),
     ],
-    langs: Annotated[
-        str | None, typer.Option(metavar="SRC-TGT", help="Needed if the run has several.")
-    ] = None,
+    langs: OneLanguagePair = None,
     where: Annotated[
         str | None, typer.Option(metavar="CONDITION", help="On any column or feature.")
     ] = None,
@@ -54,7 +57,12 @@ def select(
         typer.Option(metavar="FILE", help="Also write random pairs with as many source subwords."),
     ] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="For what is random.")] = 1,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace what exists.")] = False,
+    overwrite: Overwrite = False,
+    record: Annotated[
+        bool, typer.Option(help="Keep a figure of the selection in DIR, and log it to MLflow.")
+    ] = True,
+    *,
+    given: "Given",
 ) -> str:
     """Write part of a map's corpus.
 
@@ -64,13 +72,19 @@ def select(
       memcart select runs/news --top 3% --by suspect --complement --to clean.en
       memcart select runs/news --lines en-de.lines.txt --to chosen.jsonl --control random.jsonl
     """
+    from memcart.analysis.inputs import analysis_settings
     from memcart.analysis.selection import Criteria
     from memcart.analysis.subcorpus import write_selection
+    from memcart.execution.display import Display
 
     criteria = Criteria(where, lines, polygon, top, budget, by, complement, seed)
-    names = [to] if control is None else [to, control]
-    for written in write_selection(folder, langs, criteria, names, overwrite, warn):
-        size = f"{counted(written.pairs, 'pair')} ({written.share:.1%})"
-        files = printable(" and ".join(map(str, written.files)))
-        show([f"{size} with {counted(written.subwords, 'source subword')}: {files}"])
+    recording = analysis_settings(folder, given) if record else None
+    with Display() as display:
+        parts = write_selection(
+            folder, langs, criteria, (to, control), overwrite, recording, display
+        )
+    for part in parts.values():
+        size = f"{counted(part['pairs'], 'pair')} ({part['share']:.1%})"
+        files = printable(" and ".join(part["files"]))
+        show([f"{size} with {counted(part['subwords'], 'source subword')}: {files}"])
     return folder

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from memcart.cli.options import TrackingUri
+
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
 
@@ -49,6 +51,12 @@ def configured(
     from memcart.ensemble.given import from_file
 
     return {} if config is None else from_file(config)
+
+
+def tracked(tracking_uri: TrackingUri = None) -> "Given":
+    from memcart.ensemble.given import from_arguments
+
+    return from_arguments("--{}", tracking_uri=tracking_uri)
 
 
 def assigned(

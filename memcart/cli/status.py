@@ -42,7 +42,8 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
         yield f"  {'':{width}}{''.join(f'{count:>9}' for count in _COUNTS)}  map"
         for langs, pair in pairs.items():
             cells = "".join(f"{pair[count]:9}" for count in _COUNTS)
-            yield f"  {langs:{width}}{cells}  {_map(pair['map'])}"
+            state = _map(pair["map"]) if pair["models"] else "predicted"
+            yield f"  {langs:{width}}{cells}  {state}"
     if details := [line for langs, pair in pairs.items() for line in _models(langs, pair)]:
         yield from ["", *details]
     if found["state"] in ("interrupted", "failed"):

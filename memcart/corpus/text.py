@@ -102,6 +102,10 @@ class Text:
         )
 
 
+def lines_of(address: str, settings: CorpusSettings) -> Iterator[str]:
+    return Text.of(CorpusFile.at(address), settings).lines()
+
+
 def require_short(characters: int, where: str, what: str, advice: str = "") -> None:
     require(
         characters <= MOST_CHARACTERS,

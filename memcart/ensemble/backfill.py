@@ -54,11 +54,13 @@ def _fill(store: MlflowStore, standing: Standing) -> None:
             tracker, standing.identity, folder, max(map(len, standing.members.values()))
         )
         for langs, members in standing.members.items():
+            pair = folder.pair(langs, standing.identity.design)
             for member in members:
                 if member.record or member.failure:
                     mirror.model(member)
             if langs in standing.summaries:
-                mirror.map(members[0].pair, standing.summaries[langs])
+                mirror.map(pair, standing.summaries[langs])
+            mirror.analyses(pair)
         mirror.close(_STATUS[standing.state])
     if reason := tracker.shortfall:
         raise RunError(f"MLflow did not take all records: {reason}.")

@@ -10,14 +10,17 @@ from pydantic import TypeAdapter, ValidationError
 
 from memcart.ensemble.identity import Design, Identity
 from memcart.errors import InputError, require
+from memcart.execution.dataset import Dataset
 from memcart.execution.record import ModelFolder
 from memcart.execution.scoring import Measure
 from memcart.hashing import digest
+from memcart.models.backend import Backend
 from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 
 TOKEN_MAP = "tokens.parquet"
+PREDICTED_MAP = "predicted.parquet"
 _MARK = ".claim-"
 _SUMMARY_KEYS = {"langs", "signature", "pairs", "models", "mean", "reliability", "checkpoints"}
 
@@ -79,6 +82,31 @@ class PairFolder:
         return self.location / "features.parquet"
 
     @property
+    def analyses(self) -> Location:
+        return self.location / "analyses"
+
+    @property
+    def links(self) -> Location:
+        return self._data / "links.arrow"
+
+    @property
+    def extra(self) -> Location:
+        """The models that analyses train, and their outputs."""
+        return self.location / "extra"
+
+    @property
+    def signals(self) -> Location:
+        return self.location / "signals.parquet"
+
+    @property
+    def predicted(self) -> Location:
+        return self.location / PREDICTED_MAP
+
+    @property
+    def is_only_predicted(self) -> bool:
+        return self.predicted.exists() and not self.models_begun()
+
+    @property
     def summary(self) -> Location:
         return self.location / "summary.json"
 
@@ -89,6 +117,10 @@ class PairFolder:
 
     def tokens(self, vocabulary: Bundle) -> Location:
         return self._data / f"tokens-{vocabulary.hash}.arrow"
+
+    def dataset(self, backend: Backend, vocabulary: Bundle) -> Dataset:
+        tokeniser, language = self.vocabularies / vocabulary.hash, self.langs.partition("-")[2]
+        return Dataset(backend, tokeniser, self.tokens(vocabulary), language)
 
     def further_columns(self, sha256: str) -> Location:
         return self._data / f"columns-{sha256[:16]}.arrow"

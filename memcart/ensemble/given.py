@@ -45,12 +45,12 @@ def from_arguments(origin: str, **arguments: Any) -> Given:
     }
 
 
-def from_assignments(assignments: Iterable[str]) -> Given:
+def from_assignments(assignments: Iterable[str], option: str = "--set") -> Given:
     given = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
-        require(bool(equals), f"--set {assignment}: write KEY=VALUE, as in training.epochs=20.")
-        given[key.strip()] = Value(None if text == "null" else text, "--set")
+        require(bool(equals), f"{option} {assignment}: write KEY=VALUE, as in training.epochs=20.")
+        given[key.strip()] = Value(None if text == "null" else text, option)
     return given
 
 

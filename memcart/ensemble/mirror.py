@@ -1,4 +1,4 @@
-"""A run as MLflow shows it: the job, under it each language pair, under those the models."""
+"""A run as MLflow shows it: the job, its language pairs, and their models and analyses."""
 
 import os
 from dataclasses import replace
@@ -13,7 +13,9 @@ from memcart.execution.cluster.connection import dies_with_job
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.record import ModelRecord
 from memcart.execution.tracking import Entry, Status, Tracker
+from memcart.hashing import digest
 from memcart.maps.aggregate import SCORES
+from memcart.storage.location import Location
 
 
 def users_store(tracking_uri: str | None) -> str | None:
@@ -31,6 +33,20 @@ def choose_store(uri: str | None, experiment: str, folder: RunFolder) -> MlflowS
         return MlflowStore(uri, experiment)
     local = folder.location.local
     return MlflowStore.beside(local, experiment) if local else None
+
+
+def with_findings(entry: Entry, folder: Location) -> Entry | None:
+    """None unless an analysis has finished in `folder`."""
+    summary = (folder / "summary.json").read_json()
+    if not (isinstance(summary, dict) and summary.keys() >= {"signature", "metrics", "files"}):
+        return None
+    return replace(
+        entry,
+        status="FINISHED",
+        tags={"memcart.level": "analysis", "signature": summary["signature"]},
+        metrics=summary["metrics"],
+        artifacts=[folder / name for name in (*summary["files"], "summary.json")],
+    )
 
 
 class Mirror:
@@ -106,6 +122,13 @@ class Mirror:
                 artifacts=[folder.page, folder.page_for_mlflow, folder.figure, folder.summary],
             )
         )
+
+    def analyses(self, folder: PairFolder) -> None:
+        parent = self._pair(folder.langs)
+        for name in folder.analyses.names():
+            bare = Entry(f"{parent.key}/{digest(name)}", f"{folder.langs} {name}", parent)
+            if entry := with_findings(bare, folder.analyses / name):
+                self._log(entry)
 
     def close(self, status: Status) -> None:
         """End every run that is still open."""

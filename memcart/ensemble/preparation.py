@@ -42,7 +42,7 @@ def prepare_datasets(
         not plan.settings.tokens or all(v.has_spans for v in vocabularies.values()),
         f"--tokens needs a tokeniser with `spans`, which that of {plan.design.backend} lacks.",
     )
-    datasets = {k: _dataset(plan.backend, folder, vocabularies[k]) for k, folder in folders.items()}
+    datasets = {k: own.dataset(plan.backend, vocabularies[k].files) for k, own in folders.items()}
     untokenised = {
         k: dataset for k, dataset in datasets.items() if not dataset.tokens.holds_table()
     }
@@ -84,11 +84,6 @@ def _vocabularies(
         for note in vocabulary.notes:
             display.say(f"{langs}: {note}")
     return learnt | fixed
-
-
-def _dataset(backend: Backend, folder: PairFolder, vocabulary: Vocabulary) -> Dataset:
-    files, target_language = vocabulary.files, folder.langs.partition("-")[2]
-    return Dataset(backend, folder.vocabularies / files.hash, folder.tokens(files), target_language)
 
 
 def _prove(

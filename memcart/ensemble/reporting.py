@@ -25,14 +25,14 @@ def report(folder: RunFolder) -> Iterator[Location]:
             read_tokens(str(pair.location), None, [])  # To name it, if it is damaged.
         with folder.writing():
             figure = draw_map(scores[pair.langs], summary)
-            yield from _saved(figure, pair.location, "map", summary["signature"])
+            yield from saved(figure, pair.location, "map", summary["signature"])
     for (pair, _), job in zip(maps, page_jobs(maps).values(), strict=True):
         job(Hardware())
         yield pair.page
     if len(maps) > 1:
         figure = draw_side_by_side([(scores[pair.langs], summary) for pair, summary in maps])
         signatures = " ".join(summary["signature"] for _, summary in maps)
-        yield from _saved(figure, folder.location, "maps", signatures)
+        yield from saved(figure, folder.location, "maps", signatures)
 
 
 def mapped_pairs(folder: RunFolder) -> list[Mapped]:
@@ -49,8 +49,9 @@ def mapped_pairs(folder: RunFolder) -> list[Mapped]:
     return maps
 
 
-def _saved(figure: Figure, place: Location, name: str, signature: str) -> Iterator[Location]:
-    for file, save in (place / f"{name}.png", save_png), (place / f"{name}.pdf", save_pdf):
+def saved(figure: Figure, place: Location, name: str, signature: str) -> list[Location]:
+    files = {place / f"{name}.png": save_png, place / f"{name}.pdf": save_pdf}
+    for file, save in files.items():
         with file.publishing() as draft:
             save(figure, draft, signature)
-        yield file
+    return list(files)

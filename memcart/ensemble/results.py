@@ -1,16 +1,30 @@
 """Reading a run folder's maps and raw scores back."""
 
 import os
+import tempfile
 from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from memcart.ensemble.folder import TOKEN_MAP, PairFolder, RunFolder, require_readable
+from memcart.ensemble.folder import (
+    PREDICTED_MAP,
+    TOKEN_MAP,
+    PairFolder,
+    RunFolder,
+    require_readable,
+)
+from memcart.ensemble.given import Given, validate
+from memcart.ensemble.identity import Design, Identity
 from memcart.errors import InputError, require
+from memcart.execution.dataset import Dataset
 from memcart.execution.scoring import Measure
+from memcart.maps.features import check_features
 from memcart.maps.table import read_metadata
+from memcart.models.registry import find_backend
 from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
 
@@ -21,13 +35,43 @@ def read_map(
     place: Place, langs: str | None, columns: list[str] | None = None
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """With its metadata."""
-    return _read(_find_map(place, langs), columns)
+    file = _find_map(place, langs)
+    require(
+        file.name != PREDICTED_MAP,
+        f"{file} is a predicted map, and this needs a measured one: see `memcart run`.",
+    )
+    return _read(file, columns)
+
+
+def read_any_map(place: Place, langs: str | None) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The measured one, or else the predicted one."""
+    return _read(_find_map(place, langs))
 
 
 def read_tokens(place: Place, langs: str | None, columns: list[str] | None = None) -> pl.DataFrame:
     file = _find_map(place, langs).parent / TOKEN_MAP
     require(file.exists(), f"There is no {file}. Run the command again with --tokens.")
     return _read(file, columns)[0]
+
+
+def read_features(file: Location) -> pl.DataFrame | None:
+    """Or signals."""
+    if not file.exists():
+        return None
+    with tempfile.TemporaryDirectory() as scratch:
+        check_features(local := file.fetch(Path(scratch)), file)
+        return pl.read_parquet(local, glob=False).cast({"line": pl.Int64}, strict=False)
+
+
+def recipe_of(design: Design, changes: Given) -> Any:
+    presets = find_backend(design.backend).presets
+    return validate(type(next(iter(presets.values()))()), changes, design.recipe)
+
+
+def dataset_of(folder: PairFolder, identity: Identity, changes: Given | None = None) -> Dataset:
+    """What the run's models were trained on, and their recipe with any `changes`."""
+    backend = find_backend(folder.design.backend).build(recipe_of(folder.design, changes or {}))
+    return folder.dataset(backend, identity.vocabularies[folder.langs].files)
 
 
 def _find_map(place: Place, langs: str | None) -> Location:
@@ -37,7 +81,8 @@ def _find_map(place: Place, langs: str | None) -> Location:
     elif langs in (None, location.name) and (location / "map.parquet").exists():
         file = location / "map.parquet"  # A language pair's folder can travel without its run.
     else:
-        file = find_pair(location, langs).map
+        folder = find_pair(location, langs)
+        file = folder.predicted if folder.is_only_predicted else folder.map
     require(file.exists(), f"{file} does not exist yet. Run the command again to finish it.")
     return file
 

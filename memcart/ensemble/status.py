@@ -69,6 +69,8 @@ class Standing:
         }
 
     def _is_complete(self, langs: str) -> bool:
+        if not self.members[langs]:  # Its map is predicted.
+            return True
         have_ended = all(member.is_done or member.diverged for member in self.members[langs])
         return have_ended and self._is_map_current(langs)
 
@@ -115,7 +117,7 @@ def _counts(models: Sequence[dict[str, Any]]) -> dict[str, int]:
 
 
 def _likely_command(pairs: Sequence[PairFolder], summaries: dict[str, Summary]) -> Command:
-    """For a folder that was copied without its commands."""
-    models = {pair.langs: 2 * max(1, pair.rounds_begun()) for pair in pairs}
+    """For a folder that `memcart run` never wrote to, or that was copied without its commands."""
+    models = {p.langs: 0 if p.is_only_predicted else 2 * max(1, p.rounds_begun()) for p in pairs}
     has_bleu = any("bleu" in summary for summary in summaries.values())
     return Command(models, has_bleu, Settings.experiment, ending="interrupted")

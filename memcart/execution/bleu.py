@@ -1,8 +1,9 @@
-"""BLEU on a scale of 0 to 1, by sacreBLEU."""
+"""BLEU and chrF by sacreBLEU, from 0 to 1 unless it says otherwise."""
 
 from collections.abc import Sequence
 
 from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
 
 # Scripts without spaces. sacreBLEU's own Japanese tokeniser would need MeCab and a dictionary.
 _TOKENISERS = {
@@ -26,6 +27,20 @@ def sentence_bleu_signature(language: str) -> str:
     metric = _metric(language, effective_order=True)
     metric.sentence_score("", [""])  # sacreBLEU signs only once it has counted the references.
     return str(metric.get_signature())
+
+
+def bleu_and_chrf(
+    outputs: Sequence[str], references: Sequence[str], language: str
+) -> tuple[dict[str, float], dict[str, str]]:
+    """From 0 to 100, as papers give them, and their signatures."""
+    metrics = {"bleu": _metric(language, effective_order=False), "chrf": CHRF()}
+    scores = {name: own.corpus_score(outputs, [references]).score for name, own in metrics.items()}
+    return scores, {name: str(own.get_signature()) for name, own in metrics.items()}
+
+
+def sentence_chrf(outputs: Sequence[str], references: Sequence[str]) -> list[float]:
+    metric, pairs = CHRF(), zip(outputs, references, strict=True)
+    return [metric.sentence_score(out, [ref]).score / 100 for out, ref in pairs]
 
 
 def corpus_bleu(outputs: Sequence[str], references: Sequence[str], language: str) -> float:

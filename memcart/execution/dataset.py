@@ -27,11 +27,21 @@ class Dataset:
     tokens: Location
     """An Arrow file of `line`, `source` and `target`; the ids are null for a row set aside."""
     target_language: str
+    is_reversed: bool = False
+    """Whether its models translate the file's targets into its sources."""
 
     @cached_property
     def rough_tokens(self) -> int:
         """On one side, going by the size of the file: two sides of four-byte ids."""
         return (self.tokens.size() or 8) // 8
+
+    @property
+    def usable(self) -> "Selection":
+        return Selection(self.tokens, "target")
+
+    def read_tokens(self) -> pa.Table:
+        swap = {"source": "target", "target": "source"} if self.is_reversed else {}
+        return self.tokens.read_table().rename_columns(swap)
 
     def load_tokeniser(self) -> Tokeniser:
         with opened_bundle(self.tokeniser) as folder:
@@ -44,10 +54,14 @@ class Selection:
 
     file: Location
     column: str
-    value: int
+    value: int | None = None
+    """None stands for any."""
 
     def mask(self) -> pa.ChunkedArray:
-        return pc.equal(self.file.read_table()[self.column], self.value).fill_null(False)
+        column = self.file.read_table()[self.column]
+        if self.value is None:
+            return column.is_valid()
+        return pc.equal(column, self.value).fill_null(False)
 
     def rows(self) -> pa.Array:
         return pc.indices_nonzero(self.mask())

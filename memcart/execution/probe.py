@@ -39,7 +39,7 @@ class _TimedError(Exception):
 
 
 def probe(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Pace:
-    device, tokens = dataset.backend.device(hardware), dataset.tokens.read_table().drop_null()
+    device, tokens = dataset.backend.device(hardware), dataset.read_tokens().drop_null()
     precision = precision or device.fastest_precision
     pairs = tokens.take(np.random.default_rng(0).permutation(len(tokens)))
     with tempfile.TemporaryDirectory() as scratch:

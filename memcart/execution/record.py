@@ -29,6 +29,8 @@ class ModelRecord:
     held_out: dict[str, float] = field(default_factory=dict)
     checkpoint: Bundle | None = None
     diverged: str | None = None
+    snapshots: list[Bundle] = field(default_factory=list)
+    """The checkpoint after each epoch, if its job asks for them."""
 
     @staticmethod
     def parse(stored: Any) -> "ModelRecord | None":

@@ -62,7 +62,11 @@ class Scheduler(ExitStack):
         self._drain(tick)
 
     def gather(
-        self, step: str, works: Mapping[str, Work], uses_model: bool = False
+        self,
+        step: str,
+        works: Mapping[str, Work],
+        uses_model: bool = False,
+        share_done: Callable[[], float] | None = None,
     ) -> dict[str, Any]:
         """Run one step for each name side by side. Once all have ended, the first failure is
         raised under its name."""
@@ -76,7 +80,10 @@ class Scheduler(ExitStack):
             self.add(
                 Task(f"{name}: {step.lower()}", work, uses_model, then, otherwise, step.lower())
             )
-        self.finish()
+        if share_done:
+            self.finish(lambda: self._display.progress(share_done(), step))
+        else:
+            self.finish()
         for name, error in errors.items():
             if type(error) is RunError:
                 raise RunError(f"{name}: {step.lower()} failed: {error}") from error

@@ -41,7 +41,7 @@ class ScoringJob:
     def __call__(self, hardware: Hardware) -> None:
         if self.out.holds_table():
             return  # Another attempt has made it, and the checkpoint may be gone since.
-        tokens = self.dataset.tokens.read_table()
+        tokens = self.dataset.read_tokens()
         shard = tokens.slice(self.rows.start, len(self.rows))
         usable = shard["target"].is_valid()
         with opened_bundle(self.checkpoint) as checkpoint:
@@ -72,9 +72,12 @@ class ScoringJob:
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:
     """Per pair, the geometric mean of its target tokens' probabilities."""
-    log_probs = _log_probs(model, pairs)
+    return geometric_means(_log_probs(model, pairs))
+
+
+def geometric_means(log_probs: pa.Array) -> NDArray[np.float64]:
     values = log_probs.flatten().to_numpy()
-    sums = np.bincount(log_probs.value_parent_indices().to_numpy(), values, len(pairs))
+    sums = np.bincount(log_probs.value_parent_indices().to_numpy(), values, len(log_probs))
     return np.asarray(np.exp(sums / log_probs.value_lengths().to_numpy()), np.float64)
 
 

@@ -4,7 +4,7 @@ import socket
 import tempfile
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from memcart.execution.states import furthest_state, save_state
 from memcart.models.backend import Hardware, Model, Precision, Training
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.heartbeat import heartbeat
+from memcart.storage.location import Location
 
 HELD_OUT_SAMPLE = 500
 
@@ -32,24 +33,26 @@ class _OvertakenError(Exception):
 class TrainingJob:
     dataset: Dataset
     train_on: Selection
-    held_out: Selection
+    held_out: Selection | None
     seed: int
     precision: Precision
     folder: ModelFolder
     save_every_seconds: float
     lost: Bundle | None = None
     """The checkpoint of an earlier result, which is needed and gone."""
+    start_from: Location | None = None
+    keeps_epochs: bool = False
 
     def __call__(self, hardware: Hardware) -> ModelRecord:
         """The first attempt to conclude decides the model, and any other returns its result."""
-        tokens = self.dataset.tokens.read_table()
+        tokens = self.dataset.read_tokens()
         if not self._standing():
             with suppress(_OvertakenError):
                 self._train(tokens.take(self.train_on.rows()), hardware)
         self.folder.tidy()
         if (record := self.folder.result()) is None:
             raise FileNotFoundError(f"the result in {self.folder.location} is gone")
-        if record.checkpoint and not record.held_out and not record.diverged:
+        if self.held_out and record.checkpoint and not record.held_out and not record.diverged:
             rows = sample(self.held_out.rows(), HELD_OUT_SAMPLE, self.seed)
             with opened_bundle(self.folder.checkpoint(record.checkpoint)) as checkpoint:
                 model = self.dataset.backend.load(checkpoint, hardware)
@@ -80,7 +83,11 @@ class TrainingJob:
             training = self._training(record, hardware, state.files if state else None)
             with heartbeat(self.folder.progress_file, lambda: asdict(record)):
                 try:
-                    train_into(self.dataset, pairs, training, Path(scratch))
+                    with (
+                        opened_bundle(self.start_from) if self.start_from else nullcontext() as old
+                    ):
+                        begun = replace(training, start_from=old)
+                        train_into(self.dataset, pairs, begun, Path(scratch))
                 except DivergedError as error:
                     result = replace(record, diverged=str(error))
                 else:
@@ -107,6 +114,12 @@ class TrainingJob:
                     record.unsaved = str(error)
                 last_save = time.monotonic()
 
+        def offer_checkpoint(_: int, write: Callable[[Path], None]) -> None:
+            if self.keeps_epochs:
+                with tempfile.TemporaryDirectory() as scratch:
+                    write(Path(scratch))
+                    record.snapshots.append(Bundle.publish(Path(scratch), self.folder.location))
+
         return Training(
             self.seed,
             self.precision,
@@ -116,12 +129,13 @@ class TrainingJob:
             on_update=on_update,
             on_epoch=record.epochs.append,
             warn=record.warnings.append,
+            offer_checkpoint=offer_checkpoint,
         )
 
 
 def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> None:
     """Train a few updates, save, load, score and decode: all that a model will go through."""
-    tokens = dataset.tokens.read_table()
+    tokens = dataset.read_tokens()
     usable = pc.indices_nonzero(tokens["target"].is_valid())
     lengths = pc.max_element_wise(*(pc.list_value_length(tokens[s]) for s in ("source", "target")))
     longest = tokens.slice(pc.index(lengths, pc.max(lengths)).as_py(), 1)

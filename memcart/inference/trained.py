@@ -1,23 +1,27 @@
 """A trained model, from a run folder or from fairseq."""
 
+import os
 import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
 
+from memcart.corpus.languages import LanguagePair
 from memcart.ensemble.folder import RunFolder
-from memcart.ensemble.given import validate
+from memcart.ensemble.given import Given, from_arguments
+from memcart.ensemble.results import dataset_of
 from memcart.errors import InputError, require
-from memcart.models.backend import Backend, Hardware, Model, Precision
+from memcart.models.backend import Backend, Hardware, Model, Precision, Tokeniser
 from memcart.models.fairseq.dictionary import Dictionary
 from memcart.models.fairseq.exporting import export
 from memcart.models.fairseq.importing import import_transformer
 from memcart.models.native.backend import NativeModel
-from memcart.models.registry import find_backend
+from memcart.models.registry import count_gpus
 from memcart.models.vocabulary import MODEL_FILE, UNK
 from memcart.storage.bundle import opened_bundle
 from memcart.storage.location import Location
@@ -30,8 +34,22 @@ class Trained:
     model: Model
     source: Encode
     target: Encode
+    text: Callable[[pa.Array], list[str]]
+    """Of the target's ids."""
     unknown_id: int | None = None
     """Of words that its dictionaries lack, where the user answers for cutting the text."""
+
+    @classmethod
+    def of(cls, model: Model, tokeniser: Tokeniser) -> Self:
+        return cls(model, tokeniser.encode, tokeniser.encode, tokeniser.decode)
+
+    def translate(self, sources: Sequence[str], beam: int = 1) -> list[str]:
+        if not sources:
+            return []
+        pairs = pa.table(
+            {"source": self.source(sources), "target": self.target([""] * len(sources))}
+        )
+        return self.text(self.model.generate(pairs, beam)["ids"])
 
     def in_precision(self, precision: Precision) -> Self:
         if precision == "fp32":
@@ -60,7 +78,7 @@ class RunModel:
             raise InputError(
                 f"{place} is not a model's folder, such as runs/news/en-de/models/000."
             )
-        design, pair = identity.design, run.pair(langs, identity.design)
+        pair = run.pair(langs, identity.design)
         folder = pair.model(int(location.name))
         if (record := folder.result()) is None or record.checkpoint is None or record.diverged:
             raise InputError(f"{place} has diverged, or is not trained yet.")
@@ -68,15 +86,13 @@ class RunModel:
             record.checkpoint.is_whole(folder.location),
             f"The checkpoint of {place} is gone. See the setting keep_checkpoints.",
         )
-        kind = find_backend(design.backend)
-        recipe = validate(type(next(iter(kind.presets.values()))()), {}, design.recipe)
-        tokeniser = pair.vocabularies / identity.vocabularies[langs].files.hash
-        return cls(langs, kind.build(recipe), tokeniser, folder.checkpoint(record.checkpoint))
+        dataset = dataset_of(pair, identity)
+        return cls(langs, dataset.backend, dataset.tokeniser, folder.checkpoint(record.checkpoint))
 
     def load(self, hardware: Hardware) -> Trained:
         with opened_bundle(self.tokeniser) as pieces, opened_bundle(self.checkpoint) as checkpoint:
-            encode = self.backend.load_tokeniser(pieces).encode
-            return Trained(self.backend.load(checkpoint, hardware), encode, encode)
+            model = self.backend.load(checkpoint, hardware)
+            return Trained.of(model, self.backend.load_tokeniser(pieces))
 
     def export(self, folder: Path) -> None:
         """For stock fairseq. The folder appears whole or not at all."""
@@ -91,6 +107,40 @@ class RunModel:
             with opened_bundle(self.tokeniser) as pieces:
                 export(model, pieces, self.langs.split("-"), draft)
             draft.replace(folder)
+
+
+@dataclass(frozen=True)
+class NamedModel:
+    """As the user names one: a model's folder in a run, or a fairseq checkpoint."""
+
+    place: str
+    dictionaries: Path | None = None
+    pieces: Path | None = None
+
+    @cached_property
+    def of_run(self) -> RunModel | None:
+        if Path(self.place).is_file() or self.place.endswith(".pt"):
+            return None
+        model = RunModel.at(self.place)
+        require(
+            not (self.dictionaries or self.pieces),
+            "--dictionaries and --sentencepiece are for a fairseq checkpoint. A run has its own.",
+        )
+        return model
+
+    @property
+    def given(self) -> Given:
+        """Its languages, if it knows them."""
+        return from_arguments("MODEL", langs=self.of_run and self.of_run.langs)
+
+    def load(self, langs: str | None) -> Trained:
+        """With all of this machine."""
+        hardware = Hardware(gpu=count_gpus() > 0, threads=os.cpu_count() or 1)
+        if self.of_run:
+            return self.of_run.load(hardware)
+        require(bool(langs), "A fairseq checkpoint needs --langs, to find its dictionaries.")
+        pair = str(LanguagePair.parse(str(langs)))
+        return load_fairseq(Path(self.place), pair, self.dictionaries, self.pieces, hardware)
 
 
 def load_fairseq(
@@ -114,4 +164,5 @@ def load_fairseq(
             f"{path} gives {dictionary.size:,} ids, but {file} has {len(embedding):,}. "
             "Check --dictionaries, and the order of --langs.",
         )
-    return Trained(NativeModel.on(hardware, transformer), sides[0].encode, sides[1].encode, UNK)
+    model, (source, target) = NativeModel.on(hardware, transformer), sides
+    return Trained(model, source.encode, target.encode, target.decode, UNK)

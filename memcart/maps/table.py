@@ -19,6 +19,7 @@ COLUMNS = [
     *("line", "source", "target", "tm", "gs", "cm", "cm_se", "n_in", "n_out"),
     *("copies", "set_aside", "tm_se", "gs_se", "cm_low", "cm_high", "cm_smoothed", "suspect"),
 ]
+PREDICTED = "tm_predicted", "gs_predicted", "cm_predicted"
 
 
 def map_frames(
@@ -31,15 +32,15 @@ def map_frames(
         text = corpus.read_table().slice(*span)  # Mapped anew, to let go of the last shard's.
         frame = pl.DataFrame(text).hstack(scores.slice(*span))
         frame = frame.select(*COLUMNS, pl.selectors.starts_with(BLEU_PREFIX))
-        yield frame.hstack(_renamed(further.read_table().slice(*span))) if further else frame
+        yield frame.hstack(renamed(further.read_table().slice(*span))) if further else frame
 
 
-def _renamed(further: pa.Table) -> pl.DataFrame:
+def renamed(further: pa.Table) -> pl.DataFrame:
     """Out of the way of the map's own columns, and of what Polars takes for a pattern."""
     names: list[str] = []
     prefixes = BLEU_PREFIX, FEATURE_PREFIX, "^"
     for name in further.column_names:
-        while name in (*COLUMNS, *names, "", "*") or name.startswith(prefixes):
+        while name in (*COLUMNS, *PREDICTED, *names, "", "*") or name.startswith(prefixes):
             name = f"input_{name}"
         names.append(name)
     return pl.DataFrame(further.rename_columns(names))

@@ -71,6 +71,11 @@ class Training:
     on_epoch: Callable[[Epoch], None] = lambda epoch: None
     warn: Callable[[str], None] = lambda message: None
     """Tell the user of something that does not stop the training."""
+    offer_checkpoint: Callable[[int, Callable[[Path], None]], None] = lambda epoch, write: None
+    """Call this after each epoch, with its number and a function that writes the model as `load`
+    reads it. The training signals need it."""
+    start_from: Path | None = None
+    """A checkpoint whose weights take the place of random ones, for adaptive distillation."""
 
 
 class Tokeniser(Protocol):

@@ -21,6 +21,7 @@ Summary = Mapping[str, Any]
 
 _MOST_DOTS = 50_000
 """Beyond this, dots would merge into one blot, so the map is drawn as cells shaded by count."""
+_MOST_SMALL_DOTS = 10_000
 _CELLS = 300
 _MOST_ABREAST = 3
 _COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.88, 256)))  # No pale yellow.
@@ -39,7 +40,8 @@ def draw_map(scores: pl.DataFrame, summary: Summary) -> Figure:
     _name_regions(axes)
     _draw_margins(axes, scores["tm"].to_numpy(), scores["gs"].to_numpy())
     _draw_key(axes, shaded=len(scores) > _MOST_DOTS)
-    title, signature = f"Memorisation map, {summary['langs']}", summary["signature"]
+    kind = "Predicted memorisation" if "proxy" in summary else "Memorisation"
+    title, signature = f"{kind} map, {summary['langs']}", summary["signature"]
     figure.text(0.095, 0.965, title, size=15, weight="bold", color=INK)
     figure.text(0.095, 0.94, " ".join(_caption(summary)), size=9.5, color=MUTED)
     figure.text(0.095, 0.012, signature.replace("|", "  "), size=6, color=MUTED, wrap=True)
@@ -70,7 +72,25 @@ def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
     return figure
 
 
+def small_map(axes: Axes, title: str, is_leftmost: bool, is_lowest: bool) -> None:
+    """An empty one, for a grid of them."""
+    frame(axes, "TM" * is_lowest, "GS" * is_leftmost)
+    axes.plot([0, 1], [0, 1], **DASHED)
+    axes.set(xlim=_LIMITS, ylim=_LIMITS, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], box_aspect=1)
+    axes.set_title(title, loc="left", size=9.5, color=INK)
+
+
+def few(pairs: pl.DataFrame) -> pl.DataFrame:
+    """As many as a small map can show, in an order that puts no kind of pair on top."""
+    return pairs.sample(min(len(pairs), _MOST_SMALL_DOTS), shuffle=True, seed=0)
+
+
 def _caption(summary: Summary) -> tuple[str, str]:
+    if "proxy" in summary:
+        return (
+            f"{counted(summary['pairs'], 'pair')}, placed by a proxy and not measured.",
+            f"The proxy was fitted on {summary['proxy']['langs']}.",
+        )
     mean, reliability = summary["mean"], summary["reliability"]["cm"]
     preset = summary["signature"].partition("|preset:")[2].partition("|")[0]
     return (

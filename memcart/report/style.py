@@ -8,7 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 INK, MUTED, FAINT = "#22262b", "#667079", "#c4cad0"
+ACCENT = "#c2410c"
 DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (4, 4))}
+
+
+def titled(size: tuple[float, float], title: str) -> Figure:
+    figure = Figure(size, 160, facecolor="white", layout="constrained")
+    figure.suptitle(title, x=0.01, ha="left", size=13, weight="bold", color=INK)
+    return figure
 
 
 def frame(axes: Axes, across: str, up: str) -> None:

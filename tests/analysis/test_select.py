@@ -17,7 +17,9 @@ def selected(mapped, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def command(*options, to="out.parquet"):
-        memcart.command("select", mapped / "xx-yy", *options, "--to", to, "--overwrite")
+        memcart.command(
+            "select", mapped / "xx-yy", *options, "--to", to, "--overwrite", "--no-record"
+        )
         return pl.read_parquet(to)["line"].to_list() if to.endswith(".parquet") else None
 
     return command

@@ -122,3 +122,24 @@ def test_a_dictionary_of_another_model_is_refused(run, command, tmp_path):
     status, _, errors = command(f"score exported/checkpoint.pt xx-yy.tsv --dictionaries {tmp_path}")
     assert status == 2
     assert "gives 6 ids" in errors
+
+
+def test_a_model_and_its_export_translate_alike_line_for_line(run, command):
+    sentences = [PAIRS[0].source, " ", PAIRS[1].source, "ba " * 2000]
+    (run / "input.txt").write_text("\n".join(sentences))
+    status, output, errors = command("translate run/xx-yy/models/000 input.txt --beam 2")
+    assert (status, [bool(line) for line in output.splitlines()]) == (0, [True, False] * 2)
+    assert "Left empty: 1 sentence" in errors
+    exported = memcart.translate("exported/checkpoint.pt", sentences, beam=2, langs="xx-yy")
+    assert exported == output.splitlines()
+
+
+def test_an_audit_counts_a_models_own_outputs_as_replicated(run, command):
+    sources = [pair.source for pair in PAIRS[:20]]
+    outputs = memcart.translate("run/xx-yy/models/000", sources, beam=1)
+    pairs = list(zip(sources, outputs[:15] + ["other"] * 5, strict=True))
+    found = memcart.audit("exported/checkpoint.pt", pairs, langs="xx-yy", out="audit")
+    assert found["rates"][0] == {"measure": "replication", "cases": 15, "pairs": 20, "percent": 75}
+    assert "of 100)" in command("audit run/xx-yy/models/000 --out audit")[1]
+    assert "CM over 0.4" in pl.read_csv(run / "audit/rates.csv")["region"]
+    assert "holds other files" in command("audit run/xx-yy/models/000 --out exported")[2]

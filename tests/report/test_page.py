@@ -89,7 +89,7 @@ def test_search_ranges_and_lasso_narrow_the_selection_together(page, table):
 def test_memcart_select_takes_the_exported_lines(page, table, mapped, tmp_path):
     page.search("ko")
     lines, file = page.download("#export-lines"), tmp_path / "chosen.parquet"
-    memcart.command("select", mapped / "xx-yy", "--lines", lines, "--to", file)
+    memcart.command("select", mapped / "xx-yy", "--lines", lines, "--to", file, "--no-record")
     expected = table.filter(pl.col("source").str.contains("ko"))["target"]
     assert pl.read_parquet(file)["target"].to_list() == expected.to_list() != []
 

@@ -1,8 +1,9 @@
 """Stock fairseq behind the backend protocol."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -52,11 +53,14 @@ class FairseqBackend:
             setup = Setup.build(
                 self.recipe.flags(), Path(data), device, training.seed, training.precision
             )
-            Loop(setup, pairs, training).run()
+            if training.start_from:
+                setup.model.load_state_dict(load_nested(training.start_from / WEIGHTS))
+            write = partial(_write_checkpoint, setup, pieces)
+            Loop(setup, pairs, training).run(lambda epoch: training.offer_checkpoint(epoch, write))
         if not all(parameter.isfinite().all() for parameter in setup.model.parameters()):
             raise DivergedError("its last update left weights that are not finite")
-        save_nested(weights_of(setup.model.float()), folder / WEIGHTS)
-        write_dictionary(pieces, folder / _DICTIONARY)
+        setup.model.float()
+        write(folder)
 
     def load(self, checkpoint: Path, hardware: Hardware) -> FairseqModel:
         device = claim(hardware)
@@ -66,3 +70,8 @@ class FairseqBackend:
         setup.model.load_state_dict(load_nested(checkpoint / WEIGHTS))
         setup.ready_to_infer(device)
         return FairseqModel(setup, 2048 if device.type == "cpu" else 8192)
+
+
+def _write_checkpoint(setup: Setup, pieces: Sequence[str], folder: Path) -> None:
+    save_nested(weights_of(setup.model), folder / WEIGHTS)
+    write_dictionary(pieces, folder / _DICTIONARY)

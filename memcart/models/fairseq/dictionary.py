@@ -1,5 +1,6 @@
 """fairseq's `dict.LANG.txt`: a symbol and its count a line, after four special symbols."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import pyarrow as pa
 
 from memcart.errors import InputError, require
 from memcart.models.vocabulary import EOS, SPECIALS, UNK, WORD_MARK, read_cutter
+
+_BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
 def write_dictionary(symbols: Sequence[str], file: Path) -> None:
@@ -39,7 +42,7 @@ class Dictionary:
     """
 
     def __init__(self, file: Path, pieces: Path | None = None) -> None:
-        symbols = read_dictionary(file)
+        self._symbols = symbols = read_dictionary(file)
         self.size, self._ids = len(symbols), {symbol: n for n, symbol in enumerate(symbols)}
         self._cut = read_cutter(pieces) if pieces else str.split
 
@@ -47,3 +50,15 @@ class Dictionary:
         cut = (text.split() if text.startswith(WORD_MARK) else self._cut(text) for text in texts)
         ids = [[*(self._ids.get(word, UNK) for word in words), EOS] for words in cut]
         return pa.array(ids, pa.list_(pa.int32()))
+
+    def decode(self, ids: pa.Array) -> list[str]:
+        """Plain text if `pieces` did the cutting, and else cut as the user's is."""
+        spaced = [" ".join(self._symbols[n] for n in own if n != EOS) for own in ids.to_pylist()]
+        if self._cut is str.split:
+            return spaced
+        return [_joined(text.split(" ")) for text in spaced]
+
+
+def _joined(pieces: list[str]) -> str:
+    spelt = (bytes.fromhex(p[3:5]) if _BYTE.fullmatch(p) else p.encode() for p in pieces)
+    return b"".join(spelt).decode(errors="replace").replace(WORD_MARK, " ").strip()

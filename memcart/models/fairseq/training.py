@@ -1,6 +1,7 @@
 """The loop of `fairseq-train` around fairseq's own trainer, with memcart's hooks."""
 
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from math import ceil, inf, log
 from pathlib import Path
@@ -41,7 +42,7 @@ class Loop:
         self._trainer.lr_step(self._batches.epoch)
         self._last = min(self._planned_updates(), training.stop_after or inf)
 
-    def run(self) -> None:
+    def run(self, after_epoch: Callable[[int], None] = lambda epoch: None) -> None:
         limits, nll = self._config.optimization, 0.0
         while (
             self._tally.updates < self._last
@@ -49,6 +50,7 @@ class Loop:
             and self._trainer.get_lr() > limits.stop_min_lr
         ):
             nll = self._epoch() or nll
+            after_epoch(self._batches.epoch)
             self._trainer.lr_step(self._batches.epoch)
             following = self._batches.next_epoch_idx
             self._batches = self._trainer.get_train_iterator(following, load_dataset=False)

@@ -79,8 +79,10 @@ class NativeBackend:
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
         device = claim(training.hardware)
         torch.manual_seed(training.seed)
-        model = Transformer(self.recipe.model, Vocabulary(tokeniser).size).to(device)
-        train(model, pairs, self.recipe.training, training)
+        model = Transformer(self.recipe.model, Vocabulary(tokeniser).size)
+        if training.start_from:
+            model.load_state_dict(load_checkpoint(training.start_from).state_dict())
+        train(model.to(device), pairs, self.recipe.training, training)
         if not all(parameter.isfinite().all() for parameter in model.parameters()):
             raise DivergedError("its last update left weights that are not finite")
         save_checkpoint(model, folder)

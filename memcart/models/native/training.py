@@ -12,6 +12,7 @@ from torch import Tensor
 from memcart.errors import DivergedError
 from memcart.models.backend import Epoch, Training
 from memcart.models.native.batches import Indices, Sentences, plan_batches
+from memcart.models.native.checkpoint import save_checkpoint
 from memcart.models.native.gradients import Gradients
 from memcart.models.native.memory import in_parts
 from memcart.models.native.optimiser import rate_share
@@ -69,6 +70,7 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         loss, nll = (state.epoch_losses / tally.epoch_tokens).tolist()
         rate, pace = share * recipe.learning_rate, (tally.epoch_tokens, tally.epoch_seconds)
         training.on_epoch(Epoch(epoch, tally.updates, loss, nll, rate, *pace, parts))
+        training.offer_checkpoint(epoch, partial(save_checkpoint, model))
         state.begin_epoch()
     tally.require_sound(nll)
     state.average.apply(tally.updates)

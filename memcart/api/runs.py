@@ -1,24 +1,22 @@
-"""The functions that `memcart` exports. Each imports its heavy libraries only when called."""
+"""Making maps, and reading them."""
 
 import os
+import pathlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memcart.api.arguments import Corpus, Path, shown
 from memcart.errors import require
 
 if TYPE_CHECKING:
     import polars as pl
 
-_Path = str | os.PathLike[str]
-_Corpus = _Path | Sequence[_Path] | Any
-
 
 def run(
-    corpus: _Corpus = None,
+    corpus: Corpus = None,
     *,
     langs: str | Sequence[str] | None = None,
-    out: _Path | None = None,
+    out: Path | None = None,
     models: int | None = None,
     until_reliability: float | None = None,
     preset: str | None = None,
@@ -31,7 +29,7 @@ def run(
     sample: int | None = None,
     multi_way: bool | None = None,
     tracking_uri: str | None = None,
-    config: _Path | None = None,
+    config: Path | None = None,
     settings: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> dict[str, dict[str, Any]]:
@@ -71,9 +69,8 @@ def run(
     from memcart.ensemble.given import from_arguments, from_file, from_mapping
     from memcart.ensemble.pipeline import run_request
     from memcart.ensemble.settings import parse_request
-    from memcart.execution.display import Display
 
-    given = {} if config is None else from_file(Path(config))
+    given = {} if config is None else from_file(pathlib.Path(config))
     given |= from_arguments(
         "memcart.run",
         corpus=corpus,
@@ -93,7 +90,7 @@ def run(
         tracking_uri=tracking_uri,
     )
     request = parse_request(given | from_mapping(settings or {}, "settings"))
-    with Display(quiet=not progress) as display:
+    with shown(progress) as display:
         outcome = run_request(request, display)
         for langs, summary in outcome.summaries.items():
             for warning in summary["warnings"]:
@@ -101,19 +98,21 @@ def run(
     return outcome.summaries
 
 
-def load_map(folder: _Path, langs: str | None = None) -> "pl.DataFrame":
+def load_map(folder: Path, langs: str | None = None) -> "pl.DataFrame":
     """A map, with one row per input record.
+
+    Where there is only a predicted one, its scores are `tm_predicted` and so on.
 
     Args:
         folder: A run folder, a language pair's folder in it, or a `map.parquet`; a path or URI.
         langs: Which language pair, if the run has several.
     """
-    from memcart.ensemble.results import read_map
+    from memcart.ensemble.results import read_any_map
 
-    return read_map(folder, langs)[0]
+    return read_any_map(folder, langs)[0]
 
 
-def load_tokens(folder: _Path, langs: str | None = None) -> "pl.DataFrame":
+def load_tokens(folder: Path, langs: str | None = None) -> "pl.DataFrame":
     """The scores of each target token, from a run with `tokens`.
 
     The columns are `line`, `start`, `end`, `text`, `tm`, `gs`, `cm` and `cm_se`. `text` is
@@ -129,7 +128,7 @@ def load_tokens(folder: _Path, langs: str | None = None) -> "pl.DataFrame":
 
 
 def load_scores(
-    folder: _Path, langs: str | None = None, *, models: Iterable[int] | None = None
+    folder: Path, langs: str | None = None, *, models: Iterable[int] | None = None
 ) -> "pl.DataFrame":
     """Each model's own scores, with one row per model and usable pair.
 
@@ -147,7 +146,7 @@ def load_scores(
     return read_scores(folder, langs, models)
 
 
-def status(folder: _Path) -> dict[str, Any]:
+def status(folder: Path) -> dict[str, Any]:
     """What `memcart status --json` prints: what is done, running and failed.
 
     Args:
@@ -160,7 +159,7 @@ def status(folder: _Path) -> dict[str, Any]:
 
 
 def read_pairs(
-    corpus: _Corpus,
+    corpus: Corpus,
     langs: str | None = None,
     *,
     replace_bad_bytes: bool = False,
@@ -190,7 +189,7 @@ def read_pairs(
     return find_source(read).pairs()
 
 
-def command(*arguments: _Path) -> str:
+def command(*arguments: Path) -> str:
     """Run a `memcart` command as one stage of a script, with its usual output.
 
     A command that fails prints its message and ends the script with its exit status.

@@ -1,0 +1,47 @@
+"""How further columns of the pairs go with their place on the map."""
+
+from typing import Literal
+
+import polars as pl
+
+from memcart.analysis.findings import Findings
+from memcart.analysis.subject import Subject
+from memcart.maps.aggregate import SCORES
+from memcart.report.features import draw_by_feature, draw_correlations
+
+Method = Literal["spearman", "pearson"]
+
+
+def related(name: str, columns: pl.DataFrame, subject: Subject, method: Method) -> Findings:
+    pairs, title = subject.distinct, f"{name.capitalize()}, {subject.folder.langs}"
+    table = correlations(columns, pairs, method)
+    rows, placed = (
+        table.to_dicts(),
+        pairs["line", "tm", "gs"].join(columns, "line", maintain_order="left"),
+    )
+    return Findings(
+        name,
+        {"method": method, "correlations": rows},
+        {f"{score}/{row['name']}": row[score] for row in rows for score in SCORES},
+        {"correlations": table},
+        {
+            "correlations": draw_correlations(table, f"{title}: {method.capitalize()} correlation"),
+            "maps": draw_by_feature(placed, f"{title}: the map coloured by each"),
+        },
+    )
+
+
+def correlations(columns: pl.DataFrame, scores: pl.DataFrame, method: Method) -> pl.DataFrame:
+    """Over the pairs of `scores`, with a negative CM as 0, as in the study."""
+    both = scores.select("line", "tm", "gs", pl.col("cm").clip(0)).join(columns, "line")
+    rows = [
+        both.select(name, *SCORES)
+        .drop_nulls()
+        .select(
+            pl.lit(name).alias("name"),
+            *(pl.corr(name, s, method=method).cast(pl.Float64).alias(s) for s in SCORES),
+            pairs=pl.len(),
+        )
+        for name in columns.drop("line").columns
+    ]
+    return pl.concat(rows).fill_nan(None)

@@ -1,0 +1,1 @@
+"""The 28 features of a pair, and how they relate to its place on the map."""

@@ -1,0 +1,102 @@
+"""Translating each usable pair's target back into the source language."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+
+import polars as pl
+
+from memcart.analysis.subject import Subject
+from memcart.analysis.workshop import Order, Workshop
+from memcart.corpus.languages import LanguagePair
+from memcart.corpus.text import lines_of
+from memcart.ensemble.settings import Settings
+from memcart.ensemble.splits import split
+from memcart.errors import require
+from memcart.execution.dataset import Dataset, tokenise
+from memcart.execution.reading import Reading, Translation
+from memcart.inference.trained import RunModel
+from memcart.models.backend import Hardware
+from memcart.storage.location import Location
+from memcart.wording import counted
+
+Translate = Callable[[Workshop], pl.Series]
+
+_ROUND = -1
+"""A split that no model of the map has, so that the feature shares no noise with GS."""
+
+
+def back_translator(how: str, subject: Subject, settings: Settings) -> Translate | None:
+    """Checks what the user has named, before anything is spent."""
+    if how in ("train", "none"):
+        return _by_halves if how == "train" else None
+    wanted = LanguagePair.parse(subject.folder.langs).reversed()
+    how = how.replace("{src}", wanted.target).replace("{tgt}", wanted.source)
+    place = Location.of(how)
+    if place.names():
+        model = RunModel.at(how)
+        require(
+            LanguagePair.parse(model.langs).fits(wanted),
+            f"{how} translates {model.langs}, but back-translation needs {wanted}.",
+        )
+        return partial(_by_model, model)
+    require(
+        place.exists(),
+        f"--back-translation {how}: give train, none, a model's folder or a file of translations.",
+    )
+    translations = _from_file(how, subject, settings)
+    return lambda _: translations
+
+
+def _from_file(file: str, subject: Subject, settings: Settings) -> pl.Series:
+    """A sample's lines are numbered as in its corpus, whose end it does not know."""
+    lines, last = pl.Series(lines_of(file, settings), dtype=pl.String), subject.whole["line"][-1]
+    is_sample = last > len(subject.whole)
+    is_left_over = (lines[last:].str.strip_chars() != "").any()
+    require(
+        len(lines) >= last and (is_sample or not is_left_over),
+        f"{file} has {counted(len(lines), 'line')}, but the corpus has {'at least ' * is_sample}"
+        f"{counted(last, 'record')}. Each needs its back-translation, or an empty line.",
+    )
+    return lines.gather(subject.usable["line"] - 1).str.strip_chars().replace("", None)
+
+
+def _by_model(model: RunModel, workshop: Workshop) -> pl.Series:
+    folder = workshop.subject.folder
+    tokens = folder.extra / f"tokens-{model.tokeniser.name}.arrow"
+    dataset = Dataset(model.backend, model.tokeniser, tokens, "", is_reversed=True)
+    if not tokens.holds_table():
+        work = partial(_tokenise, folder.corpus, dataset)
+        workshop.scheduler.gather("Tokenising", {folder.langs: work})
+    return _translated({folder.langs: Reading(dataset, model.checkpoint, Translation())}, workshop)
+
+
+def _by_halves(workshop: Workshop) -> pl.Series:
+    """A model would recite the pairs that it has seen. So each of two translates the other's half.
+
+    A half whose model diverges has no translations.
+    """
+    folder, dataset = workshop.subject.folder, replace(workshop.subject.dataset, is_reversed=True)
+    design = folder.design
+    drawn = pl.DataFrame(split(folder.corpus.read_table(), design.group_by, design.seed, _ROUND))
+    halves = [workshop.rows(drawn.filter(half=half)["line"]) for half in (0, 1)]
+    names = [f"{folder.langs} reverse model {half}" for half in (0, 1)]
+    made = workshop.train({name: Order(dataset, halves[n], n) for n, name in enumerate(names)})
+    readings = {
+        name: Reading(dataset, made[name].model.checkpoint, Translation(), halves[1 - n])
+        for n, name in enumerate(names)
+        if name in made
+    }
+    return _translated(readings, workshop)
+
+
+def _translated(readings: Mapping[str, Reading], workshop: Workshop) -> pl.Series:
+    none = pl.DataFrame(schema={"line": pl.Int64, "output": pl.String})
+    found = workshop.read("Translating back", readings).values()
+    outputs = pl.concat([none, *(table["line", "output"] for table in found)])
+    lines = workshop.subject.usable[["line"]]
+    return lines.join(outputs, "line", "left", maintain_order="left")["output"]
+
+
+def _tokenise(corpus: Location, dataset: Dataset, _: Hardware) -> None:
+    tokenise(corpus, dataset)

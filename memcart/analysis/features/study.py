@@ -1,0 +1,71 @@
+"""`memcart features`, from a run folder to its findings."""
+
+from dataclasses import replace
+
+import polars as pl
+
+from memcart.analysis.correlation import related
+from memcart.analysis.features.reverse import back_translator
+from memcart.analysis.features.table import NAMES, Features, compute
+from memcart.analysis.findings import Summary, track
+from memcart.analysis.subject import Subject
+from memcart.analysis.workshop import Workshop
+from memcart.ensemble.pages import page_jobs
+from memcart.ensemble.reporting import mapped_pairs
+from memcart.ensemble.results import Place, read_features
+from memcart.ensemble.settings import Settings
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.models.backend import Hardware
+from memcart.wording import listed
+
+_NAME = "features"
+
+
+def study_features(
+    place: Place,
+    langs: str | None,
+    back_translation: str,
+    aligns: bool,
+    settings: Settings,
+    display: Display,
+) -> dict[str, Summary]:
+    subjects, summaries = Subject.each(place, langs), {}
+    theirs = [_users_features(subject) for subject in subjects]
+    translators = [back_translator(back_translation, subject, settings) for subject in subjects]
+    with Workshop.opened(subjects[0], settings, display) as shared:
+        for subject, own, translator in zip(subjects, theirs, translators, strict=True):
+            back = translator(replace(shared, subject=subject)) if translator else None
+            features = compute(subject, back, aligns, display)
+            display.step(f"{subject.folder.langs}: drawing")
+            findings = related(_NAME, features.values, subject, "spearman")
+            findings.summary.update(back_translation=back_translation, missing=features.missing)
+            summaries[subject.folder.langs] = findings.publish(subject)
+            _store(subject, features, own)
+    display.step("Making the page")
+    for job in page_jobs(mapped_pairs(subjects[0].run)).values():
+        job(Hardware())
+    track(subjects[0].run, settings.tracking_uri, display)
+    return summaries
+
+
+def _users_features(subject: Subject) -> pl.DataFrame | None:
+    """They stay. Before the first findings, a column with one of our names is the user's too."""
+    folder = subject.folder
+    if (stored := read_features(folder.features)) is None:
+        return None
+    taken = [name for name in stored.columns if name in NAMES]
+    require(
+        not taken or len(taken) == len(NAMES) or (folder.analyses / _NAME).exists(),
+        f"{folder.features} has your own {listed(taken)}, which would be replaced. Rename "
+        f"{'it' if len(taken) == 1 else 'them'} first.",
+    )
+    return stored.drop(taken)
+
+
+def _store(subject: Subject, features: Features, theirs: pl.DataFrame | None) -> None:
+    table = subject.whole[["line"]].join(features.values, "line", "left", maintain_order="left")
+    if theirs is not None:
+        table = table.join(theirs, "line", "full", coalesce=True, maintain_order="left_right")
+    with subject.folder.features.publishing() as draft:
+        table.write_parquet(draft)

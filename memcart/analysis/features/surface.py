@@ -1,0 +1,104 @@
+"""The 24 features that need no model. docs/explaining.md defines each."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
+from rapidfuzz.process import cpdist
+
+from memcart.analysis.words import NUMBER, PUNCTUATION, Lexicon
+
+SIDES = "source", "target"
+UNITS = "word", "subword"
+
+Array = NDArray[Any]
+
+_BLOCK = 100_000
+
+
+@dataclass(frozen=True)
+class _Sentences:
+    """Their ids end to end, with the row of each."""
+
+    ids: Array
+    rows: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, lists: pl.Series) -> Self:
+        lengths = lists.list.len().to_numpy().astype(np.int64)
+        ids = lists.to_arrow().flatten().to_numpy().astype(np.int64)
+        return cls(ids, np.repeat(np.arange(len(lists)), lengths), lengths)
+
+    def sum(self, values: Array) -> Array:
+        return np.bincount(self.rows, values, len(self.lengths))
+
+    def mean(self, values: Array) -> Array:
+        return _ratio(self.sum(values), self.lengths)
+
+    def least(self, values: Array) -> Array:
+        least = np.full(len(self.lengths), np.nan)
+        np.fmin.at(least, self.rows, values)
+        return least
+
+    def are_in(self, other: Self) -> Array:
+        """For each id, whether the same row of `other` has it."""
+        return np.isin(self.rows << 32 | self.ids, other.rows << 32 | other.ids)
+
+
+def surface_features(ids: pl.DataFrame, targets: pl.Series, lexicon: Lexicon) -> pl.DataFrame:
+    """`ids` has the list columns `source_word`, `source_subword`, and the same of the target."""
+    counts = {column.name: _counts(column) for column in ids}
+    kinds = {pattern: lexicon.matches(pattern).to_numpy() for pattern in (NUMBER, PUNCTUATION)}
+    blocks = [pl.DataFrame(dict(_of_block(b, counts, kinds))) for b in ids.iter_slices(_BLOCK)]
+    return pl.concat(blocks).with_columns(
+        targets.to_frame().select(target_repetitions=pl.len().over(pl.first()).cast(pl.Int64))
+    )
+
+
+def edit_distance(first: pl.Series, second: pl.Series) -> pl.Series:
+    """Between lists of ids, as a share of the longer one. Null where `second` is."""
+    blocks = pl.DataFrame({"a": first, "b": second.fill_null([])}).iter_slices(_BLOCK)
+    distances = [
+        cpdist(block["a"].to_list(), block["b"].to_list(), scorer=Levenshtein.normalized_distance)
+        for block in blocks
+    ]
+    return pl.Series(np.concatenate(distances)).set(second.is_null(), None)
+
+
+def _of_block(
+    block: pl.DataFrame, counts: Mapping[str, Array], kinds: Mapping[str, Array]
+) -> Iterator[tuple[str, Array | pl.Series]]:
+    text = {column.name: _Sentences.of(column) for column in block}
+    for name, own in text.items():
+        frequencies = np.log(counts[name][own.ids])
+        yield f"{name}s", own.lengths
+        yield f"{name}_frequency_mean", own.mean(frequencies)
+        yield f"{name}_frequency_min", own.least(frequencies)
+    for unit in UNITS:
+        source, target = (text[f"{side}_{unit}"] for side in SIDES)
+        yield f"{unit}_ratio", _ratio(source.lengths, target.lengths)
+        yield f"{unit}_difference", source.lengths - target.lengths
+    for side in SIDES:
+        words, subwords = (text[f"{side}_{unit}"] for unit in UNITS)
+        yield f"{side}_segmentation", 1 - _ratio(words.lengths, subwords.lengths)
+    words, subwords = (text[f"source_{unit}"] for unit in UNITS)
+    is_mark = kinds[PUNCTUATION][words.ids]
+    is_shared = words.are_in(text["target_word"])
+    yield "digits", words.mean(kinds[NUMBER][words.ids])
+    yield "punctuation", words.mean(is_mark)
+    yield "word_overlap", _ratio(words.sum(is_shared & ~is_mark), words.sum(~is_mark))
+    yield "subword_overlap", subwords.mean(subwords.are_in(text["target_subword"]))
+    yield "edit_distance", edit_distance(block["source_word"], block["target_word"])
+
+
+def _counts(lists: pl.Series) -> Array:
+    return np.bincount(lists.to_arrow().flatten().to_numpy())
+
+
+def _ratio(above: Array, below: Array) -> Array:
+    return np.asarray(above / np.where(below > 0, below, np.nan))

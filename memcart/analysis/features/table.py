@@ -1,0 +1,80 @@
+"""A map's `features.parquet`: all 28 features, with the reason for each that is null."""
+
+from dataclasses import dataclass
+
+import polars as pl
+
+from memcart.analysis.features.alignment import MOST_WORDS, align, alignment_features, has_eflomal
+from memcart.analysis.features.surface import SIDES, UNITS, edit_distance, surface_features
+from memcart.analysis.subject import Subject
+from memcart.analysis.words import Lexicon
+from memcart.execution.display import Display
+
+ALIGNED = "source_unaligned", "target_unaligned", "monotonicity"
+BACK = "back_translation_distance"
+
+NAMES = (
+    *(f"{side}_{unit}s" for unit in UNITS for side in SIDES),
+    *(f"{unit}_{how}" for how in ("ratio", "difference") for unit in UNITS),
+    *(f"{s}_{u}_frequency_{how}" for how in ("mean", "min") for u in UNITS for s in SIDES),
+    *("target_repetitions", "source_segmentation", "target_segmentation"),
+    *("digits", "punctuation", "edit_distance", BACK, *ALIGNED),
+    *("subword_overlap", "word_overlap"),
+)
+
+
+@dataclass(frozen=True)
+class Features:
+    values: pl.DataFrame
+    """`line` and each feature, for the usable pairs."""
+    reasons: dict[str, str]
+    """Why a feature is null, where it is."""
+
+    @property
+    def missing(self) -> dict[str, dict[str, int | str]]:
+        nulls = self.values.null_count().row(0, named=True)
+        return {n: {"pairs": nulls[n], "reason": self.reasons[n]} for n in NAMES if nulls[n]}
+
+
+def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Display) -> Features:
+    """`back` has each usable pair's back-translation."""
+    display.step(f"{subject.folder.langs}: counting words and subwords")
+    pairs, lexicon = subject.usable, Lexicon()
+    ids = pl.DataFrame(
+        {f"{side}_word": lexicon.ids(pairs[side]) for side in SIDES}
+        | {f"{side}_subword": subject.subwords(side) for side in SIDES}
+    )
+    values = surface_features(ids, pairs["target"], lexicon)
+    reasons = dict.fromkeys(NAMES, "the tokeniser leaves nothing of a side")
+    reasons["word_overlap"] = "the source is all punctuation"
+
+    if aligns and (subject.folder.links.holds_table() or has_eflomal()):
+        lengths = values["source_words", "target_words"]
+        values = values.hstack(alignment_features(_links(subject, display), lengths))
+        unaligned = f"a side has more than {MOST_WORDS:,} words"
+    elif aligns:
+        unaligned = "eflomal is not installed: pip install 'memcart[align]'"
+    else:
+        unaligned = "alignment is turned off"
+    reasons |= dict.fromkeys(ALIGNED, unaligned)
+
+    if back is not None:
+        distances = edit_distance(ids["source_word"], lexicon.ids(back))
+        values = values.with_columns(distances.alias(BACK))
+        reasons[BACK] = "its line in the file is empty, or its reverse model diverged"
+    else:
+        reasons[BACK] = "back-translation is turned off"
+
+    absent = [pl.lit(None, pl.Float32).alias(name) for name in NAMES if name not in values.columns]
+    values = values.with_columns(*absent, pl.selectors.float().fill_nan(None).cast(pl.Float32))
+    return Features(values.select(pairs["line"], *NAMES), reasons)
+
+
+def _links(subject: Subject, display: Display) -> pl.DataFrame:
+    """They are kept, since eflomal takes no seed."""
+    if not (file := subject.folder.links).holds_table():
+        display.step(f"{subject.folder.langs}: aligning words")
+        links = align(subject.usable)
+        with subject.run.writing():
+            file.write_table(links.to_arrow())
+    return pl.DataFrame(file.read_table())

@@ -1,0 +1,1 @@
+"""When memorisation harms: reciting and hallucinating, in one model and through distillation."""

@@ -1,0 +1,78 @@
+"""Hallucination under perturbation: one inserted word derails the output (Lee et al., 2018)."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from math import exp
+
+import polars as pl
+
+from memcart.analysis.words import PUNCTUATION, lower_words, words_of
+
+Translate = Callable[[Sequence[str]], list[str]]
+
+_ELIGIBLE_ABOVE, _DERAILED_BELOW = 0.09, 0.01
+_OF_EACH_KIND = 2
+_MOST_COUNTED = 200_000
+
+
+def words_to_insert(sources: pl.Series) -> list[str]:
+    """Frequent, middling and rare words, and marks. They depend on the corpus alone."""
+    some = sources.gather_every(-(-len(sources) // _MOST_COUNTED)).to_frame()
+    counts = (
+        some.select(word=words_of(pl.first())).explode("word").drop_nulls().group_by("word").len()
+    )
+    ranked = counts.sort("len", "word", descending=True)["word"]
+    is_mark = ranked.str.contains(PUNCTUATION)
+    words = ranked.filter(~is_mark)
+    kinds = words, words[len(words) // 10 :], words.reverse(), ranked.filter(is_mark)
+    return list(dict.fromkeys(word for kind in kinds for word in kind.head(_OF_EACH_KIND)))
+
+
+def derailments(translate: Translate, pairs: pl.DataFrame, words: Sequence[str]) -> pl.DataFrame:
+    """The pairs that are translated passably, each with its first `perturbed` source that is not.
+
+    `perturbed` and its `hallucination` are null if there is none.
+    """
+    outputs = translate(pairs["source"].to_list())
+    is_passable = [s > _ELIGIBLE_ABOVE for s in _likeness(outputs, pairs["target"].to_list())]
+    eligible = pairs.select("line", "source", output=pl.Series(outputs)).filter(is_passable)
+    tried = pl.DataFrame(
+        [
+            (line, output, perturbed)
+            for line, source, output in eligible.iter_rows()
+            for perturbed in _with_each(source, words)
+        ],
+        {"line": pl.Int64, "output": pl.String, "perturbed": pl.String},
+        orient="row",
+    )
+    new = translate(tried["perturbed"].to_list())
+    likeness = pl.Series(_likeness(new, tried["output"].to_list()), dtype=pl.Float64)
+    tried = tried.select("line", "perturbed", hallucination=pl.Series(new, dtype=pl.String))
+    first = tried.filter(likeness < _DERAILED_BELOW).unique("line", keep="first")
+    return eligible.join(first, "line", "left", maintain_order="left")
+
+
+def tendency(derailed: pl.DataFrame) -> float | None:
+    """In percent."""
+    return 100 * derailed["perturbed"].count() / len(derailed) if len(derailed) else None
+
+
+def adjusted_bleu(output: Sequence[str], reference: Sequence[str]) -> float:
+    """Of words and bigrams alone, without smoothing."""
+    if len(output) < 2:
+        return 0.0
+    words = (Counter(output) & Counter(reference)).total() / len(output)
+    bigrams = (Counter(pairwise(output)) & Counter(pairwise(reference))).total() / (len(output) - 1)
+    return float(exp(min(0, 1 - len(reference) / len(output))) * words * bigrams**0.8)
+
+
+def _likeness(outputs: Sequence[str], references: Sequence[str]) -> list[float]:
+    return list(map(adjusted_bleu, lower_words(outputs), lower_words(references)))
+
+
+def _with_each(source: str, words: Sequence[str]) -> list[str]:
+    """At the start, in the middle, before the last word and at the end."""
+    own = source.split()
+    places = sorted({0, len(own) // 2, len(own) - 1, len(own)})
+    return [" ".join([*own[:place], word, *own[place:]]) for word in words for place in places]

@@ -1,0 +1,38 @@
+"""What an analysis takes besides its map: a few settings, and perhaps another corpus."""
+
+from dataclasses import fields
+
+import polars as pl
+
+from memcart.corpus.loading import loaded
+from memcart.corpus.settings import CorpusSettings
+from memcart.corpus.table import describe_set_aside
+from memcart.ensemble.given import Given, require_known, validate
+from memcart.ensemble.results import Place
+from memcart.ensemble.settings import Settings
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.wording import counted
+
+_READING = {field.name for field in fields(CorpusSettings)} - {"multi_way", "seed", "group_by"}
+_RUNNING = {"cpus_per_model", "gpus_per_model", "node_wait_seconds", "save_every_seconds"}
+
+
+def analysis_settings(place: Place, given: Given) -> Settings:
+    """Their corpus is `place` itself, unless one is given."""
+    known = sorted({"tracking_uri", *_READING, *_RUNNING})
+    for key, (_, origin) in given.items():
+        require_known("setting for this command", key, known, origin)
+    return validate(Settings, given, {"corpus": place, "out": place})
+
+
+def read_usable(settings: CorpusSettings, what: str, display: Display) -> tuple[str, pl.DataFrame]:
+    """The languages, and the usable pairs with their `line` and fingerprints."""
+    with loaded(settings, display.say) as corpora:
+        require(len(corpora) == 1, f"{what} holds {', '.join(corpora)}. Name one with --langs.")
+        ((langs, corpus),) = corpora.items()
+        for warning in corpus.warnings:
+            display.warn(f"{what}: {warning}")
+        aside = describe_set_aside(corpus.facts.set_aside)
+        display.say(f"{what}: read {counted(corpus.facts.pairs, 'pair')}{aside}.")
+        return langs, pl.read_ipc(corpus.file.read_bytes()).filter(pl.col("set_aside").is_null())

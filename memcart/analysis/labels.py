@@ -1,0 +1,145 @@
+"""A sheet of pairs for people to label, and where their labels lie on the map."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from memcart.analysis.findings import Findings, Summary, named_after, track
+from memcart.analysis.subject import Subject
+from memcart.analysis.writing import files_for, write_all
+from memcart.corpus.readers.reading import Record
+from memcart.corpus.sources import find_source
+from memcart.corpus.twins import normalise
+from memcart.ensemble.results import Place
+from memcart.ensemble.settings import Settings
+from memcart.errors import InputError, require
+from memcart.execution.display import Display
+from memcart.maps.aggregate import SCORES
+from memcart.report.groups import draw_groups
+from memcart.wording import listed, printable
+
+LABELS = (
+    "word_for_word",
+    "paraphrase",
+    "inaccurate",
+    "misaligned",
+    "adds_content",
+    "removes_content",
+    "different_formatting",
+)
+
+_CELLS = 10
+_MARKS = dict.fromkeys(("x", "1", "1.0", "y", "yes", "true", "\N{CHECK MARK}"), True)
+_MARKS |= dict.fromkeys(("", "0", "0.0", "n", "no", "false"), False)
+
+
+def write_sheet(
+    place: Place, langs: str | None, to: str, count: int, seed: int, overwrite: bool
+) -> int:
+    require(to.lower().endswith(".csv"), f"{to} must end in .csv, which spreadsheets open.")
+    require(count > 0 and seed >= 0, "pairs must be at least 1, and seed at least 0.")
+    subject = Subject.at(place, langs)
+    files = files_for(to, subject.folder.langs, overwrite)
+    blanks = {label: pl.lit(None, pl.String) for label in LABELS}
+    sheet = across_the_map(subject.distinct, count, seed).select(
+        "line", "source", "target", **blanks
+    )
+    write_all([(sheet, files)], lambda _: None)
+    return len(sheet)
+
+
+def across_the_map(pairs: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
+    """Each cell of a grid gives a pair in turn. They come in an order that tells nothing."""
+    rng = np.random.default_rng(seed)
+    cell = [(pl.col(score) * _CELLS).floor().clip(0, _CELLS - 1) for score in ("tm", "gs")]
+    turn = pl.int_range(pl.len()).over(cell)
+    chosen = pairs[rng.permutation(len(pairs))].sort(turn, maintain_order=True).head(count)
+    return chosen[rng.permutation(len(chosen))]
+
+
+def study_labels(
+    place: Place, langs: str | None, sheet: str, settings: Settings, display: Display
+) -> Summary:
+    subject = Subject.at(place, langs)
+    rows = _read(sheet, subject, settings, display.warn)
+    labelled = rows.filter(pl.any_horizontal(LABELS))
+    require(len(labelled) > 0, f"{sheet} has no label yet. Put an x in each column that applies.")
+    groups = {label: labelled.filter(label) for label in LABELS}
+    means = pl.concat(
+        own.select(pl.lit(label).alias("label"), pl.len().alias("pairs"), pl.mean(*SCORES))
+        for label, own in groups.items()
+    )
+    found = {"sheet": sheet, "labelled": len(labelled), "unlabelled": len(rows) - len(labelled)}
+    titled = {label.replace("_", " ").capitalize(): own for label, own in groups.items()}
+    summary = Findings(
+        named_after("labels", sheet),
+        found | {"labels": means.to_dicts()},
+        {f"{k}/{row['label']}": row[k] for row in means.to_dicts() for k in ("pairs", *SCORES)},
+        {"means": means, "pairs": labelled},
+        {"labels": draw_groups(titled, labelled, f"Labels on the map, {subject.folder.langs}")},
+    ).publish(subject)
+    track(subject.run, settings.tracking_uri, display)
+    return summary
+
+
+def _read(
+    sheet: str, subject: Subject, settings: Settings, warn: Callable[[str], None]
+) -> pl.DataFrame:
+    """The sheet's rows, with the map's scores and text."""
+    how: dict[str, Any] = {"columns": ("source", "target"), "header": True}
+    source = find_source(replace(settings, corpus=(sheet,), langs=(subject.folder.langs,), **how))
+    schema = {"line": pl.Int64, "source": pl.String, "target": pl.String}
+    rows = pl.DataFrame(
+        [*_rows(source.records(), sheet, warn)], schema | dict.fromkeys(LABELS, pl.Boolean)
+    )
+    if len(repeated := rows.filter(pl.col("line").is_duplicated())):
+        raise InputError(f"{sheet} has line {repeated['line'][0]} more than once.")
+    own = subject.usable.select("line", *SCORES, "source", "target")
+    rows = rows.join(own, "line", "left", suffix="_mapped", maintain_order="left")
+    for row in rows.iter_rows(named=True):
+        # A spreadsheet may turn one side into a date, but hardly both.
+        require(
+            any(_is_same(row[side], row[f"{side}_mapped"]) for side in ("source", "target")),
+            f"{sheet} has other text for line {row['line']} than the {subject.folder.langs} map. "
+            "Is it another map's sheet, or was one column sorted alone?",
+        )
+    return rows.select("line", *SCORES, *LABELS, source="source_mapped", target="target_mapped")
+
+
+def _rows(
+    records: Iterator[Record], sheet: str, warn: Callable[[str], None]
+) -> Iterator[dict[str, Any]]:
+    unknown: set[str] = set()
+    for record in records:
+        cells = {
+            name.strip().lower().replace(" ", "_"): str(value).strip()
+            for name, value in record.further.items()
+            if value is not None
+        }
+        if not (record.source or record.target or any(cells.values())):
+            continue
+        line = cells.pop("line", "").removesuffix(".0")
+        require(
+            line.isdecimal() and len(line) < 19,
+            f"{sheet}: the row of {printable(record.source, 40)!r} needs its number in `line`.",
+        )
+        marks = {label: cells.pop(label, "") for label in LABELS}
+        for label, mark in marks.items():
+            require(
+                mark.lower() in _MARKS,
+                f"{sheet}: line {line} has {printable(mark, 40)!r} under {label}. "
+                "Put an x there, or nothing.",
+            )
+        unknown |= {name for name, cell in cells.items() if cell}
+        labels = {label: _MARKS[mark.lower()] for label, mark in marks.items()}
+        yield {"line": int(line), "source": record.source, "target": record.target, **labels}
+    if unknown:
+        warn(printable(f"Passed over, as none of the seven labels: {listed(sorted(unknown))}."))
+
+
+def _is_same(in_sheet: str, mapped: str | None) -> bool:
+    """But for the apostrophe that guards against formulas."""
+    return mapped is not None and normalise(in_sheet.lstrip("'")) == normalise(mapped.lstrip("'"))

@@ -1,0 +1,139 @@
+"""Pairs whose source holds a listed phrase, against the other pairs of their length."""
+
+from collections.abc import Iterator
+from math import sqrt
+from typing import Any
+
+import polars as pl
+
+from memcart.analysis.findings import Findings, Summary, named_after, track
+from memcart.analysis.subject import Subject
+from memcart.analysis.words import words_of
+from memcart.corpus.text import lines_of
+from memcart.ensemble.results import Place
+from memcart.ensemble.settings import Settings
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.maps.aggregate import SCORES
+from memcart.maps.uncertainty import errors_each_side
+from memcart.report.groups import draw_differences
+from memcart.wording import counted
+
+_ALL = "all"
+_MOST_KINDS = 12
+
+
+def study_phrases(
+    place: Place, langs: str | None, file: str, settings: Settings, display: Display
+) -> Summary:
+    subject, phrases = Subject.at(place, langs), _read(file, settings)
+    pairs = subject.distinct.select(
+        "line", *SCORES, "source", "target", length=words_of(pl.col("source")).list.len()
+    )
+    found = holding(pairs, phrases)
+    require(len(found) > 0, f"No source of {subject.folder.langs} holds a phrase of {file}.")
+    controls = pairs.join(found, "line", "anti")
+    matched = found.join(controls, "length", "semi", maintain_order="left")
+    require(
+        len(matched) > 0,
+        f"There are no controls: every source of these lengths holds a phrase of {file}.",
+    )
+    if unmatched := found["line"].n_unique() - matched["line"].n_unique():
+        display.warn(
+            f"Left out, for want of a control of their length: {counted(unmatched, 'pair')}."
+        )
+    groups = {_ALL: matched.unique("line", keep="first", maintain_order=True)}
+    if phrases["kind"].n_unique() > 1:
+        groups |= {kind: own for (kind,), own in matched.group_by("kind", maintain_order=True)}
+    table = pl.DataFrame(
+        {"kind": kind, **row} for kind, own in groups.items() for row in compared(own, controls)
+    ).cast({"low": pl.Float64, "high": pl.Float64})
+    overall = table.head(len(SCORES)).to_dicts()
+    title = f"Pairs with a listed phrase, {subject.folder.langs}"
+    summary = Findings(
+        named_after("phrases", file),
+        {
+            "file": file,
+            "listed": len(phrases),
+            "unmatched": unmatched,
+            "differences": table.to_dicts(),
+        },
+        {f"{row['score']}_{k}": row[k] for row in overall for k in ("difference", "low", "high")},
+        {"differences": table, "pairs": matched},
+        {"phrases": draw_differences(groups[_ALL], controls, table, title)},
+    ).publish(subject)
+    track(subject.run, settings.tracking_uri, display)
+    return summary
+
+
+def holding(pairs: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
+    """A row for each pair and each kind that its source holds, with the longest such phrase."""
+    phrases = phrases.with_columns(key=_spaced("phrase")).unique(["key", "kind"], keep="first")
+    keys = _spaced("source").str.extract_many(phrases["key"].unique().to_list(), overlapping=True)
+    found = pairs.with_columns(key=keys).explode("key").join(phrases, "key")
+    ordered = found.sort("line", pl.col("key").str.len_chars(), "key", "kind", descending=True)
+    first = ordered.unique(["line", "kind"], keep="first", maintain_order=True)
+    return first.drop("key").sort("line", maintain_order=True)
+
+
+def compared(own: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    """Each pair is set against the mean of all controls of its length.
+
+    The pairs of one phrase are alike, so the 95% interval counts phrases and not pairs. It also
+    holds the error of the controls' means.
+    """
+    phrases = own["phrase"].n_unique()
+    for score in SCORES:
+        by_length = controls.group_by("length").agg(
+            expected=pl.mean(score), variance=pl.var(score), controls=pl.len()
+        )
+        rows = own.join(by_length, "length").with_columns(gap=pl.col(score) - pl.col("expected"))
+        difference, control = rows.select(pl.mean("gap", "expected")).row(0)
+        low = high = None
+        if errors := errors_each_side(phrases):
+            reach = errors * _error(rows, controls.select(pl.var(score)).item() or 0)
+            low, high = difference - reach, difference + reach
+        yield {
+            "score": score,
+            "pairs": len(own),
+            "phrases": phrases,
+            "mean": control + difference,
+            "control": control,
+            "difference": difference,
+            "low": low,
+            "high": high,
+        }
+
+
+def _error(rows: pl.DataFrame, overall_variance: float) -> float:
+    """Of the mean gap: the jackknife over phrases, and the controls' own."""
+    total, gap = rows["gap"].sum(), pl.col("gap")
+    without = rows.group_by("phrase").agg(mean=(total - gap.sum()) / (len(rows) - pl.len()))
+    of_phrases = without.select(pl.var("mean", ddof=0) * (pl.len() - 1)).item()
+    of_mean = (pl.col("variance").fill_null(overall_variance) / pl.col("controls")).first()
+    of_controls = rows.group_by("length").agg(part=(pl.len() / len(rows)) ** 2 * of_mean)["part"]
+    return sqrt(of_phrases + of_controls.sum())
+
+
+def _read(file: str, settings: Settings) -> pl.DataFrame:
+    rows = []
+    for number, line in enumerate(lines_of(file, settings), 1):
+        phrase, kind, *more = (cell.strip() for cell in f"{line}\t".split("\t"))
+        require(
+            not any(more) and bool(phrase or not kind) and kind != _ALL,
+            f"{file}, line {number}: write a phrase, and perhaps a tab and its kind (not `all`).",
+        )
+        rows += [(phrase, kind or "no kind")] if phrase else []
+    phrases = pl.DataFrame(rows, {"phrase": pl.String, "kind": pl.String}, orient="row")
+    require(len(phrases) > 0, f"{file} lists no phrase.")
+    require(
+        phrases["kind"].n_unique() <= _MOST_KINDS,
+        f"{file} has more than {_MOST_KINDS} kinds in its second column. A kind is a class of "
+        "phrases, such as idiom or proverb.",
+    )
+    return phrases
+
+
+def _spaced(column: str) -> pl.Expr:
+    """So that a phrase matches whole words only, in either case."""
+    return " " + words_of(pl.col(column).str.to_lowercase()).list.join(" ") + " "

@@ -1,0 +1,1 @@
+"""Predicting a map from features and signals, without an ensemble."""

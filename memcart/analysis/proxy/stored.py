@@ -1,0 +1,66 @@
+"""`proxy.safetensors`: a network, and what the map that it was fitted on was like."""
+
+import json
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from pydantic import TypeAdapter
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from memcart.analysis.proxy.network import Network
+from memcart.ensemble.folder import require_readable
+from memcart.errors import InputError, require
+from memcart.storage.location import Location
+from memcart.version import FORMAT_VERSION
+
+FILE = "proxy.safetensors"
+
+
+@dataclass(frozen=True)
+class Origin:
+    langs: str
+    signature: str
+    pairs: int
+    settings: dict[str, Any]
+    """The backend, the preset and the recipe, by the keys of `--set`."""
+    r: dict[str, float | None]
+    """On the pairs that were held out."""
+
+
+@dataclass(frozen=True)
+class Proxy:
+    network: Network
+    origin: Origin
+
+    def store(self, folder: Location) -> None:
+        facts = {"format_version": FORMAT_VERSION, "inputs": self.network.inputs}
+        metadata = {"proxy": json.dumps(facts | {"origin": asdict(self.origin)})}
+        arrays = {name: np.ascontiguousarray(own) for name, own in self.network.arrays.items()}
+        with (folder / FILE).publishing() as draft:
+            draft.write_bytes(save(arrays, metadata))
+
+    @classmethod
+    def load(cls, place: str) -> Self:
+        """From its file, or the folder that holds it."""
+        location = Location.of(place)
+        file = location / FILE if location.names() else location
+        require(
+            file.exists(),
+            f"There is no {file}. `memcart proxy fit` makes one, in DIR/SRC-TGT/analyses/proxy.",
+        )
+        try:
+            with (
+                tempfile.TemporaryDirectory() as scratch,
+                safe_open(file.fetch(Path(scratch)), framework="np") as opened,
+            ):
+                facts = json.loads(opened.metadata()["proxy"])
+                arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
+        except (SafetensorError, KeyError, TypeError):
+            raise InputError(f"{file} is damaged, or is not a memcart proxy.") from None
+        require_readable(file, facts["format_version"])
+        origin = TypeAdapter(Origin).validate_python(facts["origin"])
+        return cls(Network(facts["inputs"], arrays), origin)

@@ -1,0 +1,72 @@
+"""The six training signals: how one model, trained on the whole corpus, learns each pair."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from memcart.analysis.correlation import related
+from memcart.analysis.findings import Summary, track
+from memcart.analysis.subject import Subject
+from memcart.analysis.workshop import Order, Workshop
+from memcart.ensemble.results import Place
+from memcart.ensemble.settings import Settings
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.execution.reading import Likelihood, Reading, Translation
+
+SIGNALS = "confidence", "variability", "late_gain", "forgetting", "own_confidence", "final"
+
+_BEAM = 5
+
+
+def study_signals(
+    place: Place, langs: str | None, settings: Settings, display: Display
+) -> dict[str, Summary]:
+    subjects, summaries = Subject.each(place, langs), {}
+    with Workshop.opened(subjects[0], settings, display) as shared:
+        for subject in subjects:
+            signals = record(replace(shared, subject=subject))
+            with subject.folder.signals.publishing() as draft:
+                signals.write_parquet(draft)
+            findings = related("signals", signals, subject, "pearson")
+            summaries[subject.folder.langs] = findings.publish(subject)
+    track(subjects[0].run, settings.tracking_uri, display)
+    return summaries
+
+
+def record(workshop: Workshop) -> pl.DataFrame:
+    """`line` and each signal. Only the last checkpoint is kept."""
+    folder, dataset = workshop.subject.folder, workshop.subject.dataset
+    order = Order(dataset, dataset.usable, keeps_epochs=True)
+    made = workshop.train_one(f"the {folder.langs} model", order)
+    require(
+        len(made.epochs) > 1,
+        "The signals need a recipe of at least two epochs, and a backend that calls "
+        "`offer_checkpoint` after each.",
+    )
+    last = made.model.checkpoint
+    epochs = {
+        f"{folder.langs} epoch {number}": Reading(dataset, checkpoint, Likelihood())
+        for number, checkpoint in enumerate([*made.epochs[:-1], last], 1)
+    }
+    own = Reading(dataset, last, Translation(_BEAM))
+    found = workshop.read("Scoring each epoch", {folder.langs: own, **epochs})
+    for checkpoint in set(made.epochs) - {last}:
+        checkpoint.delete()
+    curves = np.stack([found[name]["likelihood"].to_numpy() for name in epochs])
+    outputs = found[folder.langs].select("line", own_confidence="confidence")
+    return outputs.with_columns(**of_curves(curves)).select("line", *SIGNALS)
+
+
+def of_curves(curves: NDArray[np.float32]) -> dict[str, pl.Series]:
+    """`curves` has a row for each epoch, and a column for each pair."""
+    values = {
+        "confidence": curves.mean(0),
+        "variability": curves.std(0),
+        "late_gain": curves[-1] - curves.mean(0),
+        "forgetting": (curves[:-1] - curves[1:]).clip(0).sum(0),
+        "final": curves[-1],
+    }
+    return {name: pl.Series(own) for name, own in values.items()}

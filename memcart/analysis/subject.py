@@ -1,0 +1,98 @@
+"""What every analysis starts from: a language pair of a run, with its map."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import polars as pl
+import pyarrow as pa
+
+from memcart.ensemble.folder import PairFolder, RunFolder
+from memcart.ensemble.identity import Identity
+from memcart.ensemble.reporting import mapped_pairs
+from memcart.ensemble.results import Place, dataset_of, find_pair, read_any_map, read_map
+from memcart.errors import require
+from memcart.execution.dataset import Dataset
+from memcart.maps.aggregate import SCORES
+from memcart.maps.table import PREDICTED
+from memcart.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Subject:
+    folder: PairFolder
+    whole: pl.DataFrame
+    """The map, with the rows that are set aside."""
+    signature: str
+
+    @classmethod
+    def at(cls, place: Place, langs: str | None, may_be_predicted: bool = False) -> Self:
+        folder = find_pair(Location.of(place), langs)
+        read = read_any_map if may_be_predicted else read_map
+        whole, metadata = read(str(folder.location), None)
+        if "cm" not in whole.columns:
+            whole = whole.with_columns(**dict(zip(SCORES, PREDICTED, strict=True)))
+        return cls(folder, whole, metadata["signature"])
+
+    @classmethod
+    def each(cls, place: Place, langs: str | None) -> list[Self]:
+        """All of a run's, unless `place` or `langs` names one."""
+        run = (named := RunFolder.at(place)).enclosing()
+        if langs or run is not named:
+            return [cls.at(place, langs)]
+        return [cls.at(place, pair.langs) for pair, _ in mapped_pairs(run)]
+
+    @property
+    def is_predicted(self) -> bool:
+        return PREDICTED[0] in self.whole.columns
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(self.folder.location.parent)
+
+    @cached_property
+    def identity(self) -> Identity:
+        identity = self.run.identity()
+        assert identity
+        return identity
+
+    @cached_property
+    def dataset(self) -> Dataset:
+        return dataset_of(self.folder, self.identity)
+
+    @cached_property
+    def usable(self) -> pl.DataFrame:
+        return self.whole.filter(self._is_usable)
+
+    @cached_property
+    def twins(self) -> pl.Series:
+        """For each usable pair, a number that its twins share."""
+        return self._of_corpus("pair_fingerprint")
+
+    @cached_property
+    def sources(self) -> pl.Series:
+        """For each usable pair, a number that all with its source share, in any language pair."""
+        return self._of_corpus("source_fingerprint")
+
+    @property
+    def distinct(self) -> pl.DataFrame:
+        """One of each group of twins, which are one observation and not several."""
+        return self.usable.filter(self.twins.is_first_distinct())
+
+    def subwords(self, side: str) -> pl.Series:
+        """Each usable pair's ids, without the end of the sentence."""
+        tokens = _stored(self.folder.tokens(self.identity.vocabularies[self.folder.langs].files))
+        ids = pl.Series(side, tokens[side]).filter(self._is_usable).to_frame()
+        return ids.select(pl.col(side).list.head(pl.col(side).list.len() - 1)).to_series()
+
+    def _of_corpus(self, column: str) -> pl.Series:
+        return pl.Series(column, _stored(self.folder.corpus)[column]).filter(self._is_usable)
+
+    @property
+    def _is_usable(self) -> pl.Series:
+        return self.whole["set_aside"].is_null()
+
+
+def _stored(file: Location) -> pa.Table:
+    require(file.holds_table(), f"{file} is missing. Run the map's command again.")
+    return file.read_table()

@@ -1,0 +1,1 @@
+"""Experiments that train models and judge them on a test set."""

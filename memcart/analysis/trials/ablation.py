@@ -1,0 +1,98 @@
+"""`memcart ablate`: what a part of the corpus is worth to a model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from memcart.analysis.findings import Findings, Summary, track
+from memcart.analysis.selection import parse_share, selectable
+from memcart.analysis.subject import Subject
+from memcart.analysis.trials.arms import Arm, points_of, removals, selections
+from memcart.analysis.trials.contrasts import contrasts
+from memcart.analysis.trials.exam import Exam
+from memcart.analysis.workshop import Order, Workshop
+from memcart.ensemble.results import Place
+from memcart.ensemble.settings import Settings
+from memcart.errors import RunError, require
+from memcart.execution.display import Display
+from memcart.hashing import digest
+from memcart.report.trials import draw_contrasts, draw_heat
+from memcart.wording import counted
+
+
+@dataclass(frozen=True)
+class Ablation:
+    """As the options of `memcart ablate` give it."""
+
+    grid: int | None = None
+    regions: str | None = None
+    train_on: Sequence[str] = ()
+    remove: str = "5%"
+    seeds: int = 3
+    comet: str | None = None
+
+    def __post_init__(self) -> None:
+        ways = self.grid is not None, self.regions is not None, bool(self.train_on)
+        require(sum(ways) == 1, "Give one of --grid, --regions and --train-on.")
+        require(1 <= self.seeds <= 100, "--seeds must be from 1 to 100.")
+
+
+def ablate(place: Place, plan: Ablation, settings: Settings, display: Display) -> Summary:
+    subject = Subject.at(place, ",".join(settings.langs) or None, may_be_predicted=True)
+    table = selectable(subject)
+    if plan.train_on:
+        arms = selections(table, plan.train_on, plan.seeds, subject, display)
+    else:
+        share = parse_share(plan.remove, "--remove")
+        arms = removals(table, points_of(plan.grid, plan.regions), share, plan.seeds)
+    exam = Exam.read(subject, settings, plan.comet, display)
+    display.say(f"{counted(len(arms), 'training set')}, with {counted(plan.seeds, 'seed')} each.")
+    with Workshop.opened(subject, settings, display) as workshop:
+        orders, names = {}, []
+        for arm in arms:
+            for seed, own in enumerate(arm.pairs):
+                kept = own if plan.train_on else table[["line"]].join(own, "line", "anti")
+                name = f"{arm.name}, seed {seed + 1}"
+                orders[name] = Order(subject.dataset, workshop.rows(kept["line"]), seed)
+                names.append({"model": name, "arm": arm.name, "seed": seed + 1})
+        made = workshop.train(orders)
+        if not any(own["model"] in made for own in names if own["arm"] == arms[-1].name):
+            raise RunError("All models of a control have diverged. Add --seeds.")
+        measured, method = exam.sit(made, workshop)
+    results = pl.DataFrame(names).join(measured, "model", maintain_order="left").drop("model")
+    findings = _findings(plan, arms, results, exam, table, subject)
+    findings.summary.update(test=method)
+    summary = findings.publish(subject)
+    track(subject.run, settings.tracking_uri, display)
+    return summary
+
+
+def _findings(
+    plan: Ablation,
+    arms: Sequence[Arm],
+    results: pl.DataFrame,
+    exam: Exam,
+    table: pl.DataFrame,
+    subject: Subject,
+) -> Findings:
+    differences = contrasts(results, {arm.name: arm.control for arm in arms if arm.control})
+    sizes, langs = pl.DataFrame(arm.describe(table) for arm in arms), subject.folder.langs
+    what = (
+        "Training on a selection"
+        if plan.train_on
+        else f"Removing {sizes['share'][-1]:.1%} of the tokens"
+    )
+    title = f"{what}, against as many at random, {langs}" + ", predicted map" * subject.is_predicted
+    figures = {"differences": draw_contrasts(differences, title)}
+    if not plan.train_on:
+        removed = pl.concat(arm.pairs[0].select("tm", "gs", arm=pl.lit(arm.name)) for arm in arms)
+        figures["heat"] = draw_heat(removed, differences, title)
+    numbers, rows = {arm.name: n for n, arm in enumerate(arms, 1)}, differences.to_dicts()
+    return Findings(
+        f"ablate-{digest(sizes.drop('arm').rows()[0][3:], list(numbers), exam.pairs.rows())[:6]}",
+        {"removes": not plan.train_on, "arms": sizes.to_dicts(), "differences": rows},
+        {f"{row['measure']}_difference/{numbers[row['arm']]}": row["difference"] for row in rows},
+        {"arms": sizes, "models": results, "differences": differences},
+        figures,
+    )

@@ -1,0 +1,104 @@
+"""The training sets of an ablation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from memcart.analysis.inputs import read_usable
+from memcart.analysis.selection import SUBWORDS, TWIN, control_for, nearest, parse_points
+from memcart.analysis.subject import Subject
+from memcart.corpus.settings import CorpusSettings
+from memcart.errors import InputError, require
+from memcart.execution.display import Display
+from memcart.maps.aggregate import SCORES
+from memcart.wording import counted, printable
+
+_ALIKE_IN_SIZE = 0.01
+
+
+@dataclass(frozen=True)
+class Arm:
+    name: str
+    pairs: list[pl.DataFrame]
+    """For each seed: those that it removes, or those that it trains on."""
+    control: str | None = None
+
+    def describe(self, table: pl.DataFrame) -> dict[str, Any]:
+        share = pl.sum(SUBWORDS) / table[SUBWORDS].sum()
+        sizes = pl.concat(
+            own.select(pl.mean(*SCORES), pairs=pl.len(), share=share) for own in self.pairs
+        )
+        return {"arm": self.name, **sizes.mean().row(0, named=True)}
+
+
+def points_of(grid: int | None, regions: str | None) -> list[tuple[float, float]]:
+    """A grid of 10 gives the study's 55."""
+    if grid is not None:
+        require(1 <= grid <= 20, "--grid must be from 1 to 20.")
+        return [(i / grid, j / grid) for i in range(1, grid + 1) for j in range(1, i + 1)]
+    points = parse_points(regions or "")
+    require(
+        bool(points) and all(0 <= value <= 1 for point in points for value in point),
+        '--regions needs points of TM,GS from 0 to 1, such as "0.2,0.1 0.9,0.1 0.9,0.8".',
+    )
+    return list(dict.fromkeys(points))
+
+
+def removals(
+    table: pl.DataFrame, points: Sequence[tuple[float, float]], share: float, seeds: int
+) -> list[Arm]:
+    subwords, regions = round(share * int(table[SUBWORDS].sum())), {}
+    for tm, gs in points:
+        regions[f"TM {tm:.3g}, GS {gs:.3g}"] = removed = nearest(table, (tm, gs), subwords)
+        require(
+            0 < len(removed) < len(table),
+            f"--remove takes {'all' if len(removed) else 'no'} pairs at TM {tm:g}, GS {gs:g}.",
+        )
+    largest = max(regions.values(), key=lambda own: own[SUBWORDS].sum())
+    arms = [Arm(name, [_slim(own)] * seeds, "random") for name, own in regions.items()]
+    return [*arms, _control("random", largest, table, seeds)]
+
+
+def selections(
+    table: pl.DataFrame, files: Sequence[str], seeds: int, subject: Subject, display: Display
+) -> list[Arm]:
+    """Files of about one size share their control."""
+    arms, controls = [], dict[int, Arm]()
+    for file in dict.fromkeys(files):
+        chosen = _found(file, table, subject, display)
+        own = int(chosen[SUBWORDS].sum())
+        size = next((n for n in controls if abs(n - own) <= _ALIKE_IN_SIZE * own), own)
+        if size not in controls:
+            controls[size] = _control(f"random, {counted(size, 'subword')}", chosen, table, seeds)
+        arms.append(Arm(printable(file), [_slim(chosen)] * seeds, controls[size].name))
+    return [*arms, *controls.values()]
+
+
+def _control(name: str, like: pl.DataFrame, table: pl.DataFrame, seeds: int) -> Arm:
+    """Drawn anew for each seed, so that no single draw decides."""
+    draws = [_slim(control_for(like, table, seed)) for seed in range(seeds)]
+    require(all(map(len, draws)), "There are too few pairs to draw a random control of this size.")
+    return Arm(name, draws)
+
+
+def _found(file: str, table: pl.DataFrame, subject: Subject, display: Display) -> pl.DataFrame:
+    """By their text. A Moses pair is named by either side."""
+    folder, (stem, _, ending) = subject.folder, file.rpartition(".")
+    languages = folder.langs.split("-")
+    corpus = tuple(f"{stem}.{each}" for each in languages) if ending in languages else (file,)
+    settings = CorpusSettings(
+        corpus=corpus, langs=(folder.langs,), max_characters=folder.design.max_characters
+    )
+    pairs = read_usable(settings, file, display)[1].rename({"pair_fingerprint": TWIN})
+    if len(foreign := pairs.join(table, TWIN, "anti", maintain_order="left")):
+        raise InputError(
+            f"{file} has {counted(len(foreign), 'pair')} from outside this run's corpus, first "
+            f"record {foreign['line'][0]}. Give what `memcart select` wrote, but not as CSV."
+        )
+    return table.join(pairs, TWIN, "semi", maintain_order="left")
+
+
+def _slim(pairs: pl.DataFrame) -> pl.DataFrame:
+    return pairs["line", *SCORES, SUBWORDS]

@@ -1,0 +1,104 @@
+"""Judging trained models on a test set."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from memcart.analysis.harm.insertion import derailments, tendency, words_to_insert
+from memcart.analysis.inputs import read_usable
+from memcart.analysis.subject import Subject
+from memcart.analysis.trials.comet import comet_scores, require_comet
+from memcart.analysis.workshop import Made, Workshop
+from memcart.ensemble.settings import Settings
+from memcart.errors import require
+from memcart.execution.bleu import bleu_and_chrf
+from memcart.execution.display import Display
+from memcart.execution.scoring import likelihood
+from memcart.hashing import digest
+from memcart.inference.trained import RunModel
+from memcart.models.backend import Hardware
+from memcart.storage.location import Location
+from memcart.wording import counted
+
+_BEAM = 5
+_MOST_PAIRS = 50_000
+
+
+@dataclass(frozen=True)
+class Exam:
+    pairs: pl.DataFrame
+    language: str
+    inserted: list[str]
+    seen: int
+    """The pairs whose source is in the run's corpus too."""
+    comet: str | None
+
+    @classmethod
+    def read(
+        cls, subject: Subject, settings: Settings, comet: str | None, display: Display
+    ) -> Self:
+        """The test set is the corpus of `settings`."""
+        require(settings.corpus != (os.fspath(settings.out),), "Name a test set.")
+        if comet is not None:
+            require_comet(comet)
+        own = replace(settings, langs=(subject.folder.langs,))
+        pairs = read_usable(own, "The test set", display)[1]
+        require(
+            len(pairs) <= _MOST_PAIRS,
+            f"The test set has {len(pairs):,} pairs, and each is translated dozens of times. "
+            f"Take at most {_MOST_PAIRS:,}, as with --set sample=2000.",
+        )
+        if seen := int(pairs["source_fingerprint"].is_in(subject.sources.implode()).sum()):
+            display.warn(
+                f"The sources of {counted(seen, 'test pair')} of {len(pairs):,} occur in training, "
+                "so the scores also reward memory."
+            )
+        words = words_to_insert(subject.usable["source"])
+        text = pairs["line", "source", "target"]
+        return cls(text, subject.dataset.target_language, words, seen, comet)
+
+    def sit(
+        self, models: Mapping[str, Made], workshop: Workshop
+    ) -> tuple[pl.DataFrame, dict[str, Any]]:
+        """A row of measures for each `model`, and how they were taken."""
+        key, outputs = (
+            digest(self.pairs.rows(), self.inserted),
+            workshop.subject.folder.extra / "outputs",
+        )
+        files = {
+            k: outputs / m.model.checkpoint.name / f"test-{key}.json" for k, m in models.items()
+        }
+        undone = [name for name, file in files.items() if not file.read_json()]
+        works = {name: partial(self._take, models[name].model, files[name]) for name in undone}
+        workshop.scheduler.gather("Translating the test set", works, uses_model=True)
+        results = [file.read_json() for file in files.values()]
+        table = pl.DataFrame([result["measures"] for result in results], infer_schema_length=None)
+        if self.comet is not None:
+            workshop.display.step("Running COMET")
+            scores = comet_scores(self.comet, self.pairs, [own["outputs"] for own in results])
+            table = table.with_columns(comet=pl.Series(scores))
+        method = {
+            "pairs": len(self.pairs),
+            "in_training": self.seen,
+            "inserted": self.inserted,
+            "signatures": results[0]["signatures"],
+        }
+        return table.cast(pl.Float64).insert_column(0, pl.Series("model", list(models))), method
+
+    def _take(self, model: RunModel, out: Location, hardware: Hardware) -> None:
+        trained = model.load(hardware)
+        sources, targets = self.pairs["source"].to_list(), self.pairs["target"].to_list()
+        ids = pa.table({"source": trained.source(sources), "target": trained.target(targets)})
+        outputs = trained.translate(sources, _BEAM)
+        measures, signatures = bleu_and_chrf(outputs, targets, self.language)
+        more = {
+            "log_probability": float(np.log(likelihood(trained.model, ids)).mean()),
+            "insertion": tendency(derailments(trained.translate, self.pairs, self.inserted)),
+        }
+        out.write_json({"measures": measures | more, "signatures": signatures, "outputs": outputs})

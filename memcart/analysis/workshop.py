@@ -1,0 +1,130 @@
+"""Models that are trained beside a map's own, by the same tasks.
+
+Each is stored under a hash of what decides it. So any command resumes, and commands share what they
+have in common.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from typing import Self
+
+import polars as pl
+
+from memcart.analysis.subject import Subject
+from memcart.ensemble.settings import Settings
+from memcart.ensemble.splits import model_seed
+from memcart.errors import RunError
+from memcart.execution.access import Access
+from memcart.execution.dataset import Dataset, Selection
+from memcart.execution.display import Display
+from memcart.execution.reading import Reading
+from memcart.execution.record import ModelFolder
+from memcart.execution.scheduler import Scheduler
+from memcart.execution.together import train_all
+from memcart.execution.training import TrainingJob
+from memcart.hashing import digest
+from memcart.inference.trained import RunModel
+from memcart.storage.location import Location
+
+
+@dataclass(frozen=True)
+class Order:
+    dataset: Dataset
+    rows: Selection
+    repeat: int = 0
+    """Decides the seed, which no model of the map has."""
+    start_from: Location | None = None
+    keeps_epochs: bool = False
+
+
+@dataclass(frozen=True)
+class Made:
+    model: RunModel
+    epochs: list[Location]
+    """Their checkpoints, if they were ordered."""
+
+
+@dataclass(frozen=True)
+class Workshop:
+    subject: Subject
+    settings: Settings
+    scheduler: Scheduler
+    display: Display
+
+    @classmethod
+    @contextmanager
+    def opened(cls, subject: Subject, settings: Settings, display: Display) -> Iterator[Self]:
+        """Ray starts with the first task, if there is any."""
+        access = Access(subject.run.location, subject.folder.corpus)
+        with Scheduler(settings.share, access, display) as scheduler:
+            yield cls(subject, settings, scheduler, display)
+
+    def rows(self, lines: pl.Series) -> Selection:
+        chosen = self.subject.whole.select(
+            chosen=pl.col("line").is_in(lines.implode()).cast(pl.Int8)
+        )
+        name = sha256(chosen.to_numpy().tobytes()).hexdigest()[:16]
+        if not (file := self.subject.folder.extra / f"rows/{name}.arrow").holds_table():
+            with self.subject.run.writing():
+                file.write_table(chosen.to_arrow())
+        return Selection(file, "chosen", 1)
+
+    def train(self, orders: Mapping[str, Order]) -> dict[str, Made]:
+        """A model that diverges is left out, with a warning."""
+        jobs = {name: self._job(order) for name, order in orders.items()}
+        records, made = train_all(jobs, self.scheduler), {}
+        for name, job in jobs.items():
+            record, own = records[name], job.dataset
+            if record.checkpoint and not record.diverged:
+                last, *epochs = map(job.folder.checkpoint, [record.checkpoint, *record.snapshots])
+                model = RunModel(self.subject.folder.langs, own.backend, own.tokeniser, last)
+                made[name] = Made(model, epochs)
+            else:
+                self.display.warn(f"Left out: {name}, since {record.diverged}.")
+        return made
+
+    def train_one(self, name: str, order: Order) -> Made:
+        if (made := self.train({name: order}).get(name)) is None:
+            raise RunError(f"Nothing can go on without {name}. Lower its training.learning_rate.")
+        return made
+
+    def read(self, step: str, readings: Mapping[str, Reading]) -> dict[str, pl.DataFrame]:
+        folder, files, works = self.subject.folder, dict[str, list[Location]](), {}
+        for name, reading in readings.items():
+            key = digest(_key(reading.dataset, reading.only), repr(reading.instrument))
+            place = folder.extra / f"outputs/{reading.checkpoint.name}"
+            files[name] = [place / f"{key}-{n:04}.arrow" for n in range(len(folder.shards))]
+            for rows, file in zip(folder.shards, files[name], strict=True):
+                if not file.holds_table():
+                    works[f"{name}, from row {rows.start + 1:,}"] = partial(
+                        reading.take, rows, file
+                    )
+        self.scheduler.gather(step, works, uses_model=True)
+        return {
+            name: pl.concat([pl.DataFrame(file.read_table()) for file in own], how="diagonal")
+            for name, own in files.items()
+        }
+
+    def _job(self, order: Order) -> TrainingJob:
+        seed = model_seed(self.subject.folder.design.seed, -1 - order.repeat)
+        more = order.start_from and order.start_from.name, order.keeps_epochs
+        key = digest(_key(order.dataset, order.rows), repr(order.dataset.backend), seed, more)
+        return TrainingJob(
+            order.dataset,
+            order.rows,
+            None,
+            seed,
+            self.subject.identity.precision,
+            ModelFolder(self.subject.folder.extra / f"models/{key}"),
+            self.settings.save_every_seconds,
+            start_from=order.start_from,
+            keeps_epochs=order.keeps_epochs,
+        )
+
+
+def _key(dataset: Dataset, rows: Selection | None) -> object:
+    """Files are named by their content."""
+    return dataset.tokens.name, dataset.is_reversed, rows and (rows.file.name, rows.value)

@@ -1,0 +1,1 @@
+"""The functions that `memcart` exports. Each imports its heavy libraries only when called."""

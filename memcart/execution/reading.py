@@ -1,0 +1,66 @@
+"""Taking any measure of a model on each pair of a dataset, shard by shard."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from memcart.execution.bleu import sentence_chrf
+from memcart.execution.dataset import Dataset, Selection
+from memcart.execution.scoring import geometric_means, likelihood
+from memcart.models.backend import Hardware, Model, Tokeniser
+from memcart.storage.bundle import opened_bundle
+from memcart.storage.location import Location
+
+Columns = dict[str, pa.Array]
+Instrument = Callable[[Model, Tokeniser, pa.Table], Columns]
+"""Gives a value for each pair. Its `repr` names its stored results."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    dataset: Dataset
+    checkpoint: Location
+    instrument: Instrument
+    only: Selection | None = None
+    """By default, all usable pairs."""
+
+    def take(self, rows: range, out: Location, hardware: Hardware) -> None:
+        """Into an Arrow file, with `line` before the instrument's columns."""
+        if out.holds_table():
+            return
+        span, wanted = (rows.start, len(rows)), (self.only or self.dataset.usable).mask()
+        pairs = self.dataset.read_tokens().slice(*span).filter(wanted.slice(*span))
+        columns = {}
+        if len(pairs):
+            with opened_bundle(self.checkpoint) as checkpoint:
+                model = self.dataset.backend.load(checkpoint, hardware)
+            columns = self.instrument(model, self.dataset.load_tokeniser(), pairs)
+        out.write_table(pa.table({"line": pairs["line"], **columns}))
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    def __call__(self, model: Model, _: Tokeniser, pairs: pa.Table) -> Columns:
+        return {"likelihood": pa.array(likelihood(model, pairs), pa.float32())}
+
+
+@dataclass(frozen=True)
+class Translation:
+    """The `output`, its `ids`, and as its `confidence` the model's own likelihood of it."""
+
+    beam: int = 1
+    with_chrf: bool = False
+
+    def __call__(self, model: Model, tokeniser: Tokeniser, pairs: pa.Table) -> Columns:
+        found = model.generate(pairs, self.beam)
+        outputs = tokeniser.decode(found["ids"])
+        columns = {
+            "output": pa.array(outputs, pa.string()),
+            "ids": found["ids"],
+            "confidence": geometric_means(found["log_probs"].combine_chunks()).astype(np.float32),
+        }
+        if self.with_chrf:
+            columns["chrf"] = sentence_chrf(outputs, tokeniser.decode(pairs["target"]))
+        return columns

@@ -1,0 +1,28 @@
+"""One model's translations of plain sentences."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+
+from memcart.errors import require
+from memcart.inference.trained import Trained
+from memcart.wording import counted
+
+_AT_ONCE = 2000
+_MOST_TOKENS = 1024
+_WIDEST_BEAM = 100
+
+
+def translations(
+    trained: Trained, sentences: Iterable[str], beam: int, warn: Callable[[str], None]
+) -> Iterator[str]:
+    """One line for each. It is empty for a sentence that is blank or too long."""
+    require(1 <= beam <= _WIDEST_BEAM, f"beam must be from 1 to {_WIDEST_BEAM}.")
+    remaining, too_long = iter(sentences), 0
+    while some := list(islice(remaining, _AT_ONCE)):
+        lengths = dict(zip(some, trained.source(some).value_lengths().to_pylist(), strict=True))
+        wanted = [text for text in lengths if text.strip() and lengths[text] <= _MOST_TOKENS]
+        outputs = dict(zip(wanted, trained.translate(wanted, beam), strict=True))
+        too_long += sum(lengths[text] > _MOST_TOKENS for text in some)
+        yield from (" ".join(outputs.get(text, "").split()) for text in some)
+    if too_long:
+        warn(f"Left empty: {counted(too_long, 'sentence')} of over {_MOST_TOKENS:,} tokens.")

@@ -1,0 +1,36 @@
+"""How often models recite and hallucinate, by region of the map."""
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.report.style import ACCENT, INK, MUTED, frame, titled
+from memcart.report.trials import MEASURES
+
+_MARKS = (INK, "D"), (MUTED, "s"), (ACCENT, "o"), ("#0072b2", "^")
+
+
+def draw_rates(table: pl.DataFrame, title: str) -> Figure:
+    """`table` has a `percent` for each `model`, `region` and `measure`."""
+    regions, models = (table[k].unique(maintain_order=True).to_list() for k in ("region", "model"))
+    panels = table.partition_by("measure", maintain_order=True)
+    figure = titled((2.5 * len(panels) + 1.5, 0.45 * len(regions) + 1.6), title)
+    for place, (axes, panel) in enumerate(
+        zip(figure.subplots(1, len(panels)), panels, strict=True)
+    ):
+        for number, (model, (colour, marker)) in enumerate(zip(models, _MARKS, strict=False)):
+            own, shift = panel.filter(model=model), 0.17 * (number - (len(models) - 1) / 2)
+            heights = [regions.index(region) + shift for region in own["region"]]
+            values = own["percent"].to_numpy()
+            axes.plot(
+                values, heights, marker, color=colour, markersize=4.5, label=model, clip_on=False
+            )
+        for stripe in range(0, len(regions), 2):
+            axes.axhspan(stripe - 0.5, stripe + 0.5, color="#f2f4f5", linewidth=0, zorder=0)
+        axes.set_yticks(range(len(regions)), [] if place else regions)
+        axes.set(xlim=(0, max(axes.get_xlim()[1], 1)), ylim=(len(regions) - 0.5, -0.5))
+        axes.set_title(MEASURES[panel["measure"][0]], loc="left", size=9.5, color=INK)
+        frame(axes, "", "")
+    if len(models) > 1:
+        handles = axes.get_legend_handles_labels()
+        figure.legend(*handles, loc="outside lower center", ncols=len(models), frameon=False)
+    return figure

@@ -1,0 +1,64 @@
+"""Features or signals: their correlations, and the map coloured by each."""
+
+from math import ceil
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from memcart.maps.aggregate import SCORES
+from memcart.report.figure import few, small_map
+from memcart.report.style import INK, MUTED, titled
+
+_ABREAST = 4
+
+
+def draw_correlations(table: pl.DataFrame, title: str) -> Figure:
+    """`table` has `name` and a column for each score."""
+    table = table.sort("cm", descending=True, nulls_last=True)
+    values = table.select(SCORES).to_numpy()
+    figure = titled((5.6, 0.9 + 0.28 * len(table)), title)
+    axes = figure.add_subplot()
+    axes.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
+    for (row, column), value in np.ndenumerate(values):
+        text = "none" if np.isnan(value) else f"{value:z.2f}".replace("-", "\N{MINUS SIGN}")
+        colour = MUTED if np.isnan(value) else "white" if abs(value) > 0.55 else INK
+        axes.text(column, row, text, ha="center", va="center", size=9, color=colour)
+    axes.set_xticks(range(len(SCORES)), [score.upper() for score in SCORES], weight="bold")
+    axes.set_yticks(range(len(table)), table["name"].to_list(), size=9)
+    axes.tick_params(length=0, labelcolor=INK, labeltop=True, labelbottom=False)
+    axes.set_frame_on(False)
+    return figure
+
+
+def draw_by_feature(pairs: pl.DataFrame, title: str) -> Figure:
+    """A panel for each column but `line`, `tm` and `gs`."""
+    pairs = few(pairs)
+    features = pairs.drop("line", "tm", "gs")
+    rows = ceil(features.width / _ABREAST)
+    figure = titled((2.7 * _ABREAST, 2.7 * rows), title)
+    for place, feature in enumerate(features):
+        axes = figure.add_subplot(rows, _ABREAST, place + 1)
+        small_map(axes, feature.name, place % _ABREAST == 0, place >= features.width - _ABREAST)
+        _draw_feature(axes, pairs.select("tm", "gs", value=feature).drop_nulls())
+    return figure
+
+
+def _draw_feature(axes: Axes, pairs: pl.DataFrame) -> None:
+    if pairs.is_empty():
+        axes.text(0.06, 0.9, "not computed", color=MUTED, size=9)
+        return
+    tm, gs, values = pairs.to_numpy().T
+    low, high = np.quantile(values, [0.02, 0.98])
+    if low == high:  # A rare feature, such as digits.
+        low, high = values.min(), max(values.max(), values.min() + 1e-3)
+    size = float(np.clip(12_000 / len(tm), 1.5, 10))
+    dots = axes.scatter(tm, gs, size, values, vmin=low, vmax=high, linewidths=0, rasterized=True)
+    bar = axes.inset_axes((0.1, 0.9, 0.4, 0.03))
+    axes.figure.colorbar(dots, cax=bar, orientation="horizontal")
+    bar.set_xticks(
+        [low, high], [f"{end:z.3g}" if abs(end) < 1000 else f"{end:,.0f}" for end in (low, high)]
+    )
+    bar.tick_params(length=0, labelcolor=MUTED, labelsize=8)
+    bar.set_frame_on(False)

@@ -1,0 +1,55 @@
+"""Groups of pairs on the map, and how they differ from their controls."""
+
+from collections.abc import Mapping
+from math import ceil
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from memcart.maps.aggregate import SCORES
+from memcart.report.figure import few, small_map
+from memcart.report.style import ACCENT, DASHED, FAINT, INK, frame, titled
+from memcart.wording import counted, printable
+
+_ABREAST = 4
+_SCORES = dict(zip(SCORES, [("#0072b2", "s"), ("#009e73", "^"), (ACCENT, "o")], strict=True))
+
+
+def draw_groups(groups: Mapping[str, pl.DataFrame], others: pl.DataFrame, title: str) -> Figure:
+    rows = ceil(len(groups) / _ABREAST)
+    abreast = min(len(groups), _ABREAST)
+    figure = titled((2.8 * max(abreast, 2), 2.9 * rows + 0.3), title)
+    for place, (name, own) in enumerate(groups.items()):
+        axes = figure.add_subplot(rows, abreast, place + 1)
+        is_lowest = place >= len(groups) - _ABREAST
+        small_map(axes, f"{name} ({len(own):,})", place % _ABREAST == 0, is_lowest)
+        _draw_among(axes, own, others)
+    return figure
+
+
+def draw_differences(
+    own: pl.DataFrame, controls: pl.DataFrame, table: pl.DataFrame, title: str
+) -> Figure:
+    """`table` has a `difference` from `low` to `high` for each `kind` and `score`."""
+    figure = titled((10, 4.8), title)
+    left, right = figure.subplots(1, 2)
+    small_map(left, f"{counted(len(own), 'pair')}, and in grey all others", True, True)
+    _draw_among(left, own, controls)
+    for offset, (score, (colour, marker)) in enumerate(_SCORES.items(), -1):
+        rows = table.filter(score=score).with_columns(at=pl.int_range(pl.len()) + offset * 0.18)
+        right.hlines(*rows["at", "low", "high"].to_numpy().T, color=colour)
+        right.plot(rows["difference"], rows["at"], marker, color=colour, label=score.upper())
+    names = [f"{printable(k, 24)} ({n:,})" for k, n in rows["kind", "pairs"].iter_rows()]
+    right.set_yticks(range(len(names)), names, parse_math=False)
+    right.set_ylim(len(names) - 0.5, -0.5)
+    right.axvline(0, **DASHED)
+    frame(right, "Difference from controls of equal length, with its 95% interval", "")
+    right.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, labelcolor=INK)
+    return figure
+
+
+def _draw_among(axes: Axes, own: pl.DataFrame, others: pl.DataFrame) -> None:
+    for pairs, colour in (few(others), FAINT), (few(own), ACCENT):
+        size = 16 if len(pairs) <= 500 else 5
+        axes.scatter(pairs["tm"], pairs["gs"], size, colour, linewidths=0, rasterized=True)

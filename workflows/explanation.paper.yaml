@@ -1,0 +1,12 @@
+# As Dankers, Titov and Hupkes (2023). Each language pair takes three models beside its ensemble.
+
+run:
+  config: workflows/paper.yaml
+features:
+  set: &node [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600]
+signals:
+  set: *node
+proxy:
+phrases:
+  file: s3://my-bucket/phrases.tsv  # EDIT
+  langs: en-nl
