@@ -8,4 +8,5 @@ run:
   models: 4
 distil:
   corpus: [multi30k/test_2016_flickr.en.gz, multi30k/test_2016_flickr.de.gz]
+  teacher: training.epochs=24
   seeds: 2

@@ -3,11 +3,9 @@
 run:
   corpus: corpus/{src}-{tgt}.tsv.gz
   langs: en-nl,en-de,en-fr,en-es
-  multi_way: true
-  sample: 4000
   out: runs/four-way
   preset: tiny
-  models: 8
+  models: 6
 features:
 signals:
 proxy:

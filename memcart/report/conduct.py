@@ -21,9 +21,10 @@ def draw_rates(table: pl.DataFrame, title: str) -> Figure:
             own, shift = panel.filter(model=model), 0.17 * (number - (len(models) - 1) / 2)
             heights = [regions.index(region) + shift for region in own["region"]]
             values = own["percent"].to_numpy()
-            axes.plot(
+            (dots,) = axes.plot(
                 values, heights, marker, color=colour, markersize=4.5, label=model, clip_on=False
             )
+            dots.set_in_layout(False)  # An empty line would count as lying at the origin.
         for stripe in range(0, len(regions), 2):
             axes.axhspan(stripe - 0.5, stripe + 0.5, color="#f2f4f5", linewidth=0, zorder=0)
         axes.set_yticks(range(len(regions)), [] if place else regions)

@@ -24,6 +24,7 @@ MEASURES = {
 }
 
 _ABREAST, _CELLS = 5, 20
+_LEAST_REACH = 0.005
 
 
 def draw_contrasts(table: pl.DataFrame, title: str) -> Figure:
@@ -43,6 +44,8 @@ def draw_contrasts(table: pl.DataFrame, title: str) -> Figure:
         axes.axvline(0, **DASHED)
         axes.set_yticks(range(len(arms)), [] if place % columns else names, parse_math=False)
         axes.set_ylim(len(arms) - 0.5, -0.5)
+        left, right = axes.get_xlim()
+        axes.set_xlim(min(left, -_LEAST_REACH), max(right, _LEAST_REACH))
         axes.locator_params(axis="x", nbins=4)
         axes.set_title(MEASURES[own["measure"][0]], loc="left", size=9.5, color=INK)
         frame(axes, "", "")
