@@ -8,6 +8,6 @@ run:
   models: 4
 ablate:
   corpus: [multi30k/test_2016_flickr.en.gz, multi30k/test_2016_flickr.de.gz]
-  regions: 0.2,0.1 0.6,0.1 0.9,0.3 0.9,0.8
+  regions: 0,0 0.2,0.1 0.6,0.1 0.9,0.8
   remove: 15%
   seeds: 2

@@ -1,12 +1,13 @@
-# One teacher, and two each of baselines, students and adaptive students.
+# One teacher, and two each of baselines, students and adaptive students, on the map of
+# explanation.laptop.yaml. The test set is 1,000 Tatoeba pairs with other sources.
 
 run:
-  corpus: [multi30k/train.en.gz, multi30k/train.de.gz]
-  sample: 10000
-  out: runs/multi30k
+  corpus: corpus/{src}-{tgt}.tsv.gz
+  langs: en-nl,en-de,en-fr,en-es
+  out: runs/four-way
   preset: tiny
-  models: 4
+  models: 6
 distil:
-  corpus: [multi30k/test_2016_flickr.en.gz, multi30k/test_2016_flickr.de.gz]
-  teacher: training.epochs=24
+  corpus: test.en-de.tsv
+  langs: en-de
   seeds: 2

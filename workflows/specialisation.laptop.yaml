@@ -1,20 +1,20 @@
-# A proxy from 10,000 pairs of Multi30k places all 29,000. Two selections, with two seeds each.
+# A proxy from the map of explanation.laptop.yaml places 12,000 other Tatoeba pairs. Two selections,
+# with two seeds each.
 
 run:
-  corpus: [multi30k/train.en.gz, multi30k/train.de.gz]
-  sample: 10000
-  out: runs/multi30k
+  corpus: corpus/{src}-{tgt}.tsv.gz
+  langs: en-nl,en-de,en-fr,en-es
+  out: runs/four-way
   preset: tiny
-  models: 4
+  models: 6
 features:
-  back_translation: none
 predict:
-  corpus: [multi30k/train.en.gz, multi30k/train.de.gz]
+  corpus: pool.en-de.tsv
   langs: en-de
-  out: runs/multi30k-pool
+  out: runs/pool
 select:
-  high-tm: {polygon: "0.6,0 1,1 1,0", budget: 80000}
-  low-gs: {polygon: "0,0 0.4,0.4 1,0.4 1,0", budget: 80000}
+  high-tm: {polygon: "0.4,0 0.4,0.4 1,1 1,0", budget: 25000}
+  low-gs: {polygon: "0,0 0.1,0.1 1,0.1 1,0", budget: 25000}
 ablate:
-  corpus: [multi30k/test_2016_flickr.en.gz, multi30k/test_2016_flickr.de.gz]
+  corpus: test.en-de.tsv
   seeds: 2

@@ -1,7 +1,7 @@
 """What every analysis ends in: a folder of tables and figures, which MLflow mirrors."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -58,9 +58,11 @@ def named_after(analysis: str, file: str) -> str:
     return f"{analysis}-{stem}" if stem not in ("", analysis) else analysis
 
 
-def track(run: RunFolder, tracking_uri: str | None, display: Display) -> None:
+def track(
+    run: RunFolder, summaries: Iterable[Summary], tracking_uri: str | None, display: Display
+) -> None:
     display.step("Logging to MLflow")
     try:
-        backfill(run, tracking_uri, None)
+        backfill(run, tracking_uri, None, [summary["folder"] for summary in summaries])
     except (InputError, RunError) as error:
         display.warn(f"{error} The results are stored, and `memcart track` logs them.")

@@ -81,7 +81,7 @@ def study_labels(
         {"means": means, "pairs": labelled},
         {"labels": draw_groups(titled, labelled, f"Labels on the map, {subject.folder.langs}")},
     ).publish(subject)
-    track(subject.run, settings.tracking_uri, display)
+    track(subject.run, [summary], settings.tracking_uri, display)
     return summary
 
 

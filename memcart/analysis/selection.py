@@ -1,6 +1,7 @@
 """Choosing among a map's usable pairs."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,7 +24,7 @@ class Criteria:
     """As the options of `memcart select` give them."""
 
     where: str | None = None
-    lines: Path | None = None
+    lines: Path | Sequence[int] | None = None
     polygon: str | None = None
     top: str | None = None
     budget: int | None = None
@@ -33,6 +34,8 @@ class Criteria:
 
     def __post_init__(self) -> None:
         is_ranked = self.top is not None or self.budget is not None
+        require(self.seed >= 0, "--seed must be at least 0.")
+        require(self.budget is None or self.budget > 0, "--budget must be at least 1.")
         require(is_ranked or self.by is None, "--by needs --top or --budget.")
         require(
             is_ranked or any(each is not None for each in (self.where, self.lines, self.polygon)),
@@ -124,7 +127,11 @@ def _is_inside(polygon: str, table: pl.DataFrame) -> pl.Series:
     return pl.Series(Outline(corners).contains_points(table.select("tm", "gs").to_numpy()))
 
 
-def _read_lines(file: Path, known: pl.Series) -> list[int]:
+def _read_lines(file: Path | Sequence[int], known: pl.Series) -> list[int]:
+    if not isinstance(file, Path):
+        if unknown := set(file) - set(known):
+            raise InputError(f"{unknown.pop()!r} is not the line of a usable pair in this map.")
+        return [int(line) for line in file]
     try:
         rows = file.read_text("utf-8-sig", errors="replace").split("\n")
     except OSError as error:

@@ -12,7 +12,7 @@ from memcart.analysis.subject import Subject
 from memcart.analysis.workshop import Order, Workshop
 from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
-from memcart.errors import require
+from memcart.errors import InputError
 from memcart.execution.display import Display
 from memcart.execution.reading import Likelihood, Reading, Translation
 
@@ -32,7 +32,7 @@ def study_signals(
                 signals.write_parquet(draft)
             findings = related("signals", signals, subject, "pearson")
             summaries[subject.folder.langs] = findings.publish(subject)
-    track(subjects[0].run, settings.tracking_uri, display)
+    track(subjects[0].run, summaries.values(), settings.tracking_uri, display)
     return summaries
 
 
@@ -41,12 +41,13 @@ def record(workshop: Workshop) -> pl.DataFrame:
     folder, dataset = workshop.subject.folder, workshop.subject.dataset
     order = Order(dataset, dataset.usable, keeps_epochs=True)
     made = workshop.train_one(f"the {folder.langs} model", order)
-    require(
-        len(made.epochs) > 1,
-        "The signals need a recipe of at least two epochs, and a backend that calls "
-        "`offer_checkpoint` after each.",
-    )
     last = made.model.checkpoint
+    if len(made.epochs) < 2:
+        last.parent.delete()  # So that a mended backend trains anew.
+        raise InputError(
+            "The signals need a recipe of at least two epochs, and a backend that calls "
+            "`offer_checkpoint` after each."
+        )
     epochs = {
         f"{folder.langs} epoch {number}": Reading(dataset, checkpoint, Likelihood())
         for number, checkpoint in enumerate([*made.epochs[:-1], last], 1)

@@ -56,10 +56,10 @@ def write_selection(
     }
     if recording:
         try:
-            _findings(named_after("select", names[0]), criteria, written, parts, subject).publish(
-                subject
-            )
-            track(subject.run, recording.tracking_uri, display)
+            summary = _findings(
+                named_after("select", names[0]), criteria, written, parts, subject
+            ).publish(subject)
+            track(subject.run, [summary], recording.tracking_uri, display)
         except InputError as error:
             display.warn(f"The selection is written, but not recorded: {error}")
     return written
@@ -107,7 +107,7 @@ def _findings(
         )
         for k, own in parts.items()
     )
-    asked = {key: str(value) for key, value in vars(criteria).items() if value is not None}
+    asked = {key: str(value)[:1000] for key, value in vars(criteria).items() if value is not None}
     title = f"Selected from {subject.folder.langs}" + ", as predicted" * subject.is_predicted
     return Findings(
         name,

@@ -36,10 +36,13 @@ class Subject:
 
     @classmethod
     def each(cls, place: Place, langs: str | None) -> list[Self]:
-        """All of a run's, unless `place` or `langs` names one."""
+        """All of a run's, unless `place` or `langs` names some."""
         run = (named := RunFolder.at(place)).enclosing()
         if langs or run is not named:
-            return [cls.at(place, langs)]
+            return [
+                cls.at(place, own.strip() or None)
+                for own in dict.fromkeys((langs or "").split(","))
+            ]
         return [cls.at(place, pair.langs) for pair, _ in mapped_pairs(run)]
 
     @property

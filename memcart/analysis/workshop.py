@@ -88,7 +88,7 @@ class Workshop:
 
     def train_one(self, name: str, order: Order) -> Made:
         if (made := self.train({name: order}).get(name)) is None:
-            raise RunError(f"Nothing can go on without {name}. Lower its training.learning_rate.")
+            raise RunError(f"Nothing can go on without {name}. Its recipe needs a lower rate.")
         return made
 
     def read(self, step: str, readings: Mapping[str, Reading]) -> dict[str, pl.DataFrame]:

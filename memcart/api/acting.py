@@ -20,7 +20,7 @@ def select(
     *,
     to: Path,
     where: str | None = None,
-    lines: Path | None = None,
+    lines: Path | Iterable[int] | None = None,
     polygon: _Points | None = None,
     top: float | None = None,
     budget: int | None = None,
@@ -40,7 +40,7 @@ def select(
         langs: Which language pair, if the run has several.
         to: Ends in .tsv, .csv, .jsonl or .parquet; or in a language, for a Moses pair.
         where: A condition, such as "cm > 0.3 and gs < 0.1".
-        lines: A file of line numbers.
+        lines: Line numbers, or a file of them.
         polygon: Its corners, each as TM and GS.
         top: Of those, the highest share, such as 0.1.
         budget: Of those, at most so many source subwords.
@@ -60,7 +60,8 @@ def select(
     from memcart.analysis.subcorpus import write_selection
 
     share = None if top is None else _number(top)
-    criteria = Criteria(where, _path(lines), _spelt(polygon), share, budget, by, complement, seed)
+    own = _path(lines) if lines is None or isinstance(lines, str | os.PathLike) else list(lines)
+    criteria = Criteria(where, own, _spelt(polygon), share, budget, by, complement, seed)
     names = os.fspath(to), None if control is None else os.fspath(control)
     recording = settings_for(folder, settings) if record else None
     with shown(progress) as display:

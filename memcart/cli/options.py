@@ -11,7 +11,7 @@ RunFolderArgument = Annotated[
 OneLanguagePair = Annotated[
     str | None, typer.Option(metavar="SRC-TGT", help="Needed if the run has several.")
 ]
-AnyLanguagePairs = Annotated[str | None, typer.Option(metavar="SRC-TGT", help="[default: all]")]
+AnyLanguagePairs = Annotated[str | None, typer.Option(metavar="en-de,...", help="[default: all]")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what exists.")]
 BackTranslation = Annotated[
     str,

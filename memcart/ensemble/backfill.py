@@ -1,6 +1,7 @@
 """Bringing MLflow up to date with a run folder."""
 
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from memcart.ensemble.folder import RunFolder
@@ -18,8 +19,10 @@ _STATUS: dict[str, Status] = {
 }
 
 
-def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None) -> str:
-    """Log whatever the store lacks, and return the store's URI."""
+def backfill(
+    folder: RunFolder, tracking_uri: str | None, experiment: str | None, only: Collection[str] = ()
+) -> str:
+    """Log whatever the store lacks, or `only` these analyses' folders. Returns the store's URI."""
     standing = Standing.of(folder)
     users_uri = users_store(tracking_uri)
     require(
@@ -30,7 +33,7 @@ def backfill(folder: RunFolder, tracking_uri: str | None, experiment: str | None
     store = choose_store(users_uri, experiment or standing.command.experiment, folder)
     if store is None:
         raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
-    _fill(store, standing)
+    _fill(store, standing, only)
     return store.uri
 
 
@@ -45,7 +48,7 @@ def store_for_viewing(folder: RunFolder, scratch: Path) -> MlflowStore:
     return store
 
 
-def _fill(store: MlflowStore, standing: Standing) -> None:
+def _fill(store: MlflowStore, standing: Standing, only: Collection[str] = ()) -> None:
     folder = standing.folder
     if standing.identity is None:
         raise InputError(f"{folder} has nothing to log yet: no model has begun.")
@@ -55,12 +58,14 @@ def _fill(store: MlflowStore, standing: Standing) -> None:
         )
         for langs, members in standing.members.items():
             pair = folder.pair(langs, standing.identity.design)
+            mirror.analyses(pair, only)
+            if only:
+                continue
             for member in members:
                 if member.record or member.failure:
                     mirror.model(member)
             if langs in standing.summaries:
                 mirror.map(pair, standing.summaries[langs])
-            mirror.analyses(pair)
         mirror.close(_STATUS[standing.state])
     if reason := tracker.shortfall:
         raise RunError(f"MLflow did not take all records: {reason}.")

@@ -1,6 +1,7 @@
 """A run as MLflow shows it: the job, its language pairs, and their models and analyses."""
 
 import os
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Self
 
@@ -123,11 +124,12 @@ class Mirror:
             )
         )
 
-    def analyses(self, folder: PairFolder) -> None:
+    def analyses(self, folder: PairFolder, only: Collection[str]) -> None:
         parent = self._pair(folder.langs)
         for name in folder.analyses.names():
             bare = Entry(f"{parent.key}/{digest(name)}", f"{folder.langs} {name}", parent)
-            if entry := with_findings(bare, folder.analyses / name):
+            own = folder.analyses / name
+            if (not only or str(own) in only) and (entry := with_findings(bare, own)):
                 self._log(entry)
 
     def close(self, status: Status) -> None:

@@ -63,6 +63,11 @@ class ModelFolder:
         return self.location / "progress.json"
 
     @property
+    def changes(self) -> Location:
+        """To the run's recipe, if there are any."""
+        return self.location / "changes.json"
+
+    @property
     def states(self) -> Location:
         return self.location / "states"
 

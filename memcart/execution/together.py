@@ -13,9 +13,9 @@ from memcart.models.backend import Hardware
 
 
 def train_all(jobs: Mapping[str, TrainingJob], scheduler: Scheduler) -> dict[str, ModelRecord]:
-    """What is trained already is kept."""
+    """What is trained already is kept, and jobs with one folder are one."""
     undone = {}
-    for name, job in jobs.items():
+    for name, job in {job.folder.location.name: (n, job) for n, job in jobs.items()}.values():
         record = job.folder.result()
         if record is None:
             undone[name] = partial(_train, job)

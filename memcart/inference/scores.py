@@ -1,6 +1,5 @@
 """One model's scores of a corpus, as lines of TSV."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from math import exp
@@ -18,7 +17,6 @@ from memcart.wording import counted
 
 _PAIRS_AT_ONCE = 20_000
 _MOST_TOKENS = 4096
-_DOUBTFUL_SHARE_UNKNOWN = 0.01
 
 
 def checked_source(settings: CorpusSettings, warn: Callable[[str], None]) -> Source:
@@ -34,28 +32,21 @@ def score_lines(
     trained: Trained, records: Iterable[tuple[str, str]], warn: Callable[[str], None]
 ) -> Iterator[str]:
     """A header, then a line per record. One that is too long keeps its line, without scores."""
-    remaining, line, counts = iter(records), 0, Counter[str]()
+    remaining, line, too_long = iter(records), 0, 0
     yield "line\tlikelihood\tlog_probs"
     while some := list(islice(remaining, _PAIRS_AT_ONCE)):
         sources, targets = zip(*some, strict=True)
         pairs = pa.table({"source": trained.source(sources), "target": trained.target(targets)})
+        if not line:
+            trained.doubt_cutting([side.combine_chunks() for side in pairs.columns], warn)
         longest = pc.max_element_wise(*map(pc.list_value_length, pairs.columns))
         fits = pc.less_equal(longest, _MOST_TOKENS)
         for log_probs in spread(trained.model.score(pairs.filter(fits)), fits).to_pylist():
             line += 1
-            counts["too long"] += log_probs is None
+            too_long += log_probs is None
             yield f"{line}\t{_scores(log_probs)}"
-        for ids in map(pc.list_flatten, pairs.columns if trained.unknown_id else []):
-            counts.update(
-                tokens=len(ids), unknown=pc.sum(pc.equal(ids, trained.unknown_id)).as_py()
-            )
-    if counts["too long"]:
-        warn(f"Not scored: {counted(counts['too long'], 'pair')} of over {_MOST_TOKENS:,} tokens.")
-    if counts["unknown"] > _DOUBTFUL_SHARE_UNKNOWN * counts["tokens"]:
-        warn(
-            f"{counts['unknown'] / counts['tokens']:.0%} of the tokens are in no dictionary. "
-            "Give the text as fairseq-preprocess got it, or name the model's --sentencepiece."
-        )
+    if too_long:
+        warn(f"Not scored: {counted(too_long, 'pair')} of over {_MOST_TOKENS:,} tokens.")
 
 
 def _scores(log_probs: list[float] | None) -> str:

@@ -1,7 +1,6 @@
 """A trained model, from a run folder or from fairseq."""
 
 import os
-import re
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -13,9 +12,10 @@ import pyarrow as pa
 
 from memcart.corpus.languages import LanguagePair
 from memcart.ensemble.folder import RunFolder
-from memcart.ensemble.given import Given, from_arguments
+from memcart.ensemble.given import Given, from_arguments, from_mapping
 from memcart.ensemble.results import dataset_of
 from memcart.errors import InputError, require
+from memcart.execution.record import ModelFolder
 from memcart.models.backend import Backend, Hardware, Model, Precision, Tokeniser
 from memcart.models.fairseq.dictionary import Dictionary
 from memcart.models.fairseq.exporting import export
@@ -28,6 +28,8 @@ from memcart.storage.location import Location
 
 Encode = Callable[[Sequence[str]], pa.Array]
 
+_DOUBTFUL_SHARE_UNKNOWN = 0.01
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -38,6 +40,8 @@ class Trained:
     """Of the target's ids."""
     unknown_id: int | None = None
     """Of words that its dictionaries lack, where the user answers for cutting the text."""
+    plain: Callable[[Sequence[str]], list[str]] = list
+    """Gives the user's text, which may be cut, the form of the outputs."""
 
     @classmethod
     def of(cls, model: Model, tokeniser: Tokeniser) -> Self:
@@ -51,6 +55,14 @@ class Trained:
         )
         return self.text(self.model.generate(pairs, beam)["ids"])
 
+    def doubt_cutting(self, ids: Sequence[pa.Array], warn: Callable[[str], None]) -> None:
+        tokens = [token for own in ids for token in own.flatten().to_pylist()]
+        if (unknown := tokens.count(self.unknown_id)) > _DOUBTFUL_SHARE_UNKNOWN * len(tokens):
+            warn(
+                f"{unknown / len(tokens):.0%} of the tokens are in no dictionary. "
+                "Give the text as fairseq-preprocess got it, or name the model's --sentencepiece."
+            )
+
     def in_precision(self, precision: Precision) -> Self:
         if precision == "fp32":
             return self
@@ -61,7 +73,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class RunModel:
-    """A folder such as `runs/news/en-de/models/003`."""
+    """A folder such as `runs/news/en-de/models/003`, or an analysis's in `extra/models`."""
 
     langs: str
     backend: Backend
@@ -71,22 +83,25 @@ class RunModel:
     @classmethod
     def at(cls, place: str) -> Self:
         location = Location.of(place)
-        run, langs = RunFolder(location.parent.parent.parent), location.parent.parent.name
-        is_model = location.parent.name == "models" and re.fullmatch("[0-9]+", location.name)
+        is_extra = (above := location.parent.parent).name == "extra"
+        above = above.parent if is_extra else above
+        run, langs = RunFolder(above.parent), above.name
+        is_model = location.parent.name == "models" and (is_extra or location.name.isdecimal())
         identity = run.identity() if is_model else None
         if identity is None or langs not in identity.design.corpora:
             raise InputError(
                 f"{place} is not a model's folder, such as runs/news/en-de/models/000."
             )
         pair = run.pair(langs, identity.design)
-        folder = pair.model(int(location.name))
+        folder = ModelFolder(location) if is_extra else pair.model(int(location.name))
         if (record := folder.result()) is None or record.checkpoint is None or record.diverged:
             raise InputError(f"{place} has diverged, or is not trained yet.")
         require(
             record.checkpoint.is_whole(folder.location),
             f"The checkpoint of {place} is gone. See the setting keep_checkpoints.",
         )
-        dataset = dataset_of(pair, identity)
+        changes = from_mapping(folder.changes.read_json() or {}, str(folder.changes))
+        dataset = dataset_of(pair, identity, changes)
         return cls(langs, dataset.backend, dataset.tokeniser, folder.checkpoint(record.checkpoint))
 
     def load(self, hardware: Hardware) -> Trained:
@@ -165,4 +180,4 @@ def load_fairseq(
             "Check --dictionaries, and the order of --langs.",
         )
     model, (source, target) = NativeModel.on(hardware, transformer), sides
-    return Trained(model, source.encode, target.encode, target.decode, UNK)
+    return Trained(model, source.encode, target.encode, target.decode, UNK, target.plain)

@@ -17,9 +17,13 @@ def translations(
 ) -> Iterator[str]:
     """One line for each. It is empty for a sentence that is blank or too long."""
     require(1 <= beam <= _WIDEST_BEAM, f"beam must be from 1 to {_WIDEST_BEAM}.")
-    remaining, too_long = iter(sentences), 0
+    remaining, too_long, is_first = iter(sentences), 0, True
     while some := list(islice(remaining, _AT_ONCE)):
-        lengths = dict(zip(some, trained.source(some).value_lengths().to_pylist(), strict=True))
+        ids = trained.source(some)
+        if is_first:
+            trained.doubt_cutting([ids], warn)
+        is_first = False
+        lengths = dict(zip(some, ids.value_lengths().to_pylist(), strict=True))
         wanted = [text for text in lengths if text.strip() and lengths[text] <= _MOST_TOKENS]
         outputs = dict(zip(wanted, trained.translate(wanted, beam), strict=True))
         too_long += sum(lengths[text] > _MOST_TOKENS for text in some)

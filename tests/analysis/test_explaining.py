@@ -8,8 +8,8 @@ import memcart
 from memcart.analysis.features.table import ALIGNED, BACK, NAMES
 from memcart.analysis.labels import LABELS
 from memcart.analysis.proxy.fitting import Examples
-from memcart.analysis.subject import Subject
 from memcart.analysis.proxy.stored import Proxy
+from memcart.analysis.subject import Subject
 from tests.helpers import mlflow_runs, written
 
 
@@ -40,12 +40,13 @@ def test_features_are_null_only_with_a_reason(run, explained):
 def test_back_translations_may_come_from_a_file(mapped, run, explained, tmp_path, refused):
     sources = memcart.load_map(run, "xx-zz")["source"].to_list()
     (file := tmp_path / "back.txt").write_text("\n".join(["zzz", "", *sources[2:]]))
-    memcart.features(run, "xx-zz", back_translation=file)
+    memcart.features(run, "xx-zz", back_translation=file, alignment=False)
     distances = pl.read_parquet(run / "xx-zz/features.parquet")[BACK]
     assert distances[:2].to_list() == [1, None]
     assert distances[2:].max() == 0
     file.write_text("one line\n")
     assert "has 1 line" in refused("features", run / "xx-zz", "--back-translation", file)
+    assert "one language pair" in refused("features", run, "--back-translation", file)
     forward = run / "xx-zz/models/000"
     assert "needs zz-xx" in refused("features", run / "xx-zz", "--back-translation", forward)
 

@@ -23,9 +23,11 @@ def test_the_signals_of_a_curve():
 
 def test_a_contrast_of_two_arms_is_students_t():
     a, b = [3.0, 4.5, 4.0], [1.0, 2.5]
-    results = pl.DataFrame({"arm": list("aaabb"), "bleu": a + b})
+    results = pl.DataFrame({"arm": list("aaabb"), "folder": list("12345"), "bleu": a + b})
     (row,) = contrasts(results, {"a": "b"}).to_dicts()
     assert (row["low"], row["high"]) == pytest.approx(stats.ttest_ind(a, b).confidence_interval())
+    twice = pl.concat([results, results[:3].with_columns(arm=pl.lit("copy"))])
+    assert contrasts(twice, {"a": "b"}).to_dicts() == [row]
     (alone,) = contrasts(results[2:4], {"a": "b"}).to_dicts()
     assert (alone["difference"], alone["low"]) == (3, None)
 

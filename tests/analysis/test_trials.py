@@ -54,7 +54,7 @@ def test_ablation_reports_each_region_and_resumes(run, shared_ray, test_set, cap
     assert low["gs"] < control["gs"] < high["gs"]
     assert [arm["share"] for arm in summary["arms"]] == pytest.approx([0.4] * 3, abs=0.01)
     models = pl.read_csv(f"{summary['folder']}/models.csv")
-    assert models.columns[2:] == ["bleu", "chrf", "log_probability", "insertion", "comet"]
+    assert models.columns[3:] == ["bleu", "chrf", "log_probability", "insertion", "comet"]
     assert models["log_probability"].n_unique() == 6
     first = summary["differences"][0]
     assert first["difference"] == pytest.approx(
@@ -63,9 +63,7 @@ def test_ablation_reports_each_region_and_resumes(run, shared_ray, test_set, cap
 
 
 def test_a_selection_of_the_planted_exceptions_is_worse_than_chance(run, shared_ray, test_set):
-    (lines := run / "lines.txt").write_text(
-        "\n".join(str(n) for n, pair in enumerate(cipher_pairs(400, 40), 6) if pair.is_exception)
-    )
+    lines = [n for n, pair in enumerate(cipher_pairs(400, 40), 6) if pair.is_exception]
     memcart.select(run, "xx-yy", lines=lines, to=run / "exceptions.xx", record=False)
     summary = memcart.ablate(run, "xx-yy", test=test_set, train_on=run / "exceptions.yy", seeds=1)
     assert summary["arms"][0]["pairs"] == 40
@@ -80,6 +78,10 @@ def test_students_learn_the_teachers_outputs(run, shared_ray, test_set):
     assert list(means) == ["teacher", "baseline", "student", "adaptive student"]
     assert means["teacher"]["replication"] > means["baseline"]["replication"]
     assert len({row["log_probability"] for row in means.values()}) == 4
+    teacher = pl.read_csv(f"{summary['folder']}/models.csv")["folder"][0]
+    pairs = memcart.load_map(run, "xx-yy").drop_nulls("cm")["source", "target"]
+    audited = memcart.audit(teacher, pairs, out=run / "audit")["rates"][0]["percent"]
+    assert audited == pytest.approx(means["teacher"]["replication"], abs=1)
     regions = pl.read_csv(f"{summary['folder']}/regions.csv")
     parts = regions.filter(pl.col("region").str.starts_with("CM"), measure="replication")
     assert parts.group_by("model").agg(pl.sum("pairs"))["pairs"].to_list() == [404] * 4

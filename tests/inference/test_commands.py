@@ -134,12 +134,27 @@ def test_a_model_and_its_export_translate_alike_line_for_line(run, command):
     assert exported == output.splitlines()
 
 
+def test_signals_and_distillation_work_with_either_backend(run, tmp_path):
+    """A fairseq checkpoint does not tell its own size, and the teacher's is not the run's."""
+    own = shutil.copytree(run / "run", tmp_path / "run", ignore=shutil.ignore_patterns("mlflow*"))
+    elsewhere = {"tracking_uri": f"sqlite:///{run}/run/mlflow.db"}
+    memcart.signals(own, settings=elsewhere)
+    assert pl.read_parquet(own / "xx-yy/signals.parquet")["late_gain"].mean() > 0
+    found = memcart.distil(own, test=[("ba be", "su so")], seeds=1, settings=elsewhere)
+    teacher = pl.read_csv(f"{found['folder']}/models.csv")["folder"][0]
+    assert memcart.translate(teacher, ["ba be"]) != [""]
+
+
 def test_an_audit_counts_a_models_own_outputs_as_replicated(run, command):
     sources = [pair.source for pair in PAIRS[:20]]
     outputs = memcart.translate("run/xx-yy/models/000", sources, beam=1)
     pairs = list(zip(sources, outputs[:15] + ["other"] * 5, strict=True))
     found = memcart.audit("exported/checkpoint.pt", pairs, langs="xx-yy", out="audit")
     assert found["rates"][0] == {"measure": "replication", "cases": 15, "pairs": 20, "percent": 75}
+    cut = read_cutter(run / "exported/sentencepiece.model")
+    pieces = [[" ".join(cut(side)) for side in pair] for pair in pairs]
+    again = memcart.audit("exported/checkpoint.pt", pieces, langs="xx-yy", out="audit")
+    assert again["rates"] == found["rates"]
     assert "of 100)" in command("audit run/xx-yy/models/000 --out audit")[1]
     assert "CM over 0.4" in pl.read_csv(run / "audit/rates.csv")["region"]
     assert "holds other files" in command("audit run/xx-yy/models/000 --out exported")[2]

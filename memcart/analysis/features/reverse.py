@@ -1,6 +1,6 @@
 """Translating each usable pair's target back into the source language."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -26,10 +26,21 @@ _ROUND = -1
 """A split that no model of the map has, so that the feature shares no noise with GS."""
 
 
-def back_translator(how: str, subject: Subject, settings: Settings) -> Translate | None:
+def back_translators(
+    how: str, subjects: Sequence[Subject], settings: Settings
+) -> list[Translate | None]:
     """Checks what the user has named, before anything is spent."""
     if how in ("train", "none"):
-        return _by_halves if how == "train" else None
+        return [_by_halves if how == "train" else None] * len(subjects)
+    require(
+        len(subjects) == 1 or "{src}" in how or "{tgt}" in how,
+        f"--back-translation {how} can serve one language pair. Name it with --langs, or put "
+        "{tgt} in the path.",
+    )
+    return [_named(how, subject, settings) for subject in subjects]
+
+
+def _named(how: str, subject: Subject, settings: Settings) -> Translate:
     wanted = LanguagePair.parse(subject.folder.langs).reversed()
     how = how.replace("{src}", wanted.target).replace("{tgt}", wanted.source)
     place = Location.of(how)

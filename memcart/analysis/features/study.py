@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from memcart.analysis.correlation import related
-from memcart.analysis.features.reverse import back_translator
+from memcart.analysis.features.reverse import back_translators
 from memcart.analysis.features.table import NAMES, Features, compute
 from memcart.analysis.findings import Summary, track
 from memcart.analysis.subject import Subject
@@ -32,7 +32,7 @@ def study_features(
 ) -> dict[str, Summary]:
     subjects, summaries = Subject.each(place, langs), {}
     theirs = [_users_features(subject) for subject in subjects]
-    translators = [back_translator(back_translation, subject, settings) for subject in subjects]
+    translators = back_translators(back_translation, subjects, settings)
     with Workshop.opened(subjects[0], settings, display) as shared:
         for subject, own, translator in zip(subjects, theirs, translators, strict=True):
             back = translator(replace(shared, subject=subject)) if translator else None
@@ -45,7 +45,7 @@ def study_features(
     display.step("Making the page")
     for job in page_jobs(mapped_pairs(subjects[0].run)).values():
         job(Hardware())
-    track(subjects[0].run, settings.tracking_uri, display)
+    track(subjects[0].run, [], settings.tracking_uri, display)  # All, since the pages are new.
     return summaries
 
 

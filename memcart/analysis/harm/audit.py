@@ -21,6 +21,7 @@ from memcart.report.conduct import draw_rates
 from memcart.storage.location import Location
 from memcart.version import __version__
 
+_SIDES = "source", "target"
 _AT_ONCE = 5000
 _MOST_PERTURBED = 1000
 
@@ -35,6 +36,10 @@ def audit_model(named: NamedModel, given: Given, out: str, display: Display) -> 
         langs, pairs = _training_half(named)
         pairs = _some(pairs, settings.sample or len(pairs))
     trained = named.load(langs)
+    pairs = pairs.with_columns(pl.Series(s, trained.plain(pairs[s].to_list())) for s in _SIDES)
+    trained.doubt_cutting([trained.source(pairs["source"].head(_AT_ONCE).to_list())], display.warn)
+    if settings.sample:
+        display.warn("A sample understates natural hallucination, which needs five sources.")
     observed = _observed(trained, pairs, display)
     display.step("Inserting words")
     words = words_to_insert(pairs["source"])
@@ -67,8 +72,9 @@ def _require_free(folder: Location) -> None:
 
 
 def _training_half(named: NamedModel) -> tuple[str, pl.DataFrame]:
-    require(bool(named.of_run), "Name the corpus that the checkpoint was trained on.")
     own = Location.of(named.place)
+    is_of_the_map = bool(named.of_run) and own.parent.parent.name != "extra"
+    require(is_of_the_map, "Name the corpus that the model was trained on.")
     subject, number = Subject.at(str(own.parent.parent), None), int(own.name)
     halves = pl.Series(subject.folder.split(number // 2).read_table()["half"])
     return subject.folder.langs, subject.whole.filter(halves == number % 2).select(PLACED)

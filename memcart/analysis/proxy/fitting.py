@@ -81,7 +81,7 @@ def study_proxies(
             display.warn(f"Not tested on {subject.folder.langs}. {error}")
     name = "proxy-signals" if with_signals else "proxy"
     summaries = {k: _study(name, examples[k], [*examples.values()], seed, display) for k in wanted}
-    track(run, settings.tracking_uri, display)
+    track(run, summaries.values(), settings.tracking_uri, display)
     return summaries
 
 
@@ -101,7 +101,9 @@ def _study(
     design = subject.folder.design
     made_by = {"backend": design.backend, "preset": design.preset} | flatten(design.recipe)
     at_home = {row["score"]: row["r"] for row in rows if row["tested_on"] == langs}
-    origin = Origin(langs, subject.signature, len(subject.usable), made_by, at_home)
+    features = (subject.folder.analyses / "features/summary.json").read_json() or {}
+    how = features.get("back_translation")
+    origin = Origin(langs, subject.signature, len(subject.usable), made_by, at_home, how)
     with subject.run.writing():
         Proxy(proxy, origin).store(subject.folder.analyses / name)
     measures = "r", "error", "lengths_r"

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 import polars as pl
 
-from memcart.analysis.features.reverse import back_translator
+from memcart.analysis.features.reverse import back_translators
 from memcart.analysis.features.table import ALIGNED, BACK, Features, compute
 from memcart.analysis.findings import Findings, Summary, track
 from memcart.analysis.proxy.stored import Proxy
@@ -39,9 +39,14 @@ def predict_maps(
         "This proxy needs back-translations. For one that does not, run `memcart features` with "
         "--back-translation none, and fit it again.",
     )
+    if how != "none" and (how == "train") != (proxy.origin.back_translation == "train"):
+        display.warn(
+            f"The proxy was fitted with --back-translation {proxy.origin.back_translation}. "
+            "Those of another system will shift its predictions."
+        )
     plan = admit(parse_request(from_mapping(proxy.origin.settings, place) | given), display)
     subjects = [_unmapped(folder, plan) for folder in plan.folder.pairs(plan.design)]
-    translators = [back_translator(how, subject, plan.settings) for subject in subjects]
+    translators = back_translators(how, subjects, plan.settings)
     summaries, aligns = {}, ALIGNED[0] in proxy.network.inputs
     with Workshop.opened(subjects[0], plan.settings, display) as shared:
         prepare(plan, shared.scheduler, display)
@@ -50,7 +55,7 @@ def predict_maps(
             features = compute(subject, translator and translator(workshop), aligns, display)
             scores = proxy.network.predict(_inputs(proxy, features, workshop))
             summaries[subject.folder.langs] = _publish(subject, scores, proxy, display)
-    track(plan.folder, plan.settings.tracking_uri, display)
+    track(plan.folder, summaries.values(), plan.settings.tracking_uri, display)
     return summaries
 
 

@@ -29,6 +29,8 @@ class Origin:
     """The backend, the preset and the recipe, by the keys of `--set`."""
     r: dict[str, float | None]
     """On the pairs that were held out."""
+    back_translation: str | None
+    """As `memcart features` was given it."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import RunError, require
 from memcart.execution.display import Display
-from memcart.hashing import digest
 from memcart.report.trials import draw_contrasts, draw_heat
 from memcart.wording import counted
 
@@ -64,7 +63,7 @@ def ablate(place: Place, plan: Ablation, settings: Settings, display: Display) -
     findings = _findings(plan, arms, results, exam, table, subject)
     findings.summary.update(test=method)
     summary = findings.publish(subject)
-    track(subject.run, settings.tracking_uri, display)
+    track(subject.run, [summary], settings.tracking_uri, display)
     return summary
 
 
@@ -90,7 +89,7 @@ def _findings(
         figures["heat"] = draw_heat(removed, differences, title)
     numbers, rows = {arm.name: n for n, arm in enumerate(arms, 1)}, differences.to_dicts()
     return Findings(
-        f"ablate-{digest(sizes.drop('arm').rows()[0][3:], list(numbers), exam.pairs.rows())[:6]}",
+        exam.names("ablate", [(arm.name, arm.pairs[0]["line"].to_list()) for arm in arms]),
         {"removes": not plan.train_on, "arms": sizes.to_dicts(), "differences": rows},
         {f"{row['measure']}_difference/{numbers[row['arm']]}": row["difference"] for row in rows},
         {"arms": sizes, "models": results, "differences": differences},

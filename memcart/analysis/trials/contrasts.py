@@ -10,16 +10,21 @@ from memcart.maps.uncertainty import errors_each_side
 def contrasts(results: pl.DataFrame, controls: Mapping[str, str]) -> pl.DataFrame:
     """Each arm of `controls` less its control, on every measure.
 
-    `results` has a row for each model: its `arm`, and the measures as floats. Two or three seeds
-    tell little of their own spread, so the 95% intervals pool it over all arms.
+    `results` has a row for each model: its `arm`, its `folder`, and the measures as floats. Two or
+    three seeds tell little of their own spread, so the 95% intervals pool it over all arms. Arms
+    that share their models count once.
     """
-    long = results.select("arm", pl.selectors.float()).unpivot(index="arm", variable_name="measure")
+    long = results.unpivot(pl.selectors.float(), index=["arm", "folder"], variable_name="measure")
     value = pl.col("value")
     arms = long.group_by("measure", "arm", maintain_order=True).agg(
-        mean=value.mean(), models=value.count(), squares=((value - value.mean()) ** 2).sum()
+        mean=value.mean(),
+        models=value.count(),
+        squares=((value - value.mean()) ** 2).sum(),
+        folder=pl.first("folder"),
     )
     pooled = (
         arms.filter(pl.col("models") > 0)
+        .unique(["measure", "folder"], maintain_order=True)
         .group_by("measure")
         .agg(pl.sum("squares"), freedom=(pl.col("models") - 1).sum())
     )

@@ -20,6 +20,7 @@ from memcart.errors import RunError, require
 from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
 from memcart.execution.reading import Reading
+from memcart.execution.record import ModelFolder
 from memcart.report.conduct import draw_rates
 from memcart.report.trials import draw_contrasts
 
@@ -56,15 +57,20 @@ def distil(place: Place, plan: Distillation, settings: Settings, display: Displa
         made = workshop.train(first)
         if "teacher" not in made:
             raise RunError("The teacher has diverged. Lower its rate, with --teacher.")
+        ModelFolder(made["teacher"].model.checkpoint.parent).changes.write_json(teacher.changes)
         lessons = teacher.lessons(made["teacher"], workshop)
         orders = first | ordered(lessons)
         made = workshop.train(orders)
+        for arm in "baseline", "student":
+            if not any(name.startswith(arm) for name in made):
+                raise RunError(f"Every {arm} has diverged. Add --seeds.")
         measured, method = exam.sit(made, workshop)
         rates = _rates(made, orders, workshop)
-    findings = _findings(measured, rates, subject.folder.langs)
+    name = exam.names("distil", teacher.changes, plan.adaptive)
+    findings = _findings(name, measured, rates, subject.folder.langs)
     findings.summary.update(teacher=teacher.changes, test=method)
     summary = findings.publish(subject)
-    track(subject.run, settings.tracking_uri, display)
+    track(subject.run, [summary], settings.tracking_uri, display)
     return summary
 
 
@@ -94,7 +100,7 @@ def _rates(
     return pl.concat(tables)
 
 
-def _findings(measured: pl.DataFrame, rates: pl.DataFrame, langs: str) -> Findings:
+def _findings(name: str, measured: pl.DataFrame, rates: pl.DataFrame, langs: str) -> Findings:
     arm = pl.col("model").str.split(",").list.first()
     overall = rates.filter(region="all").pivot("measure", index="model", values="percent")
     models = measured.join(overall, "model", maintain_order="left").with_columns(arm=arm)
@@ -106,7 +112,7 @@ def _findings(measured: pl.DataFrame, rates: pl.DataFrame, langs: str) -> Findin
         .with_columns(percent=(100 * pl.col("cases") / pl.col("pairs")).fill_nan(None))
     )
     return Findings(
-        "distil",
+        name,
         {"means": means.to_dicts(), "differences": differences.to_dicts()},
         {f"{k}/{row['arm']}": row[k] for row in means.to_dicts() for k in means.columns[1:]},
         {"models": models.drop("arm"), "differences": differences, "regions": by_region},

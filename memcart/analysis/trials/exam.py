@@ -63,6 +63,10 @@ class Exam:
         text = pairs["line", "source", "target"]
         return cls(text, subject.dataset.target_language, words, seen, comet)
 
+    def names(self, analysis: str, *design: object) -> str:
+        """So that the findings of two experiments do not replace each other."""
+        return f"{analysis}-{digest(design, self.pairs.rows(), self.comet)[:6]}"
+
     def sit(
         self, models: Mapping[str, Made], workshop: Workshop
     ) -> tuple[pl.DataFrame, dict[str, Any]]:
@@ -74,7 +78,7 @@ class Exam:
         files = {
             k: outputs / m.model.checkpoint.name / f"test-{key}.json" for k, m in models.items()
         }
-        undone = [name for name, file in files.items() if not file.read_json()]
+        undone = {str(file): name for name, file in files.items() if not file.read_json()}.values()
         works = {name: partial(self._take, models[name].model, files[name]) for name in undone}
         workshop.scheduler.gather("Translating the test set", works, uses_model=True)
         results = [file.read_json() for file in files.values()]
@@ -89,7 +93,9 @@ class Exam:
             "inserted": self.inserted,
             "signatures": results[0]["signatures"],
         }
-        return table.cast(pl.Float64).insert_column(0, pl.Series("model", list(models))), method
+        folders = [str(own.model.checkpoint.parent) for own in models.values()]
+        named = pl.DataFrame({"model": list(models), "folder": folders})
+        return named.hstack(table.cast(pl.Float64)), method
 
     def _take(self, model: RunModel, out: Location, hardware: Hardware) -> None:
         trained = model.load(hardware)

@@ -52,7 +52,20 @@ class Teacher:
             design.backend in BACKENDS or not is_adaptive,
             f"{design.backend} has no recipe for fine-tuning. Add --no-adaptive.",
         )
-        larger = _scaled(recipe, _LARGER) | given
+        has_flags = bool(recipe.get("fairseq.flags"))
+        require(
+            not (has_flags and is_adaptive),
+            "The run's fairseq.flags would override a recipe for fine-tuning. Add --no-adaptive.",
+        )
+        require(
+            not is_adaptive or bool(_is_long(subject.usable).any()),
+            f"No source has over {_SHORT_WORDS} words, to adapt the teacher on. Add --no-adaptive.",
+        )
+        larger = ({} if has_flags else _scaled(recipe, _LARGER)) | given
+        require(
+            bool(larger),
+            "memcart cannot enlarge this run's own flags or trainer. Say how, with --teacher.",
+        )
         dataset = dataset_of(subject.folder, subject.identity, larger)
         adapting = None
         if is_adaptive:
@@ -83,14 +96,14 @@ class Teacher:
 
 def best_translated(outputs: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
     """The lines, but for short ones, whose lower rank by `chrf` and `confidence` is highest."""
-    long = outputs.filter(pairs["source"].str.count_matches(r"\S+") > _SHORT_WORDS)
-    require(
-        len(long) > 0,
-        f"No source has over {_SHORT_WORDS} words, to adapt the teacher on. Add --no-adaptive.",
-    )
+    long = outputs.filter(_is_long(pairs))
     merit = pl.min_horizontal(pl.col("chrf", "confidence").rank())
     count = min(ceil(_BEST_SHARE * len(long)), _MOST_BEST)
     return long.sort(merit, descending=True, maintain_order=True)["line"].head(count)
+
+
+def _is_long(pairs: pl.DataFrame) -> pl.Series:
+    return pairs["source"].str.count_matches(r"\S+") > _SHORT_WORDS
 
 
 def _with_targets(outputs: pl.DataFrame, teacher: Made, subject: Subject) -> Dataset:

@@ -58,6 +58,11 @@ class Dictionary:
             return spaced
         return [_joined(text.split(" ")) for text in spaced]
 
+    def plain(self, texts: Sequence[str]) -> list[str]:
+        """In the form that `decode` gives."""
+        is_joined = self._cut is not str.split
+        return [_joined(t.split()) if is_joined and t.startswith(WORD_MARK) else t for t in texts]
+
 
 def _joined(pieces: list[str]) -> str:
     spelt = (bytes.fromhex(p[3:5]) if _BYTE.fullmatch(p) else p.encode() for p in pieces)
