@@ -3,7 +3,7 @@
     python -m benchmarks.page RUN_FOLDER CORPUS [OUT]
 
 The scores are those of the run's first map, repeated with noise. Each pair joins two of the en-de
-CORPUS. The pages stay in OUT, if it is given.
+CORPUS. The pages stay in the folder OUT, if it is given.
 """
 
 import json
@@ -67,6 +67,8 @@ def use(tab, file):
 
 
 def main(run, corpus, out=None):
+    if out:
+        Path(out).mkdir(exist_ok=True)
     folder = next(Path(run).glob("*/map.parquet")).parent
     with tempfile.TemporaryDirectory() as scratch, sync_playwright() as playwright:
         page, smaller = (

@@ -11,6 +11,8 @@ INK, MUTED, FAINT = "#22262b", "#667079", "#c4cad0"
 ACCENT = "#c2410c"
 DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (4, 4))}
 
+_MOST_PIXELS = 150_000_000
+
 
 def titled(size: tuple[float, float], title: str) -> Figure:
     figure = Figure(size, 160, facecolor="white", layout="constrained")
@@ -28,8 +30,11 @@ def frame(axes: Axes, across: str, up: str) -> None:
 
 def save_pdf(figure: Figure, file: Path, signature: str) -> None:
     """Text stays text, in the TrueType form that publishers ask for. Dots are an image."""
+    # Matplotlib keeps a buffer of the whole page for each panel's image.
+    square_inches = figure.get_figwidth() * figure.get_figheight() * len(figure.axes)
+    dpi = min(400, round((_MOST_PIXELS / square_inches) ** 0.5))
     with rc_context({"pdf.fonttype": 42}):
-        figure.savefig(file, format="pdf", dpi=400, metadata={"Subject": signature})
+        figure.savefig(file, format="pdf", dpi=dpi, metadata={"Subject": signature})
 
 
 def save_png(figure: Figure, file: Path, signature: str) -> None:

@@ -47,7 +47,9 @@ class _Sentences:
 
     def are_in(self, other: Self) -> Array:
         """For each id, whether the same row of `other` has it."""
-        return np.isin(self.rows << 32 | self.ids, other.rows << 32 | other.ids)
+        wanted, held = self.rows << 32 | self.ids, np.sort(other.rows << 32 | other.ids)
+        is_held: Array = np.append(held, -1)[held.searchsorted(wanted)] == wanted
+        return is_held  # np.isin takes ten times as long.
 
 
 def surface_features(ids: pl.DataFrame, targets: pl.Series, lexicon: Lexicon) -> pl.DataFrame:
