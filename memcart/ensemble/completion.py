@@ -36,6 +36,7 @@ class Completion:
     first_error: Exception | None = None
     """It carries a worker's traceback, for a caller in Python."""
     _training: dict[Member, Task] = field(default_factory=dict)
+    _passes: dict[str, float] = field(default_factory=dict)
     _next_poll: float = 0.0
     _has_split_batches: bool = False
     _warnings: set[str] = field(default_factory=set)
@@ -43,6 +44,9 @@ class Completion:
     def run(self, members: Sequence[Member]) -> None:
         """It may be called again, with more."""
         is_first, self.members = not self.members, members
+        for langs, dataset in self.datasets.items():
+            tokens = self.scheduler.patiently(dataset.rough_tokens)
+            self._passes[langs] = dataset.backend.passes(tokens // 2)
         for member in members:
             self._schedule(member)
         if is_first and (kept := sum(bool(member.checkpoint) for member in members)):
@@ -142,7 +146,7 @@ class Completion:
                     self._poll(member)
             place = self.members[0].pair.location
             self._next_poll = time.monotonic() + seconds_between_beats(place)
-        self.display.progress(*progress(self.members, self.datasets))
+        self.display.progress(*progress(self.members, self._passes))
 
     def _poll(self, member: Member) -> None:
         """Catch up with what a worker has written of its training."""

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from memcart.ensemble.member import Member
-from memcart.execution.dataset import Dataset
 from memcart.execution.scoring import SCORING_PASSES, TRAINING_PASS
 
 
-def progress(members: Sequence[Member], datasets: Mapping[str, Dataset]) -> tuple[float, str]:
-    """The share of the work that is done, and the counts in words."""
-    efforts = [_effort(member, datasets[member.pair.langs]) for member in members]
+def progress(members: Sequence[Member], passes: Mapping[str, float]) -> tuple[float, str]:
+    """The share of the work that is done, and the counts in words. `passes` is by language pair."""
+    efforts = [_effort(member, passes[member.pair.langs]) for member in members]
     done, total = map(sum, zip(*efforts, strict=True))
     trained = sum(bool(member.checkpoint) for member in members)
     counts = f"{trained}/{len(members)} models trained, {sum(m.is_done for m in members)} scored"
@@ -17,10 +16,9 @@ def progress(members: Sequence[Member], datasets: Mapping[str, Dataset]) -> tupl
     return done / total, counts + (f", {failed} failed" if failed else "")
 
 
-def _effort(member: Member, dataset: Dataset) -> tuple[float, float]:
+def _effort(member: Member, passes: float) -> tuple[float, float]:
     """The work done and the work in all, in forward passes over a pair."""
     rows = member.pair.design.corpora[member.pair.langs].rows
-    passes = dataset.backend.passes(dataset.rough_tokens // 2)
     training = TRAINING_PASS * passes * rows / 2
     total = training + sum(SCORING_PASSES[measure] * rows for measure in member.measures)
     if member.failure:

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +29,6 @@ class Dataset:
     is_reversed: bool = False
     """Whether its models translate the file's targets into its sources."""
 
-    @cached_property
     def rough_tokens(self) -> int:
         """On one side, going by the size of the file: two sides of four-byte ids."""
         return (self.tokens.size() or 8) // 8
