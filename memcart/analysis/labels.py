@@ -42,7 +42,7 @@ def write_sheet(
     require(to.lower().endswith(".csv"), f"{to} must end in .csv, which spreadsheets open.")
     require(count > 0 and seed >= 0, "pairs must be at least 1, and seed at least 0.")
     subject = Subject.at(place, langs)
-    files = files_for(to, subject.folder.langs, overwrite)
+    files = files_for(to, str(subject.folder.languages), overwrite)
     blanks = {label: pl.lit(None, pl.String) for label in LABELS}
     sheet = across_the_map(subject.distinct, count, seed).select(
         "line", "source", "target", **blanks
@@ -90,7 +90,9 @@ def _read(
 ) -> pl.DataFrame:
     """The sheet's rows, with the map's scores and text."""
     how: dict[str, Any] = {"columns": ("source", "target"), "header": True}
-    source = find_source(replace(settings, corpus=(sheet,), langs=(subject.folder.langs,), **how))
+    source = find_source(
+        replace(settings, corpus=(sheet,), langs=(str(subject.folder.languages),), **how)
+    )
     schema = {"line": pl.Int64, "source": pl.String, "target": pl.String}
     rows = pl.DataFrame(
         [*_rows(source.records(), sheet, warn)], schema | dict.fromkeys(LABELS, pl.Boolean)

@@ -34,7 +34,9 @@ def write_selection(
     """`names` are the selection's and the control's. Without `recording`, the run is only read."""
     subject = Subject.at(place, langs, may_be_predicted=True)
     folder, named = subject.folder, zip(("selection", "control"), names, strict=True)
-    destinations = {k: files_for(n, folder.langs, overwrite) for k, n in named if n is not None}
+    destinations = {
+        k: files_for(n, str(folder.languages), overwrite) for k, n in named if n is not None
+    }
     files = [file for destination in destinations.values() for file in destination]
     require(len(set(files)) == len(files), "--to and --control name the same file.")
     for file in folder.map, folder.predicted, folder.features, folder.signals, folder.token_map:

@@ -75,12 +75,14 @@ class Workshop:
     def train(self, orders: Mapping[str, Order]) -> dict[str, Made]:
         """A model that diverges is left out, with a warning."""
         jobs = {name: self._job(order) for name, order in orders.items()}
-        records, made = train_all(jobs, self.scheduler), {}
+        records, made = train_all({k: job.fitting for k, job in jobs.items()}, self.scheduler), {}
         for name, job in jobs.items():
             record, own = records[name], job.dataset
             if record.checkpoint and not record.diverged:
                 last, *epochs = map(job.folder.checkpoint, [record.checkpoint, *record.snapshots])
-                model = RunModel(self.subject.folder.langs, own.backend, own.tokeniser, last)
+                model = RunModel(
+                    str(self.subject.folder.languages), own.backend, own.tokeniser, last
+                )
                 made[name] = Made(model, epochs)
             else:
                 self.display.warn(f"Left out: {name}, since {record.diverged}.")

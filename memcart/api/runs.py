@@ -17,6 +17,7 @@ def run(
     *,
     langs: str | Sequence[str] | None = None,
     out: Path | None = None,
+    name: str | None = None,
     models: int | None = None,
     until_reliability: float | None = None,
     preset: str | None = None,
@@ -43,11 +44,12 @@ def run(
             goes by the order of `langs`.
         langs: Such as "en-de", or several.
         out: The run folder, as a path or URI.
+        name: The map's folder in it, for pairs that are no translations.
         models: Per language pair; even, and 40 by default.
         until_reliability: Add models only until CM is this reliable, up to `models`.
         preset: The recipe's name. By default it is chosen from the corpus and the hardware.
         seed: Decides the sample, the splits and the models.
-        backend: The trainer.
+        backend: The trainer: "native", "fairseq", "hf:NAME" or "MODULE:CLASS".
         bleu: Also score greedy outputs by sentence BLEU.
         tokens: Also keep the scores of each target token.
         columns: A table's source and target, by name or by number from 1.
@@ -76,6 +78,7 @@ def run(
         corpus=corpus,
         langs=langs,
         out=out,
+        name=name,
         models=models,
         until_reliability=until_reliability,
         preset=preset,

@@ -16,6 +16,12 @@ def _running(
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="The run folder, as a path or URI.")
     ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The map's folder, for pairs that are no translations."
+        ),
+    ] = None,
     models: Annotated[
         int | None, typer.Option(metavar="N", help="Per language pair; even.  [default: 40]")
     ] = None,
@@ -29,13 +35,16 @@ def _running(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="smoke, tiny, small, paper or fairseq-baseline.  [default: by corpus and machine]",
+            help="smoke, tiny, small, paper or fairseq-baseline; for hf:NAME, smoke, full or lora."
+            "  [default: by corpus and machine; full]",
         ),
     ] = None,
     backend: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="native, fairseq, or your own MODULE:CLASS.  [default: native]"
+            metavar="NAME",
+            help="native, fairseq, hf:NAME to fine-tune a pretrained model, or your own "
+            "MODULE:CLASS.  [default: native]",
         ),
     ] = None,
     bleu: Annotated[
@@ -51,6 +60,7 @@ def _running(
     return from_arguments(
         "--{}",
         out=out,
+        name=name,
         models=models,
         until_reliability=until_reliability,
         preset=preset,

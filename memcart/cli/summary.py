@@ -37,6 +37,8 @@ def describe_map(summary: Summary) -> Iterator[str]:
         for statistic in ("mean", "reliability") if figures else ():
             yield f"  {prefix + statistic:18}{cells(figures[statistic][s] for s in SCORES)}"
     yield paragraph("TM is a pair's score when trained on, GS when held out; CM is the gap.")
+    if "mean_untuned" in summary:
+        yield paragraph(f"Before fine-tuning, the mean score was {summary['mean_untuned']:.2f}.")
     yield paragraph(explain_reliability(summary["reliability"]["cm"]))
     if forecast := explain_forecast(summary["models_for_reliability"], summary["models"]):
         yield paragraph(forecast)

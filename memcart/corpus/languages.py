@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple, Self
@@ -24,6 +25,21 @@ _FILLERS = re.compile(
 )
 _OTHER_NAMES = {"bengali": "bn", "farsi": "fa", "slovene": "sl", "mandarin": "zh", "jp": "ja"}
 """In common use, but not Unicode's."""
+
+
+@dataclass(frozen=True)
+class Language:
+    """As a pretrained model is told of it."""
+
+    code: str
+
+    @property
+    def name(self) -> str:
+        """In English."""
+        return str(Locale("en").languages[_base(self.code)])
+
+    def among(self, codes: Collection[str], where: str) -> str | None:
+        return choose(self.code, codes, where)
 
 
 class LanguagePair(NamedTuple):
@@ -53,6 +69,15 @@ class LanguagePair(NamedTuple):
 
     def fits(self, other: "LanguagePair") -> bool:
         return all(map(fits, self, other))
+
+    def known(self) -> tuple[Language, Language] | None:
+        """None unless they are two real languages."""
+        are_real = all(map(is_known, self)) and self.source != self.target
+        return (Language(self.source), Language(self.target)) if are_real else None
+
+
+BY_ROLE = LanguagePair("source", "target")
+"""For pairs that are no translations."""
 
 
 @cache

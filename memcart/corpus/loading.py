@@ -11,19 +11,25 @@ from memcart.corpus.selection import select
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Say, find_sources
 from memcart.corpus.table import Corpus, read_corpus, require_any
+from memcart.errors import require
 
 
 @contextmanager
 def loaded(settings: CorpusSettings, say: Say) -> Iterator[dict[str, Corpus]]:
-    """By language pair. The corpora's files last as long as the block."""
+    """By language pair, or by --name. The corpora's files last as long as the block."""
     with tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
-        corpora = []
-        for source in find_sources(settings, say):
+        corpora, sources = [], find_sources(settings, say)
+        require(
+            not settings.name or len(sources) == 1,
+            f"--name is for one map, but there are {len(sources)} language pairs.",
+        )
+        for source in sources:
             corpus = read_corpus(source, settings, Path(scratch, f"{source.langs}.arrow"))
             require_any(corpus)
             corpora.append(replace(corpus, warnings=source.doubts + drift_warnings(corpus)))
         yield {
-            str(c.source.langs): _noting_shortfall(c, settings) for c in select(corpora, settings)
+            settings.name or str(c.source.langs): _noting_shortfall(c, settings)
+            for c in select(corpora, settings)
         }
 
 

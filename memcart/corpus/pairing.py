@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from memcart.corpus.files import CorpusFile
 from memcart.corpus.languages import (
+    BY_ROLE,
     LanguagePair,
     choose,
     is_known,
@@ -16,7 +17,6 @@ from memcart.corpus.languages import (
 from memcart.errors import InputError, require
 from memcart.wording import counted, listed
 
-_BY_ROLE = LanguagePair("source", "target")
 _ROLES = dict.fromkeys(("src", "source"), "source") | dict.fromkeys(
     ("tgt", "trg", "ref", "target"), "target"
 )
@@ -40,7 +40,7 @@ def moses_pairs(
     """With the languages that their names tell."""
     for source, target in _paired(_marked(files, langs), langs) if files else ():
         named = LanguagePair.told(source.mark, target.mark)
-        yield source.file, target.file, None if named == _BY_ROLE else named
+        yield source.file, target.file, None if named == BY_ROLE else named
 
 
 def _marked(files: Sequence[CorpusFile], langs: LanguagePair | None) -> list[_Side]:
@@ -67,8 +67,8 @@ def _paired(sides: list[_Side], langs: LanguagePair | None) -> Iterator[tuple[_S
     """By their marks; or else two by two, as they were given."""
     marks, first = dict.fromkeys(side.mark for side in sides), sides[0].file
     known = {*filter(None, marks)}
-    if known == set(_BY_ROLE):
-        langs = _BY_ROLE
+    if known == set(BY_ROLE):
+        langs = BY_ROLE
     if langs is None and len(marks) == len(known) == 2:
         archive = pair_in_name(first.address.rpartition("/")[2]) if first.member else None
         langs = archive or LanguagePair.told(*marks)

@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -12,6 +13,8 @@ from memcart.corpus.objects import InMemory, as_corpus
 from memcart.errors import InputError, require
 
 Count = Annotated[int, Field(gt=0)]
+
+_TAKEN = "commands", "mlflow-artifacts"
 
 
 def path_as_text(value: Any) -> Any:
@@ -33,6 +36,7 @@ class CorpusSettings:
 
     corpus: Annotated[tuple[str | InstanceOf[InMemory], ...], BeforeValidator(as_corpus)] = ()
     langs: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
+    name: str | None = None
     columns: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
     format: str | None = None
     encoding: str | None = None
@@ -58,6 +62,12 @@ class CorpusSettings:
         require(
             self.delimiter is None or (len(self.delimiter) == 1 and self.delimiter not in '"\r\n'),
             f"delimiter must be tab, comma, semicolon or one character, not {self.delimiter!r}.",
+        )
+        require(
+            self.name is None
+            or (bool(re.fullmatch(r"\w[\w-]{0,99}", self.name)) and self.name not in _TAKEN),
+            f"name {self.name!r} cannot be a folder here. Use up to 100 letters, digits, - and _, "
+            f"but not {' or '.join(_TAKEN)}.",
         )
         if self.encoding is not None and not is_encoding(self.encoding):
             raise InputError(f"encoding {self.encoding!r} is unknown. Try windows-1252 or utf-16.")

@@ -8,7 +8,7 @@ from functools import cache
 
 from memcart.corpus import opus
 from memcart.corpus.files import CorpusFile, matches
-from memcart.corpus.languages import LanguagePair, is_known, pair_in_name
+from memcart.corpus.languages import BY_ROLE, LanguagePair, is_known, pair_in_name
 from memcart.corpus.objects import InMemory
 from memcart.corpus.parts import Origin, Part, open_parts
 from memcart.corpus.readers.formats import format_of
@@ -63,7 +63,7 @@ def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[So
     expand = _Expander(say)
     if not pairs:
         origins = _in_order([expand(given, None) for given in settings.corpus], settings)
-        return _as_told(open_parts(origins, None, settings))
+        return _as_told(open_parts(origins, None, settings), BY_ROLE if settings.name else None)
     sources = [Source(pair, _share(settings, pair, pairs, expand)) for pair in pairs]
     seen: dict[object, LanguagePair] = {}
     for source in sources:
@@ -141,10 +141,13 @@ def _in_order(groups: list[list[Origin]], settings: CorpusSettings) -> list[Orig
     return origins
 
 
-def _as_told(parts: Sequence[Part]) -> list[Source]:
+def _as_told(parts: Sequence[Part], otherwise: LanguagePair | None) -> list[Source]:
     by_langs = defaultdict(list)
     for part in parts:
-        if part.langs is None:
-            raise InputError(f"{part.name}: nothing tells the languages. Add --langs, as in en-de.")
-        by_langs[part.langs].append(part)
+        if (langs := part.langs or otherwise) is None:
+            raise InputError(
+                f"{part.name}: nothing tells the languages. Add --langs, as in en-de; or --name, "
+                "if these are no translations."
+            )
+        by_langs[langs].append(part)
     return [Source(langs, own) for langs, own in by_langs.items()]

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from pydantic import TypeAdapter, ValidationError
 
+from memcart.corpus.languages import LanguagePair
 from memcart.ensemble.identity import Design, Identity
 from memcart.errors import InputError, require
 from memcart.execution.dataset import Dataset
@@ -42,7 +43,12 @@ class PairFolder:
 
     @property
     def langs(self) -> str:
+        """Or the map's own name."""
         return self.location.name
+
+    @property
+    def languages(self) -> LanguagePair:
+        return LanguagePair.parse(self.design.named.get(self.langs, self.langs))
 
     @property
     def shards(self) -> list[range]:
@@ -119,8 +125,8 @@ class PairFolder:
         return self._data / f"tokens-{vocabulary.hash}.arrow"
 
     def dataset(self, backend: Backend, vocabulary: Bundle) -> Dataset:
-        tokeniser, language = self.vocabularies / vocabulary.hash, self.langs.partition("-")[2]
-        return Dataset(backend, tokeniser, self.tokens(vocabulary), language)
+        tokeniser = self.vocabularies / vocabulary.hash
+        return Dataset(backend, tokeniser, self.tokens(vocabulary), self.languages.target)
 
     def further_columns(self, sha256: str) -> Location:
         return self._data / f"columns-{sha256[:16]}.arrow"
@@ -141,6 +147,11 @@ class PairFolder:
         """A file per shard. Scores of two attempts at one model can never mix."""
         folder = self.location / f"scores/{model:03}/{checkpoint.hash}"
         return [folder / f"{measure}-{shard:04}.arrow" for shard in range(len(self.shards))]
+
+    def untuned_scores(self, vocabulary: str) -> list[Location]:
+        """A file per shard. A pretrained model's vocabulary also names its weights and prompt."""
+        folder = self.location / f"scores/untuned/{vocabulary}"
+        return [folder / f"likelihood-{shard:04}.arrow" for shard in range(len(self.shards))]
 
     @property
     def _data(self) -> Location:

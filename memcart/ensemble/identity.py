@@ -1,6 +1,6 @@
 """What makes a run the run that it is. `run.json` fixes it at the first start."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from memcart.corpus.table import CorpusFacts
@@ -24,11 +24,13 @@ class Design:
     group_by: str
     max_characters: int
     shard_size: int
+    named: dict[str, str] = field(default_factory=dict)
+    """The languages of a map that has a name of its own."""
 
     def settings(self) -> dict[str, Any]:
         """By the keys that `--set` takes."""
         values = asdict(self)
-        del values["corpora"], values["recipe"]
+        del values["corpora"], values["recipe"], values["named"]
         return values | flatten(self.recipe)
 
     def shards(self, langs: str) -> list[range]:
@@ -79,6 +81,8 @@ class Identity:
         old, new = self.design.corpora, design.corpora
         if old.keys() != new.keys():
             changes.append(f"langs was {','.join(old)} and is now {','.join(new)}")
+        elif (then := [*self.design.named.values()]) != (own := [*design.named.values()]):
+            changes.append(f"langs was {','.join(then or old)} and is now {','.join(own or new)}")
         changes += [
             f"the {langs} corpus has other text ({old[langs].rows:,} records then, "
             f"{new[langs].rows:,} now)"

@@ -63,8 +63,7 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
     if resumed:
         resumed.require_backend(settings.backend, folder)
     preset = settings.preset or (resumed.design.preset if resumed else None)
-    if len(kind.presets) == 1:
-        (preset,) = kind.presets
+    preset = preset or kind.default_preset
     require(
         preset is not None or not has_cluster(),
         "A run on a cluster must name its --preset, since the hardware is not known beforehand.",
@@ -89,6 +88,7 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
             group_by=settings.group_by,
             max_characters=settings.max_characters,
             shard_size=settings.shard_size,
+            named={k: str(c.source.langs) for k, c in corpora.items() if k != str(c.source.langs)},
         )
         if resumed:
             # A setting that is newer than the run had its default there.

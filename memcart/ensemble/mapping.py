@@ -20,7 +20,14 @@ from memcart.maps.aggregate import aggregate
 from memcart.maps.smoothing import smoothed
 from memcart.maps.summary import forecast, highest, statistics, usable_scores
 from memcart.maps.suspects import suspicion
-from memcart.maps.table import BLEU_PREFIX, COLUMNS, map_frames, read_metadata, write_frames
+from memcart.maps.table import (
+    BLEU_PREFIX,
+    COLUMNS,
+    UNTUNED,
+    map_frames,
+    read_metadata,
+    write_frames,
+)
 from memcart.maps.traits import traits_of
 from memcart.maps.uncertainty import interval
 from memcart.models.backend import Hardware
@@ -104,6 +111,10 @@ class MapJob:
         likelihoods = list(self.rounds.of("likelihood", shard))
         suspect = suspicion(likelihoods, self.rounds.of("likelihood", shard, "decoy"))
         scores = aggregate(likelihoods).with_columns(suspect=suspect)
+        if self.identity.vocabularies[self.rounds.folder.langs].has_untuned:
+            file = self.rounds.folder.untuned_scores(self.dataset.tokeniser.name)[shard]
+            untuned = pl.Series(UNTUNED, file.read_table()["score"])
+            scores = scores.with_columns(untuned.cast(scores["tm"].dtype))
         if not has_bleu:
             return scores
         bleu = aggregate(self.rounds.of("bleu", shard)).drop("n_in", "n_out")
@@ -131,6 +142,8 @@ class MapJob:
             "most_memorised": highest("cm", scores, corpus),
             "most_suspect": highest("suspect", scores, corpus),
         }
+        if UNTUNED in scores.columns:
+            summary["mean_untuned"] = scores[UNTUNED].mean()
         if "bleu" in provenance["measures"]:
             signature = sentence_bleu_signature(self.dataset.target_language)
             summary["bleu"] = {"signature": signature, **statistics(scores, BLEU_PREFIX)}

@@ -119,7 +119,7 @@ class Mirror:
                 entry,
                 status="FINISHED",
                 tags={**entry.tags, "signature": summary["signature"]},
-                metrics=metrics | {"models": summary["models"]},
+                metrics=metrics | {k: summary.get(k) for k in ("models", "mean_untuned")},
                 artifacts=[folder.page, folder.page_for_mlflow, folder.figure, folder.summary],
             )
         )

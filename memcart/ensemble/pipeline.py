@@ -16,7 +16,7 @@ from memcart.ensemble.mapping import MapJob, Summary
 from memcart.ensemble.member import Member, survey, whole_rounds
 from memcart.ensemble.mirror import Mirror, choose_store, users_store
 from memcart.ensemble.pages import page_jobs
-from memcart.ensemble.preparation import prepare, prepare_splits
+from memcart.ensemble.preparation import prepare, prepare_splits, score_untuned
 from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.settings import Request
 from memcart.errors import RunError
@@ -50,6 +50,7 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
         scheduler = stack.enter_context(Scheduler(settings.share, access, display, ledger))
 
         identity, datasets = prepare(plan, scheduler, display)
+        score_untuned(pairs, identity, datasets, scheduler)
         mirror = stack.enter_context(Mirror(tracker, identity, folder, settings.models))
         completion = Completion(datasets, settings, identity.precision, scheduler, mirror, display)
         while True:

@@ -12,8 +12,9 @@ from memcart.errors import DivergedError, InputError, require
 from memcart.execution.dataset import Dataset, Vocabulary, learn_vocabulary, tokenise
 from memcart.execution.display import Display
 from memcart.execution.scheduler import Scheduler
+from memcart.execution.scoring import score_as_it_is
 from memcart.execution.training import try_recipe
-from memcart.models.backend import Backend, Device, Hardware, Precision
+from memcart.models.backend import Backend, Device, Hardware, Precision, Pretrained, Texts
 
 
 def prepare(
@@ -63,12 +64,29 @@ def prepare_splits(
     scheduler.gather("Splitting", works)
 
 
+def score_untuned(
+    pairs: Sequence[PairFolder],
+    identity: Identity,
+    datasets: Mapping[str, Dataset],
+    scheduler: Scheduler,
+) -> None:
+    works = {}
+    for pair in (pair for pair in pairs if identity.vocabularies[pair.langs].has_untuned):
+        dataset = datasets[pair.langs]
+        for rows, file in zip(
+            pair.shards, pair.untuned_scores(dataset.tokeniser.name), strict=True
+        ):
+            if not scheduler.patiently(file.holds_table):
+                works[f"{pair.langs}: {file.name}"] = partial(score_as_it_is, dataset, rows, file)
+    scheduler.gather("Scoring with the untuned model", works, uses_model=True)
+
+
 def _vocabularies(
     plan: Plan, folders: dict[str, PairFolder], scheduler: Scheduler, display: Display
 ) -> dict[str, Vocabulary]:
     fixed = plan.resumed.vocabularies if plan.resumed else {}
     learnt: dict[str, Vocabulary] = scheduler.gather(
-        "Learning the vocabulary",
+        "Fetching the model" if isinstance(plan.backend, Pretrained) else "Learning the vocabulary",
         {
             langs: partial(_learn_vocabulary, plan.backend, folder)
             for langs, folder in folders.items()
@@ -109,7 +127,8 @@ def _prove(
 
 
 def _learn_vocabulary(backend: Backend, folder: PairFolder, _: Hardware) -> Vocabulary:
-    return learn_vocabulary(backend, folder.corpus, folder.vocabularies)
+    texts = Texts(folder.corpus.read_table(), folder.languages.known())
+    return learn_vocabulary(backend, texts, folder.vocabularies)
 
 
 def _tokenise(folder: PairFolder, dataset: Dataset, _: Hardware) -> None:

@@ -85,7 +85,7 @@ def parse_request(given: Given) -> Request:
     own = [field.name for field in fields(Settings)]
     backend, origin = given.get("backend", (Settings.backend, ""))
     if ":" not in str(backend):
-        require_known("backend", str(backend), [*BACKENDS, "MODULE:CLASS"], origin)
+        require_known("backend", str(backend), [*BACKENDS, "hf:NAME", "MODULE:CLASS"], origin)
     presets = find_backend(str(backend)).presets
     recipe_keys = flatten(asdict(next(iter(presets.values()))()))
     for key, (_, origin) in given.items():

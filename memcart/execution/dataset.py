@@ -1,7 +1,7 @@
 """A corpus as a backend's token ids, row for row."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,14 +9,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from memcart.models.backend import Backend, LocatingTokeniser, Tokeniser
+from memcart.models.backend import (
+    Backend,
+    LocatingTokeniser,
+    Pretrained,
+    Texts,
+    Tokeniser,
+    TwoSidedTokeniser,
+    source_encoder,
+)
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.location import Location
 
-_SIDES = "source", "target"
 _IDS = pa.list_(pa.int32())
-_MOST_VOCABULARY_PAIRS = 2_000_000
-"""Beyond this many pairs, an even sample of them decides the vocabulary, to bound memory."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,14 @@ class Dataset:
         with opened_bundle(self.tokeniser) as folder:
             return self.backend.load_tokeniser(folder)
 
+    def labels(self) -> Sequence[str]:
+        """Empty unless its models are classifiers."""
+        return _labels(self.load_tokeniser()) if isinstance(self.backend, Pretrained) else ()
+
+
+def _labels(tokeniser: Tokeniser) -> Sequence[str]:
+    return tokeniser.labels if isinstance(tokeniser, TwoSidedTokeniser) else ()
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -71,36 +84,30 @@ class Vocabulary:
     size: int
     notes: list[str]
     has_spans: bool = True
+    has_untuned: bool = False
+    """Whether it came with a model that can score targets as it is. A new classifier cannot."""
 
 
-@dataclass(frozen=True)
-class _Texts:
-    corpus: pa.Table
-
-    def __iter__(self) -> Iterator[str]:
-        step = -(-len(self.corpus) // _MOST_VOCABULARY_PAIRS)
-        for side in _SIDES:
-            for batch in self.corpus.to_batches():
-                yield from batch[side].filter(batch["set_aside"].is_null()).to_pylist()[::step]
-
-
-def learn_vocabulary(backend: Backend, corpus: Location, parent: Location) -> Vocabulary:
+def learn_vocabulary(backend: Backend, texts: Texts, parent: Location) -> Vocabulary:
     """Learn one tokeniser from both sides of the usable pairs, and store it under `parent`."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        notes = backend.learn_tokeniser(_Texts(corpus.read_table()), folder)
+        notes = backend.learn_tokeniser(texts, folder)
         tokeniser = backend.load_tokeniser(folder)
         has_spans = isinstance(tokeniser, LocatingTokeniser)
-        return Vocabulary(Bundle.publish(folder, parent), tokeniser.size, notes, has_spans)
+        has_untuned = isinstance(backend, Pretrained) and not _labels(tokeniser)
+        files = Bundle.publish(folder, parent)
+        return Vocabulary(files, tokeniser.size, notes, has_spans, has_untuned)
 
 
 def tokenise(corpus: Location, dataset: Dataset) -> None:
     tokeniser = dataset.load_tokeniser()
-    schema = pa.schema({"line": pa.int64(), **dict.fromkeys(_SIDES, _IDS)})
+    encoders = {"source": source_encoder(tokeniser), "target": tokeniser.encode}
+    schema = pa.schema({"line": pa.int64(), **dict.fromkeys(encoders, _IDS)})
     with dataset.tokens.publishing() as draft, pa.ipc.new_file(draft, schema) as writer:
         for batch in corpus.read_table().to_batches():
             usable = batch["set_aside"].is_null()
-            ids = [tokeniser.encode(batch[side].filter(usable).to_pylist()) for side in _SIDES]
+            ids = [own(batch[side].filter(usable).to_pylist()) for side, own in encoders.items()]
             columns = [batch["line"], *(spread(column.cast(_IDS), usable) for column in ids)]
             writer.write_batch(pa.record_batch(columns, schema=schema))
 

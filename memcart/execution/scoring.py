@@ -12,7 +12,7 @@ from memcart.errors import DivergedError, RunError
 from memcart.execution.bleu import sentence_bleu
 from memcart.execution.dataset import Dataset, Selection, sample, spread
 from memcart.execution.decoys import with_decoy_sources
-from memcart.models.backend import Hardware, Model, Tokeniser
+from memcart.models.backend import Hardware, Model, Pretrained, Tokeniser
 from memcart.storage.bundle import opened_bundle
 from memcart.storage.location import Location
 
@@ -55,6 +55,8 @@ class ScoringJob:
     def _after_decoys(self, model: Model, shard: pa.Table, sources: pa.ChunkedArray) -> pa.Array:
         everywhere = self.held_out.mask()
         held_out = everywhere.slice(self.rows.start, len(self.rows))
+        if labels := self.dataset.labels():  # Chance is all that an unrelated text can offer.
+            return pc.if_else(held_out, pa.scalar(1 / len(labels), pa.float32()), None)
         pool = sources.take(sample(pc.indices_nonzero(everywhere), _DECOYS, self.seed))
         if (decoys := with_decoy_sources(shard.filter(held_out), pool, self.seed)) is None:
             return pa.nulls(len(shard), pa.float32())
@@ -68,6 +70,17 @@ class ScoringJob:
         outputs, references = translate(model, self.dataset.load_tokeniser(), pairs)
         scores = sentence_bleu(outputs, references, self.dataset.target_language)
         return {"score": pa.array(scores, pa.float32()), "output": pa.array(outputs, pa.string())}
+
+
+def score_as_it_is(dataset: Dataset, rows: range, out: Location, hardware: Hardware) -> None:
+    """`line` and `score`, by the pretrained model that training starts from."""
+    assert isinstance(dataset.backend, Pretrained)
+    shard = dataset.read_tokens().slice(rows.start, len(rows))
+    usable = shard["target"].is_valid()
+    with opened_bundle(dataset.tokeniser) as tokeniser:
+        model = dataset.backend.load_untuned(tokeniser, hardware)
+    scores = pa.array(likelihood(model, shard.filter(usable)), pa.float32())
+    out.write_table(pa.table({"line": shard["line"], "score": spread(scores, usable)}))
 
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:

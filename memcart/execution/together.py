@@ -6,13 +6,15 @@ from dataclasses import replace
 from functools import partial
 from statistics import fmean
 
+from memcart.execution.fitting import Fitting
 from memcart.execution.record import ModelRecord
 from memcart.execution.scheduler import Scheduler
-from memcart.execution.training import TrainingJob
 from memcart.models.backend import Hardware
 
 
-def train_all(jobs: Mapping[str, TrainingJob], scheduler: Scheduler) -> dict[str, ModelRecord]:
+def train_all(
+    jobs: Mapping[str, Fitting], scheduler: Scheduler, step: str = "Training"
+) -> dict[str, ModelRecord]:
     """What is trained already is kept, and jobs with one folder are one."""
     undone = {}
     for name, job in {job.folder.location.name: (n, job) for n, job in jobs.items()}.values():
@@ -30,11 +32,11 @@ def train_all(jobs: Mapping[str, TrainingJob], scheduler: Scheduler) -> dict[str
                     shares[name] = record.share_done
         return fmean(shares.values())
 
-    scheduler.gather("Training", undone, uses_model=True, share_done=share_done)
+    scheduler.gather(step, undone, uses_model=True, share_done=share_done)
     return {name: record for name, job in jobs.items() if (record := job.folder.result())}
 
 
-def _train(job: TrainingJob, hardware: Hardware) -> ModelRecord:
+def _train(job: Fitting, hardware: Hardware) -> ModelRecord:
     """In fp32, if this is not the hardware that the precision was chosen for."""
-    is_at_hand = job.precision in job.dataset.backend.device(hardware).precisions
+    is_at_hand = job.precision in job.device(hardware).precisions
     return (job if is_at_hand else replace(job, precision="fp32"))(hardware)

@@ -16,7 +16,7 @@ from memcart.ensemble.given import Given, from_arguments, from_mapping
 from memcart.ensemble.results import dataset_of
 from memcart.errors import InputError, require
 from memcart.execution.record import ModelFolder
-from memcart.models.backend import Backend, Hardware, Model, Precision, Tokeniser
+from memcart.models.backend import Backend, Hardware, Model, Precision, Tokeniser, source_encoder
 from memcart.models.fairseq.dictionary import Dictionary
 from memcart.models.fairseq.exporting import export
 from memcart.models.fairseq.importing import import_transformer
@@ -45,7 +45,7 @@ class Trained:
 
     @classmethod
     def of(cls, model: Model, tokeniser: Tokeniser) -> Self:
-        return cls(model, tokeniser.encode, tokeniser.encode, tokeniser.decode)
+        return cls(model, source_encoder(tokeniser), tokeniser.encode, tokeniser.decode)
 
     def translate(self, sources: Sequence[str], beam: int = 1) -> list[str]:
         if not sources:
@@ -102,7 +102,8 @@ class RunModel:
         )
         changes = from_mapping(folder.changes.read_json() or {}, str(folder.changes))
         dataset = dataset_of(pair, identity, changes)
-        return cls(langs, dataset.backend, dataset.tokeniser, folder.checkpoint(record.checkpoint))
+        checkpoint = folder.checkpoint(record.checkpoint)
+        return cls(str(pair.languages), dataset.backend, dataset.tokeniser, checkpoint)
 
     def load(self, hardware: Hardware) -> Trained:
         with opened_bundle(self.tokeniser) as pieces, opened_bundle(self.checkpoint) as checkpoint:

@@ -54,7 +54,7 @@ def warnings_about(
     warnings = []
     if gs is not None and gs < _GS_FLOOR:
         warnings.append(
-            f"GS is at its floor (median {gs:.3f}): the models can hardly translate a pair they "
+            f"GS is at its floor (median {gs:.3f}): the models can hardly predict a target they "
             "have not seen, so CM says little more than TM. More pairs or a larger preset lift it."
         )
     if tm is not None and tm > _SHARE_OF_CEILING * score_ceiling:

@@ -19,6 +19,7 @@ COLUMNS = [
     *("line", "source", "target", "tm", "gs", "cm", "cm_se", "n_in", "n_out"),
     *("copies", "set_aside", "tm_se", "gs_se", "cm_low", "cm_high", "cm_smoothed", "suspect"),
 ]
+UNTUNED = "untuned"
 PREDICTED = "tm_predicted", "gs_predicted", "cm_predicted"
 
 
@@ -31,7 +32,7 @@ def map_frames(
         span = rows.start, len(rows)
         text = corpus.read_table().slice(*span)  # Mapped anew, to let go of the last shard's.
         frame = pl.DataFrame(text).hstack(scores.slice(*span))
-        frame = frame.select(*COLUMNS, pl.selectors.starts_with(BLEU_PREFIX))
+        frame = frame.select(*COLUMNS, pl.selectors.matches(f"^({UNTUNED}$|{BLEU_PREFIX})"))
         yield frame.hstack(renamed(further.read_table().slice(*span))) if further else frame
 
 
@@ -40,7 +41,7 @@ def renamed(further: pa.Table) -> pl.DataFrame:
     names: list[str] = []
     prefixes = BLEU_PREFIX, FEATURE_PREFIX, "^"
     for name in further.column_names:
-        while name in (*COLUMNS, *PREDICTED, *names, "", "*") or name.startswith(prefixes):
+        while name in (*COLUMNS, UNTUNED, *PREDICTED, *names, "", "*") or name.startswith(prefixes):
             name = f"input_{name}"
         names.append(name)
     return pl.DataFrame(further.rename_columns(names))

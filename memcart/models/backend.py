@@ -2,18 +2,21 @@
 
 A backend works on local folders and Arrow tables and knows nothing of Ray, storage or splits.
 `pairs` is always a table whose `source` and `target` columns hold its own tokeniser's ids.
-The names here are public, as `memcart.backend`.
+`memcart.backend` names those that are public.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, Protocol, cast, runtime_checkable
 
 import pyarrow as pa
 
 Precision = Literal["fp32", "bf16", "fp16"]
+
+_MOST_VOCABULARY_PAIRS = 2_000_000
+"""Beyond this many pairs, an even sample of them decides the vocabulary, to bound memory."""
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,34 @@ class Training:
     """A checkpoint whose weights take the place of random ones, for adaptive distillation."""
 
 
+class Language(Protocol):
+    @property
+    def name(self) -> str:
+        """In English."""
+
+    def among(self, codes: Collection[str], where: str) -> str | None:
+        """Its own, of a model's language codes."""
+
+
+@dataclass(frozen=True)
+class Texts:
+    """The sentences of both sides, to iterate over as often as need be."""
+
+    corpus: pa.Table
+    languages: tuple[Language, Language] | None = None
+    """None for pairs that are no translations."""
+
+    def __iter__(self) -> Iterator[str]:
+        step = -(-len(self.corpus) // _MOST_VOCABULARY_PAIRS)
+        for side in "source", "target":
+            for batch in self.usable():
+                yield from batch[side].to_pylist()[::step]
+
+    def usable(self) -> Iterator[pa.RecordBatch]:
+        """With `line`, `source` and `target`."""
+        return (batch.filter(batch["set_aside"].is_null()) for batch in self.corpus.to_batches())
+
+
 class Tokeniser(Protocol):
     @property
     def size(self) -> int:
@@ -96,6 +127,22 @@ class LocatingTokeniser(Tokeniser, Protocol):
 
     def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
         """For each id of `encode`, the slice of its text's characters that it stands for."""
+
+
+@runtime_checkable
+class TwoSidedTokeniser(Tokeniser, Protocol):
+    """Its other methods are for targets."""
+
+    @property
+    def labels(self) -> Sequence[str]:
+        """If it has any, a target is one of them and has one id."""
+
+    def encode_sources(self, texts: Sequence[str]) -> pa.Array: ...
+
+
+def source_encoder(tokeniser: Tokeniser) -> Callable[[Sequence[str]], pa.Array]:
+    is_two_sided = isinstance(tokeniser, TwoSidedTokeniser)
+    return cast(TwoSidedTokeniser, tokeniser).encode_sources if is_two_sided else tokeniser.encode
 
 
 class Model(Protocol):
@@ -122,10 +169,10 @@ class Backend(Protocol):
         return Device("GPU" if hardware.gpu else "CPU", hardware.gpu)
 
     @abstractmethod
-    def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
+    def learn_tokeniser(self, texts: Texts, folder: Path) -> list[str]:
         """Write a tokeniser into `folder`, and return whatever the user should be told.
 
-        `texts` may be read more than once.
+        `texts` is an iterable of strings, which may be read more than once.
         """
 
     @abstractmethod
@@ -139,3 +186,10 @@ class Backend(Protocol):
     @abstractmethod
     def load(self, checkpoint: Path, hardware: Hardware) -> Model:
         """Read all that is needed now: the folder may be gone afterwards."""
+
+
+@runtime_checkable
+class Pretrained(Protocol):
+    """A backend whose models know something before they are trained."""
+
+    def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Model: ...

@@ -8,13 +8,13 @@ from typing import Literal
 from memcart.errors import require
 
 
-def _require_positive(section: str, settings: object, *names: str) -> None:
+def require_positive(section: str, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         require(0 < value < inf, f"{section}.{name} must be above 0, not {value}.")
 
 
-def _require_share(section: str, settings: object, *names: str) -> None:
+def require_share(section: str, settings: object, *names: str) -> None:
     for name in names:
         value = getattr(settings, name)
         require(0 <= value < 1, f"{section}.{name} must be at least 0 and below 1, not {value}.")
@@ -49,10 +49,10 @@ class ModelRecipe:
     dropout: float
 
     def __post_init__(self) -> None:
-        _require_positive(
+        require_positive(
             "model", self, "encoder_layers", "decoder_layers", "width", "feed_forward", "heads"
         )
-        _require_share("model", self, "dropout")
+        require_share("model", self, "dropout")
         require(
             self.width >= 4 and self.width % 2 == 0 and self.width % self.heads == 0,
             f"model.width ({self.width}) must be even, at least 4, "
@@ -87,13 +87,13 @@ class TrainingRecipe:
     label_smoothing: float = 0.1
 
     def __post_init__(self) -> None:
-        _require_positive("training", self, "epochs", "batch_tokens", "batches_per_update")
-        _require_positive("training", self, "learning_rate", "muon_learning_rate", "warmup_updates")
-        _require_share("training", self, "initial_learning_rate", "weight_decay", "label_smoothing")
-        _require_positive("training", self, "muon_steps")
-        _require_share("training", self, "muon_momentum", "final_rate_share", "averaged_share")
+        require_positive("training", self, "epochs", "batch_tokens", "batches_per_update")
+        require_positive("training", self, "learning_rate", "muon_learning_rate", "warmup_updates")
+        require_share("training", self, "initial_learning_rate", "weight_decay", "label_smoothing")
+        require_positive("training", self, "muon_steps")
+        require_share("training", self, "muon_momentum", "final_rate_share", "averaged_share")
         if self.max_updates is not None:
-            _require_positive("training", self, "max_updates")
+            require_positive("training", self, "max_updates")
 
     def passes(self, tokens: int) -> float:
         """About how often training goes through a set of `tokens`."""

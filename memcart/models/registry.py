@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from memcart.models import recipe as native
 from memcart.models.backend import Backend
 from memcart.models.fairseq import recipe as fairseq
 from memcart.models.own import import_class, recipe_of
+from memcart.models.pretrained import recipe as pretrained
+from memcart.models.pretrained import require_extra
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,8 @@ class BackendKind:
     presets: Mapping[str, Callable[[], Any]]
     """Each returns a recipe: a dataclass of sections, which are dataclasses of settings."""
     build: Callable[[Any], Backend]
+    default_preset: str | None = None
+    """Without one, the corpus and the machine decide."""
 
 
 def _native(recipe: Any) -> Backend:
@@ -29,6 +34,13 @@ def _fairseq(recipe: Any) -> Backend:
     return FairseqBackend(recipe)
 
 
+def _pretrained(name: str, recipe: Any) -> Backend:
+    require_extra()
+    from memcart.models.pretrained.backend import PretrainedBackend
+
+    return PretrainedBackend(name, recipe)
+
+
 BACKENDS = {
     "native": BackendKind(native.PRESETS, _native),
     "fairseq": BackendKind(fairseq.PRESETS, _fairseq),
@@ -36,10 +48,14 @@ BACKENDS = {
 
 
 def find_backend(name: str) -> BackendKind:
-    """One of `BACKENDS`, or the user's own `MODULE:CLASS`."""
+    """One of `BACKENDS`, `hf:NAME`, or the user's own `MODULE:CLASS`."""
     if name in BACKENDS:
         return BACKENDS[name]
-    return BackendKind({"default": recipe_of(import_class(name))}, lambda recipe: recipe.trainer)
+    if name.startswith("hf:"):
+        model = name.removeprefix("hf:")
+        return BackendKind(pretrained.PRESETS, partial(_pretrained, model), "full")
+    presets = {"default": recipe_of(import_class(name))}
+    return BackendKind(presets, lambda recipe: recipe.trainer, "default")
 
 
 def count_gpus() -> int:

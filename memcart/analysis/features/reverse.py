@@ -41,7 +41,7 @@ def back_translators(
 
 
 def _named(how: str, subject: Subject, settings: Settings) -> Translate:
-    wanted = LanguagePair.parse(subject.folder.langs).reversed()
+    wanted = subject.folder.languages.reversed()
     how = how.replace("{src}", wanted.target).replace("{tgt}", wanted.source)
     place = Location.of(how)
     if place.names():

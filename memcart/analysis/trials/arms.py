@@ -86,10 +86,10 @@ def _control(name: str, like: pl.DataFrame, table: pl.DataFrame, seeds: int) -> 
 def _found(file: str, table: pl.DataFrame, subject: Subject, display: Display) -> pl.DataFrame:
     """By their text. A Moses pair is named by either side."""
     folder, (stem, _, ending) = subject.folder, file.rpartition(".")
-    languages = folder.langs.split("-")
+    languages = folder.languages
     corpus = tuple(f"{stem}.{each}" for each in languages) if ending in languages else (file,)
     settings = CorpusSettings(
-        corpus=corpus, langs=(folder.langs,), max_characters=folder.design.max_characters
+        corpus=corpus, langs=(str(folder.languages),), max_characters=folder.design.max_characters
     )
     pairs = read_usable(settings, file, display)[1].rename({"pair_fingerprint": TWIN})
     if len(foreign := pairs.join(table, TWIN, "anti", maintain_order="left")):

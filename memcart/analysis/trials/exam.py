@@ -47,7 +47,7 @@ class Exam:
         require(settings.corpus != (os.fspath(settings.out),), "Name a test set.")
         if comet is not None:
             require_comet(comet)
-        own = replace(settings, langs=(subject.folder.langs,))
+        own = replace(settings, langs=(str(subject.folder.languages),))
         pairs = read_usable(own, "The test set", display)[1]
         require(
             len(pairs) <= _MOST_PAIRS,

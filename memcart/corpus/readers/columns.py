@@ -32,6 +32,9 @@ _ROLES = [
     ("sentence", "translation"),
     ("prompt", "response"),
     ("prompt", "completion"),
+    ("question", "answer"),
+    ("text", "label"),
+    ("sentence", "label"),
 ]
 _ALSO_NO_LANGUAGE = {"id", "no", "nr", "to", "ts", "mt"}
 _FEWEST_IDS = 10

@@ -12,9 +12,9 @@ from memcart.errors import DivergedError
 from memcart.models.backend import Device, Hardware, Precision, Training
 from memcart.models.device import DTYPES, claim, describe
 from memcart.models.lengths import USUAL_LIMIT, Limit
+from memcart.models.memory import in_parts
 from memcart.models.native.checkpoint import load_checkpoint, save_checkpoint
 from memcart.models.native.decoding import generate
-from memcart.models.native.memory import in_parts
 from memcart.models.native.scoring import score
 from memcart.models.native.speed import operations_for
 from memcart.models.native.training import train

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Epoch, Training
+from memcart.models.memory import in_parts
 from memcart.models.native.batches import Indices, Sentences, plan_batches
 from memcart.models.native.checkpoint import save_checkpoint
 from memcart.models.native.gradients import Gradients
-from memcart.models.native.memory import in_parts
 from memcart.models.native.optimiser import rate_share
 from memcart.models.native.speed import accelerated, operations_for
 from memcart.models.native.state import TrainingState

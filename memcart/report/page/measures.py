@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from memcart.maps.table import BLEU_PREFIX, FEATURE_PREFIX
+from memcart.maps.table import BLEU_PREFIX, FEATURE_PREFIX, UNTUNED
 from memcart.report.page.rows import further_names
 
 _SCORES = {
@@ -15,6 +15,7 @@ _SCORES = {
     "cm_se": "Uncertainty of CM",
     "suspect": "Suspect",
     "cm_smoothed": "Smoothed CM",
+    UNTUNED: "Score before fine-tuning",
     **{BLEU_PREFIX + score: f"{score.upper()} by BLEU" for score in ("cm", "tm", "gs")},
 }
 _MOST_CATEGORIES = 7

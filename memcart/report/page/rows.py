@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX
+from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX, UNTUNED
 
 EXTREME = "cm", "tm", "gs", "suspect"
 
@@ -29,8 +29,8 @@ def extremes_among(count: int) -> int:
 
 
 def further_names(rows: pl.DataFrame) -> list[str]:
-    prefixes = BLEU_PREFIX, FEATURE_PREFIX
-    return [name for name in rows.columns if name not in COLUMNS and not name.startswith(prefixes)]
+    own, prefixes = (*COLUMNS, UNTUNED), (BLEU_PREFIX, FEATURE_PREFIX)
+    return [name for name in rows.columns if name not in own and not name.startswith(prefixes)]
 
 
 def read_rows(files: MapFiles, count: int) -> pl.DataFrame:

@@ -1,0 +1,114 @@
+"""Making one model's files. Attempts may follow each other, or run side by side."""
+
+import socket
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from memcart.errors import DivergedError
+from memcart.execution.record import ModelFolder, ModelRecord
+from memcart.execution.states import furthest_state, save_state
+from memcart.models.backend import Device, Hardware, Precision, Training
+from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.heartbeat import heartbeat
+from memcart.storage.location import Location
+
+
+class _OvertakenError(Exception):
+    """Another attempt has finished this model."""
+
+
+@dataclass(frozen=True)
+class Fitting:
+    work: Callable[[Training, Path], None]
+    """Writes its result into the folder that it is given."""
+    device: Callable[[Hardware], Device]
+    seed: int
+    precision: Precision
+    folder: ModelFolder
+    save_every_seconds: float
+    lost: Bundle | None = None
+    """The checkpoint of an earlier result, which is needed and gone."""
+    start_from: Location | None = None
+    keeps_epochs: bool = False
+
+    def __call__(self, hardware: Hardware) -> ModelRecord:
+        """The first attempt to conclude decides the model, and any other returns its result."""
+        if not self._standing():
+            with suppress(_OvertakenError):
+                self._train(hardware)
+        self.folder.tidy()
+        if (record := self.folder.result()) is None:
+            raise FileNotFoundError(f"the result in {self.folder.location} is gone")
+        return record
+
+    def _standing(self) -> bool:
+        """Whether the folder has a result that counts."""
+        record = self.folder.result()
+        if record and self.lost and record.checkpoint == self.lost:
+            return self.lost.is_whole(self.folder.location)
+        return record is not None
+
+    def _require_first(self) -> None:
+        if self._standing():
+            raise _OvertakenError
+
+    def _train(self, hardware: Hardware) -> None:
+        record = ModelRecord(self.device(hardware).name, socket.gethostname())
+        with furthest_state(self.folder.states) as state, tempfile.TemporaryDirectory() as scratch:
+            if state:
+                record = replace(state.record, device=record.device, host=record.host, warnings=[])
+                record.resumed_at.append(state.updates)
+            training = self._training(record, hardware, state.files if state else None)
+            with heartbeat(self.folder.progress_file, lambda: asdict(record)):
+                try:
+                    with (
+                        opened_bundle(self.start_from) if self.start_from else nullcontext() as old
+                    ):
+                        self.work(replace(training, start_from=old), Path(scratch))
+                except DivergedError as error:
+                    result = replace(record, diverged=str(error))
+                else:
+                    self._require_first()
+                    files = Bundle.publish(Path(scratch), self.folder.location)
+                    result = replace(record, checkpoint=files)
+        if not self._standing():
+            self.folder.conclude(result)  # From here on, nothing can cost the model.
+
+    def _training(self, record: ModelRecord, hardware: Hardware, state: Path | None) -> Training:
+        last_save = time.monotonic()
+
+        def on_update(done: int, total: int) -> None:
+            record.share_done = done / total
+
+        def offer_state(updates: int, write: Callable[[Path], None]) -> None:
+            nonlocal last_save
+            if time.monotonic() - last_save >= self.save_every_seconds:
+                try:
+                    self._require_first()
+                    save_state(self.folder.states, updates, write, replace(record, unsaved=None))
+                    record.unsaved = None
+                except OSError as error:  # Training goes on, and the next save may get through.
+                    record.unsaved = str(error)
+                last_save = time.monotonic()
+
+        def offer_checkpoint(_: int, write: Callable[[Path], None]) -> None:
+            if self.keeps_epochs:
+                with tempfile.TemporaryDirectory() as scratch:
+                    write(Path(scratch))
+                    record.snapshots.append(Bundle.publish(Path(scratch), self.folder.location))
+
+        return Training(
+            self.seed,
+            self.precision,
+            hardware,
+            resume_from=state,
+            offer_state=offer_state,
+            on_update=on_update,
+            on_epoch=record.epochs.append,
+            warn=record.warnings.append,
+            offer_checkpoint=offer_checkpoint,
+        )

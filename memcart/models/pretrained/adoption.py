@@ -1,0 +1,108 @@
+"""Fitting a pretrained model to a corpus: choosing its task and prompt, and refusing a misfit."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import pyarrow.compute as pc
+
+from memcart.errors import InputError, require
+from memcart.models.backend import Texts
+from memcart.models.pretrained.frame import Frame, generating_frame, plain_frame
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.recipe import SLOT, Recipe
+from memcart.models.pretrained.tokeniser import PretrainedTokeniser
+from memcart.wording import counted, listed, printable
+
+_DOUBTFUL_SHARE_UNKNOWN = 0.01
+_FEWEST_PER_LABEL = 4
+"""On average. With fewer, the targets are texts."""
+
+
+def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser, list[str]]:
+    """With what the user should be told."""
+    base = Base.named(name)
+    tokenizer, task = base.tokenizer(), recipe.model.task
+    if task == "classify" or (task == "auto" and base.kind == "encoder"):
+        require_classifier(base)
+        frame = plain_frame(base, tokenizer, recipe.prompt.template or SLOT)
+        frame = replace(frame, labels=_labels(base, texts))
+    else:
+        require(
+            base.kind != "encoder",
+            f"{name} is an encoder, which can classify but cannot write. Take an encoder-decoder "
+            "such as google/flan-t5-small, or a causal model.",
+        )
+        frame = generating_frame(base, tokenizer, recipe.prompt, texts.languages)
+    longest, unknown = _measured(PretrainedTokeniser(tokenizer, frame), texts)
+    frame = replace(frame, longest_output=0 if texts.languages else longest)
+    notes = [_described(frame)]
+    if unknown > _DOUBTFUL_SHARE_UNKNOWN:
+        notes.append(
+            f"Warning: {name} cannot spell {unknown:.0%} of the tokens, and scores them all as "
+            "one unknown token. Take a model that knows this script."
+        )
+    return PretrainedTokeniser(tokenizer, frame), notes
+
+
+def require_classifier(base: Base) -> None:
+    require(
+        base.kind != "encoder-decoder",
+        f"{base.name} is an encoder-decoder. To classify, take an encoder such as "
+        "distilbert/distilbert-base-uncased, or a causal model.",
+    )
+
+
+def require_labels(labels: Collection[str], examples: int, where: str) -> None:
+    shown = listed([repr(printable(label, 40)) for label in sorted(labels)])
+    require(len(labels) > 1, f"{where} needs two labels or more, but there is only {shown}.")
+    require(
+        _FEWEST_PER_LABEL * len(labels) <= examples,
+        f"{where} needs labels, but {counted(examples, 'example')} have {len(labels):,} different "
+        f"ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal model "
+        "can be trained to write text.",
+    )
+
+
+def _labels(base: Base, texts: Texts) -> list[str]:
+    labels, examples = set[str](), 0
+    for batch in texts.usable():
+        labels.update(label.strip() for label in batch["target"].unique().to_pylist())
+        examples += len(batch)
+    require_labels(labels, examples, f"As a classifier, the {base.kind} {base.name}")
+    return sorted(labels)
+
+
+def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]:
+    """The most tokens of a target, and the share of all tokens that are unknown."""
+    frame, unknown_id = tokeniser.frame, tokeniser.tokenizer.unk_token_id
+    longest, tokens, unknown, too_long = 0, 0, 0, []
+    for batch in texts.usable():
+        sources, targets = batch["source"].to_pylist(), batch["target"].to_pylist()
+        ids = tokeniser.encode_sources(sources), tokeniser.encode(targets)
+        lengths = [own.value_lengths().to_pylist() for own in ids]
+        for row, length in enumerate(map(frame.length, *lengths)):
+            if length > frame.positions:
+                characters = max(len(sources[row]), len(targets[row]))
+                too_long.append((batch["line"][row].as_py(), length, characters))
+        longest = max([longest, *lengths[1]])
+        if unknown_id not in (None, frame.end):
+            flat = ids[0 if frame.labels else 1].flatten()
+            tokens, unknown = (
+                tokens + len(flat),
+                unknown + (pc.sum(pc.equal(flat, unknown_id)).as_py() or 0),
+            )
+    if too_long:
+        (line, length, _), characters = too_long[0], min(own[2] for own in too_long)
+        raise InputError(
+            f"{frame.base.name} takes {frame.positions:,} tokens, which is too few for "
+            f"{counted(len(too_long), 'pair')}: record {line:,} has {length:,}, with the prompt. "
+            f"--set max_characters={characters - 1} sets them aside."
+        )
+    return longest, unknown / max(1, tokens)
+
+
+def _described(frame: Frame) -> str:
+    model = f"The {frame.base.kind} {frame.base.name} ({frame.base.revision[:8]})"
+    if frame.labels:
+        return f"{model} gets a new head for {len(frame.labels)} labels."
+    return f"{model} reads {frame.prompt!r}."

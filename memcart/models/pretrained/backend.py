@@ -1,0 +1,106 @@
+"""Fine-tuning behind the backend protocol."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import torch
+from torch import Tensor
+
+from memcart.models.backend import Device, Hardware, Texts, Training
+from memcart.models.device import claim, describe
+from memcart.models.pretrained.adoption import adopt
+from memcart.models.pretrained.classifier import MAIN, Classifier, Labeller
+from memcart.models.pretrained.frame import Frame
+from memcart.models.pretrained.recipe import Recipe
+from memcart.models.pretrained.tokeniser import PretrainedTokeniser
+from memcart.models.pretrained.tuning import Lesson, Rows, Tuner, shuffled_batches
+from memcart.models.pretrained.weights import (
+    add_lora,
+    read_weights,
+    restore,
+    trainable,
+    write_weights,
+)
+from memcart.models.pretrained.writer import Writer
+
+_LORA_RATE = 1e-3
+
+
+@dataclass(frozen=True)
+class PretrainedBackend:
+    name: str
+    recipe: Recipe
+
+    def passes(self, tokens: int) -> float:
+        return self.recipe.training.epochs
+
+    @property
+    def score_ceiling(self) -> float:
+        return 1
+
+    def device(self, hardware: Hardware) -> Device:
+        """Never fp16 by choice: models that were pretrained in bf16, as T5, overflow in it."""
+        found = describe(hardware)
+        precisions = sorted(found.precisions, key=lambda precision: precision == "fp16")
+        return Device(found.name, found.is_gpu, tuple(precisions))
+
+    def learn_tokeniser(self, texts: Texts, folder: Path) -> list[str]:
+        tokeniser, notes = adopt(self.name, self.recipe, texts)
+        tokeniser.write(folder)
+        return notes
+
+    def load_tokeniser(self, folder: Path) -> PretrainedTokeniser:
+        return PretrainedTokeniser.read(folder)
+
+    def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
+        frame, recipe, rank = (
+            Frame.read(tokeniser),
+            self.recipe.training,
+            self.recipe.model.lora_rank,
+        )
+        torch.manual_seed(training.seed)
+        model = _built(frame, rank, training.hardware)
+        if training.start_from:
+            restore(model.network, read_weights(training.start_from))
+        sources, targets = pairs["source"].to_pylist(), pairs["target"].to_pylist()
+
+        def losses(rows: Rows) -> Tensor:
+            return model.losses([sources[row] for row in rows], [targets[row] for row in rows])
+
+        def write(folder: Path) -> None:
+            write_weights(model.network, folder)
+            frame.write(folder)
+
+        def offer(epoch: int) -> None:
+            training.offer_checkpoint(epoch, write)
+
+        lengths = np.array(frame.lengths(sources, targets))
+        batches = partial(shuffled_batches, lengths, recipe.batch_size)
+        rate = recipe.learning_rate or (_LORA_RATE if rank else frame.usual_rate)
+        lesson = Lesson(batches, losses, trainable(model.network), rate)
+        Tuner(model.network, [lesson], recipe, training, after_epoch=offer).run()
+        write(folder)
+
+    def load(self, checkpoint: Path, hardware: Hardware) -> Writer | Labeller:
+        model = _built(Frame.read(checkpoint), self.recipe.model.lora_rank, hardware)
+        restore(model.network, read_weights(checkpoint))
+        return model
+
+    def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Writer | Labeller:
+        return _built(Frame.read(tokeniser), 0, hardware)
+
+
+def _built(frame: Frame, lora_rank: int, hardware: Hardware) -> Writer | Labeller:
+    device = claim(hardware)
+    model: Writer | Labeller
+    if frame.labels:
+        model = Labeller(Classifier(frame.base, {MAIN: len(frame.labels)}), frame)
+    else:
+        model = Writer(frame.base.generator(), frame)
+    if lora_rank:
+        add_lora(model.network.body if frame.labels else model.network, lora_rank)
+    model.network.to(device).eval()
+    return model

@@ -1,0 +1,174 @@
+"""What a pretrained model reads around a pair: its prompt, special tokens and language codes."""
+
+import json
+import re
+from collections.abc import Iterable, Sized
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from memcart.errors import InputError, require
+from memcart.models.backend import Language
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.recipe import SLOT, PromptRecipe
+
+Languages = tuple[Language, Language] | None
+
+_FILE = "memcart-frame.json"
+_ANSWER = "{target}"
+_UNBOUNDED = 1_000_000
+_TRANSLATORS = "marian", "m2m_100", "nllb-moe", "mbart", "fsmt"
+"""They take no prompt."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frame:
+    """It lies beside the tokeniser, so it is part of a run's identity."""
+
+    base: Base
+    positions: int
+    """The most tokens that the model takes."""
+    end: int
+    """Closes a target, and is scored with it."""
+    prompt: str = SLOT
+    """For the user to see."""
+    before: list[int] = field(default_factory=list)
+    after: list[int] = field(default_factory=list)
+    """These stand around a source."""
+    opening: list[int] = field(default_factory=list)
+    """What a decoder reads before a target."""
+    source_space: str = ""
+    target_space: str = ""
+    """A space at the end of a prompt belongs to the next word's first token."""
+    labels: list[str] = field(default_factory=list)
+    longest_output: int = 0
+    """In tokens, where the source's length says nothing of it."""
+    usual_rate: float = 5e-5
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return TypeAdapter(cls).validate_json((folder / _FILE).read_bytes())
+
+    def write(self, folder: Path) -> None:
+        (folder / _FILE).write_text(json.dumps(asdict(self), indent=2))
+
+    def around(self, source: list[int]) -> list[int]:
+        """`source` has an end token, as memcart stores it, which the model does not see."""
+        return [*self.before, *source[:-1], *self.after]
+
+    def length(self, source: int, target: int) -> int:
+        """The positions that a pair with so many stored ids takes."""
+        prompt = len(self.before) + source - 1 + len(self.after)
+        if self.labels:
+            return prompt
+        if self.base.kind == "causal model":
+            return prompt + target - 1
+        return max(prompt, len(self.opening) + target - 1)
+
+    def lengths(self, sources: Iterable[Sized], targets: Iterable[Sized]) -> list[int]:
+        """Of pairs that must all fit."""
+        lengths = list(map(self.length, map(len, sources), map(len, targets)))
+        require(
+            max(lengths, default=0) <= self.positions,
+            f"{self.base.name} takes {self.positions:,} tokens, but a text has "
+            f"{max(lengths, default=0):,} with the prompt. Shorten it, or leave it out.",
+        )
+        return lengths
+
+
+def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> Frame:
+    """`template`, inside the special tokens that the tokeniser adds by itself."""
+    first, last = _specials(tokenizer, "text")
+    positions = getattr(base.config(), "max_position_embeddings", None) or _UNBOUNDED
+    frame = Frame(
+        base=base,
+        positions=min(positions, tokenizer.model_max_length),
+        end=tokenizer.eos_token_id or 0,
+    )
+    frame = _prompted(frame, tokenizer, template)
+    last = [] if base.kind == "causal model" else last
+    return replace(frame, before=first + frame.before, after=frame.after + last)
+
+
+def generating_frame(base: Base, tokenizer: Any, recipe: PromptRecipe, both: Languages) -> Frame:
+    require(tokenizer.eos_token_id is not None, f"{base.name} has no token to end a text with.")
+    task = f"{both[0].name} to {both[1].name}: " if both else ""
+    if base.kind == "encoder-decoder":
+        return _for_encoder_decoder(base, tokenizer, recipe.template, task, both)
+    if recipe.chat and tokenizer.chat_template:
+        return _for_chat(base, tokenizer, recipe.template or f"{task and 'Translate '}{task}{SLOT}")
+    heads = [language.name for language in both] if both else ["Input", "Output"]
+    return plain_frame(base, tokenizer, recipe.template or f"{heads[0]}: {SLOT}\n{heads[1]}: ")
+
+
+def _for_encoder_decoder(
+    base: Base, tokenizer: Any, template: str | None, task: str, both: Languages
+) -> Frame:
+    config, code = base.config(), []
+    if config.model_type in _TRANSLATORS:
+        task, code = "", _set_languages(base, tokenizer, both)
+    frame = plain_frame(base, tokenizer, template or f"{task and 'translate '}{task}{SLOT}")
+    first, last = _specials(tokenizer, "text_target")
+    start = last[-1] if len(last) > 1 else config.decoder_start_token_id  # mBART's is a language.
+    frame = replace(frame, before=code + frame.before, opening=[start, *first])
+    return replace(frame, usual_rate=5e-4) if "t5" in config.model_type else frame
+
+
+def _set_languages(base: Base, tokenizer: Any, both: Languages) -> list[int]:
+    """Tell a multilingual model's tokeniser. Marian's code is returned, to go before the source."""
+    tokens = tokenizer.get_vocab()
+    marian = {token[2:-2]: id_ for token, id_ in tokens.items() if re.fullmatch(r">>\w+<<", token)}
+    listed = getattr(tokenizer, "lang_code_to_id", tokenizer.all_special_tokens)
+    codes = [code for code in listed if re.fullmatch(r"[a-z]{2,3}(_\w+)?", code)]
+    if not marian and not codes:
+        return []
+    if both is None:
+        raise InputError(f"{base.name} must be told its languages. Add --langs, as in en-de.")
+
+    def code_of(language: Language, known: list[str]) -> str:
+        if (code := language.among(known, base.name)) is None:
+            raise InputError(f"{base.name} has no language code for {language.name}.")
+        return code
+
+    if marian:
+        return [marian[code_of(both[1], [*marian])]]
+    tokenizer.tgt_lang, tokenizer.src_lang = code_of(both[1], codes), code_of(both[0], codes)
+    return []
+
+
+def _for_chat(base: Base, tokenizer: Any, template: str) -> Frame:
+    turns = [{"role": "user", "content": template}, {"role": "assistant", "content": _ANSWER}]
+    prompt, _, closing = tokenizer.apply_chat_template(turns, tokenize=False).rpartition(_ANSWER)
+    require(
+        prompt.count(SLOT) == 1,
+        f"The chat template of {base.name} changes its messages. Add --set prompt.chat=false.",
+    )
+    frame = _prompted(plain_frame(base, tokenizer), tokenizer, prompt)
+    ends = [id_ for id_ in _ids(tokenizer, closing) if id_ in tokenizer.added_tokens_decoder]
+    return replace(frame, end=ends[0]) if ends else frame
+
+
+def _prompted(frame: Frame, tokenizer: Any, prompt: str) -> Frame:
+    before, _, after = prompt.partition(SLOT)
+    return replace(
+        frame,
+        prompt=prompt,
+        before=_ids(tokenizer, before.removesuffix(" ")),
+        after=_ids(tokenizer, after.removesuffix(" ")),
+        source_space=" " * before.endswith(" "),
+        target_space=" " * (after.endswith(" ") and frame.base.kind == "causal model"),
+    )
+
+
+def _specials(tokenizer: Any, side: str) -> tuple[list[int], list[int]]:
+    """Those that it puts before and after a text."""
+    ids = tokenizer(**{side: "a"})["input_ids"]
+    bare = tokenizer(**{side: "a"}, add_special_tokens=False)["input_ids"]
+    start = ids.index(bare[0])
+    return ids[:start], ids[start + len(bare) :]
+
+
+def _ids(tokenizer: Any, text: str) -> list[int]:
+    return list(tokenizer(text, add_special_tokens=False, split_special_tokens=False)["input_ids"])

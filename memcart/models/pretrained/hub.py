@@ -1,0 +1,173 @@
+"""Finding and loading a pretrained model, from a folder or the hub. Its own code never runs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import huggingface_hub
+import torch
+import transformers
+from transformers.models.auto import modeling_auto
+
+from memcart.errors import InputError, require
+from memcart.hashing import digest, file_sha256
+from memcart.wording import listed, printable
+
+Kind = Literal["encoder", "causal model", "encoder-decoder"]
+
+_SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja", "*.tiktoken"]
+_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
+"""The second only for want of the first. transformers loads it with `weights_only`."""
+
+transformers.logging.set_verbosity_error()
+transformers.logging.disable_progress_bar()
+huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class Base:
+    """One version of a pretrained model."""
+
+    name: str
+    revision: str
+    """The hub's commit, or a hash of a folder's weights."""
+    kind: Kind
+    is_folder: bool
+
+    @classmethod
+    def named(cls, name: str) -> Self:
+        """A folder, or the hub's `NAME` or `NAME@REVISION`. A copy in the cache is preferred."""
+        is_folder = bool(name) and Path(name).expanduser().is_dir()
+        folder = Path(name).expanduser() if is_folder else _from_hub(*name.partition("@")[::2])
+        require(
+            _is_whole(folder),
+            f"{name} is no model of transformers: that has a config.json, and weights in "
+            f"{' or '.join(_WEIGHTS)}.",
+        )
+        with _reading(name):
+            config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        revision = _weights_hash(folder) if is_folder else folder.name
+        return cls(name, revision, _kind_of(config, name), is_folder)
+
+    def config(self) -> Any:
+        return transformers.AutoConfig.from_pretrained(self._folder(), trust_remote_code=False)
+
+    def tokenizer(self) -> Any:
+        with _reading(self.name):
+            tokenizer = load_tokenizer(self._folder())
+        require(  # Without its files, transformers makes up an empty one.
+            len(tokenizer) > len(tokenizer.all_special_ids) + 1,
+            f"{self.name} has no tokeniser. Save that into the model's folder too.",
+        )
+        return tokenizer
+
+    def body(self) -> Any:
+        """Without any head."""
+        return self._load(transformers.AutoModel)
+
+    def generator(self) -> Any:
+        if self.kind == "causal model":
+            return self._load(transformers.AutoModelForCausalLM)
+        return self._load(transformers.AutoModelForSeq2SeqLM)
+
+    def _load(self, auto: Any) -> Any:
+        with _reading(self.name):
+            model, report = auto.from_pretrained(
+                self._folder(),
+                dtype=torch.float32,
+                trust_remote_code=False,
+                output_loading_info=True,
+            )
+        missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
+        require(not missing, f"{self.name} lacks weights that are needed: {listed(missing)}.")
+        return model
+
+    def _folder(self) -> Path:
+        if not self.is_folder:
+            return _from_hub(self.name.partition("@")[0], self.revision)
+        folder = Path(self.name).expanduser()
+        require(
+            _is_whole(folder) and _weights_hash(folder) == self.revision,
+            f"{folder.absolute()} is missing on this machine, or its weights have changed since "
+            "the first start. Every node needs the same model at that path.",
+        )
+        return folder
+
+
+def load_tokenizer(folder: Path) -> Any:
+    return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+
+
+def _from_hub(name: str, revision: str) -> Path:
+    def snapshot(weights: str, is_cached: bool) -> Path:
+        found = huggingface_hub.snapshot_download(
+            name,
+            revision=revision or None,
+            allow_patterns=[*_SMALL_FILES, weights],
+            ignore_patterns=["*/*"],
+            local_files_only=is_cached,
+        )
+        return Path(found)
+
+    for weights in _WEIGHTS:
+        with suppress(OSError, ValueError):
+            if _is_whole(folder := snapshot(weights, is_cached=True)):
+                return folder
+    try:
+        folder = snapshot(_WEIGHTS[0], is_cached=False)
+        return folder if _is_whole(folder) else snapshot(_WEIGHTS[1], is_cached=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"There is no folder {name!r}, and the hub did not give a model of that name "
+            f"({_first_line(error)}). Check the spelling and the network; a gated or private "
+            "model needs HF_TOKEN."
+        ) from None
+
+
+def _weights(folder: Path) -> list[Path]:
+    return next((files for own in _WEIGHTS if (files := sorted(folder.glob(own)))), [])
+
+
+def _is_whole(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and bool(_weights(folder))
+
+
+def _weights_hash(folder: Path) -> str:
+    return digest([_sha256(file.resolve(), file.stat().st_mtime_ns) for file in _weights(folder)])
+
+
+@cache
+def _sha256(file: Path, _changed: int) -> str:
+    return file_sha256(file)
+
+
+def _kind_of(config: Any, name: str) -> Kind:
+    family = config.model_type
+    if config.is_encoder_decoder:
+        if family in modeling_auto.MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES:
+            return "encoder-decoder"
+    elif family in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES:
+        return "encoder"
+    elif family in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
+        return "causal model"
+    raise InputError(
+        f"{name} is a {family} model, and no encoder, causal model or encoder-decoder of text."
+    )
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """transformers and its parsers have no common error for a damaged or foreign file."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(f"{name} cannot be loaded: {_first_line(error)}.") from None
+
+
+def _first_line(error: Exception) -> str:
+    return printable(str(error).strip().partition("\n")[0], 200).rstrip(".")

@@ -1,0 +1,113 @@
+"""A pretrained model's tokeniser behind the protocol. The prompt is added only in a batch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pyarrow as pa
+
+from memcart.errors import require
+from memcart.models.pretrained.frame import Frame
+from memcart.models.pretrained.hub import load_tokenizer
+from memcart.wording import listed, printable
+
+Span = tuple[int, int]
+
+IDS = pa.list_(pa.int32())
+
+
+def bare_ids(tokenizer: Any, texts: Sequence[str], side: str = "text") -> list[list[int]]:
+    """`</s>` in a user's text stays text."""
+    return list(_encoded(tokenizer, texts, side)["input_ids"]) if texts else []
+
+
+def _encoded(tokenizer: Any, texts: Sequence[str], side: str, **options: bool) -> Any:
+    plain = {"add_special_tokens": False, "split_special_tokens": True}
+    return tokenizer(**{side: list(texts)}, **plain, **options)
+
+
+@dataclass(frozen=True)
+class PretrainedTokeniser:
+    tokenizer: Any
+    frame: Frame
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(load_tokenizer(folder), Frame.read(folder))
+
+    def write(self, folder: Path) -> None:
+        self.tokenizer.chat_template = None  # The frame has it, and several would need a subfolder.
+        self.tokenizer.save_pretrained(folder)
+        self.frame.write(folder)
+
+    @property
+    def size(self) -> int:
+        return len(self.tokenizer)
+
+    @property
+    def labels(self) -> list[str]:
+        return self.frame.labels
+
+    def encode_sources(self, texts: Sequence[str]) -> pa.Array:
+        return self._ended(bare_ids(self.tokenizer, [self.frame.source_space + t for t in texts]))
+
+    def encode(self, texts: Sequence[str]) -> pa.Array:
+        if self.labels:  # An empty text stands for a target that is yet to be predicted.
+            labels = [text.strip() or self.labels[0] for text in texts]
+            return pa.array([[number] for number in label_numbers(labels, self.labels)], IDS)
+        return self._ended(bare_ids(self.tokenizer, self._spaced(texts), "text_target"))
+
+    def decode(self, ids: pa.Array) -> list[str]:
+        if self.labels:
+            return [self.labels[number] for (number,) in ids.to_pylist()]
+        texts = (
+            self.tokenizer.decode(own[:-1], skip_special_tokens=True) for own in ids.to_pylist()
+        )
+        return [text.removeprefix(self.frame.target_space) for text in texts]
+
+    def spans(self, texts: Sequence[str]) -> list[list[Span]]:
+        if self.labels:
+            return [[(0, len(text))] for text in texts]
+        shift = len(self.frame.target_space)
+        return [
+            [(max(0, start - shift), max(0, end - shift)) for start, end in own]
+            + [(len(text),) * 2]
+            for text, own in zip(texts, self._offsets(self._spaced(texts)), strict=True)
+        ]
+
+    def _offsets(self, texts: list[str]) -> list[list[Span]]:
+        if self.tokenizer.is_fast and texts:
+            found = _encoded(self.tokenizer, texts, "text_target", return_offsets_mapping=True)
+            return list(found["offset_mapping"])
+        pieces = map(
+            self.tokenizer.convert_ids_to_tokens, bare_ids(self.tokenizer, texts, "text_target")
+        )
+        return [list(_found_in(text, own)) for text, own in zip(texts, pieces, strict=True)]
+
+    def _spaced(self, texts: Sequence[str]) -> list[str]:
+        return [self.frame.target_space + text for text in texts]
+
+    def _ended(self, ids: list[list[int]]) -> pa.Array:
+        return pa.array([[*own, self.frame.end] for own in ids], IDS)
+
+
+def label_numbers(given: Sequence[str], known: Sequence[str], where: str = "") -> list[int]:
+    numbers = {label: number for number, label in enumerate(known)}
+    unknown = [repr(printable(label, 40)) for label in dict.fromkeys(given) if label not in numbers]
+    require(
+        not unknown,
+        f"{where}{': ' * bool(where)}the training data has no label {listed(unknown)}. "
+        f"It has {listed([printable(label, 40) for label in known], most=20)}.",
+    )
+    return [numbers[label] for label in given]
+
+
+def _found_in(text: str, pieces: list[str]) -> Iterator[Span]:
+    """For a tokeniser that keeps no offsets, as Marian's. A piece that it has changed is empty."""
+    end = 0
+    for piece in pieces:
+        letters = piece.replace("\N{LOWER ONE EIGHTH BLOCK}", "")
+        start = text.find(letters, end)
+        start, end = (end, end) if start < 0 else (start, start + len(letters))
+        yield start, end

@@ -1,0 +1,184 @@
+"""The fine-tuning loop, for maps and studies alike."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain
+from math import ceil, inf, isfinite
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from memcart.errors import DivergedError
+from memcart.hashing import digest
+from memcart.models.backend import Epoch, Training
+from memcart.models.device import DTYPES
+from memcart.models.memory import in_parts
+from memcart.models.pretrained.recipe import Tuning
+from memcart.models.pretrained.weights import restore, trained
+
+Rows = NDArray[np.int64]
+
+_STATE = "state.safetensors"
+_SORTED_TOGETHER = 16
+"""Batches. More would save more padding, but keep the same examples together in every epoch."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """One task. Several may take turns on one model, each with an optimiser of its own."""
+
+    batches: Callable[[np.random.Generator], Sequence[Rows]]
+    """An epoch's; as many every time."""
+    losses: Callable[[Rows], Tensor]
+    """One for each token or label of these examples."""
+    parameters: Sequence[nn.Parameter]
+    rate: float
+    is_divisible: bool = True
+    """Whether a batch may go through in parts, if it does not fit the GPU."""
+
+
+def shuffled_batches(lengths: Rows, size: int, random: np.random.Generator) -> list[Rows]:
+    """Examples of like length go together, to spare padding."""
+    order = random.permutation(len(lengths))
+    pools = _cut(order, size * _SORTED_TOGETHER)
+    batches = [b for own in pools for b in _cut(own[lengths[own].argsort(kind="stable")], size)]
+    return [batches[place] for place in random.permutation(len(batches))]
+
+
+def _cut(rows: Rows, size: int) -> list[Rows]:
+    return [rows[start : start + size] for start in range(0, len(rows), size)]
+
+
+@dataclass
+class Tuner:
+    """Every update is seeded by its number, so a resumed training equals an unbroken one."""
+
+    model: nn.Module
+    lessons: Sequence[Lesson]
+    """The loss curve is the first one's."""
+    recipe: Tuning
+    training: Training
+    journal: dict[str, Tensor] = field(default_factory=dict)
+    """What the caller notes down in training. It is saved and resumed with the state."""
+    after_epoch: Callable[[int], bool | None] = lambda number: None
+    """Ends the training early by returning True."""
+
+    def __post_init__(self) -> None:
+        self._device = next(self.model.parameters()).device
+        decay = self.recipe.weight_decay
+        self._optimisers = [
+            torch.optim.AdamW(lesson.parameters, weight_decay=decay, fused=True)
+            for lesson in self.lessons
+        ]
+        is_fp16 = self.training.precision == "fp16"
+        self._scaler = torch.GradScaler(self._device.type, 1024.0, enabled=is_fp16)
+        self._updates, self._parts = 0, 1
+        self._sums = torch.zeros(3, dtype=torch.float64)
+        """The epoch's loss, tokens and seconds."""
+
+    def run(self) -> int:
+        """Returns the number of epochs."""
+        if self.training.resume_from:
+            self._resume(self.training.resume_from)
+        per_epoch = len(self._plan(1))
+        total = int(min(self.recipe.epochs * per_epoch, self.recipe.max_updates or inf))
+        last = min(total, self.training.stop_after or total)
+        for number in range(self._updates // per_epoch + 1, ceil(last / per_epoch) + 1):
+            self.model.train()
+            steps = self._plan(number)[self._updates % per_epoch :][: last - self._updates]
+            for place, (lesson, rows) in enumerate(steps):
+                if place or number > 1:
+                    self.training.offer_state(self._updates, self._save)
+                rate = self._update(lesson, rows, self._share_of_rate(total))
+                self.training.on_update(self._updates, total)
+            loss, tokens, seconds = self._sums.tolist()
+            loss /= max(1, tokens)
+            self._sums.zero_()
+            self.training.on_epoch(
+                Epoch(number, self._updates, loss, loss, rate, int(tokens), seconds, self._parts)
+            )
+            self.model.eval()
+            if self.after_epoch(number):
+                break
+        return ceil(self._updates / per_epoch)
+
+    def _plan(self, epoch: int) -> list[tuple[int, Rows]]:
+        random = np.random.default_rng([self.training.seed, epoch])
+        steps = [(n, rows) for n, own in enumerate(self.lessons) for rows in own.batches(random)]
+        return [steps[place] for place in random.permutation(len(steps))]
+
+    def _share_of_rate(self, total: int) -> float:
+        warmup = ceil(self.recipe.warmup_share * total)
+        if self._updates < warmup:
+            return (self._updates + 1) / warmup
+        return (total - self._updates) / (total - warmup)
+
+    def _update(self, number: int, rows: Rows, share_of_rate: float) -> float:
+        lesson, optimiser, began = self.lessons[number], self._optimisers[number], time.monotonic()
+        most = len(rows) if lesson.is_divisible else 1
+        (loss, tokens), self._parts = in_parts(
+            partial(self._backward, lesson, rows), self._parts, most
+        )
+        if not isfinite(loss):
+            raise DivergedError(f"its loss was not finite at update {self._updates + 1}")
+        self._scaler.unscale_(optimiser)
+        gradients = [own.grad for own in lesson.parameters if own.grad is not None]
+        torch._foreach_mul_(gradients, len(rows) / tokens)
+        nn.utils.clip_grad_norm_(lesson.parameters, 1.0)
+        optimiser.param_groups[0]["lr"] = lesson.rate * share_of_rate
+        self._scaler.step(optimiser)
+        self._scaler.update()
+        self._updates += 1
+        is_first = number == 0
+        self._sums += torch.tensor([is_first * loss, is_first * tokens, time.monotonic() - began])
+        return self.lessons[0].rate * share_of_rate
+
+    def _backward(self, lesson: Lesson, rows: Rows, parts: int) -> tuple[float, int]:
+        """The gradient is of the loss per example, until the number of tokens is known."""
+        torch.manual_seed(int(digest(self.training.seed, self._updates), 16) >> 1)
+        self.model.zero_grad()
+        precision, loss, tokens = self.training.precision, 0.0, 0
+        for some in np.array_split(rows, min(parts, len(rows)) if lesson.is_divisible else 1):
+            with torch.autocast(self._device.type, DTYPES[precision], precision != "fp32"):
+                losses = lesson.losses(some).float()
+            self._scaler.scale(losses.sum() / len(rows)).backward(inputs=lesson.parameters)
+            loss, tokens = loss + losses.sum().item(), tokens + len(losses)
+        return loss, tokens
+
+    def _save(self, folder: Path) -> None:
+        moments = (
+            (f"optimiser/{number}/{place}/{name}", value)
+            for number, optimiser in enumerate(self._optimisers)
+            for place, own in optimiser.state_dict()["state"].items()
+            for name, value in own.items()
+        )
+        tensors = chain(
+            moments,
+            ((f"model/{name}", value) for name, value in trained(self.model).items()),
+            ((f"journal/{name}", value.clone()) for name, value in self.journal.items()),
+            [("updates", torch.tensor(self._updates)), ("sums", self._sums)],
+        )
+        save_file(dict(tensors), folder / _STATE)
+
+    def _resume(self, folder: Path) -> None:
+        stored = load_file(folder / _STATE)
+
+        def under(prefix: str) -> dict[str, Tensor]:
+            return {k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)}
+
+        restore(self.model, under("model/"))
+        self.journal.update(under("journal/"))
+        self._updates, self._sums = int(stored["updates"]), stored["sums"]
+        for number, optimiser in enumerate(self._optimisers):
+            state: dict[int, Any] = {}
+            for key, value in under(f"optimiser/{number}/").items():
+                place, _, name = key.partition("/")
+                state.setdefault(int(place), {})[name] = value
+            optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

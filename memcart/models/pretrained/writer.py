@@ -1,0 +1,108 @@
+"""An encoder-decoder or a causal model, which scores and writes targets but never its prompt."""
+
+from dataclasses import dataclass
+from inspect import signature
+from typing import Any
+
+import pyarrow as pa
+import torch
+import transformers
+from torch import Tensor
+from torch.nn import functional as F
+
+from memcart.models.lengths import USUAL_LIMIT
+from memcart.models.pretrained.batching import Ids, each_by_length, padded
+from memcart.models.pretrained.frame import Frame
+from memcart.models.pretrained.tokeniser import IDS
+
+
+@dataclass(frozen=True)
+class Writer:
+    network: Any
+    frame: Frame
+
+    def losses(self, sources: Ids, targets: Ids) -> Tensor:
+        """Of each target token, one pair after another."""
+        prompts, device = [self.frame.around(list(own)) for own in sources], self.network.device
+        if self._is_causal:
+            logits = self._logits(prompts, targets)
+        else:
+            ids, mask = padded(prompts, device)
+            read = padded([[*self.frame.opening, *own[:-1]] for own in targets], device)[0]
+            logits = self.network(ids, mask, decoder_input_ids=read, use_cache=False).logits
+            logits = _taken(logits, [len(self.frame.opening) - 1] * len(targets), targets)
+        wanted = torch.tensor([id_ for own in targets for id_ in own], device=device)
+        return F.cross_entropy(logits.float(), wanted, reduction="none")
+
+    def score(self, pairs: pa.Table) -> pa.Array:
+        sources, targets = pairs["source"].to_pylist(), pairs["target"].to_pylist()
+
+        def work(rows: Any) -> list[list[float]]:
+            some = [targets[row] for row in rows]
+            log_probs = -self.losses([sources[row] for row in rows], some).cpu()
+            return [own.tolist() for own in log_probs.split([*map(len, some)])]
+
+        found = each_by_length(self.frame.lengths(sources, targets), work, self.network.device)
+        return pa.array(found, pa.list_(pa.float32()))
+
+    def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
+        sources = pairs["source"].to_pylist()
+        lengths = self.frame.lengths(sources, [[0]] * len(sources))
+        outputs = each_by_length(
+            [beam * length for length in lengths],
+            lambda rows: self._continued([sources[row] for row in rows], beam),
+            self.network.device,
+        )
+        written = pa.table({"source": pairs["source"], "target": pa.array(outputs, IDS)})
+        return pa.table({"ids": written["target"], "log_probs": self.score(written)})
+
+    @property
+    def _is_causal(self) -> bool:
+        return self.frame.base.kind == "causal model"
+
+    def _logits(self, prompts: Ids, targets: Ids) -> Tensor:
+        texts = [[*prompt, *target[:-1]] for prompt, target in zip(prompts, targets, strict=True)]
+        ids, mask = padded(texts, self.network.device)
+        options: dict[str, Any] = {"attention_mask": mask, "use_cache": False}
+        if "logits_to_keep" in signature(self.network.forward).parameters:
+            options["logits_to_keep"] = ids.shape[1] - min(map(len, prompts)) + 1
+        logits = self.network(ids, **options).logits
+        skipped = ids.shape[1] - logits.shape[1]
+        return _taken(logits, [len(prompt) - 1 - skipped for prompt in prompts], targets)
+
+    def _continued(self, sources: Ids, beam: int) -> list[list[int]]:
+        """Plain greedy or beam search, whatever the model's own settings. Each ends in `end`."""
+        frame, device = self.frame, self.network.device
+        prompts = [frame.around(list(own)) for own in sources]
+        ids, mask = padded(prompts, device, "left" if self._is_causal else "right")
+        opening = ids if self._is_causal else padded([frame.opening] * len(ids), device)[0]
+        limits = [
+            max(frame.longest_output, USUAL_LIMIT.factor * len(own) + USUAL_LIMIT.slack)
+            for own in sources
+        ]
+        is_marian = (
+            self.network.config.model_type == "marian"
+        )  # Its padding has an untrained logit.
+        self.network.generation_config = transformers.GenerationConfig(
+            num_beams=beam,
+            do_sample=False,
+            max_new_tokens=max(1, min(max(limits), frame.positions - opening.shape[1])),
+            eos_token_id=frame.end,
+            pad_token_id=frame.end,
+            decoder_start_token_id=frame.opening[0] if frame.opening else None,
+            suppress_tokens=[self.network.config.pad_token_id] if is_marian else None,
+        )
+        more = {} if self._is_causal else {"decoder_input_ids": opening}
+        found = self.network.generate(ids, attention_mask=mask, **more)[:, opening.shape[1] :]
+        outputs = [
+            [*own[: n - 1], frame.end] for own, n in zip(found.tolist(), limits, strict=True)
+        ]
+        return [own[: own.index(frame.end) + 1] for own in outputs]
+
+
+def _taken(logits: Tensor, starts: list[int], targets: Ids) -> Tensor:
+    rows = [row for row, own in enumerate(targets) for _ in own]
+    places = [
+        start + n for start, own in zip(starts, targets, strict=True) for n in range(len(own))
+    ]
+    return logits[rows, places]

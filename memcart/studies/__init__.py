@@ -1,0 +1,1 @@
+"""Further methods, each on the same frame."""

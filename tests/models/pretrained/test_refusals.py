@@ -1,0 +1,95 @@
+import shutil
+from pathlib import Path
+
+import pytest
+import transformers
+
+from memcart.errors import InputError
+from memcart.models.pretrained.recipe import PromptRecipe
+from memcart.models.registry import find_backend
+from tests.models.pretrained.helpers import PAIRS, Prepared
+from tests.pretrained import BERT, T5, at_hand, small_gpt, small_nllb
+
+
+@pytest.fixture
+def gpt(tmp_path):
+    return Path(small_gpt(tmp_path / "gpt"))
+
+
+@pytest.fixture
+def refused(tmp_path):
+    def check(message, name, *arguments, **options):
+        with pytest.raises(InputError, match=message):
+            Prepared(str(name), tmp_path / "tokeniser", *arguments, **options).untuned()
+
+    return check
+
+
+@pytest.mark.parametrize("name", ["nobody/nothing", "./no/such/folder", ""])
+def test_a_missing_model(refused, name, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    refused("There is no folder .* and the hub did not give a model", name)
+
+
+def test_a_folder_that_is_no_whole_model(refused, gpt):
+    (gpt / "model.safetensors").write_bytes(b"cut short")
+    refused("cannot be loaded", gpt)
+    for file in gpt.glob("tokenizer*"):
+        file.unlink()
+    refused("has no tokeniser", gpt)
+    (gpt / "model.safetensors").unlink()
+    refused("is no model of transformers", gpt)
+
+
+def test_a_model_of_the_wrong_kind(refused, gpt):
+    refused("needs labels, but 4 examples have 4 different ones", at_hand(BERT))
+    refused("can classify but cannot write", BERT, model={"task": "generate"})
+    refused("is an encoder-decoder. To classify", at_hand(T5), model={"task": "classify"})
+    transformers.ViTConfig().save_pretrained(gpt)
+    refused("is a vit model", gpt)
+
+
+def test_a_text_past_the_models_length(refused, gpt):
+    pairs = [*PAIRS, ("word " * 40, "Wort " * 30)]
+    refused(r"takes 64 tokens.* 1 pair: record 5 has .*max_characters=199 sets", gpt, pairs)
+
+
+def test_language_codes(refused, tmp_path):
+    nllb = small_nllb(tmp_path / "nllb", PAIRS)
+    refused("must be told its languages", nllb, langs="source-target")
+    refused("has no language code for Latin", nllb, langs="en-la")
+    refused("zh could be zho_Hans or zho_Hant", nllb, langs="en-zh")
+    own = Prepared(nllb, tmp_path / "tokeniser", langs="fr-zh_TW").tokeniser
+    codes = own.tokenizer.convert_ids_to_tokens(own.frame.before + own.frame.opening)
+    assert codes == ["fra_Latn", "</s>", "zho_Hant"]
+
+
+def test_labels(refused, tmp_path):
+    refused("two labels or more, but there is only 'a'", at_hand(BERT), [("text", "a")] * 9)
+    tokeniser = Prepared(BERT, tmp_path / "tokeniser", [("x", "a"), ("y", "b ")] * 4).tokeniser
+    with pytest.raises(InputError, match=r"has no label 'c'\. It has a, b\."):
+        tokeniser.encode(["a", "c"])
+
+
+def test_a_script_that_the_model_cannot_spell_is_warned_of(tmp_path):
+    notes = Prepared(at_hand(T5), tmp_path, [("The dog sleeps.", "狗在睡觉。")], "en-zh").notes
+    assert "cannot spell" in notes[1]
+
+
+def test_weights_that_change_under_a_run(tmp_path, gpt):
+    prepared = Prepared(str(gpt), tmp_path / "tokeniser")
+    shutil.copy(Path(small_nllb(tmp_path / "other", PAIRS), "model.safetensors"), gpt)
+    with pytest.raises(InputError, match="its weights have changed"):
+        prepared.untuned()
+
+
+def test_a_template_needs_its_slot():
+    with pytest.raises(InputError, match=r"must hold \{source\} once"):
+        PromptRecipe(template="Translate: {text}")
+
+
+def test_without_the_extra(monkeypatch):
+    monkeypatch.setattr("memcart.models.pretrained.find_spec", lambda name: None)
+    kind = find_backend("hf:any")
+    with pytest.raises(InputError, match=r"pip install 'memcart\[hf\]'"):
+        kind.build(kind.presets["full"]())
