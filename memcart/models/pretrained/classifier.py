@@ -102,10 +102,13 @@ class Labeller:
 
     def score(self, pairs: pa.Table) -> pa.Array:
         wanted = torch.tensor(pairs["target"].to_pylist())
-        return pa.array(self._predict(pairs).gather(1, wanted).tolist(), pa.list_(pa.float32()))
+        return pa.array(
+            self.predict(pairs["source"].to_pylist()).gather(1, wanted).tolist(),
+            pa.list_(pa.float32()),
+        )
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
-        log_probs, labels = self._predict(pairs).max(-1, keepdim=True)
+        log_probs, labels = self.predict(pairs["source"].to_pylist()).max(-1, keepdim=True)
         return pa.table(
             {
                 "ids": pa.array(labels.tolist(), IDS),
@@ -113,8 +116,7 @@ class Labeller:
             }
         )
 
-    def _predict(self, pairs: pa.Table) -> Tensor:
-        sources = pairs["source"].to_pylist()
+    def predict(self, sources: Ids) -> Tensor:
         self.frame.lengths(sources, sources)
         return self.network.predict(self._inputs(sources))
 
