@@ -8,6 +8,7 @@ from memcart.api.acting import ablate, audit, distil, select, translate
 from memcart.api.explaining import features, label_sheet, labels, phrases
 from memcart.api.predicting import fit_proxy, predict_map, signals
 from memcart.api.runs import command, load_map, load_scores, load_tokens, read_pairs, run, status
+from memcart.api.studying import study
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
 
@@ -33,5 +34,6 @@ __all__ = [
     "select",
     "signals",
     "status",
+    "study",
     "translate",
 ]

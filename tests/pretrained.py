@@ -47,7 +47,8 @@ def shrunk(name, folder, **sizes):
 
 
 def small_bert(folder):
-    return shrunk(BERT, folder, n_layers=4, dim=64, hidden_dim=128, n_heads=2)
+    sizes = {"n_layers": 4, "dim": 64, "hidden_dim": 128, "n_heads": 2, "initializer_range": 0.08}
+    return shrunk(BERT, folder, dropout=0.0, attention_dropout=0.0, **sizes)
 
 
 def small_gpt(folder):

@@ -32,7 +32,7 @@ def test_the_public_api():
     functions = {"run", "status", "load_map", "load_scores", "load_tokens", "read_pairs", "command"}
     functions |= {"features", "label_sheet", "labels", "phrases"}
     functions |= {"signals", "fit_proxy", "predict_map"}
-    functions |= {"select", "ablate", "distil", "audit", "translate"}
+    functions |= {"select", "ablate", "distil", "audit", "translate", "study"}
     expected = functions | {"InputError", "RunError", "__version__"}
     assert set(memcart.__all__) == expected
     assert all(hasattr(memcart, name) for name in expected)

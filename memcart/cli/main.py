@@ -20,6 +20,7 @@ from memcart.cli.run import run
 from memcart.cli.score import score
 from memcart.cli.select import select
 from memcart.cli.status import status
+from memcart.cli.study import OWN_OPTIONS, study
 from memcart.cli.track import track
 from memcart.cli.trials import ablate, distil
 from memcart.errors import InputError, RunError
@@ -61,6 +62,7 @@ app.command()(translate)
 app.command()(compare)
 app.command()(track)
 app.command()(score)
+app.command(context_settings=OWN_OPTIONS)(study)
 app.add_typer(labels, name="labels")
 app.add_typer(proxy, name="proxy")
 app.add_typer(fairseq, name="fairseq")

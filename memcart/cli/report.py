@@ -39,7 +39,7 @@ def ui(
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open it in your browser.")] = True,
 ) -> str:
-    """Open MLflow on a run's records, for this machine only, until Ctrl-C.
+    """Open MLflow on a run's or a study's records, for this machine only, until Ctrl-C.
 
     It first brings them up to date. The run may have logged elsewhere, or be at a URI.
 
@@ -50,13 +50,17 @@ def ui(
     from memcart.ensemble.backfill import store_for_viewing
     from memcart.ensemble.folder import RunFolder
     from memcart.execution.mlflow_server import free_port, serving
+    from memcart.studies.record import StudyFolder
 
     port = free_port(port)
     for ending in signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory() as scratch:
         say("Starting MLflow ...")
-        store = store_for_viewing(RunFolder.at(folder).enclosing(), Path(scratch))
+        if (study := StudyFolder.at(folder)).record():
+            store = study.store_for_viewing(Path(scratch))
+        else:
+            store = store_for_viewing(RunFolder.at(folder).enclosing(), Path(scratch))
         with serving(store.uri, port) as (address, server):
             runs = (
                 f"{address}/#/experiments/{store.experiment_id}/runs?workflowType=machine_learning"

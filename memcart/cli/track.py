@@ -15,7 +15,7 @@ def track(
         str | None, typer.Option(metavar="NAME", help="MLflow's experiment.  [default: the run's]")
     ] = None,
 ) -> str:
-    """Fill in MLflow's records from a run folder.
+    """Fill in MLflow's records from a run's or a study's folder.
 
     This makes up for a server that was down, or gives a new store all of a run. It needs neither
     Ray nor the corpus, and logs nothing twice.
@@ -26,7 +26,11 @@ def track(
     """
     from memcart.ensemble.backfill import backfill
     from memcart.ensemble.folder import RunFolder
+    from memcart.studies.record import StudyFolder
 
-    uri = backfill(RunFolder.at(folder), tracking_uri, experiment)
+    if (study := StudyFolder.at(folder)).record():
+        uri = study.backfill(tracking_uri, experiment)
+    else:
+        uri = backfill(RunFolder.at(folder), tracking_uri, experiment)
     show([f"MLflow is up to date: {how_to_open(uri)}"])
     return folder

@@ -21,8 +21,8 @@ def path_as_text(value: Any) -> Any:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _commas(value: Any) -> Any:
-    parts = value.split(",") if isinstance(value, str) else value
+def comma_separated(value: Any) -> Any:
+    parts = str(value).split(",") if isinstance(value, str | int | float) else value
     return [str(part).strip() for part in parts] if isinstance(parts, list | tuple) else parts
 
 
@@ -35,9 +35,9 @@ class CorpusSettings:
     """docs/corpora.md explains each."""
 
     corpus: Annotated[tuple[str | InstanceOf[InMemory], ...], BeforeValidator(as_corpus)] = ()
-    langs: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
+    langs: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = ()
     name: str | None = None
-    columns: Annotated[tuple[str, ...], BeforeValidator(_commas)] = ()
+    columns: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = ()
     format: str | None = None
     encoding: str | None = None
     delimiter: Annotated[str | None, BeforeValidator(_character)] = None

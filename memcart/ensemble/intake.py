@@ -57,7 +57,7 @@ def admit(request: Request, display: Display) -> Plan:
 def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[str, Corpus]]]:
     """This writes nothing to the run folder. The corpora's files last as long as the block."""
     settings = request.settings
-    folder = _output_folder(settings.out)
+    folder = output_folder(settings.out)
     resumed = folder.identity()
     kind = find_backend(settings.backend)
     if resumed:
@@ -106,7 +106,7 @@ def choose_preset(pairs: int, gpus: int) -> str:
     return "small" if pairs >= _PAIRS_FOR_SMALL else "tiny"
 
 
-def _output_folder(out: str) -> RunFolder:
+def output_folder(out: str) -> RunFolder:
     require(
         not dies_with_job(out),
         f"--out {out} would be lost with the job's working directory. "

@@ -50,6 +50,13 @@ def with_findings(entry: Entry, folder: Location) -> Entry | None:
     )
 
 
+def curve_of(record: ModelRecord) -> dict[int, dict[str, float]]:
+    return {
+        e.updates: {"loss": e.loss, "nll": e.nll, "learning_rate": e.learning_rate}
+        for e in record.epochs
+    }
+
+
 class Mirror:
     def __init__(
         self, tracker: Tracker, identity: Identity, folder: RunFolder, models: int
@@ -99,10 +106,7 @@ class Mirror:
                 params=self._settings | own,
                 tags=tags,
                 metrics=metrics,
-                curve={
-                    e.updates: {"loss": e.loss, "nll": e.nll, "learning_rate": e.learning_rate}
-                    for e in record.epochs
-                },
+                curve=curve_of(record),
             )
         )
 

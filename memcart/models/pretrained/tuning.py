@@ -130,8 +130,8 @@ class Tuner:
             raise DivergedError(f"its loss was not finite at update {self._updates + 1}")
         self._scaler.unscale_(optimiser)
         gradients = [own.grad for own in lesson.parameters if own.grad is not None]
-        torch._foreach_mul_(gradients, len(rows) / tokens)
-        nn.utils.clip_grad_norm_(lesson.parameters, 1.0)
+        to_unit_norm = 1 / nn.utils.get_total_norm(gradients)
+        torch._foreach_mul_(gradients, to_unit_norm.clamp(max=len(rows) / tokens))  # Per token.
         optimiser.param_groups[0]["lr"] = lesson.rate * share_of_rate
         self._scaler.step(optimiser)
         self._scaler.update()

@@ -38,7 +38,7 @@ def test_the_default_rates_teach_a_real_model(tmp_path, name, rank):
 @pytest.mark.parametrize("name", [BERT, GPT])
 def test_a_classifiers_score_is_its_labels_probability(tmp_path, name):
     pairs = [("a fine film", "good"), ("an awful, dull mess", "bad")] * 4
-    sections = {"model": {"task": "classify"}, "training": {"epochs": 4, "batch_size": 2}}
+    sections = {"model": {"task": "classify"}, "training": {"epochs": 12, "learning_rate": 3e-4}}
     prepared = Prepared(at_hand(name), tmp_path / "tokeniser", pairs, "source-target", **sections)
     model = prepared.trained(ON_TWO_CORES, tmp_path / "out")
     assert prepared.tokeniser.decode(model.generate(prepared.ids[:2])["ids"]) == ["good", "bad"]

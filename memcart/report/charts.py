@@ -1,0 +1,79 @@
+"""Plain charts of tidy tables. Rows that share a place, as several runs do, are averaged."""
+
+from collections.abc import Collection
+from itertools import cycle
+
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from memcart.report.style import ACCENT, FAINT, INK, frame, titled
+from memcart.wording import printable
+
+_COLOURS = "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's.
+_MOST_LABELLED_CELLS = 64
+
+
+def panels(
+    title: str, rows: int, columns: int, width: float = 4.0, height: float = 3.9
+) -> tuple[Figure, list[Axes]]:
+    figure = titled((max(8, width * columns), height * rows + 0.5), _as_text(title))
+    return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
+
+
+def draw_lines(axes: Axes, table: pl.DataFrame, x: str, y: str, by: str, title: str) -> None:
+    """A line for each value of `by`; in a band, if the table has `low` and `high`."""
+    groups = table.partition_by(by, maintain_order=True)
+    for group, colour, marker in zip(groups, cycle(_COLOURS), cycle("osD^vP")):
+        own, label = _means(group, x), _as_text(str(group[by][0]))
+        if own[y].count():
+            axes.plot(own[x], own[y], color=colour, marker=marker, markersize=3.5, label=label)
+        if "low" in own.columns:
+            axes.fill_between(
+                own[x], own["low"], own["high"], color=colour, alpha=0.13, linewidth=0
+            )
+    _dress(axes, x, y, title)
+    axes.legend(
+        frameon=False, fontsize=8.5, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2)
+    )
+
+
+def draw_bars(
+    axes: Axes, table: pl.DataFrame, x: str, y: str, marked: Collection[object], title: str
+) -> None:
+    own = _means(table, x)
+    axes.bar(own[x], own[y], color=[ACCENT if value in marked else FAINT for value in own[x]])
+    _dress(axes, x, y, title)
+
+
+def draw_heat(axes: Axes, table: pl.DataFrame, x: str, y: str, value: str, title: str) -> None:
+    """Of values from 0 to 1."""
+    cells = _means(table, y, x).pivot(x, index=y, values=value)
+    values = cells.drop(y).to_numpy()
+    image = axes.imshow(values, "Oranges", vmin=0, vmax=1, origin="lower", aspect="auto")
+    _dress(axes, x, y, title)
+    axes.set_xticks(range(values.shape[1]), cells.columns[1:])
+    axes.set_yticks(range(len(values)), cells[y])
+    if values.size > _MOST_LABELLED_CELLS:
+        axes.figure.colorbar(image, ax=axes)
+        return
+    for row, own in enumerate(values):
+        for column, cell in enumerate(own):
+            colour = "white" if cell > 0.6 else INK
+            axes.text(column, row, f"{cell:.2f}", ha="center", va="center", size=8, color=colour)
+
+
+def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    return table.select(pl.selectors.numeric()).group_by(keys).mean().sort(keys)
+
+
+def _dress(axes: Axes, x: str, y: str, title: str) -> None:
+    frame(axes, *(name[0].upper() + name[1:].replace("_", " ") for name in (x, y)))
+    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+    axes.set_title(_as_text(title), loc="left", size=10, color=INK)
+
+
+def _as_text(text: str) -> str:
+    """Matplotlib would take what stands between two dollar signs for a formula."""
+    return printable(text, 100).replace("$", r"\$")

@@ -1,0 +1,109 @@
+"""All of a study but its method: settings, Ray, the folder and MLflow."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
+from typing import Any
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.analysis.findings import Findings, Summary
+from memcart.ensemble.given import Given, require_known, validate
+from memcart.ensemble.intake import output_folder
+from memcart.ensemble.mirror import choose_store, users_store
+from memcart.errors import require
+from memcart.execution.access import Access
+from memcart.execution.display import Display
+from memcart.execution.scheduler import Scheduler
+from memcart.execution.tracking import Tracker
+from memcart.hashing import digest
+from memcart.studies.catalogue import find_study
+from memcart.studies.lab import Lab
+from memcart.studies.record import Record, StudyFolder
+from memcart.version import __version__
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What a study's `conduct` returns."""
+
+    main: Mapping[str, pl.DataFrame]
+    """Small tables, which are also printed and logged. A row is named by its first column."""
+    further: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    figures: Mapping[str, Figure] = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+
+
+def conduct(name: str, given: Given, display: Display) -> Summary:
+    module = find_study(name)
+    options = _settled(name, module.Options, given)
+    place = output_folder(options.out)
+    folder = StudyFolder(place.location)
+    folder.require_free_for(name)
+    store = choose_store(users_store(options.tracking_uri), options.experiment, place)
+    if store is None:
+        display.warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
+    inputs = module.read(options, display)  # Bad input leaves nothing behind.
+    record = Record(name, options.deciding(), options.experiment)
+    with Tracker(store, display.warn) as tracker:
+        with place.writing():
+            folder.note(record, tracker)
+
+        def on_done(jobs: dict[str, str]) -> None:
+            record.jobs.update(jobs)
+            folder.note(record, tracker)
+
+        try:
+            with Scheduler(
+                options.share, Access(place.location, folder.file), display
+            ) as scheduler:
+                lab = Lab(folder.work, options, scheduler, display, on_done)
+                outcome = module.conduct(inputs, options, lab)
+            summary = _published(outcome, record, folder)
+        except BaseException as error:
+            ended = replace(record, status="FAILED" if isinstance(error, Exception) else "KILLED")
+            with suppress(OSError):
+                folder.note(ended, tracker)
+            raise
+        folder.note(replace(record, status="FINISHED"), tracker)
+    return summary
+
+
+def _settled(name: str, kind: Any, given: Given) -> Any:
+    for key, (_, origin) in given.items():
+        require_known(f"setting of the study {name} called", key, kind.model_fields, origin)
+    for key, own in kind.model_fields.items():
+        what = "its FILE" if key == "data" else f"--{key.replace('_', '-')}"
+        require(key in given or not own.is_required(), f"The study {name} needs {what}.")
+    return validate(kind, given)
+
+
+def _published(outcome: Outcome, record: Record, folder: StudyFolder) -> Summary:
+    """The tables and figures of earlier options go, so that none is taken for a present one."""
+    main = {name: table.fill_nan(None) for name, table in outcome.main.items() if len(table)}
+    metrics = {
+        f"{name}/{row[table.columns[0]]}/{column}": row[column]
+        for name, table in main.items()
+        for row in table.to_dicts()
+        for column in table.drop(table.columns[0]).select(pl.selectors.numeric()).columns
+    }
+    summary = {
+        "study": record.study,
+        "options": record.options,
+        "tables": {name: table.to_dicts() for name, table in main.items()},
+        "warnings": list(outcome.warnings),
+    }
+    parts = {"study": record.study, "jobs": digest(record.jobs)[:8], "version": __version__}
+    signature = "|".join(f"{name}:{value}" for name, value in parts.items())
+    earlier = folder.location / "summary.json"
+    outdated = (earlier.read_json() or {}).get("files", [])
+    earlier.delete()
+    for file in map(PurePath, outdated):
+        for name in file.name, *[file.with_suffix(".pdf").name] * (file.suffix == ".png"):
+            (folder.location / name).delete()
+    findings = Findings(
+        record.study, summary, metrics, {**main, **outcome.further}, outcome.figures
+    )
+    return findings.write(folder.location, signature)

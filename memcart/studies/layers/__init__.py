@@ -1,0 +1,79 @@
+"""Find the layers of a fine-tuned classifier that memorise wrong labels.
+
+It flips some labels, trains until they are memorised, and weighs each layer by four methods.
+The method is that of Dankers and Titov (2024).
+
+Example:
+  memcart study layers trec.tsv --sample 500 --out studies/trec-layers
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from pydantic import Field
+
+from memcart.corpus.settings import Count
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Lab
+from memcart.studies.labelled import Data, LabelledOptions, Reader
+from memcart.studies.layers.cases import Case, examined
+from memcart.studies.layers.jobs import Task
+from memcart.studies.layers.results import outcome_of
+from memcart.studies.noise import flipped_by_class
+from memcart.studies.options import Rate
+
+_FEWEST_FLIPPED = 10
+"""A probe needs some to train, validate and test on."""
+
+
+class Options(LabelledOptions):
+    noise: float = Field(0.15, gt=0, le=0.4, title="SHARE")
+    """The share of each class to flip."""
+    epochs: Count = 30
+    """At most."""
+    stop_early: bool = True
+    """Stop once the labels are memorised.  [default: yes]"""
+    runs: Count = 1
+    """With other heads and batch orders, and the same flipped labels."""
+    window: Count = 2
+    """The most layers to retrain together, besides all of them."""
+    retraining_rate: Rate = Field(3e-5, title="RATE")
+    """For five epochs on clean examples."""
+    control: Data = None
+    """A clean second task. With it, also test the methods on models whose memorising layers are
+    known."""
+    control_sample: Count | None = None
+    """Of the second task.  [default: a quarter of the examples]"""
+
+
+def read(options: Options, display: Display) -> Task:
+    reader, random = Reader(options, display), np.random.default_rng(options.seed)
+    clean = reader.read(options.data).sample(options.sample, random)
+    require(not clean.is_tagged, "The study layers needs a label for each text, not tagged words.")
+    labels = flipped_by_class(clean.labels, len(clean.classes), options.noise, random)
+    flipped = int((labels != clean.labels).sum())
+    require(
+        flipped >= _FEWEST_FLIPPED,
+        f"Only {flipped} labels would be flipped, and the study needs {_FEWEST_FLIPPED}. "
+        "Give more examples, or raise --noise.",
+    )
+    task = Task(reader.base, replace(clean, labels=labels), clean.labels, options.tuning)
+    if options.validation is not None:
+        task = replace(task, validation=reader.read(options.validation, like=clean))
+    if options.control is not None:
+        require(task.depth > 2, f"A control needs three layers, and {options.model} has fewer.")
+        size = options.control_sample or len(clean) // 4
+        task = replace(task, auxiliary=reader.read(options.control).sample(size, random))
+    return task
+
+
+def conduct(task: Task, options: Options, lab: Lab) -> Outcome:
+    cases = [Case(run, replace(task, auxiliary=None)) for run in range(1, options.runs + 1)]
+    if task.auxiliary:
+        firsts = dict.fromkeys([1, task.depth // 2, task.depth - 1])
+        placed = [replace(task, open_layers=(first, first + 1)) for first in firsts]
+        cases += [Case(run, own) for run in range(1, options.runs + 1) for own in placed]
+    how = options.stop_early, options.window, options.retraining_rate
+    return outcome_of(examined(cases, lab, *how))

@@ -1,0 +1,51 @@
+"""The study's figures, each a mean over the runs."""
+
+from collections.abc import Mapping
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.report.charts import draw_bars, draw_heat, draw_lines, panels
+from memcart.report.style import DASHED
+
+
+def draw_weights(weights: pl.DataFrame, windows: pl.DataFrame, title: str) -> Figure:
+    figure, (first, *others) = panels(title, 1, 3)
+    draw_lines(first, weights, "layer", "weight", "method", "Each layer's share of the weight")
+    first.axhline(1 / weights["layer"].n_unique(), **DASHED)
+    first.set_ylim(0)
+    for axes, own in zip(others, windows.partition_by("method"), strict=True):
+        words = f"{own['method'][0].capitalize()}: share of flipped labels lost"
+        draw_heat(
+            axes,
+            own.rename({"size": "layers in the window"}),
+            "layer",
+            "layers in the window",
+            "error",
+            words,
+        )
+    return figure
+
+
+def draw_depths(centroids: pl.DataFrame, probes: pl.DataFrame, title: str) -> Figure:
+    figure, (left, right) = panels(title, 1, 2, width=5.2)
+    positions = centroids.rename({"mean": "position"})
+    draw_lines(
+        left, positions, "layer", "position", "group", "Between centroids: mean, central 75%"
+    )
+    left.axhline(0.5, **DASHED)
+    left.set_ylabel("From the given label (0) to the true one (1)")
+    draw_lines(right, probes.rename({"f1": "F1"}), "layer", "F1", "probe", "What a probe can tell")
+    right.set_ylim(0, 1.02)
+    return figure
+
+
+def draw_control(weights: pl.DataFrame, known: Mapping[str, tuple[int, ...]], model: str) -> Figure:
+    methods = weights["method"].unique(maintain_order=True)
+    title = f"The control on {model}: only the coloured layers could learn the flipped labels"
+    figure, grid = panels(title, len(known), len(methods), width=2.8, height=2.1)
+    cells = ((setting, method) for setting in known for method in methods)
+    for axes, (setting, method) in zip(grid, cells, strict=True):
+        own = weights.filter(setting=setting, method=method)
+        draw_bars(axes, own, "layer", "weight", known[setting], method.capitalize())
+    return figure

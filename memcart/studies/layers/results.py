@@ -1,0 +1,167 @@
+"""The study's tables."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from memcart.studies.conducting import Outcome
+from memcart.studies.layers import measures
+from memcart.studies.layers.cases import Case, retraining_name
+from memcart.studies.layers.figures import draw_control, draw_depths, draw_weights
+from memcart.studies.layers.jobs import MEMORISED
+from memcart.studies.layers.measures import Values
+from memcart.studies.probes import macro_f1
+
+_LEAST_CLEAN_ACCURACY = 0.9
+
+
+def outcome_of(cases: Sequence[Case]) -> Outcome:
+    free, controls = ([c for c in cases if bool(c.known_layers) == kind] for kind in (False, True))
+    further = {
+        "weights": _stacked(cases, _weight_rows),
+        "windows": _stacked(cases, _errors),
+        "centroids": _stacked(free, _centroids),
+        "probes": _stacked(free, _probes),
+    }
+    main = {
+        "models": pl.DataFrame(map(_model_row, cases), infer_schema_length=None),
+        "centres_of_gravity": _centres(free),
+        "events": pl.DataFrame(map(_event_row, free), infer_schema_length=None),
+    }
+    model, title = free[0].task.base.name, "Where {} memorises flipped labels"
+    own = {name: table.filter(setting="free") for name, table in further.items()}
+    figures = {
+        "weights": draw_weights(own["weights"], own["windows"], title.format(model)),
+        "depths": draw_depths(own["centroids"], own["probes"], f"Flipped labels inside {model}"),
+    }
+    if controls:
+        main["control"] = _control(controls)
+        known = {case.setting: case.known_layers for case in controls}
+        figures["control"] = draw_control(further["weights"], known, model)
+    warnings = [warning for case in cases for warning in _warnings(case)]
+    return Outcome(main=main, further=further, figures=figures, warnings=warnings)
+
+
+def _stacked(cases: Sequence[Case], table_of: Callable[[Case], pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(
+        table_of(c).select(pl.lit(c.setting).alias("setting"), pl.lit(c.run).alias("run"), pl.all())
+        for c in cases
+    )
+
+
+def _errors(case: Case) -> pl.DataFrame:
+    retrained = np.array([case.found[retraining_name(w)]["accuracies"][0] for w in case.retrained])
+    swapped = case.found["swapping"]["accuracies"][:, 0]
+    tables = {
+        "swapping": measures.by_size_and_layer(measures.windows_of(case.task.depth), 1 - swapped),
+        "retraining": measures.by_size_and_layer(
+            case.retrained, measures.retraining_errors(retrained)
+        ),
+    }
+    return pl.concat(t.select(pl.lit(name).alias("method"), pl.all()) for name, t in tables.items())
+
+
+def _weights(case: Case) -> dict[str, Values]:
+    found, errors = case.found, _errors(case)
+    weights = {
+        "swapping": measures.window_weights(errors.filter(method="swapping")),
+        "retraining": measures.window_weights(errors.filter(method="retraining")),
+        "probing": measures.probing_weights(found["probing M"]["f1"], found["probing F"]["f1"][0]),
+        "gradients": found["M"]["gradients"].astype(float) / found["F"]["gradients"],
+    }
+    return {method: measures.as_shares(own) for method, own in weights.items()}
+
+
+def _weight_rows(case: Case) -> pl.DataFrame:
+    rows = [(k, n, w) for k, own in _weights(case).items() for n, w in enumerate(own, 1)]
+    return pl.DataFrame(rows, ["method", "layer", "weight"], orient="row")
+
+
+def _centroids(case: Case) -> pl.DataFrame:
+    task = case.task
+    return measures.centroid_positions(
+        case.found["M"]["vectors"], task.examples.labels, task.original
+    )
+
+
+def _probes(case: Case) -> pl.DataFrame:
+    given, true = (case.found[f"probing {kind} labels"]["f1"] for kind in ("given", "true"))
+    curves = {
+        "which are flipped": case.found["probing M"]["f1"],
+        "given label, of flipped": given[:, 0],
+        "true label, of flipped": true[:, 0],
+        "true label, of clean": true[:, 1],
+    }
+    rows = [(name, n, f1) for name, own in curves.items() for n, f1 in enumerate(own, 1)]
+    return pl.DataFrame(rows, ["probe", "layer", "f1"], orient="row")
+
+
+def _model_row(case: Case) -> dict[str, object]:
+    task, m = case.task, case.found["M"]
+    row = {
+        "model": str(case),
+        "epochs": int(m["epochs"]),
+        "macro_f1": macro_f1(task.examples.labels, m["predicted"]),
+        "flipped": len(task.noisy),
+        "of_them_fitted": np.mean((m["predicted"] == task.examples.labels)[task.noisy]),
+        "clean_when_swapped": case.found["swapping"]["accuracies"][:, 1].mean(),
+    }
+    if task.validation:
+        row["validation"] = np.mean(m["validation"] == task.validation.labels)
+        row["chance"] = 1 / len(task.examples.classes)
+    return row
+
+
+def _centres(cases: Sequence[Case]) -> pl.DataFrame:
+    """Of the runs' mean weights, and how those agree with swapping's."""
+    runs = [_weights(case) for case in cases]
+    means = pl.DataFrame({k: np.mean([run[k] for run in runs], 0) for k in runs[0]})
+    return pl.DataFrame(
+        {
+            "method": own.name,
+            "centre": measures.centre_of_gravity(own.to_numpy()),
+            "if_flat": (len(own) + 1) / 2,
+            "spearman_with_swapping": means.select(
+                pl.corr(own, "swapping", method="spearman")
+            ).item(),
+        }
+        for own in means
+    )
+
+
+def _event_row(case: Case) -> dict[str, object]:
+    positions, classes = _centroids(case), len(case.task.examples.classes)
+    given, true = (case.found[f"probing {kind} labels"]["f1"] for kind in ("given", "true"))
+    return {
+        "model": str(case),
+        "crossing": measures.crossing(positions),
+        "initiation": measures.initiation(positions),
+        "memorisation_by_probe": measures.probed_memorisation(given[:, 0], true[:, 0]),
+        "initiation_by_probe": measures.probed_initiation(true[:, 1], classes),
+    }
+
+
+def _control(cases: Sequence[Case]) -> pl.DataFrame:
+    rows = [
+        (method, *(measures.accuracy_at(k, own, case.known_layers) for k in (1, 2)), 2 / len(own))
+        for case in cases
+        for method, own in _weights(case).items()
+    ]
+    table = pl.DataFrame(rows, ["method", "accuracy_at_1", "accuracy_at_2", "chance"], orient="row")
+    return table.group_by("method", maintain_order=True).mean()
+
+
+def _warnings(case: Case) -> Iterator[str]:
+    row = _model_row(case)
+    if not case.found["M"]["memorised_at"]:
+        yield (
+            f"{case}: the model has not memorised its labels (macro-F1 {row['macro_f1']:.3f}, "
+            f"short of {MEMORISED}), so its results do not count. Raise --epochs or "
+            "--learning-rate. Equal texts with different labels also stand in the way."
+        )
+    elif (clean := case.found["swapping"]["accuracies"][:, 1].mean()) < _LEAST_CLEAN_ACCURACY:
+        yield (
+            f"{case}: swapping also harms clean examples (accuracy {clean:.2f}), so its weights "
+            "show more than memorisation. Lower --learning-rate."
+        )

@@ -1,0 +1,138 @@
+"""Follow fine-tuning on noisy labels, epoch by epoch.
+
+It finds the phases of fitting, settling and memorisation, counts learning and forgetting events,
+and detects noise from the loss. With --minority, it compares fine-tuning with ProtoBERT on a class
+that has few examples. The method is that of Tänzer, Ruder and Rei (2022).
+
+Examples:
+  memcart study phases trec.tsv --sample 1000 --out studies/trec-phases
+  memcart study phases train.conll --validation dev.conll --minority person --out studies/wnut
+"""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from memcart.corpus.settings import Count
+from memcart.ensemble.splits import model_seed
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.tokeniser import label_numbers
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Job, Lab
+from memcart.studies.labelled import Data, Examples, LabelledOptions, Reader
+from memcart.studies.noise import redrawn
+from memcart.studies.options import Rate, Several
+from memcart.studies.phases.following import follow
+from memcart.studies.phases.prototypes import Episodes, learn_prototypes
+from memcart.studies.phases.rarity import Rare, with_rarity
+from memcart.studies.phases.results import Noisy, outcome_of
+from memcart.studies.phases.spans import holding, types_of
+
+_FEWEST = 20
+_MOST_HELD_OUT = 1000
+
+
+class Options(LabelledOptions):
+    data: Data
+    """Texts and their labels, in any format that `run` reads; or tagged words in a .conll file."""
+    validation: Data = None
+    """Further examples, with true labels.  [default: a fifth of FILE, up to 1,000]"""
+    epochs: Count = 10
+    """Of each training."""
+    noise: Several[Annotated[float, Field(ge=0, lt=1)]] = Field((0, 0.3), min_length=1)
+    """For each training, the probability that a label is drawn anew."""
+    minority: str | None = Field(None, title="LABEL")
+    """A label, or a type of entity, to make rare."""
+    shots: Several[Annotated[int, Field(ge=2)]] = Field((5, 25, 95), min_length=1)
+    """How many of its sentences stay."""
+    proto_steps: Count = 150
+    """ProtoBERT's updates."""
+    proto_support: Count = 20
+    """Sentences without the rare class in each support set."""
+    proto_rate: Rate = Field(1e-4, title="RATE")
+    """ProtoBERT's peak rate."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    base: Base
+    train: Examples
+    validation: Examples
+    scarce: dict[int, Examples]
+    """By the number of sentences with the rare class."""
+
+
+def read(options: Options, display: Display) -> Inputs:
+    reader, random = Reader(options, display), np.random.default_rng(options.seed)
+    train = reader.read(options.data)
+    require(len(train) >= _FEWEST, f"The study needs {_FEWEST} sentences, not {len(train)}.")
+    require(
+        options.sample is None or options.sample >= _FEWEST,
+        f"The study needs a --sample of at least {_FEWEST}.",
+    )
+    if options.validation is None:
+        train, validation = _held_out(train, random)
+    else:
+        validation = reader.read(options.validation, like=train)
+    sample = train.sample(options.sample, random)
+    scarce = {} if options.minority is None else _scarce(train, validation, options, random)
+    return Inputs(reader.base, sample, validation, scarce)
+
+
+def _held_out(examples: Examples, random: np.random.Generator) -> tuple[Examples, Examples]:
+    """Equal texts stay together."""
+    _, groups = np.unique([" ".join(own) for own in examples.texts], return_inverse=True)
+    count = groups.max() + 1
+    is_held = random.permutation(count)[groups] < max(1, min(_MOST_HELD_OUT, count // 5))
+    require(not is_held.all(), "All texts are the same, so none can be held out.")
+    return examples.take(np.flatnonzero(~is_held)), examples.take(np.flatnonzero(is_held))
+
+
+def _scarce(
+    train: Examples, validation: Examples, options: Options, random: np.random.Generator
+) -> dict[int, Examples]:
+    """Only the rare class's sentences differ, and those of a smaller set are in each larger one."""
+    minority = str(options.minority)
+    label_numbers([minority], list(dict.fromkeys(filter(None, types_of(train)))), "--minority")
+    has = holding(train, minority)
+    rare, others = (random.permutation(np.flatnonzero(own)) for own in (has, ~has))
+    require(
+        max(options.shots) <= len(rare),
+        f"--shots is up to {max(options.shots)}, but only {len(rare)} sentences have {minority}.",
+    )
+    require(len(others) > 1, f"--minority: nearly all sentences have {minority}.")
+    require(any(holding(validation, minority)), f"The validation data has no {minority}.")
+    rows = {k: np.append(others[: options.sample], rare[:k]) for k in sorted(set(options.shots))}
+    return {shots: train.take(np.sort(own)) for shots, own in rows.items()}
+
+
+def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+    base, clean, validation = inputs.base, inputs.train, inputs.validation
+    seed, noisy, jobs = model_seed(options.seed, 0), {}, {}
+    for level in sorted(set(options.noise)):
+        random = np.random.default_rng([options.seed, 1])
+        noisy[level] = replace(
+            clean, labels=redrawn(clean.labels, len(clean.classes), level, random)
+        )
+        jobs[f"noise {level:g}"] = Job(seed, follow, base, noisy[level], validation, options.tuning)
+    episodes = Episodes(
+        str(options.minority), options.proto_steps, options.proto_support, options.proto_rate
+    )
+    for shots, own in inputs.scarce.items():
+        jobs[f"{shots} shots"] = Job(seed, follow, base, own, validation, options.tuning)
+        jobs[f"ProtoBERT, {shots} shots"] = Job(
+            seed, learn_prototypes, base, own, validation, episodes
+        )
+    found = lab.run("Fine-tuning", jobs)
+
+    trainings = [Noisy(p, own, clean.labels, found[f"noise {p:g}"]) for p, own in noisy.items()]
+    outcome = outcome_of(trainings, validation, base.name)
+    rare = [
+        Rare(shots, own, found[f"{shots} shots"], found[f"ProtoBERT, {shots} shots"])
+        for shots, own in inputs.scarce.items()
+    ]
+    return with_rarity(outcome, rare, validation, episodes.minority) if rare else outcome

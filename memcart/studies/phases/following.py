@@ -1,0 +1,49 @@
+"""Fine-tuning, with a record of each unit in each epoch."""
+
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from memcart.models.pretrained.classifier import MAIN, Classifier
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.recipe import Tuning
+from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
+from memcart.models.pretrained.weights import trainable
+from memcart.studies.lab import Arrays, Desk
+from memcart.studies.labelled import Examples
+
+
+def follow(desk: Desk, base: Base, train: Examples, validation: Examples, tuning: Tuning) -> Arrays:
+    """Each array has a row for each epoch, and a column for each unit.
+
+    `right` is from the unit's own batch. The others are from after the epoch, without dropout.
+    """
+    model = Classifier(base, {MAIN: len(train.classes)}).to(desk.device)
+    labels, shape = torch.tensor(train.labels), (tuning.epochs, len(train.labels))
+    journal = {
+        "epochs": torch.tensor(0),
+        "right": torch.zeros(shape, dtype=torch.bool),
+        "losses": torch.zeros(shape),
+        "predicted": torch.zeros(shape, dtype=torch.int32),
+        "validation": torch.zeros(tuning.epochs, len(validation.labels), dtype=torch.int32),
+    }
+
+    def losses(rows: Rows) -> Tensor:
+        units, logits = train.units(rows), model(train.inputs_of(rows)).float()
+        journal["right"][journal["epochs"], units] = logits.argmax(1).cpu() == labels[units]
+        return F.cross_entropy(logits, labels[units].to(desk.device), reduction="none")
+
+    def after_epoch(epoch: int) -> None:
+        log_probs = model.predict(train.inputs)
+        journal["losses"][epoch - 1] = F.nll_loss(log_probs, labels, reduction="none")
+        journal["predicted"][epoch - 1] = log_probs.argmax(1)
+        journal["validation"][epoch - 1] = model.predict(validation.inputs).argmax(1)
+        journal["epochs"] += 1
+
+    assert tuning.learning_rate
+    batches = partial(train.batches, tuning.batch_size)
+    lesson = Lesson(batches, losses, trainable(model), tuning.learning_rate)
+    Tuner(model, [lesson], tuning, desk.training, journal, after_epoch).run()
+    return journal

@@ -1,0 +1,187 @@
+"""The tables and figures of the trainings on noisy labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+from sklearn.metrics import average_precision_score, precision_recall_fscore_support
+
+from memcart.report.charts import draw_lines, panels
+from memcart.report.style import FAINT, MUTED
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Result
+from memcart.studies.labelled import Examples
+from memcart.studies.noise import Labels
+from memcart.studies.phases import measures
+from memcart.studies.phases.measures import Flags, Phases
+from memcart.studies.phases.spans import f1
+
+_ABREAST = 3
+_CURVES = "training_f1", "validation_f1", "noisy_accuracy", "detection_f1"
+
+
+@dataclass(frozen=True)
+class Noisy:
+    level: float
+    examples: Examples
+    true: Labels
+    record: Result
+
+    @property
+    def name(self) -> str:
+        return f"{self.level:g}"
+
+    @property
+    def is_noisy(self) -> Flags:
+        return np.asarray(self.examples.labels != self.true)
+
+
+def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> Outcome:
+    curves = [_curves(own, validation) for own in trainings]
+    phases = [_phases(table) for table in curves]
+    commonest = np.full(len(validation.labels), np.bincount(trainings[0].true).argmax())
+    rows = [
+        {"noise": own.name, "changed": own.is_noisy.mean(), **its._asdict()}
+        | {"best_f1": table["validation_f1"].max(), "last_f1": table["validation_f1"][-1]}
+        | {"majority_f1": f1(validation, commonest)}
+        for own, table, its in zip(trainings, curves, phases, strict=True)
+    ]
+    ends = [(own, its.fitting_ends) for own, its in zip(trainings, phases, strict=True)]
+    units = pl.concat(_units(*own) for own in ends)
+    main = {
+        "phases": pl.DataFrame(rows),
+        "forgetting": _forgetting(units),
+        "detection": pl.DataFrame([_detection(own, n) for own, n in ends if own.is_noisy.any()]),
+    }
+    firsts = _first_learnt(units, len(curves[0]))
+    return Outcome(
+        main=main,
+        further={"epochs": pl.concat(curves), "first_learnt": firsts, "examples": units},
+        figures={
+            "phases": _draw_phases(curves, phases, f"The phases of fine-tuning {model}"),
+            "first_learnt": _draw_firsts(firsts),
+        },
+        warnings=[
+            f"With noise {own.name}, memorisation did not begin. Raise --epochs to see it."
+            for own, its in zip(trainings, phases, strict=True)
+            if own.is_noisy.any() and its.memorising_starts is None
+        ],
+    )
+
+
+def _curves(own: Noisy, validation: Examples) -> pl.DataFrame:
+    rows = []
+    for epoch, predicted in enumerate(own.record["predicted"], 1):
+        scores = f1(own.examples, predicted), f1(validation, own.record["validation"][epoch - 1])
+        of_noise: Sequence[object] = None, None
+        if own.is_noisy.any():
+            fitted = (predicted == own.examples.labels)[own.is_noisy].mean()
+            of_noise = fitted, _detection(own, epoch)["f1"]
+        rows.append((own.name, epoch, *scores, *of_noise))
+    schema = {"noise": pl.String, "epoch": pl.Int64} | dict.fromkeys(_CURVES, pl.Float64)
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+def _phases(curves: pl.DataFrame) -> Phases:
+    noisy = curves["noisy_accuracy"]
+    return Phases.of(
+        curves["validation_f1"].to_numpy(), noisy.to_numpy() if noisy.count() else None
+    )
+
+
+def _detection(own: Noisy, epoch: int) -> dict[str, object]:
+    losses = own.record["losses"][epoch - 1]
+    flagged = measures.flagged_by_loss(losses)
+    scores = precision_recall_fscore_support(
+        own.is_noisy, flagged, average="binary", zero_division=0
+    )
+    return {
+        "noise": own.name,
+        "epoch": epoch,
+        **dict(zip(("precision", "recall", "f1"), scores[:3], strict=True)),
+        "average_precision": average_precision_score(own.is_noisy, losses),
+        "chance_precision": own.is_noisy.mean(),
+    }
+
+
+def _units(own: Noisy, epoch: int) -> pl.DataFrame:
+    """With their losses at the end of `epoch`."""
+    examples, right, losses = own.examples, own.record["right"], own.record["losses"][epoch - 1]
+    classes = pl.Series(examples.classes)
+    return pl.DataFrame(
+        {
+            "noise": own.name,
+            "line": np.concatenate(
+                [
+                    line + np.arange(len(t))
+                    for line, t in zip(examples.lines, examples.texts, strict=True)
+                ]
+            ),
+            "text": [text for texts in examples.texts for text in texts],
+            "label": classes.gather(examples.labels),
+            "true_label": classes.gather(own.true),
+            "first_learnt": pl.Series(measures.first_learnt(right)).replace(0, None),
+            "forgetting_events": measures.forgetting_events(right),
+            "loss": losses,
+            "flagged": measures.flagged_by_loss(losses),
+        }
+    )
+
+
+def _forgetting(units: pl.DataFrame) -> pl.DataFrame:
+    events, is_learnt = pl.col("forgetting_events"), pl.col("first_learnt").is_not_null()
+    is_noisy = pl.col("label") != pl.col("true_label")
+    return units.group_by("noise", maintain_order=True).agg(
+        learnt=is_learnt.mean(),
+        forgettable=(events > 0).mean(),
+        unforgettable=(is_learnt & (events == 0)).mean(),
+        events_if_clean=events.filter(~is_noisy).mean(),
+        events_if_noisy=events.filter(is_noisy).mean(),
+    )
+
+
+def _first_learnt(units: pl.DataFrame, epochs: int) -> pl.DataFrame:
+    kind = (
+        pl.when(pl.col("label") == pl.col("true_label"))
+        .then(pl.lit("clean"))
+        .otherwise(pl.lit("noisy"))
+    )
+    groups = (
+        units.group_by("noise", kind.alias("labels")).agg("first_learnt").sort("noise", "labels")
+    )
+    rows = [
+        (noise, labels, epoch, firsts.count(epoch) / len(firsts))
+        for noise, labels, firsts in groups.iter_rows()
+        for epoch in range(1, epochs + 1)
+    ]
+    return pl.DataFrame(rows, ["noise", "labels", "epoch", "share"], orient="row")
+
+
+def _draw_phases(curves: Sequence[pl.DataFrame], phases: Sequence[Phases], title: str) -> Figure:
+    rows = ceil(len(curves) / _ABREAST)
+    figure, grid = panels(title, rows, ceil(len(curves) / rows), width=4.8, height=4.2)
+    for axes, table, (end, start) in zip(grid, curves, phases, strict=False):
+        scores = table.unpivot(_CURVES, index="epoch", value_name="score").with_columns(
+            pl.col("variable").str.replace_many(["_f1", "_"], [" F1", " "], leftmost=True)
+        )
+        draw_lines(axes, scores, "epoch", "score", "variable", f"Noise {table['noise'][0]}")
+        bounds = [0.5, end + 0.5, (start or len(table) + 1) - 0.5, len(table) + 0.5]
+        axes.axvspan(bounds[1], bounds[2], color=FAINT, alpha=0.25, linewidth=0)
+        for place, name in enumerate(("fitting", "settling", "memorising")):
+            left, right = bounds[place : place + 2]
+            if right - left > len(table) / 7:
+                axes.text((left + right) / 2, 1.05, name, ha="center", size=8.5, color=MUTED)
+        axes.set(xlim=(bounds[0], bounds[3]), ylim=(-0.02, 1.11))
+    for axes in grid[len(curves) :]:
+        axes.remove()
+    return figure
+
+
+def _draw_firsts(firsts: pl.DataFrame) -> Figure:
+    figure, (axes,) = panels("When an example is first right in training", 1, 1, height=4.2)
+    named = firsts.with_columns(group=pl.format("{} labels, noise {}", "labels", "noise"))
+    draw_lines(axes, named, "epoch", "share", "group", "Share of each group")
+    return figure

@@ -1,0 +1,66 @@
+"""What a small classifier can tell from a model's vectors."""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from memcart.studies.noise import Labels
+
+_WIDTH, _BATCH, _RATE = 128, 32, 2e-4
+_EPOCHS, _EARLIEST = 100, 27
+
+
+def split_three_ways(groups: NDArray[np.bool_], random: np.random.Generator) -> list[Labels]:
+    """70% to train, 10% to validate and 20% to test, of each group."""
+    parts = [
+        np.split(own, [int(0.7 * len(own)), int(0.8 * len(own))])
+        for own in (random.permutation(np.flatnonzero(groups == g)) for g in np.unique(groups))
+    ]
+    return [np.concatenate(own) for own in zip(*parts, strict=True)]
+
+
+def f1_by_class(wanted: Labels, predicted: Labels) -> NDArray[np.float64]:
+    """NaN for a class that neither has."""
+    size = max(wanted.max(), predicted.max()) + 1
+    both = np.bincount(wanted, minlength=size) + np.bincount(predicted, minlength=size)
+    right = np.bincount(wanted[wanted == predicted], minlength=size)
+    return np.asarray(2 * right / np.where(both, both, np.nan))
+
+
+def macro_f1(wanted: Labels, predicted: Labels) -> float:
+    return float(np.nanmean(f1_by_class(wanted, predicted)))
+
+
+def probed(
+    vectors: Tensor, labels: Labels, parts: list[Labels], class_weights: list[float] | None = None
+) -> Labels:
+    """The test part's labels by a two-layer probe, at its best epoch on the validation part."""
+    (train, validation, test), device = parts, vectors.device
+    probe = nn.Sequential(
+        nn.Dropout(0.1),
+        *(nn.Linear(vectors.shape[1], _WIDTH), nn.GELU(), nn.Linear(_WIDTH, _WIDTH), nn.GELU()),
+        nn.Linear(_WIDTH, int(labels.max()) + 1),
+    ).to(device)
+    optimiser = torch.optim.AdamW(probe.parameters(), _RATE, fused=True)
+    wanted = torch.tensor(labels, device=device)
+    weights = torch.tensor(class_weights, device=device) if class_weights else None
+
+    @torch.no_grad()
+    def predict(rows: Labels) -> Labels:
+        return np.asarray(probe.eval()(vectors[rows]).argmax(1).cpu())
+
+    best, predicted = -1.0, predict(test)
+    for epoch in range(1, _EPOCHS + 1):
+        probe.train()
+        for rows in torch.tensor(train)[torch.randperm(len(train))].split(_BATCH):
+            optimiser.zero_grad()
+            F.cross_entropy(probe(vectors[rows]), wanted[rows], weights).backward()
+            optimiser.step()
+        if (
+            epoch >= _EARLIEST
+            and (score := macro_f1(labels[validation], predict(validation))) > best
+        ):
+            best, predicted = score, predict(test)
+    return predicted

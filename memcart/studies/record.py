@@ -1,0 +1,112 @@
+"""A study's folder, and how MLflow shows it: one run, with its trainings below it."""
+
+import os
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import TypeAdapter, ValidationError
+
+from memcart.ensemble.folder import RunFolder, require_readable
+from memcart.ensemble.mirror import choose_store, curve_of, users_store, with_findings
+from memcart.errors import InputError, RunError, require
+from memcart.execution.mlflow_store import MlflowStore
+from memcart.execution.record import ModelFolder
+from memcart.execution.tracking import Entry, Status, Tracker
+from memcart.hashing import digest
+from memcart.storage.location import Location
+from memcart.version import FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Record:
+    """`study.json`: what was last asked for, and how far it came."""
+
+    study: str
+    options: dict[str, Any]
+    experiment: str
+    status: Status = "RUNNING"
+    jobs: dict[str, str] = field(default_factory=dict)
+    """Their folders in `work`, by name."""
+    format_version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class StudyFolder:
+    location: Location
+
+    @classmethod
+    def at(cls, place: str) -> Self:
+        return cls(Location.of(place))
+
+    @property
+    def work(self) -> Location:
+        return self.location / "work"
+
+    @property
+    def file(self) -> Location:
+        return self.location / "study.json"
+
+    def record(self) -> Record | None:
+        if not self.file.exists():
+            return None
+        stored = self.file.read_json()
+        if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
+            require_readable(self.file, version)
+        try:
+            return TypeAdapter(Record).validate_python(stored)
+        except ValidationError:
+            raise InputError(f"{self.file} is damaged, or is another program's file.") from None
+
+    def require_free_for(self, study: str) -> None:
+        """A study writes many files by plain names, so it needs a folder of its own."""
+        if earlier := self.record():
+            require(
+                earlier.study == study,
+                f"{self.location} holds the study {earlier.study}. Choose a new --out.",
+            )
+        else:
+            is_empty = all(name.startswith(".") for name in self.location.names())
+            require(is_empty, f"{self.location} holds other files. Choose a new --out.")
+
+    def note(self, record: Record, tracker: Tracker) -> None:
+        self.file.write_json(asdict(record))
+        self._log(record, tracker)
+
+    def backfill(self, tracking_uri: str | None, experiment: str | None) -> str:
+        """Log whatever the store lacks. Returns its URI."""
+        record, uri = self.record(), users_store(tracking_uri)
+        assert record
+        store = choose_store(uri, experiment or record.experiment, RunFolder(self.location))
+        if store is None:
+            raise InputError(f"{self.location} is a URI, so name a store with --tracking-uri.")
+        self._fill(store, record)
+        return store.uri
+
+    def _fill(self, store: MlflowStore, record: Record) -> None:
+        with Tracker(store, warn=lambda text: None) as tracker:
+            self._log(record, tracker)
+        if reason := tracker.shortfall:
+            raise RunError(f"MLflow did not take all records: {reason}.")
+
+    def store_for_viewing(self, scratch: Path) -> MlflowStore:
+        record, local = self.record(), self.location.local
+        assert record
+        home = local if local and os.access(local, os.W_OK) else scratch
+        self._fill(store := MlflowStore.beside(home, record.experiment), record)
+        return store
+
+    def _log(self, record: Record, tracker: Tracker) -> None:
+        key = digest(self.location.address, record.study, record.options)
+        name, params = f"{record.study}: {self.location.name}", record.options
+        study = Entry(key, name, None, record.status, params)
+        finished = with_findings(study, self.location) if record.status == "FINISHED" else None
+        study = finished or study
+        tracker.log(replace(study, tags={**study.tags, "memcart.level": "study"}))
+        for name, folder in record.jobs.items():
+            if (job := ModelFolder(self.work / folder).result()) and (job.epochs or job.diverged):
+                status: Status = "FAILED" if job.diverged else "FINISHED"
+                tags = {"memcart.level": "model", "device": job.device, "failure": job.diverged}
+                tracker.log(
+                    Entry(f"{key}/{folder}", name, study, status, tags=tags, curve=curve_of(job))
+                )
