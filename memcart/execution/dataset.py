@@ -21,6 +21,7 @@ from memcart.models.backend import (
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.location import Location
 
+_SIDES = "source", "target"
 _IDS = pa.list_(pa.int32())
 
 
@@ -102,8 +103,9 @@ def learn_vocabulary(backend: Backend, texts: Texts, parent: Location) -> Vocabu
 
 def tokenise(corpus: Location, dataset: Dataset) -> None:
     tokeniser = dataset.load_tokeniser()
-    encoders = {"source": source_encoder(tokeniser), "target": tokeniser.encode}
-    schema = pa.schema({"line": pa.int64(), **dict.fromkeys(encoders, _IDS)})
+    both = source_encoder(tokeniser), tokeniser.encode
+    encoders = dict(zip(_SIDES, reversed(both) if dataset.is_reversed else both, strict=True))
+    schema = pa.schema({"line": pa.int64(), **dict.fromkeys(_SIDES, _IDS)})
     with dataset.tokens.publishing() as draft, pa.ipc.new_file(draft, schema) as writer:
         for batch in corpus.read_table().to_batches():
             usable = batch["set_aside"].is_null()

@@ -1,5 +1,6 @@
 """All of a study but its method: settings, Ray, the folder and MLflow."""
 
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -80,11 +81,15 @@ def _settled(name: str, kind: Any, given: Given) -> Any:
     return validate(kind, given)
 
 
+def _for_mlflow(name: object) -> str:
+    return re.sub(r"[^\w.]+", "_", str(name))
+
+
 def _published(outcome: Outcome, record: Record, folder: StudyFolder) -> Summary:
     """The tables and figures of earlier options go, so that none is taken for a present one."""
     main = {name: table.fill_nan(None) for name, table in outcome.main.items() if len(table)}
     metrics = {
-        f"{name}/{row[table.columns[0]]}/{column}": row[column]
+        f"{name}/{_for_mlflow(row[table.columns[0]])}/{column}": row[column]
         for name, table in main.items()
         for row in table.to_dicts()
         for column in table.drop(table.columns[0]).select(pl.selectors.numeric()).columns

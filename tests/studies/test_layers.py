@@ -68,15 +68,15 @@ def test_the_control_finds_the_layers_that_could_memorise(shared_ray, bert, topi
     summary = memcart.study(
         "layers", topics, model=bert, control=topics, validation=topics, out=tmp_path, **options
     )
-    print(summary)
     tables = summary["tables"]
     assert all(row["macro_f1"] >= 0.993 and row["epochs"] < 60 for row in tables["models"])
     scores = {row["method"]: row for row in tables["control"]}
     assert [*scores] == ["swapping", "retraining", "probing", "gradients"]
-    assert scores["swapping"]["accuracy_at_2"] > scores["swapping"]["chance"] == 0.5
+    for method in "swapping", "retraining":
+        assert scores[method]["accuracy_at_2"] > 0.8 > scores[method]["chance"]
     windows = pl.read_csv(tmp_path / "windows.csv").filter(method="swapping", size=4)
     assert windows["error"].min() > 0.8  # With all of O's layers, the flipped labels are gone.
     for name in "weights", "depths", "control":
         assert (tmp_path / f"{name}.png").stat().st_size > 20_000
     run = mlflow_runs(f"sqlite:///{tmp_path}/mlflow.db")[1][f"layers: {tmp_path.name}"]
-    assert run.data.metrics["control/swapping/chance"] == 0.5
+    assert run.data.metrics["models/control_1_2_run_1/flipped"] == tables["models"][1]["flipped"]

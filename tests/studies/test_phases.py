@@ -90,7 +90,6 @@ class TestWholeStudies:
     def test_planted_noise_is_found_and_then_memorised(self, bert, topics, tmp_path):
         options = {"learning_rate": 2e-3, "epochs": 30, "noise": "0,0.3"}
         tables = memcart.study("phases", topics, model=bert, out=tmp_path, **options)["tables"]
-        print(tables)
         (clean, noisy), (detection,) = tables["phases"], tables["detection"]
         assert clean["memorising_starts"] is None
         assert clean["last_f1"] > 0.95
@@ -107,7 +106,6 @@ class TestWholeStudies:
         summary = memcart.study(
             "phases", tagged, model=bert, noise=0, minority="person", out=tmp_path, **options
         )
-        print(summary["tables"])
         few, many = summary["tables"]["rare_class"]
         assert few["in_epoch"] is None or few["in_epoch"] > many["in_epoch"]
         assert min(many["validation_f1"], many["protobert_f1"]) > 0.8 > 0.3 > many["chance_f1"]

@@ -16,7 +16,7 @@ from memcart.errors import require
 from memcart.execution.dataset import Dataset, tokenise
 from memcart.execution.reading import Reading, Translation
 from memcart.inference.trained import RunModel
-from memcart.models.backend import Hardware
+from memcart.models.backend import Hardware, Pretrained
 from memcart.storage.location import Location
 from memcart.wording import counted
 
@@ -88,6 +88,12 @@ def _by_halves(workshop: Workshop) -> pl.Series:
     A half whose model diverges has no translations.
     """
     folder, dataset = workshop.subject.folder, replace(workshop.subject.dataset, is_reversed=True)
+    if isinstance(dataset.backend, Pretrained):
+        workshop.display.warn(
+            f"{folder.langs} has no back-translation, since a pretrained model's prompt goes one "
+            "way. Name a reverse model or a file with --back-translation."
+        )
+        return _translated({}, workshop)
     design = folder.design
     drawn = pl.DataFrame(split(folder.corpus.read_table(), design.group_by, design.seed, _ROUND))
     halves = [workshop.rows(drawn.filter(half=half)["line"]) for half in (0, 1)]

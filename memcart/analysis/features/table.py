@@ -61,7 +61,7 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
     if back is not None:
         distances = edit_distance(ids["source_word"], lexicon.ids(back))
         values = values.with_columns(distances.alias(BACK))
-        reasons[BACK] = "its line in the file is empty, or its reverse model diverged"
+        reasons[BACK] = "its line in the file is empty, or its reverse model diverged or is lacking"
     else:
         reasons[BACK] = "back-translation is turned off"
 

@@ -1,0 +1,82 @@
+"""Whole runs that fine-tune a pretrained model."""
+
+import json
+
+import polars as pl
+import pytest
+
+import memcart
+from memcart.errors import InputError
+from tests.helpers import mlflow_runs, written
+from tests.pretrained import GPT, at_hand, small_bert
+
+pytestmark = pytest.mark.usefixtures("shared_ray")
+
+
+@pytest.mark.slow
+def test_prompts_and_responses(tmp_path):
+    known = [
+        (f"What comes after {n}, {n + 1}, {n + 2}?", f"{n}, {n + 1}, {n + 2}, {n + 3}")
+        for n in range(12)
+    ]
+    made_up = [(f"Name {n}.", f"Zq{n * 37} vlork{chr(97 + n)}") for n in range(12)]
+    rows = [{"prompt": p, "response": r} for p, r in [*known, ("Nothing?", ""), *made_up]]
+    (file := tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    out, settings = (
+        tmp_path / "run",
+        {"shard_size": 15, "training.batch_size": 4, "training.epochs": 5},
+    )
+    options = {"name": "my-answers", "backend": f"hf:{at_hand(GPT)}", "preset": "lora", "models": 2}
+    options |= {"out": out, "tokens": True, "settings": settings}
+    summary = memcart.run(file, **options)["my-answers"]
+
+    table = memcart.load_map(out)
+    assert table["untuned"].is_null().arg_true().to_list() == [12]
+    assert table["untuned"][:12].min() > table["untuned"][13:].max()
+    assert table["cm"][13:].min() > 0
+    assert summary["mean"]["tm"] > summary["mean"]["gs"] > summary["mean_untuned"]
+    by_line = memcart.load_tokens(out).group_by("line", maintain_order=True)
+    spelt = by_line.agg(pl.col("text").str.join(), pl.col("gs").log().mean().exp())
+    assert spelt["text"].to_list() == table.drop_nulls("gs")["target"].to_list()
+    assert spelt["gs"].to_list() == pytest.approx(table["gs"].drop_nulls().to_list(), rel=1e-3)
+    assert mlflow_runs(f"sqlite:///{out}/mlflow.db")[1]["my-answers"].data.metrics["mean_untuned"]
+
+    before = written(out, "*/scores/**/*.arrow")
+    memcart.run(file, **options)
+    assert written(out, "*/scores/**/*.arrow") == before
+    with pytest.raises(InputError, match="langs was source-target and is now en-de"):
+        memcart.run(file, langs="en-de", **options)
+    memcart.command("select", out, "--where", "untuned >= 0", "--to", tmp_path / "all")
+    assert len((tmp_path / "all.target").read_text().splitlines()) == 24
+
+
+def test_a_classifiers_map_finds_flipped_labels(tmp_path):
+    words = {"animal": ["dog", "cat"], "colour": ["red", "blue"], "fruit": ["apple", "pear"]}
+    rows = [[label, f"{own[n % 2]} {n}"] for n in range(60) for label, own in words.items()]
+    flipped = [10, 50, 100, 150]
+    for row in flipped:
+        rows[row][0] = rows[row + 1][0]
+    pl.DataFrame(rows, ["label", "text"], orient="row").write_csv(file := tmp_path / "topics.csv")
+    out, backend = tmp_path / "run", f"hf:{small_bert(tmp_path / 'bert')}"
+    settings = {"training.learning_rate": 1e-3, "training.epochs": 8}
+    memcart.run(file, name="topics", backend=backend, models=2, out=out, settings=settings)
+
+    table = memcart.load_map(out)
+    assert "untuned" not in table.columns
+    assert sorted(table["suspect"].arg_sort(descending=True)[:4]) == flipped
+    assert table["suspect"][flipped].min() > 0 > table["suspect"].median()
+    assert [*memcart.translate(out / "topics/models/000", ["dog 1", "pear 2"])] == [
+        "animal",
+        "fruit",
+    ]
+    metrics = mlflow_runs(f"sqlite:///{out}/mlflow.db")[1]["topics model 00"].data.metrics
+    assert metrics["held_out_accuracy"] > 0.8
+    memcart.features(out)
+    features = pl.read_parquet(out / "topics/features.parquet")
+    assert features["back_translation_distance"].count() == 0
+
+
+@pytest.mark.parametrize("name", ["../up", "commands", "a.b", ""])
+def test_a_name_must_be_a_folders(tmp_path, name):
+    with pytest.raises(InputError, match="cannot be a folder here"):
+        memcart.run([("a", "b")], name=name, out=tmp_path)
