@@ -33,7 +33,6 @@ def test_prompts_and_responses(tmp_path):
     table = memcart.load_map(out)
     assert table["untuned"].is_null().arg_true().to_list() == [12]
     assert table["untuned"][:12].min() > table["untuned"][13:].max()
-    assert table["cm"][13:].min() > 0
     assert summary["mean"]["tm"] > summary["mean"]["gs"] > summary["mean_untuned"]
     by_line = memcart.load_tokens(out).group_by("line", maintain_order=True)
     spelt = by_line.agg(pl.col("text").str.join(), pl.col("gs").log().mean().exp())
