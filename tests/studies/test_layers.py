@@ -1,10 +1,12 @@
 import numpy as np
 import polars as pl
 import pytest
+import torch
 
 import memcart
 from memcart.studies.layers import measures
 from memcart.studies.noise import flipped_by_class
+from memcart.studies.probes import macro_f1, probed, split_three_ways
 from tests.helpers import mlflow_runs
 
 
@@ -59,6 +61,17 @@ def test_events_by_probes():
     assert measures.probed_memorisation(given, true) == 3
     assert measures.probed_memorisation(true / 10, true) is None
     assert measures.probed_initiation(np.array([0.5, 0.9, 0.96, 1]), 2) == 3
+
+
+@pytest.mark.parametrize("is_planted", [True, False])
+def test_a_probe_finds_what_is_planted_and_no_more(is_planted):
+    torch.manual_seed(0)
+    random, labels = np.random.default_rng(0), (np.arange(300) % 4 == 0).astype(int)
+    vectors = torch.randn(300, 8) + is_planted * 2 * torch.tensor(labels)[:, None]
+    parts = split_three_ways(labels == 1, random)
+    assert sorted(np.concatenate(parts)) == list(range(300))
+    score = macro_f1(labels[parts[2]], probed(vectors, labels, parts))
+    assert score > 0.9 if is_planted else score < 0.7
 
 
 @pytest.mark.slow

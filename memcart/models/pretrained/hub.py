@@ -52,6 +52,10 @@ class Base:
         revision = _weights_hash(folder) if is_folder else folder.name
         return cls(name, revision, _kind_of(config, name), is_folder)
 
+    @property
+    def short_name(self) -> str:
+        return Path(self.name).name
+
     def config(self) -> Any:
         return transformers.AutoConfig.from_pretrained(self._folder(), trust_remote_code=False)
 

@@ -42,10 +42,11 @@ def draw_depths(centroids: pl.DataFrame, probes: pl.DataFrame, title: str) -> Fi
 
 def draw_control(weights: pl.DataFrame, known: Mapping[str, tuple[int, ...]], model: str) -> Figure:
     methods = weights["method"].unique(maintain_order=True)
-    title = f"The control on {model}: only the coloured layers could learn the flipped labels"
+    title = f"The control on {model}: only the red layers could memorise"
     figure, grid = panels(title, len(known), len(methods), width=2.8, height=2.1)
     cells = ((setting, method) for setting in known for method in methods)
     for axes, (setting, method) in zip(grid, cells, strict=True):
         own = weights.filter(setting=setting, method=method)
         draw_bars(axes, own, "layer", "weight", known[setting], method.capitalize())
+        axes.set_ylim(0, max(0.5, axes.get_ylim()[1]))
     return figure

@@ -29,7 +29,7 @@ def outcome_of(cases: Sequence[Case]) -> Outcome:
         "centres_of_gravity": _centres(free),
         "events": pl.DataFrame(map(_event_row, free), infer_schema_length=None),
     }
-    model, title = free[0].task.base.name, "Where {} memorises flipped labels"
+    model, title = free[0].task.base.short_name, "Where {} memorises flipped labels"
     own = {name: table.filter(setting="free") for name, table in further.items()}
     figures = {
         "weights": draw_weights(own["weights"], own["windows"], title.format(model)),

@@ -130,7 +130,7 @@ def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
     found = lab.run("Fine-tuning", jobs)
 
     trainings = [Noisy(p, own, clean.labels, found[f"noise {p:g}"]) for p, own in noisy.items()]
-    outcome = outcome_of(trainings, validation, base.name)
+    outcome = outcome_of(trainings, validation, base.short_name)
     rare = [
         Rare(shots, own, found[f"{shots} shots"], found[f"ProtoBERT, {shots} shots"])
         for shots, own in inputs.scarce.items()
