@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memcart.cli.corpus_options import reading, selecting
+from memcart.cli.corpus_options import naming, reading, selecting
 from memcart.cli.options import AsJson
 from memcart.cli.output import WIDTH, paragraph, say, show
 from memcart.cli.settings_options import assigned, configured, with_options
@@ -28,7 +28,7 @@ _FINDINGS = {
 _MOST_PARTS = 5
 
 
-@with_options(configured, reading, selecting, assigned)
+@with_options(configured, reading, naming, selecting, assigned)
 def check(
     given: "Given",
     as_json: AsJson = False,

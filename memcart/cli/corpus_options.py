@@ -82,6 +82,19 @@ def reading(
     )
 
 
+def naming(
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="The map's folder, for pairs that are no translations."
+        ),
+    ] = None,
+) -> "Given":
+    from memcart.ensemble.given import from_arguments
+
+    return from_arguments("--{}", name=name)
+
+
 def selecting(
     sample: Annotated[
         int | None,

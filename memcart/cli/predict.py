@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memcart.cli.corpus_options import reading, selecting
+from memcart.cli.corpus_options import naming, reading, selecting
 from memcart.cli.options import AnyLanguagePairs, BackTranslation, RunFolderArgument
 from memcart.cli.output import SCORE_HEADS, cells, scores_of, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
@@ -71,7 +71,7 @@ def fit(
 
 
 @proxy.command()
-@with_options(reading, selecting, tracked, assigned)
+@with_options(reading, naming, selecting, tracked, assigned)
 def predict(
     fitted: Annotated[
         str, typer.Argument(metavar="PROXY", help="The folder that `memcart proxy fit` names.")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memcart.cli.corpus_options import reading, selecting
+from memcart.cli.corpus_options import naming, reading, selecting
 from memcart.cli.options import TrackingUri
 from memcart.cli.settings_options import assigned, configured, with_options
 
@@ -15,12 +15,6 @@ if TYPE_CHECKING:
 def _running(
     out: Annotated[
         str | None, typer.Option(metavar="DIR", help="The run folder, as a path or URI.")
-    ] = None,
-    name: Annotated[
-        str | None,
-        typer.Option(
-            "--name", metavar="NAME", help="The map's folder, for pairs that are no translations."
-        ),
     ] = None,
     models: Annotated[
         int | None, typer.Option(metavar="N", help="Per language pair; even.  [default: 40]")
@@ -60,7 +54,6 @@ def _running(
     return from_arguments(
         "--{}",
         out=out,
-        name=name,
         models=models,
         until_reliability=until_reliability,
         preset=preset,
@@ -71,4 +64,4 @@ def _running(
     )
 
 
-with_run_options = with_options(configured, _running, reading, selecting, assigned)
+with_run_options = with_options(configured, _running, reading, naming, selecting, assigned)

@@ -89,7 +89,7 @@ def _annotated(name: str, field: "FieldInfo") -> object:
     text, default = " ".join((field.description or "").split()), field.default
     if name == "data":
         return Annotated[str | None, typer.Argument(metavar="FILE", help=text)]
-    if field.annotation is bool:
+    if field.annotation in (bool, bool | None):
         return Annotated[bool | None, typer.Option(help=text)]
     if not field.is_required() and default not in (None, ()):
         text += f"  [default: {','.join(map(str, default)) if type(default) is tuple else default}]"

@@ -14,7 +14,7 @@ from memcart.ensemble.rehearsal import Rehearsal, Size, rehearse
 from memcart.ensemble.settings import Request
 from memcart.execution.display import Display
 from memcart.execution.scoring import SCORING_PASSES, TRAINING_PASS, measures_for
-from memcart.execution.training import HELD_OUT_SAMPLE
+from memcart.execution.training import held_out_sample
 from memcart.memory import peak_bytes
 from memcart.report.page.sizing import MLFLOW_BYTES, pairs_held
 
@@ -97,7 +97,9 @@ def _work(plan: Plan, member: Member, size: Size) -> _Work:
         rows = sum(SCORING_PASSES[shard.measure] * len(shard.rows) for shard in member.unscored)
         return _Work(0, size.target_tokens * rows / facts.rows, len(member.unscored))
     passes = plan.backend.passes(round(_PADDING * size.longer_sides / 2))
-    evaluating = (1 + SCORING_PASSES["bleu"]) * min(0.5, HELD_OUT_SAMPLE / facts.pairs)
+    evaluating = (1 + SCORING_PASSES["bleu"]) * min(
+        0.5, held_out_sample(plan.backend) / facts.pairs
+    )
     scoring = evaluating + sum(SCORING_PASSES[measure] for measure in member.measures)
     tasks = 1 + len(member.measures) * len(member.pair.shards)
     return _Work(passes * size.target_tokens / 2, scoring * size.target_tokens, tasks)

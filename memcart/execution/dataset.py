@@ -15,7 +15,7 @@ from memcart.models.backend import (
     Pretrained,
     Texts,
     Tokeniser,
-    TwoSidedTokeniser,
+    labels_of,
     source_encoder,
 )
 from memcart.storage.bundle import Bundle, opened_bundle
@@ -53,11 +53,7 @@ class Dataset:
 
     def labels(self) -> Sequence[str]:
         """Empty unless its models are classifiers."""
-        return _labels(self.load_tokeniser()) if isinstance(self.backend, Pretrained) else ()
-
-
-def _labels(tokeniser: Tokeniser) -> Sequence[str]:
-    return tokeniser.labels if isinstance(tokeniser, TwoSidedTokeniser) else ()
+        return labels_of(self.load_tokeniser()) if isinstance(self.backend, Pretrained) else ()
 
 
 @dataclass(frozen=True)
@@ -96,7 +92,7 @@ def learn_vocabulary(backend: Backend, texts: Texts, parent: Location) -> Vocabu
         notes = backend.learn_tokeniser(texts, folder)
         tokeniser = backend.load_tokeniser(folder)
         has_spans = isinstance(tokeniser, LocatingTokeniser)
-        has_untuned = isinstance(backend, Pretrained) and not _labels(tokeniser)
+        has_untuned = isinstance(backend, Pretrained) and not labels_of(tokeniser)
         files = Bundle.publish(folder, parent)
         return Vocabulary(files, tokeniser.size, notes, has_spans, has_untuned)
 

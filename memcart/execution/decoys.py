@@ -18,6 +18,13 @@ def with_decoy_sources(pairs: pa.Table, pool: pa.ChunkedArray, seed: int) -> pa.
     return pa.table({"source": pool.take(examples[chosen]), "target": pairs["target"]})
 
 
+def no_longer_than(pairs: pa.Table, decoys: pa.Table) -> pa.Table:
+    """Only the shortest sources have longer decoys. Those lose their beginnings."""
+    both = zip(pairs["source"].to_pylist(), decoys["source"].to_pylist(), strict=True)
+    cut = pa.array([decoy[-len(own) :] for own, decoy in both], pairs["source"].type)
+    return pa.table({"source": cut, "target": decoys["target"]})
+
+
 def _keys(sources: pa.ChunkedArray, seed: int) -> NDArray[np.uint64]:
     """They order by length and then by a hash, since in a sorted corpus neighbours are alike."""
     lists = sources.combine_chunks()

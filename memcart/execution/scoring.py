@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from memcart.errors import DivergedError, RunError
 from memcart.execution.bleu import sentence_bleu
 from memcart.execution.dataset import Dataset, Selection, sample, spread
-from memcart.execution.decoys import with_decoy_sources
+from memcart.execution.decoys import no_longer_than, with_decoy_sources
 from memcart.models.backend import Hardware, Model, Pretrained, Tokeniser
 from memcart.storage.bundle import opened_bundle
 from memcart.storage.location import Location
@@ -60,6 +60,8 @@ class ScoringJob:
         pool = sources.take(sample(pc.indices_nonzero(everywhere), _DECOYS, self.seed))
         if (decoys := with_decoy_sources(shard.filter(held_out), pool, self.seed)) is None:
             return pa.nulls(len(shard), pa.float32())
+        if isinstance(self.dataset.backend, Pretrained):  # The true pair may only just fit it.
+            decoys = no_longer_than(shard.filter(held_out), decoys)
         return spread(pa.array(likelihood(model, decoys), pa.float32()), held_out)
 
     def _measure(self, model: Model, pairs: pa.Table) -> dict[str, pa.Array]:

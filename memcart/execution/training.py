@@ -15,7 +15,7 @@ from memcart.execution.dataset import Dataset, Selection, sample
 from memcart.execution.fitting import Fitting
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.scoring import likelihood, translate
-from memcart.models.backend import Hardware, Model, Precision, Pretrained, Training
+from memcart.models.backend import Backend, Hardware, Model, Precision, Pretrained, Training
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.location import Location
 
@@ -46,7 +46,7 @@ class TrainingJob:
     def __call__(self, hardware: Hardware) -> ModelRecord:
         record = self.fitting(hardware)
         if self.held_out and record.checkpoint and not record.held_out and not record.diverged:
-            rows = sample(self.held_out.rows(), _sample_size(self.dataset), self.seed)
+            rows = sample(self.held_out.rows(), held_out_sample(self.dataset.backend), self.seed)
             with opened_bundle(self.folder.checkpoint(record.checkpoint)) as checkpoint:
                 model = self.dataset.backend.load(checkpoint, hardware)
             try:
@@ -75,7 +75,7 @@ def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> No
     with tempfile.TemporaryDirectory() as scratch:
         train_into(dataset, pairs, training, Path(scratch))
         model = dataset.backend.load(Path(scratch), hardware)
-    _evaluate(dataset, model, pairs.slice(0, _sample_size(dataset)))
+    _evaluate(dataset, model, pairs.slice(0, held_out_sample(dataset.backend)))
     likelihood(model, longest)
 
 
@@ -84,8 +84,8 @@ def train_into(dataset: Dataset, pairs: pa.Table, training: Training, checkpoint
         dataset.backend.train(pairs, tokeniser, training, checkpoint)
 
 
-def _sample_size(dataset: Dataset) -> int:
-    return _PRETRAINED_SAMPLE if isinstance(dataset.backend, Pretrained) else HELD_OUT_SAMPLE
+def held_out_sample(backend: Backend) -> int:
+    return _PRETRAINED_SAMPLE if isinstance(backend, Pretrained) else HELD_OUT_SAMPLE
 
 
 def _evaluate(dataset: Dataset, model: Model, pairs: pa.Table) -> dict[str, float]:

@@ -16,7 +16,15 @@ from memcart.ensemble.given import Given, from_arguments, from_mapping
 from memcart.ensemble.results import dataset_of
 from memcart.errors import InputError, require
 from memcart.execution.record import ModelFolder
-from memcart.models.backend import Backend, Hardware, Model, Precision, Tokeniser, source_encoder
+from memcart.models.backend import (
+    Backend,
+    Hardware,
+    Model,
+    Precision,
+    Tokeniser,
+    labels_of,
+    source_encoder,
+)
 from memcart.models.fairseq.dictionary import Dictionary
 from memcart.models.fairseq.exporting import export
 from memcart.models.fairseq.importing import import_transformer
@@ -42,10 +50,12 @@ class Trained:
     """Of words that its dictionaries lack, where the user answers for cutting the text."""
     plain: Callable[[Sequence[str]], list[str]] = list
     """Gives the user's text, which may be cut, the form of the outputs."""
+    is_classifier: bool = False
 
     @classmethod
     def of(cls, model: Model, tokeniser: Tokeniser) -> Self:
-        return cls(model, source_encoder(tokeniser), tokeniser.encode, tokeniser.decode)
+        coding = source_encoder(tokeniser), tokeniser.encode, tokeniser.decode
+        return cls(model, *coding, is_classifier=bool(labels_of(tokeniser)))
 
     def translate(self, sources: Sequence[str], beam: int = 1) -> list[str]:
         if not sources:

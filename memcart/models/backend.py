@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol, cast, runtime_checkable
+from typing import Literal, Protocol, runtime_checkable
 
 import pyarrow as pa
 
@@ -141,8 +141,13 @@ class TwoSidedTokeniser(Tokeniser, Protocol):
 
 
 def source_encoder(tokeniser: Tokeniser) -> Callable[[Sequence[str]], pa.Array]:
-    is_two_sided = isinstance(tokeniser, TwoSidedTokeniser)
-    return cast(TwoSidedTokeniser, tokeniser).encode_sources if is_two_sided else tokeniser.encode
+    if isinstance(tokeniser, TwoSidedTokeniser):
+        return tokeniser.encode_sources
+    return tokeniser.encode
+
+
+def labels_of(tokeniser: Tokeniser) -> Sequence[str]:
+    return tokeniser.labels if isinstance(tokeniser, TwoSidedTokeniser) else ()
 
 
 class Model(Protocol):

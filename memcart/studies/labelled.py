@@ -1,6 +1,7 @@
 """Labelled texts and tagged words, read from the user's files and cut into a model's tokens."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +18,7 @@ from memcart.corpus.text import MOST_CHARACTERS, lines_of
 from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
-from memcart.models.pretrained.adoption import require_classifier, require_labels
+from memcart.models.pretrained.adoption import checked_labels, require_classifier
 from memcart.models.pretrained.classifier import Input
 from memcart.models.pretrained.frame import plain_frame
 from memcart.models.pretrained.hub import Base
@@ -33,6 +34,10 @@ OUTSIDE = "O"
 
 _TAG = r"O|[BI]-\S+"
 _CONLL = "conll", "iob", "iob2", "bio"
+_READING = (
+    *("columns", "header", "quoted", "encoding", "format", "delimiter", "sheet"),
+    *("skip_ragged", "replace_bad_bytes"),
+)
 
 
 class LabelledOptions(StudyOptions):
@@ -41,14 +46,24 @@ class LabelledOptions(StudyOptions):
     model: Place = Field("distilbert/distilbert-base-uncased", title="NAME")
     """An encoder or a causal model: a name on the hub, or a folder."""
     columns: Several[str] = Field((), title="TEXT,LABEL")
-    """By name or number, unless the header tells them."""
-    encoding: str | None = None
+    """Of FILE and --validation, by name or number, unless the header tells them."""
+    header: bool | None = None
+    """Whether those have one."""
+    quoted: bool | None = None
+    """Whether " encloses their cells."""
+    encoding: str | None = Field(None, title="NAME")
+    """For files that are not Unicode."""
+    format: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+    skip_ragged: bool = False
+    replace_bad_bytes: bool = False
     validation: Data = None
     """Further examples, with true labels."""
     sample: Count | None = None
     """Train on this many, drawn at random."""
     max_tokens: Count | None = None
-    """Cut each text after this many tokens."""
+    """Cut each text after this many tokens. Tagged sentences are never cut."""
     epochs: Count
     batch_size: Count = 16
     """Texts for each update."""
@@ -119,9 +134,9 @@ class Reader:
         self._tokenizer = self.base.tokenizer()
         self._frame = plain_frame(self.base, self._tokenizer)
 
-    def read(self, data: Any, like: Examples | None = None) -> Examples:
-        """With the classes of `like`, or else its own."""
-        given = {"columns": self._options.columns, "encoding": self._options.encoding}
+    def read(self, data: Any, like: Examples | None = None, is_foreign: bool = False) -> Examples:
+        """With the classes of `like`, or else its own. A foreign file has a layout of its own."""
+        given = {} if is_foreign else {key: getattr(self._options, key) for key in _READING}
         own = {"name": "study", "max_characters": MOST_CHARACTERS}
         settings = corpus_settings(from_arguments("--{}", corpus=data, **given, **own))
         where = str(settings.corpus[0])
@@ -140,7 +155,7 @@ class Reader:
                 _Sentence(n, [text], [label.strip()]) for n, text, label in rows.iter_rows()
             ]
         names = [label for sentence in sentences for label in sentence.labels]
-        classes = like.classes if like else _classes(names, is_tagged, where)
+        classes = like.classes if like else _classes(names, is_tagged, where, self._display)
         return Examples(
             [sentence.line for sentence in sentences],
             [sentence.parts for sentence in sentences],
@@ -168,10 +183,13 @@ class Reader:
         return Input(ids, list(accumulate(map(len, pieces[:-1]), initial=len(frame.before))))
 
 
-def _classes(names: Sequence[str], is_tagged: bool, where: str) -> list[str]:
+def _classes(names: Sequence[str], is_tagged: bool, where: str, display: Display) -> list[str]:
     """Both tags of each type of entity, whichever of them occur."""
     if not is_tagged:
-        require_labels(set(names), len(names), where)
+        are_tags = all(re.fullmatch(_TAG, name) for name in set(names))
+        require(not are_tags, f"{where} holds tagged words. Give it a name that ends in .conll.")
+        for doubt in checked_labels(Counter(names), where):
+            display.warn(f"{where}: {doubt}")
         return sorted(set(names))
     types = sorted({name[2:] for name in names if name != OUTSIDE})
     require(bool(types), f"{where} holds no entity.")

@@ -46,5 +46,10 @@ class StudyOptions(Running):
         return {name: field for name, field in cls.model_fields.items() if field.description}
 
     def deciding(self) -> dict[str, Any]:
-        """As JSON."""
-        return self.model_dump(mode="json", exclude={*Running.model_fields}, fallback=str)
+        """As JSON. Data that is given as an object, and not as a file, is only named."""
+        objects = {
+            name: f"a {type(value).__name__}"
+            for name, value in self
+            if type(self).model_fields[name].annotation is Any and not isinstance(value, str | None)
+        }
+        return self.model_dump(mode="json", exclude={*Running.model_fields, *objects}) | objects

@@ -4,6 +4,7 @@ from datetime import date
 
 import pytest
 
+import memcart
 from memcart.errors import InputError
 from tests.corpus.helpers import PAIRS, TSV, pairs_of, source_of, tables_of, zipped
 from tests.corpus.writers import delimited, workbook
@@ -214,3 +215,10 @@ def test_a_workbook_that_would_blow_up_is_refused():
     content = zipped({"[Content_Types].xml": "", "xl/sharedStrings.xml": b" " * 60_000_000})
     with pytest.raises(InputError, match="beyond the limit"):
         pairs_of({"a.xlsx": content})
+
+
+@pytest.mark.parametrize(("langs", "target"), [("en-de", "Der Hund"), ("source-target", "pos")])
+def test_a_label_is_the_target_only_where_nothing_is_translated(tmp_path, langs, target):
+    rows = "".join(f"The dog {n} is here.,Der Hund {n} ist hier.,pos\n" for n in range(30))
+    (file := tmp_path / "a.csv").write_text(f"text,text_de,label\n{rows}")
+    assert next(memcart.read_pairs(file, langs))[1].startswith(target)

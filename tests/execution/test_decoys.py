@@ -2,7 +2,7 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memcart.execution.decoys import with_decoy_sources
+from memcart.execution.decoys import no_longer_than, with_decoy_sources
 
 IDS = pa.list_(pa.int32())
 SENTENCES = st.lists(st.lists(st.integers(0, 2), max_size=3), max_size=12)
@@ -29,3 +29,9 @@ def test_a_decoy_is_as_long_but_no_neighbour():
     both = list(zip(sources, decoys, strict=True))
     assert sum(len(own) != len(decoy) for own, decoy in both) == 2  # Where the length changes.
     assert sum(abs(own[0] - decoy[0]) == 1 for own, decoy in both) < 20
+
+
+def test_a_decoy_can_be_cut_to_its_pairs_length():
+    pairs = pa.table({"source": [[5, 2], [6, 7, 8, 2]], "target": [[9, 2]] * 2})
+    decoys = no_longer_than(pairs, with_decoy_sources(pairs, pairs["source"], 0))
+    assert decoys["source"].to_pylist() == [[8, 2], [5, 2]]

@@ -5,7 +5,9 @@ import pytest
 
 import memcart
 from memcart.errors import InputError, RunError
+from memcart.execution.display import Display
 from memcart.studies.catalogue import STUDIES
+from memcart.studies.phases import Options, read
 from tests.helpers import mlflow_runs, written
 from tests.pretrained import T5, at_hand
 
@@ -69,7 +71,22 @@ def test_bad_input_leaves_nothing_behind(bert, topics, tagged, tmp_path):
     refused("needs labels, but 180 examples have", columns="label,text")
     refused("must be labelled as FILE is", validation=tagged)
     refused("not tagged words", tagged, "layers")
+    refused("not tagged words", topics, "layers", control=tagged)
+    refused(r"a name that ends in \.conll", [("Paris", "B-place"), ("is", "O")] * 20)
     refused("Only 3 labels would be flipped", pairs[:30], "layers")
+
+
+def test_an_unknown_header_is_doubted(bert, topics, tmp_path, capsys):
+    rows = [f"{text},{label}" for text, label in memcart.read_pairs(topics, "text-label")]
+    (file := tmp_path / "reviews.csv").write_text("\n".join(["review,sentiment", *rows]))
+    for header, classes in (None, 4), (True, 3):
+        options = Options(data=file, model=bert, header=header, out="-")
+        assert len(read(options, Display()).train.classes) == classes
+        assert ("If that row is a header" in capsys.readouterr().err) == (header is None)
+
+
+def test_data_in_memory_is_only_named():
+    assert Options(data=[("a", "b")], out="-").deciding()["data"] == "a list"
 
 
 def test_a_folder_with_other_files_is_refused(bert, topics, tmp_path):

@@ -36,6 +36,9 @@ def audit_model(named: NamedModel, given: Given, out: str, display: Display) -> 
         langs, pairs = _training_half(named)
         pairs = _some(pairs, settings.sample or len(pairs))
     trained = named.load(langs)
+    require(
+        not trained.is_classifier, f"{named.place} is a classifier, and writes no text to audit."
+    )
     pairs = pairs.with_columns(pl.Series(s, trained.plain(pairs[s].to_list())) for s in _SIDES)
     trained.doubt_cutting([trained.source(pairs["source"].head(_AT_ONCE).to_list())], display.warn)
     if settings.sample:

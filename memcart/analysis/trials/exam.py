@@ -45,6 +45,9 @@ class Exam:
     ) -> Self:
         """The test set is the corpus of `settings`."""
         require(settings.corpus != (os.fspath(settings.out),), "Name a test set.")
+        require(
+            not subject.dataset.labels(), "This measures translations, but the map is of labels."
+        )
         if comet is not None:
             require_comet(comet)
         own = replace(settings, langs=(str(subject.folder.languages),))

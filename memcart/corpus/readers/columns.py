@@ -32,10 +32,9 @@ _ROLES = [
     ("sentence", "translation"),
     ("prompt", "response"),
     ("prompt", "completion"),
-    ("question", "answer"),
-    ("text", "label"),
-    ("sentence", "label"),
 ]
+_OTHER_TASKS = [("question", "answer"), ("text", "label"), ("sentence", "label")]
+"""Not for translations, where such a column is a further one."""
 _ALSO_NO_LANGUAGE = {"id", "no", "nr", "to", "ts", "mt"}
 _FEWEST_IDS = 10
 
@@ -66,9 +65,10 @@ def by_names(
     of_text = ["" if n in labels else name for n, name in enumerate(names)]
     return (
         _by_languages(sure, langs, where)
-        or _by_roles(of_text)
-        or _by_roles(names)
+        or _by_roles(of_text, _ROLES)
+        or _by_roles(names, _ROLES)
         or (langs and _by_mentions(of_text, langs))
+        or (None if langs and langs.known() else _by_roles(names, _OTHER_TASKS))
     )
 
 
@@ -162,9 +162,9 @@ def _sure_language(name: str, langs: LanguagePair | None) -> str | None:
     return None if _is_doubtful(name) else _language(name, langs)
 
 
-def _by_roles(names: Sequence[str]) -> Choice | None:
+def _by_roles(names: Sequence[str], known: Sequence[tuple[str, str]]) -> Choice | None:
     plain = [re.sub(r"(?<=\w)[\W_]*(text|string|sentence|segment)s?$", "", _key(n)) for n in names]
-    return next((Choice(*found) for roles in _ROLES if (found := _find(plain, roles))), None)
+    return next((Choice(*found) for roles in known if (found := _find(plain, roles))), None)
 
 
 def _by_mentions(names: Sequence[str], langs: LanguagePair) -> Choice | None:

@@ -1,6 +1,6 @@
 """Fitting a pretrained model to a corpus: choosing its task and prompt, and refusing a misfit."""
 
-from collections.abc import Collection
+from collections import Counter
 from dataclasses import replace
 
 import pyarrow.compute as pc
@@ -21,11 +21,13 @@ _FEWEST_PER_LABEL = 4
 def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser, list[str]]:
     """With what the user should be told."""
     base = Base.named(name)
-    tokenizer, task = base.tokenizer(), recipe.model.task
+    tokenizer, task, doubts = base.tokenizer(), recipe.model.task, []
     if task == "classify" or (task == "auto" and base.kind == "encoder"):
         require_classifier(base)
         frame = plain_frame(base, tokenizer, recipe.prompt.template or SLOT)
-        frame = replace(frame, labels=_labels(base, texts))
+        labels = Counter(own.strip() for b in texts.usable() for own in b["target"].to_pylist())
+        doubts = checked_labels(labels, f"As a classifier, the {base.kind} {name}")
+        frame = replace(frame, labels=sorted(labels))
     else:
         require(
             base.kind != "encoder",
@@ -35,13 +37,15 @@ def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser,
         frame = generating_frame(base, tokenizer, recipe.prompt, texts.languages)
     longest, unknown = _measured(PretrainedTokeniser(tokenizer, frame), texts)
     frame = replace(frame, longest_output=0 if texts.languages else longest)
-    notes = [_described(frame)]
     if unknown > _DOUBTFUL_SHARE_UNKNOWN:
-        notes.append(
-            f"Warning: {name} cannot spell {unknown:.0%} of the tokens, and scores them all as "
+        doubts.append(
+            f"{name} cannot spell {unknown:.0%} of the tokens, and scores them all as "
             "one unknown token. Take a model that knows this script."
         )
-    return PretrainedTokeniser(tokenizer, frame), notes
+    return PretrainedTokeniser(tokenizer, frame), [
+        _described(frame),
+        *(f"Warning: {own}" for own in doubts),
+    ]
 
 
 def require_classifier(base: Base) -> None:
@@ -52,7 +56,9 @@ def require_classifier(base: Base) -> None:
     )
 
 
-def require_labels(labels: Collection[str], examples: int, where: str) -> None:
+def checked_labels(labels: Counter[str], where: str) -> list[str]:
+    """`labels` were counted in the order of the file. Returns any warning."""
+    examples, first = labels.total(), next(iter(labels))
     shown = listed([repr(printable(label, 40)) for label in sorted(labels)])
     require(len(labels) > 1, f"{where} needs two labels or more, but there is only {shown}.")
     require(
@@ -61,15 +67,11 @@ def require_labels(labels: Collection[str], examples: int, where: str) -> None:
         f"ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal model "
         "can be trained to write text.",
     )
-
-
-def _labels(base: Base, texts: Texts) -> list[str]:
-    labels, examples = set[str](), 0
-    for batch in texts.usable():
-        labels.update(label.strip() for label in batch["target"].unique().to_pylist())
-        examples += len(batch)
-    require_labels(labels, examples, f"As a classifier, the {base.kind} {base.name}")
-    return sorted(labels)
+    doubt = (
+        f"Only the first record has the label {printable(first, 40)!r}. If that row is a header, "
+        "add --header."
+    )
+    return [doubt] * (labels[first] == 1)
 
 
 def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]:

@@ -81,7 +81,10 @@ class Frame:
 def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> Frame:
     """`template`, inside the special tokens that the tokeniser adds by itself."""
     first, last = _specials(tokenizer, "text")
-    positions = getattr(base.config(), "max_position_embeddings", None) or _UNBOUNDED
+    config = base.config()
+    positions = getattr(config, "max_position_embeddings", None) or _UNBOUNDED
+    if re.search("roberta|camembert|mpnet|longformer", config.model_type):
+        positions -= config.pad_token_id + 1  # They count from there.
     frame = Frame(
         base=base,
         positions=min(positions, tokenizer.model_max_length),

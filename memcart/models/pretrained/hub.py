@@ -87,6 +87,8 @@ class Base:
             )
         missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
         require(not missing, f"{self.name} lacks weights that are needed: {listed(missing)}.")
+        for parameter in model.parameters():  # Converted ones can be transposed in memory.
+            parameter.data = parameter.data.contiguous()
         return model
 
     def _folder(self) -> Path:

@@ -36,7 +36,7 @@ def restore(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
 
 
 def write_weights(model: nn.Module, folder: Path) -> None:
-    save_file({name: own.contiguous() for name, own in trained(model).items()}, folder / _FILE)
+    save_file(trained(model), folder / _FILE)
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:

@@ -17,7 +17,7 @@ from memcart.errors import require
 from memcart.execution.display import Display
 from memcart.studies.conducting import Outcome
 from memcart.studies.lab import Lab
-from memcart.studies.labelled import Data, LabelledOptions, Reader
+from memcart.studies.labelled import Data, Examples, LabelledOptions, Reader
 from memcart.studies.layers.cases import Case, examined
 from memcart.studies.layers.jobs import Task
 from memcart.studies.layers.results import outcome_of
@@ -26,6 +26,7 @@ from memcart.studies.options import Rate
 
 _FEWEST_FLIPPED = 10
 """A probe needs some to train, validate and test on."""
+_BY_TEXT = "The study layers needs a label for each text, not tagged words."
 
 
 class Options(LabelledOptions):
@@ -42,16 +43,16 @@ class Options(LabelledOptions):
     retraining_rate: Rate = Field(3e-5, title="RATE")
     """For five epochs on clean examples."""
     control: Data = None
-    """A clean second task. With it, also test the methods on models whose memorising layers are
-    known."""
+    """A clean second task, with the columns text and label. With it, also test the methods on
+    models whose memorising layers are known."""
     control_sample: Count | None = None
     """Of the second task.  [default: a quarter of the examples]"""
 
 
-def read(options: Options, display: Display) -> Task:
+def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
     reader, random = Reader(options, display), np.random.default_rng(options.seed)
     clean = reader.read(options.data).sample(options.sample, random)
-    require(not clean.is_tagged, "The study layers needs a label for each text, not tagged words.")
+    require(not clean.is_tagged, _BY_TEXT)
     labels = flipped_by_class(clean.labels, len(clean.classes), options.noise, random)
     flipped = int((labels != clean.labels).sum())
     require(
@@ -60,20 +61,22 @@ def read(options: Options, display: Display) -> Task:
         "Give more examples, or raise --noise.",
     )
     task = Task(reader.base, replace(clean, labels=labels), clean.labels, options.tuning)
-    if options.validation is not None:
-        task = replace(task, validation=reader.read(options.validation, like=clean))
+    validation = None if options.validation is None else reader.read(options.validation, clean)
     if options.control is not None:
         require(task.depth > 2, f"A control needs three layers, and {options.model} has fewer.")
         size = options.control_sample or len(clean) // 4
-        task = replace(task, auxiliary=reader.read(options.control).sample(size, random))
-    return task
+        auxiliary = reader.read(options.control, is_foreign=True).sample(size, random)
+        require(not auxiliary.is_tagged, _BY_TEXT)
+        task = replace(task, auxiliary=auxiliary)
+    return task, validation
 
 
-def conduct(task: Task, options: Options, lab: Lab) -> Outcome:
-    cases = [Case(run, replace(task, auxiliary=None)) for run in range(1, options.runs + 1)]
+def conduct(inputs: tuple[Task, Examples | None], options: Options, lab: Lab) -> Outcome:
+    task, validation = inputs
+    settings = [replace(task, auxiliary=None)]
     if task.auxiliary:
         firsts = dict.fromkeys([1, task.depth // 2, task.depth - 1])
-        placed = [replace(task, open_layers=(first, first + 1)) for first in firsts]
-        cases += [Case(run, own) for run in range(1, options.runs + 1) for own in placed]
+        settings += [replace(task, open_layers=(first, first + 1)) for first in firsts]
+    cases = [Case(run + 1, own, validation) for own in settings for run in range(options.runs)]
     how = options.stop_early, options.window, options.retraining_rate
     return outcome_of(examined(cases, lab, *how))

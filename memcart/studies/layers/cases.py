@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from memcart.ensemble.splits import model_seed
 from memcart.studies.lab import Arrays, Job, Lab, Result
+from memcart.studies.labelled import Examples
 from memcart.studies.layers import jobs
 from memcart.studies.layers.jobs import Task
 from memcart.studies.layers.measures import windows_of
@@ -16,6 +17,7 @@ Orders = dict[str, tuple[Callable[..., Arrays], *tuple[object, ...]]]
 class Case:
     run: int
     task: Task
+    validation: Examples | None
     found: dict[str, Result] = field(default_factory=dict)
     retrained: list[range] = field(default_factory=list)
 
@@ -68,6 +70,8 @@ def examined(
             "probing M": (jobs.probe_noise, task, m),
             "probing F": (jobs.probe_noise, task, f),
         }
+        if case.validation:
+            orders["validation"] = jobs.validate, task, m, case.validation
         if not case.known_layers:
             orders["probing given labels"] = jobs.probe_labels, task, m, False
             orders["probing true labels"] = jobs.probe_labels, task, m, True

@@ -33,7 +33,6 @@ class Task:
     """With the labels to train on."""
     original: Labels
     tuning: Tuning
-    validation: Examples | None = None
     auxiliary: Examples | None = None
     """It trains all layers in turn with the task, at half the rate."""
     open_layers: tuple[int, ...] | None = None
@@ -71,8 +70,6 @@ def memorise(desk: Desk, task: Task, stops_early: bool) -> Arrays:
     vectors = model.all_vectors(task.examples.inputs, of_each_layer=True)
     found = {"epochs": epochs, "vectors": vectors}
     found["predicted"] = model.predict(task.examples.inputs).argmax(1)
-    if task.validation:
-        found["validation"] = model.predict(task.validation.inputs).argmax(1)
     if "gradients" not in journal:
         journal["gradients"] = _gradient_norms(model, task, desk.training.seed)
     return found | journal
@@ -91,6 +88,11 @@ def learn_frozen(desk: Desk, task: Task, epochs: int) -> Arrays:
     vectors = model.all_vectors(task.examples.inputs, of_each_layer=True)
     gradients = _gradient_norms(model, task, desk.training.seed)
     return {"vectors": vectors[:, :2], "gradients": gradients}
+
+
+def validate(desk: Desk, task: Task, m: Result, examples: Examples) -> Arrays:
+    predicted = _loaded(desk, task, m).predict(examples.inputs).argmax(1).numpy()
+    return {"accuracy": np.mean(predicted == examples.labels)}
 
 
 def swap(desk: Desk, task: Task, m: Result, o: Result, windows: Sequence[range]) -> Arrays:

@@ -107,8 +107,8 @@ def _model_row(case: Case) -> dict[str, object]:
         "of_them_fitted": np.mean((m["predicted"] == task.examples.labels)[task.noisy]),
         "clean_when_swapped": case.found["swapping"]["accuracies"][:, 1].mean(),
     }
-    if task.validation:
-        row["validation"] = np.mean(m["validation"] == task.validation.labels)
+    if case.validation:
+        row["validation"] = float(case.found["validation"]["accuracy"])
         row["chance"] = 1 / len(task.examples.classes)
     return row
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import load_file
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Hardware, Training
@@ -106,3 +107,14 @@ def test_a_gpu_learns_as_the_cpu_does(tmp_path, precision):
         for n, how in enumerate([ON_TWO_CORES, on_gpu])
     )
     assert gpu == pytest.approx(cpu, rel=0.3)
+
+
+def test_weights_that_are_transposed_in_memory_can_be_saved(tmp_path, gpt):
+    folder = shutil.copytree(gpt, tmp_path / "model", ignore=lambda *_: ["model.safetensors"])
+    weights = load_file(f"{gpt}/model.safetensors")
+    turned = {k: v.t().contiguous().t() for k, v in weights.items()}
+    torch.save(turned, folder / "pytorch_model.bin")
+    (state := tmp_path / "state").mkdir()
+    training = Training(1, offer_state=lambda _, write: write(state))
+    Prepared(str(folder), tmp_path / "tokeniser").trained(training, tmp_path / "out")
+    assert any(state.iterdir())
