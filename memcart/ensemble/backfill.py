@@ -1,7 +1,8 @@
 """Bringing MLflow up to date with a run folder."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from memcart.ensemble.folder import RunFolder
@@ -48,11 +49,20 @@ def store_for_viewing(folder: RunFolder, scratch: Path) -> MlflowStore:
     return store
 
 
+@contextmanager
+def filling(store: MlflowStore) -> Iterator[Tracker]:
+    """Where logging is the whole job, a record that does not get through is an error."""
+    with Tracker(store, warn=lambda text: None) as tracker:
+        yield tracker
+    if reason := tracker.shortfall:
+        raise RunError(f"MLflow did not take all records: {reason}.")
+
+
 def _fill(store: MlflowStore, standing: Standing, only: Collection[str] = ()) -> None:
     folder = standing.folder
     if standing.identity is None:
         raise InputError(f"{folder} has nothing to log yet: no model has begun.")
-    with Tracker(store, warn=lambda text: None) as tracker:
+    with filling(store) as tracker:
         mirror = Mirror(
             tracker, standing.identity, folder, max(map(len, standing.members.values()))
         )
@@ -67,5 +77,3 @@ def _fill(store: MlflowStore, standing: Standing, only: Collection[str] = ()) ->
             if langs in standing.summaries:
                 mirror.map(pair, standing.summaries[langs])
         mirror.close(_STATUS[standing.state])
-    if reason := tracker.shortfall:
-        raise RunError(f"MLflow did not take all records: {reason}.")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -20,6 +20,8 @@ from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 
+T = TypeVar("T")
+
 TOKEN_MAP = "tokens.parquet"
 PREDICTED_MAP = "predicted.parquet"
 _MARK = ".claim-"
@@ -32,6 +34,22 @@ def require_readable(file: Location, version: int) -> None:
         f"{file} has format {version}, and this memcart reads up to {FORMAT_VERSION}. "
         "Upgrade memcart.",
     )
+
+
+def read_versioned(file: Location, kind: type[T]) -> T | None:
+    """The JSON file that says what its folder holds. None if there is none."""
+    try:
+        if not file.exists():
+            return None
+        stored = file.read_json()
+    except OSError as error:
+        raise InputError(f"{file.parent} cannot be read: {error}") from None
+    if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
+        require_readable(file, version)
+    try:
+        return TypeAdapter(kind).validate_python(stored)
+    except ValidationError:
+        raise InputError(f"{file} is damaged, or is another program's file.") from None
 
 
 @dataclass(frozen=True)
@@ -189,19 +207,7 @@ class RunFolder:
 
     def identity(self) -> Identity | None:
         """None if no run has started here."""
-        file = self.location / "run.json"
-        try:
-            if not file.exists():
-                return None
-            stored = file.read_json()
-        except OSError as error:
-            raise InputError(f"{self} cannot be read: {error}") from None
-        if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
-            require_readable(file, version)
-        try:
-            return TypeAdapter(Identity).validate_python(stored)
-        except ValidationError:
-            raise InputError(f"{file} is damaged, or is another program's file.") from None
+        return read_versioned(self.location / "run.json", Identity)
 
     def require_vacant(self, design: Design) -> None:
         """Refuse results that no `run.json` vouches for. Unrelated files may stay."""

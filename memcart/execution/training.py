@@ -15,7 +15,15 @@ from memcart.execution.dataset import Dataset, Selection, sample
 from memcart.execution.fitting import Fitting
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.scoring import likelihood, translate
-from memcart.models.backend import Backend, Hardware, Model, Precision, Pretrained, Training
+from memcart.models.backend import (
+    Backend,
+    Hardware,
+    Model,
+    Precision,
+    Pretrained,
+    Training,
+    labels_of,
+)
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.storage.location import Location
 
@@ -90,8 +98,9 @@ def held_out_sample(backend: Backend) -> int:
 
 def _evaluate(dataset: Dataset, model: Model, pairs: pa.Table) -> dict[str, float]:
     mean_likelihood = float(likelihood(model, pairs).mean())
-    outputs, references = translate(model, dataset.load_tokeniser(), pairs)
-    if dataset.labels():
+    tokeniser = dataset.load_tokeniser()
+    outputs, references = translate(model, tokeniser, pairs)
+    if labels_of(tokeniser):
         return {"likelihood": mean_likelihood, "accuracy": fmean(map(eq, outputs, references))}
     bleu = corpus_bleu(outputs, references, dataset.target_language)
     return {"likelihood": mean_likelihood, "bleu": bleu}

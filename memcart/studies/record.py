@@ -5,11 +5,10 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import TypeAdapter, ValidationError
-
-from memcart.ensemble.folder import RunFolder, require_readable
+from memcart.ensemble.backfill import filling
+from memcart.ensemble.folder import RunFolder, read_versioned
 from memcart.ensemble.mirror import choose_store, curve_of, users_store, with_findings
-from memcart.errors import InputError, RunError, require
+from memcart.errors import InputError, require
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.record import ModelFolder
 from memcart.execution.tracking import Entry, Status, Tracker
@@ -48,15 +47,7 @@ class StudyFolder:
         return self.location / "study.json"
 
     def record(self) -> Record | None:
-        if not self.file.exists():
-            return None
-        stored = self.file.read_json()
-        if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
-            require_readable(self.file, version)
-        try:
-            return TypeAdapter(Record).validate_python(stored)
-        except ValidationError:
-            raise InputError(f"{self.file} is damaged, or is another program's file.") from None
+        return read_versioned(self.file, Record)
 
     def require_free_for(self, study: str) -> None:
         """A study writes many files by plain names, so it needs a folder of its own."""
@@ -80,20 +71,16 @@ class StudyFolder:
         store = choose_store(uri, experiment or record.experiment, RunFolder(self.location))
         if store is None:
             raise InputError(f"{self.location} is a URI, so name a store with --tracking-uri.")
-        self._fill(store, record)
-        return store.uri
-
-    def _fill(self, store: MlflowStore, record: Record) -> None:
-        with Tracker(store, warn=lambda text: None) as tracker:
+        with filling(store) as tracker:
             self._log(record, tracker)
-        if reason := tracker.shortfall:
-            raise RunError(f"MLflow did not take all records: {reason}.")
+        return store.uri
 
     def store_for_viewing(self, scratch: Path) -> MlflowStore:
         record, local = self.record(), self.location.local
         assert record
         home = local if local and os.access(local, os.W_OK) else scratch
-        self._fill(store := MlflowStore.beside(home, record.experiment), record)
+        with filling(store := MlflowStore.beside(home, record.experiment)) as tracker:
+            self._log(record, tracker)
         return store
 
     def _log(self, record: Record, tracker: Tracker) -> None:
