@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from itertools import cycle
+from typing import Any
 
 import polars as pl
 from matplotlib.axes import Axes
@@ -13,6 +14,7 @@ from memcart.wording import printable
 
 _COLOURS = "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's.
 _MOST_LABELLED_CELLS = 64
+_LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8.5, "ncols": 2, "loc": "upper center"}
 
 
 def panels(
@@ -34,9 +36,7 @@ def draw_lines(axes: Axes, table: pl.DataFrame, x: str, y: str, by: str, title: 
                 own[x], own["low"], own["high"], color=colour, alpha=0.13, linewidth=0
             )
     _dress(axes, x, y, title)
-    axes.legend(
-        frameon=False, fontsize=8.5, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2)
-    )
+    axes.legend(**_LEGEND | {"bbox_to_anchor": (0.5, -0.2)})
 
 
 def draw_bars(
@@ -45,6 +45,21 @@ def draw_bars(
     own = _means(table, x)
     axes.bar(own[x], own[y], color=[ACCENT if value in marked else FAINT for value in own[x]])
     _dress(axes, x, y, title)
+
+
+def draw_scores(
+    axes: Axes, table: pl.DataFrame, name: str, score: str, baseline: str, title: str
+) -> None:
+    """A bar for each row, from the top, with a stroke at its baseline. Nothing is averaged."""
+    places = range(len(table))
+    scores, baselines = (table[own].cast(pl.Float64).to_numpy() for own in (score, baseline))
+    axes.barh(places, scores, 0.65, color=_COLOURS[0], label=_heading(score))
+    axes.plot(baselines, places, "|", color=ACCENT, ms=14, mew=2, label=_heading(baseline))
+    axes.set_yticks(places, [_as_text(printable(str(own), 40)) for own in table[name]])
+    axes.set_ylim(len(table) - 0.4, -0.6)
+    frame(axes, "", "")
+    axes.set_title(_as_text(title), loc="left", size=10, color=INK)
+    axes.legend(**_LEGEND | {"bbox_to_anchor": (0.5, -0.08)})
 
 
 def draw_heat(axes: Axes, table: pl.DataFrame, x: str, y: str, value: str, title: str) -> None:
@@ -69,9 +84,13 @@ def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
 
 
 def _dress(axes: Axes, x: str, y: str, title: str) -> None:
-    frame(axes, *(name[0].upper() + name[1:].replace("_", " ") for name in (x, y)))
+    frame(axes, _heading(x), _heading(y))
     axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     axes.set_title(_as_text(title), loc="left", size=10, color=INK)
+
+
+def _heading(column: str) -> str:
+    return column[0].upper() + column[1:].replace("_", " ")
 
 
 def _as_text(text: str) -> str:

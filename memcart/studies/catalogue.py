@@ -10,6 +10,12 @@ from typing import Any
 STUDIES = {
     "layers": "Which layers of a fine-tuned classifier memorise wrong labels",
     "phases": "When fine-tuning learns patterns, memorises noise, forgets, and learns a rare class",
+    "pcfg": "Whether a model composes the functions of an artificial language, in five tests",
+    "compositionality": "Whether translations change only where their sources do, idioms aside",
+    "idioms": "What happens inside a translation model when it paraphrases an idiom",
+    "bottleneck": "Which examples are least compositional, by what a narrow Tree-LSTM loses",
+    "multisense": "Whether a model answers alike when it has reworded the question itself",
+    "compounds": "Whether a language model knows the relation inside a noun compound",
 }
 
 
@@ -19,5 +25,8 @@ def find_study(name: str) -> Any:
     from memcart.models.pretrained import require_extra
 
     require_known("study", name, STUDIES, "memcart study")
-    require_extra()
-    return import_module(f"memcart.studies.{name}")
+    try:
+        return import_module(f"memcart.studies.{name}")
+    except ModuleNotFoundError:
+        require_extra()
+        raise

@@ -3,6 +3,7 @@
 So any study resumes, and one with other options repeats only the jobs that they change.
 """
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, fields, is_dataclass
@@ -30,9 +31,9 @@ from memcart.storage.location import Location
 from memcart.studies.options import StudyOptions
 
 Arrays = Mapping[str, Any]
-"""Of NumPy or torch, or single numbers."""
+"""Of NumPy or torch, single numbers, or lists of texts."""
 
-_ARRAYS = "arrays.safetensors"
+_ARRAYS, _TEXTS = "arrays.safetensors", "texts.json"
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,13 @@ class Job:
     def __call__(self, training: Training, folder: Path) -> None:
         torch.manual_seed(self.seed)
         found = self._work(Desk(claim(training.hardware), training, folder), *self._arguments)
-        arrays = {name: torch.as_tensor(own).cpu().numpy().copy() for name, own in found.items()}
+        texts = {name: own for name, own in found.items() if _are_texts(own)}
+        arrays = {
+            name: torch.as_tensor(own).detach().cpu().numpy().copy()
+            for name, own in found.items()
+            if name not in texts
+        }
+        (folder / _TEXTS).write_text(json.dumps(texts))
         safetensors.numpy.save_file(arrays, folder / _ARRAYS)
 
 
@@ -69,6 +76,10 @@ class Result:
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
+
+    def texts(self, name: str) -> list[str]:
+        texts = (self.location / _TEXTS).read_json() or {}
+        return list(texts[name] if name in texts else self[name])  # An empty list is an array.
 
     def __reduce__(self) -> tuple[type, tuple[Location]]:
         return Result, (self.location,)  # The arrays stay behind.
@@ -110,8 +121,14 @@ class Lab:
         return Fitting(job, describe, job.seed, precision, folder, every)
 
 
+def _are_texts(value: Any) -> bool:
+    return isinstance(value, list) and any(isinstance(own, str) for own in value[:1])
+
+
 def _described(value: Any) -> object:
-    """As JSON, by content."""
+    """As JSON, by content. What has an `identity` is known by that alone."""
+    if hasattr(value, "identity"):
+        return _described(value.identity)
     if isinstance(value, Result):
         return value.location.name
     if isinstance(value, np.ndarray):

@@ -26,10 +26,9 @@ from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tokeniser import bare_ids, label_numbers
 from memcart.models.pretrained.tuning import Rows, shuffled_batches
 from memcart.studies.noise import Labels
-from memcart.studies.options import Place, Rate, Several, StudyOptions
+from memcart.studies.options import Data, Place, Rate, Several, StudyOptions
 from memcart.wording import counted, printable
 
-Data = Annotated[Any, BeforeValidator(path_as_text), Field(title="FILE")]
 OUTSIDE = "O"
 
 _TAG = r"O|[BI]-\S+"
@@ -49,15 +48,8 @@ class LabelledOptions(StudyOptions):
     """Of FILE and --validation, by name or number, unless the header tells them."""
     header: bool | None = None
     """Whether those have one."""
-    quoted: bool | None = None
-    """Whether " encloses their cells."""
-    encoding: str | None = Field(None, title="NAME")
-    """For files that are not Unicode."""
-    format: str | None = None
-    delimiter: str | None = None
     sheet: str | None = None
     skip_ragged: bool = False
-    replace_bad_bytes: bool = False
     validation: Data = None
     """Further examples, with true labels."""
     sample: Count | None = None

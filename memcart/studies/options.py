@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 Several = Annotated[tuple[T, ...], BeforeValidator(comma_separated), Field(title="N,...")]
 Place = Annotated[str, BeforeValidator(path_as_text)]
+Data = Annotated[Any, BeforeValidator(path_as_text), Field(title="FILE")]
+"""A file; in Python also a frame, a dataset or a list of rows."""
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -39,11 +41,19 @@ class StudyOptions(Running):
     seed: int = Field(1, ge=0)
     """Decides the samples, the noise and the models."""
     precision: Literal["fp32", "bf16"] = "fp32"
+    quoted: bool | None = None
+    """Whether " encloses the cells of your tables."""
+    encoding: str | None = Field(None, title="NAME")
+    """For files that are not Unicode."""
+    format: str | None = None
+    delimiter: str | None = None
+    replace_bad_bytes: bool = False
 
     @classmethod
     def own_fields(cls) -> dict[str, FieldInfo]:
         """Those with an option of their own. The others take `--set`."""
-        return {name: field for name, field in cls.model_fields.items() if field.description}
+        fields = sorted(cls.model_fields.items(), key=lambda own: own[0] in ("quoted", "encoding"))
+        return {name: field for name, field in fields if field.description}
 
     def deciding(self) -> dict[str, Any]:
         """As JSON. Data that is given as an object, and not as a file, is only named."""

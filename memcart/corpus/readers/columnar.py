@@ -23,10 +23,10 @@ def read_columnar(
     file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
 ) -> Reading:
     how = "Parquet" if file.head.startswith(b"PAR1") else "Arrow"
-    return read_keyed(file, how, partial(_rows, file), langs, settings)
+    return read_keyed(file, how, partial(columnar_rows, file), langs, settings)
 
 
-def _rows(file: CorpusFile) -> Iterator[dict[str, Any]]:
+def columnar_rows(file: CorpusFile) -> Iterator[dict[str, Any]]:
     with file.open() as opened:
         try:
             for batch in _batches(opened if opened.seekable() else Replay(Pipe(opened)), file):

@@ -33,11 +33,11 @@ def read_delimited(
     quoted = settings.quoted
     if quoted is None:
         quoted = delimiter in ",;" or is_quoted(text, delimiter)
-    return read_grid(_Dialect(text, delimiter, quoted, bool(stated)).grid, langs, settings)
+    return read_grid(Dialect(text, delimiter, quoted, bool(stated)).grid, langs, settings)
 
 
 @dataclass(frozen=True)
-class _Dialect:
+class Dialect:
     text: Text
     delimiter: str
     quoted: bool
@@ -78,7 +78,7 @@ def _delimiter(text: Text, langs: LanguagePair | None, settings: CorpusSettings)
     evenness = {}
     for delimiter in (d for d in _NAMES if d in text.head):
         for quoted in True, False:
-            grid = _Dialect(text, delimiter, quoted).grid
+            grid = Dialect(text, delimiter, quoted).grid
             try:
                 head = grid.head()
             except InputError:

@@ -28,10 +28,10 @@ _AS_LINES = " If it is a whole column, save the corpus as JSON Lines."
 def read_json(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
     text = Text.of(file, settings)
     how = f"JSON in {text.encoding.upper()}"
-    return read_keyed(file, how, partial(_rows, text), langs, settings)
+    return read_keyed(file, how, partial(json_rows, text), langs, settings)
 
 
-def _rows(text: Text) -> Iterator[Any]:
+def json_rows(text: Text) -> Iterator[Any]:
     scanner = _Scanner(text)
     if scanner.next == "{" and not _has_several_values(text):
         yield from _rows_of_document(scanner)

@@ -29,11 +29,7 @@ def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser,
         doubts = checked_labels(labels, f"As a classifier, the {base.kind} {name}")
         frame = replace(frame, labels=sorted(labels))
     else:
-        require(
-            base.kind != "encoder",
-            f"{name} is an encoder, which can classify but cannot write. Take an encoder-decoder "
-            "such as google/flan-t5-small, or a causal model.",
-        )
+        require_writer(base)
         frame = generating_frame(base, tokenizer, recipe.prompt, texts.languages)
     longest, unknown = _measured(PretrainedTokeniser(tokenizer, frame), texts)
     frame = replace(frame, longest_output=0 if texts.languages else longest)
@@ -46,6 +42,14 @@ def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser,
         _described(frame),
         *(f"Warning: {own}" for own in doubts),
     ]
+
+
+def require_writer(base: Base) -> None:
+    require(
+        base.kind != "encoder",
+        f"{base.name} is an encoder, which can classify but cannot write. Take an encoder-decoder "
+        "such as google/flan-t5-small, or a causal model.",
+    )
 
 
 def require_classifier(base: Base) -> None:

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from memcart.models.backend import Device, Hardware, Texts, Training
 from memcart.models.device import claim, describe
-from memcart.models.pretrained.adoption import adopt
+from memcart.models.pretrained.adoption import adopt, require_writer
 from memcart.models.pretrained.classifier import MAIN, Classifier, Labeller
-from memcart.models.pretrained.frame import Frame
-from memcart.models.pretrained.recipe import Recipe
+from memcart.models.pretrained.frame import Frame, Languages, generating_frame
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.recipe import PromptRecipe, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
 from memcart.models.pretrained.tuning import Lesson, Rows, Tuner, shuffled_batches
 from memcart.models.pretrained.weights import (
@@ -91,6 +92,18 @@ class PretrainedBackend:
 
     def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Writer | Labeller:
         return _built(Frame.read(tokeniser), 0, hardware)
+
+
+def as_it_is(
+    name: str, languages: Languages, hardware: Hardware
+) -> tuple[Writer, PretrainedTokeniser]:
+    """Not fine-tuned, and with the prompt that a map would give it."""
+    base = Base.named(name)
+    require_writer(base)
+    tokenizer = base.tokenizer()
+    frame = generating_frame(base, tokenizer, PromptRecipe(), languages)
+    network = base.generator().to(claim(hardware)).eval()
+    return Writer(network, frame), PretrainedTokeniser(tokenizer, frame)
 
 
 def _built(frame: Frame, lora_rank: int, hardware: Hardware) -> Writer | Labeller:

@@ -73,9 +73,17 @@ class Base:
         return self._load(transformers.AutoModel)
 
     def generator(self) -> Any:
-        if self.kind == "causal model":
-            return self._load(transformers.AutoModelForCausalLM)
-        return self._load(transformers.AutoModelForSeq2SeqLM)
+        """With the head that predicts tokens: for an encoder, masked ones."""
+        autos = {
+            "encoder": transformers.AutoModelForMaskedLM,
+            "causal model": transformers.AutoModelForCausalLM,
+            "encoder-decoder": transformers.AutoModelForSeq2SeqLM,
+        }
+        return self._load(autos[self.kind])
+
+    def classifier(self) -> Any:
+        """With the head that it was fine-tuned with."""
+        return self._load(transformers.AutoModelForSequenceClassification)
 
     def _load(self, auto: Any) -> Any:
         with _reading(self.name):

@@ -1,0 +1,155 @@
+"""The system under test, as a function from texts to texts: a model, or a table of its outputs."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Protocol, Self
+
+import polars as pl
+from pydantic import Field
+
+from memcart.corpus.languages import LanguagePair
+from memcart.corpus.settings import Count
+from memcart.errors import InputError, require
+from memcart.hashing import file_sha256
+from memcart.inference.trained import NamedModel, Trained, load_fairseq
+from memcart.inference.translations import translations
+from memcart.models.backend import Hardware
+from memcart.models.pretrained import require_extra
+from memcart.storage.location import Location
+from memcart.studies.lab import Arrays, Desk, Job, Lab
+from memcart.studies.options import Data, Place, StudyOptions
+from memcart.studies.tables import Table
+from memcart.wording import counted, printable
+
+_TEXTS_PER_JOB = 1000
+_UNANSWERED = "unanswered.jsonl"
+
+
+class SystemOptions(StudyOptions):
+    """Each study adds `model`, `outputs` or both: one of each, or several."""
+
+    langs: str | None = Field(None, title="SRC-TGT")
+    """For a fairseq checkpoint's dictionaries, or a pretrained model's prompt."""
+    dictionaries: Annotated[Place | None, Field(title="DIR")] = None
+    """Of a fairseq checkpoint, unless they lie beside it."""
+    sentencepiece: Annotated[Place | None, Field(title="FILE")] = None
+    """Of a fairseq checkpoint, unless your text is already cut."""
+    beam: Count = 1
+    """1 is greedy search."""
+
+
+class System(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def answers(self, texts: Iterable[str], lab: Lab) -> dict[str, str]:
+        """Its output for each."""
+
+
+@dataclass(frozen=True)
+class Loadable:
+    """A run's model, a fairseq checkpoint or a pretrained model. It can be a job's argument."""
+
+    name: str
+    identity: tuple[object, ...]
+    """What decides its outputs."""
+    options: SystemOptions
+
+    @classmethod
+    def named(cls, place: str, options: SystemOptions) -> Self:
+        """It is loaded once, so that a fault shows before any work."""
+        if _is_pretrained(place):
+            require_extra()
+            from memcart.models.pretrained.hub import Base
+
+            identity: tuple[object, ...] = Base.named(place).revision, options.langs
+        elif run := _named(place, options).of_run:
+            identity = run.tokeniser.name, run.checkpoint.name
+        else:
+            require(bool(options.langs), "A fairseq checkpoint needs --langs, for its dictionaries.")
+            require(Path(place).is_file(), f"{place}: there is no such file.")
+            folder = Path(options.dictionaries or Path(place).parent)
+            files = [Path(place), *sorted(folder.glob("dict.*.txt")), *folder.glob("*.model")]
+            files += [Path(own) for own in [options.sentencepiece] if own and Path(own).is_file()]
+            identity = options.langs, *map(file_sha256, files)
+        (model := cls(place, identity, options)).load(Hardware())
+        return model
+
+    def load(self, hardware: Hardware) -> Trained:
+        langs = self.options.langs and LanguagePair.parse(self.options.langs)
+        if _is_pretrained(self.name):
+            from memcart.models.pretrained.backend import as_it_is
+
+            return Trained.of(*as_it_is(self.name, langs.known() if langs else None, hardware))
+        named = _named(self.name, self.options)
+        if named.of_run:
+            return named.of_run.load(hardware)
+        return load_fairseq(Path(self.name), str(langs), named.dictionaries, named.pieces, hardware)
+
+    def answers(self, texts: Iterable[str], lab: Lab) -> dict[str, str]:
+        wanted = sorted(set(texts), key=lambda text: (len(text), text))
+        shards = [wanted[n : n + _TEXTS_PER_JOB] for n in range(0, len(wanted), _TEXTS_PER_JOB)]
+        jobs = {
+            f"{Path(self.name).name}, part {n}": Job(0, _answer, self, shard, self.options.beam)
+            for n, shard in enumerate(shards, 1)
+        }
+        results = lab.run("Translating", jobs).values() if jobs else []
+        outputs = [output for result in results for output in result.texts("outputs")]
+        return dict(zip(wanted, outputs, strict=True))
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """Any other system, by a table with the columns `source` and `output`."""
+
+    name: str
+    outputs: Mapping[str, str]
+
+    @classmethod
+    def read(cls, data: Data, options: StudyOptions) -> Self:
+        table = Table.read(data, options)
+        outputs: dict[str, str] = {}
+        for row, cells in enumerate(table.columns(source=str, output=str).iter_rows()):
+            source, output = map(_spaced_once, cells)
+            require(
+                outputs.setdefault(source, output) == output,
+                f"{table.where(row)}: {printable(source, 60)!r} has another output further up.",
+            )
+        return cls(table.name, outputs)
+
+    def answers(self, texts: Iterable[str], lab: Lab) -> dict[str, str]:
+        """Those that it lacks are written down, for the user to run through that system."""
+        found = {text: self.outputs.get(_spaced_once(text)) for text in texts}
+        missing = [text for text, output in found.items() if output is None]
+        if not missing:
+            return {text: str(output) for text, output in found.items()}
+        file = lab.place.parent / _UNANSWERED
+        with file.publishing() as draft:
+            pl.DataFrame({"source": missing}).write_ndjson(draft)
+        raise InputError(
+            f"{self.name} has no output for {counted(len(missing), 'input')} of {len(found):,}, "
+            f"such as {printable(missing[0], 60)!r}. {file} lists them. Add their outputs, and "
+            "run the same command again."
+        )
+
+
+def _answer(desk: Desk, model: Loadable, texts: list[str], beam: int) -> Arrays:
+    trained = model.load(desk.training.hardware)
+    return {"outputs": list(translations(trained, texts, beam, desk.training.warn))}
+
+
+def _is_pretrained(place: str) -> bool:
+    location = Location.of(place)
+    if location.parent.name == "models" and not (location / "config.json").exists():
+        return False
+    return not (Path(place).is_file() or place.endswith(".pt"))
+
+
+def _named(place: str, options: SystemOptions) -> NamedModel:
+    given = options.dictionaries, options.sentencepiece
+    return NamedModel(place, *(Path(own) if own else None for own in given))
+
+
+def _spaced_once(text: str) -> str:
+    return " ".join(text.split())
