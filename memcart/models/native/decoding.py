@@ -32,8 +32,7 @@ def generate(
         lengths = source.lengths[rows]
         side = Side.snug(lengths, ops.token_multiple(model.embedding.dtype))
         packed = Packed.build(source.tokens(rows), lengths, side, model.device)
-        search = _Search(model, packed, beam, limit, ops)
-        found = _greedy(search) if beam == 1 else _beam(search)
+        found = search_batch(model, packed, beam, limit, ops)
         best |= {int(rows[sentence]): hypothesis for sentence, hypothesis in found.items()}
     ordered = [best[row] for row in range(len(pairs))]
     return pa.table(
@@ -42,6 +41,14 @@ def generate(
             "log_probs": pa.array([h.log_probs for h in ordered], pa.list_(pa.float32())),
         }
     )
+
+
+def search_batch(
+    model: Transformer, source: Packed, beam: int, limit: Limit, ops: Operations
+) -> dict[int, _Hypothesis]:
+    """By each sentence's place in the batch."""
+    search = _Search(model, source, beam, limit, ops)
+    return _greedy(search) if beam == 1 else _beam(search)
 
 
 class _Search:

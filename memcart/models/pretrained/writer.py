@@ -50,7 +50,7 @@ class Writer:
         lengths = self.frame.lengths(sources, [[0]] * len(sources))
         outputs = each_by_length(
             [beam * length for length in lengths],
-            lambda rows: self._continued([sources[row] for row in rows], beam),
+            lambda rows: self.continued([sources[row] for row in rows], beam),
             self.network.device,
         )
         written = pa.table({"source": pairs["source"], "target": pa.array(outputs, IDS)})
@@ -70,7 +70,7 @@ class Writer:
         skipped = ids.shape[1] - logits.shape[1]
         return _taken(logits, [len(prompt) - 1 - skipped for prompt in prompts], targets)
 
-    def _continued(self, sources: Ids, beam: int) -> list[list[int]]:
+    def continued(self, sources: Ids, beam: int) -> list[list[int]]:
         """Plain greedy or beam search, whatever the model's own settings. Each ends in `end`."""
         frame, device = self.frame, self.network.device
         prompts = [frame.around(list(own)) for own in sources]
