@@ -10,7 +10,7 @@ import transformers
 from torch import Tensor
 from torch.nn import functional as F
 
-from memcart.models.lengths import USUAL_LIMIT
+from memcart.models.lengths import USUAL_LIMIT, Limit
 from memcart.models.pretrained.batching import Ids, each_by_length, padded
 from memcart.models.pretrained.frame import Frame
 from memcart.models.pretrained.tokeniser import IDS
@@ -20,9 +20,17 @@ from memcart.models.pretrained.tokeniser import IDS
 class Writer:
     network: Any
     frame: Frame
+    limit: Limit = USUAL_LIMIT
+    temperature: float = 0
+    """Above 0, tokens are drawn."""
 
     def losses(self, sources: Ids, targets: Ids) -> Tensor:
         """Of each target token, one pair after another."""
+        wanted = torch.tensor([id_ for own in targets for id_ in own], device=self.network.device)
+        return F.cross_entropy(self.logits(sources, targets), wanted, reduction="none")
+
+    def logits(self, sources: Ids, targets: Ids) -> Tensor:
+        """A row for each target token."""
         prompts, device = [self.frame.around(list(own)) for own in sources], self.network.device
         if self._is_causal:
             logits = self._logits(prompts, targets)
@@ -31,8 +39,7 @@ class Writer:
             read = padded([[*self.frame.opening, *own[:-1]] for own in targets], device)[0]
             logits = self.network(ids, mask, decoder_input_ids=read, use_cache=False).logits
             logits = _taken(logits, [len(self.frame.opening) - 1] * len(targets), targets)
-        wanted = torch.tensor([id_ for own in targets for id_ in own], device=device)
-        return F.cross_entropy(logits.float(), wanted, reduction="none")
+        return logits.float()
 
     def score(self, pairs: pa.Table) -> pa.Array:
         sources, targets = pairs["source"].to_pylist(), pairs["target"].to_pylist()
@@ -46,15 +53,17 @@ class Writer:
         return pa.array(found, pa.list_(pa.float32()))
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
-        sources = pairs["source"].to_pylist()
+        outputs = self.outputs(pairs["source"].to_pylist(), beam)
+        written = pa.table({"source": pairs["source"], "target": pa.array(outputs, IDS)})
+        return pa.table({"ids": written["target"], "log_probs": self.score(written)})
+
+    def outputs(self, sources: Ids, beam: int = 1) -> list[list[int]]:
         lengths = self.frame.lengths(sources, [[0]] * len(sources))
-        outputs = each_by_length(
+        return each_by_length(
             [beam * length for length in lengths],
             lambda rows: self.continued([sources[row] for row in rows], beam),
             self.network.device,
         )
-        written = pa.table({"source": pairs["source"], "target": pa.array(outputs, IDS)})
-        return pa.table({"ids": written["target"], "log_probs": self.score(written)})
 
     @property
     def _is_causal(self) -> bool:
@@ -71,13 +80,13 @@ class Writer:
         return _taken(logits, [len(prompt) - 1 - skipped for prompt in prompts], targets)
 
     def continued(self, sources: Ids, beam: int) -> list[list[int]]:
-        """Plain greedy or beam search, whatever the model's own settings. Each ends in `end`."""
+        """Plain search or sampling, whatever the model's own settings. Each ends in `end`."""
         frame, device = self.frame, self.network.device
         prompts = [frame.around(list(own)) for own in sources]
         ids, mask = padded(prompts, device, "left" if self._is_causal else "right")
         opening = ids if self._is_causal else padded([frame.opening] * len(ids), device)[0]
         limits = [
-            max(frame.longest_output, USUAL_LIMIT.factor * len(own) + USUAL_LIMIT.slack)
+            max(frame.longest_output, self.limit.factor * len(own) + self.limit.slack)
             for own in sources
         ]
         is_marian = (
@@ -85,12 +94,13 @@ class Writer:
         )  # Its padding has an untrained logit.
         self.network.generation_config = transformers.GenerationConfig(
             num_beams=beam,
-            do_sample=False,
+            do_sample=self.temperature > 0,
             max_new_tokens=max(1, min(max(limits), frame.positions - opening.shape[1])),
             eos_token_id=frame.end,
             pad_token_id=frame.end,
             decoder_start_token_id=frame.opening[0] if frame.opening else None,
             suppress_tokens=[self.network.config.pad_token_id] if is_marian else None,
+            **({"temperature": self.temperature, "top_k": 0} if self.temperature else {}),
         )
         more = {} if self._is_causal else {"decoder_input_ids": opening}
         found = self.network.generate(ids, attention_mask=mask, **more)[:, opening.shape[1] :]
