@@ -77,9 +77,13 @@ class NativeBackend:
         return describe(hardware)
 
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
+        self.train_on_ids(pairs, Vocabulary(tokeniser).size, training, folder)
+
+    def train_on_ids(self, pairs: pa.Table, size: int, training: Training, folder: Path) -> None:
+        """For any vocabulary of that `size` that has the special ids."""
         device = claim(training.hardware)
         torch.manual_seed(training.seed)
-        model = Transformer(self.recipe.model, Vocabulary(tokeniser).size)
+        model = Transformer(self.recipe.model, size)
         if training.start_from:
             model.load_state_dict(load_checkpoint(training.start_from).state_dict())
         train(model.to(device), pairs, self.recipe.training, training)
