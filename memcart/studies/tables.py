@@ -16,7 +16,7 @@ from memcart.corpus.readers.grid import Grid
 from memcart.corpus.readers.jsonl import json_rows
 from memcart.corpus.readers.quoting import is_quoted
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.text import Text
+from memcart.corpus.text import Text, lines_of
 from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
 from memcart.studies.options import StudyOptions
@@ -85,6 +85,13 @@ class Table:
             found = printable(cells[row], 40)
             raise InputError(f"{self.where(row)}: {cells.name} must be {wanted}, not {found!r}.")
         return cast
+
+
+def text_lines(file: str, options: StudyOptions) -> Iterator[tuple[int, str]]:
+    """Of a file that is no table: those that are not blank, trimmed, with their numbers."""
+    given = {key: getattr(options, key) for key in _READING}
+    lines = lines_of(file, corpus_settings(from_arguments("--{}", corpus=file, **given)))
+    return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def _opened(source: str | InMemory, settings: CorpusSettings) -> tuple[str, str, Numbered]:
