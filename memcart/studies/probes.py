@@ -1,12 +1,21 @@
 """What a small classifier can tell from a model's vectors."""
 
+import warnings
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from scipy.linalg import orth
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memcart.studies.noise import Labels
+
+Vectors = NDArray[np.floating]
 
 _WIDTH, _BATCH, _RATE = 128, 32, 2e-4
 _EPOCHS, _EARLIEST = 100, 27
@@ -64,3 +73,44 @@ def probed(
         ):
             best, predicted = score, predict(test)
     return predicted
+
+
+@dataclass(frozen=True)
+class LinearProbe:
+    """Logistic regression for the labels 0 and 1, which weigh alike however rare one is."""
+
+    weights: Vectors
+    bias: float
+
+    @classmethod
+    def fit(cls, vectors: Vectors, labels: Labels) -> Self:
+        """All dimensions share one scale, so that the weights lie in the span of the vectors."""
+        mean = vectors.mean(0)
+        scale = float((vectors - mean).std()) or 1
+        regression = LogisticRegression(class_weight="balanced")
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            regression.fit((vectors - mean) / scale, labels)
+        weights = regression.coef_[0] / scale
+        return cls(weights, float(regression.intercept_[0] - mean @ weights))
+
+    def predict(self, vectors: Vectors) -> Labels:
+        return np.asarray(vectors @ self.weights + self.bias > 0, np.int64)
+
+
+def telling_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
+    """By iterative null-space projection (Ravfogel et al., 2020), as orthonormal columns.
+
+    There are fewer than `count` if nothing is left to tell the labels apart.
+    """
+    basis = np.empty((vectors.shape[1], 0), vectors.dtype)
+    for _ in range(count):
+        weights = LinearProbe.fit(projected(vectors, basis), labels).weights
+        if not weights.any():
+            break
+        basis = orth(np.column_stack([basis, weights / np.linalg.norm(weights)]))
+    return basis
+
+
+def projected(vectors: Vectors, basis: Vectors) -> Vectors:
+    """Without the directions of `basis`."""
+    return np.asarray(vectors - vectors @ basis @ basis.T)

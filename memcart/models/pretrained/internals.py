@@ -1,0 +1,63 @@
+"""A pretrained encoder-decoder laid open."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from memcart.errors import require
+from memcart.models.internals import Edit, Extent, Ids, Internals
+from memcart.models.pretrained.batching import padded
+from memcart.models.pretrained.writer import Writer
+
+_FAMILIES = "bart", "m2m_100", "marian", "mbart", "mt5", "t5", "umt5"
+"""Others attend in blocks, or lay their states out otherwise."""
+
+
+class PretrainedInternals(Internals):
+    def __init__(self, writer: Writer) -> None:
+        network, frame = writer.network, writer.frame
+        require(
+            (family := network.config.model_type) in _FAMILIES,
+            f"{frame.base.name} is a {family} model. memcart can look only into these "
+            f"encoder-decoders: {', '.join(_FAMILIES)}.",
+        )
+        self._writer, self._frame, self._encoder = writer, frame, network.get_encoder()
+        for part in network, self._encoder, network.get_decoder():
+            part.set_attn_implementation("eager")  # Fused kernels return no weights.
+        (self.layers,) = (own for own in self._encoder.children() if isinstance(own, nn.ModuleList))
+        self.device, self.most_places = network.device, frame.positions
+        self.width = network.config.d_model
+
+    def extent(self, source: Sequence[int]) -> Extent:
+        start, read = len(self._frame.before), self._frame.around(list(source))
+        return Extent(start, read.index(self._frame.end, start), len(read))
+
+    def self_attention(self, sources: Ids, edit: Edit, hidden: Sequence[int] = ()) -> Tensor:
+        ids, mask = self._batch(sources)
+        mask[list(range(len(hidden))), list(hidden)] = 0
+        with self._editing(edit):
+            found = self._encoder(ids, attention_mask=mask, output_attentions=True)
+        return torch.stack([layer.mean(1) for layer in found.attentions], 1)
+
+    def cross_attention(self, sources: Ids, targets: Ids, edit: Edit) -> Tensor:
+        opening = self._frame.opening
+        previous = padded([[*opening, *own[:-1]] for own in targets], self.device)[0]
+        ids, mask = self._batch(sources)
+        with self._editing(edit):
+            found = self._writer.network.get_decoder()(
+                previous,
+                encoder_hidden_states=self._encoder(ids, attention_mask=mask).last_hidden_state,
+                encoder_attention_mask=mask,
+                use_cache=False,
+                output_attentions=True,
+            )
+        weights = torch.stack([layer.mean(1) for layer in found.cross_attentions], 1)
+        return weights[:, :, len(opening) - 1 :]
+
+    def translate(self, sources: Ids, beam: int, edit: Edit) -> list[list[int]]:
+        with self._editing(edit):
+            return self._writer.continued(sources, beam)
+
+    def _batch(self, sources: Ids) -> tuple[Tensor, Tensor]:
+        return padded([self._frame.around(list(own)) for own in sources], self.device)

@@ -1,0 +1,192 @@
+"""Find which idioms a translation model paraphrases, and what differs inside it when it does.
+
+Keywords label each translation as a paraphrase or as word for word. For a model, it then compares
+the two in attention, in CCA similarity and by linear probes, and erases what the probes use to see
+whether paraphrases turn word for word. The method is that of Dankers, Lucas and Titov (2022).
+
+Examples:
+  memcart study idioms magpie.tsv --keywords de.tsv --model MODEL --langs en-de --out studies/ours
+  memcart study idioms magpie.tsv --keywords nl.tsv --outputs theirs.tsv --out studies/theirs
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from memcart.corpus.languages import LanguagePair
+from memcart.corpus.settings import Count
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.models.backend import Hardware
+from memcart.studies.conducting import Outcome
+from memcart.studies.idioms import figures, results
+from memcart.studies.idioms.inside import Inquiry, Plan
+from memcart.studies.idioms.labels import Keywords, labelled, read_keywords
+from memcart.studies.idioms.places import Opened
+from memcart.studies.idioms.reading import MARKS, read_sentences, with_keywords
+from memcart.studies.lab import Lab
+from memcart.studies.options import Data, Place, Several
+from memcart.studies.systems import Loadable, Recorded, System, SystemOptions
+from memcart.studies.tables import Table
+from memcart.wording import counted, printable
+
+_MOST_DIRECTIONS = 50
+_FEWEST_WORDS_PER_DIMENSION, _MOST_FITTED_WORDS = 10, 100_000
+_MOST_LITERAL_PARAPHRASED = 0.25
+_SHORTEST_TRANSLATION = 3
+
+
+class Options(SystemOptions):
+    data: Data
+    """Sentences with their idiom. To look inside a model, also their usage, mask and pos."""
+    keywords: Data
+    """Each idiom's english_keywords and literal_translations."""
+    model: Annotated[Place | None, Field(title="MODEL")] = None
+    """An encoder-decoder: a model of a run, a fairseq checkpoint or a pretrained model."""
+    outputs: Data = None
+    """Or any system's translations, to label only.  [default: FILE's column model_output]"""
+    sample: Count | None = None
+    """Take only so many of the sentences whose idiom has keywords."""
+    layers: Several[Annotated[int, Field(ge=0)]] = ()
+    """Where to erase; 0 is the embeddings.  [default: 0 to two thirds of the encoder]"""
+    directions: Count | None = None
+    """How many to erase in each.  [default: a tenth of the width, up to 50]"""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    name: str
+    sentences: pl.DataFrame
+    keywords: dict[str, Keywords]
+    system: System | None
+    """None where the sentences come with their outputs."""
+    plan: Plan | None
+    warnings: list[str]
+
+
+def read(options: Options, display: Display) -> Inputs:
+    require(
+        options.model is None or options.outputs is None, "Give --model or --outputs, not both."
+    )
+    table, lists = Table.read(options.data, options), Table.read(options.keywords, options)
+    everything, keywords = read_sentences(table), read_keywords(lists, options.seed)
+    require(
+        everything["idiom"].is_in(list(keywords)).any(),
+        f"{lists.name} has keywords for none of the idioms of {table.name}, such as "
+        f"{printable(everything['idiom'][0], 60)!r}. They must be spelt alike.",
+    )
+    order = np.random.default_rng(options.seed).permutation
+    sentences = with_keywords(everything, keywords)
+    sentences = sentences[np.sort(order(len(sentences))[: options.sample])]
+    system: System | None = None
+    plan, warnings = None, []
+    if options.model is not None:
+        system = model = Loadable.named(options.model, options)
+        if table.has(*MARKS):
+            spare = everything.filter(~pl.col("idiom").is_in(list(keywords)))
+            plan = _planned(model, sentences, spare[order(len(spare))], table, options, warnings)
+        else:
+            warnings.append("To look inside the model, FILE needs the columns usage, mask and pos.")
+    elif options.outputs is not None:
+        system = Recorded.read(options.outputs, options)
+    else:
+        require(
+            table.has("model_output"),
+            f"There is nothing to label. Give --model or --outputs, or add a column model_output "
+            f"to {table.name}.",
+        )
+    name = Path((system or table).name).name
+    return Inputs(name, sentences, keywords, system, plan, warnings)
+
+
+def _planned(
+    model: Loadable,
+    sentences: pl.DataFrame,
+    spare: pl.DataFrame,
+    table: Table,
+    options: Options,
+    warnings: list[str],
+) -> Plan:
+    opened = Opened(model.load(Hardware()))
+    internals = opened.internals
+    spare = spare.filter(pl.col("mask").list.len().cum_sum() <= _MOST_FITTED_WORDS)
+    for some in sentences, spare:
+        sources = opened.trained.source(some["sentence"].to_list()).to_pylist()
+        for number, source in zip(some["number"], sources, strict=True):
+            require(
+                (length := internals.extent(source).length) <= internals.most_places,
+                f"{table.name}, {table.unit} {number:,}: the sentence has {length:,} tokens, but "
+                f"{model.name} takes {internals.most_places:,}.",
+            )
+    depth, width = len(internals.layers), internals.width
+    layers = tuple(sorted(set(options.layers or range(2 * depth // 3 + 1))))
+    require(layers[-1] <= depth, f"--layers must be from 0 to {depth}, the encoder's last.")
+    directions = options.directions or max(1, min(_MOST_DIRECTIONS, width // 10))
+    require(directions < width, f"--directions must be below the model's width, which is {width}.")
+    words, needed = spare["mask"].list.len().sum(), _FEWEST_WORDS_PER_DIMENSION * width
+    if words < needed:
+        spare = spare.clear()
+        warnings.append(
+            f"CCA is left out. It is fitted on the sentences whose idiom has no keywords, and "
+            f"needs {needed:,} words of them, not {words:,}."
+        )
+    return Plan(model, spare, layers, directions)
+
+
+def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+    sentences = inputs.sentences
+    if inputs.system:
+        outputs = inputs.system.answers(sentences["sentence"].to_list(), lab)
+        sentences = sentences.with_columns(output=pl.col("sentence").replace_strict(outputs))
+    sentences = labelled(sentences, inputs.keywords, options.seed).drop_nulls("paraphrased")
+    require(len(sentences) > 0, f"All translations of {inputs.name} are empty.")
+    parts = [_labels(sentences, inputs)]
+    if inputs.plan:
+        inquiry = Inquiry(inputs.plan, sentences, lab)
+        language = LanguagePair.parse(options.langs).target if options.langs else ""
+        parts += [
+            inquiry.measures(),
+            inquiry.probes(),
+            inquiry.intervention(inputs.keywords, options.beam, language),
+        ]
+    return Outcome(
+        main={name: own for part in parts for name, own in part.main.items()},
+        further={name: own for part in parts for name, own in part.further.items() if len(own)},
+        figures={name: own for part in parts for name, own in part.figures.items()},
+        warnings=[own for part in parts for own in part.warnings],
+    )
+
+
+def _labels(sentences: pl.DataFrame, inputs: Inputs) -> Outcome:
+    main = {"labels": results.label_shares(sentences)}
+    if "reference" in sentences.columns:
+        main["references"] = results.against_references(sentences)
+    further = {
+        "sentences": sentences.drop("mask", "pos", "paraphrased_by_chance", strict=False),
+        "idioms": results.by_idiom(sentences),
+    }
+    figure = figures.labels_figure(main["labels"], inputs.name)
+    warnings = [*inputs.warnings, *_doubts(sentences, main["labels"], inputs)]
+    return Outcome(main=main, further=further, figures={"labels": figure}, warnings=warnings)
+
+
+def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:
+    if empty := len(inputs.sentences) - len(sentences):
+        yield f"Left out, as the translation is empty: {counted(empty, 'sentence')}."
+    for share in shares.filter(group="literal")["paraphrased"]:
+        if share > _MOST_LITERAL_PARAPHRASED:
+            yield (
+                f"{share:.0%} of the literal uses count as paraphrases, as any broken translation "
+                "does. Read sentences.csv, and check the language of --keywords."
+            )
+    lists = (inputs.keywords[idiom].translations for idiom in sentences["idiom"].unique())
+    if short := sum(any(len(own) < _SHORTEST_TRANSLATION for own in some) for some in lists):
+        yield (
+            f"{counted(short, 'idiom')} may be missed as paraphrases: a literal translation of "
+            "one or two letters matches inside many words."
+        )

@@ -1,0 +1,63 @@
+"""The study's figures."""
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.report.charts import draw_lines, draw_scores, panels
+
+_SHOWN = "figurative, paraphrased", "literal, word for word"
+_CONTRASTS = {
+    "usage": "Figurative or literal",
+    "paraphrase": "Figurative paraphrase, or literal word for word",
+}
+
+
+def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
+    figure, (axes,) = panels(f"Idioms that are translated word for word: {name}", 1, 1)
+    title = "The share of sentences. Chance is by another idiom's keywords."
+    draw_scores(axes, shares, "group", "word_for_word", "chance", title)
+    axes.set_xlim(0, 1)
+    return figure
+
+
+def measures_figure(groups: pl.DataFrame, measures: tuple[str, ...], y: str, title: str) -> Figure:
+    figure, all_axes = panels(f"{title}, with 95% intervals", 2, 3)
+    for axes, measure in zip(all_axes, measures, strict=True):
+        own = pl.concat(groups.filter(measure=measure, group=group) for group in _SHOWN)
+        if not len(own):
+            axes.set_axis_off()
+            continue
+        if y == "attention":
+            even = {own: pl.col("chance") for own in ("value", "low", "high")}
+            own = pl.concat([own, own.with_columns(group=pl.lit("if spread evenly"), **even)])
+        draw_lines(axes, own.rename({"value": y}), "layer", y, "group", measure.capitalize())
+    return figure
+
+
+def probes_figure(scores: pl.DataFrame, name: str) -> Figure:
+    contrasts = scores.partition_by("contrast", maintain_order=True)
+    title = f"Linear probes on unseen idioms, from the embeddings (0) up: {name}"
+    figure, all_axes = panels(title, 1, len(contrasts))
+    for axes, own in zip(all_axes, contrasts, strict=True):
+        named = own.select("layer", probe="f1", **{"shuffled labels": "chance"})
+        lines = named.unpivot(index="layer", value_name="macro-F1")
+        draw_lines(axes, lines, "layer", "macro-F1", "variable", _CONTRASTS[own["contrast"][0]])
+        axes.set_ylim(0, 1.02)
+    return figure
+
+
+def intervention_figure(successes: pl.DataFrame, changes: pl.DataFrame, name: str) -> Figure:
+    title = f"Erasing the paraphrase label from an idiom's states, and the control: {name}"
+    figure, (left, right) = panels(title, 1, 2, width=5.5)
+    rates = dict(successes.select("erased", "success").iter_rows())
+    turned = pl.DataFrame(
+        {"name": "success", "paraphrase": rates["paraphrase"], "control": rates.get("frequency")}
+    )
+    draw_scores(left, turned, "name", "paraphrase", "control", "Turned word for word")
+    left.set_xlim(0, 1)
+    left.set_ylim(2, -2)
+    if len(changes):
+        moved = changes.pivot("erased", index="measure", values="change")
+        moved = moved.with_columns(control=moved.get_column("frequency", default=None))
+        draw_scores(right, moved, "measure", "paraphrase", "control", "Change in attention")
+    return figure

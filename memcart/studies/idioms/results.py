@@ -1,0 +1,167 @@
+"""The study's tables. `sentences` has a row for each labelled sentence, numbered by `row`."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from memcart.execution.bleu import corpus_bleu
+from memcart.studies.idioms.estimates import Estimate
+from memcart.studies.idioms.observing import ATTENTION
+
+FIGURATIVE, PARAPHRASED = pl.col("usage") == "figurative", pl.col("paraphrased")
+GROUPS = {
+    "figurative, paraphrased": FIGURATIVE & PARAPHRASED,
+    "figurative, word for word": FIGURATIVE & ~PARAPHRASED,
+    "literal, paraphrased": ~FIGURATIVE & PARAPHRASED,
+    "literal, word for word": ~FIGURATIVE & ~PARAPHRASED,
+}
+CONTRASTS = {
+    "paraphrase": (FIGURATIVE & PARAPHRASED, ~FIGURATIVE & ~PARAPHRASED),
+    "usage": (FIGURATIVE, ~FIGURATIVE),
+}
+ALL_LAYERS = 0
+
+Row = dict[str, Any]
+
+
+def label_shares(sentences: pl.DataFrame) -> pl.DataFrame:
+    groups = {"all": pl.lit(True)}
+    if "usage" in sentences.columns:
+        groups |= {
+            "literal": ~FIGURATIVE,
+            "figurative": FIGURATIVE,
+            "figurative, frequent idioms": FIGURATIVE & pl.col("frequent"),
+            "figurative, rare idioms": FIGURATIVE & ~pl.col("frequent"),
+        }
+    rows = [
+        sentences.filter(chosen).select(
+            group=pl.lit(name),
+            sentences=pl.len(),
+            paraphrased=PARAPHRASED.mean(),
+            word_for_word=1 - PARAPHRASED.mean(),
+            chance=1 - pl.col("paraphrased_by_chance").mean(),
+            copied=pl.col("copied").mean(),
+        )
+        for name, chosen in groups.items()
+    ]
+    return pl.concat(rows).filter(pl.col("sentences") > 0)
+
+
+def against_references(sentences: pl.DataFrame) -> pl.DataFrame:
+    """Chance is the share of all these outputs that are paraphrases."""
+    both = sentences.drop_nulls("reference_paraphrased")
+    kind = pl.when("reference_paraphrased").then(pl.lit("paraphrased"))
+    return (
+        both.group_by(reference=kind.otherwise(pl.lit("word for word")))
+        .agg(
+            output_paraphrased=PARAPHRASED.sum(),
+            output_word_for_word=(~PARAPHRASED).sum(),
+            share_paraphrased=PARAPHRASED.mean(),
+        )
+        .with_columns(chance=pl.lit(both["paraphrased"].mean(), pl.Float64))
+        .sort("reference")
+    )
+
+
+def by_idiom(sentences: pl.DataFrame) -> pl.DataFrame:
+    keys = [own for own in ("idiom", "usage") if own in sentences.columns]
+    return sentences.group_by(keys).agg(PARAPHRASED.mean(), sentences=pl.len()).sort(keys)
+
+
+def by_group(measures: pl.DataFrame) -> pl.DataFrame:
+    """`measures` has each sentence's `measure`, `layer`, `value`, `weight` and `chance`."""
+    rows = [
+        {"measure": measure, "group": name, "layer": layer, "sentences": len(own)}
+        | Estimate.of(own).cells("value")
+        | {"chance": own["chance"].mean()}
+        for (measure, layer), some in measures.group_by("measure", "layer", maintain_order=True)
+        for name, chosen in GROUPS.items()
+        if len(own := some.filter(chosen))
+    ]
+    return pl.DataFrame(rows)
+
+
+def contrasts(measures: pl.DataFrame) -> pl.DataFrame:
+    layers = pl.concat([measures.with_columns(layer=ALL_LAYERS), measures], how="vertical_relaxed")
+    rows = [
+        {"measure": measure, "contrast": contrast, "subset": subset, "layer": layer}
+        | _difference(first, second)
+        for (measure, layer), some in layers.group_by("measure", "layer", maintain_order=True)
+        for contrast, sides in CONTRASTS.items()
+        for subset, first, second in _subsets(*map(some.filter, sides))
+        if len(first) and len(second)
+    ]
+    return pl.DataFrame(rows)
+
+
+def _subsets(
+    first: pl.DataFrame, second: pl.DataFrame
+) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
+    yield "all", first, second
+    if "variant" in first.columns:
+        yield "identical", first.filter(variant="identical"), second.filter(variant="identical")
+    yield "shared", first.join(second, "idiom", "semi"), second.join(first, "idiom", "semi")
+
+
+def _difference(first: pl.DataFrame, second: pl.DataFrame) -> Row:
+    means = Estimate.of(first), Estimate.of(second)
+    chances = [np.mean(own["chance"].to_numpy()) for own in (first, second)]
+    return {
+        "figurative": means[0].mean,
+        "literal": means[1].mean,
+        **(means[0] - means[1]).cells("difference"),
+        "chance": chances[0] - chances[1],
+        "idioms": (means[0] - means[1]).idioms,
+    }
+
+
+def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
+    if not len(all_contrasts):
+        return all_contrasts
+    chosen = {"contrast": "paraphrase", "subset": "all", "layer": ALL_LAYERS}
+    return all_contrasts.filter(pl.col("measure").is_in(names), **chosen).drop(*chosen)
+
+
+def best_probes(scores: pl.DataFrame) -> pl.DataFrame:
+    best = pl.col("f1").arg_max()
+    return scores.group_by("contrast", maintain_order=True).agg(
+        embeddings=pl.col("f1").first(),
+        last_layer=pl.col("f1").last(),
+        best=pl.col("f1").max(),
+        best_layer=pl.col("layer").get(best),
+        chance=pl.col("chance").mean(),
+    )
+
+
+def interventions(
+    again: pl.DataFrame, validation: Mapping[str, Any], language: str
+) -> pl.DataFrame:
+    """`again` has a row for each sentence and each label that was `erased`."""
+    rows = []
+    for (erased,), own in again.group_by("erased", maintain_order=True):
+        turned = own.filter("turned")
+        texts = turned["new_output"].to_list(), turned["output"].to_list()
+        idioms = own.group_by("idiom").agg(value=pl.col("turned").mean(), weight=1)
+        before, after = pl.DataFrame(validation[erased], orient="row").fill_nan(None).mean().row(0)
+        rows.append(
+            {"erased": erased, "sentences": len(own)}
+            | Estimate.of(idioms.sort("idiom")).cells("success")
+            | {"bleu": corpus_bleu(*texts, language) if len(turned) else np.nan}
+            | {"f1_before": before, "f1_after": after, "chance_f1": 0.5}
+        )
+    return pl.DataFrame(rows)
+
+
+def attention_changes(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+    """Over all layers, in the sentences that a measure applies to both times."""
+    keys = "row", "measure", "layer"
+    both = after.join(before.select(*keys, "idiom", old="value"), keys, maintain_order="left")
+    rows = [
+        {"measure": measure, "erased": erased, "before": own["old"].mean()}
+        | Estimate.of(own.with_columns(value=pl.col("value") - pl.col("old"))).cells("change")
+        for measure in ATTENTION
+        for (erased,), own in both.filter(measure=measure).group_by("erased", maintain_order=True)
+    ]
+    return pl.DataFrame(rows)
