@@ -48,18 +48,29 @@ def draw_bars(
 
 
 def draw_scores(
-    axes: Axes, table: pl.DataFrame, name: str, score: str, baseline: str, title: str
+    axes: Axes,
+    table: pl.DataFrame,
+    name: str,
+    score: str,
+    baseline: str,
+    title: str,
+    mark: str = "",
 ) -> None:
-    """A bar for each row, from the top, with a stroke at its baseline. Nothing is averaged."""
+    """A bar for each row, from the top, with a stroke at its baseline. Nothing is averaged.
+
+    The column `mark`, such as a ceiling, gets a diamond.
+    """
     places = range(len(table))
     scores, baselines = (table[own].cast(pl.Float64).to_numpy() for own in (score, baseline))
     axes.barh(places, scores, 0.65, color=_COLOURS[0], label=_heading(score))
     axes.plot(baselines, places, "|", color=ACCENT, ms=14, mew=2, label=_heading(baseline))
+    if mark and table[mark].fill_nan(None).count():
+        axes.plot(table[mark].to_numpy(), places, "D", color=INK, ms=5, label=_heading(mark))
     axes.set_yticks(places, [_as_text(printable(str(own), 40)) for own in table[name]])
     axes.set_ylim(len(table) - 0.4, -0.6)
     frame(axes, "", "")
     axes.set_title(_as_text(title), loc="left", size=10, color=INK)
-    axes.legend(**_LEGEND | {"bbox_to_anchor": (0.5, -0.08)})
+    axes.legend(**_LEGEND | {"bbox_to_anchor": (0.5, 0), "borderaxespad": 2.5, "ncols": 3})
 
 
 def draw_heat(axes: Axes, table: pl.DataFrame, x: str, y: str, value: str, title: str) -> None:
