@@ -1,0 +1,183 @@
+"""The items of each test and the training set that it needs, generated or from a folder."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from random import Random
+
+import polars as pl
+
+from memcart.errors import InputError, require
+from memcart.studies.pcfg import language
+from memcart.studies.pcfg.language import EXCEPTIONS, HELD_OUT, TWINS, Generator, Pair
+from memcart.studies.shelf import Shelf
+from memcart.studies.tables import Table
+from memcart.wording import listed, printable
+
+TABLES = {
+    "task": "test",
+    "systematicity": "systematicity_test",
+    "productivity": "productivity_test",
+    "equal": "substitutivity_test",
+    "primitive": "substitutivity_test",
+    "localism": "localism_sample",
+    "overgeneralisation": "exceptions",
+}
+"""Where each test's items lie. Substitutivity has two conditions, which count as tests here."""
+TRAINING_TABLES = "train", "train_sample"
+
+_PRIMITIVE_SHARE = 0.001
+_PUBLISHED_RATIO = 0.001
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A test's items, and what a system must have been trained on."""
+
+    items: pl.DataFrame
+    """`source` and `target`, which is the rule's; also `source_twin` or `exception_target`."""
+    training: Sequence[Pair] = ()
+
+
+def generated(
+    tests: Collection[str], generator: Generator, training: int, size: int, most: int, ratio: float
+) -> dict[str, Trial]:
+    """With `size` items each. No test's data depends on which others are chosen."""
+    seed, usual, composed = generator.random.random(), range(1, most + 1), range(2, most + 1)
+    sources = generator.inputs(training + size, usual)
+    pairs, known = [(own, language.interpret(own)) for own in sources[size:]], {*sources[size:]}
+
+    def items_of(test: str, own: Generator) -> pl.DataFrame:
+        if test == "systematicity":
+            return _items(own.inputs(size, composed, lambda s: bool(_held(s, HELD_OUT))))
+        if test == "productivity":
+            return _items(own.inputs(size, range(most + 1, 2 * most + 1)))
+        if test == "overgeneralisation":
+            return _exceptions(own, pairs, composed, ratio)
+        if test in ("equal", "primitive"):
+            found = own.inputs(size, usual, lambda s: s not in known and bool(_twinned(s)))
+            names = [own.random.choice(_twinned(source)) for source in found]
+            twins = [language.renamed(s, {n: TWINS[n]}) for s, n in zip(found, names, strict=True)]
+            return _items(found).with_columns(source_twin=pl.Series(twins))
+        return _items(sources[:size])
+
+    items = {
+        test: items_of(test, replace(generator, random=Random(f"{seed} {TABLES[test]}")))
+        for test in tests
+    }
+    return with_training(items, pairs, seed)
+
+
+def stored_items(test: str, shelf: Shelf, ratio: float | None) -> pl.DataFrame:
+    table = shelf.table(TABLES[test])
+    if test == "overgeneralisation":
+        cells = table.columns(ratio=float, source=str, rule_target=str, exception_target=str)
+        return at_ratio(_checked(table, cells.rename({"rule_target": "target"})), ratio, table)
+    if test in ("equal", "primitive"):
+        return _checked(table, table.columns(source=str, source_twin=str, target=str))
+    items = table.columns(source=str, target=str)
+    if test == "localism" and table.has("kind"):  # The steps follow from the whole input.
+        items = items.with_columns(table.columns(kind=["original", "unrolled"]))
+        return _checked(table, items, pl.col("kind") == "original").drop("kind")
+    return _checked(table, items)
+
+
+def stored_training(shelf: Shelf) -> list[Pair]:
+    shelf.require_any(TRAINING_TABLES)
+    table = shelf.table(next(filter(shelf.has, TRAINING_TABLES)))
+    return _checked(table, table.columns(source=str, target=str)).rows()
+
+
+def at_ratio(rows: pl.DataFrame, ratio: float | None, table: Table) -> pl.DataFrame:
+    ratios = rows["ratio"].unique().sort().to_list()
+    ratio = ratio or (ratios[0] if len(ratios) == 1 else _PUBLISHED_RATIO)
+    require(
+        ratio in ratios,
+        f"--exception-ratio is {ratio:g}, but {table.name} has "
+        f"{listed([f'{own:g}' for own in ratios], most=10)}.",
+    )
+    return rows.filter(ratio=ratio)
+
+
+def with_training(
+    items: Mapping[str, pl.DataFrame], pairs: Sequence[Pair], seed: float
+) -> dict[str, Trial]:
+    trials = {}
+    for test, own in items.items():
+        asked = set(own["source"])
+        unasked = [pair for pair in pairs if pair[0] not in asked]
+        trials[test] = Trial(own, _training(test, own, unasked, Random(f"{seed} {test}")))
+    return trials
+
+
+def _training(test: str, items: pl.DataFrame, pairs: list[Pair], random: Random) -> list[Pair]:
+    if test == "systematicity":
+        pairs = [pair for pair in pairs if not _held(pair[0], HELD_OUT)]
+    elif test == "productivity":
+        fewest = min(map(language.count_functions, items["source"]))
+        pairs = [pair for pair in pairs if language.count_functions(pair[0]) < fewest]
+    elif test == "overgeneralisation":
+        pairs = [pair for pair in pairs if not _held(pair[0], EXCEPTIONS)]
+    require(bool(pairs), f"No training example is left for the test {test}.")
+    if test == "equal":
+        return [(_half_renamed(source, random), target) for source, target in pairs]
+    if test == "primitive":
+        symbols = sorted({symbol for _, target in pairs for symbol in target.split()})
+        generator, count = Generator(symbols, 0, random), round(_PRIMITIVE_SHARE * len(pairs))
+        calls = [generator.applied(twin) for twin in [*TWINS.values()] * max(1, count)]
+        return pairs + [(str(call), " ".join(call.value())) for call in calls]
+    if test == "overgeneralisation":
+        return pairs + items.select("source", "exception_target").rows()
+    return pairs
+
+
+def _items(sources: Sequence[str]) -> pl.DataFrame:
+    return pl.DataFrame({"source": sources, "target": [*map(language.interpret, sources)]})
+
+
+def _exceptions(
+    generator: Generator, pairs: Sequence[Pair], functions: range, ratio: float
+) -> pl.DataFrame:
+    """Each has one pair, and a meaning that differs for it."""
+    counts, sources = Counter(word for source, _ in pairs for word in source.split()), []
+    for pair in EXCEPTIONS:
+
+        def is_wanted(source: str, pair: Pair = pair) -> bool:
+            is_alone = _held(source, EXCEPTIONS) == [pair]
+            return is_alone and language.exceptional_meaning(source) != language.interpret(source)
+
+        count = max(1, round(ratio * min(counts[function] for function in pair)))
+        sources += generator.inputs(count, functions, is_wanted)
+    meanings = pl.Series(map(language.exceptional_meaning, sources))
+    return _items(sources).with_columns(exception_target=meanings, ratio=ratio)
+
+
+def _held(source: str, pairs: Collection[Pair]) -> list[Pair]:
+    return [pair for pair in language.adjacent(source) if pair in pairs]
+
+
+def _twinned(source: str) -> list[str]:
+    return sorted(TWINS.keys() & source.split())
+
+
+def _half_renamed(source: str, random: Random) -> str:
+    return " ".join(random.choice((word, TWINS.get(word, word))) for word in source.split())
+
+
+def _checked(table: Table, cells: pl.DataFrame, *kept: pl.Expr) -> pl.DataFrame:
+    """Against the interpreter."""
+    spaced = pl.selectors.string().str.replace_all(r"\s+", " ").str.strip_chars()
+    rows = cells.with_columns(spaced).with_row_index().filter(True, *kept)
+    require(len(rows) > 0, f"{table.name} holds no whole input.")
+    for column in {"source", "source_twin"} & {*rows.columns}:
+        for row, source, target in rows.select("index", column, "target").iter_rows():
+            try:
+                meaning = language.interpret(source)
+            except InputError as error:
+                raise InputError(f"{table.where(row)}: {error}") from None
+            if meaning != target:
+                raise InputError(
+                    f"{table.where(row)}: its {column} means {printable(meaning, 60)!r}, "
+                    f"not {printable(target, 60)!r}."
+                )
+    return rows.drop("index")

@@ -1,0 +1,48 @@
+"""The memorisation map of the training set that has the exceptions."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+import polars as pl
+import pyarrow as pa
+
+from memcart.ensemble.splits import model_seed, split
+from memcart.execution.scoring import likelihood
+from memcart.maps.aggregate import Round, aggregate
+from memcart.studies.lab import Arrays, Desk, Job, Result
+from memcart.studies.scratch import Lesson, Pairs, encoded
+
+
+class Ensemble:
+    def __init__(self, lesson: Lesson, models: int, seed: int) -> None:
+        self._lesson, self._seed, size = lesson, seed, len(lesson.pairs)
+        corpus = pa.table({"line": range(1, size + 1), "set_aside": pa.nulls(size)})
+        self._halves = [
+            pl.Series(split(corpus, "line", seed, n)["half"]) for n in range(models // 2)
+        ]
+
+    def jobs(self) -> dict[str, Job]:
+        jobs, pairs = {}, self._lesson.pairs
+        for model in range(2 * len(self._halves)):
+            half = [pairs[row] for row in (self._halves[model // 2] == model % 2).arg_true()]
+            lesson = replace(self._lesson, pairs=half)
+            jobs[_name(model)] = Job(model_seed(self._seed, model), _score, lesson, pairs)
+        return jobs
+
+    def map(self, results: Mapping[str, Result], exceptions: Collection[str]) -> pl.DataFrame:
+        rounds = [
+            Round(half, *(pl.Series(results[_name(2 * n + k)]["scores"]) for k in (0, 1)))
+            for n, half in enumerate(self._halves)
+        ]
+        examples = pl.DataFrame(self._lesson.pairs, ["source", "target"], orient="row")
+        marked = examples.with_columns(exception=pl.col("source").is_in(exceptions))
+        return marked.hstack(aggregate(rounds))
+
+
+def _name(model: int) -> str:
+    return f"map, model {model}"
+
+
+def _score(desk: Desk, lesson: Lesson, pairs: Pairs) -> Arrays:
+    trained = lesson.teach(desk)
+    return {"scores": likelihood(trained.model, encoded(pairs, trained.source))}

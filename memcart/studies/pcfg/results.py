@@ -1,0 +1,96 @@
+"""The tables and figures."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_auc_score
+
+from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.studies.conducting import Outcome
+from memcart.studies.pcfg.language import count_functions
+from memcart.studies.pcfg.scoring import Answered
+
+_NAMES = {"equal": "substitutivity, equal", "primitive": "substitutivity, primitive"}
+_LEAST_ACCURACY = 0.5
+
+
+def outcome_of(answered: Sequence[Answered], title: str) -> Outcome:
+    runs = pl.DataFrame([own.scores() for own in answered], infer_schema_length=None)
+    runs = runs.with_columns(pl.col("test").replace(_NAMES), pl.col("accuracy").cast(pl.Float64))
+    tests = runs.group_by("test", maintain_order=True).agg(
+        pl.mean("score", "baseline", "accuracy"), pl.first("items"), runs=pl.len()
+    )
+    further = {"runs": runs}
+    if curves := [own.curve.with_columns(run=own.run) for own in answered if len(own.curve)]:
+        further["checkpoints"] = pl.concat(curves)
+    if items := [_items(own) for own in answered if not len(own.curve)]:
+        further["items"] = pl.concat(items, how="diagonal")
+    weak = tests.filter(pl.col("test") == "task", pl.col("score") < _LEAST_ACCURACY)
+    return Outcome(
+        main={"tests": tests},
+        further=further,
+        figures={"tests": _draw_tests(tests, further, title)},
+        warnings=[
+            f"Only {score:.0%} of the task is right, so the other tests say little about "
+            "composition. Train longer, or on more examples."
+            for score in weak["score"]
+        ],
+    )
+
+
+def with_map(outcome: Outcome, scores: pl.DataFrame) -> Outcome:
+    kind = pl.when("exception").then(pl.lit("exception")).otherwise(pl.lit("regular"))
+    kinds = scores.with_columns(kind=kind).sort("exception")
+    means = kinds.group_by("kind", maintain_order=True).agg(
+        pl.len().alias("examples"), pl.mean("tm", "gs", "cm")
+    )
+    signs = {"cm": 1, "tm": -1, "gs": -1}
+    detection = [
+        (f"{'high' if sign > 0 else 'low'} {name.upper()}", auc, 0.5)
+        for name, sign in signs.items()
+        for auc in [roc_auc_score(scores["exception"], sign * scores[name])]
+    ]
+    found = pl.DataFrame(detection, ["by", "auc", "chance"], orient="row")
+    return replace(
+        outcome,
+        main={**outcome.main, "memorisation": means, "finding_exceptions": found},
+        further={**outcome.further, "map": scores},
+        figures={**outcome.figures, "map": _draw_map(kinds)},
+    )
+
+
+def _items(own: Answered) -> pl.DataFrame:
+    return own.items.select(
+        pl.lit(_NAMES.get(own.test, own.test)).alias("test"),
+        pl.lit(own.run).alias("run"),
+        pl.Series("functions", map(count_functions, own.items["source"])),
+        pl.all(),
+    )
+
+
+def _draw_tests(tests: pl.DataFrame, further: dict[str, pl.DataFrame], title: str) -> Figure:
+    figure, grid = panels(title, 1, len(further), width=4.8, height=4.4)
+    draw_scores(grid[0], tests, "test", "score", "baseline", "The tests")
+    grid[0].set_xlim(-0.02, 1.02)
+    if "items" in further:
+        is_right = pl.col("output") == pl.col("target")
+        items = further["items"].with_columns(accuracy=is_right.cast(pl.Float64))
+        draw_lines(grid[1], items, "functions", "accuracy", "test", "Accuracy by size of input")
+    if "checkpoints" in further:
+        shares = further["checkpoints"].drop("run").unpivot(index="checkpoint", value_name="share")
+        draw_lines(grid[-1], shares, "checkpoint", "share", "variable", "Outputs for exceptions")
+    for axes in grid[1:]:
+        axes.set_ylim(-0.02, 1.02)
+    return figure
+
+
+def _draw_map(kinds: pl.DataFrame) -> Figure:
+    figure, grid = panels("Exceptions and regular examples on the map", 1, 3, height=4.2)
+    share = pl.col("score").rank("max").over("kind") / pl.len().over("kind")
+    for axes, name in zip(grid, ("tm", "gs", "cm"), strict=True):
+        scores = kinds.select("kind", score=pl.col(name).round(2)).with_columns(share_up_to=share)
+        draw_lines(axes, scores, "score", "share_up_to", "kind", name.upper())
+        axes.set(xlim=(-0.22 if name == "cm" else -0.02, 1.02), xticks=[0, 0.25, 0.5, 0.75, 1])
+    return figure

@@ -1,0 +1,164 @@
+"""For studies that test the user's checkpoints, or else train small word-level transformers."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, is_dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Self, cast
+
+import pyarrow as pa
+from pydantic import Field
+
+from memcart.corpus.settings import Count
+from memcart.errors import require
+from memcart.inference.trained import Trained
+from memcart.models.backend import Hardware
+from memcart.models.fairseq.dictionary import Dictionary, write_dictionary
+from memcart.models.lengths import USUAL_LIMIT
+from memcart.models.native.backend import NativeBackend, NativeModel
+from memcart.models.native.checkpoint import load_checkpoint
+from memcart.models.recipe import Recipe, small
+from memcart.models.vocabulary import SPECIALS, UNK
+from memcart.studies.lab import Arrays, Desk, Result
+from memcart.studies.options import Place, Several
+from memcart.studies.systems import Loadable, Recorded, System, SystemOptions
+
+Pairs = Sequence[tuple[str, str]]
+
+_DICTIONARY = "dict.txt"
+_HEAD_WIDTH = 32
+
+
+class ScratchOptions(SystemOptions):
+    model: Annotated[Several[Place], Field(title="MODEL,...")] = ()
+    """Your model, or its checkpoints from first to last.  [default: train small transformers]"""
+    outputs: Annotated[Several[Place], Field(title="FILE,...")] = ()
+    """Or any system's `source` and `output`, in a table for each checkpoint."""
+    released: bool = False
+    """Or score the authors' results, which FILE holds."""
+    runs: Count = 1
+    """How often each transformer is trained."""
+    epochs: Count = 10
+    """Of each training."""
+    layers: Count = 2
+    """Of the encoder, and of the decoder."""
+    width: int = Field(64, gt=0, multiple_of=_HEAD_WIDTH)
+    """Of the transformers."""
+    batch_tokens: Count = 1024
+
+    @property
+    def recipe(self) -> Recipe:
+        """The rate falls to 0, and no weights are averaged, so the last epoch's model is final."""
+        recipe, width = small(), self.width
+        shape = {"encoder_layers": self.layers, "decoder_layers": self.layers, "width": width}
+        model = replace(recipe.model, **shape, feed_forward=2 * width, heads=width // _HEAD_WIDTH)
+        training = replace(
+            recipe.training,
+            epochs=self.epochs,
+            batch_tokens=self.batch_tokens,
+            learning_rate=0.002,
+            final_rate_share=0,
+            averaged_share=0,
+        )
+        return replace(recipe, model=model, training=training)
+
+    def checkpoints(self) -> list[System]:
+        """The user's, if any."""
+        require(
+            sum(map(bool, (self.model, self.outputs, self.released))) <= 1,
+            "Give only one of --model, --outputs and --released.",
+        )
+        models = [Loadable.named(place, self) for place in self.model]
+        return [*models, *(Recorded.read(place, self) for place in self.outputs)]
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one transformer learns, and how."""
+
+    pairs: Pairs
+    recipe: Recipe
+
+    def teach(self, desk: Desk) -> Trained:
+        words = {word for pair in self.pairs for text in pair for word in text.split()}
+        write_dictionary([*SPECIALS, *sorted(words - {*SPECIALS})], desk.folder / _DICTIONARY)
+        dictionary = Dictionary(desk.folder / _DICTIONARY)
+        ids = encoded(self.pairs, dictionary.encode)
+        NativeBackend(self.recipe).train_on_ids(ids, dictionary.size, desk.training, desk.folder)
+        return _loaded(desk.folder, desk.folder, desk.training.hardware)
+
+
+def encoded(pairs: Pairs, encode: Callable[[Sequence[str]], pa.Array]) -> pa.Table:
+    sources, targets = zip(*pairs, strict=True)
+    return pa.table({"source": encode(sources), "target": encode(targets)})
+
+
+def learn(desk: Desk, lesson: Lesson, watched: Sequence[str], beam: int) -> Arrays:
+    """A job. It translates `watched` after each epoch."""
+    outputs: list[str] = []
+    longest = max(len(target.split()) for _, target in lesson.pairs)
+
+    def watch(epoch: int, write: Callable[[Path], None]) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            write(Path(scratch))
+            trained = _loaded(Path(scratch), desk.folder, desk.training.hardware)
+        outputs.extend(_with_room(trained, longest).translate(watched, beam))
+
+    if watched:  # A saved state lacks the outputs so far, so this training cannot go on from one.
+        training = replace(desk.training, offer_checkpoint=watch, offer_state=lambda *_: None)
+        desk = replace(desk, training=training)
+    lesson.teach(desk)
+    return {"watched": list(watched), "outputs": outputs}
+
+
+@dataclass(frozen=True)
+class Learnt(Loadable):
+    """The model of a job `learn`."""
+
+    result: Result
+
+    @classmethod
+    def of(cls, name: str, result: Result, options: SystemOptions) -> Self:
+        return cls(name, (result,), options, result)
+
+    def load(self, hardware: Hardware) -> Trained:
+        with self.result.files() as folder:
+            return _loaded(folder, folder, hardware)
+
+    def epochs(self) -> list[System]:
+        """They know only the watched inputs."""
+        watched, outputs = self.result.texts("watched"), self.result.texts("outputs")
+        return [
+            Recorded(self.name, dict(zip(watched, outputs[start:], strict=False)))
+            for start in range(0, len(outputs), len(watched))
+        ]
+
+
+@dataclass(frozen=True)
+class Roomy(Loadable):
+    """A model whose outputs may be longer than a translation's."""
+
+    model: Loadable
+    further_tokens: int
+
+    @classmethod
+    def of(cls, model: Loadable, further_tokens: int) -> Self:
+        identity = *model.identity, further_tokens
+        return cls(model.name, identity, model.options, model, further_tokens)
+
+    def load(self, hardware: Hardware) -> Trained:
+        return _with_room(self.model.load(hardware), self.further_tokens)
+
+
+def _with_room(trained: Trained, tokens: int) -> Trained:
+    model: Any = trained.model
+    if not (is_dataclass(model) and hasattr(model, "limit")):  # A user's own backend has its own.
+        return trained
+    limit = USUAL_LIMIT._replace(slack=USUAL_LIMIT.slack + tokens)
+    return replace(trained, model=replace(cast(Any, model), limit=limit))
+
+
+def _loaded(checkpoint: Path, dictionary: Path, hardware: Hardware) -> Trained:
+    words = Dictionary(dictionary / _DICTIONARY)
+    model = NativeModel.on(hardware, load_checkpoint(checkpoint))
+    return Trained(model, words.encode, words.encode, words.decode, UNK)

@@ -1,0 +1,37 @@
+"""A folder of tables, each known by its name without the ending."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from memcart.errors import require
+from memcart.storage.location import Location
+from memcart.studies.options import StudyOptions
+from memcart.studies.tables import Table
+from memcart.wording import listed, printable
+
+
+@dataclass(frozen=True)
+class Shelf:
+    place: str
+    options: StudyOptions
+
+    def has(self, name: str) -> bool:
+        return bool(self._files(name))
+
+    def require_any(self, names: Iterable[str]) -> None:
+        require(bool(Location.of(self.place).names()), f"{self.place} is no folder with files.")
+        wanted = list(names)
+        require(
+            any(map(self.has, wanted)),
+            f"{self.place} has no table called {listed(wanted, ' or ', most=10)}.",
+        )
+
+    def table(self, name: str) -> Table:
+        self.require_any([name])
+        first, *others = files = self._files(name)
+        shown = listed([printable(file) for file in files], " and ")
+        require(not others, f"{self.place} has {shown}. Keep one of them there.")
+        return Table.read(f"{self.place.rstrip('/')}/{first}", self.options)
+
+    def _files(self, name: str) -> list[str]:
+        return [file for file in Location.of(self.place).names() if file.startswith(f"{name}.")]

@@ -1,0 +1,224 @@
+from functools import cache
+from random import Random
+
+import polars as pl
+import pytest
+
+import memcart
+from memcart.errors import InputError
+from memcart.execution.display import Display
+from memcart.studies.pcfg import Options, conduct, language, read
+from memcart.studies.pcfg.data import TABLES, stored_items, stored_training
+from memcart.studies.pcfg.language import EXCEPTIONS, HELD_OUT, TWINS, adjacent, interpret
+from memcart.studies.pcfg.mapping import Ensemble
+from memcart.studies.pcfg.scoring import unrolled
+from memcart.studies.scratch import Lesson
+from memcart.studies.shelf import Shelf
+from tests.studies.in_process import Function, conducted, lab_in
+
+SMALL = {"examples": 1500, "sample": 100, "exception_ratio": 0.02}
+
+
+@pytest.fixture
+def published(real_data):
+    return real_data / "studies/pcfg-set"
+
+
+@cache
+def generated():
+    return read(Options(out="-", **SMALL), Display())
+
+
+def scores_of(*checkpoints):
+    inputs = type(generated())(generated().trials, [*map(Function, checkpoints)])
+    tests = conduct(inputs, Options(out="-"), None).main["tests"]
+    return {test.rpartition(" ")[2]: score for test, score in tests["test", "score"].rows()}
+
+
+def holds(source, pairs):
+    return any(pair in pairs for pair in adjacent(source))
+
+
+def obedient(source):
+    return language.exceptional_meaning(source) if source in exceptions() else interpret(source)
+
+
+@cache
+def exceptions():
+    return set(generated().trials["overgeneralisation"].items["source"])
+
+
+def test_the_transformers_row_from_its_released_outputs(published):
+    """Reading also holds every target against the interpreter."""
+    options = Options(data=published, released=True, out="-")
+    tests = conduct(read(options, Display()), options, None).main["tests"]
+    assert tests["score"].round(4).to_list() == [0.9172, 0.7190, 0.4998, 0.9774, 0.8959, 0.8838]
+
+
+def test_the_published_steps_and_exceptions(published):
+    shelf, asked = Shelf(str(published), Options(out="-")), []
+
+    def ask(steps):
+        asked.extend(steps)
+        return {step: interpret(step) for step in steps}
+
+    items = stored_items("localism", shelf, None)
+    assert unrolled(items["source"], ask) == items["target"].to_list()
+    assert len(asked) == (shelf.table("localism_sample").cells["kind"] == "unrolled").sum()
+    rows = shelf.table("exceptions").cells["source", "exception_target"].rows()
+    single = [row for row in rows if sum(pair in EXCEPTIONS for pair in adjacent(row[0])) == 1]
+    assert sum(language.exceptional_meaning(source) == own for source, own in single) == 731
+    sources = [source for source, _ in stored_training(shelf)]
+    assert sum(holds(source, HELD_OUT) for source in sources) == 816
+    assert sum(language.count_functions(source) <= 8 for source in sources) == 6865
+
+
+@pytest.mark.parametrize(
+    ("source", "meaning"),
+    [
+        ("append reverse A B C , copy D E", "C B A D E"),
+        ("prepend shift A B C , echo D E", "D E E B C A"),
+        ("remove_first A , remove_second swap_first_last B C D E , F", "E C D B"),
+        ("repeat_twin swap_first_last A", "A A"),
+    ],
+)
+def test_meanings(source, meaning):
+    assert interpret(source) == meaning
+    assert str(language.parse(source)) == source
+
+
+def test_each_training_set_withholds_what_its_test_asks():
+    trials = generated().trials
+    asked = {test: set(own.items["source"]) for test, own in trials.items()}
+    taught = {test: dict(own.training) for test, own in trials.items()}
+    assert not any(asked[test] & {*taught[test]} for test in TABLES.keys() - {"overgeneralisation"})
+    assert all(holds(source, HELD_OUT) for source in asked["systematicity"])
+    assert not any(holds(source, HELD_OUT) for source in taught["systematicity"])
+    assert {*map(language.count_functions, taught["productivity"])} == {1, 2, 3}
+    assert {*map(language.count_functions, asked["productivity"])} == {4, 5, 6}
+    words = " ".join(taught["equal"]).split()
+    for name, twin in TWINS.items():
+        assert words.count(twin) == pytest.approx(words.count(name), rel=0.35)
+        assert {language.count_functions(s) for s in taught["primitive"] if twin in s} == {1}
+    irregular = {s for s, target in taught["overgeneralisation"].items() if interpret(s) != target}
+    assert (
+        irregular
+        == exceptions()
+        == {s for s in taught["overgeneralisation"] if holds(s, EXCEPTIONS)}
+    )
+
+
+def test_a_system_that_composes_and_keeps_its_exceptions_shows_no_effect():
+    assert scores_of(interpret) == dict.fromkeys(TABLES, 1)
+    assert scores_of(obedient, obedient)["overgeneralisation"] == 0
+
+
+@pytest.mark.parametrize(
+    ("fails", "failed", "passed"),
+    [
+        (lambda s: holds(s, HELD_OUT), ["systematicity"], []),
+        (lambda s: language.count_functions(s) > 3, ["productivity"], ["task", "systematicity"]),
+        (lambda s: "_twin" in s, ["equal", "primitive"], ["task", "productivity", "localism"]),
+    ],
+)
+def test_a_planted_fault_fails_its_own_test(fails, failed, passed):
+    scores = scores_of(lambda source: "A1" if fails(source) else interpret(source))
+    assert [scores[test] for test in failed + passed] == [0] * len(failed) + [1] * len(passed)
+    assert scores["task"] > 0.85
+
+
+@pytest.mark.parametrize("slip", ["A1", "", "copy ,"])
+def test_a_system_that_needs_the_whole_input_is_not_local(slip):
+    known = set(generated().trials["task"].items["source"])
+    scores = scores_of(lambda source: interpret(source) if source in known else slip)
+    assert scores["task"] == 1
+    assert scores["localism"] == pytest.approx(
+        sum(language.count_functions(source) == 1 for source in known) / len(known)
+    )
+
+
+def test_overgeneralisation_is_the_peak():
+    assert scores_of(language.symbols_of, interpret, obedient)["overgeneralisation"] == 1
+
+
+def test_a_constant_output_is_consistent_only_by_chance():
+    inputs = type(generated())(generated().trials, [Function(lambda source: "A1")])
+    outcome = conduct(inputs, Options(out="-"), None)
+    assert (
+        outcome.main["tests"].drop_nulls()["score", "baseline", "accuracy"].rows()
+        == [(1, 1, 0)] * 3
+    )
+    assert "Only 0% of the task is right" in outcome.warnings[0]
+
+
+def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
+    """The control is a like number of regular examples, marked as exceptions."""
+    random = Random(0)
+    generator = language.Generator(language.SYMBOLS[:12], 10, random)
+    sources = list(dict.fromkeys(f"copy {generator.string()}" for _ in range(500)))
+    planted, control = sources[:40], sources[40:80]
+    pairs = [(s, generator.string() if s in planted else interpret(s)) for s in sources]
+    recipe = Options(out="-", layers=1, width=64, epochs=40, batch_tokens=256).recipe
+    ensemble = Ensemble(Lesson(pairs, recipe), 2, seed=1)
+    results = lab_in(tmp_path, Options(out="-")).run("Training", ensemble.jobs())
+    cm = ensemble.map(results, planted).filter("exception")["cm"].mean()
+    assert cm > 0.5
+    assert ensemble.map(results, control).filter("exception")["cm"].mean() < cm / 2
+
+
+def test_another_system_on_the_written_data(tmp_path):
+    outcome = conducted("pcfg", tmp_path, data_only=True, **SMALL)
+    for name, table in outcome.further.items():
+        table.write_csv(tmp_path / f"{name}.csv")
+    pl.DataFrame({"source": ["copy A1"], "output": "A1"}).write_csv(file := tmp_path / "mine.csv")
+    options = {"data": tmp_path, "outputs": [file], "tests": [*TABLES]}
+    for _ in range(4):  # Once for the items, and once for each depth of localism.
+        with pytest.raises(InputError, match="has no output for"):
+            conducted("pcfg", tmp_path, **options)
+        asked = pl.read_ndjson(tmp_path / "unanswered.jsonl")
+        answered = asked.with_columns(output=pl.Series(map(interpret, asked["source"])))
+        pl.concat([pl.read_csv(file), answered]).write_csv(file)
+    outcome = conducted("pcfg", tmp_path, **options)
+    assert outcome.main["tests"]["score"].to_list() == [1] * 7
+    assert "own training set" in outcome.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("row", "options", "message"),
+    [
+        ("append A1 B1\tA1 B1", {}, r"test\.tsv, line 2: .* append lacks a comma"),
+        ("copy A1 , B1\tA1", {}, "goes on after its last argument"),
+        ("reverse\tA1", {}, "a string is missing"),
+        ("rotate A1\tA1", {}, "must start with a function"),
+        ("copy " * 999 + "A1\tA1", {}, "too many functions"),
+        ("reverse A1 B1\tA1 B1", {}, "its source means 'B1 A1', not 'A1 B1'"),
+        ("copy A1\tA1", {}, "has no table called train or train_sample"),
+        ("copy A1\tA1", {"tests": "productivity"}, "no table called productivity_test"),
+        ("copy A1\tA1", {"released": True}, "no outputs in a column run1"),
+        ("", {"data": "missing"}, "missing is no folder"),
+        ("", {"data": None, "released": True}, "needs the published FILE"),
+        ("", {"released": True, "model": "x.pt"}, "only one of"),
+        (
+            "",
+            {"data": None, "symbols": 2, "longest": 5, "functions": 2, "examples": 10**6},
+            "too few distinct inputs",
+        ),
+    ],
+    ids=lambda own: own[:20] if isinstance(own, str) else "",
+)
+def test_bad_input(row, options, message, tmp_path):
+    (tmp_path / "test.tsv").write_text(f"source\ttarget\n{row}\n")
+    with pytest.raises(InputError, match=message):
+        read(Options(**{"data": tmp_path, "out": "-"} | options), Display())
+
+
+def test_the_command_trains_tests_and_maps(tmp_path, capsys):
+    sizes = "--examples 300 --sample 20 --functions 2 --epochs 2 --layers 1 --width 32"
+    tests = "--tests task,localism,overgeneralisation --map-models 2"
+    memcart.command("study", "pcfg", *f"{sizes} {tests}".split(), "--out", tmp_path)
+    assert "baseline" in capsys.readouterr().out
+    assert pl.read_csv(tmp_path / "checkpoints.csv")["checkpoint"].to_list() == [1, 2]
+    scores = pl.read_csv(tmp_path / "map.csv")
+    assert scores["exception"].sum() == 4
+    assert scores["cm"].mean() > 0
+    assert (tmp_path / "tests.png").exists()
