@@ -1,0 +1,210 @@
+"""Test whether translations change only where their sources do, idioms aside.
+
+It tests systematicity, substitutivity and the overgeneralisation of idioms, after Dankers, Bruni
+and Hupkes (2022). By default it generates English sentences, and trains a small transformer to
+translate them into Dutch. For your own system, the target language's words are options.
+
+Examples:
+  memcart study compositionality --out studies/toy
+  memcart study compositionality paradox/ --model ck1.pt,ck30.pt --langs en-nl --out studies/nl
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Annotated, Literal
+
+import polars as pl
+from pydantic import Field
+
+from memcart.corpus.languages import LanguagePair, fits
+from memcart.corpus.settings import Count
+from memcart.ensemble.splits import model_seed
+from memcart.errors import InputError, require
+from memcart.execution.display import Display
+from memcart.studies.compositionality import generation
+from memcart.studies.compositionality.lexicon import Word
+from memcart.studies.compositionality.material import (
+    CONJUNCTION,
+    IDIOMS,
+    NP_VP,
+    SOURCES,
+    SYNONYMS,
+    UNITS,
+    Entries,
+    Material,
+    read_entries,
+    read_items,
+)
+from memcart.studies.compositionality.measures import Target, paraphrased
+from memcart.studies.compositionality.results import Scores, outcome_of, released_scores
+from memcart.studies.compositionality.testing import Tested, outcome_of_runs
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Job, Lab
+from memcart.studies.options import Data, Place, Several
+from memcart.studies.scratch import Learnt, Lesson, Pairs, ScratchOptions, learn
+from memcart.studies.shelf import Shelf
+from memcart.studies.systems import System
+from memcart.studies.tables import Table
+from memcart.wording import printable
+
+Test = Literal["systematicity", "substitutivity", "overgeneralisation"]
+
+_ITEMS = 240
+_ENTRIES = {SYNONYMS: "synonyms", IDIOMS: "idioms"}
+"""The name of both the option and the table."""
+
+
+class Options(ScratchOptions):
+    data: Annotated[Place | None, Field(title="FILE")] = None
+    """A folder with the published tables, or yours in their layout.  [default: generate items]"""
+    tests: Annotated[Several[Test], Field(title="NAME,...")] = ()
+    """Of systematicity, substitutivity and overgeneralisation.  [default: all]"""
+    sample: Count | None = None
+    """The items of each table and kind of input.  [default: 240, or all of FILE's]"""
+    examples: int = Field(8000, ge=100)
+    """To generate for training."""
+    conjunction: str = Field("en", title="WORD")
+    """The target language's "and"."""
+    agreeing: Annotated[Several[str], Field(title="A=B,...")] = ("het=de", "Het=De", "dat=die")
+    """Its words that change with a noun's gender: each A is read as B."""
+    synonyms: Data = None
+    """A table of id, en1, en2, translations, singular, plural.  [default: FILE's, or built in]"""
+    idioms: Data = None
+    """A table of id, idiom, keywords and clause.  [default: FILE's, or built in]"""
+    shortest_conjunct: Count = 5
+
+    @property
+    def is_dutch(self) -> bool:
+        language = LanguagePair.parse(self.langs).target if self.langs else "nl"
+        return self.conjunction == "en" and fits(language, "nl")
+
+    @property
+    def target(self) -> Target:
+        require(len(self.conjunction.split()) == 1, "--conjunction must be one word.")
+        pairs = [own.partition("=") for own in self.agreeing if own]
+        for own, (word, _, standing) in zip(filter(None, self.agreeing), pairs, strict=True):
+            is_pair = len(word.split()) == len(standing.split()) == 1
+            require(is_pair, f"--agreeing: write WORD=WORD, not {printable(own, 40)!r}.")
+        agreeing = {word.strip(): standing.strip() for word, _, standing in pairs}
+        return Target(self.conjunction.strip(), agreeing, self.shortest_conjunct)
+
+
+@dataclass(frozen=True)
+class Inputs:
+    material: Material
+    target: Target
+    checkpoints: Sequence[System]
+    training: Pairs
+
+
+def read(options: Options, display: Display) -> Inputs | Scores:
+    target, checkpoints = options.target, options.checkpoints()
+    shelf = Shelf(options.data, options) if options.data else None
+    if options.released:
+        require(not (options.tests or options.sample), "--released takes no --tests or --sample.")
+        if shelf is None:
+            raise InputError("--released needs the published FILE.")
+        return released_scores(shelf, _entries(IDIOMS, shelf, options))
+    tests = _chosen(shelf, options)
+    entries = {test: _entries(test, shelf, options) for test in tests if test in UNITS}
+    items = {test: _items(test, entries.get(test, {}), shelf, options) for test in tests}
+    material = Material(items, entries)
+    if not options.is_dutch:
+        material = _without_dutch(material, shelf is None, target.conjunction)
+    material = paraphrased(material)
+    if checkpoints:
+        return Inputs(material, target, checkpoints, ())
+    held_out, random = set(material.sources(*SOURCES)), Random(options.seed)
+    if shelf is None:
+        return Inputs(material, target, (), generation.corpus(options.examples, held_out, random))
+    pairs = [*map(Word._make, shelf.table("synthetic_parallel").columns(en=str, nl=str).rows())]
+    pairs = generation.with_conjunctions(pairs, random)
+    training = [pair for pair in pairs if pair.en not in held_out]
+    require(bool(training), "All of synthetic_parallel is among the items.")
+    return Inputs(
+        material, target, (), random.sample(training, min(len(training), options.examples))
+    )
+
+
+def _chosen(shelf: Shelf | None, options: Options) -> list[str]:
+    """The names of their tables."""
+    tests = [own for own in SOURCES if own.startswith(options.tests or "")]
+    if not (options.model or options.outputs):
+        require(
+            options.is_dutch and options.synonyms is None and options.idioms is None,
+            "The transformers that the study trains know only its own English and Dutch. For "
+            "other words, name a --model or --outputs.",
+        )
+        if shelf:
+            require(
+                shelf.has("synthetic_parallel") and options.tests in ((), ("systematicity",)),
+                "Name a --model or --outputs, or --released. Without one, the study can only test "
+                "systematicity, by training on a table synthetic_parallel in FILE.",
+            )
+            tests = [NP_VP, CONJUNCTION]
+    if shelf is None:
+        return tests
+    for name in options.tests:
+        shelf.require_any(own for own in tests if own.startswith(name))
+    shelf.require_any(tests)
+    return [*filter(shelf.has, tests)]
+
+
+def _entries(test: str, shelf: Shelf | None, options: Options) -> Entries:
+    if (given := getattr(options, _ENTRIES[test])) is not None:
+        return read_entries(test, Table.read(given, options), with_clauses=shelf is None)
+    if shelf:
+        return read_entries(test, shelf.table(_ENTRIES[test]), with_clauses=False)
+    return generation.built_in(test)
+
+
+def _items(test: str, entries: Entries, shelf: Shelf | None, options: Options) -> pl.DataFrame:
+    if shelf is None:
+        random = Random(f"{options.seed} {test}")
+        return generation.generated_items(test, options.sample or _ITEMS, entries, random)
+    items = read_items(test, shelf.table(test), entries)
+    if not (options.model or options.outputs):
+        items = items.filter(data="synthetic")
+        require(len(items) > 0, f"{test} has no item whose data is synthetic.")
+    # Evenly over the entries, or else the templates.
+    turn = pl.int_range(pl.len()).shuffle(options.seed).over("data", UNITS.get(test, "template"))
+    return items.filter(turn.rank("ordinal").over("data") <= (options.sample or len(items)))
+
+
+def _without_dutch(material: Material, is_generated: bool, conjunction: str) -> Material:
+    """For another target language: Dutch entries are refused, and Dutch references dropped."""
+    for test, entries in material.entries.items():
+        require(
+            not any(entry.is_dutch for entry in entries.values()),
+            f"The {_ENTRIES[test]} are for Dutch. Give your language's as --{_ENTRIES[test]}, or "
+            f"leave {test} out of --tests.",
+        )
+    items = dict(material.items)
+    for test, own in items.items():
+        references = own.filter(pl.col(SOURCES[test][0]).str.contains(" and "))["reference"]
+        agree = [conjunction in text.split() for text in references if text]
+        if is_generated or 2 * sum(agree) < len(agree):
+            items[test] = own.with_columns(reference=pl.lit(""))
+    return replace(material, items=items)
+
+
+def conduct(inputs: Inputs | Scores, options: Options, lab: Lab) -> Outcome:
+    if isinstance(inputs, Scores):
+        return outcome_of(inputs)
+    material, target = inputs.material, inputs.target
+    if inputs.checkpoints:
+        last = inputs.checkpoints[-1]
+        return outcome_of_runs(
+            [Tested.of(last, inputs.checkpoints, material, target, lab)], last.name
+        )
+    lesson, watched = Lesson(inputs.training, options.recipe), material.sources(IDIOMS)
+    jobs = {
+        f"run {run}": Job(model_seed(options.seed, run), learn, lesson, watched, options.beam)
+        for run in range(1, options.runs + 1)
+    }
+    models = [Learnt.of(name, own, options) for name, own in lab.run("Training", jobs).items()]
+    runs = [
+        Tested.of(own, own.epochs() if watched else [], material, target, lab) for own in models
+    ]
+    return outcome_of_runs(runs, "A small transformer")

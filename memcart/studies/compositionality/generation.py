@@ -1,0 +1,114 @@
+"""Synthetic items, and a parallel corpus in which the tests make sense."""
+
+from collections.abc import Collection, Iterator, Sequence
+from itertools import cycle, islice, product
+from random import Random
+
+import polars as pl
+
+from memcart.studies.compositionality import lexicon
+from memcart.studies.compositionality.lexicon import Inflected, Word
+from memcart.studies.compositionality.material import (
+    CONJUNCTION,
+    NP_VP,
+    SOURCES,
+    SYNONYMS,
+    UNITS,
+    Entries,
+    Entry,
+)
+from memcart.studies.compositionality.sentences import TEMPLATES, Sentence, conjoined
+
+_KINDS = {"plain": 60, "conjoined": 12, "American": 10, "British": 0.5, "literal": 16.5, "idiom": 1}
+"""Their percentages in the corpus."""
+
+
+def built_in(test: str) -> Entries:
+    if test == SYNONYMS:
+        entries = [
+            Entry(" / ".join(pair), (noun.split()[1],), tuple(_buying(own, noun) for own in pair))
+            for *pair, noun in lexicon.SYNONYMS
+        ]
+    else:
+        entries = [
+            Entry(phrase.en, (idiom.noun.nl.split()[1],), (_quoting(phrase, verb),))
+            for idiom, verb in zip(lexicon.IDIOMS, cycle(lexicon.INTRANSITIVE))
+            for phrase in [_paraphrased(idiom)]
+        ]
+    return {str(number): entry for number, entry in enumerate(entries)}
+
+
+def generated_items(test: str, count: int, entries: Entries, random: Random) -> pl.DataFrame:
+    """Evenly over the templates and the entries."""
+    rows = []
+    for template, unit in islice(cycle(product(TEMPLATES, entries or [""])), count):
+        sentence = Sentence.drawn(template, random)
+        has_reference = True
+        if test == NP_VP:
+            changed = sentence.with_other_subject(random), sentence.with_other_object(random)
+            texts = [own.text() for own in (sentence, *changed)]
+        elif test == CONJUNCTION:
+            first, third = (Sentence.drawn(n, random) for n in random.sample([*TEMPLATES], 2))
+            firsts = first, first.with_other_object(random), third
+            texts = [conjoined(own.text(), sentence.text()) for own in firsts]
+        else:
+            texts = [sentence.text(clause) for clause in entries[unit].clauses]
+            has_reference = bool(entries[unit].clauses[0].singular.nl)
+        rows.append(
+            {"data": "synthetic", "template": str(template)}
+            | ({UNITS[test]: unit} if test in UNITS else {})
+            | {column: text.en for column, text in zip(SOURCES[test], texts, strict=True)}
+            | {"reference": texts[0].nl if has_reference else ""}
+        )
+    return pl.DataFrame(rows)
+
+
+def corpus(size: int, held_out: Collection[str], random: Random) -> list[Word]:
+    """British words and idioms are rare in it, and the idioms' words mostly have a literal use."""
+    return list(islice((own for own in _sentences(random) if own.en not in held_out), size))
+
+
+def with_conjunctions(pairs: Sequence[Word], random: Random) -> list[Word]:
+    count = round(len(pairs) * _KINDS["conjoined"] / _KINDS["plain"])
+    return [*pairs, *(conjoined(*random.choices(pairs, k=2)) for _ in range(count))]
+
+
+def _sentences(random: Random) -> Iterator[Word]:
+    synonyms, idioms = [*built_in(SYNONYMS).values()], [*map(_paraphrased, lexicon.IDIOMS)]
+    literal = [
+        Word(f"{a.preposition.en} {b.noun.en}", f"{a.preposition.nl} {b.noun.nl}")
+        for a, b in product(lexicon.IDIOMS, repeat=2)
+        if a.preposition != b.preposition
+    ]
+    while True:
+        (kind,), sentence = random.choices([*_KINDS], [*_KINDS.values()]), _any(random)
+        if kind == "plain":
+            yield sentence.text()
+        elif kind == "conjoined":
+            yield conjoined(sentence.text(), _any(random).text())
+        elif kind in ("British", "American"):
+            yield sentence.text(random.choice(synonyms).clauses[kind == "American"])
+        else:
+            phrase = random.choice(idioms if kind == "idiom" else literal)
+            yield sentence.text(_quoting(phrase, random.choice(lexicon.INTRANSITIVE)))
+
+
+def _any(random: Random) -> Sentence:
+    return Sentence.drawn(random.choice([*TEMPLATES]), random)
+
+
+def _paraphrased(idiom: lexicon.Idiom) -> Word:
+    return Word(f"{idiom.preposition.en} {idiom.noun.en}", idiom.paraphrase)
+
+
+def _buying(english: str, dutch: str) -> Inflected:
+    return Inflected(
+        Word(f"that buys the {english}", f"{dutch} koopt"),
+        Word(f"that buy the {english}", f"{dutch} kopen"),
+    )
+
+
+def _quoting(phrase: Word, verb: Inflected) -> Inflected:
+    english = f'that said " we {verb.plural.en} {phrase.en} "'
+    dutch = f'" wij {verb.plural.nl} {phrase.nl} "'
+    return Inflected(Word(english, f"zei {dutch}"), Word(english, f"zeiden {dutch}"))

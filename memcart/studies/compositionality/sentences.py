@@ -1,0 +1,103 @@
+"""The ten synthetic templates, in English and in Dutch."""
+
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Self
+
+from memcart.studies.compositionality import lexicon
+from memcart.studies.compositionality.lexicon import Inflected, Word
+
+TEMPLATES = {
+    1: Word("{n} {v} {e}", "{n} {v} {e}"),
+    2: Word("{n} {adverb} {v} {e}", "{n} {v} {adverb} {e}"),
+    3: Word("{n} {p} {vehicle} {v} {e}", "{n} {p} {vehicle} {v} {e}"),
+    4: Word("{n} and {others} {v_plural} {e}", "{n} en {others} {v_plural} {e}"),
+    5: Word(
+        "{group} of {members} {p} {vehicle} {v_singular} {e}",
+        "{group} van {members} {p} {vehicle} {v_singular} {e}",
+    ),
+    6: Word("{n} {state} that {others} {acts}", "{n} {state} dat {others} {acts}"),
+    7: Word(
+        "{n} {adverb} {state} that {others} {acts}", "{n} {state} {adverb} dat {others} {acts}"
+    ),
+    8: Word(
+        "{n} {state} that {others} {acts} {adverb}", "{n} {state} dat {others} {adverb} {acts}"
+    ),
+    9: Word("{n} that {act} {v} {e}", "{n} {who} {act} , {v} {e}"),
+    10: Word("{n} that {w} {pronoun} {v} {e}", "{n} {who} {pronoun} {w} , {v} {e}"),
+}
+_WITHOUT_OBJECT = 6, 7, 8
+
+
+@dataclass(frozen=True)
+class Sentence:
+    template: int
+    is_plural: bool
+    subject: Inflected
+    others: Inflected
+    elite: Inflected
+    seed: float
+    """Decides the other words."""
+
+    @classmethod
+    def drawn(cls, template: int, random: Random) -> Self:
+        subject, others = random.sample(lexicon.PEOPLE, 2)
+        is_plural, elite = random.random() < 0.5, random.choice(lexicon.ELITE)
+        return cls(template, is_plural, subject, others, elite, random.random())
+
+    def with_other_subject(self, random: Random) -> Self:
+        return replace(self, subject=self._unused(lexicon.PEOPLE, random))
+
+    def with_other_object(self, random: Random) -> Self:
+        if self.template in _WITHOUT_OBJECT:
+            return replace(self, others=self._unused(lexicon.PEOPLE, random))
+        return replace(self, elite=self._unused(lexicon.ELITE, random))
+
+    def text(self, clause: Inflected | None = None) -> Word:
+        """A Dutch `clause` lacks its relative pronoun."""
+        words = self._words()
+        if clause:
+            host = "n" if self.template in _WITHOUT_OBJECT else "e"
+            noun, own = words[host], clause.form(host == "n" and self.is_plural)
+            words[host] = Word(f"{noun.en} {own.en}", f"{noun.nl} {_who(noun)} {own.nl}")
+        texts = (
+            template.format_map({slot: word[side] for slot, word in words.items()})
+            for side, template in enumerate(TEMPLATES[self.template])
+        )
+        return Word(*(f"{text[0].upper()}{text[1:]} ." for text in texts))
+
+    def _unused(self, nouns: list[Inflected], random: Random) -> Inflected:
+        return random.choice([n for n in nouns if n not in (self.subject, self.others, self.elite)])
+
+    def _words(self) -> dict[str, Word]:
+        random, number = Random(self.seed), self.is_plural
+        verb, second = random.sample(lexicon.TRANSITIVE, 2)
+        act, subject = random.choice(lexicon.INTRANSITIVE), self.subject.form(number)
+        return {
+            "n": subject,
+            "who": Word("that", _who(subject)),
+            "members": Word(*(own.partition(" ")[2] for own in self.subject.plural)),
+            "others": self.others.plural,
+            "e": self.elite.singular,
+            "v": verb.form(number),
+            "v_singular": verb.singular,
+            "v_plural": verb.plural,
+            "w": second.form(number),
+            "act": act.form(number),
+            "acts": act.plural,
+            "state": random.choice(lexicon.STATIVE).form(number),
+            "group": random.choice(lexicon.GROUPS).singular,
+            "vehicle": random.choice(lexicon.VEHICLES).singular,
+            "adverb": random.choice(lexicon.ADVERBS),
+            "p": random.choice(lexicon.PREPOSITIONS),
+            "pronoun": random.choice(lexicon.PRONOUNS),
+        }
+
+
+def conjoined(first: Word, second: Word) -> Word:
+    sides = zip(first, Word("and", "en"), second, strict=True)
+    return Word(*(f"{a.rstrip(' .')} , {word} {b[:1].lower()}{b[1:]}" for a, word, b in sides))
+
+
+def _who(noun: Word) -> str:
+    return "dat" if noun.nl.startswith("het ") else "die"
