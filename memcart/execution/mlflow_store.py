@@ -4,7 +4,7 @@ import logging
 import os
 import tempfile
 import time
-from functools import cached_property
+from functools import cache, cached_property
 from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -46,6 +46,16 @@ def _beside_database(uri: str) -> str | None:
     return database.with_name(f"{database.stem}-artifacts").as_uri()
 
 
+@cache
+def _empty_database() -> bytes:
+    """Made apart, since one that was cut off while MLflow laid out its tables never opens."""
+    from mlflow import MlflowClient
+
+    with tempfile.TemporaryDirectory() as scratch:
+        MlflowClient(_sqlite_uri(Path(scratch))).search_experiments()
+        return Path(scratch, _DATABASE).read_bytes()
+
+
 class MlflowStore:
     def __init__(self, uri: str, experiment: str, own_folder: Path | None = None) -> None:
         self.uri, self._experiment_name, self._own_folder = uri, experiment, own_folder
@@ -84,11 +94,10 @@ class MlflowStore:
         for noisy in "mlflow", "alembic", "urllib3":
             logging.getLogger(noisy).setLevel(logging.ERROR)
         if self._own_folder and not (self._own_folder / _DATABASE).exists():
-            # A database that was cut off while MLflow laid out its tables can never be opened.
-            with tempfile.TemporaryDirectory() as scratch:
-                MlflowClient(_sqlite_uri(Path(scratch))).search_experiments()
-                if not (database := Location.of(self._own_folder / _DATABASE)).exists():
-                    database.upload(Path(scratch, _DATABASE))
+            empty = _empty_database()
+            if not (database := Location.of(self._own_folder / _DATABASE)).exists():
+                with database.publishing() as draft:
+                    draft.write_bytes(empty)
         return MlflowClient(self.uri)
 
     @cached_property
