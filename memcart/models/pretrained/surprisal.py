@@ -1,0 +1,54 @@
+"""How unexpected each token of a plain sentence is to a causal or a masked model, in nats."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import torch
+from torch.nn import functional as F
+
+from memcart.errors import require
+from memcart.models.pretrained.batching import Ids, each_by_length, padded
+from memcart.models.pretrained.frame import Frame, plain_frame
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.tokeniser import bare_ids
+from memcart.models.pretrained.writer import Writer
+
+
+def surprisals(base: Base, sentences: Sequence[str], device: torch.device) -> list[list[float]]:
+    """Special tokens are read, and not scored."""
+    tokenizer = base.tokenizer()
+    frame, ids = plain_frame(base, tokenizer), bare_ids(tokenizer, sentences)
+    network = base.generator().to(device).eval()
+    if base.kind == "encoder":
+        require(tokenizer.mask_token_id is not None, f"{base.name} has no token to mask with.")
+        return _masked(network, frame, ids, tokenizer.mask_token_id)
+    start = (
+        frame.end if tokenizer.chat_template or not tokenizer.bos_token else tokenizer.bos_token_id
+    )
+    writer = Writer(network, replace(frame, before=frame.before or [start]))
+    scores = writer.score(pa.table({"source": [[frame.end]] * len(ids), "target": ids}))
+    return [[-value for value in own] for own in scores.to_pylist()]
+
+
+def _masked(network: Any, frame: Frame, sentences: Ids, mask: int) -> list[list[float]]:
+    """Each token is hidden in turn."""
+    texts = [frame.around([*own, frame.end]) for own in sentences]
+    frame.lengths([[*own, frame.end] for own in sentences], [[0]] * len(sentences))
+    gaps = [
+        (text, len(frame.before) + place)
+        for text, own in zip(texts, sentences, strict=True)
+        for place in range(len(own))
+    ]
+
+    def work(rows: Any) -> list[float]:
+        ids, attended = padded([gaps[row][0] for row in rows], network.device)
+        hidden = list(range(len(rows))), [gaps[row][1] for row in rows]
+        wanted = ids[hidden]
+        ids[hidden] = mask
+        logits = network(ids, attention_mask=attended).logits[hidden]
+        return F.cross_entropy(logits.float(), wanted, reduction="none").tolist()
+
+    found = iter(each_by_length([len(text) for text, _ in gaps], work, network.device))
+    return [[next(found) for _ in own] for own in sentences]

@@ -1,0 +1,183 @@
+"""The tables and figures of the choices."""
+
+from collections.abc import Mapping, Sequence
+from math import ceil
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.report.charts import draw_heat, draw_scores, panels
+from memcart.studies.compounds.items import RELATIONS, Compound
+from memcart.studies.compounds.methods import INVALID, Choices
+from memcart.studies.compounds.novel import CONDITIONS, Novel
+from memcart.studies.conducting import Outcome
+from memcart.studies.consistency import consistency
+
+_CHOSEN = [*RELATIONS, "invalid"]
+_CHANCE = 1 / len(RELATIONS)
+_DOUBTFUL_SHARE_INVALID = 0.1
+_ABREAST = 3
+
+_IS_RIGHT = pl.col("chosen") == pl.col("relation")
+_BY_RELATION = [_IS_RIGHT.filter(relation=own).mean().alias(own) for own in RELATIONS]
+_MAJORITY = pl.col("relation").unique_counts().max() / pl.len()
+
+
+def outcome_of(
+    compounds: Sequence[Compound],
+    novel: Sequence[Novel],
+    choices: Mapping[str, Choices],
+    system: str | None,
+) -> Outcome:
+    """A method's choices for the novel compounds, if it has any, follow the others."""
+    every = [Novel(own, own, "original") for own in compounds] + list(novel)
+    items = pl.concat(_items(every, method, own) for method, own in choices.items())
+    known = items.filter(condition="original")
+    main = {
+        "accuracy": _accuracy(known),
+        "relations": known.group_by("method", maintain_order=True).agg(
+            *_BY_RELATION, chance=_CHANCE
+        ),
+        "malformed": _malformed(known),
+        "novel": _novel(items),
+    }
+    confusion, of = _confusion(known), f": {system}" if system else ""
+    figures = {
+        "accuracy": _draw_accuracy(
+            main["accuracy"], f"Right relations of {len(compounds):,} compounds{of}"
+        ),
+        "confusion": _draw_confusion(confusion, f"The shares of chosen relations{of}"),
+    }
+    if novel:
+        figures["novel"] = _draw_novel(main["novel"], f"Novel compounds{of}")
+    invalid = main["accuracy"].filter(pl.col("invalid") > _DOUBTFUL_SHARE_INVALID)
+    warnings = [
+        f"{method}: {share:.0%} of the choices are invalid, and count as wrong. See choices.csv."
+        + " With --likeliest, a model always names an option." * (method == "prompting")
+        for method, share in invalid.select("method", "invalid").iter_rows()
+    ]
+    return Outcome(
+        main=main,
+        further={"choices": items, "confusion": confusion},
+        figures=figures,
+        warnings=warnings,
+    )
+
+
+def _items(every: Sequence[Novel], method: str, choices: Choices) -> pl.DataFrame:
+    asked, ranks = every[: len(choices.relations)], None
+    if (scores := choices.scores) is not None:
+        right = scores[range(len(asked)), [own.compound.gold for own in asked]]
+        ranks = (scores <= right[:, None]).sum(1)
+    columns = {
+        "method": method,
+        "compound": [own.compound.text for own in asked],
+        "condition": [own.condition for own in asked],
+        "original": [own.original.text for own in asked],
+        "malformed": [own.compound.is_malformed for own in asked],
+        "relation": [own.compound.relation for own in asked],
+        "paraphrase": [own.compound.paraphrases[own.compound.gold] for own in asked],
+        "chosen": [_CHOSEN[own] for own in choices.relations],
+        "rank": ranks,
+        "reply": choices.replies,
+    }
+    return pl.DataFrame(columns).cast({"rank": pl.Int64, "reply": pl.String})
+
+
+def _accuracy(known: pl.DataFrame) -> pl.DataFrame:
+    return known.group_by("method", maintain_order=True).agg(
+        accuracy=_IS_RIGHT.mean(),
+        majority=_MAJORITY,
+        relation_mean=pl.mean_horizontal(_BY_RELATION),
+        chance=_CHANCE,
+        reciprocal_rank=(1 / pl.col("rank")).mean(),
+        chance_rank=np.mean(1 / np.arange(1, len(RELATIONS) + 1)),
+        invalid=(pl.col("chosen") == _CHOSEN[INVALID]).mean(),
+    )
+
+
+def _malformed(known: pl.DataFrame) -> pl.DataFrame:
+    """A wrong paraphrase that is ungrammatical gives the answer away."""
+    is_malformed = pl.col("malformed")
+    parts = {"malformed": is_malformed, "other": ~is_malformed}
+    columns: dict[str, pl.Expr] = {}
+    for name, own in parts.items():
+        columns[f"if_{name}"] = _IS_RIGHT.filter(own).mean()
+        columns[f"{name}_majority"] = (
+            pl.col("relation").filter(own).unique_counts().max() / own.sum()
+        )
+    table = known.group_by("method", maintain_order=True).agg(**columns)
+    return table.drop_nulls("if_malformed")
+
+
+def _novel(items: pl.DataFrame) -> pl.DataFrame:
+    keys = "method", "original", "relation"
+    before = items.filter(condition="original").select(*keys, before="chosen").unique(keys)
+    pairs = items.filter(pl.col("condition").is_in(CONDITIONS)).join(
+        before, keys, maintain_order="left"
+    )
+    rows: list[dict[str, Any]] = []
+    for (method, condition), own in pairs.group_by("method", "condition", maintain_order=True):
+        kept = consistency(
+            own["before"].to_list(), own["chosen"].replace(_CHOSEN[INVALID], "").to_list()
+        )
+        scores = own.select(
+            compounds=pl.len(),
+            accuracy=_IS_RIGHT.mean(),
+            originals=(pl.col("before") == pl.col("relation")).mean(),
+            majority=_MAJORITY,
+            same_choice=kept.share,
+            by_chance=kept.chance,
+            purpose=(pl.col("chosen") == "PURPOSE").mean(),
+            purpose_before=(pl.col("before") == "PURPOSE").mean(),
+        )
+        rows.append({"method": f"{method}, {condition}"} | scores.row(0, named=True))
+    return pl.DataFrame(rows)
+
+
+def _confusion(known: pl.DataFrame) -> pl.DataFrame:
+    keys = "method", "relation", "chosen"
+    cells = known.select(keys[:2]).unique(maintain_order=True)
+    cells = cells.join(pl.DataFrame({"chosen": _CHOSEN}), how="cross", maintain_order="left_right")
+    counts = known.group_by(keys).len("compounds")
+    counts = cells.join(counts, keys, "left", maintain_order="left").fill_null(0)
+    return counts.with_columns(share=pl.col("compounds") / pl.col("compounds").sum().over(keys[:2]))
+
+
+def _draw_accuracy(accuracy: pl.DataFrame, title: str) -> Figure:
+    figure, (left, right) = panels(title, 1, 2, 5.5, 1.3 + 0.35 * len(accuracy))
+    draw_scores(left, accuracy, "method", "accuracy", "majority", "Over all compounds")
+    draw_scores(
+        right, accuracy, "method", "relation_mean", "chance", "With equal weight for each relation"
+    )
+    for axes in left, right:
+        axes.set_xlim(0, 1)
+    return figure
+
+
+def _draw_confusion(confusion: pl.DataFrame, title: str) -> Figure:
+    places = {name: place for place, name in enumerate(_CHOSEN)}
+    methods = confusion.with_columns(
+        right_relation=pl.col("relation").replace_strict(places),
+        chosen_relation=pl.col("chosen").replace_strict(places),
+    ).partition_by("method", maintain_order=True)
+    rows = ceil(len(methods) / _ABREAST)
+    figure, every = panels(title, rows, ceil(len(methods) / rows), 5, 4.3)
+    for axes, own in zip(every, methods, strict=False):
+        draw_heat(axes, own, "chosen_relation", "right_relation", "share", own["method"][0])
+        axes.set_xticklabels(_CHOSEN, rotation=45, ha="right")
+        axes.set_yticklabels([name for name in RELATIONS if name in own["relation"]])
+    for axes in every[len(methods) :]:
+        axes.remove()
+    return figure
+
+
+def _draw_novel(novel: pl.DataFrame, title: str) -> Figure:
+    figure, (left, right) = panels(title, 1, 2, 5.5, 1.3 + 0.35 * len(novel))
+    draw_scores(left, novel, "method", "accuracy", "majority", "Right choices", mark="originals")
+    draw_scores(right, novel, "method", "same_choice", "by_chance", "Agreement with the original")
+    for axes in left, right:
+        axes.set_xlim(0, 1)
+    return figure

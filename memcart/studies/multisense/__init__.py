@@ -1,0 +1,38 @@
+"""Test whether a model's answers depend on meaning, or on wording.
+
+The model translates or paraphrases a task itself, and then answers in each of these senses. No
+right answers are needed. The method is that of Ohmer, Bruni and Hupkes (2023, 2024). Given
+MultiLoKo's folder, it computes the scores of Hupkes and Bogoychev (2025) instead.
+
+Examples:
+  memcart study multisense firms.csv --instruction 'Where is {name} based?' --gold city \\
+    --senses de,paraphrase --reword instruction --model google/flan-t5-base --out studies/firms
+  memcart study multisense answers.tsv --out studies/answers
+  memcart study multisense benchmark_data --outputs predictions.csv --out studies/multiloko
+"""
+
+from memcart.execution.display import Display
+from memcart.storage.location import Location
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Lab
+from memcart.studies.multisense.multiloko import Benchmark
+from memcart.studies.multisense.settings import Options
+from memcart.studies.multisense.tasks import Answered, Asked
+from memcart.studies.tables import Table
+
+__all__ = ["Options", "conduct", "read"]
+
+Inputs = Asked | Answered | Benchmark
+
+
+def read(options: Options, display: Display) -> Inputs:
+    if isinstance(options.data, str) and (folder := Location.of(options.data)).names():
+        return Benchmark.read(folder, options)
+    table = Table.read(options.data, options)
+    if options.instruction is None:
+        return Answered.read(table, options)
+    return Asked.read(table, options.instruction, options)
+
+
+def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+    return inputs.outcome(options, lab)

@@ -1,0 +1,124 @@
+"""How far the answers in one sense agree with those in the sense that it was made from."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import nan
+from typing import Any
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.report.charts import draw_scores, panels
+from memcart.studies.conducting import Outcome
+from memcart.studies.consistency import Consistency, consistency
+from memcart.studies.multisense.answers import Answer, commonest_share
+from memcart.wording import listed
+
+RERUN = "_rerun"
+
+_DERIVED = re.compile(rf"(.+){RERUN}|.+?_from_(.+?)(?:_(?:input|instruction)_only)?")
+_DOUBTFUL_SHARE_ALIKE = 0.9
+_DOUBTFUL_SHARE_INVALID = 0.1
+
+
+@dataclass(frozen=True)
+class Sense:
+    answers: Sequence[Answer]
+    gold: Sequence[Answer] | None
+
+    @property
+    def are_right(self) -> list[bool] | None:
+        return (
+            None
+            if self.gold is None
+            else [a == b for a, b in zip(self.answers, self.gold, strict=True)]
+        )
+
+
+def source_of(name: str) -> str | None:
+    """`en` for `en_rerun`, `de_from_en` and `de_from_en_input_only`."""
+    return found[1] or found[2] if (found := _DERIVED.fullmatch(name)) else None
+
+
+def agreement(pairs: Sequence[tuple[Answer, Answer]]) -> Consistency:
+    """An invalid answer agrees with nothing. Items with two of them are left out."""
+    valid = [own for own in pairs if any(own)]
+    return consistency([first or 0 for first, _ in valid], [second or 1 for _, second in valid])
+
+
+def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
+    compared = pl.DataFrame(
+        [_compared(name, source, senses) for name in senses if (source := source_of(name))]
+    )
+    answers = pl.DataFrame([{"sense": name} | _described(own) for name, own in senses.items()])
+    shares = [
+        {"sense": name, "answer": answer, "share": count / len(own.answers)}
+        for name, own in senses.items()
+        for answer, count in Counter(own.answers).most_common()
+    ]
+    doubts = {
+        "Nearly all answers are the same in {}, so only the lead over chance counts.": (
+            pl.col("commonest") > _DOUBTFUL_SHARE_ALIKE
+        ),
+        "Over a tenth of the replies name no answer in {}. See replies.csv.": (
+            pl.col("invalid") > _DOUBTFUL_SHARE_INVALID
+        ),
+    }
+    return Outcome(
+        main={"consistency": compared, "answers": answers},
+        further={"distribution": pl.DataFrame(shares, infer_schema_length=None)},
+        figures={"consistency": _draw(compared, f"Consistency across senses: {system}")},
+        warnings=[
+            text.format(listed(names))
+            for text, own in doubts.items()
+            if (names := answers.filter(own)["sense"].to_list())
+        ],
+    )
+
+
+def _compared(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, Any]:
+    def pairs_with(other: Sense) -> list[tuple[Answer, Answer]]:
+        return list(zip(senses[source].answers, other.answers, strict=True))
+
+    pairs, rerun = pairs_with(senses[name]), senses.get(source + RERUN)
+    row: dict[str, Any] = {"sense": name, "items": sum(map(any, pairs))}
+    row["consistency"], row["chance"] = agreement(pairs)
+    row["ceiling"] = agreement(pairs_with(rerun)).share if rerun else nan
+    if are_right := senses[source].are_right:
+        for word, wanted in ("right", True), ("wrong", False):
+            own = [
+                pair for pair, is_right in zip(pairs, are_right, strict=True) if is_right == wanted
+            ]
+            row[f"if_{word}"], row[f"chance_if_{word}"] = agreement(own)
+    return row
+
+
+def _described(sense: Sense) -> dict[str, float]:
+    size, row = len(sense.answers), {}
+    if sense.gold and (are_right := sense.are_right):
+        row = {"accuracy": sum(are_right) / size, "majority": commonest_share(sense.gold)}
+    return row | {
+        "commonest": commonest_share(sense.answers),
+        "invalid": sense.answers.count(None) / size,
+    }
+
+
+def _draw(compared: pl.DataFrame, title: str) -> Figure:
+    has_gold = "if_wrong" in compared.columns
+    figure, every = panels(title, 1, 1 + has_gold, 6, 1.3 + 0.35 * len(compared))
+    draw_scores(every[0], compared, "sense", "consistency", "chance", "All items", mark="ceiling")
+    if has_gold:
+        wrong = compared.select("sense", consistency="if_wrong", chance="chance_if_wrong")
+        draw_scores(
+            every[1],
+            wrong,
+            "sense",
+            "consistency",
+            "chance",
+            "Items that are wrong in the source sense",
+        )
+    for axes in every:
+        axes.set_xlim(0, 1.03)
+    return figure

@@ -1,0 +1,227 @@
+"""MultiLoKo's scores, for questions that are local to each language, and their translations."""
+
+import json
+import string
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import nan
+from typing import Any, Self
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.errors import InputError, require
+from memcart.report.charts import draw_scores, panels
+from memcart.storage.location import Location
+from memcart.studies.asking import Prompted, respondent
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Lab
+from memcart.studies.multisense.senses import Task
+from memcart.studies.multisense.settings import Options
+from memcart.studies.tables import Table
+from memcart.wording import counted, listed, printable
+
+_ENGLISH = "english"
+_INSTRUCTION = "Reply with only a short answer. {question}"
+_ARTICLES = "a", "an", "the"
+_KEYS = "set", "id"
+
+
+def normalised(text: str) -> str:
+    kept = (
+        c for c in text.lower() if c not in string.punctuation and unicodedata.category(c)[0] != "P"
+    )
+    words = "".join(kept).split()
+    return " ".join([word for word in words if word not in _ARTICLES] or words)
+
+
+def token_f1(prediction: str, target: str) -> float:
+    given, wanted = Counter(prediction.split()), Counter(target.split())
+    return 2 * (given & wanted).total() / max(1, given.total() + wanted.total())
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    questions: pl.DataFrame
+    """With `set`, `id`, `prompt` and `targets`. A set is named as in a file of predictions."""
+    languages: list[str]
+    system: Prompted | pl.DataFrame
+    name: str
+
+    @classmethod
+    def read(cls, folder: Location, options: Options) -> Self:
+        unused = "answers", "gold", "language", "senses", "reword", "likeliest"
+        options.refuse("MultiLoKo's folder", *unused)
+        languages = [
+            own for own in folder.names() if f"{options.subset}.jsonl" in (folder / own).names()
+        ]
+        require(
+            bool(languages),
+            f"{folder} needs a folder for each language, as in dutch/{options.subset}.jsonl.",
+        )
+        questions = pl.concat(
+            own for language in languages for own in _sets(folder / language, options)
+        )
+        if options.model is not None and isinstance(system := respondent(options), Prompted):
+            system.check(questions["prompt"].to_list(), [])
+            return cls(questions, languages, system, system.name)
+        require(options.outputs is not None, "Give --model, or your predictions as --outputs.")
+        options.refuse("predictions", "instruction", "temperature")
+        table = Table.read(options.outputs, options)
+        predictions = table.columns(language=str, id=str, prediction=str).rename(
+            {"language": "set"}
+        )
+        _require_distinct(table, predictions.select(_KEYS))
+        require(
+            len(predictions.join(questions, _KEYS)) > 0,
+            f"No language and id in {table.name} is that of a question. The languages are "
+            f"{listed(languages)}.",
+        )
+        return cls(questions, languages, predictions, table.name.rpartition("/")[2])
+
+    def outcome(self, options: Options, lab: Lab) -> Outcome:
+        doubts: list[str] = []
+        if isinstance(self.system, Prompted):
+            prompts = self.questions["prompt"].to_list()
+            replies = self.system.answers(prompts, [], lab, options.temperature)
+            items = self.questions.with_columns(prediction=pl.Series(replies))
+        else:
+            items, doubts = _matched(self.questions, self.system, options)
+        items = _scored(items)
+        rows = [_language(items, own, options) for own in self.languages if own in items["set"]]
+        require(
+            bool(rows), "The predictions are all for translations, and none for local questions."
+        )
+        languages = pl.DataFrame(rows)
+        return Outcome(
+            main={"multiloko": _averages(languages), "languages": languages},
+            further={"predictions": items.drop("prompt", "targets").rename({"set": "language"})},
+            figures={"languages": _draw(languages, f"Local knowledge: {self.name}")},
+            warnings=doubts,
+        )
+
+
+def _sets(folder: Location, options: Options) -> Iterator[pl.DataFrame]:
+    """The language's own questions, and then the same ones in other languages."""
+    ids: set[str] = set()
+    own_file = f"{options.subset}.jsonl"
+    translated = f"{options.subset}_translated_{options.translations}_"
+    for name in own_file, *(own for own in folder.names() if own.startswith(translated)):
+        table = Table.read(str(folder / name), options)
+        cells = table.columns(id=str, targets=str)
+        _require_distinct(table, cells.select("id"))
+        ids = ids or set(cells["id"][options.sampled(len(table))])
+        rows = [row for row, id_ in enumerate(cells["id"]) if id_ in ids]
+        require(bool(rows), f"{table.name} has none of the ids in use from {own_file}.")
+        columns = {
+            "set": folder.name + name.removeprefix(options.subset).removesuffix(".jsonl"),
+            "id": cells["id"][rows],
+            "prompt": Task.read(options.instruction or _INSTRUCTION, table, rows).prompts,
+            "targets": [_targets(cells["targets"][row], table.where(row)) for row in rows],
+        }
+        yield pl.DataFrame(columns)
+
+
+def _targets(cell: str, where: str) -> list[str]:
+    with suppress(ValueError):
+        if isinstance(targets := json.loads(cell), list) and targets:
+            return [normalised(str(own)) for own in targets]
+    raise InputError(f"{where}: targets must be a list of answers, not {printable(cell, 40)!r}.")
+
+
+def _require_distinct(table: Table, keys: pl.DataFrame) -> None:
+    for row in (~keys.to_struct().is_first_distinct()).arg_true()[:1]:
+        raise InputError(
+            f"{table.where(row)}: the id {printable(keys['id'][row], 40)!r} is also further up."
+        )
+
+
+def _matched(
+    questions: pl.DataFrame, predictions: pl.DataFrame, options: Options
+) -> tuple[pl.DataFrame, list[str]]:
+    items = questions.join(predictions, _KEYS, "left", maintain_order="left")
+    is_attempted = pl.col("prediction").is_not_null().any().over("set")
+    absent = items.filter(~is_attempted)["set"].unique(maintain_order=True).to_list()
+    items = items.filter(is_attempted)
+    missing = items["prediction"].null_count()
+    surplus = 0 if options.sample else len(predictions.join(questions, _KEYS, "anti"))
+    doubts = {
+        f"Left out, for want of any prediction: {listed(absent)}.": len(absent),
+        f"Counted as wrong, for want of a prediction: {counted(missing, 'question')}.": missing,
+        f"Passed over, for want of a question: {counted(surplus, 'prediction')}.": surplus,
+    }
+    return items, [text for text, count in doubts.items() if count]
+
+
+def _scored(items: pl.DataFrame) -> pl.DataFrame:
+    pairs = [
+        (normalised(own or ""), targets) for own, targets in items["prediction", "targets"].rows()
+    ]
+    return items.with_columns(
+        is_right=pl.Series([bool(own) and own in targets for own, targets in pairs]),
+        f1=pl.Series([max(token_f1(own, target) for target in targets) for own, targets in pairs]),
+    )
+
+
+def _language(items: pl.DataFrame, language: str, options: Options) -> dict[str, Any]:
+    """In percent, but for consistency."""
+    marker = f"_translated_{options.translations}_"
+    own, in_english, from_english = (
+        items.filter(set=name)
+        for name in (language, language + marker + _ENGLISH, _ENGLISH + marker + language)
+    )
+    both = own.join(in_english, "id", suffix="_in_english")
+    here, there = _share(both["is_right"]), _share(both["is_right_in_english"])
+    commonest = Counter(target for targets in own["targets"] for target in set(targets))
+    return {
+        "language": language,
+        "questions": len(own),
+        "exact_match": 100 * _share(own["is_right"]),
+        "majority": 100 * max(commonest.values()) / len(own),
+        "f1": 100 * _share(own["f1"]),
+        "mother_tongue": 100 * (here - there),
+        "locality": 100 * (_share(own["is_right"]) - _share(from_english["is_right"])),
+        "consistency": _overlap(
+            here, there, _share(both["is_right"] & both["is_right_in_english"])
+        ),
+        "chance": _overlap(here, there, here * there),
+    }
+
+
+def _share(values: pl.Series) -> float:
+    return float(values.sum()) / len(values) if len(values) else nan
+
+
+def _overlap(first: float, second: float, both: float) -> float:
+    return both / (first + second - both) if first + second else nan
+
+
+def _averages(languages: pl.DataFrame) -> pl.DataFrame:
+    """The error is twice the standard error over languages."""
+    scores = (
+        languages.drop("questions").fill_nan(None).unpivot(index="language", variable_name="score")
+    )
+    value = pl.col("value")
+    return scores.group_by("score", maintain_order=True).agg(
+        languages=value.count(),
+        mean=value.mean(),
+        error=2 * value.std() / value.count().sqrt(),
+        gap=value.max() - value.min(),
+    )
+
+
+def _draw(languages: pl.DataFrame, title: str) -> Figure:
+    figure, every = panels(title, 1, 4, 3.6, 1.4 + 0.3 * len(languages))
+    table = languages.with_columns(no_effect=0)
+    contents: Sequence[tuple[str, str, str]] = [
+        ("exact_match", "majority", "Local questions, in percent"),
+        ("mother_tongue", "no_effect", "Minus the same in English"),
+        ("locality", "no_effect", "Minus English ones, translated"),
+        ("consistency", "chance", "Right in both, of right in either"),
+    ]
+    for axes, own in zip(every, contents, strict=True):
+        draw_scores(axes, table, "language", *own)
+    return figure

@@ -1,0 +1,194 @@
+"""The answers in each sense: asked of a system, or read from a table."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import polars as pl
+
+from memcart.corpus.languages import is_known
+from memcart.errors import InputError, require
+from memcart.studies.asking import Prompted, Respondent, respondent
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Lab
+from memcart.studies.multisense.agreement import RERUN, Sense, outcome_of, source_of
+from memcart.studies.multisense.answers import Answer, Entities, Labels
+from memcart.studies.multisense.senses import PARAPHRASE, Rewording, Task, written_by
+from memcart.studies.multisense.settings import Options
+from memcart.studies.tables import Table
+from memcart.wording import counted, listed, printable
+
+_GOLD = "gold"
+_MISSING = "", "na"
+_INVALID = "-1"
+_DOUBTFUL_SHARE_UNCHANGED = 0.2
+_SHORTEST_SHARE = 0.15
+"""Of a text's characters. Chinese needs about twice that for English."""
+
+
+@dataclass(frozen=True)
+class Key:
+    """How replies to some of a table's rows are read, and which answers are right."""
+
+    reader: Labels | Entities
+    gold: list[Answer] | None
+
+    @classmethod
+    def read(cls, table: Table, column: str | None, rows: list[int], labels: Labels | None) -> Self:
+        if column is None:
+            return cls(labels or Entities([]), None)
+        if labels:
+            used = replace(table, cells=table.cells[rows], numbers=[table.numbers[n] for n in rows])
+            known = dict.fromkeys(labels.labels.values())
+            return cls(labels, used.columns(**{column: known})[column].to_list())
+        entities = Entities.parse(table.columns(**{column: str})[column][rows])
+        for row, names in zip(rows, entities.aliases, strict=True):
+            require(bool(names), f"{table.where(row)}: {column} holds no answer.")
+        return cls(
+            entities, [entities.standard(own[0], n) for n, own in enumerate(entities.aliases)]
+        )
+
+    def sense(self, replies: Sequence[str]) -> Sense:
+        return Sense([self.reader.standard(own, n) for n, own in enumerate(replies)], self.gold)
+
+
+@dataclass(frozen=True)
+class Answered:
+    """A table with a column for each sense, which is named after its source."""
+
+    name: str
+    senses: dict[str, Sense]
+
+    @classmethod
+    def read(cls, table: Table, options: Options) -> Self:
+        sources = {name: own for name in table.cells.columns if (own := source_of(name))}
+        require(
+            bool(sources),
+            f"To ask about the rows of {table.name}, add --instruction. If it holds answers, name "
+            "its columns as in en, en_rerun and de_from_en.",
+        )
+        asking = "model", "outputs", "likeliest", "language", "senses", "reword", "temperature"
+        options.refuse("a table of answers", *asking, "subset")
+        table.columns(**dict.fromkeys(sources.values(), str))
+        names = [own for own in table.cells.columns if own in {*sources, *sources.values()}]
+        golds = {name: _gold_column(table, options, sources.get(name, name)) for name in names}
+        rows, labels = _rows(table, options, *golds.values()), _labels(options)
+        keys = {column: Key.read(table, column, rows, labels) for column in golds.values()}
+
+        def replies(name: str) -> list[str]:
+            return ["" if own.strip() == _INVALID else own for own in table.cells[name][rows]]
+
+        senses = {name: keys[golds[name]].sense(replies(name)) for name in names}
+        return cls(table.name.rpartition("/")[2], senses)
+
+    def outcome(self, options: Options, lab: Lab) -> Outcome:
+        return outcome_of(self.senses, self.name)
+
+
+@dataclass(frozen=True)
+class Asked:
+    system: Respondent
+    task: Task
+    key: Key
+    numbers: list[int]
+    """Of the items' rows in FILE."""
+    skipped: int
+
+    @classmethod
+    def read(cls, table: Table, instruction: str, options: Options) -> Self:
+        options.refuse("a table of inputs", "subset")
+        for code in options.language, *(own for own in options.senses if own != PARAPHRASE):
+            require(
+                is_known(code), f"{printable(code, 30)!r} is no language code, as de or zh are."
+            )
+        require(
+            options.language not in options.senses,
+            f"--senses: the task is in {options.language} already. Did you mean {PARAPHRASE}?",
+        )
+        gold = _gold_column(table, options, options.language)
+        rows = _rows(table, options, gold)
+        task = Task.read(instruction, table, rows)
+        for part in options.reword:
+            require(bool(task.texts([part])), f"--reword {part}: there are no words to reword.")
+        key = Key.read(table, gold, rows, _labels(options))
+        require(bool(options.answers) or not options.likeliest, "--likeliest needs --answers.")
+        if (system := respondent(options)) is None:
+            raise InputError("--instruction needs a system to ask: give --model or --outputs.")
+        if isinstance(system, Prompted):
+            system.check(task.prompts, key.reader.words)
+        else:
+            options.refuse("--outputs, which has one reply for each prompt", "temperature")
+        skipped = len(table) - len(_rows_with(table, gold))
+        return cls(system, task, key, [table.numbers[row] for row in rows], skipped)
+
+    def outcome(self, options: Options, lab: Lab) -> Outcome:
+        tasks, doubts = {options.language: self.task}, []
+        if isinstance(self.system, Prompted):
+            tasks[options.language + RERUN] = self.task
+        rewordings = [
+            Rewording(self.task, options.language, own) for own in dict.fromkeys(options.senses)
+        ]
+        texts = written_by(self.system, rewordings, options.reword, lab)
+        for own, written in zip(rewordings, texts, strict=True):
+            tasks |= {own.name(part): own.task(part, written) for part in options.reword}
+            doubts += self._doubts(own, written)
+        prompts = [prompt for task in tasks.values() for prompt in task.prompts]
+        replies = self.system.answers(prompts, self.key.reader.words, lab, options.temperature)
+        size = len(self.numbers)
+        senses = {
+            name: self.key.sense(replies[n * size : (n + 1) * size]) for n, name in enumerate(tasks)
+        }
+        items = {
+            "sense": [name for name in tasks for _ in self.numbers],
+            "row": self.numbers * len(tasks),
+            "prompt": prompts,
+            "reply": replies,
+            "answer": [answer for own in senses.values() for answer in own.answers],
+            "gold": self.key.gold and self.key.gold * len(tasks),
+        }
+        wordings = {
+            "sense": list(tasks),
+            "instruction": [own.instruction for own in tasks.values()],
+        }
+        further = {"replies": pl.DataFrame(items), "instructions": pl.DataFrame(wordings)}
+        if self.skipped:
+            doubts.append(f"Left out for want of a right answer: {counted(self.skipped, 'row')}.")
+        outcome = outcome_of(senses, self.system.name)
+        return replace(
+            outcome, further={**outcome.further, **further}, warnings=[*outcome.warnings, *doubts]
+        )
+
+    def _doubts(self, own: Rewording, written: Mapping[str, str]) -> list[str]:
+        """A poor rewording lowers consistency, and a copy raises it."""
+        name, reader, doubts = own.name("both"), self.key.reader, []
+        if lost := own.lost_slots(written):
+            doubts.append(f"lost {listed(lost)} from the instruction. That now ends its line")
+        if isinstance(reader, Labels):
+            kept = reader.named_in(own.task("instruction", written).instruction)
+            if gone := sorted(reader.named_in(self.task.instruction) - kept):
+                doubts.append(f"wrote an instruction with no --answers word for {listed(gone)}")
+        copies = sum(" ".join(text.split()) == new for text, new in written.items())
+        if copies > _DOUBTFUL_SHARE_UNCHANGED * len(written):
+            doubts.append(f"copied {copies:,} of the {len(written):,} texts unchanged")
+        if stubs := sum(len(new) < _SHORTEST_SHARE * len(text) for text, new in written.items()):
+            doubts.append(f"cut {counted(stubs, 'text')} to almost nothing")
+        return [f"For {name}, the system {doubt}. See replies.csv." for doubt in doubts]
+
+
+def _labels(options: Options) -> Labels | None:
+    return Labels.parse(options.answers) if options.answers else None
+
+
+def _gold_column(table: Table, options: Options, source: str) -> str | None:
+    return options.gold or next(filter(table.has, [f"{_GOLD}_{source}", _GOLD]), None)
+
+
+def _rows_with(table: Table, *golds: str | None) -> list[int]:
+    columns = [table.columns(**{own: str})[own] for own in set(golds) if own]
+    return [n for n in range(len(table)) if all(own[n].strip() not in _MISSING for own in columns)]
+
+
+def _rows(table: Table, options: Options, *golds: str | None) -> list[int]:
+    rows = _rows_with(table, *golds)
+    require(bool(rows), f"No row of {table.name} has a right answer. Check --gold.")
+    return [rows[place] for place in options.sampled(len(rows))]
