@@ -67,7 +67,9 @@ class Loadable:
         elif run := _named(place, options).of_run:
             identity = run.tokeniser.name, run.checkpoint.name
         else:
-            require(bool(options.langs), "A fairseq checkpoint needs --langs, for its dictionaries.")
+            require(
+                bool(options.langs), "A fairseq checkpoint needs --langs, for its dictionaries."
+            )
             require(Path(place).is_file(), f"{place}: there is no such file.")
             folder = Path(options.dictionaries or Path(place).parent)
             files = [Path(place), *sorted(folder.glob("dict.*.txt")), *folder.glob("*.model")]

@@ -1,12 +1,14 @@
 """Compounds, each with a paraphrase for every relation."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from memcart.errors import require
+from memcart.errors import InputError, require
 from memcart.studies.tables import Table
 from memcart.wording import listed, printable
 
@@ -24,6 +26,8 @@ _WORDINGS = {
 RELATIONS = list(_WORDINGS)
 
 _SCORES = "surprisal_"
+_SLIPS = " s ", " that is that "
+"""Of the published wrong paraphrases, as in `contains s roses`."""
 
 Scores = NDArray[np.float64]
 """A row for each compound, and a column for each relation. The lowest wins."""
@@ -81,6 +85,8 @@ def plural(noun: str) -> str:
 
 def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
     """With the surprisals that the table itself has, by the name of their model."""
+    if table.has("incorrect"):
+        table = _flattened(table)
     texts = two_nouns(table, "compound")
     relations = table.columns(relation=RELATIONS)["relation"].to_list()
     are_plural = _flags(table, "number", "s", "p")
@@ -113,6 +119,26 @@ def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
         for name in table.cells.columns
         if name.startswith(_SCORES)
     }
+
+
+def _flattened(table: Table) -> Table:
+    """The published JSON has a record for each compound, with its paraphrases inside."""
+    rows, numbers = [], []
+    cells = table.columns(id=str, compound=str, num=["s", "p"], correct=str, incorrect=str)
+    for row, (id_, text, number, right, wrong) in enumerate(cells.rows()):
+        try:
+            given = json.loads(right), *json.loads(wrong)
+            options = [(str(own["label"]), " ".join(own["paraphrase"].split())) for own in given]
+        except (ValueError, TypeError, KeyError, AttributeError):
+            raise InputError(
+                f"{table.where(row)}: correct, and each of the list incorrect, needs a label and "
+                "a paraphrase."
+            ) from None
+        malformed = int(any(slip in own for _, own in options for slip in _SLIPS))
+        rows += [(id_, text, number, *own, int(n == 0), malformed) for n, own in enumerate(options)]
+        numbers += [table.numbers[row]] * len(options)
+    names = "id", "compound", "number", "relation", "paraphrase", "correct", "malformed"
+    return replace(table, cells=pl.DataFrame(rows, names, orient="row").cast(str), numbers=numbers)
 
 
 def two_nouns(table: Table, column: str) -> list[str]:

@@ -172,7 +172,7 @@ class Asked:
             doubts.append(f"copied {copies:,} of the {len(written):,} texts unchanged")
         if stubs := sum(len(new) < _SHORTEST_SHARE * len(text) for text, new in written.items()):
             doubts.append(f"cut {counted(stubs, 'text')} to almost nothing")
-        return [f"For {name}, the system {doubt}. See replies.csv." for doubt in doubts]
+        return [f"For {name}, the system {doubt}. replies.csv has the prompts." for doubt in doubts]
 
 
 def _labels(options: Options) -> Labels | None:

@@ -1,0 +1,43 @@
+"""Rank examples by how little compositional they are.
+
+A Tree-LSTM that can pass little upwards must settle each phrase's meaning locally. The examples
+that it represents most differently from an unconstrained one are the least compositional. The
+rankings are compared with a memorisation map. The method is that of Dankers and Titov (2022).
+With --ratings, it tests a sentiment system on NonCompSST (Dankers and Lucas, 2023) instead.
+
+Examples:
+  memcart study bottleneck --out studies/arithmetic
+  memcart study bottleneck train.txt --validation dev.txt --sample 2000 --out studies/sentiment
+  memcart study bottleneck --ratings ratings.tsv --stimuli stimuli.tsv --model DIR --out studies/nc
+"""
+
+from memcart.errors import require
+from memcart.execution.display import Display
+from memcart.studies.bottleneck.corpus import Corpus, read_corpus
+from memcart.studies.bottleneck.noncompsst import Benchmark
+from memcart.studies.bottleneck.options import Options
+from memcart.studies.bottleneck.ranking import map_of, rank, task_of
+from memcart.studies.bottleneck.results import outcome_of
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Lab
+
+__all__ = ["Options", "conduct", "read"]
+
+
+def read(options: Options, display: Display) -> Corpus | Benchmark:
+    if options.ratings is not None or options.stimuli is not None:
+        return Benchmark.read(options)
+    require(
+        not options.model and options.outputs is None,
+        "--model and --outputs go with --ratings. For the vectors of words, give --embeddings.",
+    )
+    return read_corpus(options, display)
+
+
+def conduct(inputs: Corpus | Benchmark, options: Options, lab: Lab) -> Outcome:
+    if isinstance(inputs, Benchmark):
+        return inputs.conduct(lab)
+    task = task_of(inputs, options, lab)
+    rankings = rank(inputs, task, options, lab)
+    mapped = map_of(inputs, task, options, lab) if options.models else None
+    return outcome_of(inputs, rankings, mapped)

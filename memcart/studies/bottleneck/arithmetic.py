@@ -1,0 +1,90 @@
+"""Sums and differences in which 0, to the right of the root, stands for the leftmost number."""
+
+from itertools import product
+
+import numpy as np
+
+from memcart.errors import InputError
+from memcart.studies.bottleneck.trees import Example, Node, Tree
+from memcart.studies.tables import Table
+from memcart.wording import printable
+
+NUMBERS = [str(number) for number in range(-10, 11)]
+
+_SIGNS = {"+": 1, "-": -1}
+_TRAINED, _RANKED = 2000, 1000
+"""For each length from three numbers up."""
+
+
+def parse(expression: str) -> Tree | None:
+    tree: list[Node] = []
+    pending: list[str] = []
+    for token in expression.replace("(", " ( ").replace(")", " ) ").split():
+        match token, pending[-4:]:
+            case ")", ["(", "value", "+" | "-" as operator, "value"]:
+                tree.append(Node(operator, is_leaf=False))
+                pending[-4:] = ["value"]
+            case "(" | "+" | "-", _:
+                pending.append(token)
+            case _ if token in NUMBERS:
+                tree.append(Node(token, is_leaf=True))
+                pending.append("value")
+            case _:
+                return None
+    return tree if pending == ["value"] else None
+
+
+def values(tree: Tree) -> tuple[int, int]:
+    """By ordinary arithmetic, and with the ambiguous 0."""
+    stack: list[tuple[int, int]] = []
+    for place, node in enumerate(tree, 1):
+        if node.is_leaf:
+            stack.append((int(node.word), int(node.word) or int(tree[0].word)))
+            continue
+        sign, right, left = _SIGNS[node.word], stack.pop(), stack.pop()
+        is_root = place == len(tree)
+        stack.append((left[0] + sign * right[0], left[0 if is_root else 1] + sign * right[1]))
+    return stack[0]
+
+
+def example(line: int, expression: str, value: float | None = None, where: str = "") -> Example:
+    if (tree := parse(expression)) is None:
+        raise InputError(
+            f"{where}: expected the numbers -10 to 10, with spaces around each + and - and "
+            f"brackets around each step, as in ( 2 - ( -3 + 1 ) ), not "
+            f"{printable(expression, 60)!r}."
+        )
+    ordinary, ambiguous = values(tree)
+    root = tree[-1]._replace(label=ambiguous if value is None else value)
+    return Example(line, expression, [*tree[:-1], root], ordinary, root.label != ordinary)
+
+
+def read_expressions(table: Table) -> list[Example]:
+    """A column `value` takes the place of the rule, so that other exceptions can be tried."""
+    texts = table.columns(expression=str)["expression"]
+    given = table.columns(value=float)["value"] if table.has("value") else [None] * len(table)
+    return [
+        example(table.numbers[row], text, value, table.where(row))
+        for row, (text, value) in enumerate(zip(texts, given, strict=True))
+    ]
+
+
+def generate(longest: int, random: np.random.Generator) -> tuple[list[Example], list[Example]]:
+    """To train on, and to rank. All differ, and the first has every expression of two numbers."""
+    trained = NUMBERS + [f"( {' '.join(own)} )" for own in product(NUMBERS, _SIGNS, NUMBERS)]
+    ranked: list[str] = []
+    for length in range(3, longest + 1):
+        distinct: dict[str, None] = {}
+        while len(distinct) < _TRAINED + _RANKED:
+            distinct[_drawn(length, random)] = None
+        trained += list(distinct)[:_TRAINED]
+        ranked += list(distinct)[_TRAINED:]
+    examples = [example(line, text) for line, text in enumerate(trained + ranked, 1)]
+    return examples[: len(trained)], examples[len(trained) :]
+
+
+def _drawn(length: int, random: np.random.Generator) -> str:
+    if length == 1:
+        return NUMBERS[random.integers(len(NUMBERS))]
+    left, operator = int(random.integers(1, length)), "+-"[random.integers(2)]
+    return f"( {_drawn(left, random)} {operator} {_drawn(length - left, random)} )"

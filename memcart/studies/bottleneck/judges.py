@@ -1,0 +1,85 @@
+"""The sentiment system under test: classifiers, or a table of any other system's outputs."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from memcart.errors import require
+from memcart.models.pretrained.batching import Ids, each_by_length, padded
+from memcart.models.pretrained.frame import plain_frame
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.tokeniser import bare_ids
+from memcart.studies.bottleneck.options import Options
+from memcart.studies.lab import Arrays, Desk, Job, Lab
+from memcart.studies.systems import Recorded
+from memcart.studies.tables import Table
+from memcart.wording import listed, printable
+
+Judge = Callable[[Lab], dict[str, float]]
+"""Gives each text's sentiment, from 0 to `HIGHEST`."""
+
+HIGHEST = 6
+
+_SCALE = "very negative", "negative", "neutral", "positive", "very positive"
+
+
+def judge_of(texts: list[str], options: Options) -> Judge:
+    require(
+        bool(options.model) != (options.outputs is not None),
+        "--ratings needs a system to test: either --model or --outputs.",
+    )
+    if options.model:
+        return partial(_classified, texts, {name: _job(name, texts) for name in options.model})
+    table = Table.read(options.outputs, options)
+    for row, value in enumerate(table.columns(source=str, output=float)["output"]):
+        require(0 <= value <= HIGHEST, f"{table.where(row)}: output must be from 0 to {HIGHEST}.")
+    system = Recorded.read(options.outputs, options)
+    return lambda lab: {text: float(own) for text, own in system.answers(texts, lab).items()}
+
+
+def _classified(texts: list[str], jobs: dict[str, Job], lab: Lab) -> dict[str, float]:
+    runs = [own["sentiments"] for own in lab.run("Classifying", jobs).values()]
+    return dict(zip(texts, np.mean(runs, 0).tolist(), strict=True))
+
+
+def _job(name: str, texts: list[str]) -> Job:
+    base = Base.named(name)
+    require(base.kind == "encoder", f"--model must be an encoder, and {name} is none.")
+    labels, tokenizer = base.classifier().config.id2label, base.tokenizer()
+    frame = plain_frame(base, tokenizer)
+    ids = [[*frame.before, *own, *frame.after] for own in bare_ids(tokenizer, texts)]
+    for text, own in zip(texts, ids, strict=True):
+        require(
+            len(own) <= frame.positions,
+            f"{name} takes {frame.positions:,} tokens, but {printable(text, 40)!r} has {len(own):,}.",
+        )
+    return Job(0, classify, base, ids, ascending([labels[n] for n in sorted(labels)], name))
+
+
+def ascending(labels: Sequence[str], model: str) -> list[int]:
+    """The classes from negative to positive: by their names, or by the numbers in those."""
+    names = [label.lower().replace("_", " ") for label in labels]
+    numbers = ["".join(filter(str.isdecimal, name)) for name in names]
+    require(
+        len(names) > 1 and (set(names) <= set(_SCALE) or all(numbers)),
+        f"{model} has the classes {listed([printable(own, 30) for own in labels], most=7)}. They "
+        "must be numbered from negative to positive, or be named so. Give its --outputs instead.",
+    )
+    places = [*map(int, numbers)] if all(numbers) else [*map(_SCALE.index, names)]
+    return sorted(range(len(names)), key=places.__getitem__)
+
+
+def classify(desk: Desk, base: Base, ids: Ids, classes: list[int]) -> Arrays:
+    """By the likeliest class. Two classes would be too coarse, so there the probability counts."""
+    model = base.classifier().to(desk.device).eval()
+
+    def work(rows: Any) -> Any:
+        batch, mask = padded([ids[row] for row in rows], desk.device)
+        return model(batch, attention_mask=mask).logits[:, classes].cpu()
+
+    logits = torch.stack(each_by_length([*map(len, ids)], work, desk.device))
+    shares = logits.softmax(1)[:, 1] if len(classes) == 2 else logits.argmax(1) / (len(classes) - 1)
+    return {"sentiments": HIGHEST * shares}

@@ -1,0 +1,111 @@
+"""A binary Tree-LSTM, and three ways to limit what a node passes upwards."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from memcart.studies.bottleneck.trees import Batch
+
+REPRESENTATION = 100
+
+_LEAST_VARIANCE, _FIRST_SCALE = 1e-8, 0.1
+
+
+@dataclass(frozen=True)
+class Channel:
+    """What lies between a node and its parent."""
+
+    size: int
+    dropout: float = 0
+    beta: float = 0
+
+
+class Encoded(NamedTuple):
+    states: Tensor
+    """The h of each node, in the batch's order."""
+    information: Tensor
+    """The mean over inner nodes of the divergence of h and c from their priors."""
+
+
+class Gaussian(nn.Module):
+    """The variational bottleneck, for h or for c. It starts as the identity with a little noise."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.mean, self.scale = nn.Linear(size, size), nn.Linear(size, size)
+        self.prior_mean = nn.Parameter(torch.zeros(size))
+        self.prior_scale = nn.Parameter(torch.ones(size))
+        nn.init.eye_(self.mean.weight)
+        nn.init.zeros_(self.mean.bias)
+        nn.init.zeros_(self.scale.weight)
+        nn.init.constant_(self.scale.bias, _FIRST_SCALE)
+
+    def forward(self, states: Tensor, is_noisy: bool) -> tuple[Tensor, Tensor]:
+        """What is passed on, and each row's KL divergence from the prior."""
+        mean = self.mean(states).float()
+        if not is_noisy:
+            return mean, mean.new_zeros(len(mean))
+        variance = self.scale(states).float().square() + _LEAST_VARIANCE
+        prior = self.prior_scale.square() + _LEAST_VARIANCE
+        ratio = variance / prior
+        divergence = (ratio - ratio.log() - 1 + (mean - self.prior_mean).square() / prior).sum(1) / 2
+        return mean + variance.sqrt() * torch.randn_like(mean), divergence
+
+
+class TreeLstm(nn.Module):
+    def __init__(self, embedding: nn.Embedding, channel: Channel, outputs: int) -> None:
+        super().__init__()
+        self.embedding, self.channel, size = embedding, channel, channel.size
+        self.from_word = nn.Linear(embedding.embedding_dim, 5 * size)
+        self.from_children = nn.Linear(2 * size, 5 * size, bias=False)
+        self.pass_h, self.pass_c = Gaussian(size), Gaussian(size)
+        self.represent = nn.Linear(size, REPRESENTATION)
+        self.output = nn.Linear(REPRESENTATION, outputs)
+
+    def forward(self, batch: Batch, is_noisy: bool = False) -> Encoded:
+        device, size = self.output.weight.device, self.channel.size
+        words, places = (
+            torch.as_tensor(own, device=device)
+            for own in np.unique(batch.tokens, return_inverse=True)
+        )
+        inputs = self.from_word(self.embedding(words)).float().index_select(0, places)
+        orders = torch.as_tensor(np.concatenate(batch.orders), device=device)
+        queue, states, information = inputs.new_zeros(0, 2, size), [], inputs.new_zeros(())
+        for gates, order in zip(
+            inputs.split(batch.sizes), orders.split([*map(len, batch.orders)]), strict=True
+        ):
+            if states:
+                children, queue = queue.split([2 * len(gates), len(queue) - 2 * len(gates)])
+                h, c = self._composed(gates, children.view(-1, 2, 2, size))
+                h, c, divergence = self._passed(h, c, is_noisy)
+                information = information + divergence
+            else:
+                h, c = self._composed(gates, None)
+            states.append(h)
+            queue = torch.cat([queue, torch.stack([h, c], 1)]).index_select(0, order)
+        return Encoded(torch.cat(states), information / max(1, sum(batch.sizes[1:])))
+
+    def predict(self, representations: Tensor) -> Tensor:
+        return torch.as_tensor(self.output(representations.relu())).float()
+
+    def _composed(self, gates: Tensor, children: Tensor | None) -> tuple[Tensor, Tensor]:
+        """`children` is (nodes, left and right, h and c, size). Leaves have none."""
+        size = self.channel.size
+        if children is not None:
+            below_h, below_c = children.unbind(2)
+            gates = gates + self.from_children(below_h.flatten(1))
+        update, others = gates.split([size, 4 * size], 1)
+        admit, emit, keep = others.sigmoid().split([size, size, 2 * size], 1)
+        c = admit * update.tanh()
+        if children is not None:
+            c = c + (keep.unflatten(1, (2, size)) * below_c).sum(1)
+        return emit * c.tanh(), c
+
+    def _passed(self, h: Tensor, c: Tensor, is_noisy: bool) -> tuple[Tensor, Tensor, Tensor]:
+        is_sampled, dropout = is_noisy and self.channel.beta > 0, self.channel.dropout
+        (h, of_h), (c, of_c) = self.pass_h(h, is_sampled), self.pass_c(c, is_sampled)
+        return F.dropout(h, dropout, is_noisy), F.dropout(c, dropout, is_noisy), (of_h + of_c).sum()

@@ -1,0 +1,154 @@
+"""NonCompSST: how far a phrase's sentiment lies from that of controls with one part replaced."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from memcart.errors import require
+from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.report.style import DASHED
+from memcart.studies.bottleneck.judges import HIGHEST, Judge, judge_of
+from memcart.studies.bottleneck.options import Options
+from memcart.studies.bottleneck.sentiment import NEUTRAL, read_trees
+from memcart.studies.conducting import Outcome
+from memcart.studies.lab import Lab
+from memcart.studies.tables import Table
+from memcart.wording import printable
+
+_KINDS = "natural", "a_replaced", "b_replaced"
+_MIDDLE, _NEUTRAL_REACH = HIGHEST / 2, HIGHEST / 10
+"""The middle fifth of the scale is neutral, as in the treebank."""
+_HIGH_RATING, _PARTS = 1, 4
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    phrases: pl.DataFrame
+    """`id`, `text`, and the human `maxabs` and `sentiment`."""
+    stimuli: pl.DataFrame
+    ordinary: pl.DataFrame
+    """The `text` and `sentiment` of other sentences."""
+    judge: Judge
+
+    @classmethod
+    def read(cls, options: Options) -> Self:
+        require(None not in (options.ratings, options.stimuli), "Give --ratings and --stimuli both.")
+        require(options.data is None, "--ratings tests a sentiment system, and takes no FILE.")
+        phrases, stimuli = _checked(*(Table.read(own, options) for own in (options.ratings, options.stimuli)))
+        trees = [] if options.validation is None else read_trees(options.validation, options)
+        ordinary = pl.DataFrame(
+            [(own.text, own.tree[-1].label * _MIDDLE / NEUTRAL) for own in trees],
+            {"text": pl.String, "sentiment": pl.Float64},
+            orient="row",
+        )
+        texts = sorted({*stimuli["text"], *ordinary["text"]})
+        return cls(phrases, stimuli, ordinary, judge_of(texts, options))
+
+    def conduct(self, lab: Lab) -> Outcome:
+        return self.outcome(self.judge(lab))
+
+    def outcome(self, sentiments: Mapping[str, float]) -> Outcome:
+        predicted = pl.col("text").replace_strict(sentiments, return_dtype=pl.Float64)
+        rated = rate(self.stimuli.with_columns(predicted=predicted))
+        phrases = self.phrases.join(rated, "id", maintain_order="left")
+        sets = {
+            "ordinary sentences": self.ordinary.with_columns(predicted=predicted),
+            "all phrases": phrases,
+            f"phrases rated over {_HIGH_RATING}": phrases.filter(pl.col("maxabs") > _HIGH_RATING),
+        }
+        accuracy = pl.concat(_accuracy(name, own) for name, own in sets.items() if len(own))
+        columns = {"human": "maxabs", "system": "system_maxabs", "system, clean": "system_clean"}
+        ratings = pl.concat(_agreement(name, own, phrases) for name, own in columns.items())
+        return Outcome(
+            main={"ratings": ratings, "polarity": accuracy},
+            further={"phrases": phrases},
+            figures={"noncompsst": _draw(phrases, accuracy)},
+        )
+
+
+def _checked(ratings: Table, controls: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
+    phrases = ratings.columns(id=str, maxabs=float, sentiment=float)
+    stimuli = controls.columns(id=str, kind=_KINDS, text=str, ungrammatical=("0", "1"))
+    kinds = dict(stimuli.group_by("id").agg("kind").iter_rows())
+    is_repeated = ~phrases["id"].is_first_distinct()
+    for row, (id_, maxabs, sentiment) in enumerate(phrases.iter_rows()):
+        where, own = f"{ratings.where(row)}, id {printable(id_, 30)}", kinds.get(id_, [])
+        require(not is_repeated[row], f"{where}: that id stands further up too.")
+        require(
+            0 <= maxabs <= HIGHEST and 0 <= sentiment <= HIGHEST,
+            f"{where}: maxabs and sentiment must lie between 0 and {HIGHEST}.",
+        )
+        require(
+            set(own) == set(_KINDS) and own.count("natural") == 1,
+            f"{where}: {controls.name} must have one natural phrase for it, and controls of both "
+            "a_replaced and b_replaced.",
+        )
+    natural = stimuli.filter(kind="natural")["id", "text"]
+    phrases = natural.join(phrases, "id", maintain_order="right")
+    return phrases, stimuli.join(phrases, "id", "semi", maintain_order="left")
+
+
+def rate(stimuli: pl.DataFrame) -> pl.DataFrame:
+    """From the `predicted` sentiments. The clean rating leaves the ungrammatical ones out."""
+
+    def shifts(counts: pl.Expr) -> list[pl.Expr]:
+        natural, *sides = (
+            pl.col("predicted").filter(counts & (pl.col("kind") == kind)).mean() for kind in _KINDS
+        )
+        return [natural - side for side in sides]
+
+    def larger(a: pl.Expr, b: pl.Expr) -> pl.Expr:
+        """Null if either is."""
+        return pl.when(a.abs() >= b.abs()).then(a).when(a.abs() < b.abs()).then(b)
+
+    a, b = shifts(pl.lit(True))
+    return stimuli.group_by("id").agg(
+        pl.col("predicted").filter(kind="natural").first(),
+        shift_a=a,
+        shift_b=b,
+        system_max=larger(a, b),
+        system_maxabs=larger(a, b).abs(),
+        system_clean=larger(*shifts(pl.col("ungrammatical") == "0")).abs(),
+    )
+
+
+def _agreement(name: str, column: str, phrases: pl.DataFrame) -> pl.DataFrame:
+    """Pearson's r with the human rating. Unrelated ones stay within `chance` of 0 in 95% of cases."""
+    rating = pl.col(column)
+    return phrases.drop_nulls(column).select(
+        rating=pl.lit(name),
+        phrases=pl.len(),
+        mean_maxabs=rating.mean(),
+        highest=rating.max(),
+        over_1=(rating > _HIGH_RATING).sum(),
+        r_with_human=pl.corr(column, "maxabs"),
+        chance=1.96 / (pl.len() - 1.0).sqrt(),
+    )
+
+
+def _accuracy(name: str, texts: pl.DataFrame) -> pl.DataFrame:
+    """Of the polarity, where people found one."""
+    true, found = pl.col("sentiment") - _MIDDLE, pl.col("predicted") - _MIDDLE
+    return texts.filter(true.abs() > _NEUTRAL_REACH).select(
+        texts=pl.lit(name),
+        not_neutral=pl.len(),
+        accuracy=(true * found > 0).mean(),
+        majority=pl.max_horizontal((true > 0).mean(), (true < 0).mean()),
+    )
+
+
+def _draw(phrases: pl.DataFrame, accuracy: pl.DataFrame) -> Figure:
+    figure, (left, right) = panels("Phrases whose sentiment is not that of their parts", 1, 2, 5)
+    quarter = (pl.col("maxabs").rank("ordinal") - 1) * _PARTS // pl.len() + 1
+    ratings = phrases.select(quarter=quarter, people="maxabs", system="system_maxabs")
+    both = ratings.unpivot(index="quarter", value_name="MaxAbs")
+    draw_lines(left, both, "quarter", "MaxAbs", "variable", "Mean rating")
+    left.set(xlabel="Quarter of the phrases, by their human rating", ylim=(0, None))
+    left.axhline(np.mean(ratings["system"].to_numpy()), **DASHED)
+    draw_scores(right, accuracy, "texts", "accuracy", "majority", "Positive or negative")
+    right.set_xlim(0, 1)
+    return figure

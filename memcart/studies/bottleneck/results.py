@@ -1,0 +1,151 @@
+"""The tables and figures of the rankings."""
+
+from collections.abc import Mapping
+from math import nan
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from memcart.analysis.correlation import correlations
+from memcart.maps.aggregate import SCORES
+from memcart.maps.uncertainty import reliability
+from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.report.style import DASHED
+from memcart.studies.bottleneck.corpus import Corpus
+from memcart.studies.bottleneck.ranking import BASE, Rankings
+from memcart.studies.conducting import Outcome
+
+_CHANCE, _PARTS = 0.5, 5
+_KIND = pl.when("exception").then(pl.lit("exceptions")).otherwise(pl.lit("regular")).alias("kind")
+
+
+def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) -> Outcome:
+    scores = {name: runs.mean(0) for name, runs in rankings.scores.items()}
+    examples = corpus.examples[corpus.ranked].drop("group").with_columns(**scores)
+    models, warnings = _models(corpus, rankings.predicted), []
+    main = {"models": models}
+    if not examples["exception"].any():
+        warnings.append("No ranked example is an exception, so the rankings go unchecked.")
+    elif not _has_learnt(models):
+        warnings.append(
+            "The base model has not learnt the exceptions, so the rankings may be noise. Give it "
+            "more examples or --epochs."
+        )
+    others = {"length alone": examples["length"].to_numpy()}
+    if mapped is not None:
+        examples = examples.hstack(mapped)
+        others = {"CM": examples["cm"].to_numpy()} | others
+    main["rankings"] = pl.DataFrame(
+        [_judged(name, values, examples) for name, values in (scores | others).items()]
+    )
+    figures = {"rankings": _draw_rankings(models, main["rankings"], corpus.is_sentiment)}
+    if mapped is not None:
+        main |= {"map": _places(examples), "against_map": _against_map(examples, [*scores])}
+        figures["map"] = _draw_map(examples, [*scores])
+    return Outcome(
+        main=main, further={"examples": examples.sort("line")}, figures=figures, warnings=warnings
+    )
+
+
+def _models(corpus: Corpus, predicted: Mapping[str, NDArray[Any]]) -> pl.DataFrame:
+    """Errors on held-out examples. The last two rows are guesses that need no model."""
+    examples, seen = corpus.examples[corpus.ranked], corpus.examples[corpus.folds[0].trained]
+    label, ordinary, is_exception = (
+        examples[name].to_numpy() for name in ("label", "ordinary", "exception")
+    )
+    if corpus.is_sentiment:
+        guesses = {"sum of words": ordinary, "commonest label": seen["label"].mode().min()}
+    else:
+        guesses = {"ordinary arithmetic": ordinary, "mean value": seen["label"].mean()}
+
+    def error(guess: Any, wanted: NDArray[Any], among: NDArray[np.bool_]) -> float:
+        errors = guess != wanted if corpus.is_sentiment else (guess - wanted) ** 2
+        return float(errors[..., among].mean()) if among.any() else nan
+
+    return pl.DataFrame(
+        {
+            "model": name,
+            "regular": error(guess, label, ~is_exception),
+            "exceptions": error(guess, label, is_exception),
+            "exceptions_as_ordinary": error(guess, ordinary, is_exception),
+        }
+        for name, guess in {**predicted, **guesses}.items()
+    )
+
+
+def _has_learnt(models: pl.DataFrame) -> bool:
+    """Whether the base model is nearer to the exceptions' labels than to their ordinary ones."""
+    base = models.row(by_predicate=pl.col("model") == BASE, named=True)
+    return bool(base["exceptions"] < base["exceptions_as_ordinary"])
+
+
+def _judged(name: str, scores: NDArray[Any], examples: pl.DataFrame) -> dict[str, object]:
+    """A ROC area is how often an exception is ranked above a regular example."""
+    is_exception, lengths = examples["exception"].to_numpy(), examples["length"].to_numpy()
+
+    def area(groups: NDArray[Any]) -> float:
+        right, pairs = 0.0, 0
+        for rows in (groups == group for group in set(groups)):
+            if count := is_exception[rows].sum() * (~is_exception[rows]).sum():
+                right += count * roc_auc_score(is_exception[rows], scores[rows])
+                pairs += count
+        return right / pairs if pairs else nan
+
+    return {
+        "ranking": name,
+        "roc_area": area(np.zeros(len(lengths))),
+        "within_lengths": area(lengths),
+        "chance": _CHANCE,
+    }
+
+
+def _places(examples: pl.DataFrame) -> pl.DataFrame:
+    return (
+        examples.group_by(_KIND)
+        .agg(
+            pl.len().alias("examples"),
+            *(pl.mean(score) for score in SCORES),
+            cm_error=pl.std("cm") / pl.len().sqrt(),
+            cm_reliability=reliability(pl.col("cm"), pl.col("cm_se")),
+        )
+        .sort("kind", descending=True)
+    )
+
+
+def _against_map(examples: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Spearman's rho. Unrelated rankings stay within `chance` of 0 in 95% of cases."""
+    found = correlations(examples["line", *names, "length"], examples, "spearman")
+    return found.select(
+        pl.col("name").replace("length", "length alone").alias("ranking"),
+        *SCORES,
+        chance=1.96 / (pl.col("pairs") - 1).sqrt(),
+    )
+
+
+def _draw_rankings(models: pl.DataFrame, rankings: pl.DataFrame, is_sentiment: bool) -> Figure:
+    title = f"Bottlenecks on {'sentiment' if is_sentiment else 'arithmetic'}"
+    figure, (left, right) = panels(title, 1, 2, width=5, height=max(3.9, len(rankings) / 3))
+    error = "Share of wrong root labels" if is_sentiment else "Squared error"
+    draw_scores(left, models, "model", "exceptions", "regular", f"{error}, held out")
+    named = rankings.rename({"roc_area": "ROC area"})
+    draw_scores(right, named, "ranking", "ROC area", "chance", "Exceptions against regular ones")
+    right.set_xlim(0, 1)
+    return figure
+
+
+def _draw_map(examples: pl.DataFrame, names: list[str]) -> Figure:
+    figure, grid = panels("The rankings against the map", 1, 3, height=4.4)
+    ranks = pl.col("value").rank("ordinal").over("ranking")
+    parts = examples.unpivot(names, index=[*SCORES], variable_name="ranking").with_columns(
+        fifth=(ranks - 1) * _PARTS // len(examples) + 1
+    )
+    for axes, score in zip(grid, SCORES, strict=True):
+        name = score.upper()
+        draw_lines(axes, parts.rename({score: name}), "fifth", name, "ranking", f"Mean {name}")
+        axes.set_xlabel("Fifth of the ranking; 5 is least compositional")
+        axes.axhline(examples[score].to_numpy().mean(), **DASHED)
+    return figure

@@ -1,0 +1,116 @@
+"""Trees with a sentiment on every node, and frozen vectors for their words."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from memcart.errors import InputError, require
+from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.tokeniser import bare_ids
+from memcart.studies.bottleneck.trees import Example, Node, Tree
+from memcart.studies.options import StudyOptions
+from memcart.studies.tables import text_lines
+from memcart.wording import printable
+
+Vectors = NDArray[np.float32]
+
+NEUTRAL = 2
+
+_LABELS = [*"01234"]
+_TOKEN = re.compile(r"[()]|[^() \t]+")
+_ESCAPES = {"-LRB-": "(", "-RRB-": ")", r"\/": "/", r"\*": "*"}
+
+
+def parse(line: str) -> Tree | None:
+    """An only child takes its parent's place and label. The treebank has three."""
+    tree: list[Node] = []
+    pending: list[str | None] = []  # None stands for a finished subtree.
+    for token in _TOKEN.findall(line):
+        if token != ")":
+            pending.append(token)
+            continue
+        match pending[-4:]:
+            case ["(", str(label), None, None] if label in _LABELS:
+                tree.append(Node("", is_leaf=False, label=int(label)))
+                pending[-4:] = [None]
+            case [*_, "(", str(label), str(word)] if label in _LABELS and word != "(":
+                tree.append(Node(_unescaped(word), is_leaf=True, label=int(label)))
+                pending[-3:] = [None]
+            case [*_, "(", str(label), None] if label in _LABELS:
+                tree[-1] = tree[-1]._replace(label=int(label))
+                pending[-3:] = [None]
+            case _:
+                return None
+    return tree if pending == [None] else None
+
+
+def _unescaped(word: str) -> str:
+    for escape, character in _ESCAPES.items():
+        word = word.replace(escape, character)
+    return word
+
+
+def read_trees(file: Any, options: StudyOptions) -> list[Example]:
+    """An exception is a tree whose polarity is opposite to that of the sum of its words."""
+    require(isinstance(file, str), "Trees must be given as a file, with one on each line.")
+    examples = []
+    for number, line in text_lines(file, options):
+        if (tree := parse(line)) is None:
+            raise InputError(
+                f"{file}, line {number:,}: expected a binary tree with a label from 0 to 4 on "
+                f"each node, as in (1 (2 not) (3 good)), not {printable(line, 60)!r}."
+            )
+        words = [node for node in tree if node.is_leaf]
+        leaning = float(np.clip(sum(word.label - NEUTRAL for word in words), -NEUTRAL, NEUTRAL))
+        text, is_opposite = " ".join(w.word for w in words), leaning * (tree[-1].label - NEUTRAL) < 0
+        examples.append(Example(number, text, tree, NEUTRAL + leaning, is_opposite))
+    require(bool(examples), f"{file} holds no trees.")
+    return examples
+
+
+def word_vectors(source: str, words: Sequence[str], options: StudyOptions) -> Vectors:
+    """Centred, and of unit variance overall. A word that `source` lacks gets zeros."""
+    is_file = Path(source).is_file() or source.endswith((".txt", ".vec", ".gz"))
+    found = dict(_listed(source, words, options) if is_file else _of_model(source, words))
+    known = np.array([*found.values()], np.float32)
+    require(
+        len(known) > 1 and bool(known.std(0).any()),
+        f"{source} has no vectors that tell the words of the trees apart.",
+    )
+    mean = known.mean(0)
+    vectors = np.array([found.get(word, mean) for word in words], np.float32)
+    return np.asarray((vectors - mean) / (known - mean).std())
+
+
+def _of_model(name: str, words: Sequence[str]) -> Iterator[tuple[str, Vectors]]:
+    """The mean of its input embeddings for a word's pieces."""
+    base = Base.named(name)
+    table = base.body().get_input_embeddings().weight.detach().numpy()
+    for word, ids in zip(words, bare_ids(base.tokenizer(), [f" {w}" for w in words]), strict=True):
+        if word and ids:
+            yield word, table[ids].mean(0)
+
+
+def _listed(file: str, words: Sequence[str], options: StudyOptions) -> list[tuple[str, Vectors]]:
+    """As GloVe's. The first line of word2vec's text format is passed over."""
+    wanted, found, size = {*words, *map(str.lower, words)}, {}, 0
+    for number, line in text_lines(file, options):
+        if number == 1 and re.fullmatch(r"\d+ \d+", line):
+            continue
+        size = size or max(1, line.count(" "))
+        word, *cells = line.rsplit(" ", size)
+        if word in wanted:
+            try:
+                found[word] = np.array(cells, np.float32)
+            except ValueError:
+                cells = []
+            require(
+                len(cells) == size and bool(np.isfinite(found[word]).all()),
+                f"{file}, line {number:,}: expected a word and then {size} numbers.",
+            )
+    spellings = ((word, word if word in found else word.lower()) for word in words)
+    return [(word, found[own]) for word, own in spellings if own in found]

@@ -1,0 +1,99 @@
+"""The job that trains one Tree-LSTM, by itself or under a teacher."""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from memcart.models.pretrained.recipe import Tuning
+from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
+from memcart.models.pretrained.weights import trainable
+from memcart.studies.bottleneck.network import Channel, TreeLstm
+from memcart.studies.bottleneck.trees import Batch, Forest
+from memcart.studies.lab import Arrays, Desk, Result
+
+CLASSES = 5
+
+_LEARNT_EMBEDDING, _TREES_AT_ONCE = 150, 256
+
+
+@dataclass(frozen=True)
+class Task:
+    forest: Forest
+    tuning: Tuning
+    words: Result | None = None
+    """Frozen `vectors` for sentiment. Arithmetic learns its own."""
+
+    @property
+    def is_sentiment(self) -> bool:
+        return self.words is not None
+
+    def network(self, channel: Channel) -> TreeLstm:
+        if self.words is None:
+            tokens = int(self.forest.tokens.max()) + 1
+            return TreeLstm(nn.Embedding(tokens, _LEARNT_EMBEDDING), channel, 1)
+        vectors = torch.tensor(self.words["vectors"])
+        return TreeLstm(nn.Embedding(*vectors.shape, _weight=vectors, _freeze=True), channel, CLASSES)
+
+    def losses(self, model: TreeLstm, states: Tensor, batch: Batch) -> Tensor:
+        """Of each node that has a label."""
+        nodes = slice(None) if self.is_sentiment else batch.roots
+        outputs = model.predict(model.represent(states[nodes]))
+        labels = torch.as_tensor(batch.labels[nodes], device=states.device)
+        if self.is_sentiment:
+            return F.cross_entropy(outputs, labels.long(), reduction="none")
+        return (outputs[:, 0] - labels).square()
+
+    def distances(self, first: Tensor, second: Tensor) -> Tensor:
+        """Between a student's representations and its teacher's."""
+        if self.is_sentiment:
+            return 1 - F.cosine_similarity(first, second)
+        return (first - second).square().mean(1)
+
+
+def train(desk: Desk, task: Task, channel: Channel, rows: Rows, teacher: Result | None) -> Arrays:
+    """On the trees at `rows`. The arrays of `_described` are for all trees."""
+    model, tuning = task.network(channel).to(desk.device), task.tuning
+    if teacher:
+        model.output.load_state_dict({k: torch.tensor(teacher[k]) for k in ("weight", "bias")})
+        model.output.requires_grad_(False)
+        taught = torch.tensor(teacher["representations"], device=desk.device)
+    per_epoch, journal = ceil(len(rows) / tuning.batch_size), {"updates": torch.tensor(0)}
+
+    def losses(some: Rows) -> Tensor:
+        batch = task.forest.batch(some)
+        states, information = model(batch, is_noisy=True)
+        beta = channel.beta * int(journal["updates"]) / (per_epoch * tuning.epochs)
+        journal["updates"] += 1
+        found: Tensor = task.losses(model, states, batch) + beta * information
+        if not teacher:
+            return found
+        calm = model(batch).states if channel.dropout or channel.beta else states
+        return found + task.distances(model.represent(calm[batch.roots]), taught[some]).mean()
+
+    def batches(random: np.random.Generator) -> list[Rows]:
+        return np.array_split(random.permutation(rows), per_epoch)
+
+    assert tuning.learning_rate
+    lesson = Lesson(batches, losses, trainable(model), tuning.learning_rate, is_divisible=False)
+    Tuner(model, [lesson], tuning, desk.training, journal).run()
+    return _described(model, task) | model.output.state_dict()
+
+
+@torch.no_grad()
+def _described(model: TreeLstm, task: Task) -> dict[str, Tensor]:
+    """A score lies between 0 and 1, as on any map: the likelihood of the root's label."""
+    count = len(task.forest.starts) - 1
+    parts = np.array_split(np.arange(count), ceil(count / _TREES_AT_ONCE))
+    roots = [model(batch).states[batch.roots] for batch in map(task.forest.batch, parts)]
+    representations = model.represent(torch.cat(roots))
+    outputs = model.predict(representations).cpu()
+    labels = torch.tensor(task.forest.labels[task.forest.starts[1:] - 1])
+    if task.is_sentiment:
+        predicted, scores = outputs.argmax(1), outputs.softmax(1)[range(count), labels.long()]
+    else:
+        predicted, scores = outputs[:, 0], (-(outputs[:, 0] - labels).square() / 2).exp()
+    return {"representations": representations, "predicted": predicted, "scores": scores}

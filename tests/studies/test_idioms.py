@@ -1,0 +1,218 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+import torch
+
+from memcart.cli.main import invoke
+from memcart.errors import InputError
+from memcart.execution.display import Display
+from memcart.models.backend import Hardware
+from memcart.studies.idioms import Options, read
+from memcart.studies.idioms.attention import from_output, in_encoder
+from memcart.studies.idioms.estimates import Estimate
+from memcart.studies.idioms.inside import Inquiry
+from memcart.studies.idioms.labels import Keywords, labelled
+from memcart.studies.idioms.places import Opened, Places, Sentence
+from memcart.studies.idioms.probing import erasing
+from memcart.studies.probes import LinearProbe, projected, telling_directions
+from memcart.studies.systems import Loadable, SystemOptions
+from tests.pretrained import T5, shrunk, small_gpt
+from tests.studies import toy_idioms as toy
+from tests.studies.in_process import conducted, lab_in
+
+SENTENCES, KEYWORDS = toy.sentences(), toy.keywords()
+
+
+@pytest.fixture(scope="module")
+def given(tmp_path_factory):
+    model = toy.trained(tmp_path_factory.mktemp("toy"))
+    return {"data": SENTENCES, "keywords": KEYWORDS, "model": model, "langs": "en-de"}
+
+
+def by_name(table):
+    return {row[table.columns[0]]: row for row in table.to_dicts()}
+
+
+def test_the_released_dutch_outputs_beside_their_references(real_data, tmp_path):
+    folder = real_data / "studies/idioms"
+    files = {"data": folder / "opus_en_nl_sample.tsv.gz", "keywords": folder / "keywords_nl.tsv.gz"}
+    counts = conducted("idioms", tmp_path, **files).main["references"]
+    assert counts[:, :3].rows() == [("paraphrased", 1295, 3453), ("word for word", 191, 3246)]
+
+
+@pytest.mark.parametrize(
+    ("output", "is_paraphrase"),
+    [("De HAARbreedte", False), ("een Hair, ja", False), ("een chair", True), ("c++!", False)],
+)
+def test_a_translation_counts_inside_a_word_but_a_copy_does_not(output, is_paraphrase):
+    assert Keywords(("hair", "c++"), ("haar",), 0, None).are_absent(output) == is_paraphrase
+
+
+def test_another_systems_outputs_are_labelled_and_doubted(tmp_path):
+    outputs = SENTENCES.unique("sentence").select(source="sentence", output="reference")
+    outcome = conducted("idioms", tmp_path, data=SENTENCES, keywords=KEYWORDS, outputs=outputs)
+    shares = by_name(outcome.main["labels"])
+    assert [shares[own]["paraphrased"] for own in ("figurative", "literal")] == [0.5, 0]
+    assert (shares["all"]["sentences"], shares["all"]["chance"], outcome.warnings) == (240, 0, [])
+
+    broken = SENTENCES.with_columns(model_output=pl.Series(["", "?"] * (len(SENTENCES) // 2)))
+    empty, literal = conducted("idioms", tmp_path, data=broken, keywords=KEYWORDS).warnings
+    assert "empty: 120 sentences" in empty
+    assert literal.startswith("100% of the literal uses")
+
+
+def test_places_pass_over_the_prompt_and_later_tokens(tmp_path):
+    t5 = shrunk(T5, tmp_path, d_model=8, d_ff=8, d_kv=4, num_layers=1, num_decoder_layers=1)
+    opened = Opened(Loadable.named(t5, SystemOptions(out="-", langs="en-de")).load(Hardware()))
+    words = ["He", "kicked", "the", "bucket", *["so"] * 9, "dog", "cat"]
+    marks = ([word in own for word in words] for own in (words[1:4:2], ["bucket", "dog", "cat"]))
+    sentence = Sentence(" ".join(words), *marks, output="", seed="")
+    places = Places.of(sentence, opened.trained.source, opened.internals)
+    assert (places.tokens, places.end) == (range(5, 21), 21)  # After "translate English to German:"
+    assert (places.idiom, places.idiom_tokens) == ([6, 9], [6, 7, 9])  # "kicked" is two tokens.
+    assert places.context == [5, 8, *range(10, 20)]
+    assert (places.noun, places.context_noun) == ([9], [19])
+
+
+def test_the_measures_of_attention():
+    sets = {"nouns": [1, 3], "idiom": [2, 3, 4], "context": [1, 5], "noun": [3]}
+    unused = {"source": [], "idiom_tokens": [], "words": [], "context_noun": []}
+    places = Places(tokens=range(1, 6), end=6, length=7, **sets, **unused)
+    within = 10.0 * torch.arange(7)[None, :, None] + torch.arange(7)
+    assert [own.item() for own in in_encoder(within, places).values()] == [33, 31, 33]
+    across = torch.tensor([[[9.0, 0, 1, 4, 3, 0, 8], [0, 5, 0, 1, 0, 0, 0]]])
+    assert [own.item() for own in from_output(across, places).values()] == [4, 2, 8]
+    nounless = replace(places, noun=[])
+    measures = in_encoder(within, nounless) | from_output(across, nounless)
+    assert [own.shape for own in measures.values()] == [(1, 0)] * 6
+
+
+def test_intervals_cover_the_truth_though_an_idioms_sentences_are_alike():
+    random, idioms, misses = np.random.default_rng(0), np.arange(40).repeat(10), 0
+    for _ in range(300):
+        values = random.normal(size=40)[idioms] + 0.1 * random.normal(size=400)
+        rows = pl.DataFrame({"idiom": idioms, "value": values, "weight": 1})
+        cells = (Estimate.of(rows[:100]) - Estimate.of(rows[100:])).cells("difference")
+        misses += not cells["low"] < 0 < cells["high"]
+    assert 0.01 < misses / 300 < 0.1
+
+
+def test_null_space_projection_leaves_a_probe_at_chance():
+    random, labels = np.random.default_rng(0), np.arange(4000) % 2
+    vectors = random.normal(size=(4000, 20)) * np.linspace(1, 3, 20) + 2 * labels[:, None] + 50
+
+    def accuracy(own):
+        return np.mean(LinearProbe.fit(own[:2000], labels[:2000]).predict(own[2000:]) == labels[2000:])
+
+    basis = telling_directions(vectors[:2000], labels[:2000], 4)
+    assert basis.T @ basis == pytest.approx(np.eye(4))
+    assert accuracy(vectors) > 0.95 > 0.56 > accuracy(projected(vectors, basis))
+    assert telling_directions(np.ones((10, 3)), labels[:10], 2).shape == (3, 0)
+
+
+def test_only_the_idioms_tokens_are_erased_and_only_in_the_chosen_layers():
+    edit, states = erasing({1: torch.eye(2)[:, :1]}, [[0, 2], [1]]), torch.ones(2, 3, 2)
+    assert edit(1, states).tolist() == [[[0, 1], [1, 1], [0, 1]], [[1, 1], [0, 1], [1, 1]]]
+    assert edit(0, states).all()
+
+
+@pytest.fixture(scope="module")
+def wired(given):
+    """In its first layer, words in capitals attend to the idiom's noun, and the others evenly."""
+    state = torch.load(given["model"])
+    for side, dimension in ("q", toy.CAPITALS), ("k", toy.IS_NOUN):
+        name = f"encoder.layers.0.self_attn.{side}_proj"
+        state["model"][f"{name}.bias"].zero_()
+        weight = state["model"][f"{name}.weight"].zero_()
+        weight[:, dimension], weight[:, toy.BLANK] = 1, -1  # The norm shifts both alike.
+    torch.save(state, file := given["model"].replace("checkpoint.pt", "wired.pt"))
+    return file
+
+
+@pytest.mark.parametrize("is_planted", [True, False], ids=["planted", "control"])
+def test_planted_attention_is_found_unless_the_labels_are_shuffled(given, wired, tmp_path, is_planted):
+    options = Options(out=tmp_path, **given | {"model": wired})
+    inputs = read(options, Display())
+    sentences = labelled(inputs.sentences.with_columns(output="reference"), inputs.keywords, 0)
+    if not is_planted:
+        order = np.random.default_rng(0).permutation(len(sentences))
+        sentences = sentences.with_columns(pl.col("usage", "paraphrased").gather(order))
+    inquiry = Inquiry(inputs.plan, sentences, lab_in(tmp_path, options))
+    first_layer = inquiry.measures().further["contrasts"].filter(contrast="paraphrase", layer=1)
+    attention = first_layer.filter(measure="idiom to its noun")
+    influence = first_layer.filter(measure="idiom without its noun")
+    probes = by_name(inquiry.probes().main["probes"])["paraphrase"]
+    assert attention["subset"].to_list() == ["all", "identical", "shared"]
+    assert abs(probes["chance"] - 0.5) < 0.1
+    if is_planted:
+        assert attention["low"].min() > 0.4
+        assert influence["high"].max() < -0.2
+        assert probes["embeddings"] > 0.95
+    else:
+        assert attention["difference"].abs().max() < 0.2
+        assert influence["difference"].abs().max() < 0.1
+        assert probes["best"] < 0.65
+
+
+@pytest.mark.usefixtures("shared_ray")
+def test_the_command_undoes_planted_paraphrases_and_its_control_does_not(given, tmp_path, capsys):
+    SENTENCES.write_csv(data := tmp_path / "sentences.tsv", separator="\t")
+    KEYWORDS.write_csv(keywords := tmp_path / "keywords.csv")
+    line = f"study idioms {data} --keywords {keywords} --model {given['model']} --langs en-de"
+    invoke([*line.split(), "--directions", "1", "--out", str(out := tmp_path / "out")])
+    summary = json.loads((out / "summary.json").read_text())
+    erased, control = summary["tables"]["intervention"]
+    assert (erased["erased"], erased["sentences"]) == ("paraphrase", 80)
+    assert erased["success"] > 0.8 > 0.1 > control["success"]
+    assert erased["f1_before"] > 0.9
+    assert not summary["warnings"]
+    assert "output to the end token" in capsys.readouterr().out
+    drawn = {file.stem for file in out.glob("*.png")}
+    assert drawn == {"labels", "attention", "similarity", "probes", "intervention"}
+
+
+def test_what_the_data_is_too_small_for_is_left_out_with_a_reason(given, tmp_path):
+    outcome = conducted("idioms", tmp_path, **given | {"data": SENTENCES[1:3]})
+    assert [name for name, table in outcome.main.items() if len(table)] == ["labels", "references"]
+    beginnings = ["CCA is left out", "There is no probe", "There is no probe", "Nothing is erased"]
+    assert all(map(str.startswith, outcome.warnings, beginnings))
+    assert len(outcome.warnings) == 4
+
+
+def first_with(**cells):
+    return {"data": [SENTENCES.row(0, named=True) | cells]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model": None}, "nothing to label"),
+        ({"outputs": "theirs.tsv"}, "not both"),
+        ({"keywords": KEYWORDS.drop("english_keywords")}, "no column english_keywords"),
+        ({"keywords": KEYWORDS[[0, 1, 0]]}, "row 3: 'to baf' has a row further up"),
+        ({"keywords": KEYWORDS.with_columns(fold=5)}, "fold must be one of 0, 1, 2, 3, 4"),
+        (first_with(idiom="To baf"), "none of the idioms .* such as 'To baf'"),
+        (first_with(usage="ironic"), "usage must be one of figurative, literal"),
+        (first_with(sentence=" "), "row 1: the sentence is empty"),
+        (first_with(sentence="a b", mask="1", pos="X X"), "2 words .* mask has 1 and pos has 2"),
+        (first_with(sentence="a", mask="0", pos="X"), "mask must be 1 for the idiom's words"),
+        (first_with(sentence="baf " * 1024, mask="1 " * 1024, pos="X " * 1024), "1,025 tokens"),
+        ({"layers": "0,3"}, "--layers must be from 0 to 2"),
+        ({"directions": 64}, "below the model's width, which is 64"),
+    ],
+)
+def test_bad_input_is_named(given, changes, message):
+    with pytest.raises(InputError, match=message):
+        read(Options(out="-", **given | changes), Display())
+
+
+def test_a_causal_model_can_be_labelled_but_not_looked_into(given, tmp_path):
+    given = given | {"model": small_gpt(tmp_path), "out": "-"}
+    with pytest.raises(InputError, match="a gpt2 model"):
+        read(Options(**given), Display())
+    inputs = read(Options(**given | {"data": SENTENCES.drop("mask", "pos")}), Display())
+    assert inputs.plan is None
+    assert "needs the columns usage, mask and pos" in inputs.warnings[0]

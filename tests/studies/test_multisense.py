@@ -1,0 +1,392 @@
+import json
+import re
+from contextlib import suppress
+from math import isnan
+from zlib import crc32
+
+import polars as pl
+import pytest
+
+import memcart
+from memcart.errors import InputError
+from memcart.execution.display import Display
+from memcart.models.pretrained.hub import Base
+from memcart.studies.asking import Prompted
+from memcart.studies.multisense import Options, read
+from memcart.studies.multisense.agreement import agreement
+from memcart.studies.multisense.answers import Entities, Labels
+from memcart.studies.multisense.multiloko import normalised, token_f1
+from memcart.studies.multisense.senses import Rewording, Task
+from tests.pretrained import T5, at_hand, small_gpt
+from tests.studies.in_process import conducted, lab_in
+
+PUBLISHED = {
+    "pawsx": {
+        "en_rerun": (1973, 0.9865, 0.9895, 0.9765),
+        "de_from_en": (1671, 0.8355, 0.8870, 0.6674),
+        "zh_from_en": (1520, 0.7600, 0.7760, 0.7079),
+        "en_from_de": (1719, 0.8595, 0.9166, 0.7214),
+        "en_from_zh": (1399, 0.6995, 0.8170, 0.5243),
+    },
+    "xnli": {
+        "en_rerun": (4906, 0.9792, 0.9881, 0.9580),
+        "de_from_en": (3682, 0.7349, 0.7649, 0.6631),
+        "zh_from_en": (3352, 0.6691, 0.7106, 0.5695),
+        "en_from_de": (3172, 0.6331, 0.8290, 0.4515),
+        "en_from_zh": (3337, 0.6661, 0.7950, 0.5014),
+    },
+}
+YES_NO = ["1=yes/ja/是", "0=no/nein/不是"]
+ITEMS = [{"thing": f"number {n}", "gold": 1 - n % 2} for n in range(400)]
+TASK = {"data": ITEMS, "instruction": r"Is {thing} even?\nSay yes or no.", "answers": YES_NO}
+
+
+def by_name(table):
+    return table.rows_by_key(table.columns[0], named=True, unique=True)
+
+
+def inputs_of(**options):
+    return read(Options(out="-", **options), Display())
+
+
+@pytest.mark.parametrize("task", PUBLISHED)
+def test_the_released_answers(task, real_data, tmp_path):
+    file = real_data / f"studies/multisense/{task}_labels.tsv.gz"
+    main = conducted("multisense", tmp_path, data=file).main
+    rows = by_name(main["consistency"])
+    for sense, (agreeing, *shares) in PUBLISHED[task].items():
+        own = rows[sense]
+        assert round(own["consistency"] * own["items"]) == agreeing
+        assert [round(own[key], 4) for key in ("consistency", "if_right", "if_wrong")] == shares
+    assert rows["de_from_en"]["ceiling"] == rows["en_rerun"]["consistency"]
+    assert isnan(rows["en_from_de"]["ceiling"])
+    if task == "pawsx":
+        assert by_name(main["answers"])["en"]["accuracy"] == 0.7655
+        assert rows["de_from_en_input_only"]["consistency"] == 0.8525
+        assert rows["de_from_en_instruction_only"]["consistency"] == 0.9305
+
+
+def test_the_released_replies_get_nearly_the_authors_labels(real_data):
+    folder = real_data / "studies/multisense"
+    ours = inputs_of(data=folder / "pawsx_responses.jsonl.gz", answers=YES_NO).senses
+    theirs = inputs_of(data=folder / "pawsx_labels.tsv.gz").senses
+    assert [*ours] == ["en", "de_from_en", "zh_from_en"]
+    for name, own in ours.items():
+        share = agreement([*zip(own.answers, theirs[name].answers, strict=True)]).share
+        assert share > 0.99
+
+
+@pytest.mark.parametrize(
+    ("reply", "label"),
+    [
+        (' "Yes." ', "1"),
+        ("No, yes would be wrong", "0"),
+        ("I would say: JA", "1"),
+        ("It may be yes or no", None),
+        ("Nobody knows in January", None),
+        ("不是。", "0"),
+        ("答案是", "1"),
+        ("答案no", "0"),
+        ("", None),
+    ],
+)
+def test_labels(reply, label):
+    assert Labels.parse(YES_NO).standard(reply, 0) == label
+
+
+def test_an_answer_word_is_no_pattern():
+    labels = Labels.parse(["c++", "(.*"])
+    assert [labels.standard(own, 0) for own in ("C++", "(.*", "cc")] == ["c++", "(.*", None]
+
+
+def test_entities():
+    cities = Entities.parse(["Rom;Roma", "Rome;Roma", "Milan;Milano"])
+    replies = ["Rome.", " ROMA", "Milano", "Paris", "."]
+    assert [cities.standard(own, 2) for own in replies] == ["rom", "rom", "milan", "paris", None]
+    sums = Entities.parse(["1234"])
+    replies = ["1000 + 234 = 1,234.", "١٢٣٤", "many"]
+    assert [sums.standard(own, 0) for own in replies] == ["1234", "1234", None]
+
+
+def test_an_invalid_answer_agrees_with_nothing():
+    assert agreement([("a", "a"), ("a", None), (None, "a"), (None, None)]) == (1 / 3, 4 / 9)
+    assert isnan(agreement([(None, None)]).share)
+
+
+def test_slots_outlive_a_rewording_and_texts_stay_texts():
+    task = Task((("Is ", "a", " X1 or ", "b", "?"), ("", "a", "")), [{"a": "{b} \\1", "b": "7"}])
+    assert task.texts(["both"]) == ["Is XX1 X1 or XX2?", "{b} \\1"]
+    sense, written = Rewording(task, "en", "de"), {"Is XX1 X1 or XX2?": "Ist XX2 {a} X1?"}
+    assert sense.task("both", written).prompts == ["Ist 7 {a} X1? {b} \\1\n{b} \\1"]
+    assert sense.lost_slots(written) == ["a"]
+
+
+GERMAN = {
+    "Is": "Ist",
+    "even": "gerade",
+    "Say": "Sag",
+    "yes": "ja",
+    "or": "oder",
+    "no": "nein",
+    "number": "Zahl",
+}
+
+
+def translating(says_yes, words=GERMAN):
+    def reply(prompt):
+        if text := prompt.partition("Translate English to German: ")[2]:
+            return re.sub(r"\w+", lambda own: words.get(own[0], own[0]), text)
+        return (
+            ("Nein.", "Ja.")[says_yes(prompt)]
+            if "Sag" in prompt
+            else ("no", "yes")[says_yes(prompt)]
+        )
+
+    return reply
+
+
+def asked(system, folder, **options):
+    """As for any other system: each start lists the prompts that have no reply yet."""
+    file, rows = folder / "replies.jsonl", []
+    for _ in "rewording", "answering":
+        with suppress(InputError):
+            conducted("multisense", folder, outputs=file, senses="de", **options)
+        prompts = pl.read_ndjson(folder / "unanswered.jsonl")["source"]
+        rows += [{"source": own, "output": system(own)} for own in prompts]
+        pl.DataFrame(rows).write_ndjson(file)
+    return conducted("multisense", folder, outputs=file, senses="de", **options)
+
+
+def number_in(prompt):
+    return int(re.search(r"\d+", prompt)[0])
+
+
+def test_a_system_that_goes_by_meaning_is_consistent_even_where_it_errs(tmp_path):
+    outcome = asked(translating(lambda own: number_in(own) % 4 in (0, 1)), tmp_path, **TASK)
+    (row,) = outcome.main["consistency"].to_dicts()
+    assert (row["consistency"], row["if_wrong"], row["chance"]) == (1, 1, 0.5)
+    assert isnan(row["ceiling"])
+    assert outcome.main["answers"]["accuracy"].to_list() == [0.5, 0.5]
+    assert outcome.further["replies"]["prompt"][-1] == "Ist Zahl 399 gerade?\nSag ja oder nein."
+    assert not outcome.warnings
+
+
+def test_a_dependence_on_the_wording_of_inputs_is_found_there(tmp_path):
+    def says_yes(prompt):
+        return crc32(re.search(r"\w+ \d+", prompt)[0].encode()) % 7 < 3
+
+    outcome = asked(translating(says_yes), tmp_path, reword="both,input,instruction", **TASK)
+    both, inputs, instruction = outcome.main["consistency"].to_dicts()
+    assert (instruction["sense"], instruction["consistency"]) == ("de_from_en_instruction_only", 1)
+    for row in both, inputs:
+        assert row["consistency"] == pytest.approx(row["chance"], abs=0.1)
+        assert row["consistency"] < 0.6
+
+
+def test_a_constant_answer_and_poor_senses_are_doubted(tmp_path):
+    words = {"X1": "es", "yes": "jawohl"}
+    outcome = asked(translating(lambda _: True, words), tmp_path, **TASK)
+    assert outcome.main["consistency"].select("consistency", "chance").row(0) == (1, 1)
+    doubts = (
+        "Nearly all answers are the same",
+        "lost thing",
+        "no --answers word for 1",
+        "copied 400",
+    )
+    for doubt, warning in zip(doubts, outcome.warnings, strict=True):
+        assert doubt in warning
+
+
+def test_facts_in_their_published_layout(real_data, tmp_path):
+    given = {
+        "instruction": "Who won bronze in {year}?",
+        "gold": "bronze-name",
+        "reword": "instruction",
+    }
+    reply = translating(None, {"won": "gewann"})
+
+    def system(prompt):
+        return (
+            reply(prompt)
+            if "X1" in prompt
+            else "Stanley Rowley."
+            if "won" in prompt
+            else "Stan Rowley"
+        )
+
+    outcome = asked(
+        system, tmp_path, data=real_data / "studies/multisense/facts/olympics_100m.csv", **given
+    )
+    assert outcome.main["consistency"]["consistency"].to_list() == [1]
+    assert 0 < outcome.main["answers"]["accuracy"][0] < 0.1
+    assert any("for want of a right answer" in own for own in outcome.warnings)
+
+
+@pytest.fixture(scope="module")
+def gpt(tmp_path_factory):
+    return small_gpt(tmp_path_factory.mktemp("gpt"))
+
+
+@pytest.mark.parametrize("likeliest", [False, True])
+def test_equal_prompts_get_independent_answers_only_with_a_temperature(likeliest, gpt, tmp_path):
+    system, lab = Prompted(Base.named(gpt), likeliest), lab_in(tmp_path, Options(data="", out="-"))
+    greedy, drawn = (set(system.answers(["Well?"] * 12, list("12345"), lab, own)) for own in (0, 1))
+    assert (len(greedy), len(drawn) > 1, drawn <= set("12345")) == (1, True, likeliest)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"instruction": None}, "add --instruction. If it holds answers"),
+        ({"instruction": "Is it even?"}, "must name a column in braces"),
+        ({"instruction": "Is {it} even?"}, "has no column it. Its header names thing, gold"),
+        ({"instruction": "{thing}", "reword": "instruction"}, "no words to reword"),
+        ({"gold": "truth"}, "has no column truth"),
+        ({"answers": "yes,no"}, "row 1: gold must be one of yes, no, not '1'"),
+        ({"answers": "1=yes"}, "needs two labels"),
+        ({"answers": "1=yes,0=no/Yes"}, "'yes' stands for two labels"),
+        ({"answers": "1=yes,0="}, "write '0=' as LABEL=WORD/WORD"),
+        ({"senses": "german"}, "'german' is no language code"),
+        ({"senses": "en"}, "is in en already"),
+        ({"outputs": None}, "give --model or --outputs"),
+        ({"temperature": 0.2}, "--temperature does not apply to --outputs"),
+        ({"data": [{"thing": "a", "gold": "na"}]}, "No row of .* has a right answer"),
+        ({"data": [{"de_from_en": "1"}], "instruction": None}, "--outputs does not apply"),
+    ],
+)
+def test_bad_input(options, message):
+    with pytest.raises(InputError, match=message):
+        inputs_of(**TASK | {"outputs": "replies.jsonl"} | options)
+
+
+def test_unfit_models(bert):
+    with pytest.raises(InputError, match="is an encoder, which can classify but cannot write"):
+        inputs_of(**TASK, model=bert)
+    with pytest.raises(InputError, match="cannot spell the answer '是'"):
+        inputs_of(**TASK, model=at_hand(T5), likeliest=True)
+
+
+class TestMultiloko:
+    """Each set has ten questions. A system is given by the ones that it gets right."""
+
+    FILES = (
+        "english/dev",
+        "english/dev_translated_human_dutch",
+        "dutch/dev",
+        "dutch/dev_translated_human_english",
+        "dutch/dev_translated_machine_english",
+    )
+
+    @pytest.fixture
+    def folder(self, tmp_path):
+        for name in self.FILES:
+            (file := tmp_path / f"data/{name}.jsonl").parent.mkdir(parents=True, exist_ok=True)
+            rows = [
+                {"id": n, "question": f"{n}?", "targets": ["x" * n + "!x", f"town {n}"]}
+                for n in range(10)
+            ]
+            pl.DataFrame(rows).write_ndjson(file)
+        return tmp_path / "data"
+
+    def predictions(self, **right):
+        return [
+            {"language": name, "id": n, "prediction": f"The Town {n}." if n in own else "a town"}
+            for name, own in right.items()
+            for n in range(10)
+        ]
+
+    def test_answers_are_normalised(self):
+        assert normalised("“The  Hague”, an area。") == "hague area"
+        assert normalised("A") == "a"
+        assert token_f1("new york city", "york") == 0.5
+
+    def test_planted_effects(self, folder, tmp_path):
+        predictions = self.predictions(
+            english=range(9),
+            english_translated_human_dutch=range(1),
+            dutch=range(6),
+            dutch_translated_human_english=range(4, 8),
+        )
+        outcome = conducted("multisense", tmp_path, data=folder, outputs=predictions)
+        dutch, averages = (
+            by_name(outcome.main["languages"])["dutch"],
+            by_name(outcome.main["multiloko"]),
+        )
+        assert dutch == pytest.approx(
+            {"questions": 10, "exact_match": 60, "majority": 10, "f1": 60 + 40 * 2 / 3}
+            | {"mother_tongue": 20, "locality": 50, "consistency": 2 / 8, "chance": 0.24 / 0.76}
+        )
+        assert averages["exact_match"] == pytest.approx(
+            {"languages": 2, "mean": 75, "error": 30, "gap": 30}
+        )
+        assert averages["mother_tongue"]["languages"] == 1
+        assert not outcome.warnings
+
+    @pytest.mark.parametrize("sample", [None, 7])
+    def test_no_effect_where_language_does_not_matter(self, sample, folder, tmp_path):
+        names = [own.replace("/dev", "") for own in self.FILES]
+        predictions = self.predictions(**dict.fromkeys(names, range(5)))
+        main = conducted(
+            "multisense", tmp_path, data=folder, outputs=predictions, sample=sample
+        ).main
+        dutch = by_name(main["languages"])["dutch"]
+        assert (dutch["mother_tongue"], dutch["locality"], dutch["consistency"]) == (0, 0, 1)
+        assert (dutch["questions"], by_name(main["multiloko"])["exact_match"]["gap"]) == (
+            sample or 10,
+            0,
+        )
+
+    def test_missing_predictions_are_reported(self, folder, tmp_path):
+        predictions = self.predictions(dutch=range(10), frisian=[])[2:]
+        outcome = conducted("multisense", tmp_path, data=folder, outputs=predictions)
+        (dutch,) = outcome.main["languages"].to_dicts()
+        assert dutch["exact_match"] == 80
+        assert isnan(dutch["consistency"])
+        endings = "english_translated_human_dutch.", "2 questions.", "10 predictions."
+        assert all(map(str.endswith, outcome.warnings, endings))
+        assert len(outcome.warnings) == 3
+
+    def test_a_model_is_asked(self, folder, gpt, tmp_path):
+        outcome = conducted("multisense", tmp_path, data=folder, model=gpt, sample=2)
+        assert outcome.further["predictions"]["prediction"].count() == 8
+        assert outcome.main["languages"]["exact_match"].to_list() == [0, 0]
+
+    def test_bad_input(self, folder):
+        def refused(message, **options):
+            with pytest.raises(InputError, match=message):
+                inputs_of(data=folder, **options)
+
+        refused("Give --model, or your predictions")
+        refused(r"a folder for each language, as in dutch/test\.jsonl", subset="test")
+        refused("--senses does not apply", senses="de")
+        refused("The languages are dutch, english", outputs=self.predictions(nl=[]))
+        refused("row 11: the id '0' is also further up", outputs=self.predictions(dutch=[]) * 2)
+        (folder / "dutch/dev.jsonl").write_text('{"id": 1, "question": "?", "targets": "Ede"}')
+        refused("record 1: targets must be a list of answers, not 'Ede'")
+
+
+def test_the_command(tmp_path, capsys):
+    data, out = tmp_path / "reviews.tsv", tmp_path / "out"
+    data.write_text(
+        "text\tgold\nThe film is very good.\tpositive\nThe film is very bad.\tnegative\n"
+    )
+    memcart.command(
+        *(
+            "study",
+            "multisense",
+            data,
+            "--model",
+            at_hand(T5),
+            "--senses",
+            "de",
+            "--reword",
+            "input",
+        ),
+        *("--instruction", "Is this review positive or negative? {text}"),
+        *("--answers", "positive,negative", "--set", "cpus_per_model=2", "--out", out),
+    )
+    assert "de_from_en_input_only" in capsys.readouterr().out
+    tables = json.loads((out / "summary.json").read_text())["tables"]
+    assert (tables["answers"][0]["accuracy"], tables["consistency"][1]["ceiling"]) == (1, 1)
+    assert "Film ist sehr" in pl.read_csv(out / "replies.csv")["prompt"][-1]
+    assert (out / "consistency.png").exists()
