@@ -47,7 +47,10 @@ def test_the_published_ratings(real_data):
     human = by_name(outcome.main["ratings"])["human"]
     assert round(human["mean_maxabs"], 4) == 0.8197
     assert (human["phrases"], human["highest"], human["over_1"]) == (259, 4.11, 67)
-    assert outcome.further["phrases"].filter(text="all the excitement of eating oatmeal")[0, "maxabs"] == 3
+    assert (
+        outcome.further["phrases"].filter(text="all the excitement of eating oatmeal")[0, "maxabs"]
+        == 3
+    )
 
 
 def test_the_published_trees(real_data):
@@ -165,7 +168,10 @@ def test_values_that_follow_no_rule_are_memorised(expressions, tmp_path):
     trained, random = expressions[0][:160], np.random.default_rng(0)
     values = np.where(np.arange(160) % 5, 1, random.choice([-3, 5], 160))
     given = {"data": trained[:80], "validation": trained[80:]}
-    given = {k: own.with_columns(value=v) for (k, own), v in zip(given.items(), np.split(values, 2), strict=True)}
+    given = {
+        k: own.with_columns(value=v)
+        for (k, own), v in zip(given.items(), np.split(values, 2), strict=True)
+    }
     small = {"width": 24, "epochs": 100, "batch_size": 80, "bottlenecks": "size=2", "models": 2}
     outcome = conducted("bottleneck", tmp_path, metrics="pp", **given, **small)
     examples = outcome.further["examples"]
@@ -236,7 +242,9 @@ def test_the_ratings_of_a_phrase():
 def benchmark():
     """All controls are neutral."""
     sentiments = np.random.default_rng(0).uniform(0, 6, 200)
-    ratings = pl.DataFrame({"id": range(200), "maxabs": abs(sentiments - 3), "sentiment": sentiments})
+    ratings = pl.DataFrame(
+        {"id": range(200), "maxabs": abs(sentiments - 3), "sentiment": sentiments}
+    )
     kinds = pl.DataFrame({"kind": ["natural", "a_replaced", "b_replaced"], "ungrammatical": 0})
     stimuli = ratings.join(kinds, how="cross").with_columns(
         text=pl.format("{} {}", "kind", "id"),
@@ -291,11 +299,17 @@ def test_bad_input(reviews, benchmark, bert, tmp_path):
     refused("from 3 to 50", max_length=2)
     for wrong in "size=64", "size=2.5", "dropout=1", "dvib=nan", "beta=1", "size":
         refused(f"--bottlenecks: expected .* not '{wrong}'", bottlenecks=wrong)
-    refused("line 2: expected a word and then 2 numbers", data=trees, embeddings=file("so 1 2\nnot 1 x"))
+    refused(
+        "line 2: expected a word and then 2 numbers", data=trees, embeddings=file("so 1 2\nnot 1 x")
+    )
     refused("has no vectors that tell", data=trees, embeddings=file("other 1 2"))
     refused("go with --ratings", model=bert)
     refused("--ratings and --stimuli both", ratings=benchmark["ratings"])
     refused("either --model or --outputs", **benchmark)
     refused("lacks weights that are needed: classifier", model=bert, **benchmark)
-    refused("row 1: output must be from 0 to 6", outputs=[{"source": "a", "output": 7}], **benchmark)
-    refused("row 1, id 0: .* one natural phrase", **benchmark | {"stimuli": benchmark["stimuli"][1:]})
+    refused(
+        "row 1: output must be from 0 to 6", outputs=[{"source": "a", "output": 7}], **benchmark
+    )
+    refused(
+        "row 1, id 0: .* one natural phrase", **benchmark | {"stimuli": benchmark["stimuli"][1:]}
+    )

@@ -105,7 +105,9 @@ def test_null_space_projection_leaves_a_probe_at_chance():
     vectors = random.normal(size=(4000, 20)) * np.linspace(1, 3, 20) + 2 * labels[:, None] + 50
 
     def accuracy(own):
-        return np.mean(LinearProbe.fit(own[:2000], labels[:2000]).predict(own[2000:]) == labels[2000:])
+        return np.mean(
+            LinearProbe.fit(own[:2000], labels[:2000]).predict(own[2000:]) == labels[2000:]
+        )
 
     basis = telling_directions(vectors[:2000], labels[:2000], 4)
     assert basis.T @ basis == pytest.approx(np.eye(4))
@@ -133,7 +135,9 @@ def wired(given):
 
 
 @pytest.mark.parametrize("is_planted", [True, False], ids=["planted", "control"])
-def test_planted_attention_is_found_unless_the_labels_are_shuffled(given, wired, tmp_path, is_planted):
+def test_planted_attention_is_found_unless_the_labels_are_shuffled(
+    given, wired, tmp_path, is_planted
+):
     options = Options(out=tmp_path, **given | {"model": wired})
     inputs = read(options, Display())
     sentences = labelled(inputs.sentences.with_columns(output="reference"), inputs.keywords, 0)

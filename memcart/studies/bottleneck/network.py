@@ -52,7 +52,9 @@ class Gaussian(nn.Module):
         variance = self.scale(states).float().square() + _LEAST_VARIANCE
         prior = self.prior_scale.square() + _LEAST_VARIANCE
         ratio = variance / prior
-        divergence = (ratio - ratio.log() - 1 + (mean - self.prior_mean).square() / prior).sum(1) / 2
+        divergence = (ratio - ratio.log() - 1 + (mean - self.prior_mean).square() / prior).sum(
+            1
+        ) / 2
         return mean + variance.sqrt() * torch.randn_like(mean), divergence
 
 

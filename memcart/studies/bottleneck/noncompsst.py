@@ -36,9 +36,13 @@ class Benchmark:
 
     @classmethod
     def read(cls, options: Options) -> Self:
-        require(None not in (options.ratings, options.stimuli), "Give --ratings and --stimuli both.")
+        require(
+            None not in (options.ratings, options.stimuli), "Give --ratings and --stimuli both."
+        )
         require(options.data is None, "--ratings tests a sentiment system, and takes no FILE.")
-        phrases, stimuli = _checked(*(Table.read(own, options) for own in (options.ratings, options.stimuli)))
+        phrases, stimuli = _checked(
+            *(Table.read(own, options) for own in (options.ratings, options.stimuli))
+        )
         trees = [] if options.validation is None else read_trees(options.validation, options)
         ordinary = pl.DataFrame(
             [(own.text, own.tree[-1].label * _MIDDLE / NEUTRAL) for own in trees],

@@ -36,7 +36,9 @@ class Task:
             tokens = int(self.forest.tokens.max()) + 1
             return TreeLstm(nn.Embedding(tokens, _LEARNT_EMBEDDING), channel, 1)
         vectors = torch.tensor(self.words["vectors"])
-        return TreeLstm(nn.Embedding(*vectors.shape, _weight=vectors, _freeze=True), channel, CLASSES)
+        return TreeLstm(
+            nn.Embedding(*vectors.shape, _weight=vectors, _freeze=True), channel, CLASSES
+        )
 
     def losses(self, model: TreeLstm, states: Tensor, batch: Batch) -> Tensor:
         """Of each node that has a label."""
