@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, chain, groupby, islice
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from memcart.analysis.inputs import read_usable
 from memcart.corpus.files import CorpusFile
-from memcart.corpus.settings import CorpusSettings, Count, path_as_text
+from memcart.corpus.settings import CorpusSettings, Count
 from memcart.corpus.text import MOST_CHARACTERS, lines_of
 from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require

@@ -17,12 +17,12 @@ from memcart.errors import require
 from memcart.execution.display import Display
 from memcart.studies.conducting import Outcome
 from memcart.studies.lab import Lab
-from memcart.studies.labelled import Data, Examples, LabelledOptions, Reader
+from memcart.studies.labelled import Examples, LabelledOptions, Reader
 from memcart.studies.layers.cases import Case, examined
 from memcart.studies.layers.jobs import Task
 from memcart.studies.layers.results import outcome_of
 from memcart.studies.noise import flipped_by_class
-from memcart.studies.options import Rate
+from memcart.studies.options import Data, Rate
 
 _FEWEST_FLIPPED = 10
 """A probe needs some to train, validate and test on."""

@@ -23,9 +23,9 @@ from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.tokeniser import label_numbers
 from memcart.studies.conducting import Outcome
 from memcart.studies.lab import Job, Lab
-from memcart.studies.labelled import Data, Examples, LabelledOptions, Reader
+from memcart.studies.labelled import Examples, LabelledOptions, Reader
 from memcart.studies.noise import redrawn
-from memcart.studies.options import Rate, Several
+from memcart.studies.options import Data, Rate, Several
 from memcart.studies.phases.following import follow
 from memcart.studies.phases.prototypes import Episodes, learn_prototypes
 from memcart.studies.phases.rarity import Rare, with_rarity
