@@ -23,6 +23,8 @@ from memcart.studies.systems import Recorded
 SHORT = Limit(factor=0, slack=24)
 """Of an answer."""
 
+DOUBTFUL_SHARE_INVALID = 0.1
+
 _TEXTS_PER_JOB = 2000
 
 
@@ -39,6 +41,11 @@ class AskingOptions(StudyOptions):
     def sampled(self, size: int) -> list[int]:
         """Places in order. Those of a smaller sample are in each larger one."""
         return sorted(np.random.default_rng(self.seed).permutation(size)[: self.sample].tolist())
+
+    def refuse(self, case: str, *names: str) -> None:
+        """So that none is passed over in silence."""
+        for name in names:
+            require(name not in self.model_fields_set, f"--{name} does not apply to {case}.")
 
 
 class Respondent(Protocol):
@@ -131,9 +138,8 @@ def in_jobs(
     """`work` takes a desk, the model, a part of `texts`, and `more`."""
     jobs = {}
     for start in range(0, len(texts), _TEXTS_PER_JOB):
-        job = Job(
-            lab.options.seed + start, work, base, texts[start : start + _TEXTS_PER_JOB], *more
-        )
+        part = texts[start : start + _TEXTS_PER_JOB]
+        job = Job(lab.options.seed + start, work, base, part, *more)
         jobs[f"{step.lower()} {job.key[:6]}"] = job
     return list(lab.run(step, jobs).values()) if jobs else []
 

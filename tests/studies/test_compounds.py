@@ -1,5 +1,4 @@
 import json
-import random
 import re
 from itertools import product
 
@@ -11,6 +10,8 @@ import torch
 import memcart
 from memcart.errors import InputError
 from memcart.execution.display import Display
+from memcart.models.backend import Hardware
+from memcart.models.device import claim
 from memcart.models.pretrained.hub import Base
 from memcart.studies.compounds import Options, read
 from memcart.studies.compounds.items import RELATIONS, Compound
@@ -19,13 +20,8 @@ from memcart.studies.compounds.novel import Novel, by_hypernyms
 from tests.pretrained import GPT, T5, at_hand, shrunk
 from tests.studies.in_process import conducted
 
-HEADS = dict(
-    zip(
-        ["cup", "box", "shop", "leg", "loan", "farm", "tool", "book", "mill"],
-        RELATIONS,
-        strict=True,
-    )
-)
+NOUNS = "cup", "box", "shop", "leg", "loan", "farm", "tool", "book", "mill"
+HEADS = dict(zip(NOUNS, RELATIONS, strict=True))
 MODIFIERS = ["red", "old", "sea", "sun", "ice", "oak"]
 KNOWN = [{"compound": f"{m} {h}", "relation": HEADS[h]} for m, h in product(MODIFIERS, HEADS)]
 """The head tells the relation."""
@@ -56,7 +52,9 @@ def nine_rows(**changes):
 
 
 def test_the_released_scores(real_data, tmp_path):
-    main = conducted("compounds", tmp_path, data=real_data / "studies/compounds/lnc.tsv.gz").main
+    outcome = conducted("compounds", tmp_path, data=real_data / "studies/compounds/lnc.tsv.gz")
+    main, (warning,) = outcome.main, outcome.warnings
+    assert "malformed: 64 compounds" in warning
     found = main["accuracy"].join(main["malformed"], "method", maintain_order="left")
     found = found.select(
         "method", "accuracy", "reciprocal_rank", pl.col("if_malformed") * 64, "if_other", "majority"
@@ -166,6 +164,7 @@ def untrained(tmp_path_factory):
 
 def taught(model, folder, sentences):
     """To be quick, the softmax is over the tokens that any paraphrase has."""
+    claim(Hardware())
     base = Base.named(model)
     network, tokenizer = base.generator().eval(), base.tokenizer()
     tokenizer.pad_token = tokenizer.eos_token
@@ -174,15 +173,7 @@ def taught(model, folder, sentences):
     ).input_ids
     tokens, places = ids.unique(return_inverse=True)
     vectors = network.transformer.wte.weight[tokens].detach().requires_grad_()
-    optimiser = torch.optim.Adam(
-        [
-            vectors,
-            *network.transformer.h.parameters(),
-            *network.transformer.ln_f.parameters(),
-            network.transformer.wpe.weight,
-        ],
-        1e-2,
-    )
+    optimiser = torch.optim.Adam([vectors, *network.parameters()], 1e-2)
     for _ in range(200):
         states = network.transformer(inputs_embeds=vectors[places[:, :-1]]).last_hidden_state
         optimiser.zero_grad()
@@ -197,12 +188,10 @@ def taught(model, folder, sentences):
 def test_surprisal_finds_the_relations_that_a_model_was_taught(untrained, tmp_path):
     compounds = inputs_of(KNOWN, model=untrained).compounds
     model = taught(untrained, tmp_path / "model", [own.sentences[own.gold] for own in compounds])
-    shuffled = random.Random(0).sample([own["relation"] for own in KNOWN], len(KNOWN))
-    unrelated = [own | {"relation": it} for own, it in zip(KNOWN, shuffled, strict=True)]
+    unrelated = [own | {"relation": RELATIONS[n // 6]} for n, own in enumerate(KNOWN)]
+    given = {"model": model, "methods": "surprisal"}
     planted, control = (
-        conducted("compounds", tmp_path, data=own, model=model, methods="surprisal").main[
-            "accuracy"
-        ]
+        conducted("compounds", tmp_path, data=own, **given).main["accuracy"]
         for own in (KNOWN, unrelated)
     )
     assert planted["method"].to_list() == ["surprisal", "summed surprisal"]
@@ -219,14 +208,19 @@ def by_the_head(prompt):
     return re.search(rf"(\d)\. {compound.paraphrases[compound.gold]}$", question, re.M)[1]
 
 
-def prompted(system, folder):
+def replies_of(system, folder):
     """As for any other system: the first start lists the prompts."""
-    given = {"data": KNOWN, "novel": NOVEL, "outputs": folder / "replies.jsonl"}
+    file = folder / "replies.jsonl"
     with pytest.raises(InputError, match=r"has no output for \d+ inputs"):
-        conducted("compounds", folder, **given)
+        conducted("compounds", folder, data=KNOWN, novel=NOVEL, outputs=file)
     prompts = pl.read_ndjson(folder / "unanswered.jsonl")["source"]
-    pl.DataFrame({"source": prompts, "output": map(system, prompts)}).write_ndjson(given["outputs"])
-    return conducted("compounds", folder, **given)
+    pl.DataFrame({"source": prompts, "output": map(system, prompts)}).write_ndjson(file)
+    return file
+
+
+def prompted(system, folder):
+    file = replies_of(system, folder)
+    return conducted("compounds", folder, data=KNOWN, novel=NOVEL, outputs=file)
 
 
 def test_prompting_finds_that_only_a_new_head_hurts(tmp_path):
@@ -234,11 +228,7 @@ def test_prompting_finds_that_only_a_new_head_hurts(tmp_path):
     novel = by_method(outcome.main["novel"])
     same_head, same_modifier = novel["prompting, sameHead"], novel["prompting, sameMod"]
     assert outcome.main["accuracy"]["accuracy"].to_list() == [1]
-    assert (same_head["accuracy"], same_head["same_choice"], same_modifier["originals"]) == (
-        1,
-        1,
-        1,
-    )
+    assert same_head["accuracy"] == same_head["same_choice"] == same_modifier["originals"] == 1
     assert same_modifier["accuracy"] == same_modifier["majority"] == pytest.approx(1 / 9)
     assert same_modifier["same_choice"] == pytest.approx(same_modifier["by_chance"])
     assert same_modifier["purpose"] == 1
@@ -250,6 +240,13 @@ def test_a_favourite_place_or_a_copied_answer_stays_at_chance(system, tmp_path):
     (row,) = prompted(system, tmp_path).main["accuracy"].to_dicts()
     assert row["accuracy"] < 0.3
     assert row["invalid"] == 0
+
+
+def test_replies_that_name_no_option_are_wrong_and_reported(tmp_path):
+    outcome = prompted(lambda _: "No idea.", tmp_path)
+    assert outcome.main["accuracy"].select("accuracy", "invalid").row(0) == (0, 1)
+    assert outcome.main["novel"]["same_choice"].to_list() == [0, 0]
+    assert "100% of the choices are invalid" in outcome.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -270,6 +267,7 @@ def test_a_favourite_place_or_a_copied_answer_stays_at_chance(system, tmp_path):
         (KNOWN, {"model": "a", "outputs": "b"}, "not both"),
         (KNOWN, {"outputs": "b", "likeliest": True}, "--likeliest needs a --model"),
         (KNOWN, {"outputs": "b", "methods": "surprisal"}, "surprisal needs a causal or a masked"),
+        (nine_rows(), {"shots": 3}, "--shots does not apply to surprisal"),
         (KNOWN, {"outputs": "b", "wordnet": "nowhere"}, "must hold WordNet's files"),
         (KNOWN, {"outputs": "b", "novel": [NOVEL[0] | {"original": "a b"}]}, "'a b' is not among"),
         (KNOWN, {"outputs": "b", "novel": [NOVEL[0] | {"compound": "a b"}]}, "exactly one noun"),
@@ -295,14 +293,22 @@ def test_a_model_is_used_as_its_kind_allows(bert, untrained):
         inputs_of(KNOWN, model=untrained, shots=3)
 
 
-def test_the_command(untrained, tmp_path, capsys):
+def test_a_model_is_scored_and_asked_on_novel_compounds_too(untrained, tmp_path):
+    given = {"data": KNOWN[:4], "novel": NOVEL[:4], "model": untrained, "likeliest": True}
+    outcome = conducted("compounds", tmp_path, **given)
+    assert outcome.main["accuracy"].select("invalid", "majority").rows() == [(0, 0.25)] * 3
+    assert outcome.main["novel"]["compounds"].to_list() == [2] * 3 * 2
+    assert set(outcome.further["choices"].filter(method="prompting")["reply"]) <= set("123456789")
+
+
+def test_the_command(tmp_path, capsys):
     data, novel, out = (tmp_path / own for own in ("known.csv", "novel.csv", "out"))
-    pl.DataFrame(KNOWN[:4]).write_csv(data)
-    pl.DataFrame(NOVEL[:4]).write_csv(novel)
-    options = "--model", untrained, "--likeliest", "--novel", novel, "--set", "cpus_per_model=2"
+    pl.DataFrame(KNOWN).write_csv(data)
+    pl.DataFrame(NOVEL).write_csv(novel)
+    options = "--outputs", replies_of(by_the_head, tmp_path), "--novel", novel
     memcart.command("study", "compounds", data, *options, "--out", out)
     assert "prompting, sameMod" in capsys.readouterr().out
-    accuracy = json.loads((out / "summary.json").read_text())["tables"]["accuracy"]
-    assert [(own["invalid"], own["majority"]) for own in accuracy] == [(0, 0.25)] * 3
-    assert len(pl.read_csv(out / "choices.csv")) == 3 * (4 + 4)
+    (row,) = json.loads((out / "summary.json").read_text())["tables"]["accuracy"]
+    assert (row["accuracy"], row["majority"]) == (1, pytest.approx(1 / 9))
+    assert len(pl.read_csv(out / "choices.csv")) == len(KNOWN) + len(NOVEL)
     assert {own.stem for own in out.glob("*.png")} == {"accuracy", "confusion", "novel"}

@@ -136,11 +136,7 @@ def translating(says_yes, words=GERMAN):
     def reply(prompt):
         if text := prompt.partition("Translate English to German: ")[2]:
             return re.sub(r"\w+", lambda own: words.get(own[0], own[0]), text)
-        return (
-            ("Nein.", "Ja.")[says_yes(prompt)]
-            if "Sag" in prompt
-            else ("no", "yes")[says_yes(prompt)]
-        )
+        return (("Nein.", "Ja.") if "Sag" in prompt else ("no", "yes"))[says_yes(prompt)]
 
     return reply
 
@@ -206,17 +202,12 @@ def test_facts_in_their_published_layout(real_data, tmp_path):
     reply = translating(None, {"won": "gewann"})
 
     def system(prompt):
-        return (
-            reply(prompt)
-            if "X1" in prompt
-            else "Stanley Rowley."
-            if "won" in prompt
-            else "Stan Rowley"
-        )
+        if "X1" in prompt:
+            return reply(prompt)
+        return "Stanley Rowley." if "won" in prompt else "Stan Rowley"
 
-    outcome = asked(
-        system, tmp_path, data=real_data / "studies/multisense/facts/olympics_100m.csv", **given
-    )
+    file = real_data / "studies/multisense/facts/olympics_100m.csv"
+    outcome = asked(system, tmp_path, data=file, **given)
     assert outcome.main["consistency"]["consistency"].to_list() == [1]
     assert 0 < outcome.main["answers"]["accuracy"][0] < 0.1
     assert any("for want of a right answer" in own for own in outcome.warnings)
@@ -331,10 +322,8 @@ class TestMultiloko:
         ).main
         dutch = by_name(main["languages"])["dutch"]
         assert (dutch["mother_tongue"], dutch["locality"], dutch["consistency"]) == (0, 0, 1)
-        assert (dutch["questions"], by_name(main["multiloko"])["exact_match"]["gap"]) == (
-            sample or 10,
-            0,
-        )
+        assert dutch["questions"] == (sample or 10)
+        assert by_name(main["multiloko"])["exact_match"]["gap"] == 0
 
     def test_missing_predictions_are_reported(self, folder, tmp_path):
         predictions = self.predictions(dutch=range(10), frisian=[])[2:]
@@ -371,19 +360,10 @@ def test_the_command(tmp_path, capsys):
         "text\tgold\nThe film is very good.\tpositive\nThe film is very bad.\tnegative\n"
     )
     memcart.command(
-        *(
-            "study",
-            "multisense",
-            data,
-            "--model",
-            at_hand(T5),
-            "--senses",
-            "de",
-            "--reword",
-            "input",
-        ),
+        *("study", "multisense", data, "--model", at_hand(T5)),
+        *("--senses", "de", "--reword", "input"),
         *("--instruction", "Is this review positive or negative? {text}"),
-        *("--answers", "positive,negative", "--set", "cpus_per_model=2", "--out", out),
+        *("--answers", "positive,negative", "--out", out),
     )
     assert "de_from_en_input_only" in capsys.readouterr().out
     tables = json.loads((out / "summary.json").read_text())["tables"]

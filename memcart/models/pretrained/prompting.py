@@ -77,11 +77,8 @@ class Prompter:
         self, prompts: Sequence[str], words: Sequence[str], device: torch.device
     ) -> Tensor:
         """For each prompt and word, the log-probability that the reply opens with it."""
-        writer, sources, spellings = (
-            self._writer(device),
-            self.sources(prompts),
-            self.spellings(words),
-        )
+        sources, spellings = self.sources(prompts), self.spellings(words)
+        writer = self._writer(device)
         found = torch.full((len(prompts), len(words)), -torch.inf)
         for stem in dict.fromkeys(own[:-1] for own in spellings):
             alike = [own for own in spellings if own[:-1] == stem]

@@ -17,16 +17,15 @@ from memcart.models.pretrained.writer import Writer
 
 
 def surprisals(base: Base, sentences: Sequence[str], device: torch.device) -> list[list[float]]:
-    """Special tokens are read, and not scored."""
+    """Special tokens are read, and not scored. A causal model always gets one to start from."""
     tokenizer = base.tokenizer()
     frame, ids = plain_frame(base, tokenizer), bare_ids(tokenizer, sentences)
     network = base.generator().to(device).eval()
     if base.kind == "encoder":
         require(tokenizer.mask_token_id is not None, f"{base.name} has no token to mask with.")
         return _masked(network, frame, ids, tokenizer.mask_token_id)
-    start = (
-        frame.end if tokenizer.chat_template or not tokenizer.bos_token else tokenizer.bos_token_id
-    )
+    is_start_plain = tokenizer.bos_token and not tokenizer.chat_template  # A chat's opens a turn.
+    start = tokenizer.bos_token_id if is_start_plain else frame.end
     writer = Writer(network, replace(frame, before=frame.before or [start]))
     scores = writer.score(pa.table({"source": [[frame.end]] * len(ids), "target": ids}))
     return [[-value for value in own] for own in scores.to_pylist()]

@@ -37,6 +37,11 @@ from memcart.studies.tables import Table
 
 Method = Literal["surprisal", "prompting"]
 
+_NEEDS = {
+    "surprisal": "a causal or a masked --model",
+    "prompting": "a --model that writes, or --outputs",
+}
+
 
 class Options(AskingOptions):
     data: Data
@@ -71,6 +76,8 @@ def read(options: Options, display: Display) -> Inputs:
     )
     novel, methods = _novel(every, set(compounds), options), _methods(system, options)
     require(system is not None or not novel, "Novel compounds need --model or --outputs.")
+    if "prompting" not in methods:
+        options.refuse("surprisal", "likeliest", "shots")
     inputs = Inputs(compounds, novel, {k: v[rows] for k, v in recorded.items()}, system, methods)
     if isinstance(system, Prompted) and "prompting" in methods:
         system.check([own.prompt for own in _questions(inputs, options)], NUMBERS)
@@ -92,13 +99,14 @@ def _novel(every: list[Compound], sample: set[Compound], options: Options) -> li
 
 def _methods(system: Respondent | None, options: Options) -> set[Method]:
     kind = system.base.kind if isinstance(system, Prompted) else None
-    hindrances: dict[Method, tuple[bool, str]] = {
-        "surprisal": (kind in (None, "encoder-decoder"), "a causal or a masked --model"),
-        "prompting": (system is None or kind == "encoder", "a --model that writes, or --outputs"),
-    }
+    possible: set[Method] = set()
+    if kind in ("causal model", "encoder"):
+        possible.add("surprisal")
+    if system is not None and kind != "encoder":
+        possible.add("prompting")
     for method in options.methods:
-        require(not hindrances[method][0], f"--methods: {method} needs {hindrances[method][1]}.")
-    return set(options.methods) or {own for own in hindrances if not hindrances[own][0]}
+        require(method in possible, f"--methods: {method} needs {_NEEDS[method]}.")
+    return set(options.methods) or possible
 
 
 def _questions(inputs: Inputs, options: Options) -> list[Question]:

@@ -138,7 +138,8 @@ def _flattened(table: Table) -> Table:
         rows += [(id_, text, number, *own, int(n == 0), malformed) for n, own in enumerate(options)]
         numbers += [table.numbers[row]] * len(options)
     names = "id", "compound", "number", "relation", "paraphrase", "correct", "malformed"
-    return replace(table, cells=pl.DataFrame(rows, names, orient="row").cast(str), numbers=numbers)
+    flat = pl.DataFrame(rows, names, orient="row").cast(pl.String)
+    return replace(table, cells=flat, numbers=numbers)
 
 
 def two_nouns(table: Table, column: str) -> list[str]:

@@ -1,23 +1,24 @@
 """The tables and figures of the choices."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
 from typing import Any
 
-import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.report.charts import draw_heat, draw_scores, panels
+from memcart.studies.asking import DOUBTFUL_SHARE_INVALID
 from memcart.studies.compounds.items import RELATIONS, Compound
 from memcart.studies.compounds.methods import INVALID, Choices
 from memcart.studies.compounds.novel import CONDITIONS, Novel
 from memcart.studies.conducting import Outcome
 from memcart.studies.consistency import consistency
+from memcart.wording import counted
 
 _CHOSEN = [*RELATIONS, "invalid"]
 _CHANCE = 1 / len(RELATIONS)
-_DOUBTFUL_SHARE_INVALID = 0.1
+_CHANCE_RANK = _CHANCE * sum(1 / rank for rank in range(1, len(RELATIONS) + 1))
 _ABREAST = 3
 
 _IS_RIGHT = pl.col("chosen") == pl.col("relation")
@@ -52,18 +53,26 @@ def outcome_of(
     }
     if novel:
         figures["novel"] = _draw_novel(main["novel"], f"Novel compounds{of}")
-    invalid = main["accuracy"].filter(pl.col("invalid") > _DOUBTFUL_SHARE_INVALID)
-    warnings = [
-        f"{method}: {share:.0%} of the choices are invalid, and count as wrong. See choices.csv."
-        + " With --likeliest, a model always names an option." * (method == "prompting")
-        for method, share in invalid.select("method", "invalid").iter_rows()
-    ]
     return Outcome(
         main=main,
         further={"choices": items, "confusion": confusion},
         figures=figures,
-        warnings=warnings,
+        warnings=[*_doubts(main["accuracy"], compounds)],
     )
+
+
+def _doubts(accuracy: pl.DataFrame, compounds: Sequence[Compound]) -> Iterator[str]:
+    for method, share in accuracy.select("method", "invalid").iter_rows():
+        if share > DOUBTFUL_SHARE_INVALID:
+            yield (
+                f"{method}: {share:.0%} of the choices are invalid, and count as wrong. See "
+                "choices.csv."
+            ) + " With --likeliest, a model always names an option." * (method == "prompting")
+    if marked := sum(own.is_malformed for own in compounds):
+        yield (
+            f"Marked as malformed: {counted(marked, 'compound')}. Scores of that wording are too "
+            "high, so compare methods by if_other in malformed.csv."
+        )
 
 
 def _items(every: Sequence[Novel], method: str, choices: Choices) -> pl.DataFrame:
@@ -93,23 +102,20 @@ def _accuracy(known: pl.DataFrame) -> pl.DataFrame:
         relation_mean=pl.mean_horizontal(_BY_RELATION),
         chance=_CHANCE,
         reciprocal_rank=(1 / pl.col("rank")).mean(),
-        chance_rank=np.mean(1 / np.arange(1, len(RELATIONS) + 1)),
+        chance_rank=_CHANCE_RANK,
         invalid=(pl.col("chosen") == _CHOSEN[INVALID]).mean(),
     )
 
 
 def _malformed(known: pl.DataFrame) -> pl.DataFrame:
     """A wrong paraphrase that is ungrammatical gives the answer away."""
-    is_malformed = pl.col("malformed")
-    parts = {"malformed": is_malformed, "other": ~is_malformed}
-    columns: dict[str, pl.Expr] = {}
-    for name, own in parts.items():
-        columns[f"if_{name}"] = _IS_RIGHT.filter(own).mean()
-        columns[f"{name}_majority"] = (
-            pl.col("relation").filter(own).unique_counts().max() / own.sum()
-        )
-    table = known.group_by("method", maintain_order=True).agg(**columns)
-    return table.drop_nulls("if_malformed")
+
+    def scores(name: str, is_malformed: bool) -> pl.DataFrame:
+        methods = known.filter(malformed=is_malformed).group_by("method", maintain_order=True)
+        return methods.agg(**{f"if_{name}": _IS_RIGHT.mean(), f"{name}_majority": _MAJORITY})
+
+    marked, others = scores("malformed", True), scores("other", False)
+    return marked.join(others, "method", "left", maintain_order="left")
 
 
 def _novel(items: pl.DataFrame) -> pl.DataFrame:

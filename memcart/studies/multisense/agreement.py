@@ -11,6 +11,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.report.charts import draw_scores, panels
+from memcart.studies.asking import DOUBTFUL_SHARE_INVALID
 from memcart.studies.conducting import Outcome
 from memcart.studies.consistency import Consistency, consistency
 from memcart.studies.multisense.answers import Answer, commonest_share
@@ -20,7 +21,6 @@ RERUN = "_rerun"
 
 _DERIVED = re.compile(rf"(.+){RERUN}|.+?_from_(.+?)(?:_(?:input|instruction)_only)?")
 _DOUBTFUL_SHARE_ALIKE = 0.9
-_DOUBTFUL_SHARE_INVALID = 0.1
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,9 @@ class Sense:
 
     @property
     def are_right(self) -> list[bool] | None:
-        return (
-            None
-            if self.gold is None
-            else [a == b for a, b in zip(self.answers, self.gold, strict=True)]
-        )
+        if self.gold is None:
+            return None
+        return [own == right for own, right in zip(self.answers, self.gold, strict=True)]
 
 
 def source_of(name: str) -> str | None:
@@ -44,8 +42,8 @@ def source_of(name: str) -> str | None:
 
 def agreement(pairs: Sequence[tuple[Answer, Answer]]) -> Consistency:
     """An invalid answer agrees with nothing. Items with two of them are left out."""
-    valid = [own for own in pairs if any(own)]
-    return consistency([first or 0 for first, _ in valid], [second or 1 for _, second in valid])
+    kept = [(first or object(), second or object()) for first, second in pairs if first or second]
+    return consistency([first for first, _ in kept], [second for _, second in kept])
 
 
 def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
@@ -63,7 +61,7 @@ def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
             pl.col("commonest") > _DOUBTFUL_SHARE_ALIKE
         ),
         "Over a tenth of the replies name no answer in {}. See replies.csv.": (
-            pl.col("invalid") > _DOUBTFUL_SHARE_INVALID
+            pl.col("invalid") > DOUBTFUL_SHARE_INVALID
         ),
     }
     return Outcome(
@@ -88,9 +86,7 @@ def _compared(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, 
     row["ceiling"] = agreement(pairs_with(rerun)).share if rerun else nan
     if are_right := senses[source].are_right:
         for word, wanted in ("right", True), ("wrong", False):
-            own = [
-                pair for pair, is_right in zip(pairs, are_right, strict=True) if is_right == wanted
-            ]
+            own = [pair for n, pair in enumerate(pairs) if are_right[n] == wanted]
             row[f"if_{word}"], row[f"chance_if_{word}"] = agreement(own)
     return row
 
@@ -111,14 +107,7 @@ def _draw(compared: pl.DataFrame, title: str) -> Figure:
     draw_scores(every[0], compared, "sense", "consistency", "chance", "All items", mark="ceiling")
     if has_gold:
         wrong = compared.select("sense", consistency="if_wrong", chance="chance_if_wrong")
-        draw_scores(
-            every[1],
-            wrong,
-            "sense",
-            "consistency",
-            "chance",
-            "Items that are wrong in the source sense",
-        )
+        draw_scores(every[1], wrong, "sense", "consistency", "chance", "Wrong in the source sense")
     for axes in every:
         axes.set_xlim(0, 1.03)
     return figure

@@ -55,9 +55,8 @@ class Labels:
     def standard(self, reply: str, item: int) -> Answer:
         """By the word that opens it, or else if its words are all of one label."""
         text = _plain(reply)
-        if (first := self._pattern.search(text)) and not any(
-            map(str.isalnum, text[: first.start()])
-        ):
+        first = self._pattern.search(text)
+        if first and not any(map(str.isalnum, text[: first.start()])):
             return self.labels[first[0]]
         named = self.named_in(text)
         return named.pop() if len(named) == 1 else None

@@ -71,9 +71,8 @@ class Benchmark:
         require(options.outputs is not None, "Give --model, or your predictions as --outputs.")
         options.refuse("predictions", "instruction", "temperature")
         table = Table.read(options.outputs, options)
-        predictions = table.columns(language=str, id=str, prediction=str).rename(
-            {"language": "set"}
-        )
+        cells = table.columns(language=str, id=str, prediction=str)
+        predictions = cells.rename({"language": "set"})
         _require_distinct(table, predictions.select(_KEYS))
         require(
             len(predictions.join(questions, _KEYS)) > 0,
@@ -175,6 +174,7 @@ def _language(items: pl.DataFrame, language: str, options: Options) -> dict[str,
     )
     both = own.join(in_english, "id", suffix="_in_english")
     here, there = _share(both["is_right"]), _share(both["is_right_in_english"])
+    in_both = _share(both["is_right"] & both["is_right_in_english"])
     commonest = Counter(target for targets in own["targets"] for target in set(targets))
     return {
         "language": language,
@@ -184,9 +184,7 @@ def _language(items: pl.DataFrame, language: str, options: Options) -> dict[str,
         "f1": 100 * _share(own["f1"]),
         "mother_tongue": 100 * (here - there),
         "locality": 100 * (_share(own["is_right"]) - _share(from_english["is_right"])),
-        "consistency": _overlap(
-            here, there, _share(both["is_right"] & both["is_right_in_english"])
-        ),
+        "consistency": _overlap(here, there, in_both),
         "chance": _overlap(here, there, here * there),
     }
 

@@ -4,7 +4,6 @@ from typing import Literal
 
 from pydantic import Field
 
-from memcart.errors import require
 from memcart.studies.asking import AskingOptions
 from memcart.studies.multisense.senses import PARAPHRASE, Part
 from memcart.studies.options import Data, Several
@@ -30,8 +29,3 @@ class Options(AskingOptions):
     subset: str = Field("dev", title="NAME")
     """Of MultiLoKo."""
     translations: Literal["human", "machine"] = "human"
-
-    def refuse(self, case: str, *names: str) -> None:
-        """So that none is passed over in silence."""
-        for name in names:
-            require(name not in self.model_fields_set, f"--{name} does not apply to {case}.")
