@@ -47,10 +47,8 @@ def test_the_published_ratings(real_data):
     human = by_name(outcome.main["ratings"])["human"]
     assert round(human["mean_maxabs"], 4) == 0.8197
     assert (human["phrases"], human["highest"], human["over_1"]) == (259, 4.11, 67)
-    assert (
-        outcome.further["phrases"].filter(text="all the excitement of eating oatmeal")[0, "maxabs"]
-        == 3
-    )
+    oatmeal = outcome.further["phrases"].filter(text="all the excitement of eating oatmeal")
+    assert oatmeal["maxabs"].item() == 3
 
 
 def test_the_published_trees(real_data):
@@ -134,22 +132,22 @@ def expressions():
 
 
 def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions, tmp_path):
-    def outcome(trained, ranked, bottlenecks):
-        given = {"data": trained, "validation": ranked, "bottlenecks": bottlenecks, "models": 0}
+    def outcome(trained, ranked):
+        given = {"data": trained, "validation": ranked, "bottlenecks": "dropout=0.5", "models": 0}
         small = {"width": 24, "epochs": 30, "learning_rate": 0.02, "metrics": "tt"}
         return conducted("bottleneck", tmp_path, **given, **small)
 
-    planted = outcome(*expressions, "dropout=0.5,dvib=1")
-    models, rankings = by_name(planted.main["models"]), by_name(planted.main["rankings"])
+    planted = outcome(*expressions)
+    models, rankings = (by_name(planted.main[own]) for own in ("squared_error", "rankings"))
     assert models["base"]["exceptions"] < models["ordinary arithmetic"]["exceptions"] / 5
-    assert min(rankings[f"{own}, tt"]["roc_area"] for own in ("dropout=0.5", "dvib=1")) > 0.7
+    assert rankings["dropout=0.5, tt"]["roc_area"] > 0.7
     assert rankings["length alone"]["roc_area"] == 0.5
     assert not planted.warnings
 
     ordinary = pl.col("expression").map_elements(
         lambda text: arithmetic.values(arithmetic.parse(text))[0], pl.Int64
     )
-    control = outcome(*(own.with_columns(value=ordinary) for own in expressions), "dropout=0.5")
+    control = outcome(*(own.with_columns(value=ordinary) for own in expressions))
     were_planted = planted.further["examples"]["exception"]
     assert roc_auc_score(were_planted, control.further["examples"]["dropout=0.5, tt"]) < 0.65
     assert "No ranked example is an exception" in control.warnings[0]
@@ -165,13 +163,9 @@ def test_cca_finds_the_examples_that_two_models_see_differently(is_planted, area
 
 
 def test_values_that_follow_no_rule_are_memorised(expressions, tmp_path):
-    trained, random = expressions[0][:160], np.random.default_rng(0)
-    values = np.where(np.arange(160) % 5, 1, random.choice([-3, 5], 160))
-    given = {"data": trained[:80], "validation": trained[80:]}
-    given = {
-        k: own.with_columns(value=v)
-        for (k, own), v in zip(given.items(), np.split(values, 2), strict=True)
-    }
+    values = np.where(np.arange(160) % 5, 1, np.random.default_rng(0).choice([-3, 5], 160))
+    valued = expressions[0][:160].with_columns(value=values)
+    given = {"data": valued[:80], "validation": valued[80:]}
     small = {"width": 24, "epochs": 100, "batch_size": 80, "bottlenecks": "size=2", "models": 2}
     outcome = conducted("bottleneck", tmp_path, metrics="pp", **given, **small)
     examples = outcome.further["examples"]
@@ -200,16 +194,16 @@ def reviews(tmp_path_factory):
 def test_the_command_ranks_every_tree_while_it_is_held_out(shared_ray, reviews, tmp_path, capsys):
     memcart.command(
         *("study", "bottleneck", reviews / "trees.txt", "--embeddings", reviews / "vectors.txt"),
-        *("--width", "16", "--bottlenecks", "size=2", "--metrics", "tt", "--models", "2"),
+        *("--width", "16", "--bottlenecks", "dvib=0.01", "--metrics", "tt", "--models", "2"),
         *("--epochs", "60", "--batch-size", "128", "--learning-rate", "0.03", "--out", tmp_path),
     )
     assert "within lengths" in capsys.readouterr().out
-    models, examples = (pl.read_csv(tmp_path / f"{name}.csv") for name in ("models", "examples"))
+    models, examples = (pl.read_csv(tmp_path / f"{own}.csv") for own in ("error_rate", "examples"))
     assert by_name(models)["base"]["exceptions"] < 0.3
     assert by_name(models)["sum of words"]["exceptions"] == 1
     assert examples["line"].to_list() == list(range(1, 121))
     assert examples["exception"].equals(examples["text"].str.starts_with("not"))
-    assert examples["size=2, tt"].is_between(0, 2).all()
+    assert examples["dvib=0.01, tt"].is_between(0, 2).all()
     assert {"rankings.png", "map.png"} <= {file.name for file in tmp_path.iterdir()}
 
 

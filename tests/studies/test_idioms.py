@@ -5,6 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 import torch
+from threadpoolctl import threadpool_limits
 
 from memcart.cli.main import invoke
 from memcart.errors import InputError
@@ -24,6 +25,13 @@ from tests.studies import toy_idioms as toy
 from tests.studies.in_process import conducted, lab_in
 
 SENTENCES, KEYWORDS = toy.sentences(), toy.keywords()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _one_thread():
+    """As in a job's worker. NumPy's and SciPy's threads would take turns at waiting."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +70,13 @@ def test_another_systems_outputs_are_labelled_and_doubted(tmp_path):
     empty, literal = conducted("idioms", tmp_path, data=broken, keywords=KEYWORDS).warnings
     assert "empty: 120 sentences" in empty
     assert literal.startswith("100% of the literal uses")
+
+    some_broken = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.lit("?")).otherwise("reference")
+    broken = SENTENCES.filter(~pl.col("reference").str.contains("zzz"))
+    broken, unranked = broken.with_columns(model_output=some_broken), KEYWORDS.drop("frequency")
+    outcome = conducted("idioms", tmp_path, data=broken, keywords=unranked)
+    assert outcome.warnings[0].startswith("20% of the literal uses")
+    assert outcome.main["labels"]["group"].to_list() == ["all", "literal", "figurative"]
 
 
 def test_places_pass_over_the_prompt_and_later_tokens(tmp_path):
@@ -134,31 +149,31 @@ def wired(given):
     return file
 
 
-@pytest.mark.parametrize("is_planted", [True, False], ids=["planted", "control"])
-def test_planted_attention_is_found_unless_the_labels_are_shuffled(
-    given, wired, tmp_path, is_planted
-):
+def test_planted_attention_is_found_unless_the_labels_are_shuffled(given, wired, tmp_path):
     options = Options(out=tmp_path, **given | {"model": wired})
     inputs = read(options, Display())
+
+    def found(sentences):
+        inquiry = Inquiry(inputs.plan, sentences, lab_in(tmp_path, options))
+        contrasts = inquiry.measures().further["contrasts"].filter(contrast="paraphrase", layer=1)
+        probes = by_name(inquiry.probes().main["probes"])["paraphrase"]
+        assert abs(probes["chance"] - 0.5) < 0.1
+        names = "idiom to its noun", "idiom without its noun"
+        return *(contrasts.filter(measure=name) for name in names), probes
+
     sentences = labelled(inputs.sentences.with_columns(output="reference"), inputs.keywords, 0)
-    if not is_planted:
-        order = np.random.default_rng(0).permutation(len(sentences))
-        sentences = sentences.with_columns(pl.col("usage", "paraphrased").gather(order))
-    inquiry = Inquiry(inputs.plan, sentences, lab_in(tmp_path, options))
-    first_layer = inquiry.measures().further["contrasts"].filter(contrast="paraphrase", layer=1)
-    attention = first_layer.filter(measure="idiom to its noun")
-    influence = first_layer.filter(measure="idiom without its noun")
-    probes = by_name(inquiry.probes().main["probes"])["paraphrase"]
+    attention, influence, probes = found(sentences)
     assert attention["subset"].to_list() == ["all", "identical", "shared"]
-    assert abs(probes["chance"] - 0.5) < 0.1
-    if is_planted:
-        assert attention["low"].min() > 0.4
-        assert influence["high"].max() < -0.2
-        assert probes["embeddings"] > 0.95
-    else:
-        assert attention["difference"].abs().max() < 0.2
-        assert influence["difference"].abs().max() < 0.1
-        assert probes["best"] < 0.65
+    assert attention["low"].min() > 0.4
+    assert influence["high"].max() < -0.2
+    assert probes["embeddings"] > 0.95
+
+    order = np.random.default_rng(0).permutation(len(sentences))
+    shuffled = sentences.with_columns(pl.col("usage", "paraphrased").gather(order))
+    attention, influence, probes = found(shuffled)
+    assert attention["difference"].abs().max() < 0.2
+    assert influence["difference"].abs().max() < 0.1
+    assert probes["best"] < 0.65
 
 
 @pytest.mark.usefixtures("shared_ray")

@@ -54,7 +54,8 @@ def _job(name: str, texts: list[str]) -> Job:
     for text, own in zip(texts, ids, strict=True):
         require(
             len(own) <= frame.positions,
-            f"{name} takes {frame.positions:,} tokens, but {printable(text, 40)!r} has {len(own):,}.",
+            f"{printable(text, 40)!r} has {len(own):,} tokens, but {name} takes "
+            f"{frame.positions:,}.",
         )
     return Job(0, classify, base, ids, ascending([labels[n] for n in sorted(labels)], name))
 

@@ -51,10 +51,8 @@ class Gaussian(nn.Module):
             return mean, mean.new_zeros(len(mean))
         variance = self.scale(states).float().square() + _LEAST_VARIANCE
         prior = self.prior_scale.square() + _LEAST_VARIANCE
-        ratio = variance / prior
-        divergence = (ratio - ratio.log() - 1 + (mean - self.prior_mean).square() / prior).sum(
-            1
-        ) / 2
+        ratio, offset = variance / prior, (mean - self.prior_mean).square() / prior
+        divergence = (ratio - ratio.log() - 1 + offset).sum(1) / 2
         return mean + variance.sqrt() * torch.randn_like(mean), divergence
 
 
@@ -76,7 +74,8 @@ class TreeLstm(nn.Module):
         )
         inputs = self.from_word(self.embedding(words)).float().index_select(0, places)
         orders = torch.as_tensor(np.concatenate(batch.orders), device=device)
-        queue, states, information = inputs.new_zeros(0, 2, size), [], inputs.new_zeros(())
+        queue, information = inputs.new_zeros(0, 2, size), inputs.new_zeros(())
+        states: list[Tensor] = []
         for gates, order in zip(
             inputs.split(batch.sizes), orders.split([*map(len, batch.orders)]), strict=True
         ):

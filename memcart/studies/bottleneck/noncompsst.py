@@ -37,7 +37,8 @@ class Benchmark:
     @classmethod
     def read(cls, options: Options) -> Self:
         require(
-            None not in (options.ratings, options.stimuli), "Give --ratings and --stimuli both."
+            options.ratings is not None and options.stimuli is not None,
+            "Give --ratings and --stimuli both.",
         )
         require(options.data is None, "--ratings tests a sentiment system, and takes no FILE.")
         phrases, stimuli = _checked(
@@ -121,7 +122,7 @@ def rate(stimuli: pl.DataFrame) -> pl.DataFrame:
 
 
 def _agreement(name: str, column: str, phrases: pl.DataFrame) -> pl.DataFrame:
-    """Pearson's r with the human rating. Unrelated ones stay within `chance` of 0 in 95% of cases."""
+    """Pearson's r. Unrelated ratings stay within `chance` of 0 in 95% of cases."""
     rating = pl.col(column)
     return phrases.drop_nulls(column).select(
         rating=pl.lit(name),

@@ -27,7 +27,7 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
     scores = {name: runs.mean(0) for name, runs in rankings.scores.items()}
     examples = corpus.examples[corpus.ranked].drop("group").with_columns(**scores)
     models, warnings = _models(corpus, rankings.predicted), []
-    main = {"models": models}
+    main = {"error_rate" if corpus.is_sentiment else "squared_error": models}
     if not examples["exception"].any():
         warnings.append("No ranked example is an exception, so the rankings go unchecked.")
     elif not _has_learnt(models):

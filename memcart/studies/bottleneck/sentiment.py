@@ -66,10 +66,8 @@ def read_trees(file: Any, options: StudyOptions) -> list[Example]:
             )
         words = [node for node in tree if node.is_leaf]
         leaning = float(np.clip(sum(word.label - NEUTRAL for word in words), -NEUTRAL, NEUTRAL))
-        text, is_opposite = (
-            " ".join(w.word for w in words),
-            leaning * (tree[-1].label - NEUTRAL) < 0,
-        )
+        text = " ".join(node.word for node in words)
+        is_opposite = leaning * (tree[-1].label - NEUTRAL) < 0
         examples.append(Example(number, text, tree, NEUTRAL + leaning, is_opposite))
     require(bool(examples), f"{file} holds no trees.")
     return examples

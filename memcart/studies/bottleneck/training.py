@@ -35,10 +35,8 @@ class Task:
         if self.words is None:
             tokens = int(self.forest.tokens.max()) + 1
             return TreeLstm(nn.Embedding(tokens, _LEARNT_EMBEDDING), channel, 1)
-        vectors = torch.tensor(self.words["vectors"])
-        return TreeLstm(
-            nn.Embedding(*vectors.shape, _weight=vectors, _freeze=True), channel, CLASSES
-        )
+        frozen = nn.Embedding.from_pretrained(torch.tensor(self.words["vectors"]))
+        return TreeLstm(frozen, channel, CLASSES)
 
     def losses(self, model: TreeLstm, states: Tensor, batch: Batch) -> Tensor:
         """Of each node that has a label."""

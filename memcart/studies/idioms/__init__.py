@@ -84,7 +84,8 @@ def read(options: Options, display: Display) -> Inputs:
     sentences = with_keywords(everything, keywords)
     sentences = sentences[np.sort(order(len(sentences))[: options.sample])]
     system: System | None = None
-    plan, warnings = None, []
+    plan: Plan | None = None
+    warnings: list[str] = []
     if options.model is not None:
         system = model = Loadable.named(options.model, options)
         if table.has(*MARKS):
@@ -163,7 +164,8 @@ def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
 
 
 def _labels(sentences: pl.DataFrame, inputs: Inputs) -> Outcome:
-    main = {"labels": results.label_shares(sentences)}
+    has_frequencies = any(own.frequency is not None for own in inputs.keywords.values())
+    main = {"labels": results.label_shares(sentences, has_frequencies)}
     if "reference" in sentences.columns:
         main["references"] = results.against_references(sentences)
     further = {
@@ -178,12 +180,13 @@ def _labels(sentences: pl.DataFrame, inputs: Inputs) -> Outcome:
 def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:
     if empty := len(inputs.sentences) - len(sentences):
         yield f"Left out, as the translation is empty: {counted(empty, 'sentence')}."
-    for share in shares.filter(group="literal")["paraphrased"]:
-        if share > _MOST_LITERAL_PARAPHRASED:
-            yield (
-                f"{share:.0%} of the literal uses count as paraphrases, as any broken translation "
-                "does. Read sentences.csv, and check the language of --keywords."
-            )
+    share = dict(shares["group", "paraphrased"].iter_rows())
+    if share.get("literal", 0) > min(_MOST_LITERAL_PARAPHRASED, share.get("figurative", 1) / 2):
+        yield (
+            f"{share['literal']:.0%} of the literal uses count as paraphrases, as any broken "
+            "translation does, so many figurative ones may be no true paraphrases either. Read "
+            "sentences.csv, and check the language of --keywords."
+        )
     lists = (inputs.keywords[idiom].translations for idiom in sentences["idiom"].unique())
     if short := sum(any(len(own) < _SHORTEST_TRANSLATION for own in some) for some in lists):
         yield (

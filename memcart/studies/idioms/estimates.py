@@ -25,10 +25,11 @@ class Estimate:
         """`rows` has `idiom`, `value` and `weight`."""
         if not len(rows):
             return cls(np.nan, {}, 0)
-        shares = rows["weight"] / rows["weight"].sum()
-        mean = float((rows["value"] * shares).sum())
-        pulls = rows.select("idiom", pull=(rows["value"] - mean) * shares).group_by("idiom").sum()
-        return cls(mean, dict(pulls.sort("idiom").iter_rows()), len(pulls))
+        values, weights = rows["value"].to_numpy(), rows["weight"].to_numpy()
+        mean = float(np.average(values, weights=weights))
+        idioms, numbers = np.unique(rows["idiom"].to_list(), return_inverse=True)
+        pulls = np.bincount(numbers, (values - mean) * weights / weights.sum())
+        return cls(mean, dict(zip(idioms.tolist(), pulls.tolist(), strict=True)), len(idioms))
 
     def __sub__(self, other: Self) -> Self:
         pulls = {

@@ -51,11 +51,14 @@ def intervention_figure(successes: pl.DataFrame, changes: pl.DataFrame, name: st
     figure, (left, right) = panels(title, 1, 2, width=5.5)
     rates = dict(successes.select("erased", "success").iter_rows())
     turned = pl.DataFrame(
-        {"name": "success", "paraphrase": rates["paraphrase"], "control": rates.get("frequency")}
+        {"name": "share", "paraphrase": rates["paraphrase"], "control": rates.get("frequency")}
     )
-    draw_scores(left, turned, "name", "paraphrase", "control", "Turned word for word")
+    draw_scores(
+        left, turned, "name", "paraphrase", "control", "Paraphrases that turn word for word"
+    )
     left.set_xlim(0, 1)
     left.set_ylim(2, -2)
+    right.locator_params("x", nbins=5)
     if len(changes):
         moved = changes.pivot("erased", index="measure", values="change")
         moved = moved.with_columns(control=moved.get_column("frequency", default=None))

@@ -43,10 +43,11 @@ class Inquiry:
         self._observed, self._measures = self._observe()
 
     def _observe(self) -> tuple[list[Result], pl.DataFrame]:
-        model, fitted, names = self._plan.model, None, ATTENTION
+        model, fitted = self._plan.model, None
         if len(self._plan.spare):
             job = Job(self._seed, fit_yardsticks, model, self._marked(self._plan.spare))
-            fitted, names = self._lab.run("Fitting CCA", {"CCA": job})["CCA"], names + SIMILARITY
+            fitted = self._lab.run("Fitting CCA", {"CCA": job})["CCA"]
+        names = ATTENTION + SIMILARITY if fitted else ATTENTION
         shards = list(self._sentences.iter_slices(_SENTENCES_PER_JOB))
         jobs = {
             f"Measures, part {n}": Job(self._seed, observe, model, self._marked(own), fitted)
@@ -110,7 +111,8 @@ class Inquiry:
         if "paraphrase" not in questions:
             doubt = f"Nothing is erased, for want of figurative paraphrases or others. {_TOO_FEW}"
             return Outcome(main={}, warnings=[doubt])
-        again, after, validation = [], [], defaultdict(list)
+        again, after = [], []
+        validation: dict[str, list[list[float]]] = defaultdict(list)
         for name, own, result in self._erase(questions, beam):
             outputs = result.texts("outputs")
             turned = [

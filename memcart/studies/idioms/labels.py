@@ -67,7 +67,8 @@ def labelled(sentences: pl.DataFrame, keywords: Mapping[str, Keywords], seed: in
 
     def judged(column: str, lists: list[Keywords], judge: Judge = Keywords.are_absent) -> pl.Series:
         pairs = zip(lists, sentences[column], strict=True)
-        return pl.Series([judge(own, t) if t.strip() else None for own, t in pairs], dtype=bool)
+        verdicts = [judge(own, text) if text.strip() else None for own, text in pairs]
+        return pl.Series(verdicts, dtype=pl.Boolean)
 
     columns = {
         "paraphrased": judged("output", own),

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from memcart.errors import InputError
 from memcart.inference.trained import Encode, Trained
@@ -11,6 +11,9 @@ from memcart.models.internals import Ids, Internals
 from memcart.models.native.backend import NativeModel
 from memcart.models.native.internals import NativeInternals
 from memcart.models.pretrained.batching import each_by_length
+
+if TYPE_CHECKING:
+    from memcart.models.pretrained.writer import Writer
 
 T = TypeVar("T")
 
@@ -132,7 +135,7 @@ def _internals_of(trained: Trained) -> Internals:
     if hasattr(model, "frame"):
         from memcart.models.pretrained.internals import PretrainedInternals
 
-        return PretrainedInternals(model)
+        return PretrainedInternals(cast("Writer", model))
     raise InputError(
         "memcart cannot look into a model of that backend. If it is fairseq's, write it out "
         "with `memcart fairseq export`, and name the checkpoint."

@@ -29,8 +29,8 @@ def read_sentences(table: Table) -> pl.DataFrame:
     if table.has("mask") or table.has("pos"):
         marks = table.columns(mask=str, pos=str).select(pl.all().str.extract_all(r"\S+"))
         sentences = sentences.hstack(marks)
-        for row, own in enumerate(sentences.select("sentence", "mask", "pos").iter_rows()):
-            _check_marks(*own, table.where(row))
+        for row, (text, mask, tags) in enumerate(sentences["sentence", "mask", "pos"].iter_rows()):
+            _check_marks(text, mask, tags, table.where(row))
     return sentences
 
 
@@ -53,10 +53,11 @@ def with_keywords(sentences: pl.DataFrame, keywords: dict[str, Keywords]) -> pl.
     known = sentences.filter(pl.col("idiom").is_in(list(keywords)))
     idioms = known.group_by("idiom").len().sort("idiom")
     own = [keywords[idiom] for idiom in idioms["idiom"]]
-    frequencies = pl.Series([one.frequency for one in own], dtype=float).fill_null(idioms["len"])
+    given = pl.Series([one.frequency for one in own], dtype=pl.Float64)
+    frequencies = given.fill_null(idioms["len"])
     traits = idioms.select(
         "idiom",
-        fold=pl.Series([one.fold for one in own], dtype=int),
+        fold=pl.Series([one.fold for one in own], dtype=pl.Int64),
         frequent=frequencies > frequencies.mean(),
     )
     return known.join(traits, "idiom", maintain_order="left")

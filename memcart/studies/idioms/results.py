@@ -26,15 +26,13 @@ ALL_LAYERS = 0
 Row = dict[str, Any]
 
 
-def label_shares(sentences: pl.DataFrame) -> pl.DataFrame:
+def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame:
     groups = {"all": pl.lit(True)}
     if "usage" in sentences.columns:
-        groups |= {
-            "literal": ~FIGURATIVE,
-            "figurative": FIGURATIVE,
-            "figurative, frequent idioms": FIGURATIVE & pl.col("frequent"),
-            "figurative, rare idioms": FIGURATIVE & ~pl.col("frequent"),
-        }
+        groups |= {"literal": ~FIGURATIVE, "figurative": FIGURATIVE}
+        if has_frequencies:
+            groups["figurative, frequent idioms"] = FIGURATIVE & pl.col("frequent")
+            groups["figurative, rare idioms"] = FIGURATIVE & ~pl.col("frequent")
     rows = [
         sentences.filter(chosen).select(
             group=pl.lit(name),
@@ -107,13 +105,14 @@ def _subsets(
 
 def _difference(first: pl.DataFrame, second: pl.DataFrame) -> Row:
     means = Estimate.of(first), Estimate.of(second)
+    difference = means[0] - means[1]
     chances = [np.mean(own["chance"].to_numpy()) for own in (first, second)]
     return {
         "figurative": means[0].mean,
         "literal": means[1].mean,
-        **(means[0] - means[1]).cells("difference"),
+        **difference.cells("difference"),
         "chance": chances[0] - chances[1],
-        "idioms": (means[0] - means[1]).idioms,
+        "idioms": difference.idioms,
     }
 
 
@@ -121,7 +120,8 @@ def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.Dat
     if not len(all_contrasts):
         return all_contrasts
     chosen = {"contrast": "paraphrase", "subset": "all", "layer": ALL_LAYERS}
-    return all_contrasts.filter(pl.col("measure").is_in(names), **chosen).drop(*chosen)
+    rows = all_contrasts.filter(pl.col("measure").is_in(names), **chosen)
+    return rows.drop(*chosen).rename({"figurative": "paraphrased"})
 
 
 def best_probes(scores: pl.DataFrame) -> pl.DataFrame:

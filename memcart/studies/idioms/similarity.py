@@ -44,7 +44,7 @@ class Yardsticks:
 def fit_yardsticks(desk: Desk, model: Loadable, sentences: list[Sentence]) -> Arrays:
     opened = Opened(model.load(desk.training.hardware))
 
-    def vectors(batch: Batch) -> list[tuple[Tensor, ...]]:
+    def vectors(batch: Batch) -> list[tuple[Tensor, Tensor, Tensor]]:
         usual = opened.internals.states(batch.sources)
         hidden = [[*own.noun, *own.context_noun, *own.words, own.end][0] for own in batch.places]
         altered = opened.internals.states_without(batch.sources, hidden, usual).cpu()
