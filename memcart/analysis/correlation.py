@@ -32,7 +32,7 @@ def related(name: str, columns: pl.DataFrame, subject: Subject, method: Method) 
 
 
 def correlations(columns: pl.DataFrame, scores: pl.DataFrame, method: Method) -> pl.DataFrame:
-    """Over the pairs of `scores`, with a negative CM as 0, as in the study."""
+    """Over the pairs of `scores`, with a negative CM as 0, as in the paper."""
     both = scores.select("line", "tm", "gs", pl.col("cm").clip(0)).join(columns, "line")
     rows = [
         both.select(name, *SCORES)

@@ -60,7 +60,7 @@ def across_the_map(pairs: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
     return chosen[rng.permutation(len(chosen))]
 
 
-def study_labels(
+def analyse_labels(
     place: Place, langs: str | None, sheet: str, settings: Settings, display: Display
 ) -> Summary:
     subject = Subject.at(place, langs)

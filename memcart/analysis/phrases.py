@@ -23,7 +23,7 @@ _ALL = "all"
 _MOST_KINDS = 12
 
 
-def study_phrases(
+def analyse_phrases(
     place: Place, langs: str | None, file: str, settings: Settings, display: Display
 ) -> Summary:
     subject, phrases = Subject.at(place, langs), _read(file, settings)

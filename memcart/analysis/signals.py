@@ -21,7 +21,7 @@ SIGNALS = "confidence", "variability", "late_gain", "forgetting", "own_confidenc
 _BEAM = 5
 
 
-def study_signals(
+def analyse_signals(
     place: Place, langs: str | None, settings: Settings, display: Display
 ) -> dict[str, Summary]:
     subjects, summaries = Subject.each(place, langs), {}

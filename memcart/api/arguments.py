@@ -16,7 +16,7 @@ Corpus = Path | Sequence[Path] | Any
 def gathered(settings: Mapping[str, Any] | None, **arguments: Any) -> "Given":
     from memcart.ensemble.given import from_arguments, from_mapping
 
-    return from_arguments("{}", **arguments) | from_mapping(settings or {}, "settings")
+    return from_arguments("argument", **arguments) | from_mapping(settings or {}, "settings")
 
 
 def settings_for(folder: Path, settings: Mapping[str, Any] | None, **arguments: Any) -> "Settings":

@@ -29,11 +29,11 @@ def features(
     Returns:
         For each language pair, a summary with `correlations` and `missing`.
     """
-    from memcart.analysis.features.study import study_features
+    from memcart.analysis.features.analysis import analyse_features
 
     with shown(progress) as display:
         how = os.fspath(back_translation), alignment, settings_for(folder, settings), display
-        return study_features(folder, langs, *how)
+        return analyse_features(folder, langs, *how)
 
 
 def label_sheet(
@@ -83,10 +83,10 @@ def labels(
     Returns:
         A summary, whose `labels` has each label's count and mean scores.
     """
-    from memcart.analysis.labels import study_labels
+    from memcart.analysis.labels import analyse_labels
 
     with shown(progress) as display:
-        return study_labels(
+        return analyse_labels(
             folder, langs, os.fspath(sheet), settings_for(folder, settings), display
         )
 
@@ -111,9 +111,9 @@ def phrases(
     Returns:
         A summary, whose `differences` has a row for each kind and score.
     """
-    from memcart.analysis.phrases import study_phrases
+    from memcart.analysis.phrases import analyse_phrases
 
     with shown(progress) as display:
-        return study_phrases(
+        return analyse_phrases(
             folder, langs, os.fspath(file), settings_for(folder, settings), display
         )

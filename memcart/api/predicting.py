@@ -25,10 +25,10 @@ def signals(
     Returns:
         For each language pair, a summary with `correlations`.
     """
-    from memcart.analysis.signals import study_signals
+    from memcart.analysis.signals import analyse_signals
 
     with shown(progress) as display:
-        return study_signals(folder, langs, settings_for(folder, settings), display)
+        return analyse_signals(folder, langs, settings_for(folder, settings), display)
 
 
 def fit_proxy(
@@ -53,10 +53,10 @@ def fit_proxy(
     Returns:
         For each language pair, a summary with its `accuracy`. Its `folder` holds the proxy.
     """
-    from memcart.analysis.proxy.fitting import study_proxies
+    from memcart.analysis.proxy.fitting import fit_proxies
 
     with shown(progress) as display:
-        return study_proxies(folder, langs, signals, seed, settings_for(folder, settings), display)
+        return fit_proxies(folder, langs, signals, seed, settings_for(folder, settings), display)
 
 
 def predict_map(

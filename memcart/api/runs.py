@@ -5,7 +5,7 @@ import pathlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from memcart.api.arguments import Corpus, Path, shown
+from memcart.api.arguments import Corpus, Path, gathered, shown
 from memcart.errors import require
 
 if TYPE_CHECKING:
@@ -68,13 +68,13 @@ def run(
         InputError: The corpus, the settings or the output folder is at fault.
         RunError: The run could not finish. What it did finish is kept.
     """
-    from memcart.ensemble.given import from_arguments, from_file, from_mapping
+    from memcart.ensemble.given import from_file
     from memcart.ensemble.pipeline import run_request
     from memcart.ensemble.settings import parse_request
 
     given = {} if config is None else from_file(pathlib.Path(config))
-    given |= from_arguments(
-        "memcart.run",
+    given |= gathered(
+        settings,
         corpus=corpus,
         langs=langs,
         out=out,
@@ -92,7 +92,7 @@ def run(
         multi_way=multi_way,
         tracking_uri=tracking_uri,
     )
-    request = parse_request(given | from_mapping(settings or {}, "settings"))
+    request = parse_request(given)
     with shown(progress) as display:
         outcome = run_request(request, display)
         for langs, summary in outcome.summaries.items():
@@ -182,12 +182,10 @@ def read_pairs(
         InputError: A file is at fault. That may show only while the pairs are read.
     """
     from memcart.corpus.sources import find_source
-    from memcart.ensemble.given import corpus_settings, from_arguments, from_mapping
+    from memcart.ensemble.given import corpus_settings
 
-    given = from_arguments(
-        "memcart.read_pairs", corpus=corpus, langs=langs, replace_bad_bytes=replace_bad_bytes
-    )
-    read = corpus_settings(given | from_mapping(settings or {}, "settings"))
+    given = gathered(settings, corpus=corpus, langs=langs, replace_bad_bytes=replace_bad_bytes)
+    read = corpus_settings(given)
     require(not (read.sample or read.multi_way), "read_pairs streams, so it takes no sample.")
     return find_source(read).pairs()
 

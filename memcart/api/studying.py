@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from memcart.api.arguments import Path, shown
+from memcart.api.arguments import Path, gathered, shown
 
 
 def study(
@@ -20,13 +20,10 @@ def study(
     Returns:
         The content of `summary.json`, and its `folder`. `tables` has the rows of the main tables.
     """
-    from memcart.ensemble.given import from_arguments
     from memcart.studies.conducting import conduct
 
     with shown(progress) as display:
-        summary = conduct(
-            name, from_arguments("memcart.study", data=data, out=out, **options), display
-        )
+        summary = conduct(name, gathered(None, data=data, out=out, **options), display)
         for warning in summary["warnings"]:
             display.warn(warning)
     return summary

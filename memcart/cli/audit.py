@@ -9,6 +9,7 @@ from memcart.cli.corpus_options import decoding, reading
 from memcart.cli.options import Dictionaries, ModelArgument, Pieces
 from memcart.cli.output import show, show_findings, warn
 from memcart.cli.settings_options import assigned, tracked, with_options
+from memcart.cli.working import working
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -33,10 +34,9 @@ def audit(
       memcart audit checkpoint_best.pt train.en train.de --dictionaries data-bin --out audits/best
     """
     from memcart.analysis.harm.audit import audit_model
-    from memcart.execution.display import Display
     from memcart.inference.trained import NamedModel
 
-    with Display() as display:
+    with working(resumes=False) as display:
         summary = audit_model(NamedModel(model, dictionaries, sentencepiece), given, out, display)
     show_findings(_describe_rates(summary["rates"]), summary)
     return out

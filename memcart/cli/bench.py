@@ -1,7 +1,5 @@
 """`memcart bench`."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,11 +7,20 @@ import typer
 from memcart.cli.corpus_options import reading
 from memcart.cli.output import say, show
 from memcart.cli.settings_options import with_options
+from memcart.cli.working import working
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
 
-bench = typer.Typer(no_args_is_help=True, help="Measure memcart on this machine.")
+bench = typer.Typer(
+    no_args_is_help=True,
+    help="""Measure memcart on this machine.
+
+    \b
+    Example:
+      memcart bench speed --size baseline
+    """,
+)
 
 
 @bench.command()
@@ -62,11 +69,10 @@ def cost(
     from memcart.bench.cost.figures import Design, measure
     from memcart.corpus.sources import find_source
     from memcart.ensemble.given import corpus_settings
-    from memcart.execution.display import Display
     from memcart.storage.location import Location
 
     source = find_source(corpus_settings(given), say)
-    with redirect_stdout(sys.stderr), Display() as display:
+    with working() as display:
         lines = list(measure(source, Location.of(out), Design(pairs), display))
     show(lines)
     return out

@@ -15,6 +15,7 @@ from memcart.cli.options import (
 )
 from memcart.cli.output import SCORE_HEADS, SCORES, paragraph, scores_of, show, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
+from memcart.cli.working import working
 from memcart.wording import counted, listed, printable
 
 if TYPE_CHECKING:
@@ -23,7 +24,14 @@ if TYPE_CHECKING:
 _SHOWN_FEATURES = 10
 
 labels = typer.Typer(
-    help="Have people label pairs, and place their labels on the map.", no_args_is_help=True
+    help="""Have people label pairs, and place their labels on the map.
+
+    \b
+    Examples:
+      memcart labels draw runs/news --to sheet.csv
+      memcart labels read runs/news sheet.csv
+    """,
+    no_args_is_help=True,
 )
 
 
@@ -44,13 +52,12 @@ def features(
       memcart features runs/news --back-translation none --no-alignment
       memcart features runs/news --back-translation runs/reverse/de-en/models/000
     """
-    from memcart.analysis.features.study import study_features
+    from memcart.analysis.features.analysis import analyse_features
     from memcart.analysis.inputs import analysis_settings
-    from memcart.execution.display import Display
 
     settings = analysis_settings(folder, given)
-    with Display() as display:
-        found = study_features(folder, langs, back_translation, alignment, settings, display)
+    with working() as display:
+        found = analyse_features(folder, langs, back_translation, alignment, settings, display)
     for pair, summary in found.items():
         show_findings(_describe_features(pair, summary), summary)
     return folder
@@ -94,11 +101,10 @@ def read(
       memcart labels read runs/news sheet.csv
     """
     from memcart.analysis.inputs import analysis_settings
-    from memcart.analysis.labels import study_labels
-    from memcart.execution.display import Display
+    from memcart.analysis.labels import analyse_labels
 
-    with Display() as display:
-        summary = study_labels(folder, langs, sheet, analysis_settings(folder, given), display)
+    with working(resumes=False) as display:
+        summary = analyse_labels(folder, langs, sheet, analysis_settings(folder, given), display)
     show_findings(_describe_labels(summary), summary)
     return folder
 
@@ -121,11 +127,10 @@ def phrases(
       memcart phrases runs/news idioms.txt
     """
     from memcart.analysis.inputs import analysis_settings
-    from memcart.analysis.phrases import study_phrases
-    from memcart.execution.display import Display
+    from memcart.analysis.phrases import analyse_phrases
 
-    with Display() as display:
-        summary = study_phrases(folder, langs, file, analysis_settings(folder, given), display)
+    with working(resumes=False) as display:
+        summary = analyse_phrases(folder, langs, file, analysis_settings(folder, given), display)
     show_findings(_describe_phrases(summary), summary)
     return folder
 

@@ -8,7 +8,15 @@ import typer
 
 from memcart.cli.output import show
 
-fairseq = typer.Typer(no_args_is_help=True, help="Install stock fairseq, and work with it.")
+fairseq = typer.Typer(
+    no_args_is_help=True,
+    help="""Install stock fairseq, and work with it.
+
+    \b
+    Example:
+      memcart fairseq install
+    """,
+)
 
 
 @fairseq.command()

@@ -83,7 +83,10 @@ def _memcart(
 ) -> None:
     """Find out which training examples a translation model memorises.
 
-    Start with: memcart demo
+    \b
+    Examples:
+      memcart demo
+      memcart run train.en train.de --out runs/news
     """
 
 

@@ -1,11 +1,9 @@
 """`memcart plan`."""
 
 import json
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import redirect_stdout
 from math import isfinite
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -14,6 +12,7 @@ import typer
 from memcart.cli.options import AsJson
 from memcart.cli.output import show
 from memcart.cli.run_options import with_run_options
+from memcart.cli.working import working
 from memcart.errors import require
 from memcart.wording import counted, duration, file_size
 
@@ -56,10 +55,9 @@ def plan(
     from memcart.ensemble.estimate import Fleet, estimate
     from memcart.ensemble.given import from_arguments
     from memcart.ensemble.settings import parse_request
-    from memcart.execution.display import Display
 
     fleet = Fleet(gpus, tokens_per_second, price) if gpus and tokens_per_second else None
-    with tempfile.TemporaryDirectory() as empty, redirect_stdout(sys.stderr), Display() as display:
+    with tempfile.TemporaryDirectory() as empty, working(resumes=False) as display:
         request = parse_request(from_arguments("--{}", out=empty) | given)
         found = estimate(request, fleet, display, began)
     show([json.dumps(found, indent=2)] if as_json else _describe(found))

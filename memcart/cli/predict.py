@@ -10,6 +10,7 @@ from memcart.cli.corpus_options import naming, reading, selecting
 from memcart.cli.options import AnyLanguagePairs, BackTranslation, RunFolderArgument
 from memcart.cli.output import SCORE_HEADS, cells, scores_of, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
+from memcart.cli.working import working
 from memcart.wording import counted
 
 if TYPE_CHECKING:
@@ -17,7 +18,16 @@ if TYPE_CHECKING:
 
 _ACCURACY = {"r": "r", "lengths_r": "r, lengths alone", "ceiling": "ceiling", "error": "mean error"}
 
-proxy = typer.Typer(help="Predict a map without an ensemble.", no_args_is_help=True)
+proxy = typer.Typer(
+    help="""Predict a map without an ensemble.
+
+    \b
+    Examples:
+      memcart proxy fit runs/news
+      memcart proxy predict runs/news/en-de/analyses/proxy pool.tsv --out runs/pool
+    """,
+    no_args_is_help=True,
+)
 
 
 @with_options(tracked, assigned)
@@ -29,11 +39,10 @@ def signals(folder: RunFolderArgument, langs: AnyLanguagePairs = None, *, given:
       memcart signals runs/news
     """
     from memcart.analysis.inputs import analysis_settings
-    from memcart.analysis.signals import study_signals
-    from memcart.execution.display import Display
+    from memcart.analysis.signals import analyse_signals
 
-    with Display() as display:
-        found = study_signals(folder, langs, analysis_settings(folder, given), display)
+    with working() as display:
+        found = analyse_signals(folder, langs, analysis_settings(folder, given), display)
     for pair, summary in found.items():
         rows = [f"  {row['name']:22}{scores_of(row)}" for row in summary["correlations"]]
         show_findings([f"{f'{pair}: correlations':24}{SCORE_HEADS}", *rows], summary)
@@ -59,12 +68,11 @@ def fit(
       memcart features runs/news && memcart proxy fit runs/news
     """
     from memcart.analysis.inputs import analysis_settings
-    from memcart.analysis.proxy.fitting import study_proxies
-    from memcart.execution.display import Display
+    from memcart.analysis.proxy.fitting import fit_proxies
 
     settings = analysis_settings(folder, given)
-    with Display() as display:
-        found = study_proxies(folder, langs, with_signals, seed, settings, display)
+    with working(resumes=False) as display:
+        found = fit_proxies(folder, langs, with_signals, seed, settings, display)
     for pair, summary in found.items():
         show_findings(_describe_accuracy(pair, summary["accuracy"]), summary)
     return folder
@@ -88,10 +96,9 @@ def predict(
     """
     from memcart.analysis.proxy.prediction import predict_maps
     from memcart.ensemble.given import from_arguments
-    from memcart.execution.display import Display
 
     given |= from_arguments("--{}", out=out)
-    with Display() as display:
+    with working() as display:
         found = predict_maps(fitted, given, back_translation, display)
     for pair, summary in found.items():
         lines = [

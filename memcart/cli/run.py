@@ -1,14 +1,10 @@
 """`memcart run`."""
 
-import signal
-import sys
 import time
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING
 
-import typer
-
 from memcart.cli.run_options import with_run_options
+from memcart.cli.working import working
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -33,17 +29,10 @@ def run_and_summarise(given: "Given") -> str:
     from memcart.ensemble.settings import parse_request
 
     began, request = time.monotonic(), parse_request(given)
-    try:
+    with working() as display:
         from memcart.cli.summary import print_summary
         from memcart.ensemble.pipeline import run_request
-        from memcart.execution.display import Display
 
-        # Ray prints a dying worker's notice to standard output, which is for results.
-        with redirect_stdout(sys.stderr), Display() as display:
-            outcome = run_request(request, display)
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        print("Interrupted. What was finished is kept: the same command resumes.", file=sys.stderr)
-        raise typer.Exit(1) from None
+        outcome = run_request(request, display)
     print_summary(outcome, time.monotonic() - began)
     return str(outcome.folder)

@@ -8,6 +8,7 @@ import typer
 from memcart.cli.options import OneLanguagePair, Overwrite, RunFolderArgument
 from memcart.cli.output import show
 from memcart.cli.settings_options import tracked, with_options
+from memcart.cli.working import working
 from memcart.wording import counted, printable
 
 if TYPE_CHECKING:
@@ -75,11 +76,10 @@ def select(
     from memcart.analysis.inputs import analysis_settings
     from memcart.analysis.selection import Criteria
     from memcart.analysis.subcorpus import write_selection
-    from memcart.execution.display import Display
 
     criteria = Criteria(where, lines, polygon, top, budget, by, complement, seed)
     recording = analysis_settings(folder, given) if record else None
-    with Display() as display:
+    with working(resumes=False) as display:
         parts = write_selection(
             folder, langs, criteria, (to, control), overwrite, recording, display
         )

@@ -1,15 +1,14 @@
 """`memcart study`. Each study's options are made from its settings."""
 
-import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import redirect_stdout
 from inspect import Parameter, Signature
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memcart.cli.output import paragraph, say, show, show_findings
+from memcart.cli.output import paragraph, show, show_findings
 from memcart.cli.settings_options import assigned, configured, tracked, with_options
+from memcart.cli.working import working
 from memcart.studies.catalogue import STUDIES, find_study
 from memcart.wording import printable
 
@@ -36,33 +35,30 @@ def study(
     if name is None:
         show(f"{own:18}{line}" for own, line in STUDIES.items())
         return ""
-    folders = []
+    width = {"help_option_names": context.help_option_names, "max_content_width": 100}
+    program = f"memcart study {name}"
+    return command_for(name)(context.args, prog_name=program, standalone_mode=False, **width) or ""
+
+
+def command_for(name: str) -> typer.Typer:
     module = find_study(name)
 
     @with_options(configured, _as_parameters(module.Options.own_fields()), tracked, assigned)
     def conducted(given: "Given") -> str:
-        folders.append(_conduct(name, given))
-        return ""
+        return _conduct(name, given)
 
     command = typer.Typer(
         add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
     )
     command.command(help=module.__doc__.replace("Example", "\b\nExample"))(conducted)
-    width = {"help_option_names": context.help_option_names, "max_content_width": 100}
-    command(context.args, prog_name=f"memcart study {name}", standalone_mode=False, **width)
-    return folders[0] if folders else ""
+    return command
 
 
 def _conduct(name: str, given: "Given") -> str:
-    from memcart.execution.display import Display
     from memcart.studies.conducting import conduct
 
-    try:
-        with redirect_stdout(sys.stderr), Display() as display:
-            summary = conduct(name, given, display)
-    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
-        say("Interrupted. What was finished is kept: the same command resumes.")
-        sys.exit(1)
+    with working() as display:
+        summary = conduct(name, given, display)
     lines = [line for table in summary["tables"].items() for line in _table(*table)]
     warnings = [paragraph(f"Warning: {warning}") for warning in summary["warnings"]]
     show_findings([*lines, *warnings], summary)

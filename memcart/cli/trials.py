@@ -10,6 +10,7 @@ from memcart.cli.corpus_options import reading
 from memcart.cli.options import RunFolderArgument
 from memcart.cli.output import SCORE_HEADS, scores_of, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
+from memcart.cli.working import working
 from memcart.wording import printable
 
 if TYPE_CHECKING:
@@ -55,10 +56,9 @@ def ablate(
     """
     from memcart.analysis.inputs import analysis_settings
     from memcart.analysis.trials import ablation
-    from memcart.execution.display import Display
 
     plan = ablation.Ablation(grid, regions, train_on or (), remove, seeds, comet)
-    with Display() as display:
+    with working() as display:
         summary = ablation.ablate(folder, plan, analysis_settings(folder, given), display)
     show_findings([*_describe_arms(summary), "", *_describe_differences(summary)], summary)
     return folder
@@ -95,11 +95,10 @@ def distil(
     from memcart.analysis.inputs import analysis_settings
     from memcart.analysis.trials import distillation
     from memcart.ensemble.given import from_assignments
-    from memcart.execution.display import Display
 
     changes = from_assignments(teacher or [], "--teacher")
     plan = distillation.Distillation(changes, adaptive, seeds, comet)
-    with Display() as display:
+    with working() as display:
         summary = distillation.distil(folder, plan, analysis_settings(folder, given), display)
     show_findings(_describe_differences(summary), summary)
     return folder

@@ -11,6 +11,7 @@ from memcart.ensemble.status import Standing
 from memcart.errors import InputError, RunError, require
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.tracking import Status, Tracker
+from memcart.storage.location import Location
 
 _STATUS: dict[str, Status] = {
     "running": "RUNNING",
@@ -31,22 +32,30 @@ def backfill(
         f"This run logged to {standing.command.tracking_uri}. Name that store, or another, with "
         "--tracking-uri.",
     )
-    store = choose_store(users_uri, experiment or standing.command.experiment, folder)
-    if store is None:
-        raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
+    store = named_store(folder, users_uri, experiment or standing.command.experiment)
     _fill(store, standing, only)
     return store.uri
 
 
 def store_for_viewing(folder: RunFolder, scratch: Path) -> MlflowStore:
     """The folder's own store, up to date; or one in `scratch`, if the folder cannot hold any."""
-    standing, local = Standing.of(folder), folder.location.local
-    home = local if local and os.access(local, os.W_OK) else scratch
+    standing = Standing.of(folder)
+    home = writable_home(folder.location, scratch)
     store = MlflowStore.beside(home, standing.command.experiment)
     is_being_filled = standing.command.is_alive and not standing.command.tracking_uri
     if home == scratch or not is_being_filled:
         _fill(store, standing)
     return store
+
+
+def named_store(folder: RunFolder, uri: str | None, experiment: str) -> MlflowStore:
+    if (store := choose_store(uri, experiment, folder)) is None:
+        raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
+    return store
+
+
+def writable_home(folder: Location, otherwise: Path) -> Path:
+    return folder.local if folder.local and os.access(folder.local, os.W_OK) else otherwise
 
 
 @contextmanager

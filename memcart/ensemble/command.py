@@ -19,8 +19,8 @@ from memcart.wording import without_password
 
 @dataclass(frozen=True)
 class Command:
-    models: int | dict[str, int]
-    """For all language pairs, or for each."""
+    models: dict[str, int]
+    """By language pair."""
     bleu: bool
     experiment: str
     tracking_uri: str | None = None
@@ -33,7 +33,7 @@ class Command:
     tokens: bool = False
 
     def models_of(self, langs: str) -> int:
-        return self.models if isinstance(self.models, int) else self.models.get(langs, 2)
+        return self.models.get(langs, 2)
 
     @property
     def is_alive(self) -> bool:

@@ -1,7 +1,7 @@
 """A run as MLflow shows it: the job, its language pairs, and their models and analyses."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Self
 
@@ -34,6 +34,14 @@ def choose_store(uri: str | None, experiment: str, folder: RunFolder) -> MlflowS
         return MlflowStore(uri, experiment)
     local = folder.location.local
     return MlflowStore.beside(local, experiment) if local else None
+
+
+def store_to_log_to(
+    folder: RunFolder, tracking_uri: str | None, experiment: str, warn: Callable[[str], None]
+) -> MlflowStore | None:
+    if (store := choose_store(users_store(tracking_uri), experiment, folder)) is None:
+        warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
+    return store
 
 
 def with_findings(entry: Entry, folder: Location) -> Entry | None:

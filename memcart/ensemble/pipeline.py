@@ -14,7 +14,7 @@ from memcart.ensemble.identity import Identity
 from memcart.ensemble.intake import Plan, admit
 from memcart.ensemble.mapping import MapJob, Summary
 from memcart.ensemble.member import Member, survey, whole_rounds
-from memcart.ensemble.mirror import Mirror, choose_store, users_store
+from memcart.ensemble.mirror import Mirror, store_to_log_to, users_store
 from memcart.ensemble.pages import page_jobs
 from memcart.ensemble.preparation import prepare, prepare_splits, score_untuned
 from memcart.ensemble.rounds import Rounds
@@ -41,9 +41,7 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
     settings, folder = plan.settings, plan.folder
     pairs, measures = folder.pairs(plan.design), measures_for(settings.bleu, settings.tokens)
     growth, users_uri = Growth(settings, pairs), users_store(settings.tracking_uri)
-    store = choose_store(users_uri, settings.experiment, folder)
-    if store is None:
-        display.warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
+    store = store_to_log_to(folder, users_uri, settings.experiment, display.warn)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
         access = stack.enter_context(announced(folder, settings, growth.models, users_uri, display))

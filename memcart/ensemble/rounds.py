@@ -35,7 +35,7 @@ class Rounds:
         for round_ in self.numbers:
             split = self.folder.split(round_).read_table().slice(rows.start, len(rows))
             tables = (self._read(2 * round_ + n, measure, shard, split["line"]) for n in (0, 1))
-            yield Round(pl.Series(split["half"]), *(_column(table, column) for table in tables))
+            yield Round(pl.Series(split["half"]), *(pl.Series(table[column]) for table in tables))
 
     def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
         """A shard's lines are in order, so its ends tell whether it is the right one."""
@@ -44,9 +44,3 @@ class Rounds:
         if len(table) != len(lines) or any(table["line"][end] != lines[end] for end in (0, -1)):
             raise RunError(f"{file} holds the wrong lines. Delete it and run the command again.")
         return table
-
-
-def _column(table: pa.Table, name: str) -> pl.Series:
-    """Not every release has written `decoy`."""
-    is_there = name in table.column_names
-    return pl.Series(table[name] if is_there else pa.nulls(len(table), pa.float32()))

@@ -3,14 +3,14 @@
 import io
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pyarrow as pa
 import sentencepiece
 
 from memcart.errors import InputError
-from memcart.models.recipe import VocabularyRecipe
+from memcart.models.recipe import Recipe, VocabularyRecipe
 
 BOS, PAD, EOS, UNK = range(4)
 """fairseq's ids, so that a model's weights mean the same in both backends."""
@@ -48,6 +48,20 @@ class Vocabulary:
             _spans(text, cut["pieces"], cut["offsets"])
             for text, cut in zip(texts, found, strict=True)
         ]
+
+
+@dataclass(frozen=True)
+class WithVocabulary:
+    """The tokeniser of a backend that trains from scratch."""
+
+    recipe: Recipe
+
+    def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
+        recipe = self.recipe.vocabulary
+        return size_notes(recipe, learn_vocabulary(texts, recipe, folder))
+
+    def load_tokeniser(self, folder: Path) -> Vocabulary:
+        return Vocabulary(folder)
 
 
 def _spans(text: str, pieces: list[str], offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from memcart.analysis.findings import Findings, Summary
 from memcart.ensemble.given import Given, require_known, validate
 from memcart.ensemble.intake import output_folder
-from memcart.ensemble.mirror import choose_store, users_store
+from memcart.ensemble.mirror import store_to_log_to
 from memcart.errors import require
 from memcart.execution.access import Access
 from memcart.execution.display import Display
@@ -43,9 +43,7 @@ def conduct(name: str, given: Given, display: Display) -> Summary:
     place = output_folder(options.out)
     folder = StudyFolder(place.location)
     folder.require_free_for(name)
-    store = choose_store(users_store(options.tracking_uri), options.experiment, place)
-    if store is None:
-        display.warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
+    store = store_to_log_to(place, options.tracking_uri, options.experiment, display.warn)
     inputs = module.read(options, display)  # Bad input leaves nothing behind.
     record = Record(name, options.deciding(), options.experiment)
     with Tracker(store, display.warn) as tracker:

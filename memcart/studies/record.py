@@ -1,14 +1,13 @@
 """A study's folder, and how MLflow shows it: one run, with its trainings below it."""
 
-import os
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from memcart.ensemble.backfill import filling
+from memcart.ensemble.backfill import filling, named_store, writable_home
 from memcart.ensemble.folder import RunFolder, read_versioned
-from memcart.ensemble.mirror import choose_store, curve_of, users_store, with_findings
-from memcart.errors import InputError, require
+from memcart.ensemble.mirror import curve_of, users_store, with_findings
+from memcart.errors import require
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.record import ModelFolder
 from memcart.execution.tracking import Entry, Status, Tracker
@@ -68,17 +67,14 @@ class StudyFolder:
         """Log whatever the store lacks. Returns its URI."""
         record, uri = self.record(), users_store(tracking_uri)
         assert record
-        store = choose_store(uri, experiment or record.experiment, RunFolder(self.location))
-        if store is None:
-            raise InputError(f"{self.location} is a URI, so name a store with --tracking-uri.")
+        store = named_store(RunFolder(self.location), uri, experiment or record.experiment)
         with filling(store) as tracker:
             self._log(record, tracker)
         return store.uri
 
     def store_for_viewing(self, scratch: Path) -> MlflowStore:
-        record, local = self.record(), self.location.local
+        record, home = self.record(), writable_home(self.location, scratch)
         assert record
-        home = local if local and os.access(local, os.W_OK) else scratch
         with filling(store := MlflowStore.beside(home, record.experiment)) as tracker:
             self._log(record, tracker)
         return store

@@ -1,16 +1,14 @@
-"""Growing to a reliability, planning, comparing, and folders from before `suspect`."""
+"""Growing to a reliability, planning, comparing, and adding to a run."""
 
 import json
 
 import polars as pl
-import pyarrow as pa
 import pytest
 
 import memcart
 from memcart.ensemble.growth import Growth
 from memcart.ensemble.settings import Settings
 from memcart.execution.display import Display
-from memcart.storage.location import Location
 from tests.helpers import mlflow_runs, written
 
 
@@ -111,12 +109,3 @@ def test_a_setting_that_is_newer_than_the_run_cannot_be_changed_either(run, copy
     with pytest.raises(memcart.InputError, match=r"averaged_share was 0\.0 and is now 0\.5"):
         run(copy, settings={"training.averaged_share": 0.5})
     assert run(copy)["models"] == 4
-
-
-def test_shards_without_decoys_give_a_map_without_suspects(run, copy, finished):
-    for shard in map(Location.of, copy.glob("xx-yy/scores/*/*/*")):
-        shard.write_table(pa.table(shard.read_table().select(["line", "score"])))
-    (copy / "xx-yy/summary.json").unlink()
-    assert run(copy)["most_suspect"] == []
-    assert memcart.load_map(copy)["suspect"].is_null().all()
-    assert memcart.load_map(copy)["cm"].equals(memcart.load_map(finished)["cm"])

@@ -10,7 +10,7 @@ from memcart.analysis.inputs import analysis_settings, read_usable
 from memcart.analysis.subject import Subject
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import Given
-from memcart.ensemble.mirror import choose_store, users_store, with_findings
+from memcart.ensemble.mirror import store_to_log_to, with_findings
 from memcart.ensemble.settings import Settings
 from memcart.errors import require
 from memcart.execution.display import Display
@@ -102,7 +102,9 @@ def _with_insertion(table: pl.DataFrame, derailed: pl.DataFrame) -> pl.DataFrame
 
 
 def _track(folder: Location, model: str, settings: Settings, display: Display) -> None:
-    store = choose_store(users_store(settings.tracking_uri), settings.experiment, RunFolder(folder))
+    store = store_to_log_to(
+        RunFolder(folder), settings.tracking_uri, settings.experiment, display.warn
+    )
     bare = Entry(
         digest("audit", str(folder), model), f"audit {folder.name}", params={"model": model}
     )

@@ -61,7 +61,7 @@ class Examples:
         return None if reliability is None else sqrt(max(reliability, 0))
 
 
-def study_proxies(
+def fit_proxies(
     place: Place,
     langs: str | None,
     with_signals: bool,
@@ -80,12 +80,12 @@ def study_proxies(
                 raise
             display.warn(f"Not tested on {subject.folder.langs}. {error}")
     name = "proxy-signals" if with_signals else "proxy"
-    summaries = {k: _study(name, examples[k], [*examples.values()], seed, display) for k in wanted}
+    summaries = {k: _fitted(name, examples[k], [*examples.values()], seed, display) for k in wanted}
     track(run, summaries.values(), settings.tracking_uri, display)
     return summaries
 
 
-def _study(
+def _fitted(
     name: str, own: Examples, everything: Sequence[Examples], seed: int, display: Display
 ) -> Summary:
     subject, langs = own.subject, own.subject.folder.langs

@@ -15,7 +15,7 @@ Values = NDArray[np.float64]
 
 _HIDDEN, _BATCH = (100, 100), 200
 _FEWEST_EPOCHS, _FEWEST_UPDATES = 20, 3000
-"""The study's 20 epochs would end too soon on a small map."""
+"""The paper's 20 epochs would end too soon on a small map."""
 
 
 @dataclass(frozen=True)

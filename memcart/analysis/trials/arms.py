@@ -34,7 +34,7 @@ class Arm:
 
 
 def points_of(grid: int | None, regions: str | None) -> list[tuple[float, float]]:
-    """A grid of 10 gives the study's 55."""
+    """A grid of 10 gives the paper's 55."""
     if grid is not None:
         require(1 <= grid <= 20, "--grid must be from 1 to 20.")
         return [(i / grid, j / grid) for i in range(1, grid + 1) for j in range(1, i + 1)]

@@ -1,7 +1,7 @@
 """Stock fairseq behind the backend protocol."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +18,13 @@ from memcart.models.fairseq.model import FairseqModel
 from memcart.models.fairseq.recipe import FairseqRecipe
 from memcart.models.fairseq.storage import load_nested, save_nested, weights_of
 from memcart.models.fairseq.training import Loop
-from memcart.models.vocabulary import Vocabulary, learn_vocabulary, size_notes
+from memcart.models.vocabulary import Vocabulary, WithVocabulary
 
 WEIGHTS, _DICTIONARY = "fairseq.safetensors", "dict.txt"
 
 
 @dataclass(frozen=True)
-class FairseqBackend:
+class FairseqBackend(WithVocabulary):
     recipe: FairseqRecipe
 
     def passes(self, tokens: int) -> float:
@@ -33,13 +33,6 @@ class FairseqBackend:
     @property
     def score_ceiling(self) -> float:
         return 1 - self.recipe.label_smoothing
-
-    def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
-        recipe = self.recipe.vocabulary
-        return size_notes(recipe, learn_vocabulary(texts, recipe, folder))
-
-    def load_tokeniser(self, folder: Path) -> Vocabulary:
-        return Vocabulary(folder)
 
     def device(self, hardware: Hardware) -> Device:
         """As fairseq's users run it: `--fp16` on a GPU, and fp32 on any CPU."""

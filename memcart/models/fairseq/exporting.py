@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from memcart.errors import InputError, require
+from memcart.errors import InputError
 from memcart.models.backend import Model
 from memcart.models.fairseq.dictionary import write_dictionary
 from memcart.models.fairseq.model import FairseqModel
@@ -19,7 +19,7 @@ from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.fairseq.storage import weights_of
 from memcart.models.native.backend import NativeModel
 from memcart.models.native.transformer import Transformer
-from memcart.models.vocabulary import MODEL_FILE, SPECIALS, Vocabulary
+from memcart.models.vocabulary import MODEL_FILE, Vocabulary
 
 CHECKPOINT = "checkpoint.pt"
 
@@ -33,10 +33,6 @@ def export(model: Model, tokeniser: Path, languages: Sequence[str], folder: Path
     else:
         raise InputError("Only native and fairseq models can be exported.")
     pieces = Vocabulary(tokeniser).pieces
-    require(
-        tuple(pieces[: len(SPECIALS)]) == SPECIALS,
-        "This run's vocabulary has no id for padding, which fairseq needs. Train a new run.",
-    )
     for language in languages:
         write_dictionary(pieces, folder / f"dict.{language}.txt")
     (folder / MODEL_FILE).write_bytes((tokeniser / MODEL_FILE).read_bytes())

@@ -1,6 +1,6 @@
 """The native engine behind the backend protocol."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
@@ -20,7 +20,7 @@ from memcart.models.native.speed import operations_for
 from memcart.models.native.training import train
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import Recipe
-from memcart.models.vocabulary import Vocabulary, learn_vocabulary, size_notes
+from memcart.models.vocabulary import Vocabulary, WithVocabulary
 
 T = TypeVar("T")
 
@@ -56,7 +56,7 @@ class NativeModel:
 
 
 @dataclass(frozen=True)
-class NativeBackend:
+class NativeBackend(WithVocabulary):
     recipe: Recipe
 
     def passes(self, tokens: int) -> float:
@@ -65,13 +65,6 @@ class NativeBackend:
     @property
     def score_ceiling(self) -> float:
         return 1 - self.recipe.training.label_smoothing
-
-    def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
-        recipe = self.recipe.vocabulary
-        return size_notes(recipe, learn_vocabulary(texts, recipe, folder))
-
-    def load_tokeniser(self, folder: Path) -> Vocabulary:
-        return Vocabulary(folder)
 
     def device(self, hardware: Hardware) -> Device:
         return describe(hardware)

@@ -100,7 +100,7 @@ def _described(measure: Measure) -> dict[str, Any]:
 
 
 def _about(summary: dict[str, Any], rows: int) -> dict[str, Any]:
-    forecast = explain_forecast(summary.get("models_for_reliability", {}), summary["models"])
+    forecast = explain_forecast(summary["models_for_reliability"], summary["models"])
     return {
         "summary": summary,
         "trust": f"{explain_reliability(summary['reliability']['cm'])} {forecast}".strip(),

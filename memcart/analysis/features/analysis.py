@@ -22,7 +22,7 @@ from memcart.wording import listed
 _NAME = "features"
 
 
-def study_features(
+def analyse_features(
     place: Place,
     langs: str | None,
     back_translation: str,
