@@ -50,8 +50,14 @@ class ScratchOptions(SystemOptions):
     def recipe(self) -> Recipe:
         """The rate falls to 0, and no weights are averaged, so the last epoch's model is final."""
         recipe, width = small(), self.width
-        shape = {"encoder_layers": self.layers, "decoder_layers": self.layers, "width": width}
-        model = replace(recipe.model, **shape, feed_forward=2 * width, heads=width // _HEAD_WIDTH)
+        model = replace(
+            recipe.model,
+            encoder_layers=self.layers,
+            decoder_layers=self.layers,
+            width=width,
+            feed_forward=2 * width,
+            heads=width // _HEAD_WIDTH,
+        )
         training = replace(
             recipe.training,
             epochs=self.epochs,

@@ -1,7 +1,7 @@
 """A folder of tables, each known by its name without the ending."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from memcart.errors import require
 from memcart.storage.location import Location
@@ -14,6 +14,7 @@ from memcart.wording import listed, printable
 class Shelf:
     place: str
     options: StudyOptions
+    _read: dict[str, Table] = field(default_factory=dict)
 
     def has(self, name: str) -> bool:
         return bool(self._files(name))
@@ -31,7 +32,9 @@ class Shelf:
         first, *others = files = self._files(name)
         shown = listed([printable(file) for file in files], " and ")
         require(not others, f"{self.place} has {shown}. Keep one of them there.")
-        return Table.read(f"{self.place.rstrip('/')}/{first}", self.options)
+        if name not in self._read:
+            self._read[name] = Table.read(f"{self.place.rstrip('/')}/{first}", self.options)
+        return self._read[name]
 
     def _files(self, name: str) -> list[str]:
         return [file for file in Location.of(self.place).names() if file.startswith(f"{name}.")]

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import cache
 from random import Random
 
@@ -7,12 +8,13 @@ import pytest
 import memcart
 from memcart.errors import InputError
 from memcart.execution.display import Display
+from memcart.studies.lab import Job
 from memcart.studies.pcfg import Options, conduct, language, read
 from memcart.studies.pcfg.data import TABLES, stored_items, stored_training
 from memcart.studies.pcfg.language import EXCEPTIONS, HELD_OUT, TWINS, adjacent, interpret
 from memcart.studies.pcfg.mapping import Ensemble
 from memcart.studies.pcfg.scoring import unrolled
-from memcart.studies.scratch import Lesson
+from memcart.studies.scratch import Learnt, Lesson, Roomy, learn
 from memcart.studies.shelf import Shelf
 from tests.studies.in_process import Function, conducted, lab_in
 
@@ -30,7 +32,7 @@ def generated():
 
 
 def scores_of(*checkpoints):
-    inputs = type(generated())(generated().trials, [*map(Function, checkpoints)])
+    inputs = replace(generated(), checkpoints=[*map(Function, checkpoints)])
     tests = conduct(inputs, Options(out="-"), None).main["tests"]
     return {test.rpartition(" ")[2]: score for test, score in tests["test", "score"].rows()}
 
@@ -129,12 +131,10 @@ def test_a_planted_fault_fails_its_own_test(fails, failed, passed):
 
 @pytest.mark.parametrize("slip", ["A1", "", "copy ,"])
 def test_a_system_that_needs_the_whole_input_is_not_local(slip):
-    known = set(generated().trials["task"].items["source"])
+    trials = generated().trials
+    known = {*trials["task"].items["source"], *trials["localism"].items["source"]}
     scores = scores_of(lambda source: interpret(source) if source in known else slip)
-    assert scores["task"] == 1
-    assert scores["localism"] == pytest.approx(
-        sum(language.count_functions(source) == 1 for source in known) / len(known)
-    )
+    assert (scores["task"], scores["localism"]) == (1, 0)
 
 
 def test_overgeneralisation_is_the_peak():
@@ -142,7 +142,7 @@ def test_overgeneralisation_is_the_peak():
 
 
 def test_a_constant_output_is_consistent_only_by_chance():
-    inputs = type(generated())(generated().trials, [Function(lambda source: "A1")])
+    inputs = replace(generated(), checkpoints=[Function(lambda source: "A1")])
     outcome = conduct(inputs, Options(out="-"), None)
     assert (
         outcome.main["tests"].drop_nulls()["score", "baseline", "accuracy"].rows()
@@ -164,6 +164,17 @@ def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
     cm = ensemble.map(results, planted).filter("exception")["cm"].mean()
     assert cm > 0.5
     assert ensemble.map(results, control).filter("exception")["cm"].mean() < cm / 2
+
+
+def test_a_long_target_is_not_cut(tmp_path):
+    options, target = Options(out="-", layers=1, epochs=80), " ".join(language.SYMBOLS[:40])
+    lab, job = (
+        lab_in(tmp_path, options),
+        Job(1, learn, Lesson([("A1", target)], options.recipe), [], 1),
+    )
+    model = Learnt.of("model", lab.run("Training", {"model": job})["model"], options)
+    assert model.answers(["A1"], lab)["A1"] != target
+    assert Roomy.of(model, 40).answers(["A1"], lab)["A1"] == target
 
 
 def test_another_system_on_the_written_data(tmp_path):
@@ -198,11 +209,6 @@ def test_another_system_on_the_written_data(tmp_path):
         ("", {"data": "missing"}, "missing is no folder"),
         ("", {"data": None, "released": True}, "needs the published FILE"),
         ("", {"released": True, "model": "x.pt"}, "only one of"),
-        (
-            "",
-            {"data": None, "symbols": 2, "longest": 5, "functions": 2, "examples": 10**6},
-            "too few distinct inputs",
-        ),
     ],
     ids=lambda own: own[:20] if isinstance(own, str) else "",
 )
@@ -212,11 +218,18 @@ def test_bad_input(row, options, message, tmp_path):
         read(Options(**{"data": tmp_path, "out": "-"} | options), Display())
 
 
+def test_a_generator_that_runs_out_says_so():
+    with pytest.raises(InputError, match="too few distinct inputs for 200"):
+        language.Generator(["A1"], 5, Random(0)).inputs(200, range(1, 2))
+
+
 def test_the_command_trains_tests_and_maps(tmp_path, capsys):
     sizes = "--examples 300 --sample 20 --functions 2 --epochs 2 --layers 1 --width 32"
     tests = "--tests task,localism,overgeneralisation --map-models 2"
     memcart.command("study", "pcfg", *f"{sizes} {tests}".split(), "--out", tmp_path)
-    assert "baseline" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "baseline" in printed
+    assert "many functions" in printed
     assert pl.read_csv(tmp_path / "checkpoints.csv")["checkpoint"].to_list() == [1, 2]
     scores = pl.read_csv(tmp_path / "map.csv")
     assert scores["exception"].sum() == 4

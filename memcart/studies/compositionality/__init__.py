@@ -82,11 +82,12 @@ class Options(ScratchOptions):
     @property
     def target(self) -> Target:
         require(len(self.conjunction.split()) == 1, "--conjunction must be one word.")
-        pairs = [own.partition("=") for own in self.agreeing if own]
-        for own, (word, _, standing) in zip(filter(None, self.agreeing), pairs, strict=True):
+        agreeing = {}
+        for own in filter(None, self.agreeing):
+            word, _, standing = own.partition("=")
             is_pair = len(word.split()) == len(standing.split()) == 1
             require(is_pair, f"--agreeing: write WORD=WORD, not {printable(own, 40)!r}.")
-        agreeing = {word.strip(): standing.strip() for word, _, standing in pairs}
+            agreeing[word.strip()] = standing.strip()
         return Target(self.conjunction.strip(), agreeing, self.shortest_conjunct)
 
 

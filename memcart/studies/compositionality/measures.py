@@ -75,7 +75,7 @@ def is_literal(output: str, keywords: Sequence[str]) -> bool:
 
 def compared(material: Material, outputs: Outputs, target: Target) -> pl.DataFrame:
     """A row for each pair of inputs. A skipped one has no `score`."""
-    rows = []
+    rows: list[tuple[object, ...]] = []
     for test, own in _comparisons(material, outputs, target):
         if test not in material.items:
             continue

@@ -58,7 +58,8 @@ def outcome_of(scores: Scores) -> Outcome:
     main, further, figures = {}, {}, {}
     if len(scores.consistency):
         means = _means(scores.consistency, "system", "measure", "data")
-        means = means.sort(pl.col("measure").cast(pl.Enum(_MEASURES)), maintain_order=True)
+        kinds = pl.col("data").cast(pl.Enum(means["data"].unique(maintain_order=True)))
+        means = means.sort(pl.col("measure").cast(pl.Enum(_MEASURES)), kinds, maintain_order=True)
         main["consistency"] = _named(means, "measure", "data")
         further["scores"], figures["consistency"] = scores.consistency, _draw_consistency(means)
     if len(scores.rates):
@@ -112,6 +113,6 @@ def _draw_idioms(curves: pl.DataFrame, idioms: pl.DataFrame) -> Figure:
         axes.set_ylim(-0.02, 1.02)
     if is_alone:
         each = _means(idioms, "idiom").rename({"final": "final_rate"})
-        draw_scores(grid[-1], each, "idiom", "final_rate", "chance", "Each idiom")
+        draw_scores(grid[-1], each, "idiom", "final_rate", "chance", "Each idiom", "peak")
         grid[-1].set_xlim(-0.02, 1.02)
     return figure

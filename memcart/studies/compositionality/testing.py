@@ -83,7 +83,7 @@ def outcome_of_runs(runs: Sequence[Tested], system: str) -> Outcome:
     )
     gain = main["quality"].select((pl.col("chrf") - pl.col("chrf_of_copy")).max()).item()
     if gain is None:
-        doubts.append("No item has a reference. Nonsense would pass for a paraphrase unseen.")
+        doubts.append("No item has a reference, so nothing shows whether the outputs make sense.")
     elif gain < _LEAST_GAIN:
         doubts.append(
             "The outputs are hardly closer to the references than the sources are. Nonsense passes "

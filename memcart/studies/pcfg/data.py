@@ -50,6 +50,8 @@ def generated(
     def items_of(test: str, own: Generator) -> pl.DataFrame:
         if test == "systematicity":
             return _items(own.inputs(size, composed, lambda s: bool(_held(s, HELD_OUT))))
+        if test == "localism":  # With one function, the only step would be the input itself.
+            return _items(own.inputs(size, composed, lambda s: s not in known))
         if test == "productivity":
             return _items(own.inputs(size, range(most + 1, 2 * most + 1)))
         if test == "overgeneralisation":

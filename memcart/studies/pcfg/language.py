@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from random import Random
 from string import ascii_uppercase
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 from memcart.errors import InputError, require
 from memcart.wording import printable
@@ -45,6 +45,7 @@ EXCEPTIONS = {
 }
 
 _NAMES = {name: name for name in FUNCTIONS} | {twin: name for name, twin in TWINS.items()}
+_RESERVED = {*_NAMES, ","}
 _MOST_FUNCTIONS = 200
 _MOST_MISSES = 20_000
 
@@ -63,27 +64,31 @@ class Call(NamedTuple):
 
 
 def parse(source: str) -> Call:
-    fault = f"{printable(source, 60)!r} is no input of the language"
-    require(count_functions(source) <= _MOST_FUNCTIONS, f"{fault}: it has too many functions.")
     waiting = source.split()[::-1]
+
+    def refuse(fault: str) -> NoReturn:
+        raise InputError(f"{printable(source, 60)!r} is no input of the language: {fault}.")
 
     def constituent() -> Call | str:
         if waiting and waiting[-1] in _NAMES:
             function, first = waiting.pop(), constituent()
             if _NAMES[function] in UNARY:
                 return Call(function, (first,))
-            require(bool(waiting) and waiting.pop() == ",", f"{fault}: {function} lacks a comma.")
+            if not waiting or waiting.pop() != ",":
+                refuse(f"{function} lacks a comma")
             return Call(function, (first, constituent()))
         symbols = []
-        while waiting and is_string(waiting[-1]):
+        while waiting and waiting[-1] not in _RESERVED:
             symbols.append(waiting.pop())
-        require(bool(symbols), f"{fault}: a string is missing.")
-        return " ".join(symbols)
+        return " ".join(symbols) or refuse("a string is missing")
 
+    if count_functions(source) > _MOST_FUNCTIONS:
+        refuse("it has too many functions")
     tree = constituent()
     if isinstance(tree, str):
-        raise InputError(f"{fault}: it must start with a function.")
-    require(not waiting, f"{fault}: it goes on after its last argument.")
+        refuse("it must start with a function")
+    if waiting:
+        refuse("it goes on after its last argument")
     return tree
 
 
@@ -93,12 +98,12 @@ def interpret(source: str) -> str:
 
 def is_string(text: str) -> bool:
     words = text.split()
-    return bool(words) and not any(word in _NAMES or word == "," for word in words)
+    return bool(words) and _RESERVED.isdisjoint(words)
 
 
 def symbols_of(source: str) -> str:
     """What a system would write that copies, and passes over the functions."""
-    return " ".join(filter(is_string, source.split()))
+    return " ".join(word for word in source.split() if word not in _RESERVED)
 
 
 def count_functions(source: str) -> int:

@@ -46,12 +46,13 @@ def with_map(outcome: Outcome, scores: pl.DataFrame) -> Outcome:
     means = kinds.group_by("kind", maintain_order=True).agg(
         pl.len().alias("examples"), pl.mean("tm", "gs", "cm")
     )
-    signs = {"cm": 1, "tm": -1, "gs": -1}
-    detection = [
-        (f"{'high' if sign > 0 else 'low'} {name.upper()}", auc, 0.5)
-        for name, sign in signs.items()
-        for auc in [roc_auc_score(scores["exception"], sign * scores[name])]
-    ]
+    signs = {
+        "high CM": scores["cm"],
+        "low TM": -scores["tm"],
+        "low GS": -scores["gs"],
+        "many functions": [*map(count_functions, scores["source"])],  # Large inputs are hard too.
+    }
+    detection = [(by, roc_auc_score(scores["exception"], own), 0.5) for by, own in signs.items()]
     found = pl.DataFrame(detection, ["by", "auc", "chance"], orient="row")
     return replace(
         outcome,
@@ -90,7 +91,8 @@ def _draw_map(kinds: pl.DataFrame) -> Figure:
     figure, grid = panels("Exceptions and regular examples on the map", 1, 3, height=4.2)
     share = pl.col("score").rank("max").over("kind") / pl.len().over("kind")
     for axes, name in zip(grid, ("tm", "gs", "cm"), strict=True):
-        scores = kinds.select("kind", score=pl.col(name).round(2)).with_columns(share_up_to=share)
-        draw_lines(axes, scores, "score", "share_up_to", "kind", name.upper())
+        scores = kinds.select("kind", score=pl.col(name).round(2))
+        scores = scores.with_columns(cumulative_share=share)
+        draw_lines(axes, scores, "score", "cumulative_share", "kind", name.upper())
         axes.set(xlim=(-0.22 if name == "cm" else -0.02, 1.02), xticks=[0, 0.25, 0.5, 0.75, 1])
     return figure
