@@ -1,5 +1,6 @@
 import json
 import re
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -67,7 +68,7 @@ def test_the_released_scores(real_data, tmp_path):
     ]
 
 
-def test_the_published_json_and_its_slips(real_data, tmp_path):
+def test_the_published_json_is_read_without_its_slips(real_data, tmp_path):
     file, records = real_data / "studies/compounds/lnc.tsv.gz", []
     rows = pl.read_csv(file, separator="\t").sort("id", -pl.col("correct"))
     for own in rows.partition_by("id"):
@@ -76,8 +77,7 @@ def test_the_published_json_and_its_slips(real_data, tmp_path):
         records.append(head | {"correct": right, "incorrect": wrong})
     (published := tmp_path / "paraphrases.json").write_text(json.dumps(records))
     found, wanted = (inputs_of(own, outputs="replies.csv").compounds for own in (published, file))
-    assert [own.is_malformed for own in found] == [own.is_malformed for own in wanted]
-    assert len(set(found) & set(wanted)) == 668 - 64
+    assert found == [replace(own, is_malformed=False) for own in wanted]
     with pytest.raises(InputError, match="row 1: correct, and each of the list incorrect, needs"):
         inputs_of([records[0] | {"incorrect": ["a"]}])
 

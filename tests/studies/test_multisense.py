@@ -141,7 +141,7 @@ def translating(says_yes, words=GERMAN):
     return reply
 
 
-def asked(system, folder, **options):
+def replies_of(system, folder, **options):
     """As for any other system: each start lists the prompts that have no reply yet."""
     file, rows = folder / "replies.jsonl", []
     for _ in "rewording", "answering":
@@ -150,6 +150,11 @@ def asked(system, folder, **options):
         prompts = pl.read_ndjson(folder / "unanswered.jsonl")["source"]
         rows += [{"source": own, "output": system(own)} for own in prompts]
         pl.DataFrame(rows).write_ndjson(file)
+    return file
+
+
+def asked(system, folder, **options):
+    file = replies_of(system, folder, **options)
     return conducted("multisense", folder, outputs=file, senses="de", **options)
 
 
@@ -177,6 +182,8 @@ def test_a_dependence_on_the_wording_of_inputs_is_found_there(tmp_path):
     for row in both, inputs:
         assert row["consistency"] == pytest.approx(row["chance"], abs=0.1)
         assert row["consistency"] < 0.6
+    (warning,) = outcome.warnings
+    assert "not clearly above chance in de_from_en, de_from_en_input_only." in warning
 
 
 def test_a_constant_answer_and_poor_senses_are_doubted(tmp_path):
@@ -184,6 +191,7 @@ def test_a_constant_answer_and_poor_senses_are_doubted(tmp_path):
     outcome = asked(translating(lambda _: True, words), tmp_path, **TASK)
     assert outcome.main["consistency"].select("consistency", "chance").row(0) == (1, 1)
     doubts = (
+        "not clearly above chance",
         "Nearly all answers are the same",
         "lost thing",
         "no --answers word for 1",
@@ -354,19 +362,30 @@ class TestMultiloko:
         refused("record 1: targets must be a list of answers, not 'Ede'")
 
 
+def test_a_real_model_translates_and_answers(tmp_path):
+    reviews = [
+        {"text": "The film is very good.", "gold": "positive"},
+        {"text": "The film is very bad.", "gold": "negative"},
+    ]
+    task = {"instruction": "Is this review positive or negative? {text}", "reword": "input"}
+    given = {"model": at_hand(T5), "senses": "de", "answers": "positive,negative"}
+    outcome = conducted("multisense", tmp_path, data=reviews, **task, **given)
+    assert outcome.main["consistency"]["sense"].to_list() == ["en_rerun", "de_from_en_input_only"]
+    assert outcome.main["answers"]["accuracy"][0] == 1
+    assert "Film ist sehr" in outcome.further["replies"]["prompt"][-1]
+
+
 def test_the_command(tmp_path, capsys):
-    data, out = tmp_path / "reviews.tsv", tmp_path / "out"
-    data.write_text(
-        "text\tgold\nThe film is very good.\tpositive\nThe film is very bad.\tnegative\n"
-    )
+    data, out = tmp_path / "numbers.csv", tmp_path / "out"
+    pl.DataFrame(ITEMS).write_csv(data)
+    replies = replies_of(translating(lambda own: number_in(own) % 2 == 0), tmp_path, **TASK)
     memcart.command(
-        *("study", "multisense", data, "--model", at_hand(T5)),
-        *("--senses", "de", "--reword", "input"),
-        *("--instruction", "Is this review positive or negative? {text}"),
-        *("--answers", "positive,negative", "--out", out),
+        *("study", "multisense", data, "--outputs", replies, "--senses", "de"),
+        *("--instruction", TASK["instruction"], "--answers", ",".join(YES_NO), "--out", out),
     )
-    assert "de_from_en_input_only" in capsys.readouterr().out
+    assert "de_from_en" in capsys.readouterr().out
     tables = json.loads((out / "summary.json").read_text())["tables"]
-    assert (tables["answers"][0]["accuracy"], tables["consistency"][1]["ceiling"]) == (1, 1)
-    assert "Film ist sehr" in pl.read_csv(out / "replies.csv")["prompt"][-1]
+    assert [own["accuracy"] for own in tables["answers"]] == [1, 1]
+    assert [(own["consistency"], own["chance"]) for own in tables["consistency"]] == [(1, 0.5)]
+    assert pl.read_csv(out / "instructions.csv")["instruction"][1].startswith("Ist {thing} gerade")
     assert (out / "consistency.png").exists()

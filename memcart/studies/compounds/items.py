@@ -1,6 +1,7 @@
 """Compounds, each with a paraphrase for every relation."""
 
 import json
+import re
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -26,8 +27,8 @@ _WORDINGS = {
 RELATIONS = list(_WORDINGS)
 
 _SCORES = "surprisal_"
-_SLIPS = " s ", " that is that "
-"""Of the published wrong paraphrases, as in `contains s roses`."""
+_SLIPS = re.compile(r" s(?= )| that is(?= that | intended for )")
+"""Stray words in the published paraphrases, as in `contains s roses`. They give the answer away."""
 
 Scores = NDArray[np.float64]
 """A row for each compound, and a column for each relation. The lowest wins."""
@@ -134,10 +135,10 @@ def _flattened(table: Table) -> Table:
                 f"{table.where(row)}: correct, and each of the list incorrect, needs a label and "
                 "a paraphrase."
             ) from None
-        malformed = int(any(slip in own for _, own in options for slip in _SLIPS))
-        rows += [(id_, text, number, *own, int(n == 0), malformed) for n, own in enumerate(options)]
+        for n, (label, paraphrase) in enumerate(options):
+            rows.append((id_, text, number, label, _SLIPS.sub("", paraphrase), int(n == 0)))
         numbers += [table.numbers[row]] * len(options)
-    names = "id", "compound", "number", "relation", "paraphrase", "correct", "malformed"
+    names = "id", "compound", "number", "relation", "paraphrase", "correct"
     flat = pl.DataFrame(rows, names, orient="row").cast(pl.String)
     return replace(table, cells=flat, numbers=numbers)
 

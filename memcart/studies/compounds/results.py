@@ -70,8 +70,8 @@ def _doubts(accuracy: pl.DataFrame, compounds: Sequence[Compound]) -> Iterator[s
             ) + " With --likeliest, a model always names an option." * (method == "prompting")
     if marked := sum(own.is_malformed for own in compounds):
         yield (
-            f"Marked as malformed: {counted(marked, 'compound')}. Scores of that wording are too "
-            "high, so compare methods by if_other in malformed.csv."
+            f"Marked as malformed: {counted(marked, 'compound')}. A method that saw the faulty "
+            "wording scores too high, so compare methods by if_other in malformed.csv."
         )
 
 

@@ -6,7 +6,7 @@ MultiLoKo's folder, it computes the scores of Hupkes and Bogoychev (2025) instea
 
 Examples:
   memcart study multisense firms.csv --instruction 'Where is {name} based?' --gold city \\
-    --senses de,paraphrase --reword instruction --model google/flan-t5-base --out studies/firms
+    --senses de,fr --reword instruction --model google/flan-t5-base --out studies/firms
   memcart study multisense answers.tsv --out studies/answers
   memcart study multisense benchmark_data --outputs predictions.csv --out studies/multiloko
 """

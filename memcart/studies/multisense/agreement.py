@@ -56,24 +56,26 @@ def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
         for name, own in senses.items()
         for answer, count in Counter(own.answers).most_common()
     ]
-    doubts = {
-        "Nearly all answers are the same in {}, so only the lead over chance counts.": (
-            pl.col("commonest") > _DOUBTFUL_SHARE_ALIKE
-        ),
-        "Over a tenth of the replies name no answer in {}. See replies.csv.": (
-            pl.col("invalid") > DOUBTFUL_SHARE_INVALID
-        ),
-    }
     return Outcome(
         main={"consistency": compared, "answers": answers},
         further={"distribution": pl.DataFrame(shares, infer_schema_length=None)},
         figures={"consistency": _draw(compared, f"Consistency across senses: {system}")},
-        warnings=[
-            text.format(listed(names))
-            for text, own in doubts.items()
-            if (names := answers.filter(own)["sense"].to_list())
-        ],
+        warnings=_doubts(compared, answers),
     )
+
+
+def _doubts(compared: pl.DataFrame, answers: pl.DataFrame) -> list[str]:
+    chance = pl.col("chance")
+    error = (chance * (1 - chance) / pl.col("items")).sqrt()
+    at_chance = compared.filter(pl.col("consistency") <= chance + 2 * error)
+    alike = answers.filter(pl.col("commonest") > _DOUBTFUL_SHARE_ALIKE)
+    invalid = answers.filter(pl.col("invalid") > DOUBTFUL_SHARE_INVALID)
+    doubts = {
+        "Consistency is not clearly above chance in {}. A poor rewording can cause that": at_chance,
+        "Nearly all answers are the same in {}, so only the lead over chance counts": alike,
+        "Over a tenth of the replies name no answer in {}": invalid,
+    }
+    return [f"{text.format(listed([*own['sense']]))}." for text, own in doubts.items() if len(own)]
 
 
 def _compared(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, Any]:
