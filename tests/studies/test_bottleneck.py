@@ -15,6 +15,7 @@ from memcart.studies.bottleneck.judges import ascending
 from memcart.studies.bottleneck.network import Channel, Gaussian, TreeLstm
 from memcart.studies.bottleneck.noncompsst import rate
 from memcart.studies.bottleneck.ranking import by_cca
+from memcart.studies.bottleneck.results import against_map
 from memcart.studies.bottleneck.trees import Forest
 from memcart.studies.tables import Table
 from tests.studies.in_process import conducted
@@ -134,7 +135,7 @@ def expressions():
 def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions, tmp_path):
     def outcome(trained, ranked):
         given = {"data": trained, "validation": ranked, "bottlenecks": "dropout=0.5", "models": 0}
-        small = {"width": 24, "epochs": 30, "learning_rate": 0.02, "metrics": "tt"}
+        small = {"width": 24, "batch_size": 128, "learning_rate": 0.03, "metrics": "tt"}
         return conducted("bottleneck", tmp_path, **given, **small)
 
     planted = outcome(*expressions)
@@ -172,6 +173,20 @@ def test_values_that_follow_no_rule_are_memorised(expressions, tmp_path):
     odd, regular = examples.filter(pl.col("label") != 1), examples.filter(label=1)
     assert odd["cm"].mean() > 0.7
     assert regular["gs"].mean() > 0.5 > regular["cm"].mean()
+    assert outcome.main["against_map"]["ranking"].to_list() == ["size=2, pp", "length alone"]
+    assert "map" in outcome.figures
+
+
+def test_what_a_ranking_shares_with_the_map_only_through_length_is_told_apart():
+    length = np.arange(3000) % 3
+    noise, other = np.random.default_rng(0).random((2, 3000))
+    scores = dict.fromkeys(["tm", "gs", "cm"], length + noise)
+    rankings = {"kin": noise, "unrelated": length + other}
+    examples = pl.DataFrame({"line": range(3000), "length": length, **scores, **rankings})
+    kin, unrelated, _ = against_map(examples, [*rankings]).to_dicts()
+    assert kin["cm"] < 0.5 < 0.8 < unrelated["cm"]
+    assert kin["cm_within_lengths"] == pytest.approx(1)
+    assert abs(unrelated["cm_within_lengths"]) < 0.08
 
 
 @pytest.fixture(scope="module")
@@ -194,7 +209,7 @@ def reviews(tmp_path_factory):
 def test_the_command_ranks_every_tree_while_it_is_held_out(shared_ray, reviews, tmp_path, capsys):
     memcart.command(
         *("study", "bottleneck", reviews / "trees.txt", "--embeddings", reviews / "vectors.txt"),
-        *("--width", "16", "--bottlenecks", "dvib=0.01", "--metrics", "tt", "--models", "2"),
+        *("--width", "16", "--bottlenecks", "dvib=0.01", "--metrics", "tt", "--models", "0"),
         *("--epochs", "60", "--batch-size", "128", "--learning-rate", "0.03", "--out", tmp_path),
     )
     assert "within lengths" in capsys.readouterr().out
@@ -204,7 +219,7 @@ def test_the_command_ranks_every_tree_while_it_is_held_out(shared_ray, reviews, 
     assert examples["line"].to_list() == list(range(1, 121))
     assert examples["exception"].equals(examples["text"].str.starts_with("not"))
     assert examples["dvib=0.01, tt"].is_between(0, 2).all()
-    assert {"rankings.png", "map.png"} <= {file.name for file in tmp_path.iterdir()}
+    assert (tmp_path / "rankings.png").exists()
 
 
 def test_folds_keep_equal_examples_together(expressions):

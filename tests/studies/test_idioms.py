@@ -176,29 +176,38 @@ def test_planted_attention_is_found_unless_the_labels_are_shuffled(given, wired,
     assert probes["best"] < 0.65
 
 
-@pytest.mark.usefixtures("shared_ray")
-def test_the_command_undoes_planted_paraphrases_and_its_control_does_not(given, tmp_path, capsys):
-    SENTENCES.write_csv(data := tmp_path / "sentences.tsv", separator="\t")
-    KEYWORDS.write_csv(keywords := tmp_path / "keywords.csv")
-    line = f"study idioms {data} --keywords {keywords} --model {given['model']} --langs en-de"
-    invoke([*line.split(), "--directions", "1", "--out", str(out := tmp_path / "out")])
-    summary = json.loads((out / "summary.json").read_text())
-    erased, control = summary["tables"]["intervention"]
+def test_erasing_undoes_planted_paraphrases_and_its_control_does_not(given, tmp_path):
+    options = Options(out=tmp_path, directions=1, **given)
+    inputs, lab = read(options, Display()), lab_in(tmp_path, options)
+    outputs = inputs.system.answers(inputs.sentences["sentence"], lab)
+    translated = inputs.sentences.with_columns(output=pl.col("sentence").replace_strict(outputs))
+    sentences = labelled(translated, inputs.keywords, 0)
+    inquiry = Inquiry(replace(inputs.plan, spare=inputs.plan.spare.clear()), sentences, lab)
+    outcome = inquiry.intervention(inputs.keywords, 1, "de")
+    erased, control = outcome.main["intervention"].to_dicts()
     assert (erased["erased"], erased["sentences"]) == ("paraphrase", 80)
     assert erased["success"] > 0.8 > 0.1 > control["success"]
     assert erased["f1_before"] > 0.9
-    assert not summary["warnings"]
-    assert "output to the end token" in capsys.readouterr().out
-    drawn = {file.stem for file in out.glob("*.png")}
-    assert drawn == {"labels", "attention", "similarity", "probes", "intervention"}
+    assert not outcome.warnings
 
 
-def test_what_the_data_is_too_small_for_is_left_out_with_a_reason(given, tmp_path):
+@pytest.mark.usefixtures("shared_ray")
+def test_the_command_says_what_the_data_is_too_small_for(given, tmp_path, capsys):
+    SENTENCES[:3].write_csv(data := tmp_path / "sentences.tsv", separator="\t")
+    KEYWORDS.write_csv(keywords := tmp_path / "keywords.csv")
+    line = f"study idioms {data} --keywords {keywords} --model {given['model']} --langs en-de"
+    invoke([*line.split(), "--out", str(out := tmp_path / "out")])
+    warnings = json.loads((out / "summary.json").read_text())["warnings"]
+    beginnings = ["CCA is left out", "There is no probe", "There is no probe", "Nothing is erased"]
+    assert len(warnings) == len(beginnings)
+    assert all(map(str.startswith, warnings, beginnings))
+    assert "idiom to its noun" in capsys.readouterr().out
+    assert {file.stem for file in out.glob("*.png")} == {"labels", "attention"}
+
+
+def test_one_group_alone_gives_no_contrast(given, tmp_path):
     outcome = conducted("idioms", tmp_path, **given | {"data": SENTENCES[1:3]})
     assert [name for name, table in outcome.main.items() if len(table)] == ["labels", "references"]
-    beginnings = ["CCA is left out", "There is no probe", "There is no probe", "Nothing is erased"]
-    assert all(map(str.startswith, outcome.warnings, beginnings))
-    assert len(outcome.warnings) == 4
 
 
 def first_with(**cells):

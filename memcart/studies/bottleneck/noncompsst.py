@@ -151,7 +151,7 @@ def _draw(phrases: pl.DataFrame, accuracy: pl.DataFrame) -> Figure:
     quarter = (pl.col("maxabs").rank("ordinal") - 1) * _PARTS // pl.len() + 1
     ratings = phrases.select(quarter=quarter, people="maxabs", system="system_maxabs")
     both = ratings.unpivot(index="quarter", value_name="MaxAbs")
-    draw_lines(left, both, "quarter", "MaxAbs", "variable", "Mean rating")
+    draw_lines(left, both, "quarter", "MaxAbs", "variable", "Mean rating. Dashed is chance.")
     left.set(xlabel="Quarter of the phrases, by their human rating", ylim=(0, None))
     left.axhline(np.mean(ratings["system"].to_numpy()), **DASHED)
     draw_scores(right, accuracy, "texts", "accuracy", "majority", "Positive or negative")

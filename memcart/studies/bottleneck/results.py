@@ -44,7 +44,7 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
     )
     figures = {"rankings": _draw_rankings(models, main["rankings"], corpus.is_sentiment)}
     if mapped is not None:
-        main |= {"map": _places(examples), "against_map": _against_map(examples, [*scores])}
+        main |= {"map": _places(examples), "against_map": against_map(examples, [*scores])}
         figures["map"] = _draw_map(examples, [*scores])
     return Outcome(
         main=main, further={"examples": examples.sort("line")}, figures=figures, warnings=warnings
@@ -116,12 +116,17 @@ def _places(examples: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _against_map(examples: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def against_map(examples: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Spearman's rho. Unrelated rankings stay within `chance` of 0 in 95% of cases."""
-    found = correlations(examples["line", *names, "length"], examples, "spearman")
+    columns = [*names, "length"]
+    found = correlations(examples["line", *columns], examples, "spearman")
+    places = examples.with_columns(pl.col("cm").clip(0)).select(
+        ((pl.col(*columns, "cm").rank() - 0.5) / pl.len()).over("length")
+    )
     return found.select(
         pl.col("name").replace("length", "length alone").alias("ranking"),
         *SCORES,
+        cm_within_lengths=pl.Series(places.select(pl.corr(own, "cm") for own in columns).row(0)),
         chance=1.96 / (pl.col("pairs") - 1).sqrt(),
     )
 
@@ -138,7 +143,7 @@ def _draw_rankings(models: pl.DataFrame, rankings: pl.DataFrame, is_sentiment: b
 
 
 def _draw_map(examples: pl.DataFrame, names: list[str]) -> Figure:
-    figure, grid = panels("The rankings against the map", 1, 3, height=4.4)
+    figure, grid = panels("The rankings against the map. Dashed is chance.", 1, 3, height=4.4)
     ranks = pl.col("value").rank("ordinal").over("ranking")
     parts = examples.unpivot(names, index=[*SCORES], variable_name="ranking").with_columns(
         fifth=(ranks - 1) * _PARTS // len(examples) + 1
