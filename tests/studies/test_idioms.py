@@ -74,7 +74,7 @@ def test_another_systems_outputs_are_labelled_and_doubted(tmp_path):
     some_broken = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.lit("?")).otherwise("reference")
     broken = SENTENCES.filter(~pl.col("reference").str.contains("zzz"))
     broken, unranked = broken.with_columns(model_output=some_broken), KEYWORDS.drop("frequency")
-    outcome = conducted("idioms", tmp_path, data=broken, keywords=unranked)
+    outcome = conducted("idioms", tmp_path, data=broken.drop("reference"), keywords=unranked)
     assert outcome.warnings[0].startswith("20% of the literal uses")
     assert outcome.main["labels"]["group"].to_list() == ["all", "literal", "figurative"]
 

@@ -19,8 +19,8 @@ from memcart.studies.tables import Table, text_lines
 from memcart.wording import counted
 
 _FOLDS, _FEWEST, _USUAL_LENGTH = 4, 20, 5
-_PER_DIRECTION = 4
-"""With fewer examples than that, CCA finds much agreement between any two models."""
+_PER_DIRECTION = 20
+"""With fewer examples than that, CCA fits the unusual ones too, and so hides them."""
 
 
 class Fold(NamedTuple):
@@ -132,6 +132,8 @@ def _check(folds: list[Fold], table: pl.DataFrame, options: Options, display: Di
     )
     enough = _PER_DIRECTION * min(options.width, REPRESENTATION)
     if "pp" in options.metrics and ranked < enough:
-        display.warn(f"CCA gets {ranked} examples at a time, and is unreliable below {enough}.")
+        display.warn(
+            f"The metric pp fits CCA on {ranked:,} examples, and is unreliable below {enough:,}."
+        )
     if seen := int(np.isin(groups[folds[0].ranked], groups[folds[0].trained]).sum()):
         display.warn(f"The training data has {counted(seen, 'example')} of --validation too.")

@@ -13,7 +13,8 @@ _CONTRASTS = {
 
 
 def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
-    figure, (axes,) = panels(f"Idioms that are translated word for word: {name}", 1, 1)
+    heading = f"Idioms that are translated word for word: {name}"
+    figure, (axes,) = panels(heading, 1, 1, height=1.3 + len(shares) / 2)
     title = "The share of sentences. Chance is by another idiom's keywords."
     draw_scores(axes, shares, "group", "word_for_word", "chance", title)
     axes.set_xlim(0, 1)

@@ -33,6 +33,9 @@ def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame
         if has_frequencies:
             groups["figurative, frequent idioms"] = FIGURATIVE & pl.col("frequent")
             groups["figurative, rare idioms"] = FIGURATIVE & ~pl.col("frequent")
+    if "reference" in sentences.columns:
+        groups["reference word for word"] = ~pl.col("reference_paraphrased")
+        groups["reference paraphrased"] = pl.col("reference_paraphrased")
     rows = [
         sentences.filter(chosen).select(
             group=pl.lit(name),
