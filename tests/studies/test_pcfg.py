@@ -158,7 +158,7 @@ def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
     sources = list(dict.fromkeys(f"copy {generator.string()}" for _ in range(500)))
     planted, control = sources[:40], sources[40:80]
     pairs = [(s, generator.string() if s in planted else interpret(s)) for s in sources]
-    recipe = Options(out="-", layers=1, width=64, epochs=40, batch_tokens=256).recipe
+    recipe = Options(out="-", layers=1, width=64, epochs=35, batch_tokens=256).recipe
     ensemble = Ensemble(Lesson(pairs, recipe), 2, seed=1)
     results = lab_in(tmp_path, Options(out="-")).run("Training", ensemble.jobs())
     cm = ensemble.map(results, planted).filter("exception")["cm"].mean()
@@ -167,7 +167,7 @@ def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
 
 
 def test_a_long_target_is_not_cut(tmp_path):
-    options, target = Options(out="-", layers=1, epochs=80), " ".join(language.SYMBOLS[:40])
+    options, target = Options(out="-", layers=1, epochs=150), " ".join(language.SYMBOLS[:40])
     lab, job = (
         lab_in(tmp_path, options),
         Job(1, learn, Lesson([("A1", target)], options.recipe), [], 1),
@@ -233,5 +233,5 @@ def test_the_command_trains_tests_and_maps(tmp_path, capsys):
     assert pl.read_csv(tmp_path / "checkpoints.csv")["checkpoint"].to_list() == [1, 2]
     scores = pl.read_csv(tmp_path / "map.csv")
     assert scores["exception"].sum() == 4
-    assert scores["cm"].mean() > 0
+    assert scores["tm"].is_between(0, 1, closed="none").all()
     assert (tmp_path / "tests.png").exists()

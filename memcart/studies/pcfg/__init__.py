@@ -100,7 +100,9 @@ def read(options: Options, display: Display) -> Inputs:
     shelf = Shelf(options.data, options)
     shelf.require_any(dict.fromkeys(TABLES[test] for test in tests))
     tests = [test for test in tests if options.tests or shelf.has(TABLES[test])]
-    items = {test: data.stored_items(test, shelf, ratio) for test in tests}
+    stored = {TABLES[test]: test for test in tests}
+    tables = {name: data.stored_items(test, shelf, ratio) for name, test in stored.items()}
+    items = {test: tables[TABLES[test]] for test in tests}
     if options.released:
         require(not options.sample, "--released scores all items, so it takes no --sample.")
         return Inputs({}, released=[a for t in tests for a in released(t, items[t], shelf, ratio)])
