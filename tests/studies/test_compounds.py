@@ -235,11 +235,14 @@ def test_prompting_finds_that_only_a_new_head_hurts(tmp_path):
     assert not outcome.warnings
 
 
-@pytest.mark.parametrize("system", [lambda _: "1", lambda prompt: prompt.split("Answer: ")[1][0]])
-def test_a_favourite_place_or_a_copied_answer_stays_at_chance(system, tmp_path):
-    (row,) = prompted(system, tmp_path).main["accuracy"].to_dicts()
+@pytest.mark.parametrize("number", ["1", None])
+def test_a_favourite_place_or_a_copied_answer_stays_at_chance(number, tmp_path):
+    outcome = prompted(lambda prompt: number or prompt.split("Answer: ")[1][0], tmp_path)
+    (row,) = outcome.main["accuracy"].to_dicts()
     assert row["accuracy"] < 0.3
     assert row["invalid"] == 0
+    assert outcome.main["novel"]["same_choice"].mean() < 0.4
+    assert ["'1' for 54 compounds" in own for own in outcome.warnings] == [True] * bool(number)
 
 
 def test_replies_that_name_no_option_are_wrong_and_reported(tmp_path):

@@ -112,7 +112,7 @@ def _methods(system: Respondent | None, options: Options) -> set[Method]:
 def _questions(inputs: Inputs, options: Options) -> list[Question]:
     pairs = [(own, own) for own in inputs.compounds]
     pairs += [(own.compound, own.original) for own in inputs.novel]
-    return [Question.of(own, like, options.shots, options.seed) for own, like in pairs]
+    return [Question.of(*pair, options.shots, options.seed) for pair in pairs]
 
 
 def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:

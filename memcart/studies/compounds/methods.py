@@ -61,11 +61,11 @@ class Question:
     solved: Sequence["Question"] = ()
 
     @classmethod
-    def of(cls, compound: Compound, like: Compound, shots: int, seed: int) -> Self:
-        """`like` decides the orders, so that a novel compound is asked as its original is."""
-        random = np.random.default_rng([seed, crc32(like.text.encode())])
+    def of(cls, compound: Compound, original: Compound, shots: int, seed: int) -> Self:
+        """A novel compound has its own order, or a favourite number would pass for an analogy."""
+        random = np.random.default_rng([seed, crc32(compound.text.encode())])
         order = random.permutation(len(RELATIONS)).tolist()
-        others = [own for own in SOLVED if own.text not in (compound.text, like.text)][:shots]
+        others = [own for own in SOLVED if own.text not in (compound.text, original.text)][:shots]
         return cls(
             compound, order, [cls(own, random.permutation(order).tolist()) for own in others]
         )

@@ -1,5 +1,6 @@
 """The tables and figures of the choices."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from math import ceil
 from typing import Any
@@ -14,7 +15,7 @@ from memcart.studies.compounds.methods import INVALID, Choices
 from memcart.studies.compounds.novel import CONDITIONS, Novel
 from memcart.studies.conducting import Outcome
 from memcart.studies.consistency import consistency
-from memcart.wording import counted
+from memcart.wording import counted, printable
 
 _CHOSEN = [*RELATIONS, "invalid"]
 _CHANCE = 1 / len(RELATIONS)
@@ -57,17 +58,23 @@ def outcome_of(
         main=main,
         further={"choices": items, "confusion": confusion},
         figures=figures,
-        warnings=[*_doubts(main["accuracy"], compounds)],
+        warnings=[*_doubts(main["accuracy"], known, compounds)],
     )
 
 
-def _doubts(accuracy: pl.DataFrame, compounds: Sequence[Compound]) -> Iterator[str]:
+def _doubts(
+    accuracy: pl.DataFrame, known: pl.DataFrame, compounds: Sequence[Compound]
+) -> Iterator[str]:
     for method, share in accuracy.select("method", "invalid").iter_rows():
         if share > DOUBTFUL_SHARE_INVALID:
             yield (
                 f"{method}: {share:.0%} of the choices are invalid, and count as wrong. See "
                 "choices.csv."
             ) + " With --likeliest, a model always names an option." * (method == "prompting")
+    for reply, count in Counter(known["reply"].drop_nulls()).most_common(1):
+        if count > max(len(compounds) / 2, len(RELATIONS)):
+            shown = printable(reply, 40)
+            yield f"The reply is {shown!r} for {counted(count, 'compound')}, whatever its options."
     if marked := sum(own.is_malformed for own in compounds):
         yield (
             f"Marked as malformed: {counted(marked, 'compound')}. A method that saw the faulty "

@@ -8,7 +8,7 @@ from typing import Literal, Self
 from memcart.corpus.languages import Language
 from memcart.errors import require
 from memcart.models.lengths import Limit
-from memcart.studies.asking import Respondent
+from memcart.studies.asking import Prompted, Respondent
 from memcart.studies.lab import Lab
 from memcart.studies.tables import Table
 
@@ -18,6 +18,8 @@ Part = Literal["both", "instruction", "input"]
 
 _SLOT = re.compile(r"\{(\w[\w -]*)\}")
 _REWORDING = Limit(factor=2, slack=10)
+_PLEA = "Reply with only the new text. "
+"""Against a chat model's remarks. T5 makes none, and would translate this instead."""
 
 Line = tuple[str, ...]
 """Words and the names of slots, by turns. It begins and ends with words, which may be empty."""
@@ -71,9 +73,8 @@ class Rewording:
 
     def request(self, text: str) -> str:
         if self.sense == PARAPHRASE:
-            return f"Reply with only a paraphrase. Rewrite in other words: {text}"
-        source, target = Language(self.language).name, Language(self.sense).name
-        return f"Reply with only the translation. Translate {source} to {target}: {text}"
+            return f"Rewrite in other words: {text}"
+        return f"Translate {Language(self.language).name} to {Language(self.sense).name}: {text}"
 
     def name(self, part: Part) -> str:
         return f"{self.sense}_from_{self.language}" + f"_{part}_only" * (part != "both")
@@ -94,7 +95,11 @@ def written_by(
     system: Respondent, rewordings: Sequence[Rewording], parts: Sequence[Part], lab: Lab
 ) -> list[dict[str, str]]:
     """For each sense, the new texts by the old ones. The search is always greedy."""
-    requests = [own.request(text) for own in rewordings for text in own.original.texts(parts)]
+    is_terse = isinstance(system, Prompted) and system.base.kind == "encoder-decoder"
+    plea = "" if is_terse else _PLEA
+    requests = [
+        plea + own.request(text) for own in rewordings for text in own.original.texts(parts)
+    ]
     replies = (" ".join(own.split()) for own in system.replies(requests, lab, _REWORDING))
     return [{text: next(replies) for text in own.original.texts(parts)} for own in rewordings]
 
