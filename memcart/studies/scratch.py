@@ -36,7 +36,7 @@ class ScratchOptions(SystemOptions):
     """Or any system's `source` and `output`, in a table for each checkpoint."""
     released: bool = False
     """Or score the authors' results, which FILE holds."""
-    runs: Count = 1
+    seeds: Count = 1
     """How often each transformer is trained."""
     epochs: Count = 10
     """Of each training."""

@@ -134,7 +134,7 @@ def expressions():
 
 def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions, tmp_path):
     def outcome(trained, ranked):
-        given = {"data": trained, "validation": ranked, "bottlenecks": "dropout=0.5", "models": 0}
+        given = {"data": trained, "validation": ranked, "bottlenecks": "dropout=0.5", "map_models": 0}
         small = {"width": 24, "batch_size": 128, "learning_rate": 0.03, "metrics": "tt"}
         return conducted("bottleneck", tmp_path, **given, **small)
 
@@ -167,7 +167,7 @@ def test_values_that_follow_no_rule_are_memorised(expressions, tmp_path):
     values = np.where(np.arange(160) % 5, 1, np.random.default_rng(0).choice([-3, 5], 160))
     valued = expressions[0][:160].with_columns(value=values)
     given = {"data": valued[:80], "validation": valued[80:]}
-    small = {"width": 24, "epochs": 100, "batch_size": 80, "bottlenecks": "size=2", "models": 2}
+    small = {"width": 24, "epochs": 100, "batch_size": 80, "bottlenecks": "size=2", "map_models": 2}
     outcome = conducted("bottleneck", tmp_path, metrics="pp", **given, **small)
     examples = outcome.further["examples"]
     odd, regular = examples.filter(pl.col("label") != 1), examples.filter(label=1)
@@ -209,7 +209,7 @@ def reviews(tmp_path_factory):
 def test_the_command_ranks_every_tree_while_it_is_held_out(shared_ray, reviews, tmp_path, capsys):
     memcart.command(
         *("study", "bottleneck", reviews / "trees.txt", "--embeddings", reviews / "vectors.txt"),
-        *("--width", "16", "--bottlenecks", "dvib=0.01", "--metrics", "tt", "--models", "0"),
+        *("--width", "16", "--bottlenecks", "dvib=0.01", "--metrics", "tt", "--map-models", "0"),
         *("--epochs", "60", "--batch-size", "128", "--learning-rate", "0.03", "--out", tmp_path),
     )
     assert "within lengths" in capsys.readouterr().out

@@ -228,7 +228,7 @@ def first_with(**cells):
         (first_with(sentence="a b", mask="1", pos="X X"), "2 words .* mask has 1 and pos has 2"),
         (first_with(sentence="a", mask="0", pos="X"), "mask must be 1 for the idiom's words"),
         (first_with(sentence="baf " * 1024, mask="1 " * 1024, pos="X " * 1024), "1,025 tokens"),
-        ({"layers": "0,3"}, "--layers must be from 0 to 2"),
+        ({"erase_at": "0,3"}, "--erase-at must be from 0 to 2"),
         ({"directions": 64}, "below the model's width, which is 64"),
     ],
 )

@@ -39,5 +39,5 @@ def conduct(inputs: Corpus | Benchmark, options: Options, lab: Lab) -> Outcome:
         return inputs.conduct(lab)
     task = task_of(inputs, options, lab)
     rankings = rank(inputs, task, options, lab)
-    mapped = map_of(inputs, task, options, lab) if options.models else None
+    mapped = map_of(inputs, task, options, lab) if options.map_models else None
     return outcome_of(inputs, rankings, mapped)

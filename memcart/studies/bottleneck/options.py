@@ -32,8 +32,8 @@ class Options(StudyOptions):
     metrics: Several[Metric] = Field(("pp", "tt"), title="NAME,...", min_length=1)
     """By post-processing with CCA, and by training under a teacher."""
     seeds: Count = 1
-    """The runs that a score is averaged over."""
-    models: int = Field(4, ge=0, multiple_of=2)
+    """How often each model is trained. A score is the mean."""
+    map_models: int = Field(4, ge=0, multiple_of=2)
     """On random halves, for the map that the rankings are compared with. With 0, there is none."""
     epochs: Count | None = None
     """Of each training.  [default: 30 for arithmetic, 5 for sentiment]"""

@@ -115,14 +115,14 @@ def map_of(corpus: Corpus, task: Task, options: Options, lab: Lab) -> pl.DataFra
             group_column("source"): groups,
         }
     )
-    rounds, base = range(options.models // 2), Channel(options.width)
+    rounds, base = range(options.map_models // 2), Channel(options.width)
     halves = [split(unsplit, "source", options.seed, n)["half"].to_numpy() for n in rounds]
     jobs = {
         f"half {n + 1}": Job(
             model_seed(options.seed, n),
             *(train, task, base, np.flatnonzero(halves[n // 2] == n % 2), None),
         )
-        for n in range(options.models)
+        for n in range(options.map_models)
     }
     scores = [pl.Series(own["scores"]) for own in lab.run("Mapping", jobs).values()]
     found = aggregate(Round(pl.Series(halves[n]), *scores[2 * n : 2 * n + 2]) for n in rounds)

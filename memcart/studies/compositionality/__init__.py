@@ -202,7 +202,7 @@ def conduct(inputs: Inputs | Scores, options: Options, lab: Lab) -> Outcome:
     lesson, watched = Lesson(inputs.training, options.recipe), material.sources(IDIOMS)
     jobs = {
         f"run {run}": Job(model_seed(options.seed, run), learn, lesson, watched, options.beam)
-        for run in range(1, options.runs + 1)
+        for run in range(1, options.seeds + 1)
     }
     models = [Learnt.of(name, own, options) for name, own in lab.run("Training", jobs).items()]
     runs = [

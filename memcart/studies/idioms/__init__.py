@@ -52,8 +52,8 @@ class Options(SystemOptions):
     """Or any system's translations, to label only.  [default: FILE's column model_output]"""
     sample: Count | None = None
     """Take only so many of the sentences whose idiom has keywords."""
-    layers: Several[Annotated[int, Field(ge=0)]] = ()
-    """Where to erase; 0 is the embeddings.  [default: 0 to two thirds of the encoder]"""
+    erase_at: Several[Annotated[int, Field(ge=0)]] = ()
+    """These layers; 0 is the embeddings.  [default: 0 to two thirds of the encoder]"""
     directions: Count | None = None
     """How many to erase in each.  [default: a tenth of the width, up to 50]"""
 
@@ -125,8 +125,8 @@ def _planned(
                 f"{model.name} takes {internals.most_places:,}.",
             )
     depth, width = len(internals.layers), internals.width
-    layers = tuple(sorted(set(options.layers or range(2 * depth // 3 + 1))))
-    require(layers[-1] <= depth, f"--layers must be from 0 to {depth}, the encoder's last.")
+    layers = tuple(sorted(set(options.erase_at or range(2 * depth // 3 + 1))))
+    require(layers[-1] <= depth, f"--erase-at must be from 0 to {depth}, the encoder's last.")
     directions = options.directions or max(1, min(_MOST_DIRECTIONS, width // 10))
     require(directions < width, f"--directions must be below the model's width, which is {width}.")
     words, needed = spare["mask"].list.len().sum(), _FEWEST_WORDS_PER_DIMENSION * width

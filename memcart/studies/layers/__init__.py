@@ -36,13 +36,13 @@ class Options(LabelledOptions):
     """At most."""
     stop_early: bool = True
     """Stop once the labels are memorised.  [default: yes]"""
-    runs: Count = 1
-    """With other heads and batch orders, and the same flipped labels."""
+    seeds: Count = 1
+    """How often each model is trained, on the same flipped labels."""
     window: Count = 2
     """The most layers to retrain together, besides all of them."""
     retraining_rate: Rate = Field(3e-5, title="RATE")
     """For five epochs on clean examples."""
-    control: Data = None
+    control_task: Data = None
     """A clean second task, with the columns text and label. With it, also test the methods on
     models whose memorising layers are known."""
     control_sample: Count | None = None
@@ -62,10 +62,10 @@ def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
     )
     task = Task(reader.base, replace(clean, labels=labels), clean.labels, options.tuning)
     validation = None if options.validation is None else reader.read(options.validation, clean)
-    if options.control is not None:
+    if options.control_task is not None:
         require(task.depth > 2, f"A control needs three layers, and {options.model} has fewer.")
         size = options.control_sample or len(clean) // 4
-        auxiliary = reader.read(options.control, is_foreign=True).sample(size, random)
+        auxiliary = reader.read(options.control_task, is_foreign=True).sample(size, random)
         require(not auxiliary.is_tagged, _BY_TEXT)
         task = replace(task, auxiliary=auxiliary)
     return task, validation
@@ -77,6 +77,6 @@ def conduct(inputs: tuple[Task, Examples | None], options: Options, lab: Lab) ->
     if task.auxiliary:
         firsts = dict.fromkeys([1, task.depth // 2, task.depth - 1])
         settings += [replace(task, open_layers=(first, first + 1)) for first in firsts]
-    cases = [Case(run + 1, own, validation) for own in settings for run in range(options.runs)]
+    cases = [Case(run + 1, own, validation) for own in settings for run in range(options.seeds)]
     how = options.stop_early, options.window, options.retraining_rate
     return outcome_of(examined(cases, lab, *how))

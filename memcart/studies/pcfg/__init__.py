@@ -163,7 +163,7 @@ def _of_transformers(trials: Mapping[str, Trial], options: Options, lab: Lab) ->
     """Tests whose training sets are equal share a model."""
     lessons = {t: Lesson(own.training, options.recipe) for t, own in trials.items()}
     exceptions, jobs, ensemble = trials.get("overgeneralisation"), {}, None
-    takers = {f"{t}, run {n}": (t, n) for t in trials for n in range(1, options.runs + 1)}
+    takers = {f"{t}, run {n}": (t, n) for t in trials for n in range(1, options.seeds + 1)}
     for name, (test, run) in takers.items():
         watched = inputs_of(trials[test].items) if trials[test] is exceptions else []
         jobs[name] = Job(
