@@ -60,6 +60,14 @@ def browser():
 
 
 @pytest.fixture
+def installed():
+    """The command of a copy that was installed from a wheel, or else of this checkout."""
+    from tests.helpers import MEMCART
+
+    return [program] if (program := os.environ.get("MEMCART_TEST_INSTALLED")) else MEMCART
+
+
+@pytest.fixture
 def real_data():
     if not (folder := os.environ.get("MEMCART_TEST_DATA")):
         pytest.skip("MEMCART_TEST_DATA is unset")

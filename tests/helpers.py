@@ -11,8 +11,8 @@ import memcart
 MEMCART = [sys.executable, "-m", "memcart"]
 
 
-def memcart_command(*arguments, **options):
-    command = [*MEMCART, *map(str, arguments)]
+def memcart_command(*arguments, program=MEMCART, **options):
+    command = [*program, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=900, **options)
 
 

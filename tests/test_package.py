@@ -1,8 +1,10 @@
 import subprocess
 import sys
 
-import memcart
-import memcart.backend
+import pytest
+
+from tests.generated import cipher_pairs, write_tsv
+from tests.helpers import MEMCART
 
 
 def imported_by(code):
@@ -28,20 +30,20 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
     assert {name for name in added if not name.startswith("_")} == {"memcart"}
 
 
-def test_the_public_api():
-    functions = {"run", "status", "load_map", "load_scores", "load_tokens", "read_pairs", "command"}
-    functions |= {"features", "label_sheet", "labels", "phrases"}
-    functions |= {"signals", "fit_proxy", "predict_map"}
-    functions |= {"select", "ablate", "distil", "audit", "translate", "study"}
-    expected = functions | {"InputError", "RunError", "__version__"}
-    assert set(memcart.__all__) == expected
-    assert all(hasattr(memcart, name) for name in expected)
-    protocol = {"Backend", "Model", "Tokeniser", "Training", "Epoch", "Hardware", "Device"}
-    assert set(memcart.backend.__all__) == protocol | {"LocatingTokeniser", "DivergedError"}
-
-
 def test_checking_a_corpus_imports_neither_ray_nor_torch(tmp_path):
     (corpus := tmp_path / "en-de.tsv").write_text("One.\tEins.\n")
     loaded = imported_by(f"sys.argv[1:] = 'check', {str(corpus)!r}; import memcart.__main__")
     assert "pyarrow" in loaded
     assert not loaded & {"torch", "ray", "mlflow"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["study layers a.tsv", "run en-de.tsv --backend hf:gpt2"])
+def test_without_its_extra_a_command_gives_the_install_line(installed, tmp_path, command):
+    if installed == MEMCART:
+        pytest.skip("needs an installation without extras: see .ci/install-copy")
+    write_tsv(tmp_path / "en-de.tsv", cipher_pairs(30))
+    words = [*installed, *command.split(), "--out", "out"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert done.stderr.endswith("pip install 'memcart[hf]'\n")

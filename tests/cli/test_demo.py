@@ -10,8 +10,8 @@ from tests.report.browsing import assert_lassoed, most_isolated, opened
 
 
 @pytest.mark.slow
-def test_the_demo_gives_a_map_with_real_spread(tmp_path, browser):
-    done = memcart_command("demo", cwd=tmp_path)
+def test_the_demo_gives_a_map_with_real_spread(installed, tmp_path, browser):
+    done = memcart_command("demo", program=installed, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "pretix team" in done.stderr
     table = memcart.load_map(tmp_path / "memcart-demo")
