@@ -134,7 +134,12 @@ def expressions():
 
 def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions, tmp_path):
     def outcome(trained, ranked):
-        given = {"data": trained, "validation": ranked, "bottlenecks": "dropout=0.5", "map_models": 0}
+        given = {
+            "data": trained,
+            "validation": ranked,
+            "bottlenecks": "dropout=0.5",
+            "map_models": 0,
+        }
         small = {"width": 24, "batch_size": 128, "learning_rate": 0.03, "metrics": "tt"}
         return conducted("bottleneck", tmp_path, **given, **small)
 

@@ -79,7 +79,13 @@ def test_the_control_finds_the_layers_that_could_memorise(shared_ray, bert, topi
     options = {"learning_rate": 2e-3, "retraining_rate": 1e-3, "epochs": 60, "window": 1}
     options |= {"sample": 90, "control_sample": 16}
     summary = memcart.study(
-        "layers", topics, model=bert, control_task=topics, validation=topics, out=tmp_path, **options
+        "layers",
+        topics,
+        model=bert,
+        control_task=topics,
+        validation=topics,
+        out=tmp_path,
+        **options,
     )
     tables = summary["tables"]
     assert all(row["macro_f1"] >= 0.993 and row["epochs"] < 60 for row in tables["models"])
