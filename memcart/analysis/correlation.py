@@ -6,7 +6,7 @@ import polars as pl
 
 from memcart.analysis.findings import Findings
 from memcart.analysis.subject import Subject
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.report.features import draw_by_feature, draw_correlations
 
 Method = Literal["spearman", "pearson"]

@@ -17,7 +17,7 @@ from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.report.groups import draw_groups
 from memcart.wording import listed, printable
 

@@ -14,7 +14,7 @@ from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import require
 from memcart.execution.display import Display
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.uncertainty import errors_each_side
 from memcart.report.groups import draw_differences
 from memcart.wording import counted

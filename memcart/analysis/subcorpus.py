@@ -13,7 +13,7 @@ from memcart.ensemble.results import Place, read_features
 from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.table import BLEU_PREFIX, COLUMNS
 from memcart.report.groups import draw_groups
 from memcart.wording import counted

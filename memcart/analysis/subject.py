@@ -13,7 +13,7 @@ from memcart.ensemble.reporting import mapped_pairs
 from memcart.ensemble.results import Place, dataset_of, find_pair, read_any_map, read_map
 from memcart.errors import require
 from memcart.execution.dataset import Dataset
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.table import PREDICTED
 from memcart.storage.location import Location
 

@@ -46,7 +46,7 @@ def compare(
 
 
 def _describe(found: dict[str, Any], a: str, b: str, out: str) -> Iterator[str]:
-    from memcart.maps.aggregate import SCORES
+    from memcart.maps import SCORES
 
     differences = [f"{name} ({x}, {y})" for name, (x, y) in found["differences"].items()]
     yield from (printable(f"A  {a}"), printable(f"B  {b}"), "")

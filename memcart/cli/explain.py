@@ -13,9 +13,10 @@ from memcart.cli.options import (
     Overwrite,
     RunFolderArgument,
 )
-from memcart.cli.output import SCORE_HEADS, SCORES, paragraph, scores_of, show, show_findings
+from memcart.cli.output import SCORE_HEADS, paragraph, scores_of, show, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
 from memcart.cli.working import working
+from memcart.maps import SCORES
 from memcart.wording import counted, listed, printable
 
 if TYPE_CHECKING:

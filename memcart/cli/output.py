@@ -8,10 +8,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from memcart.maps import SCORES
 from memcart.wording import printable, without_password
 
 WIDTH = 100
-SCORES = "tm", "gs", "cm"
 SCORE_HEADS = "".join(f"{score.upper():>7}" for score in SCORES)
 
 

@@ -6,8 +6,8 @@ from memcart.cli.output import WIDTH, cells, how_to_open, installed, paragraph, 
 from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.pipeline import Outcome
+from memcart.maps import SCORES
 from memcart.maps.advice import explain_forecast, explain_reliability
-from memcart.maps.aggregate import SCORES
 from memcart.wording import counted, duration, printable
 
 _SHOWN_PAIRS = 5

@@ -4,7 +4,7 @@ from typing import Any
 
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.results import Place, read_map
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.comparison import Side, compare
 from memcart.report.comparison import draw_comparison
 from memcart.report.style import save_png

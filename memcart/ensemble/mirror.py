@@ -15,7 +15,7 @@ from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.record import ModelRecord
 from memcart.execution.tracking import Entry, Status, Tracker
 from memcart.hashing import digest
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.storage.location import Location
 
 

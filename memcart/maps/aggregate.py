@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-SCORES = "tm", "gs", "cm"
+from memcart.maps import SCORES
 
 _ROWS_AT_ONCE = 16_384
 """Few enough for all rounds to stay in a CPU's cache between the steps."""

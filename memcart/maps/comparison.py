@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from memcart.errors import require
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.uncertainty import reach_of_difference, reliability
 
 _FEWEST_SHARED, _MOST_DIFFERENT = 10, 10

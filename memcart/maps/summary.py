@@ -5,7 +5,7 @@ from typing import Any
 import polars as pl
 import pyarrow as pa
 
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.uncertainty import models_for, reliability
 
 _HIGHEST = 10

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from memcart.maps.aggregate import SCORES, Round, aggregate
+from memcart.maps import SCORES
+from memcart.maps.aggregate import Round, aggregate
 
 
 def token_scores(pairs: pl.DataFrame, rounds: Iterable[Round]) -> pl.DataFrame:

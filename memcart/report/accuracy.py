@@ -4,7 +4,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.report.figure import few
 from memcart.report.style import ACCENT, DASHED, INK, MUTED, frame, titled
 

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.report.figure import few, small_map
 from memcart.report.style import ACCENT, DASHED, FAINT, INK, frame, titled
 from memcart.wording import counted, printable

@@ -20,7 +20,7 @@ from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
 from memcart.hashing import digest, mix
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.report.accuracy import draw_accuracy
 from memcart.wording import listed
 

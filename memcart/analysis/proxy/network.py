@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 
 Values = NDArray[np.float64]
 

@@ -19,7 +19,7 @@ from memcart.ensemble.settings import parse_request
 from memcart.errors import require
 from memcart.execution.display import Display
 from memcart.hashing import digest
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.table import PREDICTED, renamed, write_frames
 from memcart.report.figure import draw_map
 from memcart.version import FORMAT_VERSION

@@ -12,7 +12,7 @@ from memcart.analysis.subject import Subject
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.wording import counted, printable
 
 _ALIKE_IN_SIZE = 0.01

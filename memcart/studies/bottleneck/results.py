@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from memcart.analysis.correlation import correlations
-from memcart.maps.aggregate import SCORES
+from memcart.maps import SCORES
 from memcart.maps.uncertainty import reliability
 from memcart.report.charts import draw_lines, draw_scores, panels
 from memcart.report.style import DASHED
