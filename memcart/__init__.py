@@ -7,7 +7,16 @@ and package below this one is private, and may change in any release.
 from memcart.api.acting import ablate, audit, distil, select, translate
 from memcart.api.explaining import features, label_sheet, labels, phrases
 from memcart.api.predicting import fit_proxy, predict_map, signals
-from memcart.api.runs import command, load_map, load_scores, load_tokens, read_pairs, run, status
+from memcart.api.runs import (
+    command,
+    compare,
+    load_map,
+    load_scores,
+    load_tokens,
+    read_pairs,
+    run,
+    status,
+)
 from memcart.api.studying import study
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
@@ -19,6 +28,7 @@ __all__ = [
     "ablate",
     "audit",
     "command",
+    "compare",
     "distil",
     "features",
     "fit_proxy",

@@ -56,9 +56,7 @@ def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
         chosen = chosen.filter(_is_inside(criteria.polygon, chosen))
     if criteria.top is not None:
         by = _ranking(criteria.by or "cm", chosen)
-        chosen = _foremost(
-            chosen, by, pl.len(), round(parse_share(criteria.top, "--top") * by.count())
-        )
+        chosen = _foremost(chosen, by, pl.len(), _how_many(criteria.top, by.count()))
     if criteria.budget is not None:
         by = _ranking(criteria.by, chosen) if criteria.by else _lots(chosen, criteria.seed, 0)
         chosen = _foremost(chosen, by, pl.sum(SUBWORDS), criteria.budget)
@@ -91,6 +89,12 @@ def _foremost(table: pl.DataFrame, by: pl.Series, size: pl.Expr, limit: int) -> 
     ranked = groups.sort("by", descending=True, maintain_order=True)
     kept = ranked.filter(pl.col("size").cast(pl.Int64).cum_sum() <= limit)
     return table.join(kept, TWIN, "semi", maintain_order="left")
+
+
+def _how_many(top: str, among: int) -> int:
+    if re.fullmatch(r"[1-9]\d{0,14}", top.strip()):
+        return int(top)
+    return round(parse_share(top, "--top") * among)
 
 
 def _ranking(by: str, table: pl.DataFrame) -> pl.Series:

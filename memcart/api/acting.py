@@ -42,7 +42,7 @@ def select(
         where: A condition, such as "cm > 0.3 and gs < 0.1".
         lines: Line numbers, or a file of them.
         polygon: Its corners, each as TM and GS.
-        top: Of those, the highest share, such as 0.1.
+        top: Of those, the highest: a share such as 0.1, or a whole number of pairs.
         budget: Of those, at most so many source subwords.
         by: What to rank by. By default CM for `top`, and chance for `budget`.
         complement: Write the other usable pairs instead.
@@ -59,7 +59,7 @@ def select(
     from memcart.analysis.selection import Criteria
     from memcart.analysis.subcorpus import write_selection
 
-    share = None if top is None else _number(top)
+    share = None if top is None else f"{top:.12f}" if isinstance(top, float) else str(top)
     own = _path(lines) if lines is None or isinstance(lines, str | os.PathLike) else list(lines)
     criteria = Criteria(where, own, _spelt(polygon), share, budget, by, complement, seed)
     names = os.fspath(to), None if control is None else os.fspath(control)

@@ -158,7 +158,20 @@ def status(folder: Path) -> dict[str, Any]:
     from memcart.ensemble.folder import RunFolder
     from memcart.ensemble.status import Standing
 
-    return Standing.of(RunFolder.at(folder)).as_json()
+    return Standing.of(RunFolder.at(folder).enclosing()).as_json()
+
+
+def compare(a: Path, b: Path, *, out: Path = "memcart-comparison") -> dict[str, Any]:
+    """Set two maps side by side, and return what `memcart compare --json` prints.
+
+    Args:
+        a: A run folder, a language pair's folder in it, or a map.parquet.
+        b: Likewise.
+        out: A folder for the figure and the table, as a path or URI.
+    """
+    from memcart.ensemble.comparing import compare_maps
+
+    return compare_maps(a, b, out)
 
 
 def read_pairs(
@@ -190,7 +203,7 @@ def read_pairs(
     return find_source(read).pairs()
 
 
-def command(*arguments: Path) -> str:
+def command(*arguments: Path | float) -> str:
     """Run a `memcart` command as one stage of a script, with its usual output.
 
     A command that fails prints its message and ends the script with its exit status.
@@ -203,4 +216,4 @@ def command(*arguments: Path) -> str:
     """
     from memcart.cli.main import invoke
 
-    return invoke([os.fspath(argument) for argument in arguments])
+    return invoke([str(a) if isinstance(a, int | float) else os.fspath(a) for a in arguments])

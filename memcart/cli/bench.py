@@ -54,7 +54,7 @@ def speed(
 def cost(
     given: "Given",
     out: Annotated[str, typer.Option(metavar="DIR", help="Keeps the runs, as a path or URI.")],
-    pairs: Annotated[int, typer.Option(metavar="N", min=20, help="A random sample's size.")] = 4000,
+    sample: Annotated[int, typer.Option(metavar="N", min=20, help="So many random pairs.")] = 4000,
 ) -> str:
     """Count the CPU seconds from text to map, against stock fairseq's.
 
@@ -73,6 +73,6 @@ def cost(
 
     source = find_source(corpus_settings(given), say)
     with working() as display:
-        lines = list(measure(source, Location.of(out), Design(pairs), display))
+        lines = list(measure(source, Location.of(out), Design(sample), display))
     show(lines)
     return out

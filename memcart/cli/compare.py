@@ -8,7 +8,7 @@ import typer
 
 from memcart.cli.options import AsJson
 from memcart.cli.output import WIDTH, cells, paragraph, show
-from memcart.wording import printable
+from memcart.wording import counted, printable
 
 _MAP = "A run folder, a language pair's folder in it, or a map.parquet."
 _SHOWN_PAIRS = 5
@@ -49,7 +49,9 @@ def _describe(found: dict[str, Any], a: str, b: str, out: str) -> Iterator[str]:
     from memcart.maps import SCORES
 
     differences = [f"{name} ({x}, {y})" for name, (x, y) in found["differences"].items()]
-    yield from (printable(f"A  {a}"), printable(f"B  {b}"), "")
+    for side, place in ("a", a), ("b", b):
+        yield printable(f"{side.upper()}  {place}: {counted(found['pairs'][side], 'pair')}")
+    yield ""
     yield f"{found['shared']:,} shared {'pairs' if 'target' in found['matched_by'] else 'sources'}"
     yield paragraph(f"The signatures differ in {', '.join(differences) or 'nothing'}.")
     yield f"  {'':18}{'TM':>7}{'GS':>7}{'CM':>7}"

@@ -42,18 +42,18 @@ def install() -> str:
 @fairseq.command()
 def export(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model's folder in a run.")],
-    to: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
 ) -> str:
     """Write one of a run's models as a fairseq checkpoint, with its dictionaries.
 
     \b
     Example:
-      memcart fairseq export runs/news/en-de/models/000 --to exported
+      memcart fairseq export runs/news/en-de/models/000 --out exported
     """
     from memcart.inference.trained import RunModel
 
-    RunModel.at(model).export(to)
-    show(sorted(str(file) for file in to.iterdir()))
+    RunModel.at(model).export(out)
+    show(sorted(str(file) for file in out.iterdir()))
     return ""
 
 

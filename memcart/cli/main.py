@@ -1,5 +1,6 @@
 """The `memcart` command. Heavy libraries are imported on use, to keep `--help` quick."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -103,4 +104,5 @@ def invoke(arguments: Sequence[str]) -> str:
 
 
 def main() -> None:
+    os.environ.pop("MPLBACKEND", None)  # A notebook's, which may not be installed here.
     invoke(sys.argv[1:])

@@ -36,7 +36,7 @@ def select(
         str | None, typer.Option(metavar="CORNERS", help='A region, as "TM,GS TM,GS TM,GS ...".')
     ] = None,
     top: Annotated[
-        str | None, typer.Option(metavar="SHARE", help="Of those, the highest 10%, say.")
+        str | None, typer.Option(metavar="SHARE|N", help="Of those, the highest 10%, or 25 pairs.")
     ] = None,
     budget: Annotated[
         int | None,

@@ -25,7 +25,7 @@ def status(
     from memcart.ensemble.folder import RunFolder
     from memcart.ensemble.status import Standing
 
-    found = Standing.of(RunFolder.at(folder)).as_json()
+    found = Standing.of(RunFolder.at(folder).enclosing()).as_json()
     show([json.dumps(found, indent=2)] if as_json else map(printable, _describe(found)))
     return folder
 

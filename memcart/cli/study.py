@@ -84,7 +84,7 @@ def _as_parameters(fields: Mapping[str, "FieldInfo"]) -> Callable[..., "Given"]:
 def _annotated(name: str, field: "FieldInfo") -> object:
     text, default = " ".join((field.description or "").split()), field.default
     if name == "data":
-        return Annotated[str | None, typer.Argument(metavar="FILE", help=text)]
+        return Annotated[str | None, typer.Argument(metavar=field.title or "FILE", help=text)]
     if field.annotation in (bool, bool | None):
         return Annotated[bool | None, typer.Option(help=text)]
     if not field.is_required() and default not in (None, ()):

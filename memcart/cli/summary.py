@@ -1,6 +1,7 @@
 """What a finished run prints."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from memcart.cli.output import WIDTH, cells, how_to_open, installed, paragraph, show
 from memcart.corpus.table import describe_set_aside
@@ -10,7 +11,7 @@ from memcart.maps import SCORES
 from memcart.maps.advice import explain_forecast, explain_reliability
 from memcart.wording import counted, duration, printable
 
-_SHOWN_PAIRS = 5
+_SHOWN_PAIRS, _SHOWN_SUSPECTS = 5, 3
 
 
 def print_summary(outcome: Outcome, seconds: float) -> None:
@@ -44,8 +45,14 @@ def describe_map(summary: Summary) -> Iterator[str]:
         yield paragraph(forecast)
     for warning in summary["warnings"]:
         yield paragraph(f"Warning: {warning}")
+    yield from _listed(summary["most_memorised"][:_SHOWN_PAIRS], "CM", "Most memorised pairs")
+    if suspects := [own for own in summary["most_suspect"] if own["suspect"] > 0]:
+        yield from _listed(suspects[:_SHOWN_SUSPECTS], "suspect", "Likeliest to be wrong")
+
+
+def _listed(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator[str]:
     yield ""
-    yield f"  {'line':>9}{'CM':>6}  Most memorised pairs"
-    for pair in summary["most_memorised"][:_SHOWN_PAIRS]:
-        yield f"  {pair['line']:9}{pair['cm']:6.2f}  {printable(pair['source'], WIDTH - 19)}"
+    yield f"  {'line':>7}{score:>8}  {title}"
+    for pair in pairs:
+        yield f"  {pair['line']:7}{pair[score.lower()]:8.2f}  {printable(pair['source'], WIDTH - 19)}"
         yield f"  {'':15}  {printable(pair['target'], WIDTH - 19)}"

@@ -31,6 +31,6 @@ def track(
     if (study := StudyFolder.at(folder)).record():
         uri = study.backfill(tracking_uri, experiment)
     else:
-        uri = backfill(RunFolder.at(folder), tracking_uri, experiment)
+        uri = backfill(RunFolder.at(folder).enclosing(), tracking_uri, experiment)
     show([f"MLflow is up to date: {how_to_open(uri)}"])
     return folder

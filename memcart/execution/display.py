@@ -1,6 +1,7 @@
 """Progress on standard error: a live bar on a terminal, plain lines anywhere else."""
 
 import time
+from importlib.util import find_spec
 from typing import Self
 
 from rich.console import Console
@@ -35,7 +36,8 @@ class TimeLeft:
 class Display:
     def __init__(self, quiet: bool = False, console: Console | None = None) -> None:
         self._console = console or Console(stderr=True, quiet=quiet)
-        self._is_live = self._console.is_interactive or self._console.is_jupyter
+        has_widgets = self._console.is_jupyter and find_spec("ipywidgets") is not None
+        self._is_live = self._console.is_interactive or has_widgets
         self._bar = Progress(
             SpinnerColumn(),
             BarColumn(bar_width=16),

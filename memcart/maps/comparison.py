@@ -47,6 +47,7 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
         "differences": {k: [v, b.parts.get(k)] for k, v in a.parts.items() if v != b.parts.get(k)},
         "matched_by": keys,
         "shared": len(pairs),
+        "pairs": {"a": len(a.table), "b": len(b.table)},
         **{score: _agreement(pairs, score) for score in SCORES},
         "within_noise": pairs.select((gap.abs() <= reach).mean()).item(),
         "warnings": _warnings(a, b),

@@ -35,7 +35,7 @@ class ScratchOptions(SystemOptions):
     outputs: Annotated[Several[Place], Field(title="FILE,...")] = ()
     """Or any system's `source` and `output`, in a table for each checkpoint."""
     released: bool = False
-    """Or score the authors' results, which FILE holds."""
+    """Or score the authors' results, which DIR holds."""
     seeds: Count = 1
     """How often each transformer is trained."""
     epochs: Count = 10

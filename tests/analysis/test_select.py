@@ -39,6 +39,7 @@ def test_polygon_and_top(selected, table):
     assert selected(*polygon) == right["line"].to_list()
     lowest = right.bottom_k(round(len(right) / 10), by="gs")["line"].sort().to_list()
     assert selected(*polygon, "--top", "10%", "--by", "-gs") == lowest
+    assert selected(*polygon, "--top", len(lowest), "--by", "-gs") == lowest
 
 
 def test_budgets_and_controls_count_subwords_and_keep_twins():
@@ -67,7 +68,7 @@ def test_a_link_does_not_lead_to_another_file(selected, tmp_path):
 
 
 def test_moses_stays_aligned_and_csv_holds_no_formula(selected, table, capsys):
-    selected("--top", "1", "--control", "control.csv", to="out.xx")
+    selected("--top", "100%", "--control", "control.csv", to="out.xx")
     expected = table.select("source", pl.col("target").str.replace("\n", " ")).rows()
     assert list(memcart.read_pairs(["out.xx", "out.yy"])) == expected
     assert pl.read_csv("control.csv").select("source", "target").row(1) == ("'=1+1", "'@SUM(A1)")
@@ -81,7 +82,7 @@ def test_moses_stays_aligned_and_csv_holds_no_formula(selected, table, capsys):
     [
         ("--to a.tsv", "Say which pairs"),
         ("--where cm --to a.tsv", "needs a condition"),
-        ("--top 10 --to a.tsv", "is not a share"),
+        ("--top 1.5 --to a.tsv", "is not a share"),
         ("--polygon 0,0;1,1 --to a.tsv", "three or more corners"),
         ("--top 1% --by source --to a.tsv", "needs a number"),
         ("--top 1% --to a.xlsx", "must end in"),

@@ -73,6 +73,7 @@ def watched(tmp_path_factory):
     bare = {
         "PATH": os.environ["PATH"],
         "HOME": str(folder / "home"),
+        "MPLBACKEND": "module://a_notebooks_own",
         "TMPDIR": str(folder / "home"),
     }
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,sendto,sendmsg", "-o", "calls"]
@@ -158,10 +159,18 @@ def test_ctrl_c_loses_nothing_that_was_finished(tmp_path):
 
 def test_corpus_text_cannot_steer_the_terminal():
     scores = {"tm": 0.5, "gs": 0.25, "cm": 0.25}
-    pair = {"line": 1, "cm": 0.9, "source": "\x1b[2J[bold]x\r", "target": "long " * 100}
+    pair = {
+        "line": 1,
+        "cm": 0.9,
+        "suspect": 0.4,
+        "source": "\x1b[2J[bold]x\r",
+        "target": "long " * 100,
+    }
     summary = {"langs": "a-b", "pairs": 1, "models": 2, "set_aside": {}, "warnings": []}
     summary["models_for_reliability"] = {}
     summary |= {"mean": scores, "reliability": scores, "most_memorised": [pair]}
-    *_, source, target = describe_map(summary)
+    *_, head, source, target = describe_map(summary | {"most_suspect": [pair]})
+    assert "suspect" in head
+    assert "0.40" in source
     assert source.endswith(r"\x1b[2J[bold]x\r")
     assert len(target) <= 100

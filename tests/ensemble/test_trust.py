@@ -85,11 +85,15 @@ def test_compare_writes_its_figure_and_table(finished, tmp_path, capsys):
     output = printed(capsys, "compare", finished, finished / "xx-yy", "--out", tmp_path)
     assert "200 shared pairs" in output
     assert "Warning: Both have the same seed" in output
-    assert json.loads((tmp_path / "comparison.json").read_text())["cm"]["pearson"] == pytest.approx(
-        1
-    )
+    summary = json.loads((tmp_path / "comparison.json").read_text())
+    assert summary["cm"]["pearson"] == pytest.approx(1)
+    assert memcart.compare(finished, finished, out=tmp_path)["pairs"] == summary["pairs"]
     assert set(pl.read_parquet(tmp_path / "comparison.parquet")["difference"]) == {0}
     assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_folder_of_a_language_pair_stands_for_its_run(finished):
+    assert memcart.status(finished / "xx-yy") == memcart.status(finished)
 
 
 def test_tokens_can_be_added_later_and_never_outlive_their_map(run, copy):

@@ -1,4 +1,5 @@
 import io
+import sys
 
 import pytest
 from rich.console import Console
@@ -21,6 +22,16 @@ def test_off_a_terminal_there_are_a_few_plain_lines():
 
 def test_on_a_terminal_there_is_a_live_bar():
     assert "━" in shown(force_terminal=True)
+
+
+def test_a_notebook_without_widgets_gets_the_plain_lines(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipywidgets", None)
+    with (
+        Display(console=(console := Console(force_jupyter=True))) as display,
+        console.capture() as got,
+    ):
+        display.progress(0.5, "2 models")
+    assert got.get() == " 50%  2 models\n"
 
 
 def test_time_left_ignores_start_up_and_work_done_before_a_resume():

@@ -26,7 +26,7 @@ def run(request, shared_ray, tmp_path_factory):
     options = {"backend": request.param, "preset": "smoke", "settings": {"keep_checkpoints": 1}}
     memcart.run(corpus, out=folder / "run", models=2, **options)
     memcart.command(
-        "fairseq", "export", folder / "run/xx-yy/models/000", "--to", folder / "exported"
+        "fairseq", "export", folder / "run/xx-yy/models/000", "--out", folder / "exported"
     )
     return folder
 
@@ -108,7 +108,7 @@ def test_odd_pairs_keep_their_lines_and_uncut_text_is_noticed(run, command, tmp_
         ("score nothing.pt xx-yy.tsv", "No such file"),
         ("score exported/checkpoint.pt xx-yy.tsv --dictionaries run", "no run/dict.xx.txt"),
         ("score exported/checkpoint.pt xx-yy.tsv --sentencepiece xx-yy.tsv", "no SentencePiece"),
-        ("fairseq export run/xx-yy/models/000 --to exported", "exists already"),
+        ("fairseq export run/xx-yy/models/000 --out exported", "exists already"),
     ],
 )
 def test_mistakes_are_named(command, line, message):

@@ -270,7 +270,7 @@ def test_replies_that_name_no_option_are_wrong_and_reported(tmp_path):
         (KNOWN, {"model": "a", "outputs": "b"}, "not both"),
         (KNOWN, {"outputs": "b", "likeliest": True}, "--likeliest needs a --model"),
         (KNOWN, {"outputs": "b", "methods": "surprisal"}, "surprisal needs a causal or a masked"),
-        (nine_rows(), {"shots": 3}, "--shots does not apply to surprisal"),
+        (nine_rows(), {"solved": 3}, "--solved does not apply to surprisal"),
         (KNOWN, {"outputs": "b", "wordnet": "nowhere"}, "must hold WordNet's files"),
         (KNOWN, {"outputs": "b", "novel": [NOVEL[0] | {"original": "a b"}]}, "'a b' is not among"),
         (KNOWN, {"outputs": "b", "novel": [NOVEL[0] | {"compound": "a b"}]}, "exactly one noun"),
@@ -293,7 +293,7 @@ def test_a_model_is_used_as_its_kind_allows(bert, untrained):
     with pytest.raises(InputError, match="prompting needs a --model that writes"):
         inputs_of(KNOWN, model=bert, methods="prompting")
     with pytest.raises(InputError, match="takes 256 tokens"):
-        inputs_of(KNOWN, model=untrained, shots=3)
+        inputs_of(KNOWN, model=untrained, solved=3)
 
 
 def test_a_model_is_scored_and_asked_on_novel_compounds_too(untrained, tmp_path):

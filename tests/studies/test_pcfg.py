@@ -207,7 +207,7 @@ def test_another_system_on_the_written_data(tmp_path):
         ("copy A1\tA1", {"tests": "productivity"}, "no table called productivity_test"),
         ("copy A1\tA1", {"released": True}, "no outputs in a column run1"),
         ("", {"data": "missing"}, "missing is no folder"),
-        ("", {"data": None, "released": True}, "needs the published FILE"),
+        ("", {"data": None, "released": True}, "needs the published DIR"),
         ("", {"released": True, "model": "x.pt"}, "only one of"),
     ],
     ids=lambda own: own[:20] if isinstance(own, str) else "",

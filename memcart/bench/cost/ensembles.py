@@ -61,7 +61,7 @@ def write_sample(source: Source, count: int, file: Location) -> None:
     """Distinct pairs at random, since many corpora are sorted."""
     pairs = dict.fromkeys((normalise(left), normalise(right)) for left, right in source.pairs())
     usable = [p for p in pairs if all(0 < len(side) <= Settings.max_characters for side in p)]
-    require(len(usable) >= count, f"--pairs is {count:,}, but {source} has {len(usable):,}.")
+    require(len(usable) >= count, f"--sample is {count:,}, but {source} has {len(usable):,}.")
     lines = (f"{left}\t{right}\n" for left, right in random.Random(0).sample(usable, count))
     with file.publishing() as draft:
         draft.write_text("source\ttarget\n" + "".join(lines), encoding="utf-8")

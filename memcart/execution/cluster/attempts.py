@@ -93,6 +93,7 @@ def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
     if home := os.environ.get(USER_HOME):
         os.environ["HOME"] = home
     os.environ["POLARS_MAX_THREADS"] = str(cpus)  # It would take every core of the node.
+    os.environ.pop("MPLBACKEND", None)  # A notebook's, which the node may lack.
     cache.of_this_node = cache.Cache(cache_folder())
     # Ray hides no GPU from a task that asked for none, so only its grant tells whether to use one.
     hardware = Hardware(gpu=bool(ray.get_gpu_ids()), threads=cpus)

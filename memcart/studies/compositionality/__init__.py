@@ -56,12 +56,12 @@ _ENTRIES = {SYNONYMS: "synonyms", IDIOMS: "idioms"}
 
 
 class Options(ScratchOptions):
-    data: Annotated[Place | None, Field(title="FILE")] = None
+    data: Annotated[Place | None, Field(title="DIR")] = None
     """A folder with the published tables, or yours in their layout.  [default: generate items]"""
     tests: Annotated[Several[Test], Field(title="NAME,...")] = ()
     """Of systematicity, substitutivity and overgeneralisation.  [default: all]"""
     sample: Count | None = None
-    """The items of each table and kind of input.  [default: 240, or all of FILE's]"""
+    """The items of each table and kind of input.  [default: 240, or all of DIR's]"""
     examples: int = Field(8000, ge=100)
     """To generate for training."""
     conjunction: str = Field("en", title="WORD")
@@ -69,9 +69,9 @@ class Options(ScratchOptions):
     agreeing: Annotated[Several[str], Field(title="A=B,...")] = ("het=de", "Het=De", "dat=die")
     """Its words that change with a noun's gender: each A is read as B."""
     synonyms: Data = None
-    """A table of id, en1, en2, translations, singular, plural.  [default: FILE's, or built in]"""
+    """A table of id, en1, en2, translations, singular, plural.  [default: DIR's, or built in]"""
     idioms: Data = None
-    """A table of id, idiom, keywords and clause.  [default: FILE's, or built in]"""
+    """A table of id, idiom, keywords and clause.  [default: DIR's, or built in]"""
     shortest_conjunct: Count = 5
 
     @property
@@ -105,7 +105,7 @@ def read(options: Options, display: Display) -> Inputs | Scores:
     if options.released:
         require(not (options.tests or options.sample), "--released takes no --tests or --sample.")
         if shelf is None:
-            raise InputError("--released needs the published FILE.")
+            raise InputError("--released needs the published DIR.")
         return released_scores(shelf, _entries(IDIOMS, shelf, options))
     tests = _chosen(shelf, options)
     entries = {test: _entries(test, shelf, options) for test in tests if test in UNITS}
@@ -141,7 +141,7 @@ def _chosen(shelf: Shelf | None, options: Options) -> list[str]:
             require(
                 shelf.has("synthetic_parallel") and options.tests in ((), ("systematicity",)),
                 "Name a --model or --outputs, or --released. Without one, the study can only test "
-                "systematicity, by training on a table synthetic_parallel in FILE.",
+                "systematicity, by training on a table synthetic_parallel in DIR.",
             )
             tests = [NP_VP, CONJUNCTION]
     if shelf is None:

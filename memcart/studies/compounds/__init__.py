@@ -48,7 +48,7 @@ class Options(AskingOptions):
     """A table with compound and relation; for your own paraphrases, also paraphrase and correct."""
     methods: Several[Method] = Field((), title="NAME,...")
     """surprisal, prompting or both.  [default: all that the system allows]"""
-    shots: int = Field(1, ge=0, le=len(SOLVED))
+    solved: int = Field(1, ge=0, le=len(SOLVED))
     """Solved examples before each question, up to 3."""
     novel: Data = None
     """A table with original and compound, which differ in one noun."""
@@ -77,7 +77,7 @@ def read(options: Options, display: Display) -> Inputs:
     novel, methods = _novel(every, set(compounds), options), _methods(system, options)
     require(system is not None or not novel, "Novel compounds need --model or --outputs.")
     if "prompting" not in methods:
-        options.refuse("surprisal", "likeliest", "shots")
+        options.refuse("surprisal", "likeliest", "solved")
     inputs = Inputs(compounds, novel, {k: v[rows] for k, v in recorded.items()}, system, methods)
     if isinstance(system, Prompted) and "prompting" in methods:
         system.check([own.prompt for own in _questions(inputs, options)], NUMBERS)
@@ -112,7 +112,7 @@ def _methods(system: Respondent | None, options: Options) -> set[Method]:
 def _questions(inputs: Inputs, options: Options) -> list[Question]:
     pairs = [(own, own) for own in inputs.compounds]
     pairs += [(own.compound, own.original) for own in inputs.novel]
-    return [Question.of(*pair, options.shots, options.seed) for pair in pairs]
+    return [Question.of(*pair, options.solved, options.seed) for pair in pairs]
 
 
 def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:

@@ -30,7 +30,7 @@ _BY_TEXT = "The study layers needs a label for each text, not tagged words."
 
 
 class Options(LabelledOptions):
-    noise: float = Field(0.15, gt=0, le=0.4, title="SHARE")
+    flip: float = Field(0.15, gt=0, le=0.4, title="SHARE")
     """The share of each class to flip."""
     epochs: Count = 30
     """At most."""
@@ -53,12 +53,12 @@ def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
     reader, random = Reader(options, display), np.random.default_rng(options.seed)
     clean = reader.read(options.data).sample(options.sample, random)
     require(not clean.is_tagged, _BY_TEXT)
-    labels = flipped_by_class(clean.labels, len(clean.classes), options.noise, random)
+    labels = flipped_by_class(clean.labels, len(clean.classes), options.flip, random)
     flipped = int((labels != clean.labels).sum())
     require(
         flipped >= _FEWEST_FLIPPED,
         f"Only {flipped} labels would be flipped, and the study needs {_FEWEST_FLIPPED}. "
-        "Give more examples, or raise --noise.",
+        "Give more examples, or raise --flip.",
     )
     task = Task(reader.base, replace(clean, labels=labels), clean.labels, options.tuning)
     validation = None if options.validation is None else reader.read(options.validation, clean)

@@ -55,13 +55,13 @@ _PLAIN = "task", "localism"
 
 
 class Options(ScratchOptions):
-    data: Annotated[Place | None, Field(title="FILE")] = None
+    data: Annotated[Place | None, Field(title="DIR")] = None
     """A folder with the published tables, or those of --data-only.  [default: generate them]"""
     tests: Annotated[Several[Test], Field(title="NAME,...")] = ()
     """Of task, systematicity, productivity, substitutivity (or its conditions equal and primitive),
     localism and overgeneralisation.  [default: all; for your own system, task and localism]"""
     sample: Count | None = None
-    """The items of each test.  [default: 500, or all of FILE's]"""
+    """The items of each test.  [default: 500, or all of DIR's]"""
     examples: int = Field(10_000, ge=100)
     """To generate for training."""
     epochs: Count = 25
@@ -73,7 +73,7 @@ class Options(ScratchOptions):
     longest: int = Field(30, ge=5)
     """The most symbols in a generated target."""
     exception_ratio: float | None = Field(None, gt=0, le=0.5, title="SHARE")
-    """Of the count of a pair's rarer function.  [default: 0.005; in FILE, 0.001 or its only one]"""
+    """Of the count of a pair's rarer function.  [default: 0.005; in DIR, 0.001 or its only one]"""
     map_models: int = Field(4, ge=0, multiple_of=2)
     """For the map of exceptions. 0 makes none."""
     data_only: bool = False
@@ -91,7 +91,7 @@ def read(options: Options, display: Display) -> Inputs:
     checkpoints, random = options.checkpoints(), Random(options.seed)
     is_given = bool(checkpoints) or options.released
     require(not (is_given and options.data_only), "--data-only tests no system, so name none.")
-    require(bool(options.data) or not options.released, "--released needs the published FILE.")
+    require(bool(options.data) or not options.released, "--released needs the published DIR.")
     tests, ratio = _chosen(options), options.exception_ratio
     if not options.data:
         generator = Generator(SYMBOLS[: options.symbols], options.longest, random)
@@ -123,7 +123,7 @@ def _chosen(options: Options) -> list[str]:
     if "substitutivity" in tests:
         tests |= {"equal", "primitive"}
     if options.released:
-        require("localism" not in tests, "The authors' outputs for localism are not among FILE's.")
+        require("localism" not in tests, "The authors' outputs for localism are not among DIR's.")
         tests = tests or TABLES.keys() - {"localism"}
     elif not tests:
         tests = {*(_PLAIN if options.model or options.outputs else TABLES)}
@@ -194,7 +194,7 @@ def _taken(
 
 
 def _data_alone(trials: Mapping[str, Trial]) -> Outcome:
-    """In the layout of FILE."""
+    """In the layout of DIR."""
     tables = {}
     for test, trial in trials.items():
         items = trial.items
