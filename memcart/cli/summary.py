@@ -54,5 +54,6 @@ def _listed(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator[str
     yield ""
     yield f"  {'line':>7}{score:>8}  {title}"
     for pair in pairs:
-        yield f"  {pair['line']:7}{pair[score.lower()]:8.2f}  {printable(pair['source'], WIDTH - 19)}"
-        yield f"  {'':15}  {printable(pair['target'], WIDTH - 19)}"
+        lead = f"{pair['line']:7}{pair[score.lower()]:8.2f}"
+        for head, side in (lead, "source"), ("", "target"):
+            yield f"  {head:15}  {printable(pair[side], WIDTH - 19)}"
