@@ -157,6 +157,22 @@ def test_ctrl_c_loses_nothing_that_was_finished(tmp_path):
     assert set(memcart.load_map(out)["n_in"]) == {2}
 
 
+def test_a_time_limit_ends_the_work_with_one_line():
+    script = """
+import os, signal, time
+from memcart.cli.working import working
+from memcart.execution.cluster.connection import start_private
+from memcart.execution.cluster.resources import Resources
+
+with working(), start_private(Resources(cpus=1)):
+    os.kill(os.getpid(), signal.SIGTERM)
+    time.sleep(300)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert [line.split()[0] for line in done.stderr.splitlines()] == ["Interrupted."]
+
+
 def test_corpus_text_cannot_steer_the_terminal():
     scores = {"tm": 0.5, "gs": 0.25, "cm": 0.25}
     pair = {

@@ -5,10 +5,12 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,7 +27,6 @@ from memcart.errors import RunError
 from memcart.execution.cluster.attempts import USER_HOME, cache_folder
 from memcart.execution.cluster.resources import Resources
 
-_QUIETLY: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.ERROR}
 _LONGEST_TEMP_PATH = 35
 """Ray adds 68 characters for its sockets, whose paths the system limits to about 104."""
 
@@ -84,7 +85,7 @@ def join() -> Iterator[None]:
         raise RunError(f"No Ray cluster answers at {address}. Unset RAY_ADDRESS to run here.")
     try:
         try:
-            ray.init(address, **_QUIETLY)
+            _enter(address)
         except (ConnectionError, ray.exceptions.RayError) as error:
             raise RunError(f"Cannot join the Ray cluster at {address}: {error}") from error
         yield
@@ -98,14 +99,21 @@ def start_private(size: Resources) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="memcart-ray-") as home:
         try:
             with _confined(Path(home)):
-                sizes: dict[str, Any] = {"num_cpus": size.cpus, "num_gpus": int(size.gpus)}
-                ray.init("local", include_dashboard=False, **sizes, **_QUIETLY)
+                sizes = {"num_cpus": size.cpus, "num_gpus": int(size.gpus)}
+                _enter("local", include_dashboard=False, **sizes)
             yield
         finally:
             if ray.is_initialized():
                 shutil.rmtree(cache_folder().parent, ignore_errors=True)
             _leave()
             AuthenticationTokenLoader.instance().reset_cache()
+
+
+def _enter(address: str, **options: Any) -> None:
+    ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+    if threading.current_thread() is threading.main_thread():
+        # Python's handler replaces that of Ray's core, which dumps a stack and soon aborts.
+        signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
 
 
 def _leave() -> None:
