@@ -25,9 +25,14 @@ def _own_ray_folder():
         yield
 
 
-@pytest.fixture(scope="module")
+def pytest_collection_modifyitems(items):
+    """The tests that share a Ray come last, so that no other test finds one running."""
+    items.sort(key=lambda item: "shared_ray" in item.fixturenames)
+
+
+@pytest.fixture(scope="session")
 def shared_ray():
-    """One real Ray for a module's calls of `memcart.run`, which join it."""
+    """One real Ray, which runs and studies join. Its workers import their libraries only once."""
     from memcart.execution.cluster.connection import start_private
     from memcart.execution.cluster.resources import Resources
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import yaml
+from platformdirs import user_cache_path
 
 from tests.helpers import free_port, is_listening, wait_until
 
@@ -85,6 +86,7 @@ class Cluster(ExitStack):
         self.env = os.environ | {
             "HOME": str(self.folder),
             "PATH": f"{BIN}:{os.environ['PATH']}",
+            "XDG_CACHE_HOME": str(user_cache_path()),  # So that the kernels are built only once.
             "RAY_TMPDIR": str(self.folder),
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",

@@ -1,9 +1,11 @@
 """That the cost benchmark counts rightly. How cheap anything is, no test says."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from memcart.bench.cost import figures
 from memcart.bench.cost.agreement import Curve, likeness, with_reference, within
 from memcart.bench.cost.ensembles import Ensemble
 from memcart.bench.cost.figures import Design, measure
@@ -11,6 +13,8 @@ from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import find_source
 from memcart.errors import InputError
 from memcart.execution.display import Display
+from memcart.models.backend import Hardware
+from memcart.models.device import describe
 from memcart.storage.location import Location
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import written
@@ -62,7 +66,9 @@ def test_a_weak_and_saturated_recipe_shows():
 
 
 @pytest.mark.slow
-def test_it_runs_resumes_and_keeps_to_one_machine(fairseq, shared_ray, tmp_path):
+def test_it_runs_resumes_and_keeps_to_one_machine(fairseq, shared_ray, tmp_path, monkeypatch):
+    only_fp32 = replace(describe(Hardware()), precisions=("fp32",))  # bf16 adds two ensembles.
+    monkeypatch.setattr(figures, "describe", lambda _: only_fp32)
     source = find_source(
         CorpusSettings(corpus=(str(write_tsv(tmp_path / "xx-yy.tsv", cipher_pairs(90))),))
     )

@@ -223,7 +223,7 @@ def test_training_on_the_published_sentences(published):
     assert any(" , and " in source and " , en " in target for source, target in inputs.training)
 
 
-def test_the_command_trains_and_tests(tmp_path, capsys):
+def test_the_command_trains_and_tests(shared_ray, tmp_path, capsys):
     sizes = "--examples 100 --sample 16 --epochs 2 --layers 1 --width 32"
     memcart.command("study", "compositionality", *sizes.split(), "--out", tmp_path)
     printed = " ".join(capsys.readouterr().out.split())

@@ -34,7 +34,7 @@ def _one_thread():
         yield
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def given(tmp_path_factory):
     model = toy.trained(tmp_path_factory.mktemp("toy"))
     return {"data": SENTENCES, "keywords": KEYWORDS, "model": model, "langs": "en-de"}

@@ -223,7 +223,7 @@ def test_a_generator_that_runs_out_says_so():
         language.Generator(["A1"], 5, Random(0)).inputs(200, range(1, 2))
 
 
-def test_the_command_trains_tests_and_maps(tmp_path, capsys):
+def test_the_command_trains_tests_and_maps(shared_ray, tmp_path, capsys):
     sizes = "--examples 300 --sample 20 --functions 2 --epochs 2 --layers 1 --width 32"
     tests = "--tests task,localism,overgeneralisation --map-models 2"
     memcart.command("study", "pcfg", *f"{sizes} {tests}".split(), "--out", tmp_path)
