@@ -35,7 +35,7 @@ def draw_lines(axes: Axes, table: pl.DataFrame, x: str, y: str, by: str, title: 
             axes.fill_between(
                 own[x], own["low"], own["high"], color=colour, alpha=0.13, linewidth=0
             )
-    _dress(axes, x, y, title)
+    _dress(axes, table[x], y, title)
     axes.legend(**_LEGEND | {"bbox_to_anchor": (0.5, -0.2)})
 
 
@@ -44,7 +44,7 @@ def draw_bars(
 ) -> None:
     own = _means(table, x)
     axes.bar(own[x], own[y], color=[ACCENT if value in marked else FAINT for value in own[x]])
-    _dress(axes, x, y, title)
+    _dress(axes, table[x], y, title)
 
 
 def draw_scores(
@@ -78,7 +78,7 @@ def draw_heat(axes: Axes, table: pl.DataFrame, x: str, y: str, value: str, title
     cells = _means(table, y, x).pivot(x, index=y, values=value)
     values = cells.drop(y).to_numpy()
     image = axes.imshow(values, "Oranges", vmin=0, vmax=1, origin="lower", aspect="auto")
-    _dress(axes, x, y, title)
+    _dress(axes, table[x], y, title)
     axes.set_xticks(range(values.shape[1]), cells.columns[1:])
     axes.set_yticks(range(len(values)), cells[y])
     if values.size > _MOST_LABELLED_CELLS:
@@ -94,9 +94,11 @@ def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
     return table.select(pl.selectors.numeric()).group_by(keys).mean().sort(keys)
 
 
-def _dress(axes: Axes, x: str, y: str, title: str) -> None:
-    frame(axes, _heading(x), _heading(y))
-    axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
+def _dress(axes: Axes, x: pl.Series, y: str, title: str) -> None:
+    frame(axes, _heading(x.name), _heading(y))
+    if x.dtype.is_integer():
+        ticks = MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
+        axes.xaxis.set_major_locator(ticks)
     axes.set_title(_as_text(title), loc="left", size=10, color=INK)
 
 
