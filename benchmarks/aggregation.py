@@ -38,7 +38,7 @@ def invent_run(scratch):
         corpora={"xx-yy": CorpusFacts("0" * 64, PAIRS, {"empty": PAIRS // 1000})},
         backend="native",
         preset="none",
-        recipe={},
+        recipes={"xx-yy": {}},
         seed=1,
         group_by="pair",
         max_characters=Settings.max_characters,
@@ -61,7 +61,7 @@ def invent_run(scratch):
     rng, is_aside = np.random.default_rng(1), corpus["set_aside"].is_not_null().to_numpy()
     for model in range(MODELS):
         if model % 2 == 0:
-            folder.split(model // 2).write_table(split(table, "pair", 1, model // 2))
+            folder.split(model // 2).write_table(split(table, design, model // 2))
         scores = pa.array(rng.random(PAIRS, np.float32), mask=is_aside)
         for rows, file in zip(
             folder.shards, folder.scores(model, files, "likelihood"), strict=True
@@ -70,7 +70,11 @@ def invent_run(scratch):
             file.write_table(shard.slice(rows.start, len(rows)))
     vocabularies = {"xx-yy": Vocabulary(files, 0, [])}
     identity = Identity(
-        id="", design=design, preset_recipe={}, vocabularies=vocabularies, precision="fp32"
+        id="",
+        design=design,
+        preset_recipes=design.recipes,
+        vocabularies=vocabularies,
+        precision="fp32",
     )
     ids = pl.concat_list((line.hash(seed) % 4096).cast(pl.Int32) for seed in range(20))
     tokens = corpus.select(source=ids, target=ids).to_arrow()

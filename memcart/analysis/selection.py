@@ -11,6 +11,7 @@ from matplotlib.path import Path as Outline
 
 from memcart.analysis.expressions import HIDDEN, evaluate
 from memcart.analysis.subject import Subject
+from memcart.corpus.selection import read_line_numbers
 from memcart.errors import InputError, require
 from memcart.wording import printable
 
@@ -136,17 +137,4 @@ def _read_lines(file: Path | Sequence[int], known: pl.Series) -> list[int]:
         if unknown := set(file) - set(known):
             raise InputError(f"{unknown.pop()!r} is not the line of a usable pair in this map.")
         return [int(line) for line in file]
-    try:
-        rows = file.read_text("utf-8-sig", errors="replace").split("\n")
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
-    usable, lines = set(known), []
-    for number, row in enumerate(map(str.strip, rows), 1):
-        if row:
-            require(
-                row.isdecimal() and len(row) < 20 and int(row) in usable,
-                f"{file}, line {number}: {printable(row, 30)} is not the line of a usable pair in "
-                "this map.",
-            )
-            lines.append(int(row))
-    return lines
+    return read_line_numbers(file, known.to_numpy(), "a usable pair in this map")

@@ -88,6 +88,26 @@ class Subject:
         ids = pl.Series(side, tokens[side]).filter(self._is_usable).to_frame()
         return ids.select(pl.col(side).list.head(pl.col(side).list.len() - 1)).to_series()
 
+    def read_background(self) -> pl.DataFrame:
+        """Read the `source`, `target`, `source_subword` and `target_subword` of the background.
+
+        The table is empty unless the map is focused.
+        """
+        files = self.identity.vocabularies[self.folder.langs].files
+        if self.folder.langs in self.folder.design.backgrounds:
+            text, ids = map(
+                _stored, (self.folder.background, self.folder.background_tokens(files.hash))
+            )
+        else:
+            text, ids = (
+                _stored(file)[:0] for file in (self.folder.corpus, self.folder.tokens(files))
+            )
+        subwords = pl.DataFrame(ids).select(
+            pl.col(side).list.head(pl.col(side).list.len() - 1).alias(f"{side}_subword")
+            for side in ("source", "target")
+        )
+        return pl.DataFrame(text.select(["source", "target"])).hstack(subwords)
+
     def _of_corpus(self, column: str) -> pl.Series:
         return pl.Series(column, _stored(self.folder.corpus)[column]).filter(self._is_usable)
 

@@ -4,7 +4,7 @@ Each is stored under a hash of what decides it. So any command resumes, and comm
 have in common.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +14,8 @@ from typing import Self
 import polars as pl
 
 from memcart.analysis.subject import Subject
+from memcart.ensemble.background import add_background, continue_from_base
+from memcart.ensemble.member import Base
 from memcart.ensemble.settings import Settings
 from memcart.ensemble.splits import model_seed
 from memcart.errors import RunError
@@ -74,6 +76,7 @@ class Workshop:
 
     def train(self, orders: Mapping[str, Order]) -> dict[str, Made]:
         """A model that diverges is left out, with a warning."""
+        self._train_bases(orders.values())
         jobs = {name: self._job(order) for name, order in orders.items()}
         records, made = train_all({k: job.fitting for k, job in jobs.items()}, self.scheduler), {}
         for name, job in jobs.items():
@@ -114,7 +117,7 @@ class Workshop:
         seed = model_seed(self.subject.folder.design.seed, -1 - order.repeat)
         more = order.start_from and order.start_from.name, order.keeps_epochs
         key = digest(_key(order.dataset, order.rows), repr(order.dataset.backend), seed, more)
-        return TrainingJob(
+        job = TrainingJob(
             order.dataset,
             order.rows,
             None,
@@ -125,6 +128,30 @@ class Workshop:
             start_from=order.start_from,
             keeps_epochs=order.keeps_epochs,
         )
+        if order.start_from:
+            return job
+        if self._continues_from_base(order):
+            return continue_from_base(job, self.subject.folder, order.repeat % 2)
+        return add_background(job, self.subject.folder, order.repeat % 2)
+
+    def _continues_from_base(self, order: Order) -> bool:
+        """Tell whether a model has the recipe and direction of a focused map's base models."""
+        is_like_map = order.dataset.backend == self.subject.dataset.backend
+        return self.subject.folder.has_bases and is_like_map and not order.dataset.is_reversed
+
+    def _train_bases(self, orders: Iterable[Order]) -> None:
+        """Train those base models that the orders need and the run lacks."""
+        numbers = {
+            o.repeat % 2 for o in orders if not o.start_from and self._continues_from_base(o)
+        }
+        bases = [Base(self.subject.folder, number, ()) for number in sorted(numbers)]
+        how = (
+            self.subject.dataset,
+            self.subject.identity.precision,
+            self.settings.save_every_seconds,
+        )
+        jobs = {str(base): base.training_job(*how).fitting for base in bases}
+        train_all(jobs, self.scheduler, "Training the base models")
 
 
 def _key(dataset: Dataset, rows: Selection | None) -> object:

@@ -29,6 +29,8 @@ def run(
     encoding: str | None = None,
     sample: int | None = None,
     multi_way: bool | None = None,
+    background: Corpus = None,
+    focus: int | Path | None = None,
     tracking_uri: str | None = None,
     config: Path | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -47,7 +49,7 @@ def run(
         name: The map's folder in it, for pairs that are no translations.
         models: Per language pair; even, and 40 by default.
         until_reliability: Add models only until CM is this reliable, up to `models`.
-        preset: The recipe's name. By default it is chosen from the corpus and the hardware.
+        preset: The recipe's name. The default, "auto", is sized to the corpus.
         seed: Decides the sample, the splits and the models.
         backend: The trainer: "native", "fairseq", "hf:NAME" or "MODULE:CLASS".
         bleu: Also score greedy outputs by sentence BLEU.
@@ -56,6 +58,9 @@ def run(
         encoding: Of files that are not Unicode.
         sample: Take this many pairs at random.
         multi_way: Keep the sources that all language pairs share, each once.
+        background: Pairs that the models learn from but that are not mapped, given like `corpus`.
+        focus: Map this many random pairs, or those whose line numbers this file lists. The rest
+            of the corpus becomes background.
         tracking_uri: An MLflow store, in place of SQLite in `out`.
         config: A YAML file of settings.
         settings: What `--set` takes, such as `{"training.epochs": 20}`.
@@ -90,6 +95,8 @@ def run(
         encoding=encoding,
         sample=sample,
         multi_way=multi_way,
+        background=background,
+        focus=focus,
         tracking_uri=tracking_uri,
     )
     request = parse_request(given)
@@ -199,7 +206,10 @@ def read_pairs(
 
     given = gathered(settings, corpus=corpus, langs=langs, replace_bad_bytes=replace_bad_bytes)
     read = corpus_settings(given)
-    require(not (read.sample or read.multi_way), "read_pairs streams, so it takes no sample.")
+    require(
+        not (read.sample or read.multi_way or read.focus or read.background),
+        "read_pairs streams, so it takes no sample, focus or background.",
+    )
     return find_source(read).pairs()
 
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memcart.cli.corpus_options import naming, reading, selecting
+from memcart.cli.corpus_options import focusing, naming, reading, selecting
 from memcart.cli.options import AsJson
 from memcart.cli.output import WIDTH, paragraph, say, show
 from memcart.cli.settings_options import assigned, configured, with_options
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from memcart.ensemble.given import Given
 
 _FINDINGS = {
-    "twins": "repeat an earlier pair, and will share its half",
+    "twins": "repeat an earlier pair, ignoring case and punctuation, and will share its half",
     "repeated_sources": "give an earlier source another target",
     "copies_of_source": "have the source as their target",
     "length_outliers": "have one side far longer than the other",
@@ -28,7 +28,7 @@ _FINDINGS = {
 _MOST_PARTS = 5
 
 
-@with_options(configured, reading, naming, selecting, assigned)
+@with_options(configured, reading, naming, selecting, focusing, assigned)
 def check(
     given: "Given",
     as_json: AsJson = False,
@@ -49,8 +49,9 @@ def check(
     from memcart.corpus.loading import loaded
     from memcart.ensemble.given import corpus_settings
 
-    with loaded(corpus_settings(given), say) as corpora:
-        report = inspect(corpora)
+    settings = corpus_settings(given)
+    with loaded(settings, say) as corpora:
+        report = inspect(corpora, settings.group_by)
         if dump:
             _dump(corpora, dump)
     if as_json:
@@ -67,7 +68,8 @@ def _dump(corpora: dict[str, "Corpus"], file: Path) -> None:
     from memcart.storage.location import Location
 
     place = Location.of(file)
-    parts = (part for corpus in corpora.values() for part in corpus.source.parts)
+    texts = (text for corpus in corpora.values() for text in (corpus, corpus.background) if text)
+    parts = (part for text in texts for part in text.source.parts)
     read = {Location.of(getattr(origin, "address", "")) for p in parts for origin in p.origins}
     require(place not in read, f"--dump {file} would overwrite the corpus. Choose another name.")
     try:
@@ -91,7 +93,9 @@ def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:
     if report["further_columns"]:
         yield paragraph(f"The map will also have {listed(report['further_columns'], most=12)}.")
     if report["not_selected"]:
-        yield paragraph(f"--sample or --multi-way leaves out {report['not_selected']:,}.")
+        yield paragraph(f"--sample, --focus or --multi-way leaves out {report['not_selected']:,}.")
+    if background := report["background_pairs"]:
+        yield paragraph(f"The models will also learn from a background of {background:,}.")
     source, target = report["characters"].values()
     yield paragraph(
         f"The median source has {source['median']:,} characters and the longest "

@@ -114,3 +114,26 @@ def selecting(
     from memcart.ensemble.given import from_arguments
 
     return from_arguments("--{}", sample=sample, multi_way=multi_way or None, seed=seed)
+
+
+def focusing(
+    background: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE",
+            help="Pairs that the models learn from but that are not mapped. Repeat the option for "
+            "several files.",
+        ),
+    ] = None,
+    focus: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|FILE",
+            help="Map N random pairs, or those whose line numbers FILE lists, and use the rest of "
+            "the corpus as background.",
+        ),
+    ] = None,
+) -> "Given":
+    from memcart.ensemble.given import from_arguments
+
+    return from_arguments("--{}", background=background or None, focus=focus)

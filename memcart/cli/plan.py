@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from memcart.cli.options import AsJson
-from memcart.cli.output import show
+from memcart.cli.output import paragraph, show
 from memcart.cli.run_options import with_run_options
 from memcart.cli.working import working
 from memcart.errors import require
@@ -67,12 +67,18 @@ def plan(
 def _describe(found: dict[str, Any]) -> Iterator[str]:
     yield f"  {'':12}{'pairs':>13}{'source tokens':>16}{'target tokens':>16}"
     for langs, size in found["corpora"].items():
-        pairs, source, target = size.values()
+        pairs, source, target = size["pairs"], size["source_tokens"], size["target_tokens"]
         yield f"  {langs:12}{pairs:13,}{source:16,}{target:16,}"
+        if size["background_pairs"]:
+            yield f"  {'background':12}{size['background_pairs']:13,}"
+    for langs, size in found["corpora"].items():
+        if size["description"]:
+            yield from ["", paragraph(f"{langs}: {size['description']}")]
     yield ""
     bound, done = "at most " * found["is_upper_bound"], found["models"] - found["models_left"]
     rows = {
         "Models": f"{bound}{found['models']:,} ({found['backend']}, preset {found['preset']})"
+        + (f", from {counted(found['base_models'], 'base model')}" if found["base_models"] else "")
         + f"; {done:,} are done" * bool(done),
         "Tasks": f"{bound}{found['tasks']:,} that train or score",
         "Disk": f"{bound}{file_size(found['disk_bytes'])}",

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from memcart.cli.corpus_options import naming, reading, selecting
+from memcart.cli.corpus_options import focusing, naming, reading, selecting
 from memcart.cli.options import TrackingUri
 from memcart.cli.settings_options import assigned, configured, with_options
 
@@ -29,8 +29,9 @@ def _running(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="smoke, tiny, small, paper or fairseq-baseline; for hf:NAME, smoke, full or lora."
-            "  [default: by corpus and machine; full]",
+            help="The training recipe: auto, which is sized to the corpus, or smoke, tiny, small, "
+            "paper or fairseq-baseline. For hf:NAME it is smoke, full or lora.  "
+            "[default: auto, or full for hf:NAME]",
         ),
     ] = None,
     backend: Annotated[
@@ -64,4 +65,6 @@ def _running(
     )
 
 
-with_run_options = with_options(configured, _running, reading, naming, selecting, assigned)
+with_run_options = with_options(
+    configured, _running, reading, naming, selecting, focusing, assigned
+)

@@ -59,11 +59,12 @@ def _map(map_: dict[str, Any] | None) -> str:
 def _models(langs: str, pair: dict[str, Any]) -> Iterator[str]:
     """A line for each that is under way, and one for each cause of failure."""
     numbers = defaultdict(list)
-    for model in pair["models"]:
-        if words := _model(model):
-            numbers[words].append(str(model["model"]))
-    for words, alike in numbers.items():
-        yield f"  {langs} model{'s' * (len(alike) > 1)} {', '.join(alike)}: {words}"
+    for kind, models in ("base model", pair["bases"]), ("model", pair["models"]):
+        for model in models:
+            if words := _model(model):
+                numbers[kind, words].append(str(model["model"]))
+    for (kind, words), alike in numbers.items():
+        yield f"  {langs} {kind}{'s' if len(alike) > 1 else ''} {', '.join(alike)}: {words}"
 
 
 def _model(model: dict[str, Any]) -> str | None:

@@ -8,7 +8,7 @@ from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.pipeline import Outcome
 from memcart.maps import SCORES
-from memcart.maps.advice import explain_forecast, explain_reliability
+from memcart.maps.advice import explain_focus, explain_trust
 from memcart.wording import counted, duration, printable
 
 _SHOWN_PAIRS, _SHOWN_SUSPECTS = 5, 3
@@ -33,6 +33,10 @@ def describe_map(summary: Summary) -> Iterator[str]:
         f"{summary['langs']}: {counted(summary['pairs'], 'pair')}, {summary['models']} models"
         + describe_set_aside(summary["set_aside"])
     )
+    if not summary["usable"]:
+        yield paragraph(f"This map is not usable. {summary['reason']}")
+    if focus := explain_focus(summary):
+        yield paragraph(f"This map is focused. {focus}")
     yield f"  {'':18}{'TM':>7}{'GS':>7}{'CM':>7}"
     for prefix, figures in ("", summary), ("BLEU ", summary.get("bleu", {})):
         for statistic in ("mean", "reliability") if figures else ():
@@ -40,9 +44,7 @@ def describe_map(summary: Summary) -> Iterator[str]:
     yield paragraph("TM is a pair's score when trained on, GS when held out; CM is the gap.")
     if "mean_untuned" in summary:
         yield paragraph(f"Before fine-tuning, the mean score was {summary['mean_untuned']:.2f}.")
-    yield paragraph(explain_reliability(summary["reliability"]["cm"]))
-    if forecast := explain_forecast(summary["models_for_reliability"], summary["models"]):
-        yield paragraph(forecast)
+    yield from map(paragraph, explain_trust(summary))
     for warning in summary["warnings"]:
         yield paragraph(f"Warning: {warning}")
     yield from _listed(summary["most_memorised"][:_SHOWN_PAIRS], "CM", "Most memorised pairs")

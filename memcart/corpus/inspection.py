@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from memcart.corpus.table import FEWEST_GROUPS, Corpus, further_names
+from memcart.corpus.halves import FEWEST_GROUPS, require_splittable
+from memcart.corpus.table import Corpus, further_names
+from memcart.errors import InputError
 from memcart.storage.location import Location
 
 Report = dict[str, Any]
@@ -22,8 +24,8 @@ _RATIO_SLACK = 5
 """Characters added to both sides, since the lengths of short sentences vary more."""
 
 
-def inspect(corpora: Mapping[str, Corpus]) -> Report:
-    reports = {langs: _inspect(corpus) for langs, corpus in corpora.items()}
+def inspect(corpora: Mapping[str, Corpus], group_by: str) -> Report:
+    reports = {langs: _inspect(corpus, group_by) for langs, corpus in corpora.items()}
     return {
         "pairs": sum(report["pairs"] for report in reports.values()),
         "set_aside": dict(sum((Counter(r["set_aside"]) for r in reports.values()), Counter())),
@@ -45,7 +47,7 @@ def dump_lines(corpora: Mapping[str, Corpus]) -> Iterator[str]:
                 yield json.dumps(own | row, ensure_ascii=False).translate(breaks) + "\n"
 
 
-def _inspect(corpus: Corpus) -> Report:
+def _inspect(corpus: Corpus, group_by: str) -> Report:
     rows, table = np.flatnonzero(corpus.usable()), Location.of(corpus.file).read_table()
     source, target, is_copy = (np.concatenate(part)[rows] for part in _measured(corpus))
     is_twin = _repeats(corpus.column("pair_fingerprint")[rows])
@@ -62,13 +64,13 @@ def _inspect(corpus: Corpus) -> Report:
         return {"count": len(places), "examples": examples(places)}
 
     distinct = len(rows) - int(is_twin.sum())
-    too_few = f"A run needs {FEWEST_GROUPS} distinct pairs, and a useful map a few thousand."
     return {
         "read": [{"files": part.name, "as": part.reading.how} for part in corpus.source.parts],
         "further_columns": further_names(corpus),
         "records": corpus.facts.rows + corpus.left_out,
         "not_selected": corpus.left_out,
         "pairs": len(rows),
+        "background_pairs": corpus.background.facts.pairs if corpus.background else 0,
         "distinct_pairs": distinct,
         "set_aside": corpus.facts.set_aside,
         "first_set_aside": _first_set_aside(corpus),
@@ -81,8 +83,18 @@ def _inspect(corpus: Corpus) -> Report:
             name: {"median": round(float(np.median(lengths))), "most": int(lengths.max())}
             for name, lengths in (("source", source), ("target", target))
         },
-        "warnings": [*corpus.warnings, *[too_few] * (distinct < FEWEST_GROUPS)],
+        "warnings": [*corpus.warnings, *_split_warnings(corpus, group_by, distinct)],
     }
+
+
+def _split_warnings(corpus: Corpus, group_by: str, distinct: int) -> list[str]:
+    if distinct < FEWEST_GROUPS:
+        return [f"A run needs {FEWEST_GROUPS} distinct pairs, and a useful map a few thousand."]
+    try:
+        require_splittable(corpus, group_by)
+    except InputError as error:
+        return [f"A run would be refused. {error}"]
+    return []
 
 
 def _measured(corpus: Corpus) -> Iterator[tuple[NDArray[Any], ...]]:

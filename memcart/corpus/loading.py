@@ -1,41 +1,73 @@
 """From the user's settings to each language pair's table."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from memcart.corpus.drift import drift_warnings
+from memcart.corpus.focus import separate_background
 from memcart.corpus.selection import select
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.sources import Say, find_sources
-from memcart.corpus.table import Corpus, read_corpus, require_any
+from memcart.corpus.sources import Say, Source, find_sources
+from memcart.corpus.table import SPLIT_VERSION, Corpus, read_corpus, require_any
 from memcart.errors import require
 
 
 @contextmanager
-def loaded(settings: CorpusSettings, say: Say) -> Iterator[dict[str, Corpus]]:
-    """By language pair, or by --name. The corpora's files last as long as the block."""
+def loaded(
+    settings: CorpusSettings, say: Say, split_version: int = SPLIT_VERSION
+) -> Iterator[dict[str, Corpus]]:
+    """Read the corpora, by language pair or by --name. Their files last as long as the block."""
     with tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
-        corpora, sources = [], find_sources(settings, say)
+        sources = find_sources(settings, say)
         require(
             not settings.name or len(sources) == 1,
             f"--name is for one map, but there are {len(sources)} language pairs.",
         )
-        for source in sources:
-            corpus = read_corpus(source, settings, Path(scratch, f"{source.langs}.arrow"))
-            require_any(corpus)
-            corpora.append(replace(corpus, warnings=source.doubts + drift_warnings(corpus)))
-        yield {
-            settings.name or str(c.source.langs): _noting_shortfall(c, settings)
-            for c in select(corpora, settings)
-        }
+        corpora = select(_read_all(sources, settings, split_version, Path(scratch)), settings)
+        extras = _read_backgrounds(sources, settings, Path(scratch, "background"), say)
+        by_name = {}
+        for corpus in corpora:
+            langs, warnings = str(corpus.source.langs), _sample_warnings(corpus, settings)
+            extra = extras.get(langs)
+            warnings = [*corpus.warnings, *warnings, *(extra.warnings if extra else ())]
+            mapped = separate_background(corpus, extra, settings, say)
+            by_name[settings.name or langs] = replace(mapped, warnings=warnings)
+        yield by_name
 
 
-def _noting_shortfall(corpus: Corpus, settings: CorpusSettings) -> Corpus:
+def _read_all(
+    sources: Sequence[Source], settings: CorpusSettings, split_version: int, folder: Path
+) -> list[Corpus]:
+    corpora = []
+    for source in sources:
+        corpus = read_corpus(source, settings, split_version, folder / f"{source.langs}.arrow")
+        require_any(corpus)
+        corpora.append(replace(corpus, warnings=source.doubts + drift_warnings(corpus)))
+    return corpora
+
+
+def _read_backgrounds(
+    sources: Sequence[Source], settings: CorpusSettings, folder: Path, say: Say
+) -> dict[str, Corpus]:
+    """Read the --background files in the corpus's languages, and with its reading options."""
+    if not settings.background:
+        return {}
+    folder.mkdir()
+    settings = replace(
+        settings,
+        corpus=settings.background,
+        langs=tuple(str(source.langs) for source in sources),
+        group_by="source" if settings.group_by == "source" else "pair",
+    )
+    corpora = _read_all(find_sources(settings, say), settings, SPLIT_VERSION, folder)
+    return {str(corpus.source.langs): corpus for corpus in corpora}
+
+
+def _sample_warnings(corpus: Corpus, settings: CorpusSettings) -> list[str]:
     pairs = corpus.facts.pairs
     if settings.sample is None or pairs >= settings.sample:
-        return corpus
-    warning = f"--sample is {settings.sample:,}, but there are only {pairs:,} pairs. All are taken."
-    return replace(corpus, warnings=[*corpus.warnings, warning])
+        return []
+    return [f"--sample is {settings.sample:,}, but there are only {pairs:,} pairs. All are taken."]

@@ -1,6 +1,7 @@
 """A part of each corpus: a sample, or the sources that all share. Rows keep their `line`."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import reduce
@@ -8,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.table import Corpus, CorpusFacts, batches_of
-from memcart.errors import require
+from memcart.errors import InputError, require
 from memcart.hashing import digest, mix
 from memcart.storage.location import Location
+from memcart.wording import printable
 
 Rows = NDArray[np.intp]
 Keys = NDArray[np.uint64]
@@ -27,11 +29,28 @@ def select(corpora: Sequence[Corpus], settings: CorpusSettings) -> list[Corpus]:
     sources = [c.column("source_fingerprint")[own] for c, own in zip(corpora, rows, strict=True)]
     shared = reduce(np.intersect1d, sources) if settings.multi_way else None
     require(shared is None or len(shared) > 0, "--multi-way: no source is in every language pair.")
-    seed = settings.seed if settings.sample_seed is None else settings.sample_seed
-    return [
-        _kept(corpus, own[_chosen(keys, shared, settings.sample, seed)])
-        for corpus, own, keys in zip(corpora, rows, sources, strict=True)
-    ]
+    selected = []
+    for corpus, usable, keys in zip(corpora, rows, sources, strict=True):
+        chosen = usable[_chosen(keys, shared, settings.sample, settings.seed_for_samples)]
+        # A corpus that is taken whole also keeps the rows that are set aside.
+        selected.append(corpus if len(chosen) == len(usable) else keep_rows(corpus, chosen))
+    return selected
+
+
+def read_line_numbers(file: Path, known: ArrayLike, what: str) -> list[int]:
+    """Read a number from each line of a file. Each must be `known`, as the line of `what`."""
+    try:
+        rows = file.read_text("utf-8-sig", errors="replace").split("\n")
+    except OSError as error:
+        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    listed = {number: row for number, row in enumerate(map(str.strip, rows), 1) if row}
+    lines = [int(row) if row.isdecimal() and len(row) < 19 else 0 for row in listed.values()]
+    for (number, row), is_known in zip(listed.items(), np.isin(lines, known), strict=True):
+        if not is_known:
+            raise InputError(
+                f"{file}, line {number}: {printable(row, 30)} is not the line of {what}."
+            )
+    return lines
 
 
 def _chosen(sources: Keys, shared: Keys | None, count: int | None, seed: int) -> Rows:
@@ -54,18 +73,17 @@ def _earlier_copies(keys: Keys) -> Keys:
     return earlier
 
 
-def _kept(corpus: Corpus, rows: Rows) -> Corpus:
-    """All of a corpus stays as it is, with the rows that are set aside."""
-    facts = corpus.facts
-    if len(rows) == facts.pairs:
-        return corpus
+def keep_rows(corpus: Corpus, rows: Rows) -> Corpus:
+    """Copy these rows, which must be in order, into a corpus of their own."""
+    facts, file = corpus.facts, _taken(corpus.file, rows)
+    reasons = Location.of(file).read_table()["set_aside"].drop_null().to_pylist()
     sha256 = hashlib.sha256(facts.sha256.encode() + rows.astype("<i8").tobytes()).hexdigest()
     return replace(
         corpus,
-        file=_taken(corpus.file, rows),
+        file=file,
         further=corpus.further and _taken(corpus.further, rows),
-        facts=CorpusFacts(sha256, len(rows), {}),
-        left_out=facts.rows - len(rows),
+        facts=CorpusFacts(sha256, len(rows), dict(Counter(reasons))),
+        left_out=corpus.left_out + facts.rows - len(rows),
     )
 
 

@@ -13,6 +13,7 @@ from memcart.corpus.objects import InMemory, as_corpus
 from memcart.errors import InputError, require
 
 Count = Annotated[int, Field(gt=0)]
+CorpusArguments = Annotated[tuple[str | InstanceOf[InMemory], ...], BeforeValidator(as_corpus)]
 
 _TAKEN = "commands", "mlflow-artifacts"
 
@@ -30,11 +31,20 @@ def _character(value: Any) -> Any:
     return {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}.get(value, value)
 
 
+def _count_or_path(value: Any) -> Any:
+    if not re.fullmatch(r"[-+]?[0-9]{1,18}", str(value)):
+        return path_as_text(value)
+    require(int(value) > 0, f"focus must be a number of pairs above 0, or a file, not {value}.")
+    return int(value)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CorpusSettings:
     """docs/corpora.md explains each."""
 
-    corpus: Annotated[tuple[str | InstanceOf[InMemory], ...], BeforeValidator(as_corpus)] = ()
+    corpus: CorpusArguments = ()
+    background: CorpusArguments = ()
+    focus: Annotated[int | str | None, BeforeValidator(_count_or_path)] = None
     langs: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = ()
     name: str | None = None
     columns: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = ()
@@ -71,6 +81,10 @@ class CorpusSettings:
         )
         if self.encoding is not None and not is_encoding(self.encoding):
             raise InputError(f"encoding {self.encoding!r} is unknown. Try windows-1252 or utf-16.")
+
+    @property
+    def seed_for_samples(self) -> int:
+        return self.seed if self.sample_seed is None else self.sample_seed
 
 
 def is_encoding(name: str) -> bool:

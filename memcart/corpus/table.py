@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from memcart.corpus.further import FurtherColumns
 from memcart.corpus.readers.reading import Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Source
-from memcart.corpus.twins import fingerprint, normalise
+from memcart.corpus.twins import fingerprint, normalise, simplify
 from memcart.errors import require
 from memcart.storage.location import Location
 from memcart.wording import counted, listed
@@ -31,8 +32,12 @@ SCHEMA = pa.schema(
         "source_fingerprint": pa.uint64(),
     }
 )
-FEWEST_GROUPS = 20
-"""With fewer, a half is too small to call a training set."""
+SPLIT_VERSION = 2
+"""Names the rules for twins and halves. A run keeps those that it began with.
+
+In version 1, twins may differ only in normalisation and spacing, and the halves have equally many
+groups instead of equally much text.
+"""
 
 _GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
 _OWN_GROUPS = pa.field("group_fingerprint", pa.uint64())
@@ -62,7 +67,14 @@ class Corpus:
     """The user's other columns, row for row."""
     warnings: Sequence[str] = ()
     left_out: int = 0
-    """Records that a sample, or the demand for shared sources, did not keep."""
+    """Records that a sample, the focus or the demand for shared sources did not keep."""
+    background: "Corpus | None" = None
+    """The pairs that the models also learn from, but that are not mapped. All are usable."""
+
+    @property
+    def schema(self) -> pa.Schema:
+        with pa.OSFile(str(self.file)) as opened:
+            return pa.ipc.open_file(opened).schema
 
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Read and not mapped, so that each is let go of."""
@@ -70,6 +82,12 @@ class Corpus:
 
     def column(self, name: str) -> NDArray[Any]:
         return np.concatenate([np.array(b[name]) for b in self.batches()] or [np.zeros(0, int)])
+
+    def count_text_bytes(self) -> int:
+        """Count the bytes on both sides of the usable pairs, in UTF-8."""
+        usable = (batch.filter(batch["set_aside"].is_null()) for batch in self.batches())
+        sides = (batch[side] for batch in usable for side in ("source", "target"))
+        return sum(pc.sum(pc.binary_length(side), min_count=0).as_py() for side in sides)
 
     def usable(self) -> NDArray[np.bool_]:
         masks = [np.array(batch["set_aside"].is_null()) for batch in self.batches()]
@@ -82,24 +100,29 @@ def batches_of(file: Path) -> Iterator[pa.RecordBatch]:
         yield from map(reader.get_batch, range(reader.num_record_batches))
 
 
-def group_column(group_by: str) -> str:
-    """The column on which rows must agree to share a half."""
+def group_column(schema: pa.Schema, group_by: str) -> str:
+    """Name the column on which rows must agree to share a half."""
+    if group_by == "source" and _OWN_GROUPS.name in schema.names:
+        return str(_OWN_GROUPS.name)
     return _GROUP_COLUMNS.get(group_by, _OWN_GROUPS.name)
 
 
-def read_corpus(source: Source, settings: CorpusSettings, file: Path) -> Corpus:
+def read_corpus(source: Source, settings: CorpusSettings, split_version: int, file: Path) -> Corpus:
     """Stream `source` into the Arrow file `file`."""
     content, reasons, count = hashlib.sha256(), Counter[str](), 0
     further = FurtherColumns(file.with_suffix(".further"), source)
     own_groups = settings.group_by not in _GROUP_COLUMNS
-    schema = SCHEMA.append(_OWN_GROUPS) if own_groups else SCHEMA
+    source_groups = settings.group_by == "source" and split_version > 1
+    schema = SCHEMA.append(_OWN_GROUPS) if own_groups or source_groups else SCHEMA
     with pa.ipc.new_file(file, schema) as writer:
         for records in _batched(source.records()):
-            rows = [_row(record, settings.max_characters) for record in records]
+            rows = [_row(record, settings.max_characters, split_version) for record in records]
             columns: list[Any] = [range(count + 1, count + len(rows) + 1), *zip(*rows, strict=True)]
             if own_groups:
                 columns.append(_groups(records, settings.group_by, columns[4]))
                 content.update(str(columns[-1]).encode())
+            if source_groups:
+                columns.append([fingerprint(simplify(normalise(r.source))) for r in records])
             for left, right, _, reason in records:
                 content.update(f"{len(left)},{len(right)},{left}{right}{reason or ''}".encode())
             writer.write_batch(pa.record_batch(columns, schema=schema))
@@ -134,10 +157,13 @@ def _batched(records: Iterator[Record]) -> Iterator[list[Record]]:
         yield batch
 
 
-def _row(record: Record, max_characters: int) -> tuple[str, str, str | None, int, int]:
+def _row(
+    record: Record, max_characters: int, split_version: int
+) -> tuple[str, str, str | None, int, int]:
     left, right = normalise(record.source), normalise(record.target)
     reason = record.set_aside or _unusable(left, right, max_characters)
-    return record.source, record.target, reason, fingerprint(left, right), fingerprint(left)
+    twin_key = (left, right) if split_version == 1 else (simplify(left), simplify(right))
+    return record.source, record.target, reason, fingerprint(*twin_key), fingerprint(left)
 
 
 def _groups(records: list[Record], column: str, twins: Sequence[int]) -> list[int]:
@@ -160,18 +186,6 @@ def require_any(corpus: Corpus) -> None:
     require(
         facts.pairs > 0,
         f"{corpus.source}: no usable pair in {counted(facts.rows, 'record')}{aside}.",
-    )
-
-
-def require_enough(corpus: Corpus, group_by: str) -> None:
-    """Refuse a corpus with too few groups to split into halves."""
-    facts, aside = corpus.facts, describe_set_aside(corpus.facts.set_aside)
-    groups = len(np.unique(corpus.column(group_column(group_by))[corpus.usable()]))
-    require(
-        groups >= FEWEST_GROUPS,
-        f"{corpus.source}: too few pairs. A map needs at least {FEWEST_GROUPS} distinct ones, "
-        f"and there {'is' if groups == 1 else 'are'} {groups} in "
-        f"{counted(facts.pairs, 'usable pair')}{aside}.",
     )
 
 

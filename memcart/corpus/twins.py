@@ -1,13 +1,38 @@
-"""Twins: pairs whose text is equal after NFKC and collapsing white space."""
+"""Find twins, which are pairs with the same text.
+
+Differences in Unicode normalisation, spacing, case, punctuation and invisible characters do not
+count. A model that trains on one twin has in effect seen the others.
+"""
 
 import hashlib
 import unicodedata
 
+_IGNORED_CATEGORIES = "P", "Z", "Cc", "Cf"
+_VARIATION_SELECTORS = range(0xFE00, 0xFE10)
+
+
+class _TranslationTable(dict[int, int | None]):
+    """A table for `str.translate` that deletes the characters in which twins may differ."""
+
+    def __missing__(self, code: int) -> int | None:
+        is_ignored = unicodedata.category(chr(code)).startswith(_IGNORED_CATEGORIES)
+        self[code] = None if is_ignored or code in _VARIATION_SELECTORS else code
+        return self[code]
+
+
+_TRANSLATION_TABLE = _TranslationTable()
+
 
 def normalise(text: str) -> str:
+    """Apply NFKC and collapse white space."""
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
-def fingerprint(*normalised: str) -> int:
-    """64 bits that twins share on every machine. Splits are drawn from them."""
-    return int.from_bytes(hashlib.blake2b("\n".join(normalised).encode(), digest_size=8).digest())
+def simplify(normalised: str) -> str:
+    """Remove case, spaces, punctuation and invisible characters, which leaves twins equal."""
+    return normalised.casefold().translate(_TRANSLATION_TABLE)
+
+
+def fingerprint(*texts: str) -> int:
+    """Hash the texts to 64 bits, which are the same on every machine."""
+    return int.from_bytes(hashlib.blake2b("\n".join(texts).encode(), digest_size=8).digest())

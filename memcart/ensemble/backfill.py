@@ -80,7 +80,7 @@ def _fill(store: MlflowStore, standing: Standing, only: Collection[str] = ()) ->
             mirror.analyses(pair, only)
             if only:
                 continue
-            for member in members:
+            for member in *standing.bases[langs], *members:
                 if member.record or member.failure:
                     mirror.model(member)
             if langs in standing.summaries:

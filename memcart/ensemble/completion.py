@@ -1,32 +1,35 @@
 """The middle stage: the tasks that train and score whatever the members lack."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import ceil
 
-from memcart.ensemble.member import Member, Shard
+from memcart.ensemble.member import Base, Member, Shard, survey_bases, whole_rounds
 from memcart.ensemble.mirror import Mirror
 from memcart.ensemble.progress import progress
+from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.settings import Settings
-from memcart.errors import DivergedError
+from memcart.errors import DivergedError, RunError
 from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
 from memcart.execution.record import ModelRecord
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import ScoringJob
 from memcart.execution.task import Task
-from memcart.execution.training import TrainingJob
+from memcart.maps.advice import explain_unusable
 from memcart.models.backend import Precision
 from memcart.storage.bundle import Bundle
 from memcart.storage.heartbeat import seconds_between_beats
-from memcart.wording import printable
+from memcart.wording import counted, listed, printable
 
 
 @dataclass
 class Completion:
-    datasets: Mapping[str, Dataset]
+    datasets: dict[str, Dataset]
     settings: Settings
     precision: Precision
     scheduler: Scheduler
@@ -39,25 +42,53 @@ class Completion:
     _passes: dict[str, float] = field(default_factory=dict)
     _next_poll: float = 0.0
     _has_split_batches: bool = False
+    _checked: set[str] = field(default_factory=set)
     _warnings: set[str] = field(default_factory=set)
 
     def run(self, members: Sequence[Member]) -> None:
-        """It may be called again, with more."""
-        is_first, self.members = not self.members, members
-        for langs, dataset in self.datasets.items():
-            tokens = self.scheduler.patiently(dataset.rough_tokens)
-            self._passes[langs] = dataset.backend.passes(tokens // 2)
+        """Train and score whatever these models lack. It may be called again, with others."""
+        self.members = members
+        for langs, member in {member.pair.langs: member for member in members}.items():
+            dataset, rows = self.datasets[langs], member.pair.design.corpora[langs].rows
+            tokens = self.scheduler.patiently(dataset.rough_tokens) * member.training_pairs / rows
+            self._passes[langs] = member.training_backend(dataset.backend).passes(ceil(tokens))
         for member in members:
             self._schedule(member)
-        if is_first and (kept := sum(bool(member.checkpoint) for member in members)):
-            self.display.say(f"Resuming: {kept} of {len(members)} models are trained already.")
         self.scheduler.finish(self._tick)
+
+    def run_bases(self, members: Sequence[Member]) -> None:
+        """Train the base models that these members still need."""
+        waiting = [member for member in members if not member.is_done and not member.diverged]
+        if bases := self.scheduler.patiently(partial(survey_bases, waiting)):
+            self.run(bases)
+            self.require_no_errors()
+        for base in bases:
+            if base.diverged:
+                raise RunError(
+                    f"{base} {base.failure}. Lower training.learning_rate, in a new --out."
+                )
+
+    def require_no_errors(self) -> None:
+        """Raise an error if a model failed. Divergence is a result, and costs only its round."""
+        by_cause = defaultdict(list)
+        for member in self.members:
+            if member.error:
+                by_cause[member.failure].append(str(member))
+        if by_cause:
+            causes = [f"{listed(names)} {cause}" for cause, names in by_cause.items()]
+            raise RunError(
+                f"{counted(sum(map(len, by_cause.values())), 'model')} could not be finished; "
+                f"{listed(causes, '; ')}. All else is kept in "
+                f"{self.members[0].pair.location.parent}, with a map of the whole rounds if there "
+                "are any. `memcart status` lists the failures, and the same command again tries "
+                "only those."
+            ) from self.first_error
 
     def _schedule(self, member: Member) -> None:
         if member.error:
             member.error = None
             member.folder.note_error(None)
-        if member.is_done or member.diverged:
+        if member.diverged or (member.is_done and not isinstance(member, Base)):
             self._changed(member)
         elif not member.checkpoint:
             self._train(member)
@@ -70,12 +101,13 @@ class Completion:
 
     def _train(self, member: Member, lost: Bundle | None = None) -> None:
         if lost:
-            self.display.say(f"{member}: more scores need its checkpoint, so it is trained again.")
+            self.display.say(
+                f"{member}: its checkpoint is needed and gone, so it is trained again."
+            )
             member.record = None
-        own, other = member.halves
-        how = member.seed, self.precision, member.folder, self.settings.save_every_seconds, lost
+        how = self.datasets[member.pair.langs], self.precision, self.settings.save_every_seconds
         then, otherwise = partial(self._trained, member), partial(self._failed, member)
-        job = TrainingJob(self.datasets[member.pair.langs], own, other, *how)
+        job = replace(self.scheduler.patiently(partial(member.training_job, *how)), lost=lost)
         self._training[member] = Task(f"{member}: training", job, True, then, otherwise, "training")
         self.scheduler.add(self._training[member])
 
@@ -135,9 +167,29 @@ class Completion:
                 f"{member}: the GPU ran out of memory, so a batch goes through in "
                 f"{member.record.batch_parts} parts. The recipe is unchanged."
             )
-        if member.is_done and member.checkpoint and not self.settings.keeps(member.number):
-            with suppress(OSError):  # Then the next command deletes it.
-                member.folder.checkpoint(member.checkpoint).delete()
+        if member.is_done and member.checkpoint and not isinstance(member, Base):
+            self._check_first_round(member)
+            if not self.settings.keeps(member.number):
+                with suppress(OSError):  # Then the next command deletes it.
+                    member.folder.checkpoint(member.checkpoint).delete()
+
+    def _check_first_round(self, member: Member) -> None:
+        """Warn as soon as one round shows that the map will be of no use."""
+        pair = member.pair
+        if pair.langs in self._checked or pair.is_piloting:
+            return
+        members = [other for other in self.members if other.pair is pair]
+        round_ = [other for other in members if other.number // 2 == member.number // 2]
+        if all(other.is_done for other in round_) and not all(other.is_done for other in members):
+            self._checked.add(pair.langs)
+            with suppress(OSError):  # The map itself will still say so.
+                rounds = Rounds(pair, whole_rounds(round_))
+                level = rounds.measure_level(self.datasets[pair.langs])
+                if reason := explain_unusable(level, pair.setup):
+                    self.display.warn(
+                        f"{pair.langs}: the first round shows that this map will not be usable. "
+                        f"{reason} The run goes on unless you stop it."
+                    )
 
     def _tick(self) -> None:
         if time.monotonic() >= self._next_poll:

@@ -3,23 +3,29 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import ceil
 from statistics import fmean
-from typing import Any
+from typing import Any, Self
 
+from memcart.corpus.table import Corpus
+from memcart.ensemble.forecast import (
+    Lengths,
+    Work,
+    describe_recipe,
+    in_waves,
+    remaining_work,
+    wall_seconds,
+)
 from memcart.ensemble.intake import Plan, examined
-from memcart.ensemble.member import Member, survey
+from memcart.ensemble.member import survey, survey_bases
 from memcart.ensemble.mirror import users_store
-from memcart.ensemble.rehearsal import Rehearsal, Size, rehearse
+from memcart.ensemble.rehearsal import Rehearsal, rehearse
 from memcart.ensemble.settings import Request
 from memcart.execution.display import Display
-from memcart.execution.scoring import SCORING_PASSES, TRAINING_PASS, measures_for
-from memcart.execution.training import held_out_sample
+from memcart.execution.scoring import TRAINING_PASS, measures_for
 from memcart.memory import peak_bytes
+from memcart.models.auto import AUTO
 from memcart.report.page.sizing import MLFLOW_BYTES, pairs_held
 
-_PADDING = 1.15
-"""A batch's room, over the tokens on its pairs' longer sides."""
 _OTHER_STEPS = 0.8
 """Imports on the workers, the trial, MLflow and the map take about this many starts of Ray."""
 _RAY_BYTES = 900e6
@@ -40,12 +46,23 @@ class Fleet:
 
 
 @dataclass(frozen=True)
-class _Work:
-    """What is left of one model, in target tokens."""
+class _Size:
+    """The size of a corpus or a background, going by its sample."""
 
-    training: float
-    scoring: float
-    tasks: int
+    source_tokens: int = 0
+    target_tokens: int = 0
+    text_bytes: int = 0
+
+    @classmethod
+    def of(cls, corpus: Corpus | None, lengths: Lengths) -> Self:
+        if corpus is None:
+            return cls()
+        tokens = (round(mean * corpus.facts.pairs) for mean in (lengths.source, lengths.target))
+        return cls(*tokens, corpus.file.stat().st_size)
+
+    @property
+    def tokens(self) -> int:
+        return self.source_tokens + self.target_tokens
 
 
 def estimate(
@@ -55,15 +72,22 @@ def estimate(
     with examined(request, display) as (plan, corpora):
         reading = time.monotonic() - began
         seen = rehearse(plan, corpora, display)
+        sizes = {k: _Size.of(c, seen.timings[k].corpus) for k, c in corpora.items()}
+        backgrounds = {
+            k: _Size.of(c.background, seen.timings[k].background) for k, c in corpora.items()
+        }
     settings, pairs = plan.settings, plan.folder.pairs(plan.design)
     measures = measures_for(settings.bleu, settings.tokens)
     members = survey(pairs, dict.fromkeys(corpora, settings.models), measures)
     left = [m for m in members if not m.is_done and not m.diverged]
-    works = [_work(plan, member, seen.sizes[member.pair.langs]) for member in left]
-    pace, at_once = seen.paces[0], len(seen.paces)
-    per_model = max(pace.peak_bytes for pace in seen.paces) + max(
-        6 * (size.source_tokens + size.target_tokens) for size in seen.sizes.values()
-    )
+    stages = remaining_work(plan, members, seen.timings)
+    largest = max(sizes, key=lambda langs: sizes[langs].tokens + backgrounds[langs].tokens)
+    paces = seen.timings[largest].paces
+    pace, at_once = paces[0], len(paces)
+    per_model = max(pace.peak_bytes for pace in paces)
+    per_model += 6 * (sizes[largest].tokens + backgrounds[largest].tokens)
+    disk = _disk(plan, sizes, seen) + sum(b.text_bytes + 4 * b.tokens for b in backgrounds.values())
+    disk += sum(seen.timings[b.pair.langs].paces[0].checkpoint_bytes for b in survey_bases(members))
     return {
         "preset": plan.design.preset,
         "backend": plan.design.backend,
@@ -72,88 +96,72 @@ def estimate(
                 "pairs": corpora[langs].facts.pairs,
                 "source_tokens": size.source_tokens,
                 "target_tokens": size.target_tokens,
+                "background_pairs": b.facts.pairs if (b := corpora[langs].background) else 0,
+                "recipe": plan.design.recipes[langs],
+                "description": describe_recipe(plan.design, langs)
+                if plan.design.preset == AUTO
+                else None,
             }
-            for langs, size in seen.sizes.items()
+            for langs, size in sizes.items()
         },
         "models": len(members),
         "models_left": len(left),
+        "base_models": len(survey_bases(members)),
         "is_upper_bound": settings.until_reliability is not None,
-        "tasks": sum(work.tasks for work in works),
-        "disk_bytes": round(_disk(plan, seen)),
+        "tasks": sum(work.tasks for stage in stages for work in stage),
+        "disk_bytes": round(disk),
         "memory_bytes": round(at_once * per_model + peak_bytes() + _RAY_BYTES),
         "memory_bytes_per_model": per_model,
         "device": pace.device,
         "precision": pace.precision,
         "models_at_once": at_once,
-        "tokens_per_second": round(fmean(pace.training for pace in seen.paces)),
-        "seconds": round(reading + _seconds(works, seen)),
-        "fleet": _on_fleet(works, fleet) if fleet else None,
+        "tokens_per_second": round(fmean(pace.training for pace in paces)),
+        "seconds": round(reading + _seconds(stages, seen, at_once)),
+        "fleet": _on_fleet(stages, fleet) if fleet else None,
     }
 
 
-def _work(plan: Plan, member: Member, size: Size) -> _Work:
-    facts = plan.design.corpora[member.pair.langs]
-    if member.has_checkpoint():
-        rows = sum(SCORING_PASSES[shard.measure] * len(shard.rows) for shard in member.unscored)
-        return _Work(0, size.target_tokens * rows / facts.rows, len(member.unscored))
-    passes = plan.backend.passes(round(_PADDING * size.longer_sides / 2))
-    evaluating = (1 + SCORING_PASSES["bleu"]) * min(
-        0.5, held_out_sample(plan.backend) / facts.pairs
-    )
-    scoring = evaluating + sum(SCORING_PASSES[measure] for measure in member.measures)
-    tasks = 1 + len(member.measures) * len(member.pair.shards)
-    return _Work(passes * size.target_tokens / 2, scoring * size.target_tokens, tasks)
-
-
-def _seconds(works: Sequence[_Work], seen: Rehearsal) -> float:
-    if not works:
+def _seconds(stages: Sequence[Sequence[Work]], seen: Rehearsal, at_once: int) -> float:
+    if not stages:
         return 0
-    training, scoring, loading = (
-        fmean(getattr(pace, name) for pace in seen.paces)
-        for name in ("training", "scoring", "loading_seconds")
-    )
-    each = [w.training / training + w.scoring / scoring + (w.tasks + 1) * loading for w in works]
     overhead = (1 + _OTHER_STEPS) * seen.ray_seconds + seen.preparing_seconds
-    return overhead + _in_waves(each, len(seen.paces))
+    return overhead + wall_seconds(stages, seen.timings, at_once)
 
 
-def _on_fleet(works: Sequence[_Work], fleet: Fleet) -> dict[str, float | None]:
+def _on_fleet(stages: Sequence[Sequence[Work]], fleet: Fleet) -> dict[str, float | None]:
     hours = [
-        (w.training + w.scoring / TRAINING_PASS) / fleet.tokens_per_second / 3600 for w in works
+        [(w.training + w.scoring / TRAINING_PASS) / fleet.tokens_per_second / 3600 for w in stage]
+        for stage in stages
     ]
+    gpu_hours = sum(map(sum, hours))
     return {
         "gpus": fleet.gpus,
-        "gpu_hours": sum(hours),
-        "hours": _in_waves(hours, fleet.gpus),
-        "cost": None if fleet.price is None else sum(hours) * fleet.price,
+        "gpu_hours": gpu_hours,
+        "hours": sum(in_waves(stage, fleet.gpus) for stage in hours),
+        "cost": None if fleet.price is None else gpu_hours * fleet.price,
     }
 
 
-def _in_waves(times: Sequence[float], at_once: int) -> float:
-    """The last wave takes as long as any, however few it holds."""
-    return max(fmean(times) * ceil(len(times) / at_once), *times) if times else 0
-
-
-def _disk(plan: Plan, seen: Rehearsal) -> float:
-    pages = [_page(plan, langs, seen) for langs in seen.sizes]
+def _disk(plan: Plan, sizes: dict[str, _Size], seen: Rehearsal) -> float:
+    pages = [_page(plan, langs, sizes) for langs in sizes]
     for_mlflow = _EMPTY_MLFLOW_BYTES + sum(min(page, MLFLOW_BYTES) for page in pages)
     has_mlflow = plan.folder.location.local and not users_store(plan.settings.tracking_uri)
-    results = sum(_results(plan, langs, seen) for langs in seen.sizes)
+    results = sum(_results(plan, langs, size, seen) for langs, size in sizes.items())
     return results + sum(pages) + (for_mlflow if has_mlflow else 0)
 
 
-def _page(plan: Plan, own: str, seen: Rehearsal) -> float:
-    order = sorted(seen.sizes, key=lambda langs: langs != own)
+def _page(plan: Plan, own: str, sizes: dict[str, _Size]) -> float:
+    order = sorted(sizes, key=lambda langs: langs != own)
     pairs, total = [plan.design.corpora[langs].pairs for langs in order], _EMPTY_PAGE_BYTES
     for langs, count, held in zip(order, pairs, pairs_held(pairs), strict=True):
-        size = seen.sizes[langs]
+        size = sizes[langs]
         text = 0.6 * size.text_bytes + plan.settings.tokens * 4 * size.target_tokens
         total += held * (_BYTES_PER_MAP_ROW / 2 + text / count)
     return total
 
 
-def _results(plan: Plan, langs: str, seen: Rehearsal) -> float:
-    settings, size, rows = plan.settings, seen.sizes[langs], plan.design.corpora[langs].rows
+def _results(plan: Plan, langs: str, size: _Size, seen: Rehearsal) -> float:
+    settings, rows = plan.settings, plan.design.corpora[langs].rows
     scores: float = _BYTES_PER_SCORE * rows * len(measures_for(settings.bleu, settings.tokens))
     scores += settings.bleu * size.text_bytes / 2 + settings.tokens * 4 * size.target_tokens
     kept = sum(settings.keeps(model) for model in range(settings.models))
@@ -162,7 +170,7 @@ def _results(plan: Plan, langs: str, seen: Rehearsal) -> float:
         + 1.3 * size.text_bytes  # Again in the map, compressed.
         + 4 * (size.source_tokens + size.target_tokens)
         + settings.models * (scores + _BYTES_PER_SPLIT_ROW * rows / 2)
-        + kept * seen.paces[0].checkpoint_bytes
+        + kept * seen.timings[langs].paces[0].checkpoint_bytes
         + _BYTES_PER_MAP_ROW * rows
         + settings.tokens * _BYTES_PER_TOKEN_ROW * size.target_tokens
     )

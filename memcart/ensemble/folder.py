@@ -1,7 +1,7 @@
 """Where everything lies in a run folder. docs/run-folder.md describes the files."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self, TypeVar
@@ -9,13 +9,16 @@ from typing import Any, Self, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from memcart.corpus.languages import LanguagePair
-from memcart.ensemble.identity import Design, Identity
+from memcart.ensemble.identity import Design, Identity, upgrade_identity
 from memcart.errors import InputError, require
 from memcart.execution.dataset import Dataset
 from memcart.execution.record import ModelFolder
 from memcart.execution.scoring import Measure
 from memcart.hashing import digest
+from memcart.maps.advice import Setup, judge
+from memcart.models.auto import AUTO
 from memcart.models.backend import Backend
+from memcart.models.registry import BACKENDS
 from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
@@ -25,7 +28,16 @@ T = TypeVar("T")
 TOKEN_MAP = "tokens.parquet"
 PREDICTED_MAP = "predicted.parquet"
 _MARK = ".claim-"
-_SUMMARY_KEYS = {"langs", "signature", "pairs", "models", "mean", "reliability", "checkpoints"}
+_SUMMARY_KEYS = {
+    "langs",
+    "signature",
+    "pairs",
+    "models",
+    "mean",
+    "median",
+    "reliability",
+    "checkpoints",
+}
 
 
 def require_readable(file: Location, version: int) -> None:
@@ -36,8 +48,13 @@ def require_readable(file: Location, version: int) -> None:
     )
 
 
-def read_versioned(file: Location, kind: type[T]) -> T | None:
-    """The JSON file that says what its folder holds. None if there is none."""
+def read_versioned(
+    file: Location, kind: type[T], upgrade: Callable[[Any], Any] | None = None
+) -> T | None:
+    """Read the JSON file that says what its folder holds. Return None if there is none.
+
+    `upgrade` converts the content of a file in an earlier format.
+    """
     try:
         if not file.exists():
             return None
@@ -46,6 +63,8 @@ def read_versioned(file: Location, kind: type[T]) -> T | None:
         raise InputError(f"{file.parent} cannot be read: {error}") from None
     if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
         require_readable(file, version)
+        if upgrade and version < FORMAT_VERSION:
+            stored = upgrade(stored)
     try:
         return TypeAdapter(kind).validate_python(stored)
     except ValidationError:
@@ -75,6 +94,22 @@ class PairFolder:
     @property
     def corpus(self) -> Location:
         return self._data / "pairs.arrow"
+
+    @property
+    def background(self) -> Location:
+        return self._data / "background.arrow"
+
+    @property
+    def has_bases(self) -> bool:
+        return self.langs in self.design.continuations
+
+    @property
+    def is_piloting(self) -> bool:
+        return self.design.is_piloting(self.langs)
+
+    @property
+    def pilot(self) -> Location:
+        return self.location / "pilot"
 
     @property
     def vocabularies(self) -> Location:
@@ -137,10 +172,21 @@ class PairFolder:
     def read_summary(self) -> dict[str, Any] | None:
         """None if it is missing or damaged."""
         found = self.summary.read_json()
-        return found if isinstance(found, dict) and found.keys() >= _SUMMARY_KEYS else None
+        if not (isinstance(found, dict) and found.keys() >= _SUMMARY_KEYS):
+            return None
+        return found if "usable" in found else found | judge(found, self.setup)
+
+    @property
+    def setup(self) -> Setup:
+        is_pretrained = self.design.backend.startswith("hf:")
+        has_auto = self.design.backend in BACKENDS and self.design.preset != AUTO
+        return Setup(is_pretrained, self.langs in self.design.backgrounds, has_auto)
 
     def tokens(self, vocabulary: Bundle) -> Location:
         return self._data / f"tokens-{vocabulary.hash}.arrow"
+
+    def background_tokens(self, vocabulary: str) -> Location:
+        return self._data / f"background-tokens-{vocabulary}.arrow"
 
     def dataset(self, backend: Backend, vocabulary: Bundle) -> Dataset:
         tokeniser = self.vocabularies / vocabulary.hash
@@ -153,7 +199,15 @@ class PairFolder:
         return self.location / f"splits/round-{round_:03}.arrow"
 
     def model(self, model: int) -> ModelFolder:
+        if self.is_piloting and model < 2:
+            return self.pilot_model(model, self.design.epochs(self.langs))
         return ModelFolder(self.location / f"models/{model:03}")
+
+    def pilot_model(self, model: int, epochs: int) -> ModelFolder:
+        return ModelFolder(self.pilot / f"epochs-{epochs}/{model:03}")
+
+    def base(self, number: int) -> ModelFolder:
+        return ModelFolder(self.location / f"bases/{number:03}")
 
     def models_begun(self) -> list[int]:
         return sorted(int(n) for n in (self.location / "models").names() if n.isdecimal())
@@ -161,9 +215,12 @@ class PairFolder:
     def rounds_begun(self) -> int:
         return max((model // 2 + 1 for model in self.models_begun()), default=0)
 
+    def scores_folder(self, model: int) -> Location:
+        return self.location / f"scores/{model:03}"
+
     def scores(self, model: int, checkpoint: Bundle, measure: Measure) -> list[Location]:
         """A file per shard. Scores of two attempts at one model can never mix."""
-        folder = self.location / f"scores/{model:03}/{checkpoint.hash}"
+        folder = self.scores_folder(model) / checkpoint.hash
         return [folder / f"{measure}-{shard:04}.arrow" for shard in range(len(self.shards))]
 
     def untuned_scores(self, vocabulary: str) -> list[Location]:
@@ -174,8 +231,11 @@ class PairFolder:
     @property
     def _data(self) -> Location:
         """Named by its content, since it is written before `run.json` has claimed the folder."""
-        key = digest(self.design.corpora[self.langs].sha256, self.design.max_characters)
-        return self.location / f"corpus/{key}"
+        design, background = self.design, self.design.backgrounds.get(self.langs)
+        parts: list[object] = [design.corpora[self.langs].sha256, design.max_characters]
+        if design.split_version > 1:
+            parts += [design.split_version, design.group_by, background and background.sha256]
+        return self.location / f"corpus/{digest(*parts)}"
 
 
 @dataclass(frozen=True)
@@ -207,12 +267,13 @@ class RunFolder:
 
     def identity(self) -> Identity | None:
         """None if no run has started here."""
-        return read_versioned(self.location / "run.json", Identity)
+        return read_versioned(self.location / "run.json", Identity, upgrade_identity)
 
     def require_vacant(self, design: Design) -> None:
         """Refuse results that no `run.json` vouches for. Unrelated files may stay."""
         for pair in self.pairs(design):
-            for found in pair.map, pair.figure, pair.summary, pair.model(0).location, pair.split(0):
+            models = pair.location / "models/000", pair.pilot, pair.base(0).location
+            for found in pair.map, pair.figure, pair.summary, *models, pair.split(0):
                 require(
                     not found.exists(),
                     f"{found} is left from another run, whose run.json is gone. "
@@ -236,12 +297,15 @@ class RunFolder:
                     f"Another run is starting in {self} at this moment. Choose a new --out; or, "
                     f"if none is, delete {', '.join(rivals)} there.",
                 )
-                (self.location / "run.json").write_json(asdict(identity))
+                self.store(identity)
         finally:
             mark.delete()
         stored = self.identity() or identity
         stored.require_same(identity.design, identity.precision, self)
         return stored
+
+    def store(self, identity: Identity) -> None:
+        (self.location / "run.json").write_json(asdict(identity))
 
     @contextmanager
     def writing(self) -> Iterator[None]:

@@ -5,23 +5,22 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from memcart.corpus.halves import require_splittable
 from memcart.corpus.loading import loaded
-from memcart.corpus.table import Corpus, describe_set_aside, require_enough
+from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import validate
-from memcart.ensemble.identity import Design, Identity
+from memcart.ensemble.identity import Design, Identity, Pilot
 from memcart.ensemble.settings import Request, Settings
 from memcart.errors import require
-from memcart.execution.cluster.connection import dies_with_job, has_cluster
+from memcart.execution.cluster.connection import dies_with_job
 from memcart.execution.display import Display
 from memcart.hashing import file_sha256
+from memcart.models.auto import AUTO, Continuation, plan_continuation
 from memcart.models.backend import Backend
-from memcart.models.registry import count_gpus, find_backend
+from memcart.models.registry import BackendKind, find_backend
 from memcart.storage.location import Location
 from memcart.wording import counted
-
-_PAIRS_FOR_SMALL = 10_000
-_PAIRS_FOR_PAPER = 500_000
 
 
 @dataclass(frozen=True)
@@ -31,8 +30,9 @@ class Plan:
     settings: Settings
     folder: RunFolder
     design: Design
-    preset_recipe: dict[str, Any]
-    backend: Backend
+    preset_recipes: dict[str, dict[str, Any]]
+    backends: dict[str, Backend]
+    """By language pair, since each may have a recipe of its own."""
     resumed: Identity | None
     further_columns: dict[str, Location] = field(default_factory=dict)
     """Where each language pair's are. They are no part of the run's identity."""
@@ -44,6 +44,8 @@ def admit(request: Request, display: Display) -> Plan:
         for langs, corpus in corpora.items():
             pair = plan.folder.pair(langs, plan.design)
             files = {pair.corpus: corpus.file}
+            if corpus.background:
+                files[pair.background] = corpus.background.file
             if corpus.further:
                 plan.further_columns[langs] = pair.further_columns(file_sha256(corpus.further))
                 files[plan.further_columns[langs]] = corpus.further
@@ -62,48 +64,71 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
     kind = find_backend(settings.backend)
     if resumed:
         resumed.require_backend(settings.backend, folder)
-    preset = settings.preset or (resumed.design.preset if resumed else None)
-    preset = preset or kind.default_preset
-    require(
-        preset is not None or not has_cluster(),
-        "A run on a cluster must name its --preset, since the hardware is not known beforehand.",
-    )
-    with loaded(settings, display.say) as corpora:
+    preset = settings.preset or (resumed.design.preset if resumed else kind.default_preset)
+    split_version = resumed.design.split_version if resumed else SPLIT_VERSION
+    recipe_type = type(kind.example_recipe)
+    with loaded(settings, display.say, split_version) as corpora:
         for langs, corpus in corpora.items():
-            require_enough(corpus, settings.group_by)
+            if not resumed:
+                require_splittable(corpus, settings.group_by)
             _report(langs, corpus, display)
-        if preset is None:
-            preset = choose_preset(max(c.facts.pairs for c in corpora.values()), count_gpus())
-            display.say(f"Chose the preset {preset} for this corpus and machine (see --preset).")
-        unchanged = kind.presets[preset]()
-        is_same_preset = resumed is not None and resumed.design.preset == preset
-        preset_recipe = resumed.preset_recipe if resumed and is_same_preset else asdict(unchanged)
-        recipe = validate(type(unchanged), request.recipe_changes, preset_recipe)
+        stored = resumed.preset_recipes if resumed and resumed.design.preset == preset else {}
+        preset_recipes = {
+            langs: stored[langs] if langs in stored else _resolve_preset(kind, preset, corpus)
+            for langs, corpus in corpora.items()
+        }
+        recipes = {
+            langs: validate(recipe_type, request.recipe_changes, unchanged)
+            for langs, unchanged in preset_recipes.items()
+        }
         design = Design(
             corpora={langs: corpus.facts for langs, corpus in corpora.items()},
+            backgrounds={k: c.background.facts for k, c in corpora.items() if c.background},
             backend=settings.backend,
             preset=preset,
-            recipe=asdict(recipe),
+            recipes={langs: asdict(recipe) for langs, recipe in recipes.items()},
             seed=settings.seed,
             group_by=settings.group_by,
+            split_version=split_version,
             max_characters=settings.max_characters,
             shard_size=settings.shard_size,
             named={k: str(c.source.langs) for k, c in corpora.items() if k != str(c.source.langs)},
         )
         if resumed:
             # A setting that is newer than the run had its default there.
-            then = asdict(validate(type(unchanged), {}, resumed.design.recipe))
-            stored = replace(resumed, design=replace(resumed.design, recipe=then))
-            stored.require_same(design, settings.precision, folder)
+            then = {
+                k: asdict(validate(recipe_type, {}, r)) for k, r in resumed.design.recipes.items()
+            }
+            completed = replace(resumed, design=replace(resumed.design, recipes=then))
+            completed.require_same(design, settings.precision, folder)
+            design = completed.design
         else:
+            has_pilot = preset == AUTO and not request.recipe_changes
+            design = replace(
+                design,
+                continuations=_plan_continuations(corpora, recipes) if kind.uses_bases else {},
+                pilots={langs: Pilot() for langs in corpora if has_pilot},
+            )
             folder.require_vacant(design)
-        yield Plan(settings, folder, design, preset_recipe, kind.build(recipe), resumed), corpora
+        backends = {langs: kind.build(recipe) for langs, recipe in recipes.items()}
+        yield Plan(settings, folder, design, preset_recipes, backends, resumed), corpora
 
 
-def choose_preset(pairs: int, gpus: int) -> str:
-    if gpus and pairs >= _PAIRS_FOR_PAPER:
-        return "paper"
-    return "small" if pairs >= _PAIRS_FOR_SMALL else "tiny"
+def _resolve_preset(kind: BackendKind, preset: str, corpus: Corpus) -> dict[str, Any]:
+    text_bytes = sum(part.count_text_bytes() for part in (corpus, corpus.background) if part)
+    return asdict(kind.preset_recipe(preset, text_bytes))
+
+
+def _plan_continuations(
+    corpora: dict[str, Corpus], recipes: dict[str, Any]
+) -> dict[str, Continuation]:
+    continuations = {}
+    for langs, corpus in corpora.items():
+        if background := corpus.background:
+            sizes = corpus.count_text_bytes(), background.count_text_bytes(), background.facts.pairs
+            if continuation := plan_continuation(recipes[langs].training, *sizes):
+                continuations[langs] = continuation
+    return continuations
 
 
 def output_folder(out: str) -> RunFolder:
@@ -125,4 +150,5 @@ def _report(langs: str, corpus: Corpus, display: Display) -> None:
     facts = corpus.facts
     chosen = f" of {facts.rows + corpus.left_out:,}" if corpus.left_out else ""
     aside = describe_set_aside(facts.set_aside)
-    display.say(f"{langs}: read {counted(facts.pairs, 'pair')}{chosen}{aside}.")
+    background = f", with a background of {b.facts.pairs:,}" if (b := corpus.background) else ""
+    display.say(f"{langs}: read {counted(facts.pairs, 'pair')}{chosen}{aside}{background}.")

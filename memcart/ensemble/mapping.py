@@ -2,21 +2,23 @@
 
 import json
 import tempfile
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
 
+from memcart.ensemble.background import base_of_round
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.token_map import token_frames
 from memcart.execution.bleu import sentence_bleu_signature
 from memcart.execution.dataset import Dataset
 from memcart.execution.scoring import measures_for
-from memcart.maps.advice import stragglers, warnings_about
+from memcart.maps.advice import judge, stragglers, warnings_about
 from memcart.maps.aggregate import aggregate
+from memcart.maps.shared_noise import variance_of_mean
 from memcart.maps.smoothing import smoothed
 from memcart.maps.summary import forecast, highest, statistics, usable_scores
 from memcart.maps.suspects import suspicion
@@ -35,6 +37,8 @@ from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 
 Summary = dict[str, Any]
+BaseShares = dict[str, dict[str, float]]
+"""For each measure and score, the share of a round's noise that comes from its base model."""
 
 
 @dataclass(frozen=True)
@@ -66,18 +70,24 @@ class MapJob:
 
         folder, provenance = self.rounds.folder, self._provenance()
         corpus, metadata = folder.corpus.read_table(), _as_text(provenance)
-        scores = self._scores(corpus, "bleu" in provenance["measures"])
+        base_shares = {
+            measure: self.rounds.estimate_base_shares(measure)
+            for measure in provenance["measures"]
+            if measure != "tokens"
+        }
+        scores = self._scores(corpus, base_shares)
         with tempfile.TemporaryDirectory() as scratch:
             table, picture = Path(scratch, "table"), Path(scratch, "picture")
             if "tokens" in provenance["measures"]:
-                write_frames(token_frames(self.rounds, self.dataset), metadata, table)
+                tokens = token_frames(self.rounds, self.dataset, base_shares["likelihood"])
+                write_frames(tokens, metadata, table)
                 folder.token_map.upload(table)
             else:
                 folder.token_map.delete()  # It would be of other models than the map.
             frames = map_frames(folder.corpus, scores, folder.shards, self.further_columns)
             write_frames(frames, metadata, table)
             scores = usable_scores(scores, corpus)
-            summary = self._summarise(scores, corpus, provenance)
+            summary = self._summarise(scores, corpus, base_shares["likelihood"]) | provenance
             save_png(draw_map(scores, summary), picture, summary["signature"])
             folder.map.upload(table)
             folder.figure.upload(picture)
@@ -98,29 +108,33 @@ class MapJob:
             "failures": {str(model): why for model, why in self.failures.items()},
         }
 
-    def _scores(self, corpus: pa.Table, has_bleu: bool) -> pl.DataFrame:
+    def _scores(self, corpus: pa.Table, base_shares: BaseShares) -> pl.DataFrame:
         shards = range(len(self.rounds.folder.shards))
-        scores = pl.concat(self._shard(shard, has_bleu) for shard in shards)
+        scores = pl.concat(self._shard(shard, base_shares) for shard in shards)
         traits, twins = traits_of(self.dataset.tokens.read_table()), corpus["pair_fingerprint"]
         return scores.with_columns(
             **interval(len(self.rounds.numbers)),
             cm_smoothed=smoothed(scores, traits, pl.Series(twins)),
         )
 
-    def _shard(self, shard: int, has_bleu: bool) -> pl.DataFrame:
+    def _shard(self, shard: int, base_shares: BaseShares) -> pl.DataFrame:
         likelihoods = list(self.rounds.of("likelihood", shard))
         suspect = suspicion(likelihoods, self.rounds.of("likelihood", shard, "decoy"))
-        scores = aggregate(likelihoods).with_columns(suspect=suspect)
+        scores = self.rounds.correct_errors(aggregate(likelihoods), base_shares["likelihood"])
+        scores = scores.with_columns(suspect=suspect)
         if self.identity.vocabularies[self.rounds.folder.langs].has_untuned:
             file = self.rounds.folder.untuned_scores(self.dataset.tokeniser.name)[shard]
             untuned = pl.Series(UNTUNED, file.read_table()["score"])
             scores = scores.with_columns(untuned.cast(scores["tm"].dtype))
-        if not has_bleu:
+        if "bleu" not in base_shares:
             return scores
         bleu = aggregate(self.rounds.of("bleu", shard)).drop("n_in", "n_out")
+        bleu = self.rounds.correct_errors(bleu, base_shares["bleu"])
         return scores.hstack(bleu.select(pl.all().name.prefix(BLEU_PREFIX)))
 
-    def _summarise(self, scores: pl.DataFrame, corpus: pa.Table, provenance: Summary) -> Summary:
+    def _summarise(
+        self, scores: pl.DataFrame, corpus: pa.Table, base_shares: dict[str, float]
+    ) -> Summary:
         folder, models, figures = self.rounds.folder, self.rounds.checkpoints, statistics(scores)
         dropped = [
             f"Round {model // 2} is left out, because model {model} {why}."
@@ -128,26 +142,49 @@ class MapJob:
         ]
         records = {model: folder.model(model).result() for model in models}
         held_out = {k: r.held_out["likelihood"] for k, r in records.items() if r and r.held_out}
+        untuned = {"mean_untuned": scores[UNTUNED].mean()} if UNTUNED in scores.columns else {}
+        verdict = judge(figures | untuned, folder.setup, self.dataset.chance_score())
+        flaws = warnings_about(figures, self.dataset.backend.score_ceiling)
         summary: Summary = {
             "langs": folder.langs,
+            **verdict,
             "pairs": len(scores),
-            "set_aside": self.identity.design.corpora[folder.langs].set_aside,
+            "set_aside": folder.design.corpora[folder.langs].set_aside,
             "models": len(models),
+            "focus": self._describe_focus(base_shares),
             **figures,
-            "models_for_reliability": forecast(figures["reliability"]["cm"], len(models)),
-            "warnings": dropped
-            + stragglers(held_out)
-            + warnings_about(figures, self.dataset.backend.score_ceiling),
+            **untuned,
+            "models_for_reliability": self._forecast(
+                figures["reliability"]["cm"], base_shares["cm"]
+            ),
+            "warnings": dropped + stragglers(held_out) + (flaws if verdict["usable"] else []),
             "notes": self.identity.vocabularies[folder.langs].notes,
             "most_memorised": highest("cm", scores, corpus),
             "most_suspect": highest("suspect", scores, corpus),
+            "recipe": folder.design.recipes[folder.langs],
         }
-        if UNTUNED in scores.columns:
-            summary["mean_untuned"] = scores[UNTUNED].mean()
-        if "bleu" in provenance["measures"]:
+        if f"{BLEU_PREFIX}cm" in scores.columns:
             signature = sentence_bleu_signature(self.dataset.target_language)
             summary["bleu"] = {"signature": signature, **statistics(scores, BLEU_PREFIX)}
-        return summary | provenance
+        return summary
+
+    def _describe_focus(self, base_shares: dict[str, float]) -> Summary | None:
+        design, langs = self.rounds.folder.design, self.rounds.folder.langs
+        if langs not in design.backgrounds:
+            return None
+        continuation = design.continuations.get(langs)
+        return {
+            "background_pairs": design.backgrounds[langs].pairs,
+            "bases": len(set(self.rounds.bases)) if continuation else 0,
+            "continuation": continuation and asdict(continuation),
+            "base_share_of_noise": continuation and base_shares,
+        }
+
+    def _forecast(self, reliability: float | None, base_share: float) -> dict[str, int | None]:
+        def variance(rounds: int) -> float:
+            return variance_of_mean([base_of_round(n) for n in range(rounds)], base_share)
+
+        return forecast(reliability, len(self.rounds.checkpoints), variance if base_share else None)
 
 
 def _as_text(provenance: Summary) -> dict[str, str]:

@@ -1,15 +1,24 @@
 """One model of an ensemble, as far as the run folder tells of it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from memcart.ensemble.background import (
+    add_background,
+    base_of_round,
+    continue_from_base,
+    continuing_backend,
+)
 from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.splits import model_seed
-from memcart.execution.dataset import Selection
+from memcart.execution.dataset import Dataset, Selection
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.scoring import Measure
+from memcart.execution.training import TrainingJob
+from memcart.hashing import digest
+from memcart.models.backend import Backend, Precision
 from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
 
@@ -48,6 +57,31 @@ class Member:
         """The rows that it trains on, and the others."""
         split, own = self.pair.split(self.number // 2), self.number % 2
         return Selection(split, "half", own), Selection(split, "half", 1 - own)
+
+    @property
+    def training_pairs(self) -> float:
+        """The number of pairs that it trains on, roughly."""
+        design, langs = self.pair.design, self.pair.langs
+        return design.corpora[langs].pairs / 2 + self.background_pairs
+
+    @property
+    def background_pairs(self) -> float:
+        """The number of pairs from the background that it trains on, roughly."""
+        design, langs = self.pair.design, self.pair.langs
+        if self.pair.has_bases:
+            return design.continuations[langs].replayed_pairs
+        return design.backgrounds[langs].pairs / 2 if langs in design.backgrounds else 0
+
+    def training_backend(self, usual: Backend) -> Backend:
+        return continuing_backend(self.pair) if self.pair.has_bases else usual
+
+    def training_job(
+        self, dataset: Dataset, precision: Precision, save_every: float
+    ) -> TrainingJob:
+        job = TrainingJob(dataset, *self.halves, self.seed, precision, self.folder, save_every)
+        if self.pair.has_bases:
+            return continue_from_base(job, self.pair, self.number // 2)
+        return add_background(job, self.pair, self.number // 2)
 
     @property
     def checkpoint(self) -> Bundle | None:
@@ -93,6 +127,51 @@ class Member:
         self.record = self.folder.result() or self.folder.progress()
         self.unscored = [shard for shard in self.shards() if not shard.file.holds_table()]
         self.error = None if self.is_done else self.folder.error()
+
+
+class Base(Member):
+    """A model that trains on half of the background, for members to continue from."""
+
+    def __str__(self) -> str:
+        return f"{self.pair.langs} base model {self.number}"
+
+    @property
+    def folder(self) -> ModelFolder:
+        return self.pair.base(self.number)
+
+    @property
+    def seed(self) -> int:
+        return int(digest("base", self.pair.design.seed, self.number), 16) % 2**31
+
+    @property
+    def training_pairs(self) -> float:
+        return self.background_pairs
+
+    @property
+    def background_pairs(self) -> float:
+        return self.pair.design.backgrounds[self.pair.langs].pairs / 2
+
+    def training_backend(self, usual: Backend) -> Backend:
+        return usual
+
+    def training_job(
+        self, dataset: Dataset, precision: Precision, save_every: float
+    ) -> TrainingJob:
+        job = TrainingJob(
+            dataset, None, dataset.usable, self.seed, precision, self.folder, save_every
+        )
+        return add_background(job, self.pair, self.number)
+
+
+def survey_bases(members: Iterable[Member]) -> list[Base]:
+    """Read the state of the base models that these members continue from."""
+    pairs = {
+        (base_of_round(m.number // 2), m.pair.langs): m.pair for m in members if m.pair.has_bases
+    }
+    bases = [Base(pairs[key], key[0], ()) for key in sorted(pairs)]
+    for base in bases:
+        base._read()
+    return bases
 
 
 def survey(

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Collection
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Self
 
+from memcart.ensemble.background import base_of_round
 from memcart.ensemble.folder import PairFolder, RunFolder
-from memcart.ensemble.identity import Identity
+from memcart.ensemble.given import flatten
+from memcart.ensemble.identity import Design, Identity
 from memcart.ensemble.mapping import Summary
-from memcart.ensemble.member import Member
+from memcart.ensemble.member import Base, Member
 from memcart.errors import require
 from memcart.execution.cluster.connection import dies_with_job
 from memcart.execution.mlflow_store import MlflowStore
@@ -17,6 +19,7 @@ from memcart.execution.tracking import Entry, Status, Tracker
 from memcart.hashing import digest
 from memcart.maps import SCORES
 from memcart.storage.location import Location
+from memcart.wording import counted
 
 
 def users_store(tracking_uri: str | None) -> str | None:
@@ -65,22 +68,35 @@ def curve_of(record: ModelRecord) -> dict[int, dict[str, float]]:
     }
 
 
+def _continuation_params(design: Design, langs: str) -> dict[str, object]:
+    continuation = design.continuations.get(langs)
+    return flatten(asdict(continuation), "continuation.") if continuation else {}
+
+
 class Mirror:
     def __init__(
         self, tracker: Tracker, identity: Identity, folder: RunFolder, models: int
     ) -> None:
-        self._tracker, self._identity = tracker, identity
-        self._settings = identity.design.settings() | {"precision": identity.precision}
+        self._tracker, self._folder, self._models = tracker, folder, models
         self._open: dict[str, Entry] = {}
+        self.update(identity)
+
+    def update(self, identity: Identity) -> None:
+        """Log the job and its language pairs, with the recipes that are final by now."""
+        self._identity, design = identity, identity.design
+        first, *others = (self._final_settings(langs) for langs in design.corpora)
+        common = {
+            k: v for k, v in first.items() if all((k, v) in other.items() for other in others)
+        }
         # What a resumed run may change is a tag, since a parameter is fixed for good.
         self._job = Entry(
             identity.id,
-            folder.location.name,
-            params=self._settings | {"langs": ",".join(identity.design.corpora)},
-            tags={"memcart.level": "job", "folder": folder, "models": models},
+            self._folder.location.name,
+            params=common | {"langs": ",".join(design.corpora)},
+            tags={"memcart.level": "job", "folder": self._folder, "models": self._models},
         )
         self._log(self._job)
-        for langs in identity.design.corpora:
+        for langs in design.corpora:
             self._log(self._pair(langs))
 
     def __enter__(self) -> Self:
@@ -89,15 +105,30 @@ class Mirror:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.close("FAILED" if isinstance(error, Exception) else "KILLED" if error else "FINISHED")
 
-    def model(self, member: Member) -> None:
+    def model(self, member: Member, is_trial: bool = False) -> None:
+        """Log a model. A trial is a model of the pilot that the run has not kept."""
         record, langs = member.record or ModelRecord("unknown"), member.pair.langs
         parent, number = self._pair(langs), member.number
         metrics = {f"held_out_{name}": value for name, value in record.held_out.items()}
         if member.checkpoint and any(epoch.seconds for epoch in record.epochs):
             metrics["tokens_per_second"] = record.tokens_per_second
-        own = {"langs": langs, "model": number, "round": number // 2, "model_seed": member.seed}
+        design, level = member.pair.design, "pilot" if is_trial else "model"
+        key, name = f"{parent.key}/{number}", f"{langs} model {number:02}"
+        params = self._settings(design, langs) | {"langs": langs, "model_seed": member.seed}
+        if isinstance(member, Base):
+            key, name, level = f"{parent.key}/base-{number}", f"{langs} base {number:02}", "base"
+            params["base"] = number
+        else:
+            params |= {"model": number, "round": number // 2} | _continuation_params(design, langs)
+            if member.pair.has_bases:
+                params["base"] = base_of_round(number // 2)
+            if langs in design.pilots and number < 2:
+                key += f"/epochs-{design.epochs(langs)}"
+            if is_trial:
+                name = f"{langs} pilot {number:02}, {counted(design.epochs(langs), 'epoch')}"
         tags = {
-            "memcart.level": "model",
+            "memcart.level": level,
+            "mlflow.runName": name,
             "device": record.device,
             "host": record.host or None,
             "resumed_at_updates": ",".join(map(str, record.resumed_at)) or None,
@@ -107,11 +138,11 @@ class Mirror:
         }
         self._log(
             Entry(
-                f"{parent.key}/{number}",
-                f"{langs} model {number:02}",
+                key,
+                name,
                 parent,
                 "FAILED" if member.failure else "FINISHED" if member.is_done else "RUNNING",
-                params=self._settings | own,
+                params=params,
                 tags=tags,
                 metrics=metrics,
                 curve=curve_of(record),
@@ -130,7 +161,12 @@ class Mirror:
             replace(
                 entry,
                 status="FINISHED",
-                tags={**entry.tags, "signature": summary["signature"]},
+                tags={
+                    **entry.tags,
+                    "signature": summary["signature"],
+                    "usable": summary["usable"],
+                    "reason": summary["reason"],
+                },
                 metrics=metrics | {k: summary.get(k) for k in ("models", "mean_untuned")},
                 artifacts=[folder.page, folder.page_for_mlflow, folder.figure, folder.summary],
             )
@@ -152,13 +188,25 @@ class Mirror:
     def _pair(self, langs: str) -> Entry:
         facts = self._identity.design.corpora[langs]
         own = {"langs": langs, "pairs": facts.pairs, "corpus_sha256": facts.sha256}
+        if background := self._identity.design.backgrounds.get(langs):
+            own |= {"background_pairs": background.pairs, "background_sha256": background.sha256}
         return Entry(
             f"{self._job.key}/{langs}",
             langs,
             self._job,
-            params=self._settings | own,
+            params=self._final_settings(langs) | own,
             tags={"memcart.level": "pair"},
         )
+
+    def _settings(self, design: Design, langs: str | None) -> dict[str, object]:
+        return design.settings(langs) | {"precision": self._identity.precision}
+
+    def _final_settings(self, langs: str) -> dict[str, object]:
+        """Leave out the recipe while a pilot may change it, since MLflow fixes a parameter."""
+        design = self._identity.design
+        if design.is_piloting(langs):
+            return self._settings(design, None)
+        return self._settings(design, langs) | _continuation_params(design, langs)
 
     def _log(self, entry: Entry) -> None:
         self._tracker.log(entry)

@@ -1,14 +1,14 @@
 """A whole run, from the user's request to the maps."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from memcart.ensemble.command import announced
 from memcart.ensemble.completion import Completion
 from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.forecast import announce_plan
 from memcart.ensemble.growth import Growth
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.intake import Plan, admit
@@ -16,6 +16,7 @@ from memcart.ensemble.mapping import MapJob, Summary
 from memcart.ensemble.member import Member, survey, whole_rounds
 from memcart.ensemble.mirror import Mirror, store_to_log_to, users_store
 from memcart.ensemble.pages import page_jobs
+from memcart.ensemble.pilot import run_pilots
 from memcart.ensemble.preparation import prepare, prepare_splits, score_untuned
 from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.settings import Request
@@ -26,7 +27,6 @@ from memcart.execution.ledger import Ledger
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import measures_for
 from memcart.execution.tracking import Tracker
-from memcart.wording import counted, listed
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,28 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
         score_untuned(pairs, identity, datasets, scheduler)
         mirror = stack.enter_context(Mirror(tracker, identity, folder, settings.models))
         completion = Completion(datasets, settings, identity.precision, scheduler, mirror, display)
+        prepare_splits(pairs, growth.models, scheduler)
+        members = scheduler.patiently(partial(survey, pairs, growth.models, measures))
+        if kept := sum(bool(member.checkpoint) for member in members):
+            display.say(f"Resuming: {kept} of {len(members)} models are trained already.")
+        announce_plan(plan, datasets, members, identity.precision, scheduler, display)
+        # The pilot needs only the first base model, but the second can train beside it.
+        completion.run_bases([member for member in members if member.number < 4])
+        if plan.design.pilots:
+            identity = run_pilots(folder, identity, completion)
+            plan, pairs = replace(plan, design=identity.design), folder.pairs(identity.design)
         while True:
             prepare_splits(pairs, growth.models, scheduler)
             members = scheduler.patiently(partial(survey, pairs, growth.models, measures))
+            completion.run_bases(members)
             completion.run(members)
             summaries = _make_maps(plan, identity, datasets, members, scheduler, mirror)
-            if shortfall := _shortfall(plan, members, summaries):
-                raise RunError(shortfall) from completion.first_error
+            completion.require_no_errors()
+            if unmapped := [langs for langs in plan.design.corpora if langs not in summaries]:
+                raise RunError(
+                    f"There is no map for {', '.join(unmapped)}: a model diverged in every round. "
+                    "Lower training.learning_rate, in a new --out."
+                )
             if not growth.grow(summaries, display):
                 break
         growth.warn_of_misses(summaries, display)
@@ -90,27 +105,3 @@ def _make_maps(
     for folder, summary in maps:
         mirror.map(folder, summary)
     return summaries
-
-
-def _shortfall(
-    plan: Plan, members: Sequence[Member], summaries: Mapping[str, Summary]
-) -> str | None:
-    """Divergence is a result, and costs only its round. Any other failure leaves work to do."""
-    by_cause = defaultdict(list)
-    for member in members:
-        if member.error:
-            by_cause[member.failure].append(str(member))
-    if by_cause:
-        causes = [f"{listed(names)} {cause}" for cause, names in by_cause.items()]
-        return (
-            f"{counted(sum(map(len, by_cause.values())), 'model')} could not be finished; "
-            f"{listed(causes, '; ')}. All else is kept in {plan.folder}, with a map of the whole "
-            "rounds if there are any. `memcart status` lists the failures, and the same command "
-            "again tries only those."
-        )
-    if unmapped := [langs for langs in plan.design.corpora if langs not in summaries]:
-        return (
-            f"There is no map for {', '.join(unmapped)}: a model diverged in every round. "
-            "Lower training.learning_rate, in a new --out."
-        )
-    return None

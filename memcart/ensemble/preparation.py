@@ -4,6 +4,9 @@ import uuid
 from collections.abc import Mapping, Sequence
 from functools import partial
 
+import pyarrow as pa
+
+from memcart.ensemble.background import background_dataset
 from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.intake import Plan
@@ -15,6 +18,7 @@ from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import score_as_it_is
 from memcart.execution.training import try_recipe
 from memcart.models.backend import Backend, Device, Hardware, Precision, Pretrained, Texts
+from memcart.storage.location import Location
 
 
 def prepare(
@@ -26,7 +30,7 @@ def prepare(
         Identity(
             id=uuid.uuid4().hex,
             design=plan.design,
-            preset_recipe=plan.preset_recipe,
+            preset_recipes=plan.preset_recipes,
             vocabularies=vocabularies,
             precision=_prove(plan, datasets, scheduler, display),
         )
@@ -43,13 +47,19 @@ def prepare_datasets(
         not plan.settings.tokens or all(v.has_spans for v in vocabularies.values()),
         f"--tokens needs a tokeniser with `spans`, which that of {plan.design.backend} lacks.",
     )
-    datasets = {k: own.dataset(plan.backend, vocabularies[k].files) for k, own in folders.items()}
-    untokenised = {
-        k: dataset for k, dataset in datasets.items() if not dataset.tokens.holds_table()
-    }
-    scheduler.gather(
-        "Tokenising", {k: partial(_tokenise, folders[k], d) for k, d in untokenised.items()}
-    )
+    datasets, works = {}, {}
+    for langs, pair in folders.items():
+        datasets[langs] = pair.dataset(plan.backends[langs], vocabularies[langs].files)
+        texts = {langs: (pair.corpus, datasets[langs])}
+        if langs in plan.design.backgrounds:
+            texts[f"{langs} background"] = (
+                pair.background,
+                background_dataset(pair, datasets[langs]),
+            )
+        for name, (text, dataset) in texts.items():
+            if not dataset.tokens.holds_table():
+                works[name] = partial(_tokenise, text, dataset)
+    scheduler.gather("Tokenising", works)
     return vocabularies, datasets
 
 
@@ -85,10 +95,11 @@ def _vocabularies(
     plan: Plan, folders: dict[str, PairFolder], scheduler: Scheduler, display: Display
 ) -> dict[str, Vocabulary]:
     fixed = plan.resumed.vocabularies if plan.resumed else {}
+    is_pretrained = any(isinstance(backend, Pretrained) for backend in plan.backends.values())
     learnt: dict[str, Vocabulary] = scheduler.gather(
-        "Fetching the model" if isinstance(plan.backend, Pretrained) else "Learning the vocabulary",
+        "Fetching the model" if is_pretrained else "Learning the vocabulary",
         {
-            langs: partial(_learn_vocabulary, plan.backend, folder)
+            langs: partial(_learn_vocabulary, plan.backends[langs], folder)
             for langs, folder in folders.items()
             if langs not in fixed or not fixed[langs].files.is_whole(folder.vocabularies)
         },
@@ -127,12 +138,15 @@ def _prove(
 
 
 def _learn_vocabulary(backend: Backend, folder: PairFolder, _: Hardware) -> Vocabulary:
-    texts = Texts(folder.corpus.read_table(), folder.languages.known())
-    return learn_vocabulary(backend, texts, folder.vocabularies)
+    text = folder.corpus.read_table()
+    if folder.langs in folder.design.backgrounds:
+        background = folder.background.read_table()
+        text = pa.concat_tables([text.select(background.column_names), background])
+    return learn_vocabulary(backend, Texts(text, folder.languages.known()), folder.vocabularies)
 
 
-def _tokenise(folder: PairFolder, dataset: Dataset, _: Hardware) -> None:
-    tokenise(folder.corpus, dataset)
+def _tokenise(text: Location, dataset: Dataset, _: Hardware) -> None:
+    tokenise(text, dataset)
 
 
 def _trial(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Device:
@@ -142,6 +156,6 @@ def _trial(dataset: Dataset, precision: Precision | None, hardware: Hardware) ->
 
 
 def _write_splits(folder: PairFolder, rounds: list[int], _: Hardware) -> None:
-    corpus, design = folder.corpus.read_table(), folder.design
+    corpus = folder.corpus.read_table()
     for round_ in rounds:
-        folder.split(round_).write_table(split(corpus, design.group_by, design.seed, round_))
+        folder.split(round_).write_table(split(corpus, folder.design, round_))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from memcart.ensemble.member import Member
+from memcart.ensemble.member import Base, Member
 from memcart.execution.scoring import SCORING_PASSES, TRAINING_PASS
 
 
@@ -12,6 +12,8 @@ def progress(members: Sequence[Member], passes: Mapping[str, float]) -> tuple[fl
     done, total = map(sum, zip(*efforts, strict=True))
     trained = sum(bool(member.checkpoint) for member in members)
     counts = f"{trained}/{len(members)} models trained, {sum(m.is_done for m in members)} scored"
+    if isinstance(members[0], Base):
+        counts = f"{trained}/{len(members)} base models trained"
     failed = sum(bool(member.failure) for member in members)
     return done / total, counts + (f", {failed} failed" if failed else "")
 
@@ -19,7 +21,7 @@ def progress(members: Sequence[Member], passes: Mapping[str, float]) -> tuple[fl
 def _effort(member: Member, passes: float) -> tuple[float, float]:
     """The work done and the work in all, in forward passes over a pair."""
     rows = member.pair.design.corpora[member.pair.langs].rows
-    training = TRAINING_PASS * passes * rows / 2
+    training = TRAINING_PASS * passes * member.training_pairs
     total = training + sum(SCORING_PASSES[measure] * rows for measure in member.measures)
     if member.failure:
         return total, total

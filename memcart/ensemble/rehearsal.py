@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -14,13 +13,13 @@ import pyarrow.compute as pc
 
 from memcart.corpus.table import Corpus
 from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.forecast import Timing, time_recipes
 from memcart.ensemble.intake import Plan
 from memcart.ensemble.preparation import prepare_datasets
 from memcart.execution.access import Access
 from memcart.execution.dataset import sample
 from memcart.execution.display import Display
 from memcart.execution.ledger import Spent
-from memcart.execution.probe import Pace, probe, target_tokens
 from memcart.execution.scheduler import Scheduler
 from memcart.storage.location import Location
 
@@ -28,21 +27,8 @@ _MOST_PAIRS = 30_000
 
 
 @dataclass(frozen=True)
-class Size:
-    """Of a whole corpus, going by its sample."""
-
-    source_tokens: int
-    target_tokens: int
-    longer_sides: int
-    """The tokens that fill batches."""
-    text_bytes: int
-
-
-@dataclass(frozen=True)
 class Rehearsal:
-    sizes: dict[str, Size]
-    paces: list[Pace]
-    """Of as many workers as would train at once, since they slow each other down."""
+    timings: dict[str, Timing]
     ray_seconds: float
     """To start it, to start a worker and to stop it."""
     preparing_seconds: float
@@ -55,38 +41,26 @@ def rehearse(plan: Plan, corpora: Mapping[str, Corpus], display: Display) -> Reh
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, RAY_ADDRESS="local"):
         plan = replace(plan, folder=RunFolder.at(scratch), resumed=None)
         for langs, corpus in corpora.items():
-            plan.folder.pair(langs, plan.design).corpus.write_table(_sample(corpus.file))
+            pair = plan.folder.pair(langs, plan.design)
+            pair.corpus.write_table(_sample(corpus.file))
+            if corpus.background:
+                pair.background.write_table(_sample(corpus.background.file))
         access = Access(plan.folder.location, plan.folder.location / "marker.json")
         access.marker.write_json({})
         began = time.monotonic()
         with Scheduler(settings.share, access, display, spent.append) as scheduler:
             _, datasets = prepare_datasets(plan, scheduler, display)
             preparing = sum(task.cpu_seconds for task in spent) / min(scheduler.slots, len(corpora))
-            sizes = {k: _size(corpora[k], d.tokens.read_table()) for k, d in datasets.items()}
-            largest = max(sizes, key=lambda langs: sizes[langs].target_tokens)
-            timing = partial(probe, datasets[largest], settings.fixed_precision)
-            workers = range(min(scheduler.slots, settings.models * len(corpora)))
-            works = {f"{largest}, worker {number + 1}": timing for number in workers}
             probe_began = time.monotonic()
-            paces = scheduler.gather("Timing the recipe", works, uses_model=True).values()
+            timings = time_recipes(plan, datasets, settings.fixed_precision, scheduler)
             probing = time.monotonic() - probe_began
         ray_seconds = max(0.0, time.monotonic() - began - probing - preparing)
-    scale = max(1.0, corpora[largest].facts.pairs / _MOST_PAIRS)
-    return Rehearsal(sizes, list(paces), ray_seconds, preparing * scale)
+    texts = *plan.design.corpora.values(), *plan.design.backgrounds.values()
+    scale = max(1.0, max(facts.pairs for facts in texts) / _MOST_PAIRS)
+    return Rehearsal(timings, ray_seconds, preparing * scale)
 
 
 def _sample(file: Path) -> pa.Table:
     table = Location.of(file).read_table()
     usable = pc.indices_nonzero(table["set_aside"].is_null())
     return table.take(sample(usable, _MOST_PAIRS, seed=0))
-
-
-def _size(corpus: Corpus, tokens: pa.Table) -> Size:
-    source, target = (pc.list_value_length(tokens[side]) for side in ("source", "target"))
-    counts = (
-        pc.sum(source).as_py(),
-        target_tokens(tokens),
-        pc.sum(pc.max_element_wise(source, target)).as_py(),
-    )
-    whole = [round(count * corpus.facts.pairs / len(tokens)) for count in counts]
-    return Size(whole[0], whole[1], whole[2], corpus.file.stat().st_size)

@@ -18,7 +18,7 @@ from memcart.ensemble.folder import (
     require_readable,
 )
 from memcart.ensemble.given import Given, validate
-from memcart.ensemble.identity import Design, Identity
+from memcart.ensemble.identity import Identity
 from memcart.errors import InputError, require
 from memcart.execution.dataset import Dataset
 from memcart.execution.scoring import Measure
@@ -63,14 +63,15 @@ def read_features(file: Location) -> pl.DataFrame | None:
         return pl.read_parquet(local, glob=False).cast({"line": pl.Int64}, strict=False)
 
 
-def recipe_of(design: Design, changes: Given) -> Any:
-    presets = find_backend(design.backend).presets
-    return validate(type(next(iter(presets.values()))()), changes, design.recipe)
+def recipe_of(folder: PairFolder, changes: Given) -> Any:
+    """Rebuild a language pair's stored recipe, with any `changes`."""
+    recipe_type = type(find_backend(folder.design.backend).example_recipe)
+    return validate(recipe_type, changes, folder.design.recipes[folder.langs])
 
 
 def dataset_of(folder: PairFolder, identity: Identity, changes: Given | None = None) -> Dataset:
     """What the run's models were trained on, and their recipe with any `changes`."""
-    backend = find_backend(folder.design.backend).build(recipe_of(folder.design, changes or {}))
+    backend = find_backend(folder.design.backend).build(recipe_of(folder, changes or {}))
     return folder.dataset(backend, identity.vocabularies[folder.langs].files)
 
 

@@ -5,11 +5,16 @@ from dataclasses import dataclass
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from memcart.ensemble.background import base_of_round
 from memcart.ensemble.folder import PairFolder
 from memcart.errors import RunError
+from memcart.execution.dataset import Dataset
 from memcart.execution.scoring import Measure
-from memcart.maps.aggregate import Round
+from memcart.maps.advice import Level
+from memcart.maps.aggregate import Round, aggregate
+from memcart.maps.shared_noise import correct_errors, estimate_base_shares
 from memcart.storage.bundle import Bundle
 
 
@@ -36,6 +41,30 @@ class Rounds:
             split = self.folder.split(round_).read_table().slice(rows.start, len(rows))
             tables = (self._read(2 * round_ + n, measure, shard, split["line"]) for n in (0, 1))
             yield Round(pl.Series(split["half"]), *(pl.Series(table[column]) for table in tables))
+
+    @property
+    def bases(self) -> list[int]:
+        """The base model of each round. A round that has none shares nothing with the others."""
+        return [base_of_round(n) for n in self.numbers] if self.folder.has_bases else self.numbers
+
+    def estimate_base_shares(self, measure: Measure) -> dict[str, float]:
+        shards = (self.of(measure, shard) for shard in range(len(self.folder.shards)))
+        return estimate_base_shares(shards, self.bases)
+
+    def correct_errors(self, scores: pl.DataFrame, base_shares: dict[str, float]) -> pl.DataFrame:
+        """Widen the standard errors by the noise that rounds with one base model share."""
+        return correct_errors(scores, self.bases, base_shares) if self.folder.has_bases else scores
+
+    def measure_level(self, dataset: Dataset) -> Level:
+        """Measure the overall level of the scores, without making a map."""
+        shards = range(len(self.folder.shards))
+        scores = pl.concat(aggregate(self.of("likelihood", n)).select("tm", "gs") for n in shards)
+        files = self.folder.untuned_scores(dataset.tokeniser.name)
+        untrained = dataset.chance_score()
+        if files[0].exists():
+            untuned = pa.concat_tables(file.read_table() for file in files)
+            untrained = pc.mean(untuned["score"]).as_py()
+        return Level(*scores.select(pl.mean("tm"), pl.median("gs")).row(0), untrained)
 
     def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
         """A shard's lines are in order, so its ends tell whether it is the right one."""

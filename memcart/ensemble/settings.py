@@ -86,11 +86,11 @@ def parse_request(given: Given) -> Request:
     backend, origin = given.get("backend", (Settings.backend, ""))
     if ":" not in str(backend):
         require_known("backend", str(backend), [*BACKENDS, "hf:NAME", "MODULE:CLASS"], origin)
-    presets = find_backend(str(backend)).presets
-    recipe_keys = flatten(asdict(next(iter(presets.values()))()))
+    kind = find_backend(str(backend))
+    recipe_keys = flatten(asdict(kind.example_recipe))
     for key, (_, origin) in given.items():
         require_known("setting", key, [*own, *recipe_keys], origin)
     settings = validate(Settings, {key: given[key] for key in own if key in given})
     if settings.preset is not None:
-        require_known("preset", settings.preset, presets, given["preset"].origin)
+        require_known("preset", settings.preset, kind.preset_names, given["preset"].origin)
     return Request(settings, {key: given[key] for key in recipe_keys if key in given})

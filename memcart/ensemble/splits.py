@@ -1,28 +1,21 @@
-"""Complementary halves: in round r, models 2r and 2r + 1 train on one half each."""
+"""Assign the rows to complementary halves. In round r, models 2r and 2r + 1 train on one each."""
 
-import numpy as np
 import pyarrow as pa
 
-from memcart.corpus.table import group_column
+from memcart.corpus.halves import Groups
+from memcart.ensemble.identity import Design
 from memcart.execution.dataset import spread
-from memcart.hashing import digest, mix
+from memcart.hashing import digest
 
 
 def model_seed(seed: int, model: int) -> int:
-    """A hash and not a sum, so that runs with neighbouring seeds share no model."""
+    """Derive a model's seed by a hash, so that runs with neighbouring seeds share no model."""
     return int(digest("model", seed, model), 16) % 2**31
 
 
-def split(corpus: pa.Table, group_by: str, seed: int, round_: int) -> pa.Table:
-    """`line` and `half`: 0 or 1, and null for a row set aside.
-
-    Groups are ranked by a hash of (seed, round, group), and the first half of them is half 0. The
-    halves are thus equal to within one group, and do not depend on the order of the rows.
-    """
-    usable = corpus["set_aside"].is_null()
-    groups = corpus[group_column(group_by)].filter(usable).to_numpy().astype(np.uint64)
-    draws = mix(groups ^ np.uint64(int(digest("split", seed, round_), 16)))
-    distinct = np.unique(draws)
-    half = (draws >= distinct[len(distinct) // 2]).astype(np.int8)
-    table = pa.table({"line": corpus["line"], "half": spread(pa.array(half), usable)})
+def split(corpus: pa.Table, design: Design, round_: int) -> pa.Table:
+    """Return the columns `line` and `half`. The half is 0 or 1, or null for a row set aside."""
+    groups = Groups.from_table(corpus, design.group_by, design.split_version)
+    half = spread(pa.array(groups.draw_halves(design.seed, round_)), corpus["set_aside"].is_null())
+    table = pa.table({"line": corpus["line"], "half": half})
     return table.combine_chunks()  # Any shard of it can then be read without a copy.

@@ -9,7 +9,7 @@ from memcart.ensemble.command import Command, latest_command
 from memcart.ensemble.folder import PairFolder, RunFolder
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.mapping import Summary
-from memcart.ensemble.member import Member, survey, whole_rounds
+from memcart.ensemble.member import Base, Member, survey, survey_bases, whole_rounds
 from memcart.ensemble.settings import Settings
 from memcart.errors import require
 from memcart.execution.scoring import measures_for
@@ -32,6 +32,7 @@ class Standing:
     """None until the recipe has proved itself."""
     command: Command
     members: dict[str, list[Member]]
+    bases: dict[str, list[Base]]
     summaries: dict[str, Summary]
     """Of the maps that exist, up to date or not."""
 
@@ -45,7 +46,8 @@ class Standing:
         models = {pair.langs: command.models_of(pair.langs) for pair in pairs}
         members = survey(pairs, models, measures_for(command.bleu, command.tokens))
         by_pair = {pair.langs: [m for m in members if m.pair is pair] for pair in pairs}
-        return cls(folder, identity, command, by_pair, summaries)
+        bases = {langs: survey_bases(members) for langs, members in by_pair.items()}
+        return cls(folder, identity, command, by_pair, bases, summaries)
 
     @property
     def state(self) -> str:
@@ -85,7 +87,8 @@ class Standing:
         models = [self._model(member) for member in self.members[langs]]
         summary = self.summaries.get(langs)
         map_ = summary and {"models": summary["models"], "is_current": self._is_map_current(langs)}
-        return {**_counts(models), "map": map_, "models": models}
+        bases = [self._model(base) for base in self.bases[langs]]
+        return {**_counts(models), "map": map_, "models": models, "bases": bases}
 
     def _model(self, member: Member) -> dict[str, Any]:
         record, shards = member.record, len(member.measures) * len(member.pair.shards)
@@ -93,7 +96,7 @@ class Standing:
             "model": member.number,
             "state": self._model_state(member),
             "trained": record.share_done if record else 0.0,
-            "scored": 1 - len(member.unscored) / shards if member.checkpoint else 0.0,
+            "scored": 1 - len(member.unscored) / max(1, shards) if member.checkpoint else 0.0,
             "device": record and record.device,
             "host": record and record.host,
             "unsaved": record and record.unsaved,

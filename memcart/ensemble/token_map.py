@@ -16,7 +16,10 @@ _PAIRS_AT_ONCE = 20_000
 _SPANS = pa.list_(pa.struct({"start": pa.int32(), "end": pa.int32()}))
 
 
-def token_frames(rounds: Rounds, dataset: Dataset) -> Iterator[pl.DataFrame]:
+def token_frames(
+    rounds: Rounds, dataset: Dataset, base_shares: dict[str, float]
+) -> Iterator[pl.DataFrame]:
+    """Score the tokens. Their errors take the `base_shares` of whole pairs."""
     tokeniser, folder = dataset.load_tokeniser(), rounds.folder
     assert isinstance(tokeniser, LocatingTokeniser)
     for shard, rows in enumerate(folder.shards):
@@ -29,7 +32,7 @@ def token_frames(rounds: Rounds, dataset: Dataset) -> Iterator[pl.DataFrame]:
                 raise RunError(
                     "The tokeniser's `spans` must give one span for each id of `encode`."
                 )
-            yield token_scores(pairs, some)
+            yield rounds.correct_errors(token_scores(pairs, some), base_shares)
 
 
 def _located(pairs: pa.Table, tokeniser: LocatingTokeniser) -> pl.DataFrame:

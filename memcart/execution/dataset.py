@@ -55,6 +55,10 @@ class Dataset:
         """Empty unless its models are classifiers."""
         return labels_of(self.load_tokeniser()) if isinstance(self.backend, Pretrained) else ()
 
+    def chance_score(self) -> float | None:
+        """Return the score of a classifier that guesses, or None for any other model."""
+        return 1 / len(labels) if (labels := self.labels()) else None
+
 
 @dataclass(frozen=True)
 class Selection:

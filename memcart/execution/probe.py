@@ -19,7 +19,7 @@ from memcart.memory import peak_bytes
 from memcart.models.backend import Epoch, Hardware, Precision, Training
 
 _TRAINING_SECONDS, _SCORING_SECONDS = 8.0, 1.5
-_FIRST_PAIRS, _MOST_GROWTH = 8, 16
+_FIRST_PAIRS, _MOST_PAIRS, _MOST_GROWTH = 8, 30_000, 16
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class _TimedError(Exception):
 
 
 def probe(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Pace:
-    device, tokens = dataset.backend.device(hardware), dataset.read_tokens().drop_null()
+    device, rows = dataset.backend.device(hardware), dataset.usable.rows()
     precision = precision or device.fastest_precision
-    pairs = tokens.take(np.random.default_rng(0).permutation(len(tokens)))
+    pairs = dataset.read_tokens().take(np.random.default_rng(0).permutation(rows)[:_MOST_PAIRS])
     with tempfile.TemporaryDirectory() as scratch:
         folder, one_update = Path(scratch), Training(0, precision, hardware, stop_after=1)
         train_into(dataset, pairs[:_FIRST_PAIRS], one_update, folder)

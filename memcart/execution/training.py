@@ -1,6 +1,7 @@
 """Training one model on given rows of a dataset, and trying it on others."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import eq
 from pathlib import Path
@@ -35,7 +36,7 @@ _PRETRAINED_SAMPLE = 64
 @dataclass(frozen=True)
 class TrainingJob:
     dataset: Dataset
-    train_on: Selection
+    train_on: Selection | None
     held_out: Selection | None
     seed: int
     precision: Precision
@@ -44,6 +45,8 @@ class TrainingJob:
     lost: Bundle | None = None
     start_from: Location | None = None
     keeps_epochs: bool = False
+    more_pairs: Callable[[], pa.Table] | None = None
+    """Reads further training pairs, from outside the dataset."""
 
     @property
     def fitting(self) -> Fitting:
@@ -67,8 +70,10 @@ class TrainingJob:
         return record
 
     def _train(self, training: Training, checkpoint: Path) -> None:
-        pairs = self.dataset.read_tokens().take(self.train_on.rows())
-        train_into(self.dataset, pairs, training, checkpoint)
+        parts = [self.dataset.read_tokens().take(self.train_on.rows())] if self.train_on else []
+        if self.more_pairs:
+            parts.append(self.more_pairs())
+        train_into(self.dataset, pa.concat_tables(parts), training, checkpoint)
 
 
 def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> None:

@@ -1,9 +1,15 @@
-"""How far a map can be trusted, in plain words."""
+"""Say in plain words whether a map can be used, and how far it can be trusted."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from statistics import median
+from typing import Any
 
-_GS_FLOOR = 0.05
+from memcart.wording import counted
+
+_GS_FLOOR, _LOWEST_TM = 0.05, 0.3
+_LEAST_GAIN = 1.05
+"""Fine-tuning must raise the mean score by this factor to count as learning."""
 _SHARE_OF_CEILING = 0.95
 _TOO_NOISY = 0.5
 _GRADES = (
@@ -11,6 +17,80 @@ _GRADES = (
     (0.7, "good: the top and bottom of the ranking are sound, but close pairs may swap"),
     (_TOO_NOISY, "fair: trust regions and groups of pairs, more than any single pair"),
 )
+
+
+@dataclass(frozen=True)
+class Level:
+    """The overall level of a map's scores."""
+
+    mean_tm: float
+    median_gs: float
+    untrained: float | None = None
+    """The mean score of a pretrained model before fine-tuning, or of a classifier by chance."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The facts about a run that decide which remedies fit it."""
+
+    is_pretrained: bool
+    has_background: bool
+    could_use_auto: bool
+
+
+def explain_unusable(level: Level, setup: Setup) -> str | None:
+    """Return why a map cannot be used and what to do about it, or None if it can be used."""
+    lowest_tm = _LOWEST_TM if level.untrained is None else _LEAST_GAIN * level.untrained
+    has_learnt, generalises = level.mean_tm >= lowest_tm, level.median_gs >= _GS_FLOOR
+    sentences = []
+    if not has_learnt:
+        before = "" if level.untrained is None else f", against {level.untrained:.2f} untrained"
+        sentences += [
+            f"The models did not learn their training pairs (mean TM {level.mean_tm:.2f}{before}), "
+            "so there is little memorisation to measure.",
+            "Use the preset auto, which is sized to the corpus, or raise training.epochs."
+            if setup.could_use_auto
+            else "Train for more epochs, or choose a larger model.",
+        ]
+    if not generalises:
+        more_text = (
+            "Add more text to the background"
+            if setup.has_background
+            else "Add more text in these languages with --background, map more pairs"
+        )
+        model = "one that knows these languages" if setup.is_pretrained else "--backend hf:NAME"
+        sentences += [
+            f"GS is at its floor (median {level.median_gs:.3f}). The models can hardly predict a "
+            "target that they have not seen, so CM only repeats TM.",
+            f"{more_text}, or fine-tune a pretrained model ({model}).",
+        ]
+    return " ".join(sentences) or None
+
+
+def judge(summary: Mapping[str, Any], setup: Setup, chance: float | None = None) -> dict[str, Any]:
+    """Return `usable` and `reason` for a map's summary."""
+    untrained = summary.get("mean_untuned", chance)
+    reason = explain_unusable(
+        Level(summary["mean"]["tm"], summary["median"]["gs"], untrained), setup
+    )
+    return {"usable": reason is None, "reason": reason}
+
+
+def explain_focus(summary: Mapping[str, Any]) -> str | None:
+    """Describe the background of a focused map. Return None for any other map."""
+    if not (focus := summary.get("focus")):
+        return None
+    through = f", through {counted(focus['bases'], 'base model')}" if focus["bases"] else ""
+    pairs = counted(focus["background_pairs"], "pair")
+    return f"The models also learnt from an unmapped background of {pairs}{through}."
+
+
+def explain_trust(summary: Mapping[str, Any]) -> list[str]:
+    """Grade a map's reliability and say how to raise it. A map that is unusable gets no grade."""
+    if not summary["usable"]:
+        return []
+    forecast = explain_forecast(summary["models_for_reliability"], summary["models"])
+    return [explain_reliability(summary["reliability"]["cm"]), *filter(None, [forecast])]
 
 
 def explain_reliability(reliability: float | None) -> str:
@@ -48,15 +128,9 @@ def stragglers(held_out: Mapping[int, float]) -> list[str]:
 def warnings_about(
     statistics: Mapping[str, Mapping[str, float | None]], score_ceiling: float
 ) -> list[str]:
-    """`score_ceiling` is the likelihood that training pulls a pair towards."""
-    gs, tm = statistics["median"]["gs"], statistics["median"]["tm"]
-    reliability = statistics["reliability"]["cm"]
+    """Warn of flaws in a usable map. `score_ceiling` is the likelihood that training aims at."""
+    tm, reliability = statistics["median"]["tm"], statistics["reliability"]["cm"]
     warnings = []
-    if gs is not None and gs < _GS_FLOOR:
-        warnings.append(
-            f"GS is at its floor (median {gs:.3f}): the models can hardly predict a target they "
-            "have not seen, so CM says little more than TM. More pairs or a larger preset lift it."
-        )
     if tm is not None and tm > _SHARE_OF_CEILING * score_ceiling:
         warnings.append(
             f"TM is at its ceiling (median {tm:.2f}; training aims at {score_ceiling:.2f}): the "

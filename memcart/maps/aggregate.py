@@ -22,6 +22,11 @@ class Round(NamedTuple):
     second: pl.Series
 
 
+def observe(round_: Round) -> pl.DataFrame:
+    """Return one round's `tm`, `gs` and `cm`."""
+    return aggregate([round_]).select(SCORES)
+
+
 def aggregate(rounds: Iterable[Round]) -> pl.DataFrame:
     """The columns `tm`, `gs`, `cm`, their `_se`, `n_in` and `n_out`.
 

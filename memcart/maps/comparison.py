@@ -44,7 +44,11 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
     pairs = pairs.sort(-(gap - gap.mean()).abs(), "line_a")
     return pairs, {
         "signatures": {"a": a.signature, "b": b.signature},
-        "differences": {k: [v, b.parts.get(k)] for k, v in a.parts.items() if v != b.parts.get(k)},
+        "differences": {
+            name: [a.parts.get(name), b.parts.get(name)]
+            for name in a.parts | b.parts
+            if a.parts.get(name) != b.parts.get(name)
+        },
         "matched_by": keys,
         "shared": len(pairs),
         "pairs": {"a": len(a.table), "b": len(b.table)},
@@ -91,7 +95,7 @@ def _agreement(pairs: pl.DataFrame, score: str) -> dict[str, float | None]:
 
 def _warnings(a: Side, b: Side) -> list[str]:
     """A pair's half follows from the seed and its own text, whatever else the corpus holds."""
-    alike = ["seed", "split", *["langs"] * (a.parts["split"] == "pair")]
+    alike = ["seed", "split", *["langs"] * (a.parts["split"].startswith("pair"))]
     if all(a.parts[part] == b.parts[part] for part in alike):
         return [
             "Both have the same seed, so they share splits and some of their noise. That raises "

@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 
 from memcart.maps import SCORES
-from memcart.maps.uncertainty import models_for, reliability
+from memcart.maps.uncertainty import Variance, models_for, reliability
 
 _HIGHEST = 10
 _TARGETS = 0.8, 0.9, 0.95
@@ -39,9 +39,11 @@ def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, fl
     return found
 
 
-def forecast(reached: float | None, models: int) -> dict[str, int | None]:
+def forecast(
+    reached: float | None, models: int, variance: Variance | None = None
+) -> dict[str, int | None]:
     """The models in all that some usual targets for CM's reliability would take."""
-    return {str(target): models_for(target, reached, models) for target in _TARGETS}
+    return {str(target): models_for(target, reached, models, variance) for target in _TARGETS}
 
 
 def highest(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:

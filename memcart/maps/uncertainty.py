@@ -1,8 +1,14 @@
 """Intervals from standard errors, and reliability from both."""
 
+from collections.abc import Callable
 from math import ceil
 
 import polars as pl
+
+Variance = Callable[[int], float]
+"""Gives the noise variance of a map from its number of rounds, in any unit."""
+
+_MOST_ROUNDS_SEARCHED = 1000
 
 
 def interval(rounds: int) -> dict[str, pl.Expr]:
@@ -37,12 +43,19 @@ def reliability(score: pl.Expr, error: pl.Expr) -> pl.Expr:
     return pl.when(score.var() > 0).then(1 - (error**2).mean() / score.var())
 
 
-def models_for(target: float, reached: float | None, models: int) -> int | None:
-    """How many models would reach `target`, if `models` give the reliability `reached`.
+def models_for(
+    target: float, reached: float | None, models: int, variance: Variance | None = None
+) -> int | None:
+    """Return how many models would reach `target`, if `models` give the reliability `reached`.
 
-    This is the Spearman-Brown formula. It has no answer while no signal shows.
+    This is the Spearman-Brown formula, unless rounds that are not independent have a `variance` of
+    their own. It has no answer while no signal shows.
     """
     if reached is None or reached <= 0:
         return None
+    if variance:
+        allowed = variance(models // 2) * (1 - target) / target * reached / max(1 - reached, 1e-9)
+        enough = (n for n in range(1, _MOST_ROUNDS_SEARCHED) if variance(n) <= allowed)
+        return next((2 * n for n in enough), None)
     rounds = models / 2 * target / (1 - target) * (1 - reached) / reached
     return 2 * max(1, ceil(rounds - 1e-9))

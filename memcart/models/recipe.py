@@ -1,8 +1,8 @@
 """Everything that decides what a transformer learns, and the named presets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from math import inf
+from dataclasses import dataclass, field, replace
+from math import inf, sqrt
 from typing import Literal
 
 from memcart.errors import require
@@ -29,6 +29,12 @@ class VocabularyRecipe:
     """Spell a character that has no piece as UTF-8 bytes, instead of as `<unk>`."""
     character_coverage: float = 1.0
     """The share of the text whose characters each get a piece, commonest first."""
+    normalise: bool = field(default=True, repr=False)
+    """Apply SentencePiece's stock NFKC rule, which also deletes invisible characters.
+
+    A stored recipe without this setting had it on. It is left out of `repr`, from which the stored
+    models of analyses take their names.
+    """
 
     def __post_init__(self) -> None:
         require(8 <= self.size <= 10**7, f"vocabulary.size must be 8 to 10^7, not {self.size}.")
@@ -101,6 +107,18 @@ class TrainingRecipe:
         return min(self.epochs, (self.max_updates or inf) * per_update / tokens)
 
 
+def rate_share(recipe: TrainingRecipe, done: int, total: int) -> float:
+    """Return the share of the peak learning rate to use after `done` of `total` updates."""
+    warmup = recipe.warmup_updates
+    if done < warmup:
+        first = recipe.initial_learning_rate / recipe.learning_rate
+        return first + (1 - first) * done / warmup
+    if recipe.schedule == "inverse_sqrt":
+        return sqrt(warmup / done)
+    last = recipe.final_rate_share
+    return last + (1 - last) * (total - done) / (total - warmup)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     vocabulary: VocabularyRecipe
@@ -128,7 +146,7 @@ def tiny() -> Recipe:
     """
     model = _transformer(layers=2, width=64, heads=2, dropout=0.0)
     return Recipe(
-        vocabulary=VocabularyRecipe(size=1792),
+        vocabulary=VocabularyRecipe(size=1792, normalise=False),
         model=replace(model, encoder_layers=1, feed_forward=128),
         training=TrainingRecipe(
             epochs=12,
@@ -150,7 +168,7 @@ def tiny() -> Recipe:
 def smoke() -> Recipe:
     """Seconds: it shows that a set-up works, and its map means little."""
     return Recipe(
-        vocabulary=VocabularyRecipe(size=1024, character_coverage=0.9995),
+        vocabulary=VocabularyRecipe(size=1024, character_coverage=0.9995, normalise=False),
         model=_transformer(layers=1, width=32, heads=2, dropout=0.0),
         training=TrainingRecipe(
             epochs=10,
@@ -168,7 +186,7 @@ def smoke() -> Recipe:
 def small() -> Recipe:
     """For ten thousand pairs and more."""
     return Recipe(
-        vocabulary=VocabularyRecipe(size=4096),
+        vocabulary=VocabularyRecipe(size=4096, normalise=False),
         model=replace(_transformer(layers=2, width=128, heads=4, dropout=0.0), feed_forward=256),
         training=replace(
             tiny().training,
@@ -184,7 +202,7 @@ def small() -> Recipe:
 def paper() -> Recipe:
     """The transformer-base of Dankers, Titov and Hupkes (2023), trained as they trained it."""
     return Recipe(
-        vocabulary=VocabularyRecipe(size=64_000),
+        vocabulary=VocabularyRecipe(size=64_000, normalise=False),
         model=replace(_transformer(layers=6, width=512, heads=8, dropout=0.3), norm="post"),
         training=TrainingRecipe(
             epochs=100,

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from memcart.models import recipe as native
+from memcart.models.auto import AUTO, auto
 from memcart.models.backend import Backend
 from memcart.models.fairseq import recipe as fairseq
 from memcart.models.own import import_class, recipe_of
@@ -18,8 +19,23 @@ class BackendKind:
     presets: Mapping[str, Callable[[], Any]]
     """Each returns a recipe: a dataclass of sections, which are dataclasses of settings."""
     build: Callable[[Any], Backend]
-    default_preset: str | None = None
-    """Without one, the corpus and the machine decide."""
+    default_preset: str = AUTO
+    auto: Callable[[int], Any] | None = None
+    """The preset that derives its recipe from the number of bytes in the corpus."""
+    uses_bases: bool = False
+    """Whether the models of a focused map continue from base models."""
+
+    @property
+    def preset_names(self) -> list[str]:
+        return [AUTO, *self.presets] if self.auto else list(self.presets)
+
+    @property
+    def example_recipe(self) -> Any:
+        """Any one of its recipes, which all have the same type and settings."""
+        return next(iter(self.presets.values()))()
+
+    def preset_recipe(self, preset: str, text_bytes: int) -> Any:
+        return self.auto(text_bytes) if self.auto and preset == AUTO else self.presets[preset]()
 
 
 def _native(recipe: Any) -> Backend:
@@ -42,8 +58,8 @@ def _pretrained(name: str, recipe: Any) -> Backend:
 
 
 BACKENDS = {
-    "native": BackendKind(native.PRESETS, _native),
-    "fairseq": BackendKind(fairseq.PRESETS, _fairseq),
+    "native": BackendKind(native.PRESETS, _native, auto=auto, uses_bases=True),
+    "fairseq": BackendKind(fairseq.PRESETS, _fairseq, auto=fairseq.auto),
 }
 
 

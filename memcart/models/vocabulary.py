@@ -123,6 +123,7 @@ def _train(texts: Iterable[str], recipe: VocabularyRecipe) -> bytes:
         unk_id=UNK,
         byte_fallback=recipe.byte_fallback,
         character_coverage=recipe.character_coverage,
+        normalization_rule_name="nmt_nfkc" if recipe.normalise else "identity",
         max_sentence_length=1 << 30,  # The default would skip long sentences in silence.
         num_threads=1,
         minloglevel=2,

@@ -40,7 +40,8 @@ def draw_map(scores: pl.DataFrame, summary: Summary) -> Figure:
     _name_regions(axes)
     _draw_margins(axes, scores["tm"].to_numpy(), scores["gs"].to_numpy())
     _draw_key(axes, shaded=len(scores) > _MOST_DOTS)
-    kind = "Predicted memorisation" if "proxy" in summary else "Memorisation"
+    kind = "Focused memorisation" if summary.get("focus") else "Memorisation"
+    kind = "Predicted memorisation" if "proxy" in summary else kind
     title, signature = f"{kind} map, {summary['langs']}", summary["signature"]
     figure.text(0.095, 0.965, title, size=15, weight="bold", color=INK)
     figure.text(0.095, 0.94, " ".join(_caption(summary)), size=9.5, color=MUTED)
@@ -93,10 +94,14 @@ def _caption(summary: Summary) -> tuple[str, str]:
         )
     mean, reliability = summary["mean"], summary["reliability"]["cm"]
     preset = summary["signature"].partition("|preset:")[2].partition("|")[0]
+    pairs = counted(summary["pairs"], "pair")
+    if focus := summary.get("focus"):
+        pairs = f"{summary['pairs']:,} of {summary['pairs'] + focus['background_pairs']:,} pairs"
+    verdict = "" if reliability is None else f" CM reliability {reliability:.2f}."
     return (
-        f"{counted(summary['pairs'], 'pair')}, {summary['models']} models, preset {preset}.",
+        f"{pairs}, {summary['models']} models, preset {preset}.",
         f"Mean TM {mean['tm']:.2f}, GS {mean['gs']:.2f}, CM {mean['cm']:.2f}."
-        + ("" if reliability is None else f" CM reliability {reliability:.2f}."),
+        + (verdict if summary["usable"] else " This map is not usable."),
     )
 
 

@@ -15,11 +15,11 @@ from memcart.models.native.backend import NativeBackend
 from memcart.models.native.batches import Sentences
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.operations import Operations
-from memcart.models.native.optimiser import Optimiser, orthogonalise, rate_share
+from memcart.models.native.optimiser import Optimiser, orthogonalise
 from memcart.models.native.shapes import Side
 from memcart.models.native.speed import operations_for
 from memcart.models.native.transformer import Transformer
-from memcart.models.recipe import paper, smoke, tiny
+from memcart.models.recipe import paper, rate_share, smoke, tiny
 from tests.models import plain_transformer
 from tests.models.steps import gradients_of
 

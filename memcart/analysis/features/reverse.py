@@ -94,8 +94,7 @@ def _by_halves(workshop: Workshop) -> pl.Series:
             "way. Name a reverse model or a file with --back-translation."
         )
         return _translated({}, workshop)
-    design = folder.design
-    drawn = pl.DataFrame(split(folder.corpus.read_table(), design.group_by, design.seed, _ROUND))
+    drawn = pl.DataFrame(split(folder.corpus.read_table(), folder.design, _ROUND))
     halves = [workshop.rows(drawn.filter(half=half)["line"]) for half in (0, 1)]
     names = [f"{folder.langs} reverse model {half}" for half in (0, 1)]
     made = workshop.train({name: Order(dataset, halves[n], n) for n, name in enumerate(names)})

@@ -52,14 +52,19 @@ class _Sentences:
         return is_held  # np.isin takes ten times as long.
 
 
-def surface_features(ids: pl.DataFrame, targets: pl.Series, lexicon: Lexicon) -> pl.DataFrame:
-    """`ids` has the list columns `source_word`, `source_subword`, and the same of the target."""
+def surface_features(
+    ids: pl.DataFrame, targets: pl.Series, lexicon: Lexicon, mapped: int
+) -> pl.DataFrame:
+    """Compute the features of the first `mapped` pairs. The others count towards frequencies.
+
+    `ids` has the list columns `source_word`, `source_subword`, and the same of the target.
+    """
     counts = {column.name: _counts(column) for column in ids}
     kinds = {pattern: lexicon.matches(pattern).to_numpy() for pattern in (NUMBER, PUNCTUATION)}
-    blocks = [pl.DataFrame(dict(_of_block(b, counts, kinds))) for b in ids.iter_slices(_BLOCK)]
-    return pl.concat(blocks).with_columns(
-        targets.to_frame().select(target_repetitions=pl.len().over(pl.first()).cast(pl.Int64))
-    )
+    blocks = (dict(_of_block(b, counts, kinds)) for b in ids[:mapped].iter_slices(_BLOCK))
+    repetitions = pl.len().over(pl.first()).cast(pl.Int64).head(mapped)
+    features = pl.concat(map(pl.DataFrame, blocks))
+    return features.with_columns(targets.to_frame().select(target_repetitions=repetitions))
 
 
 def edit_distance(first: pl.Series, second: pl.Series) -> pl.Series:

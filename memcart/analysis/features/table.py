@@ -13,6 +13,8 @@ from memcart.execution.display import Display
 ALIGNED = "source_unaligned", "target_unaligned", "monotonicity"
 BACK = "back_translation_distance"
 
+_MOST_ALIGNED_BACKGROUND = 200_000
+
 NAMES = (
     *(f"{side}_{unit}s" for unit in UNITS for side in SIDES),
     *(f"{unit}_{how}" for how in ("ratio", "difference") for unit in UNITS),
@@ -40,17 +42,19 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
     """`back` has each usable pair's back-translation."""
     display.step(f"{subject.folder.langs}: counting words and subwords")
     pairs, lexicon = subject.usable, Lexicon()
+    subwords = {f"{side}_subword": subject.subwords(side) for side in SIDES}
+    texts = pl.concat([pairs.select(*SIDES, **subwords), subject.read_background()], rechunk=False)
     ids = pl.DataFrame(
-        {f"{side}_word": lexicon.ids(pairs[side]) for side in SIDES}
-        | {f"{side}_subword": subject.subwords(side) for side in SIDES}
+        {f"{side}_word": lexicon.ids(texts[side]) for side in SIDES}
+        | {name: texts[name] for name in subwords}
     )
-    values = surface_features(ids, pairs["target"], lexicon)
+    values = surface_features(ids, texts["target"], lexicon, len(pairs))
     reasons = dict.fromkeys(NAMES, "the tokeniser leaves nothing of a side")
     reasons["word_overlap"] = "the source is all punctuation"
 
     if aligns and (subject.folder.links.holds_table() or has_eflomal()):
         lengths = values["source_words", "target_words"]
-        values = values.hstack(alignment_features(_links(subject, display), lengths))
+        values = values.hstack(alignment_features(_links(subject, texts, display), lengths))
         unaligned = f"a side has more than {MOST_WORDS:,} words"
     elif aligns:
         unaligned = "eflomal is not installed: pip install 'memcart[align]'"
@@ -59,7 +63,7 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
     reasons |= dict.fromkeys(ALIGNED, unaligned)
 
     if back is not None:
-        distances = edit_distance(ids["source_word"], lexicon.ids(back))
+        distances = edit_distance(ids["source_word"].head(len(pairs)), lexicon.ids(back))
         values = values.with_columns(distances.alias(BACK))
         reasons[BACK] = "its line in the file is empty, or its reverse model diverged or is lacking"
     else:
@@ -70,11 +74,16 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
     return Features(values.select(pairs["line"], *NAMES), reasons)
 
 
-def _links(subject: Subject, display: Display) -> pl.DataFrame:
-    """They are kept, since eflomal takes no seed."""
+def _links(subject: Subject, texts: pl.DataFrame, display: Display) -> pl.DataFrame:
+    """Align the mapped pairs, which come first in `texts`, with help from the background.
+
+    The links are stored, since eflomal takes no seed.
+    """
     if not (file := subject.folder.links).holds_table():
         display.step(f"{subject.folder.langs}: aligning words")
-        links = align(subject.usable)
+        mapped = len(subject.usable)
+        background = texts[mapped:].gather_every(1 + len(texts) // _MOST_ALIGNED_BACKGROUND)
+        links = align(pl.concat([texts[:mapped], background])).filter(pl.col("row") < mapped)
         with subject.run.writing():
             file.write_table(links.to_arrow())
     return pl.DataFrame(file.read_table())

@@ -99,7 +99,7 @@ def _fitted(
             rows += [{"fitted_on": langs, **row} for row in _accuracy(proxy, lengths, other)]
     table = pl.DataFrame(rows).cast(dict.fromkeys(("r", "lengths_r", "ceiling"), pl.Float64))
     design = subject.folder.design
-    made_by = {"backend": design.backend, "preset": design.preset} | flatten(design.recipe)
+    made_by = {"backend": design.backend, "preset": design.preset} | flatten(design.recipes[langs])
     at_home = {row["score"]: row["r"] for row in rows if row["tested_on"] == langs}
     features = (subject.folder.analyses / "features/summary.json").read_json() or {}
     how = features.get("back_translation")

@@ -91,7 +91,8 @@ def _found(file: str, table: pl.DataFrame, subject: Subject, display: Display) -
     settings = CorpusSettings(
         corpus=corpus, langs=(str(folder.languages),), max_characters=folder.design.max_characters
     )
-    pairs = read_usable(settings, file, display)[1].rename({"pair_fingerprint": TWIN})
+    pairs = read_usable(settings, file, display, folder.design.split_version)[1]
+    pairs = pairs.rename({"pair_fingerprint": TWIN})
     if len(foreign := pairs.join(table, TWIN, "anti", maintain_order="left")):
         raise InputError(
             f"{file} has {counted(len(foreign), 'pair')} from outside this run's corpus, first "

@@ -44,7 +44,7 @@ class Teacher:
     def of(cls, subject: Subject, given: Given, is_adaptive: bool) -> Self:
         """Its students have the run's own recipe."""
         design = subject.folder.design
-        recipe = flatten(design.recipe)
+        recipe = flatten(design.recipes[subject.folder.langs])
         for key, (_, origin) in given.items():
             known = [name for name in recipe if not name.startswith("vocabulary.")]
             require_known("setting for a teacher", key, known, origin)
@@ -69,7 +69,7 @@ class Teacher:
         dataset = dataset_of(subject.folder, subject.identity, larger)
         adapting = None
         if is_adaptive:
-            gentler = _scaled(flatten(asdict(recipe_of(design, larger))), _GENTLER)
+            gentler = _scaled(flatten(asdict(recipe_of(subject.folder, larger))), _GENTLER)
             adapting = dataset_of(subject.folder, subject.identity, larger | gentler)
         return cls({key: own.value for key, own in larger.items()}, dataset, adapting)
 

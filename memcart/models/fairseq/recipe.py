@@ -9,6 +9,7 @@ from typing import Any
 
 from memcart.errors import InputError, require
 from memcart.models import recipe as native
+from memcart.models.auto import auto as native_auto
 from memcart.models.recipe import ModelRecipe, Recipe, TrainingRecipe
 
 _MOST_POSITIONS = 8192
@@ -147,6 +148,20 @@ def tiny() -> FairseqRecipe:
 def small() -> FairseqRecipe:
     training = replace(tiny().training, batch_tokens=2048, warmup_updates=400)
     return replace(tiny(), vocabulary=native.small().vocabulary, training=training)
+
+
+def auto(text_bytes: int) -> FairseqRecipe:
+    """Derive the native rule's model and vocabulary, and train them with Adam."""
+    recipe = native_auto(text_bytes)
+    training = replace(
+        tiny().training,
+        epochs=2 * recipe.training.epochs,
+        batch_tokens=recipe.training.batch_tokens,
+        batches_per_update=recipe.training.batches_per_update,
+        learning_rate=round(0.4 / recipe.model.width, 6),
+        warmup_updates=2 * recipe.model.width,
+    )
+    return _of(recipe, training=training)
 
 
 PRESETS: dict[str, Callable[[], FairseqRecipe]] = {

@@ -17,18 +17,6 @@ _EPSILON = 1e-8
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # From Jordan et al. (2024), who introduced Muon.
 
 
-def rate_share(recipe: TrainingRecipe, done: int, total: int) -> float:
-    """The share of the peak learning rate to use after `done` of `total` updates."""
-    warmup = recipe.warmup_updates
-    if done < warmup:
-        first = recipe.initial_learning_rate / recipe.learning_rate
-        return first + (1 - first) * done / warmup
-    if recipe.schedule == "inverse_sqrt":
-        return sqrt(warmup / done)
-    last = recipe.final_rate_share
-    return last + (1 - last) * (total - done) / (total - warmup)
-
-
 class _Group:
     """Parameters whose fp32 master weights and gradients each lie in one flat tensor."""
 

@@ -15,11 +15,10 @@ from memcart.models.memory import in_parts
 from memcart.models.native.batches import Indices, Sentences, plan_batches
 from memcart.models.native.checkpoint import save_checkpoint
 from memcart.models.native.gradients import Gradients
-from memcart.models.native.optimiser import rate_share
 from memcart.models.native.speed import accelerated, operations_for
 from memcart.models.native.state import TrainingState
 from memcart.models.native.transformer import Transformer
-from memcart.models.recipe import TrainingRecipe
+from memcart.models.recipe import TrainingRecipe, rate_share
 
 _CHECK_EVERY = 100
 """Updates between looks at the loss within an epoch; each look makes the host wait for a GPU."""

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import polars as pl
 
-from memcart.maps.advice import explain_forecast, explain_reliability
+from memcart.maps.advice import explain_focus, explain_trust
 from memcart.maps.uncertainty import errors_each_side
 from memcart.report.page.measures import Measure, measures_of
 from memcart.report.page.rows import (
@@ -100,10 +100,10 @@ def _described(measure: Measure) -> dict[str, Any]:
 
 
 def _about(summary: dict[str, Any], rows: int) -> dict[str, Any]:
-    forecast = explain_forecast(summary["models_for_reliability"], summary["models"])
     return {
         "summary": summary,
-        "trust": f"{explain_reliability(summary['reliability']['cm'])} {forecast}".strip(),
+        "trust": " ".join(explain_trust(summary)),
+        "focus": explain_focus(summary),
         "errorsEachSide": errors_each_side(summary["models"] // 2),
         "rows": rows,
         "extremes": extremes_among(rows),

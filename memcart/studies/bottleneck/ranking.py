@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 
-from memcart.corpus.table import group_column
-from memcart.ensemble.splits import model_seed, split
+from memcart.corpus.halves import Groups
+from memcart.ensemble.splits import model_seed
 from memcart.maps.aggregate import Round, aggregate
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows
@@ -107,16 +106,9 @@ def by_cca(rows: Rows, *both: Result) -> NDArray[Any]:
 
 def map_of(corpus: Corpus, task: Task, options: Options, lab: Lab) -> pl.DataFrame:
     """TM, GS and CM of the ranked examples, from base models on halves of all examples."""
-    groups = corpus.examples["group"].to_numpy()
-    unsplit = pa.table(
-        {
-            "line": np.arange(len(groups)),
-            "set_aside": pa.nulls(len(groups)),
-            group_column("source"): groups,
-        }
-    )
+    groups = Groups.from_keys(corpus.examples["group"].to_numpy())
     rounds, base = range(options.map_models // 2), Channel(options.width)
-    halves = [split(unsplit, "source", options.seed, n)["half"].to_numpy() for n in rounds]
+    halves = [groups.draw_halves(options.seed, n) for n in rounds]
     jobs = {
         f"half {n + 1}": Job(
             model_seed(options.seed, n),

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
-import pyarrow as pa
 
-from memcart.ensemble.splits import model_seed, split
+from memcart.corpus.halves import Groups
+from memcart.ensemble.splits import model_seed
 from memcart.execution.scoring import likelihood
 from memcart.maps.aggregate import Round, aggregate
 from memcart.studies.lab import Arrays, Desk, Job, Result
@@ -16,10 +17,8 @@ from memcart.studies.scratch import Lesson, Pairs, encoded
 class Ensemble:
     def __init__(self, lesson: Lesson, models: int, seed: int) -> None:
         self._lesson, self._seed, size = lesson, seed, len(lesson.pairs)
-        corpus = pa.table({"line": range(1, size + 1), "set_aside": pa.nulls(size)})
-        self._halves = [
-            pl.Series(split(corpus, "line", seed, n)["half"]) for n in range(models // 2)
-        ]
+        lines = Groups.from_keys(np.arange(1, size + 1))
+        self._halves = [pl.Series(lines.draw_halves(seed, n)) for n in range(models // 2)]
 
     def jobs(self) -> dict[str, Job]:
         jobs, pairs = {}, self._lesson.pairs

@@ -15,6 +15,7 @@ export function showFacts(map) {
   const { summary } = map;
   const facts = definitions([
     ["Pairs", whole(summary.pairs)],
+    ...(summary.focus ? [["Background", whole(summary.focus.background_pairs)]] : []),
     ["Models", whole(summary.models)],
     ...["tm", "gs", "cm"].map((key) => [`Mean ${key.toUpperCase()}`, score(summary.mean[key])]),
     ["Reliability", score(summary.reliability.cm)],
@@ -26,10 +27,11 @@ export function showFacts(map) {
   byId("trust").textContent =
     map.trust + (aside.length ? ` Set aside, and not shown: ${aside.join(", ")}.` : "");
   byId("signature").textContent = summary.signature.replaceAll("|", " ");
-  const warning = (text) => make("li", { className: "warning" }, make("b", {}, "Warning: "), text);
-  const notices = summary.warnings.map(warning);
-  if (map.rows < summary.pairs)
-    notices.push(make("li", {}, make("b", {}, "A sample: "), aboutSample(map)));
+  const notice = (className, lead, text) => make("li", { className }, make("b", {}, lead), text);
+  const notices = summary.warnings.map((text) => notice("warning", "Warning: ", text));
+  if (!summary.usable) notices.unshift(notice("warning", "This map is not usable. ", summary.reason));
+  if (map.focus) notices.push(notice("", "This map is focused. ", map.focus));
+  if (map.rows < summary.pairs) notices.push(notice("", "A sample: ", aboutSample(map)));
   byId("notices").replaceChildren(...notices);
 }
 

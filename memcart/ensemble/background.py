@@ -1,0 +1,80 @@
+"""Decide how the models of a focused map learn from the background.
+
+A focused map stands in for an ensemble on halves of all the text, so each round sees half of the
+background. If the background is large, base models learn their halves once, and the rounds continue
+from them. Otherwise each model trains on both halves from the start.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from memcart.ensemble.folder import PairFolder
+from memcart.ensemble.given import from_mapping
+from memcart.ensemble.results import recipe_of
+from memcart.errors import RunError
+from memcart.execution.dataset import Dataset, sample
+from memcart.execution.training import TrainingJob
+from memcart.hashing import digest, mix
+from memcart.models.backend import Backend
+from memcart.models.registry import find_backend
+
+_ROUNDS_PER_TWO_BASES = 10
+
+
+def base_of_round(round_: int) -> int:
+    """Return the number of a round's base model. Two bases take turns for ten rounds."""
+    return 2 * (round_ // _ROUNDS_PER_TWO_BASES) + round_ % 2
+
+
+def background_dataset(pair: PairFolder, dataset: Dataset) -> Dataset:
+    return replace(dataset, tokens=pair.background_tokens(dataset.tokeniser.name))
+
+
+def continuing_backend(pair: PairFolder) -> Backend:
+    """Build the backend that trains a model on from its base."""
+    changes = from_mapping(pair.design.continuations[pair.langs].changes, "run.json")
+    return find_backend(pair.design.backend).build(recipe_of(pair, changes))
+
+
+@dataclass(frozen=True)
+class BackgroundPairs:
+    """A function that reads a random half of the background, or a sample of that half."""
+
+    pair: PairFolder
+    dataset: Dataset
+    half: int
+    """Names the half. Halves with different numbers are drawn independently."""
+    most: int | None = None
+    sample_seed: int = 0
+
+    def __call__(self) -> pa.Table:
+        twins = self.pair.background.read_table()["pair_fingerprint"].to_numpy()
+        salt = np.uint64(int(digest("background", self.pair.design.seed, self.half), 16))
+        rows = pa.array(np.flatnonzero(mix(twins ^ salt) % 2))
+        if self.most is not None:
+            rows = sample(rows, self.most, self.sample_seed)
+        return background_dataset(self.pair, self.dataset).read_tokens().take(rows)
+
+
+def add_background(job: TrainingJob, pair: PairFolder, half: int) -> TrainingJob:
+    """Make a job also train on a half of the background, if the run has one."""
+    if pair.langs not in pair.design.backgrounds:
+        return job
+    return replace(job, more_pairs=BackgroundPairs(pair, job.dataset, half))
+
+
+def continue_from_base(job: TrainingJob, pair: PairFolder, round_: int) -> TrainingJob:
+    """Make a job start from the round's base model, and replay pairs that this has trained on."""
+    base, replayed = base_of_round(round_), pair.design.continuations[pair.langs].replayed_pairs
+    record = pair.base(base).result()
+    if record is None or record.checkpoint is None:
+        raise RunError(f"{pair.base(base).location} is missing. Run the map's command again.")
+    seed = int(digest("replay", pair.design.seed, round_), 16)
+    return replace(
+        job,
+        dataset=replace(job.dataset, backend=continuing_backend(pair)),
+        start_from=pair.base(base).checkpoint(record.checkpoint),
+        more_pairs=BackgroundPairs(pair, job.dataset, base, replayed, seed),
+    )

@@ -1,0 +1,223 @@
+"""Forecast how long the models of a run will take, and tell the user before they train."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from math import ceil
+from statistics import fmean
+from typing import Self
+
+import pyarrow.compute as pc
+
+from memcart.ensemble.background import background_dataset
+from memcart.ensemble.folder import PairFolder
+from memcart.ensemble.identity import Design
+from memcart.ensemble.intake import Plan
+from memcart.ensemble.member import Member, survey_bases
+from memcart.execution.cluster.connection import has_cluster
+from memcart.execution.dataset import Dataset
+from memcart.execution.display import Display
+from memcart.execution.probe import Pace, probe
+from memcart.execution.scheduler import Scheduler
+from memcart.execution.scoring import SCORING_PASSES
+from memcart.execution.training import held_out_sample
+from memcart.models.auto import AUTO
+from memcart.models.backend import Hardware, Precision
+from memcart.wording import counted, duration
+
+_PADDING = 1.15
+"""A batch's room, over the tokens on its pairs' longer sides."""
+_MANY_HOURS = 3
+_FEW_MODELS = 8
+
+
+@dataclass(frozen=True)
+class Lengths:
+    """The mean number of tokens in a pair."""
+
+    source: float
+    target: float
+    longer_side: float
+
+    @classmethod
+    def measure(cls, dataset: Dataset) -> Self:
+        tokens = dataset.read_tokens()
+        source, target = (pc.list_value_length(tokens[side]) for side in ("source", "target"))
+        columns = source, target, pc.max_element_wise(source, target)
+        return cls(*(pc.mean(column).as_py() for column in columns))
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What was measured on one language pair."""
+
+    corpus: Lengths
+    background: Lengths
+    paces: list[Pace]
+    """Those of several workers at once, since they slow each other down."""
+
+
+@dataclass(frozen=True)
+class Work:
+    """What is left to do for one model. The amounts are in target tokens."""
+
+    langs: str
+    training: float
+    scoring: float
+    tasks: int
+
+    def seconds(self, paces: Sequence[Pace]) -> float:
+        return fmean(
+            self.training / pace.training
+            + self.scoring / pace.scoring
+            + (self.tasks + 1) * pace.loading_seconds
+            for pace in paces
+        )
+
+
+def time_recipes(
+    plan: Plan, datasets: Mapping[str, Dataset], precision: Precision | None, scheduler: Scheduler
+) -> dict[str, Timing]:
+    """Time each distinct recipe for some seconds, and measure the lengths of the pairs."""
+    pairs = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
+    measuring = {k: partial(_measure_lengths, pairs[k], dataset) for k, dataset in datasets.items()}
+    lengths = scheduler.gather("Counting tokens", measuring)
+    workers = 1 if has_cluster() else min(scheduler.slots, plan.settings.models * len(pairs))
+    paces: dict[str, list[Pace]] = {}
+    for langs, dataset in datasets.items():
+        if (recipe := str(plan.design.recipes[langs])) not in paces:
+            if langs in plan.design.backgrounds:
+                dataset = background_dataset(pairs[langs], dataset)
+            works = {
+                f"{langs}, worker {n + 1}": partial(probe, dataset, precision)
+                for n in range(workers)
+            }
+            paces[recipe] = [
+                *scheduler.gather("Timing the recipe", works, uses_model=True).values()
+            ]
+    return {k: Timing(*lengths[k], paces[str(plan.design.recipes[k])]) for k in datasets}
+
+
+def remaining_work(
+    plan: Plan, members: Sequence[Member], timings: Mapping[str, Timing]
+) -> list[list[Work]]:
+    """List the work that is left, by stage: the base models, a pilot, and all other models."""
+    left = [member for member in members if not member.is_done and not member.diverged]
+    stages = (
+        [base for base in survey_bases(left) if not base.has_checkpoint()],
+        [member for member in left if member.pair.is_piloting and member.number < 2],
+        [member for member in left if not member.pair.is_piloting or member.number >= 2],
+    )
+    return [[_work(plan, m, timings[m.pair.langs]) for m in stage] for stage in stages if stage]
+
+
+def wall_seconds(
+    stages: Sequence[Sequence[Work]], timings: Mapping[str, Timing], at_once: int
+) -> float:
+    return sum(
+        in_waves([work.seconds(timings[work.langs].paces) for work in stage], at_once)
+        for stage in stages
+    )
+
+
+def in_waves(times: Sequence[float], at_once: int) -> float:
+    """Return the time for tasks that run `at_once`. The last wave takes as long as a full one."""
+    return max(fmean(times) * ceil(len(times) / at_once), *times)
+
+
+def describe_recipe(design: Design, langs: str) -> str:
+    """Describe a recipe of the preset `auto` in a sentence or two."""
+    vocabulary, model, training = (
+        design.recipes[langs][k] for k in ("vocabulary", "model", "training")
+    )
+    text = (
+        f"The recipe has {model['encoder_layers']} encoder and {model['decoder_layers']} decoder "
+        f"layers of width {model['width']}, a vocabulary of {vocabulary['size']:,}, batches of "
+        f"{training['batch_tokens'] * training['batches_per_update']:,} tokens and "
+        f"{counted(training['epochs'], 'epoch')}."
+    )
+    if continuation := design.continuations.get(langs):
+        text += (
+            " It trains the base models. Each model of the map continues from one of them for "
+            f"{counted(continuation.epochs, 'epoch')}, on its half and "
+            f"{counted(continuation.replayed_pairs, 'pair')} of the background."
+        )
+    return text
+
+
+def announce_plan(
+    plan: Plan,
+    datasets: Mapping[str, Dataset],
+    members: Sequence[Member],
+    precision: Precision,
+    scheduler: Scheduler,
+    display: Display,
+) -> None:
+    """Print what the preset `auto` has chosen, and how long that will take."""
+    if plan.design.preset != AUTO or all(m.checkpoint or m.diverged for m in members):
+        return
+    for langs in datasets:
+        display.say(f"{langs}: {describe_recipe(plan.design, langs)}")
+    timings = time_recipes(plan, datasets, precision, scheduler)
+    at_once = max(1, scheduler.slots)
+
+    def forecast(models: int) -> float:
+        some = [member for member in members if member.number < models]
+        return wall_seconds(
+            scheduler.patiently(partial(remaining_work, plan, some, timings)), timings, at_once
+        )
+
+    seconds = forecast(plan.settings.models)
+    display.say(
+        f"The {counted(len(members), 'model')} will take about {duration(seconds)}, "
+        f"with {at_once} training at once."
+    )
+    if seconds > _MANY_HOURS * 3600:
+        is_on_gpu = bool(scheduler.per_model.gpus)
+        routes = _quicker_routes(plan, members, forecast(_FEW_MODELS), is_on_gpu)
+        display.say("\n  ".join(["There are quicker routes:", *routes]))
+
+
+def _quicker_routes(
+    plan: Plan, members: Sequence[Member], seconds_for_few: float, is_on_gpu: bool
+) -> Iterator[str]:
+    if max(member.number for member in members) >= _FEW_MODELS and seconds_for_few:
+        yield (
+            f"--models {_FEW_MODELS} gives a noisier map in about {duration(seconds_for_few)}, "
+            "and you can add more models later."
+        )
+    if plan.design.backend == "native" and not plan.design.backgrounds:
+        pairs = max(facts.pairs for facts in plan.design.corpora.values())
+        yield (
+            f"--focus {pairs // 20} maps a twentieth of the pairs, as models that learn from the "
+            "whole corpus see them. With 40 models it takes about a fifth of the time."
+        )
+    if plan.design.backgrounds:
+        yield "A smaller background makes the recipe smaller, and the map less like the whole's."
+    yield f"{'More GPUs' if is_on_gpu else 'A GPU'} or a Ray cluster can run the same command."
+
+
+def _measure_lengths(pair: PairFolder, dataset: Dataset, _: Hardware) -> tuple[Lengths, Lengths]:
+    if pair.langs not in pair.design.backgrounds:
+        return Lengths.measure(dataset), Lengths(0, 0, 0)
+    return Lengths.measure(dataset), Lengths.measure(background_dataset(pair, dataset))
+
+
+def _work(plan: Plan, member: Member, timing: Timing) -> Work:
+    langs, corpus, background = member.pair.langs, timing.corpus, timing.background
+    facts = plan.design.corpora[langs]
+    if member.has_checkpoint():
+        rows = sum(SCORING_PASSES[shard.measure] * len(shard.rows) for shard in member.unscored)
+        return Work(langs, 0, corpus.target * rows * facts.pairs / facts.rows, len(member.unscored))
+    backend, mapped = (
+        member.training_backend(plan.backends[langs]),
+        member.training_pairs - member.background_pairs,
+    )
+    batched = mapped * corpus.longer_side + member.background_pairs * background.longer_side
+    targets = mapped * corpus.target + member.background_pairs * background.target
+    evaluated = (1 + SCORING_PASSES["bleu"]) * min(facts.pairs / 2, held_out_sample(backend))
+    scored = evaluated + facts.pairs * sum(SCORING_PASSES[measure] for measure in member.measures)
+    tasks = 1 + len(member.measures) * len(member.pair.shards)
+    return Work(
+        langs, backend.passes(round(_PADDING * batched)) * targets, scored * corpus.target, tasks
+    )

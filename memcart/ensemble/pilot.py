@@ -1,0 +1,104 @@
+"""Check the preset `auto` on the first round, and correct its number of epochs if TM is off.
+
+While the pilot runs, the first round's models lie in a folder for their number of epochs, and
+`run.json` records each trial. So a pilot resumes like any other work, and repeats exactly.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+
+from memcart.ensemble.completion import Completion
+from memcart.ensemble.folder import PairFolder, RunFolder
+from memcart.ensemble.identity import Identity, Pilot, PilotTrial
+from memcart.ensemble.member import Member, survey, whole_rounds
+from memcart.ensemble.results import dataset_of
+from memcart.ensemble.rounds import Rounds
+from memcart.execution.record import ModelFolder
+from memcart.execution.scoring import measures_for
+from memcart.models.auto import TM_RANGE, correct_epochs, distance_from_range
+from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.wording import counted
+
+_MOST_TRIALS = 3
+
+
+def run_pilots(folder: RunFolder, identity: Identity, completion: Completion) -> Identity:
+    """Finish the pilot of each language pair, and return the identity with the final recipes.
+
+    The datasets of `completion` get those recipes too.
+    """
+    scheduler, settings = completion.scheduler, completion.settings
+    measures = measures_for(settings.bleu, settings.tokens)
+    while pairs := [p for p in folder.pairs(identity.design) if p.is_piloting]:
+        first_round = {pair.langs: 2 for pair in pairs}
+        members = scheduler.patiently(partial(survey, pairs, first_round, measures))
+        completion.run(members)
+        completion.require_no_errors()
+        for pair in pairs:
+            trial = [member for member in members if member.pair is pair]
+            identity = scheduler.patiently(partial(_conclude_trial, folder, trial, completion))
+            dataset = dataset_of(folder.pair(pair.langs, identity.design), identity)
+            completion.datasets[pair.langs] = dataset
+        completion.mirror.update(identity)
+    for pair in folder.pairs(identity.design):
+        scheduler.patiently(partial(_delete_trials, pair))
+    return identity
+
+
+def _conclude_trial(
+    folder: RunFolder, members: Sequence[Member], completion: Completion
+) -> Identity:
+    """Record a trial in `run.json`, with the epochs for the next trial or for the whole run."""
+    identity, pair = folder.identity(), members[0].pair
+    assert identity
+    langs, epochs = pair.langs, pair.design.epochs(pair.langs)
+    pilot = pair.design.pilots[langs]
+    if identity.design.pilots[langs] != pilot:
+        return identity  # Another command on the same folder has recorded it.
+    trials, untried = list(pilot.trials), None
+    if checkpoints := whole_rounds(members):
+        level = Rounds(pair, checkpoints).measure_level(completion.datasets[langs])
+        trials.append(PilotTrial(epochs, level.mean_tm))
+        untried = correct_epochs([(trial.epochs, trial.mean_tm) for trial in trials])
+    if untried and len(trials) < _MOST_TRIALS:
+        identity = identity.with_pilot(langs, Pilot(trials), untried)
+        decision = f"Trying {counted(untried, 'epoch')} before the other rounds."
+    else:
+        closest = min(trials, key=lambda trial: distance_from_range(trial.mean_tm), default=None)
+        chosen = closest.epochs if closest else epochs
+        identity = identity.with_pilot(langs, Pilot(trials, is_finished=True), chosen)
+        for model in 0, 1:
+            _copy_model(
+                pair.pilot_model(model, chosen), folder.pair(langs, identity.design).model(model)
+            )
+        decision = f"The run uses {counted(chosen, 'epoch')}."
+    folder.store(identity)
+    for member in members:
+        completion.mirror.model(member, is_trial=identity.design.epochs(langs) != epochs)
+    if checkpoints:
+        completion.display.say(
+            f"{langs}: with {counted(epochs, 'epoch')}, the pilot round has a mean TM of "
+            f"{trials[-1].mean_tm:.2f}, and the aim is {TM_RANGE[0]} to {TM_RANGE[1]}. {decision}"
+        )
+    return identity
+
+
+def _copy_model(source: ModelFolder, target: ModelFolder) -> None:
+    if (record := source.result()) is None:
+        return
+    if record.checkpoint and record.checkpoint.is_whole(source.location):
+        with opened_bundle(source.checkpoint(record.checkpoint)) as files:
+            Bundle.publish(files, target.location)
+    target.conclude(record)
+
+
+def _delete_trials(pair: PairFolder) -> None:
+    """Delete the pilot's folder, and the scores of the trials that were not chosen."""
+    if pair.langs not in pair.design.pilots or not pair.pilot.exists():
+        return
+    for model in 0, 1:
+        record, scores = pair.model(model).result(), pair.scores_folder(model)
+        for name in scores.names():
+            if not (record and record.checkpoint and name == record.checkpoint.hash):
+                (scores / name).delete()
+    pair.pilot.delete()

@@ -1,0 +1,134 @@
+"""Size a recipe to a corpus: the preset `auto`, and how a model continues from a base model.
+
+docs/settings.md gives the rule, and docs/measurements.md what it was fitted on. A size is the
+number of bytes in both sides of all pairs, in UTF-8, which is known before there is a vocabulary.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import ceil, exp, log
+from typing import Any
+
+from memcart.models.recipe import (
+    ModelRecipe,
+    Recipe,
+    TrainingRecipe,
+    VocabularyRecipe,
+    rate_share,
+    tiny,
+)
+
+AUTO = "auto"
+TM_RANGE = 0.4, 0.8
+"""With a mean TM in this range, pairs differ most in how well they are memorised."""
+
+_AIMED_TM, _TM_CEILING = 0.55, 0.9
+_TM_SLOPE = 2.0
+"""How fast the log-odds of TM rise with the logarithm of the number of epochs."""
+_LARGEST_CORRECTION = 3.0
+
+_BYTES_PER_TOKEN = 6
+"""The bytes of both sides for each token on the longer side, roughly."""
+_REPLAY_RATIO, _FEWEST_REPLAYED_BATCHES = 4, 50
+_SHARE_OF_EPOCHS, _BRANCHING_POINT = 1 / 3, 0.85
+
+
+def auto(text_bytes: int) -> Recipe:
+    """Derive the recipe for a corpus of this size."""
+    megabytes = text_bytes / 1e6
+    width = _round_to(32, 96 * megabytes**0.25, 64, 512)
+    layers = _round_to(1, 2 * megabytes**0.1, 2, 6)
+    return Recipe(
+        vocabulary=VocabularyRecipe(
+            size=_round_to(256, 1536 * megabytes**0.5, 1024, 32_768), normalise=False
+        ),
+        model=ModelRecipe(
+            encoder_layers=layers,
+            decoder_layers=layers,
+            width=width,
+            feed_forward=2 * width,
+            heads=width // 32,
+            norm="pre",
+            dropout=0.0,
+        ),
+        training=replace(tiny().training, epochs=20),
+    )
+
+
+def _round_to(step: int, value: float, lowest: int, highest: int) -> int:
+    return min(highest, max(lowest, step * round(value / step)))
+
+
+def distance_from_range(mean_tm: float) -> float:
+    return max(TM_RANGE[0] - mean_tm, mean_tm - TM_RANGE[1], 0.0)
+
+
+def correct_epochs(trials: Sequence[tuple[int, float]]) -> int | None:
+    """Choose the number of epochs to try next, given the epochs and mean TM of each trial so far.
+
+    Return None if the last trial is in range, or if there is no better number left to try.
+    """
+    epochs, mean_tm = trials[-1]
+    if distance_from_range(mean_tm) == 0:
+        return None
+    slope = _TM_SLOPE
+    if len(trials) > 1:
+        earlier_epochs, earlier_tm = trials[-2]
+        slope = (_log_odds(mean_tm) - _log_odds(earlier_tm)) / log(epochs / earlier_epochs)
+    if slope <= 0:
+        return None
+    limit = log(_LARGEST_CORRECTION)
+    step = max(-limit, min(limit, (_log_odds(_AIMED_TM) - _log_odds(mean_tm)) / slope))
+    chosen = max(1, round(epochs * exp(step)))
+    return None if chosen in dict(trials) else chosen
+
+
+def _log_odds(mean_tm: float) -> float:
+    share = max(0.001, min(0.99, mean_tm / _TM_CEILING))
+    return log(share / (1 - share))
+
+
+@dataclass(frozen=True)
+class Continuation:
+    """How a model trains on from a base model."""
+
+    epochs: int
+    replayed_pairs: int
+    """The number of the base's training pairs that are mixed with the model's half."""
+    training: dict[str, Any]
+    """The other training settings that differ from the base's."""
+
+    @property
+    def changes(self) -> dict[str, Any]:
+        """The changes to the base's recipe, by the keys that `--set` takes."""
+        settings = self.training | {"epochs": self.epochs}
+        return {f"training.{name}": value for name, value in settings.items()}
+
+
+def plan_continuation(
+    training: TrainingRecipe, focus_bytes: int, background_bytes: int, background_pairs: int
+) -> Continuation | None:
+    """Plan a continuation that resembles the end of the base's training.
+
+    Return None if the background is so small that base models would save nothing.
+    """
+    if background_bytes < _REPLAY_RATIO * focus_bytes:
+        return None
+    update_bytes = _BYTES_PER_TOKEN * training.batch_tokens * training.batches_per_update
+    replayed = max(_REPLAY_RATIO * focus_bytes / 2, _FEWEST_REPLAYED_BATCHES * update_bytes)
+    passes = training.passes(ceil(background_bytes / 2 / _BYTES_PER_TOKEN))
+    updates = ceil(passes * background_bytes / 2 / update_bytes) + training.warmup_updates
+    share = rate_share(training, ceil(_BRANCHING_POINT * updates), updates + 1)
+    return Continuation(
+        epochs=ceil(_SHARE_OF_EPOCHS * passes),
+        replayed_pairs=ceil(background_pairs * min(0.5, replayed / background_bytes)),
+        training={
+            "max_updates": None,
+            "learning_rate": round(share * training.learning_rate, 8),
+            "muon_learning_rate": round(share * training.muon_learning_rate, 8),
+            "initial_learning_rate": 0.0,
+            "warmup_updates": 10,
+            "schedule": "linear",
+            "final_rate_share": 0.9,
+        },
+    )
