@@ -57,8 +57,10 @@ class _Size:
     def of(cls, corpus: Corpus | None, lengths: Lengths) -> Self:
         if corpus is None:
             return cls()
-        tokens = (round(mean * corpus.facts.pairs) for mean in (lengths.source, lengths.target))
-        return cls(*tokens, corpus.file.stat().st_size)
+        source, target = (
+            round(mean * corpus.facts.pairs) for mean in (lengths.source, lengths.target)
+        )
+        return cls(source, target, corpus.file.stat().st_size)
 
     @property
     def tokens(self) -> int:

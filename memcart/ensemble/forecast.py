@@ -95,7 +95,10 @@ def time_recipes(
             paces[recipe] = [
                 *scheduler.gather("Timing the recipe", works, uses_model=True).values()
             ]
-    return {k: Timing(*lengths[k], paces[str(plan.design.recipes[k])]) for k in datasets}
+    return {
+        langs: Timing(corpus, background, paces[str(plan.design.recipes[langs])])
+        for langs, (corpus, background) in lengths.items()
+    }
 
 
 def remaining_work(

@@ -54,7 +54,7 @@ class Design:
     named: dict[str, str] = field(default_factory=dict)
     """The languages of a map that has a name of its own."""
 
-    def settings(self, langs: str | None = None) -> dict[str, Any]:
+    def settings(self, langs: str = "") -> dict[str, Any]:
         """Return the settings by the keys that `--set` takes, with the recipe of `langs`."""
         common = {name: getattr(self, name) for name in _COMMON_SETTINGS}
         return common | flatten(self.recipes[langs]) if langs else common
@@ -127,7 +127,7 @@ class Identity:
         old, new = self.design.corpora, design.corpora
         shared = [langs for langs in old if langs in new]
         changes = []
-        for langs in shared or [None]:
+        for langs in shared or [""]:
             was = self.design.settings(langs) | {"precision": self.precision}
             now = design.settings(langs) | {"precision": precision.replace("auto", self.precision)}
             keys = ["preset"] if was["preset"] != now["preset"] else list(was)

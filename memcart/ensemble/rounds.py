@@ -64,7 +64,8 @@ class Rounds:
         if files[0].exists():
             untuned = pa.concat_tables(file.read_table() for file in files)
             untrained = pc.mean(untuned["score"]).as_py()
-        return Level(*scores.select(pl.mean("tm"), pl.median("gs")).row(0), untrained)
+        mean_tm, median_gs = scores.select(pl.mean("tm"), pl.median("gs")).row(0)
+        return Level(mean_tm, median_gs, untrained)
 
     def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
         """A shard's lines are in order, so its ends tell whether it is the right one."""

@@ -29,7 +29,8 @@ export function showFacts(map) {
   byId("signature").textContent = summary.signature.replaceAll("|", " ");
   const notice = (className, lead, text) => make("li", { className }, make("b", {}, lead), text);
   const notices = summary.warnings.map((text) => notice("warning", "Warning: ", text));
-  if (!summary.usable) notices.unshift(notice("warning", "This map is not usable. ", summary.reason));
+  byId("verdict").hidden = summary.usable;
+  byId("verdict").replaceChildren(make("b", {}, "This map is not usable. "), summary.reason ?? "");
   if (map.focus) notices.push(notice("", "This map is focused. ", map.focus));
   if (map.rows < summary.pairs) notices.push(notice("", "A sample: ", aboutSample(map)));
   byId("notices").replaceChildren(...notices);
