@@ -18,7 +18,14 @@ def test_unusable_pairs_keep_their_rows_and_twins_share_a_fingerprint():
     assert list(table["set_aside"]) == ["empty", None, "empty", "empty", "too long", *[None] * 3]
     assert table["source"].to_list() == [line.partition("\t")[0] for line in lines]
     prints = table["pair_fingerprint"]
-    assert (prints[1], prints.n_unique()) == (prints[5], 7)
+    assert prints[1] == prints[5] == prints[6] != prints[7]
+
+
+def test_copies_that_differ_in_case_punctuation_or_invisible_characters_are_twins():
+    sources = ["Don't go, Tom!", "DON\u2019T GO TOM", "Don't\u200b go,\xad Tom.", "Don't go, Tim!"]
+    (table,) = tables_of({"a.tsv": "".join(f"{source}\tGeh nicht.\n" for source in sources)})
+    prints = table["pair_fingerprint"]
+    assert prints[0] == prints[1] == prints[2] != prints[3]
 
 
 def test_the_hash_follows_the_text_and_not_the_format():

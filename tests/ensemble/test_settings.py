@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from memcart.ensemble.given import flatten, from_assignments, from_file, validate
-from memcart.ensemble.intake import choose_preset
 from memcart.ensemble.settings import Settings, parse_request
 from memcart.errors import InputError
 from memcart.models.recipe import PRESETS, Recipe, tiny
@@ -75,14 +74,6 @@ def test_a_fault_in_a_file_is_located(text, message, tmp_path):
     (tmp_path / "run.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
         settle(config=from_file(tmp_path / "run.yaml"))
-
-
-@pytest.mark.parametrize(
-    ("pairs", "gpus", "preset"),
-    [(5000, 8, "tiny"), (29_000, 0, "small"), (10**6, 0, "small"), (10**6, 1, "paper")],
-)
-def test_the_preset_follows_corpus_and_hardware(pairs, gpus, preset):
-    assert choose_preset(pairs, gpus) == preset
 
 
 def test_the_manual_has_every_setting_and_the_presets_true_values():

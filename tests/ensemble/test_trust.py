@@ -107,7 +107,7 @@ def test_tokens_can_be_added_later_and_never_outlive_their_map(run, copy):
 
 def test_a_setting_that_is_newer_than_the_run_cannot_be_changed_either(run, copy):
     stored = json.loads((copy / "run.json").read_text())
-    for recipe in stored["design"]["recipe"], stored["preset_recipe"]:
+    for recipe in stored["design"]["recipes"]["xx-yy"], stored["preset_recipes"]["xx-yy"]:
         del recipe["training"]["averaged_share"]
     (copy / "run.json").write_text(json.dumps(stored))
     with pytest.raises(memcart.InputError, match=r"averaged_share was 0\.0 and is now 0\.5"):

@@ -1,6 +1,9 @@
 import gzip
 from dataclasses import replace
 
+import pytest
+
+from memcart.models.auto import auto
 from memcart.models.native.backend import NativeBackend
 from memcart.models.recipe import VocabularyRecipe, fairseq_baseline, tiny
 from memcart.models.vocabulary import EOS, learn_vocabulary
@@ -11,6 +14,12 @@ def test_any_text_survives_with_byte_fallback(tmp_path):
     ids = vocabulary.encode(["unseen: 猫 🙂"])
     assert vocabulary.decode(ids) == ["unseen: 猫 🙂"]
     assert ids[0].as_py()[-1] == EOS
+
+
+@pytest.mark.parametrize("text", ["می\u200cخواهم", "10³ ½ \ufb01", "\ufffd", "a\x00b", "\u200b"])
+def test_models_see_the_users_text(text, tmp_path):
+    vocabulary = learn_vocabulary(["a plain line", text], auto(1000).vocabulary, tmp_path)
+    assert vocabulary.decode(vocabulary.encode([text])) == [text]
 
 
 def test_a_vocabulary_too_small_for_the_characters_is_raised_and_that_is_said(tmp_path):

@@ -72,9 +72,10 @@ def _of_commands():
 def _of_settings():
     yield from (f"setting {field.name}" for field in dataclasses.fields(Settings))
     for backend in *BACKENDS, "hf:NAME":
-        for preset, recipe in find_backend(backend).presets.items():
-            yield f"backend {backend} preset {preset}"
-            yield from (f"backend {backend} setting {key}" for key in flatten(asdict(recipe())))
+        kind = find_backend(backend)
+        yield from (f"backend {backend} preset {preset}" for preset in kind.preset_names)
+        keys = flatten(asdict(kind.example_recipe))
+        yield from (f"backend {backend} setting {key}" for key in keys)
     for name in STUDIES:
         yield from (f"study {name} setting {key}" for key in find_study(name).Options.model_fields)
 

@@ -1,0 +1,27 @@
+import pytest
+
+from memcart.maps.advice import Level, Setup, explain_unusable
+
+FROM_SCRATCH = Setup(is_pretrained=False, has_background=False, could_use_auto=True)
+FOCUSED = Setup(is_pretrained=False, has_background=True, could_use_auto=False)
+PRETRAINED = Setup(is_pretrained=True, has_background=False, could_use_auto=False)
+
+
+@pytest.mark.parametrize(
+    ("level", "setup", "said", "not_said"),
+    [
+        (Level(0.08, 0.06), FROM_SCRATCH, "preset auto", "floor"),
+        (Level(0.78, 0.01), FROM_SCRATCH, "--background", "did not learn"),
+        (Level(0.78, 0.01), FOCUSED, "more text to the background", "--background"),
+        (Level(0.41, 0.40, untrained=0.40), PRETRAINED, "0.40 untrained", "auto"),
+    ],
+)
+def test_the_remedy_fits_the_cause(level, setup, said, not_said):
+    reason = explain_unusable(level, setup)
+    assert said in reason
+    assert not_said not in reason
+
+
+def test_the_published_map_and_a_gentle_fine_tuning_are_usable():
+    assert explain_unusable(Level(0.55, 0.15), FROM_SCRATCH) is None
+    assert explain_unusable(Level(0.23, 0.12, untrained=0.11), PRETRAINED) is None
