@@ -6,7 +6,7 @@ number of bytes in both sides of all pairs, in UTF-8, which is known before ther
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import ceil, exp, log
+from math import ceil, exp, log, sqrt
 from typing import Any
 
 from memcart.models.recipe import (
@@ -22,7 +22,7 @@ AUTO = "auto"
 TM_RANGE = 0.4, 0.8
 """With a mean TM in this range, pairs differ most in how well they are memorised."""
 
-_AIMED_TM, _TM_CEILING = 0.55, 0.9
+_AIMED_TM, _TM_CEILING = 0.5, 0.9
 _TM_SLOPE = 2.0
 """How fast the log-odds of TM rise with the logarithm of the number of epochs."""
 _LARGEST_CORRECTION = 3.0
@@ -34,16 +34,20 @@ _SHARE_OF_EPOCHS, _BRANCHING_POINT = 1 / 3, 0.85
 
 
 def auto(text_bytes: int) -> Recipe:
-    """Derive the recipe for a corpus of this size."""
+    """Derive the recipe for a corpus of this size.
+
+    The model has about five parameters for each target token of a half. Weight decay makes a model
+    forget, so it falls as an epoch gets more updates.
+    """
     megabytes = text_bytes / 1e6
-    width = _round_to(32, 96 * megabytes**0.25, 64, 512)
-    layers = _round_to(1, 2 * megabytes**0.1, 2, 6)
+    width = _round_to(32, 128 * megabytes**0.3, 64, 1024)
+    layers = _round_to(1, 1.5 * megabytes**0.18, 2, 6)
     return Recipe(
         vocabulary=VocabularyRecipe(
-            size=_round_to(256, 1536 * megabytes**0.5, 1024, 32_768), normalise=False
+            size=_round_to(256, 1280 * sqrt(megabytes), 1024, 32_768), normalise=False
         ),
         model=ModelRecipe(
-            encoder_layers=layers,
+            encoder_layers=layers - 1,
             decoder_layers=layers,
             width=width,
             feed_forward=2 * width,
@@ -51,7 +55,15 @@ def auto(text_bytes: int) -> Recipe:
             norm="pre",
             dropout=0.0,
         ),
-        training=replace(tiny().training, epochs=20),
+        training=replace(
+            tiny().training,
+            epochs=12,
+            batch_tokens=_round_to(256, 2048 * sqrt(megabytes), 512, 16_384),
+            learning_rate=0.01,
+            muon_learning_rate=0.02,
+            warmup_updates=20,
+            weight_decay=round(min(0.1, 0.1 / sqrt(megabytes)), 4),
+        ),
     )
 
 

@@ -71,7 +71,8 @@ def test_a_small_background_is_trained_on_without_bases(run, corpus, tmp_path):
     summary = run(tmp_path, focus=100, models=2)
     assert summary["focus"]["bases"] == 0
     record = json.loads((tmp_path / "xx-yy/models/000/model.json").read_text())
-    assert 80 < record["pairs"] < 120
+    longest = max(len(pair.target.split()) + 1 for pair in cipher_pairs(200, 10))
+    assert record["epochs"][0]["tokens"] > 55 * longest  # More than half of the focus can hold.
 
 
 def test_the_plan_counts_the_bases(files, capsys):

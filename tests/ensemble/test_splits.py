@@ -81,9 +81,17 @@ def test_neighbouring_seeds_share_no_model():
     assert len({model_seed(seed, model) for seed in range(10) for model in range(40)}) == 400
 
 
-@pytest.mark.parametrize(("version", "expected"), [(1, "110010010011000111110001"), (2, "V2SPLIT")])
-def test_splits_and_seeds_are_the_same_on_every_machine_and_in_every_release(version, expected):
+@pytest.mark.parametrize(
+    ("version", "targets", "expected"),
+    [
+        (1, ["é"] * 24, "110010010011000111110001"),
+        (2, ["é" * n * n for n in range(24)], "110100001111111101001001"),
+    ],
+)
+def test_splits_and_seeds_are_the_same_on_every_machine_and_in_every_release(
+    version, targets, expected
+):
     """A stored run grows by new rounds, which must continue its old ones."""
-    found = halves([(str(n), "é") for n in range(24)], version=version)
+    found = halves([(str(n), target) for n, target in enumerate(targets)], version=version)
     assert "".join(map(str, found)) == expected
     assert model_seed(1, 0) == 645350354

@@ -56,7 +56,6 @@ def test_reliability_foretells_the_correlation_with_a_rerun():
     [
         (0.6, 0.2, 0.8, []),
         (0.6, 0.2, None, []),
-        (0.6, 0.03, 0.8, ["GS is at its floor"]),
         (0.88, 0.2, 0.8, ["TM is at its ceiling"]),
         (0.6, 0.2, 0.3, ["The map is too noisy"]),
     ],

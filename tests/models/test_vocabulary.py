@@ -16,7 +16,7 @@ def test_any_text_survives_with_byte_fallback(tmp_path):
     assert ids[0].as_py()[-1] == EOS
 
 
-@pytest.mark.parametrize("text", ["می\u200cخواهم", "10³ ½ \ufb01", "\ufffd", "a\x00b", "\u200b"])
+@pytest.mark.parametrize("text", ["می\u200cرود", "10³ ½ \ufb01", "\ufffd", "a\x00b", "\u200b"])
 def test_models_see_the_users_text(text, tmp_path):
     vocabulary = learn_vocabulary(["a plain line", text], auto(1000).vocabulary, tmp_path)
     assert vocabulary.decode(vocabulary.encode([text])) == [text]
