@@ -19,7 +19,7 @@ from memcart.models.auto import TM_RANGE, correct_epochs, distance_from_range
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.wording import counted
 
-_MOST_TRIALS = 3
+_MOST_TRIALS = 4
 
 
 def run_pilots(folder: RunFolder, identity: Identity, completion: Completion) -> Identity:

@@ -40,7 +40,7 @@ def auto(text_bytes: int) -> Recipe:
     forget, so it falls as an epoch gets more updates.
     """
     megabytes = text_bytes / 1e6
-    width = _round_to(32, 128 * megabytes**0.3, 64, 1024)
+    width = _round_to(32, 136 * megabytes**0.27, 64, 1024)
     layers = _round_to(1, 1.5 * megabytes**0.18, 2, 6)
     return Recipe(
         vocabulary=VocabularyRecipe(
@@ -57,7 +57,7 @@ def auto(text_bytes: int) -> Recipe:
         ),
         training=replace(
             tiny().training,
-            epochs=12,
+            epochs=13,
             batch_tokens=_round_to(256, 2048 * sqrt(megabytes), 512, 16_384),
             learning_rate=0.01,
             muon_learning_rate=0.02,
@@ -83,16 +83,25 @@ def correct_epochs(trials: Sequence[tuple[int, float]]) -> int | None:
     epochs, mean_tm = trials[-1]
     if distance_from_range(mean_tm) == 0:
         return None
-    slope = _TM_SLOPE
-    if len(trials) > 1:
-        earlier_epochs, earlier_tm = trials[-2]
-        slope = (_log_odds(mean_tm) - _log_odds(earlier_tm)) / log(epochs / earlier_epochs)
-    if slope <= 0:
-        return None
-    limit = log(_LARGEST_CORRECTION)
-    step = max(-limit, min(limit, (_log_odds(_AIMED_TM) - _log_odds(mean_tm)) / slope))
-    chosen = max(1, round(epochs * exp(step)))
-    return None if chosen in dict(trials) else chosen
+    too_few = [trial for trial in trials if trial[1] < _AIMED_TM]
+    too_many = [trial for trial in trials if trial[1] > _AIMED_TM]
+    if too_few and too_many:
+        (fewer, lower_tm), (more, higher_tm) = max(too_few), min(too_many)
+        chosen = fewer * (more / fewer) ** ((_AIMED_TM - lower_tm) / (higher_tm - lower_tm))
+    else:
+        factor = exp((_log_odds(_AIMED_TM) - _log_odds(mean_tm)) / _TM_SLOPE)
+        chosen = epochs * max(1 / _LARGEST_CORRECTION, min(_LARGEST_CORRECTION, factor))
+    untried = max(1, round(chosen))
+    return None if untried in dict(trials) or _has_stalled(trials) else untried
+
+
+def _has_stalled(trials: Sequence[tuple[int, float]]) -> bool:
+    """Tell whether TM is too low and rises so slowly that more epochs would be wasted."""
+    if len(trials) < 2 or any(mean_tm >= TM_RANGE[0] for _, mean_tm in trials):
+        return False
+    (fewer, lower_tm), (more, higher_tm) = trials[-2:]
+    slope = (_log_odds(higher_tm) - _log_odds(lower_tm)) / log(more / fewer)
+    return _log_odds(higher_tm) + slope * log(_LARGEST_CORRECTION) < _log_odds(TM_RANGE[0])
 
 
 def _log_odds(mean_tm: float) -> float:
