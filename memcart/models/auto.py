@@ -29,8 +29,8 @@ _LARGEST_CORRECTION = 3.0
 
 _BYTES_PER_TOKEN = 6
 """The bytes of both sides for each token on the longer side, roughly."""
-_REPLAY_RATIO, _FEWEST_REPLAYED_BATCHES = 4, 50
-_SHARE_OF_EPOCHS, _BRANCHING_POINT = 1 / 3, 0.85
+_REPLAY_RATIO, _FEWEST_REPLAYED_BATCHES = 3, 15
+_SHARE_OF_EPOCHS, _SHARE_OF_BATCH = 0.3, 1 / 3
 
 
 def auto(text_bytes: int) -> Recipe:
@@ -129,27 +129,36 @@ class Continuation:
 def plan_continuation(
     training: TrainingRecipe, focus_bytes: int, background_bytes: int, background_pairs: int
 ) -> Continuation | None:
-    """Plan a continuation that resembles the end of the base's training.
+    """Plan a short continuation that memorises the same pairs as a whole training would.
 
+    That takes about as much noise in the updates, so it keeps the learning rate of the middle of
+    training and uses smaller batches. Gentler tuning gives a steadier map of something else.
     Return None if the background is so small that base models would save nothing.
     """
     if background_bytes < _REPLAY_RATIO * focus_bytes:
         return None
-    update_bytes = _BYTES_PER_TOKEN * training.batch_tokens * training.batches_per_update
-    replayed = max(_REPLAY_RATIO * focus_bytes / 2, _FEWEST_REPLAYED_BATCHES * update_bytes)
+    batch_tokens = ceil(_SHARE_OF_BATCH * training.batch_tokens)
+    bytes_per_batch_token = _BYTES_PER_TOKEN * training.batches_per_update
+    replayed_bytes = max(
+        _REPLAY_RATIO * focus_bytes / 2,
+        _FEWEST_REPLAYED_BATCHES * batch_tokens * bytes_per_batch_token,
+    )
     passes = training.passes(ceil(background_bytes / 2 / _BYTES_PER_TOKEN))
-    updates = ceil(passes * background_bytes / 2 / update_bytes) + training.warmup_updates
-    share = rate_share(training, ceil(_BRANCHING_POINT * updates), updates + 1)
+    updates = passes * background_bytes / 2 / (training.batch_tokens * bytes_per_batch_token)
+    middle = max(training.warmup_updates, ceil(updates / 2))
+    share = rate_share(training, middle, 2 * middle)
     return Continuation(
         epochs=ceil(_SHARE_OF_EPOCHS * passes),
-        replayed_pairs=ceil(background_pairs * min(0.5, replayed / background_bytes)),
+        replayed_pairs=ceil(background_pairs * min(0.5, replayed_bytes / background_bytes)),
         training={
             "max_updates": None,
+            "batch_tokens": batch_tokens,
             "learning_rate": round(share * training.learning_rate, 8),
             "muon_learning_rate": round(share * training.muon_learning_rate, 8),
             "initial_learning_rate": 0.0,
             "warmup_updates": 10,
             "schedule": "linear",
             "final_rate_share": 0.9,
+            "averaged_share": 0.75,
         },
     )

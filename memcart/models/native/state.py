@@ -5,6 +5,7 @@ The order of the batches is not here: it follows from the seed and the number of
 
 import json
 from dataclasses import asdict
+from math import log
 from pathlib import Path
 
 import torch
@@ -31,6 +32,9 @@ class TrainingState:
         self.average = Average(self.optimiser.masters, recipe.averaged_share, total)
         self.dropout = Dropout(model.recipe.dropout, training.seed)
         self.tally = Tally()
+        if training.start_from:
+            # Trained weights start with a low loss, which sound training may well double.
+            self.tally.first_nll = log(len(model.embedding))
         self.epoch_losses = torch.zeros(2, device=model.device)
         """The summed loss and NLL."""
 
@@ -40,7 +44,7 @@ class TrainingState:
         self.tally.epoch_tokens += tokens
         self.tally.updates += 1
         self.average.add(self.tally.updates)
-        if self.tally.updates == 1:
+        if not self.tally.first_nll:
             self.tally.first_nll = losses[1].item() / tokens
 
     def begin_epoch(self) -> None:
