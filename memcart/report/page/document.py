@@ -24,6 +24,9 @@ from memcart.report.page.rows import (
     read_words,
     source_key,
 )
+from memcart.report.page.sharing import SHARED_COLUMNS, can_share_picture, share_summary
+
+Part = tuple[str, bytes]
 
 _ASSETS = files(__package__) / "assets"
 _SCRIPTS = (
@@ -37,15 +40,21 @@ _BLOCK_ROWS = 1000
 
 
 def write_document(
-    maps: Sequence[tuple[MapFiles, int]], picture: Path, made_from: str, file: Path
+    maps: Sequence[tuple[MapFiles, int]],
+    picture: Path,
+    made_from: str,
+    file: Path,
+    *,
+    has_text: bool,
 ) -> None:
     """Each map comes with the number of its pairs to hold. The page opens on the first."""
     opening, closing = (_ASSETS / "page.html").read_text("utf-8").split("<!-- data -->")
     licence, d3 = ((_ASSETS / "vendor" / name).read_text("utf-8") for name in ("d3-LICENSE", _D3))
+    has_picture = has_text or can_share_picture(maps[0][0].summary)
     filled = Template(opening).substitute(
         made_from=made_from,
         langs=html.escape(maps[0][0].summary["langs"]),
-        picture=base64.b64encode(picture.read_bytes()).decode(),
+        picture=_embed_picture(picture) if has_picture else "",
     )
     style = "\n".join((_ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
     scripts = f"<script>/*\n{licence}*/\n{d3}</script>\n<script>\n{_bundle()}</script>"
@@ -54,9 +63,20 @@ def write_document(
         page.write(filled.replace("<!-- scripts -->", scripts))
         _pack(page, "index", json.dumps([own.summary["langs"] for own, _ in maps]).encode())
         for number, (own, count) in enumerate(maps):
-            for name, content in _parts(own, count, is_one_of_several=len(maps) > 1):
+            parts = (
+                _make_all_parts(own, count, is_one_of_several=len(maps) > 1)
+                if has_text
+                else _make_shared_parts(own, count)
+            )
+            for name, content in parts:
                 _pack(page, f"{number}-{name}", content)
         page.write(closing)
+
+
+def _embed_picture(picture: Path) -> str:
+    description = "The map as a picture: TM across, GS up, coloured by CM"
+    content = base64.b64encode(picture.read_bytes()).decode()
+    return f'<img alt="{description}" src="data:image/png;base64,{content}">'
 
 
 def _bundle() -> str:
@@ -70,23 +90,33 @@ def _pack(page: IO[str], name: str, content: bytes) -> None:
     page.write(f'<script type="application/gzip" id="part-{name}">{packed}</script>\n')
 
 
-def _parts(own: MapFiles, count: int, is_one_of_several: bool) -> Iterator[tuple[str, bytes]]:
-    """In the order in which the page needs them."""
-    rows = read_rows(own, count)
-    measures, further = list(measures_of(rows)), further_names(rows)
-    about = _about(own.summary, len(rows)) | {
+def _make_shared_parts(own: MapFiles, count: int) -> Iterator[Part]:
+    """Yield no hashes of sources either, since they would confirm a guessed sentence."""
+    return _make_number_parts(share_summary(own.summary), read_rows(own, count, SHARED_COLUMNS))
+
+
+def _make_number_parts(summary: dict[str, Any], rows: pl.DataFrame) -> Iterator[Part]:
+    measures = list(measures_of(rows))
+    about = _about(summary, len(rows)) | {
         "measures": [_described(m) for m in measures],
-        "further": further,
+        "further": further_names(rows),
+        "hasText": "source" in rows.columns,
     }
     yield "about", json.dumps(about).encode()
     yield "lines", rows["line"].to_numpy().astype("<u4").tobytes()
     for number, measure in enumerate(measures):
         values = measure.values.cast(pl.Float64).to_numpy()
         yield f"measure-{number}", values.astype("<f8" if measure.is_wide else "<f4").tobytes()
+
+
+def _make_all_parts(own: MapFiles, count: int, is_one_of_several: bool) -> Iterator[Part]:
+    """Yield the parts in the order in which the page needs them."""
+    rows = read_rows(own, count)
+    yield from _make_number_parts(own.summary, rows)
     if is_one_of_several:
         yield "sources", rows.select(source_key()).to_numpy().astype("<u4").tobytes()
     text = rows.select("source", "target")
-    if further:
+    if further := further_names(rows):
         text = text.hstack(rows.select(further=pl.concat_list(pl.col(further).cast(pl.String))))
     if (words := read_words(own, rows["line"])) is not None:
         text = text.with_columns(words=words)

@@ -41,8 +41,9 @@ def measures_of(rows: pl.DataFrame) -> Iterator[Measure]:
         if name in rows.columns and rows[name].count():
             yield Measure(name, label, "Scores", rows[name])
     for side in "source", "target":
-        lengths = rows[side].str.len_chars()
-        yield Measure(f"{side}_length", f"Characters in the {side}", "Text", lengths)
+        if side in rows.columns:
+            lengths = rows[side].str.len_chars()
+            yield Measure(f"{side}_length", f"Characters in the {side}", "Text", lengths)
     yield Measure("copies", "Copies in the corpus", "Text", rows["copies"])
     for name in rows.columns:
         if name.startswith(FEATURE_PREFIX) and rows[name].count():

@@ -1,5 +1,6 @@
 """The rows of a map that a page holds: all that are usable, or a sample with the extremes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,11 +34,14 @@ def further_names(rows: pl.DataFrame) -> list[str]:
     return [name for name in rows.columns if name not in own and not name.startswith(prefixes)]
 
 
-def read_rows(files: MapFiles, count: int) -> pl.DataFrame:
+def read_rows(files: MapFiles, count: int, only: Sequence[str] | None = None) -> pl.DataFrame:
+    """Read `count` rows with their features, or with `only` those columns of the map."""
     rows = _scan(files.map).filter(pl.col("cm").is_not_null())
     if count < files.summary["pairs"]:
         rows = rows.filter(pl.col("line").is_in(_sample(rows, count).implode()))
-    if files.features:
+    if only is not None:
+        rows = rows.select(name for name in only if name in rows.collect_schema())
+    elif files.features:
         line = pl.col("line").cast(rows.collect_schema()["line"], strict=False)
         named = pl.exclude("line").name.prefix(FEATURE_PREFIX)
         features = _scan(files.features).select(line, named)

@@ -28,7 +28,8 @@ def write_pages(
     counts = pairs_held([own.summary["pairs"] for own in maps])
 
     def write(file: Path) -> int:
-        write_document(list(zip(maps, counts, strict=True)), picture, made_from, file)
+        held = list(zip(maps, counts, strict=True))
+        write_document(held, picture, made_from, file, has_text=True)
         return file.stat().st_size
 
     size = write(page)
@@ -36,6 +37,19 @@ def write_pages(
         while size > limit and max(counts) > 1:
             counts = _fewer(counts, 0.95 * limit / size)
             size = write(file)
+
+
+def write_page_without_text(
+    maps: Sequence[MapFiles], picture: Path, made_from: str, file: Path
+) -> None:
+    """Write the page of the first map with scores and line numbers only, to fit MLflow's view."""
+    counts = pairs_held([own.summary["pairs"] for own in maps])
+    while True:
+        held = list(zip(maps, counts, strict=True))
+        write_document(held, picture, made_from, file, has_text=False)
+        if (size := file.stat().st_size) <= MLFLOW_BYTES or max(counts) <= 1:
+            return
+        counts = _fewer(counts, 0.95 * MLFLOW_BYTES / size)
 
 
 def _fewer(counts: Sequence[int], share: float) -> list[int]:

@@ -1,0 +1,45 @@
+"""What a page without text may hold. Whatever is not listed here stays out of it."""
+
+import re
+from typing import Any
+
+from memcart.maps import SCORES
+from memcart.maps.table import BLEU_PREFIX, UNTUNED
+
+SHARED_COLUMNS = (
+    *("line", *SCORES, "cm_se", "suspect", "cm_smoothed", "copies", UNTUNED),
+    *(BLEU_PREFIX + score for score in SCORES),
+)
+_SHARED_FACTS = (
+    *("langs", "usable", "reason", "pairs", "models"),
+    *("mean", "reliability", "models_for_reliability"),
+)
+_SHARED_FOCUS = "background_pairs", "bases"
+_SPLIT_BY_USERS_COLUMN = re.compile(
+    r"\|split:(?!(?:pair|source|line)(?:\.v\d+)?\|seed:).*(?=\|seed:)", re.DOTALL
+)
+
+
+def share_summary(summary: dict[str, Any]) -> dict[str, Any]:
+    """Return the numbers of a summary, and the sentences that memcart made from numbers."""
+    focus, set_aside = summary.get("focus"), sum(summary["set_aside"].values())
+    return {name: summary[name] for name in _SHARED_FACTS} | {
+        "focus": focus and {name: focus[name] for name in _SHARED_FOCUS},
+        "set_aside": {"in all": set_aside} if set_aside else {},
+        "signature": _SPLIT_BY_USERS_COLUMN.sub("|split:column", summary["signature"]),
+        "warnings": [_remove_error(warning, summary) for warning in summary["warnings"]],
+    }
+
+
+def can_share_picture(summary: dict[str, Any]) -> bool:
+    """The picture shows the signature, which names the user's column if the split follows one."""
+    return not _SPLIT_BY_USERS_COLUMN.search(summary["signature"])
+
+
+def _remove_error(warning: str, summary: dict[str, Any]) -> str:
+    """A warning about a model that failed repeats its error, which may quote a pair."""
+    for failure in sorted(summary.get("failures", {}).values(), key=len, reverse=True):
+        warning = warning.replace(
+            failure, "diverged" if failure.startswith("diverged") else "failed"
+        )
+    return warning
