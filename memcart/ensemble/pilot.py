@@ -15,7 +15,13 @@ from memcart.ensemble.results import dataset_of
 from memcart.ensemble.rounds import Rounds
 from memcart.execution.record import ModelFolder
 from memcart.execution.scoring import measures_for
-from memcart.models.auto import TM_RANGE, correct_epochs, distance_from_range
+from memcart.models.auto import (
+    AIMED_TM,
+    AIMED_TM_FROM_BASE,
+    TM_RANGE,
+    correct_epochs,
+    distance_from_range,
+)
 from memcart.storage.bundle import Bundle, opened_bundle
 from memcart.wording import counted
 
@@ -59,7 +65,8 @@ def _conclude_trial(
     if checkpoints := whole_rounds(members):
         level = Rounds(pair, checkpoints).measure_level(completion.datasets[langs])
         trials.append(PilotTrial(epochs, level.mean_tm))
-        untried = correct_epochs([(trial.epochs, trial.mean_tm) for trial in trials])
+        aimed_tm = AIMED_TM_FROM_BASE if pair.has_bases else AIMED_TM
+        untried = correct_epochs([(trial.epochs, trial.mean_tm) for trial in trials], aimed_tm)
     if untried and len(trials) < _MOST_TRIALS:
         identity = identity.with_pilot(langs, Pilot(trials), untried)
         decision = f"Trying {counted(untried, 'epoch')} before the other rounds."

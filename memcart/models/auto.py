@@ -22,7 +22,10 @@ AUTO = "auto"
 TM_RANGE = 0.4, 0.8
 """With a mean TM in this range, pairs differ most in how well they are memorised."""
 
-_AIMED_TM, _TM_CEILING = 0.5, 0.9
+AIMED_TM, AIMED_TM_FROM_BASE = 0.5, 0.7
+"""A correction aims low, where GS is best. Models that continue from a base are noisy there."""
+
+_TM_CEILING = 0.9
 _TM_SLOPE = 2.0
 """How fast the log-odds of TM rise with the logarithm of the number of epochs."""
 _LARGEST_CORRECTION = 3.0
@@ -75,7 +78,7 @@ def distance_from_range(mean_tm: float) -> float:
     return max(TM_RANGE[0] - mean_tm, mean_tm - TM_RANGE[1], 0.0)
 
 
-def correct_epochs(trials: Sequence[tuple[int, float]]) -> int | None:
+def correct_epochs(trials: Sequence[tuple[int, float]], aimed_tm: float = AIMED_TM) -> int | None:
     """Choose the number of epochs to try next, given the epochs and mean TM of each trial so far.
 
     Return None if the last trial is in range, or if there is no better number left to try.
@@ -83,13 +86,13 @@ def correct_epochs(trials: Sequence[tuple[int, float]]) -> int | None:
     epochs, mean_tm = trials[-1]
     if distance_from_range(mean_tm) == 0:
         return None
-    too_few = [trial for trial in trials if trial[1] < _AIMED_TM]
-    too_many = [trial for trial in trials if trial[1] > _AIMED_TM]
+    too_few = [trial for trial in trials if trial[1] < aimed_tm]
+    too_many = [trial for trial in trials if trial[1] > aimed_tm]
     if too_few and too_many:
         (fewer, lower_tm), (more, higher_tm) = max(too_few), min(too_many)
-        chosen = fewer * (more / fewer) ** ((_AIMED_TM - lower_tm) / (higher_tm - lower_tm))
+        chosen = fewer * (more / fewer) ** ((aimed_tm - lower_tm) / (higher_tm - lower_tm))
     else:
-        factor = exp((_log_odds(_AIMED_TM) - _log_odds(mean_tm)) / _TM_SLOPE)
+        factor = exp((_log_odds(aimed_tm) - _log_odds(mean_tm)) / _TM_SLOPE)
         chosen = epochs * max(1 / _LARGEST_CORRECTION, min(_LARGEST_CORRECTION, factor))
     untried = max(1, round(chosen))
     return None if untried in dict(trials) or _has_stalled(trials) else untried
