@@ -6,7 +6,7 @@ import polars as pl
 
 from memcart.corpus.loading import loaded
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.table import SPLIT_VERSION, describe_set_aside
+from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.given import Given, require_known, validate
 from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
@@ -21,17 +21,15 @@ _RUNNING = {"cpus_per_model", "gpus_per_model", "node_wait_seconds", "save_every
 
 def analysis_settings(place: Place, given: Given) -> Settings:
     """Their corpus is `place` itself, unless one is given."""
-    known = sorted({"tracking_uri", *_READING, *_RUNNING})
+    known = sorted({"tracking_uri", "log_text", *_READING, *_RUNNING})
     for key, (_, origin) in given.items():
         require_known("setting for this command", key, known, origin)
     return validate(Settings, given, {"corpus": place, "out": place})
 
 
-def read_usable(
-    settings: CorpusSettings, what: str, display: Display, split_version: int = SPLIT_VERSION
-) -> tuple[str, pl.DataFrame]:
+def read_usable(settings: CorpusSettings, what: str, display: Display) -> tuple[str, pl.DataFrame]:
     """The languages, and the usable pairs with their `line` and fingerprints."""
-    with loaded(settings, display.say, split_version) as corpora:
+    with loaded(settings, display.say) as corpora:
         require(len(corpora) == 1, f"{what} holds {', '.join(corpora)}. Name one with --langs.")
         ((langs, corpus),) = corpora.items()
         for warning in corpus.warnings:

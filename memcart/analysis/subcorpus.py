@@ -92,8 +92,9 @@ def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: D
         display.warn("No pair fits, so the selection is empty.")
     if criteria.complement and aside:
         display.warn(f"Not in the complement: {counted(aside, 'pair')} set aside.")
-    if criteria.complement and whole["line"][-1] > len(whole):
-        display.warn("This map is of a sample, so the complement is only the rest of that sample.")
+    if criteria.complement and subject.is_partial:
+        part = "focus" if subject.is_focused else "sample"
+        display.warn(f"This map is of a {part}, so the complement is only the rest of that {part}.")
 
 
 def _findings(

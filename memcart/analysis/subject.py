@@ -50,6 +50,15 @@ class Subject:
         return PREDICTED[0] in self.whole.columns
 
     @property
+    def is_focused(self) -> bool:
+        return self.folder.langs in self.folder.design.backgrounds
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the map may cover only some records of its corpus, as a sample or focus does."""
+        return self.is_focused or self.whole["line"][-1] > len(self.whole)
+
+    @property
     def run(self) -> RunFolder:
         return RunFolder(self.folder.location.parent)
 
@@ -89,12 +98,12 @@ class Subject:
         return ids.select(pl.col(side).list.head(pl.col(side).list.len() - 1)).to_series()
 
     def read_background(self) -> pl.DataFrame:
-        """Read the `source`, `target`, `source_subword` and `target_subword` of the background.
+        """Read the background's text, `source_fingerprint`, `source_subword` and `target_subword`.
 
         The table is empty unless the map is focused.
         """
         files = self.identity.vocabularies[self.folder.langs].files
-        if self.folder.langs in self.folder.design.backgrounds:
+        if self.is_focused:
             text, ids = map(
                 _stored, (self.folder.background, self.folder.background_tokens(files.hash))
             )
@@ -106,7 +115,9 @@ class Subject:
             pl.col(side).list.head(pl.col(side).list.len() - 1).alias(f"{side}_subword")
             for side in ("source", "target")
         )
-        return pl.DataFrame(text.select(["source", "target"])).hstack(subwords)
+        return pl.DataFrame(text.select(["source", "target", "source_fingerprint"])).hstack(
+            subwords
+        )
 
     def _of_corpus(self, column: str) -> pl.Series:
         return pl.Series(column, _stored(self.folder.corpus)[column]).filter(self._is_usable)
@@ -117,5 +128,5 @@ class Subject:
 
 
 def _stored(file: Location) -> pa.Table:
-    require(file.holds_table(), f"{file} is missing. Run the map's command again.")
+    require(file.holds_table(), f"{file} is missing or damaged. Run the map's command again.")
     return file.read_table()

@@ -35,7 +35,7 @@ def separate_background(
         return corpus
     kept = [part.usable() & ~_is_related(part, mapped, settings.group_by) for part in parts]
     if extra and (dropped := extra.facts.pairs - int(kept[-1].sum())):
-        say(f"{extra.source}: left out {counted(dropped, 'twin')} of mapped pairs.")
+        say(f"{extra.source}: left out {counted(dropped, 'pair')} with a mapped twin or group.")
     require(
         any(mask.any() for mask in kept),
         f"{parts[-1].source}: no background is left, since each pair is a twin of a mapped pair.",
@@ -84,9 +84,12 @@ def _draw_groups(
 
 
 def _is_related(part: Corpus, mapped: Corpus, group_by: str) -> Mask:
-    """Mark the rows that would give a mapped pair away: its twins, or those with its source."""
-    column = group_column(mapped.schema, "source" if group_by == "source" else "pair")
-    return np.isin(part.column(column), mapped.column(column)[mapped.usable()])
+    """Mark the rows that would give a mapped pair away: its twins, and the rest of its group."""
+    columns = {
+        group_column(mapped.schema, "pair" if by == "line" else by) for by in ("pair", group_by)
+    }
+    shared = [np.isin(part.column(c), mapped.column(c)[mapped.usable()]) for c in columns]
+    return np.asarray(np.any(shared, axis=0))
 
 
 def _concatenate(parts: Sequence[Corpus], kept: Sequence[Mask], file: Path) -> Corpus:

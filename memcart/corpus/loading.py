@@ -5,14 +5,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from memcart.corpus.drift import drift_warnings
 from memcart.corpus.focus import separate_background
 from memcart.corpus.selection import select
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Say, Source, find_sources
-from memcart.corpus.table import SPLIT_VERSION, Corpus, read_corpus, require_any
-from memcart.errors import require
+from memcart.corpus.table import (
+    SPLIT_VERSION,
+    Corpus,
+    read_corpus,
+    require_any,
+    require_group_column,
+)
+from memcart.errors import InputError, require
 
 
 @contextmanager
@@ -26,7 +33,10 @@ def loaded(
             not settings.name or len(sources) == 1,
             f"--name is for one map, but there are {len(sources)} language pairs.",
         )
-        corpora = select(_read_all(sources, settings, split_version, Path(scratch)), settings)
+        corpora = _read_all(sources, settings, split_version, Path(scratch))
+        for corpus in corpora:
+            require_group_column(corpus, settings.group_by)
+        corpora = select(corpora, settings)
         extras = _read_backgrounds(sources, settings, Path(scratch, "background"), say)
         by_name = {}
         for corpus in corpora:
@@ -52,18 +62,28 @@ def _read_all(
 def _read_backgrounds(
     sources: Sequence[Source], settings: CorpusSettings, folder: Path, say: Say
 ) -> dict[str, Corpus]:
-    """Read the --background files in the corpus's languages, and with its reading options."""
+    """Read the --background files in the corpus's languages."""
     if not settings.background:
         return {}
     folder.mkdir()
-    settings = replace(
-        settings,
-        corpus=settings.background,
-        langs=tuple(str(source.langs) for source in sources),
-        group_by="source" if settings.group_by == "source" else "pair",
-    )
-    corpora = _read_all(find_sources(settings, say), settings, SPLIT_VERSION, folder)
+    langs = tuple(str(source.langs) for source in sources)
+    settings = replace(settings, corpus=settings.background, langs=langs)
+    corpora = _read_all(_find_backgrounds(settings, say), settings, SPLIT_VERSION, folder)
     return {str(corpus.source.langs): corpus for corpus in corpora}
+
+
+def _find_backgrounds(settings: CorpusSettings, say: Say) -> list[Source]:
+    """Use the options that describe the corpus's table, unless the background is of another kind."""
+    try:
+        return find_sources(settings, say)
+    except InputError:
+        paths = [Path(given) for given in settings.corpus if isinstance(given, str)]
+        if any(path.name == "-" or path.is_fifo() for path in paths):
+            raise  # A pipe cannot be read twice.
+    table_options: dict[str, Any] = dict.fromkeys(
+        ("format", "delimiter", "header", "quoted", "sheet")
+    )
+    return find_sources(replace(settings, columns=(), **table_options), say)
 
 
 def _sample_warnings(corpus: Corpus, settings: CorpusSettings) -> list[str]:

@@ -130,13 +130,15 @@ def read_corpus(source: Source, settings: CorpusSettings, split_version: int, fi
             reasons.update(filter(None, columns[3]))
             count += len(rows)
     facts = CorpusFacts(content.hexdigest(), count, dict(reasons))
-    corpus = Corpus(source, file, facts, further.finish())
+    return Corpus(source, file, facts, further.finish())
+
+
+def require_group_column(corpus: Corpus, group_by: str) -> None:
     require(
-        not own_groups or settings.group_by in further_names(corpus),
-        f"group_by must be pair, source, line or a further column, not {settings.group_by!r}. "
-        f"{source} has {listed(further_names(corpus), most=20) or 'none'}.",
+        group_by in _GROUP_COLUMNS or group_by in further_names(corpus),
+        f"group_by must be pair, source, line or a further column, not {group_by!r}. "
+        f"{corpus.source} has {listed(further_names(corpus), most=20) or 'none'}.",
     )
-    return corpus
 
 
 def further_names(corpus: Corpus) -> list[str]:

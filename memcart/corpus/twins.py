@@ -1,14 +1,16 @@
 """Find twins, which are pairs with the same text.
 
 Differences in Unicode normalisation, spacing, case, punctuation and invisible characters do not
-count. A model that trains on one twin has in effect seen the others.
+count, except within a number. A model that trains on one twin has in effect seen the others.
 """
 
 import hashlib
+import re
 import unicodedata
 
 _IGNORED_CATEGORIES = "P", "Z", "Cc", "Cf"
 _VARIATION_SELECTORS = range(0xFE00, 0xFE10)
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[-.,:/]\d+)*%?")
 
 
 class _TranslationTable(dict[int, int | None]):
@@ -30,7 +32,8 @@ def normalise(text: str) -> str:
 
 def simplify(normalised: str) -> str:
     """Remove case, spaces, punctuation and invisible characters, which leaves twins equal."""
-    return normalised.casefold().translate(_TRANSLATION_TABLE)
+    simplified = normalised.casefold().translate(_TRANSLATION_TABLE) or normalised
+    return " ".join([simplified, *_NUMBER.findall(normalised)])
 
 
 def fingerprint(*texts: str) -> int:

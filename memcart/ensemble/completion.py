@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import ceil
 
+from memcart.ensemble.background import base_of_round
+from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.member import Base, Member, Shard, survey_bases, whole_rounds
 from memcart.ensemble.mirror import Mirror
 from memcart.ensemble.progress import progress
@@ -20,7 +22,7 @@ from memcart.execution.record import ModelRecord
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import ScoringJob
 from memcart.execution.task import Task
-from memcart.maps.advice import explain_unusable
+from memcart.maps.advice import Level, explain_unusable
 from memcart.models.backend import Precision
 from memcart.storage.bundle import Bundle
 from memcart.storage.heartbeat import seconds_between_beats
@@ -57,16 +59,19 @@ class Completion:
         self.scheduler.finish(self._tick)
 
     def run_bases(self, members: Sequence[Member]) -> None:
-        """Train the base models that these members still need."""
+        """Train the base models that these members still need.
+
+        If a base diverges, the rounds that would continue from it are left out of the map.
+        """
         waiting = [member for member in members if not member.is_done and not member.diverged]
         if bases := self.scheduler.patiently(partial(survey_bases, waiting)):
             self.run(bases)
             self.require_no_errors()
-        for base in bases:
-            if base.diverged:
-                raise RunError(
-                    f"{base} {base.failure}. Lower training.learning_rate, in a new --out."
-                )
+        diverged = {(base.pair.langs, base.number): base for base in bases if base.diverged}
+        for member in waiting:
+            if base := diverged.get((member.pair.langs, base_of_round(member.number // 2))):
+                member.record = ModelRecord("none", diverged=f"{base} {base.failure}")
+                self.scheduler.patiently(partial(member.folder.conclude, member.record))
 
     def require_no_errors(self) -> None:
         """Raise an error if a model failed. Divergence is a result, and costs only its round."""
@@ -181,15 +186,18 @@ class Completion:
         members = [other for other in self.members if other.pair is pair]
         round_ = [other for other in members if other.number // 2 == member.number // 2]
         if all(other.is_done for other in round_) and not all(other.is_done for other in members):
-            self._checked.add(pair.langs)
             with suppress(OSError):  # The map itself will still say so.
                 rounds = Rounds(pair, whole_rounds(round_))
-                level = rounds.measure_level(self.datasets[pair.langs])
-                if reason := explain_unusable(level, pair.setup):
-                    self.display.warn(
-                        f"{pair.langs}: the first round shows that this map will not be usable. "
-                        f"{reason} The run goes on unless you stop it."
-                    )
+                self.warn_if_unusable(pair, rounds.measure_level(self.datasets[pair.langs]))
+
+    def warn_if_unusable(self, pair: PairFolder, level: Level) -> None:
+        """Judge the level of a language pair's first round, unless that has been done."""
+        if pair.langs not in self._checked and (reason := explain_unusable(level, pair.setup)):
+            self.display.warn(
+                f"{pair.langs}: the first round shows that this map will not be usable. "
+                f"{reason} The run goes on unless you stop it."
+            )
+        self._checked.add(pair.langs)
 
     def _tick(self) -> None:
         if time.monotonic() >= self._next_poll:

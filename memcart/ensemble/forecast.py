@@ -1,7 +1,7 @@
 """Forecast how long the models of a run will take, and tell the user before they train."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from math import ceil
 from statistics import fmean
@@ -13,13 +13,13 @@ from memcart.ensemble.background import background_dataset
 from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.identity import Design
 from memcart.ensemble.intake import Plan
-from memcart.ensemble.member import Member, survey_bases
+from memcart.ensemble.member import Member, survey, survey_bases
 from memcart.execution.cluster.connection import has_cluster
 from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
 from memcart.execution.probe import Pace, probe
 from memcart.execution.scheduler import Scheduler
-from memcart.execution.scoring import SCORING_PASSES
+from memcart.execution.scoring import SCORING_PASSES, measures_for
 from memcart.execution.training import held_out_sample
 from memcart.models.auto import AUTO
 from memcart.models.backend import Hardware, Precision
@@ -86,7 +86,8 @@ def time_recipes(
     paces: dict[str, list[Pace]] = {}
     for langs, dataset in datasets.items():
         if (recipe := str(plan.design.recipes[langs])) not in paces:
-            if langs in plan.design.backgrounds:
+            background = plan.design.backgrounds.get(langs)
+            if background and background.pairs > plan.design.corpora[langs].pairs:
                 dataset = background_dataset(pairs[langs], dataset)
             works = {
                 f"{langs}, worker {n + 1}": partial(probe, dataset, precision)
@@ -148,37 +149,43 @@ def describe_recipe(design: Design, langs: str) -> str:
     return text
 
 
-def announce_plan(
-    plan: Plan,
-    datasets: Mapping[str, Dataset],
-    members: Sequence[Member],
-    precision: Precision,
-    scheduler: Scheduler,
-    display: Display,
-) -> None:
-    """Print what the preset `auto` has chosen, and how long that will take."""
-    if plan.design.preset != AUTO or all(m.checkpoint or m.diverged for m in members):
-        return
-    for langs in datasets:
-        display.say(f"{langs}: {describe_recipe(plan.design, langs)}")
-    timings = time_recipes(plan, datasets, precision, scheduler)
-    at_once = max(1, scheduler.slots)
+@dataclass
+class Forecaster:
+    """Tells the user what the preset `auto` has chosen, and how long that will take."""
 
-    def forecast(models: int) -> float:
-        some = [member for member in members if member.number < models]
-        return wall_seconds(
-            scheduler.patiently(partial(remaining_work, plan, some, timings)), timings, at_once
+    precision: Precision
+    scheduler: Scheduler
+    display: Display
+    _timings: dict[str, Timing] = field(default_factory=dict)
+
+    def announce(self, plan: Plan, datasets: Mapping[str, Dataset]) -> None:
+        """Print the recipes and the time that is left. The recipes are timed only once."""
+        settings, pairs = plan.settings, plan.folder.pairs(plan.design)
+        if plan.design.preset != AUTO:
+            return
+        models = dict.fromkeys(datasets, settings.models)
+        measures = measures_for(settings.bleu, settings.tokens)
+        members = self.scheduler.patiently(partial(survey, pairs, models, measures))
+        if not (left := sum(not (m.checkpoint or m.diverged) for m in members)):
+            return
+        for langs in datasets:
+            self.display.say(f"{langs}: {describe_recipe(plan.design, langs)}")
+        self._timings = self._timings or time_recipes(
+            plan, datasets, self.precision, self.scheduler
         )
+        seconds, at_most = self._seconds(plan, members), settings.until_reliability is not None
+        self.display.say(
+            f"The {counted(left, 'model')} {'that --models allows would' if at_most else 'will'} "
+            f"take about {duration(seconds)}, with {max(1, self.scheduler.slots)} training at once."
+        )
+        if seconds > _MANY_HOURS * 3600:
+            few = self._seconds(plan, [m for m in members if m.number < _FEW_MODELS])
+            routes = _quicker_routes(plan, members, few, bool(self.scheduler.per_model.gpus))
+            self.display.say("\n  ".join(["There are quicker routes:", *routes]))
 
-    seconds = forecast(plan.settings.models)
-    display.say(
-        f"The {counted(len(members), 'model')} will take about {duration(seconds)}, "
-        f"with {at_once} training at once."
-    )
-    if seconds > _MANY_HOURS * 3600:
-        is_on_gpu = bool(scheduler.per_model.gpus)
-        routes = _quicker_routes(plan, members, forecast(_FEW_MODELS), is_on_gpu)
-        display.say("\n  ".join(["There are quicker routes:", *routes]))
+    def _seconds(self, plan: Plan, members: Sequence[Member]) -> float:
+        work = self.scheduler.patiently(partial(remaining_work, plan, members, self._timings))
+        return wall_seconds(work, self._timings, max(1, self.scheduler.slots))
 
 
 def _quicker_routes(

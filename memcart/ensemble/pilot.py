@@ -87,6 +87,8 @@ def _conclude_trial(
             f"{langs}: with {counted(epochs, 'epoch')}, the pilot round has a mean TM of "
             f"{trials[-1].mean_tm:.2f}, and the aim is {TM_RANGE[0]} to {TM_RANGE[1]}. {decision}"
         )
+        if not identity.design.is_piloting(langs) or not level.generalises:
+            completion.warn_if_unusable(pair, level)
     return identity
 
 

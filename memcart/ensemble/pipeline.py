@@ -8,7 +8,7 @@ from functools import partial
 from memcart.ensemble.command import announced
 from memcart.ensemble.completion import Completion
 from memcart.ensemble.folder import RunFolder
-from memcart.ensemble.forecast import announce_plan
+from memcart.ensemble.forecast import Forecaster
 from memcart.ensemble.growth import Growth
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.intake import Plan, admit
@@ -55,12 +55,19 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
         members = scheduler.patiently(partial(survey, pairs, growth.models, measures))
         if kept := sum(bool(member.checkpoint) for member in members):
             display.say(f"Resuming: {kept} of {len(members)} models are trained already.")
-        announce_plan(plan, datasets, members, identity.precision, scheduler, display)
+        forecaster = Forecaster(identity.precision, scheduler, display)
+        if not all(member.checkpoint or member.diverged for member in members):
+            forecaster.announce(plan, datasets)
         # The pilot needs only the first base model, but the second can train beside it.
         completion.run_bases([member for member in members if member.number < 4])
         if plan.design.pilots:
             identity = run_pilots(folder, identity, completion)
-            plan, pairs = replace(plan, design=identity.design), folder.pairs(identity.design)
+            is_corrected = any(identity.design.epochs(k) != plan.design.epochs(k) for k in datasets)
+            backends = {langs: dataset.backend for langs, dataset in datasets.items()}
+            plan = replace(plan, design=identity.design, backends=backends)
+            pairs = folder.pairs(identity.design)
+            if is_corrected:
+                forecaster.announce(plan, datasets)
         while True:
             prepare_splits(pairs, growth.models, scheduler)
             members = scheduler.patiently(partial(survey, pairs, growth.models, measures))

@@ -60,12 +60,11 @@ class Rounds:
         shards = range(len(self.folder.shards))
         scores = pl.concat(aggregate(self.of("likelihood", n)).select("tm", "gs") for n in shards)
         files = self.folder.untuned_scores(dataset.tokeniser.name)
-        untrained = dataset.chance_score()
+        untuned = None
         if files[0].exists():
-            untuned = pa.concat_tables(file.read_table() for file in files)
-            untrained = pc.mean(untuned["score"]).as_py()
+            untuned = pc.mean(pa.concat_tables(f.read_table() for f in files)["score"]).as_py()
         mean_tm, median_gs = scores.select(pl.mean("tm"), pl.median("gs")).row(0)
-        return Level(mean_tm, median_gs, untrained)
+        return Level(mean_tm, median_gs, untuned, dataset.chance_score())
 
     def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
         """A shard's lines are in order, so its ends tell whether it is the right one."""

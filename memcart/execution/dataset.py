@@ -56,8 +56,14 @@ class Dataset:
         return labels_of(self.load_tokeniser()) if isinstance(self.backend, Pretrained) else ()
 
     def chance_score(self) -> float | None:
-        """Return the score of a classifier that guesses, or None for any other model."""
-        return 1 / len(labels) if (labels := self.labels()) else None
+        """Return the mean score of a classifier that knows only how frequent each label is.
+
+        Return None for any other kind of model.
+        """
+        if not self.labels():
+            return None
+        labels = pc.list_element(self.read_tokens()["target"].drop_null(), 0).to_numpy()
+        return float(((np.bincount(labels) / len(labels)) ** 2).sum())
 
 
 @dataclass(frozen=True)

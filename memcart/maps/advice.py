@@ -8,8 +8,8 @@ from typing import Any
 from memcart.wording import counted
 
 _GS_FLOOR, _LOWEST_TM = 0.05, 0.3
-_LEAST_GAIN = 1.05
-"""Fine-tuning must raise the mean score by this factor to count as learning."""
+_LEAST_GAIN = 0.1
+"""To count as learning, fine-tuning must take the mean score this share of the way to 1."""
 _SHARE_OF_CEILING = 0.95
 _TOO_NOISY = 0.5
 _GRADES = (
@@ -25,8 +25,24 @@ class Level:
 
     mean_tm: float
     median_gs: float
-    untrained: float | None = None
-    """The mean score of a pretrained model before fine-tuning, or of a classifier by chance."""
+    untuned: float | None = None
+    """The mean score of a pretrained model before fine-tuning."""
+    chance: float | None = None
+    """The mean score of a classifier that knows only how frequent each label is."""
+
+    @property
+    def untrained(self) -> float | None:
+        return self.chance if self.untuned is None else self.untuned
+
+    @property
+    def has_learnt(self) -> bool:
+        if self.untrained is None:
+            return self.mean_tm >= _LOWEST_TM
+        return self.mean_tm - self.untrained >= _LEAST_GAIN * (1 - self.untrained)
+
+    @property
+    def generalises(self) -> bool:
+        return self.median_gs >= (_GS_FLOOR if self.chance is None else self.chance)
 
 
 @dataclass(frozen=True)
@@ -40,10 +56,8 @@ class Setup:
 
 def explain_unusable(level: Level, setup: Setup) -> str | None:
     """Return why a map cannot be used and what to do about it, or None if it can be used."""
-    lowest_tm = _LOWEST_TM if level.untrained is None else _LEAST_GAIN * level.untrained
-    has_learnt, generalises = level.mean_tm >= lowest_tm, level.median_gs >= _GS_FLOOR
     sentences = []
-    if not has_learnt:
+    if not level.has_learnt:
         before = "" if level.untrained is None else f", against {level.untrained:.2f} untrained"
         sentences += [
             f"The models did not learn their training pairs (mean TM {level.mean_tm:.2f}{before}), "
@@ -52,7 +66,7 @@ def explain_unusable(level: Level, setup: Setup) -> str | None:
             if setup.could_use_auto
             else "Train for more epochs, or choose a larger model.",
         ]
-    if not generalises:
+    if not level.generalises:
         more_text = (
             "Add more text to the background"
             if setup.has_background
@@ -69,10 +83,10 @@ def explain_unusable(level: Level, setup: Setup) -> str | None:
 
 def judge(summary: Mapping[str, Any], setup: Setup, chance: float | None = None) -> dict[str, Any]:
     """Return `usable` and `reason` for a map's summary."""
-    untrained = summary.get("mean_untuned", chance)
-    reason = explain_unusable(
-        Level(summary["mean"]["tm"], summary["median"]["gs"], untrained), setup
+    level = Level(
+        summary["mean"]["tm"], summary["median"]["gs"], summary.get("mean_untuned"), chance
     )
+    reason = explain_unusable(level, setup)
     return {"usable": reason is None, "reason": reason}
 
 

@@ -13,9 +13,9 @@ _TARGETS = 0.8, 0.9, 0.95
 
 
 def usable_scores(scores: pl.DataFrame, corpus: pa.Table) -> pl.DataFrame:
-    """The usable rows of `scores`, with their `row`, `line` and `is_first_twin`."""
-    is_first_twin = pl.Series(corpus["pair_fingerprint"]).is_first_distinct()
-    known = scores.with_columns(line=pl.Series(corpus["line"]), is_first_twin=is_first_twin)
+    """The usable rows of `scores`, with their `row`, `line`, `twin` and `is_first_twin`."""
+    twin, line = pl.Series(corpus["pair_fingerprint"]), pl.Series(corpus["line"])
+    known = scores.with_columns(line=line, twin=twin, is_first_twin=twin.is_first_distinct())
     return known.with_row_index("row").filter(pl.col("cm").is_not_null())
 
 
@@ -47,8 +47,11 @@ def forecast(
 
 
 def highest(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
-    known = scores.lazy().filter("is_first_twin", pl.col(column).is_not_null())
-    top = known.top_k(_HIGHEST, by=column).collect().sort(column, "line", descending=[True, False])
+    """List the pairs that are highest in `column`, with only the highest of any twins."""
+    ranked = scores.select("row", "twin", column).drop_nulls()
+    ranked = ranked.sort(column, descending=True, maintain_order=True)
+    best = ranked.filter(pl.col("twin").is_first_distinct()).head(_HIGHEST)
+    top = best.select("row").join(scores, "row", maintain_order="left")
     text = corpus.select(["source", "target"])
     rows = zip(top["row"], top.select("line", *SCORES, "cm_se", "suspect").to_dicts(), strict=True)
     return [figures | text.slice(row, 1).to_pylist()[0] for row, figures in rows]

@@ -134,5 +134,5 @@ def _described(value: Any) -> object:
     if isinstance(value, np.ndarray):
         return value.shape, sha256(value.tobytes()).hexdigest()
     if is_dataclass(value):
-        return [_described(getattr(value, own.name)) for own in fields(value)]
+        return [_described(getattr(value, field.name)) for field in fields(value) if field.repr]
     return [*map(_described, value)] if isinstance(value, list | tuple | range) else value

@@ -54,6 +54,21 @@ def test_grouping_by_source_also_leaves_out_other_translations():
         assert len(focus_and_background(numbered(range(30)), **settings)[1]) == kept
 
 
+def test_a_background_need_not_have_the_columns_or_format_of_the_corpus():
+    Path("b.en").write_text("One.\nTwo.\n")
+    Path("b.de").write_text("Eins.\nZwei.\n")
+    text, settings = "old\tnew\n" + numbered(range(30)), {"columns": "old,new"}
+    background = focus_and_background(text, background=["b.en", "b.de"], **settings)[1]
+    assert background["target"].to_list() == ["Eins.", "Zwei."]
+
+
+def test_a_mapped_document_leaves_the_background():
+    Path("b.tsv").write_text("en\tde\tdoc\nOne.\tEins.\td3\nTwo.\tZwei.\tother\n")
+    text = "en\tde\tdoc\n" + "".join(f"s {n}\tt {n}\td{n}\n" for n in range(30))
+    background = focus_and_background(text, background=["b.tsv"], group_by="doc")[1]
+    assert background["source"].to_list() == ["Two."]
+
+
 def test_a_focus_that_covers_the_corpus_has_no_background():
     focus, background = focus_and_background(numbered(range(30)), focus=500)
     assert (len(focus), background) == (30, None)

@@ -28,6 +28,12 @@ def test_copies_that_differ_in_case_punctuation_or_invisible_characters_are_twin
     assert prints[0] == prints[1] == prints[2] != prints[3]
 
 
+def test_different_numbers_are_no_twins():
+    sources = ["15", "1.5", "-15", "15%", "1 5", "...", "?!"]
+    (table,) = tables_of([(source, "x") for source in sources])
+    assert table["pair_fingerprint"].is_unique().all()
+
+
 def test_the_hash_follows_the_text_and_not_the_format():
     def sha256(files):
         with corpora_of(files) as corpora:

@@ -7,8 +7,10 @@ import polars as pl
 import pytest
 
 import memcart
+from memcart.hashing import digest
+from memcart.models.native.backend import NativeBackend
 from tests.generated import cipher_pairs, write_tsv
-from tests.helpers import assert_same_map, mlflow_runs, written
+from tests.helpers import assert_same_map, exploding, mlflow_runs, written
 
 PAIRS = cipher_pairs(60, 12) + cipher_pairs(1500, seed=1)
 RECIPE = {"training.epochs": 15, "training.max_updates": None, "training.batch_tokens": 256}
@@ -60,6 +62,19 @@ def test_a_focused_run_grows_and_replaces_a_lost_base(focus_on, focused, tmp_pat
     focus_on(tmp_path)
     assert first_round.items() <= written(tmp_path, "**/*").items()
     assert_same_map(tmp_path, focused)
+
+
+def test_a_diverged_base_costs_only_its_rounds(focus_on, use_backend, tmp_path):
+    class SecondBaseDiverges(NativeBackend):
+        def train(self, pairs, tokeniser, training, folder):
+            is_struck = training.seed == int(digest("base", 1, 1), 16) % 2**31
+            recipe = exploding(self.recipe) if is_struck else self.recipe
+            NativeBackend(recipe).train(pairs, tokeniser, training, folder)
+
+    use_backend(SecondBaseDiverges)
+    summary = focus_on(tmp_path, models=4)
+    assert summary["rounds"] == [0]
+    assert "base model 1 diverged" in summary["failures"]["2"]
 
 
 def test_another_background_is_refused(focus_on, focused, tmp_path):

@@ -146,7 +146,7 @@ def test_bleu_is_sacrebleus_sentence_score(folder):
 def test_the_summary_and_the_map_say_what_they_are(folder, table, summary):
     metadata = pq.read_metadata(folder / "xx-yy/map.parquet").metadata
     assert metadata[b"signature"].decode() == summary["signature"]
-    assert metadata[b"format_version"] == b"1"
+    assert metadata[b"format_version"] == b"2"
     assert "preset:smoke+changes" in summary["signature"]
     assert (summary["pairs"], summary["models"]) == (820, 4)
     assert summary["most_memorised"][0]["cm"] == pytest.approx(table["cm"].max())

@@ -13,7 +13,9 @@ PRETRAINED = Setup(is_pretrained=True, has_background=False, could_use_auto=Fals
         (Level(0.08, 0.06), FROM_SCRATCH, "preset auto", "floor"),
         (Level(0.78, 0.01), FROM_SCRATCH, "--background", "did not learn"),
         (Level(0.78, 0.01), FOCUSED, "more text to the background", "--background"),
-        (Level(0.41, 0.40, untrained=0.40), PRETRAINED, "0.40 untrained", "auto"),
+        (Level(0.41, 0.40, untuned=0.40), PRETRAINED, "0.40 untrained", "auto"),
+        (Level(0.82, 0.90, chance=0.82), PRETRAINED, "did not learn", "floor"),
+        (Level(0.90, 0.48, chance=0.50), PRETRAINED, "floor", "did not learn"),
     ],
 )
 def test_the_remedy_fits_the_cause(level, setup, said, not_said):
@@ -24,4 +26,5 @@ def test_the_remedy_fits_the_cause(level, setup, said, not_said):
 
 def test_the_published_map_and_a_gentle_fine_tuning_are_usable():
     assert explain_unusable(Level(0.55, 0.15), FROM_SCRATCH) is None
-    assert explain_unusable(Level(0.23, 0.12, untrained=0.11), PRETRAINED) is None
+    assert explain_unusable(Level(0.23, 0.12, untuned=0.11), PRETRAINED) is None
+    assert explain_unusable(Level(0.99, 0.96, untuned=0.96), PRETRAINED) is None

@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from memcart.models.auto import auto
+from memcart.models.fairseq.dictionary import read_dictionary, write_dictionary
 from memcart.models.native.backend import NativeBackend
 from memcart.models.recipe import VocabularyRecipe, fairseq_baseline, tiny
 from memcart.models.vocabulary import EOS, learn_vocabulary
@@ -20,6 +21,13 @@ def test_any_text_survives_with_byte_fallback(tmp_path):
 def test_models_see_the_users_text(text, tmp_path):
     vocabulary = learn_vocabulary(["a plain line", text], auto(1000).vocabulary, tmp_path)
     assert vocabulary.decode(vocabulary.encode([text])) == [text]
+
+
+def test_white_space_in_pieces_does_not_break_fairseqs_dictionary(tmp_path):
+    texts = ["a line\nand\ranother\xa0one"] * 9
+    pieces = learn_vocabulary(texts, auto(1000).vocabulary, tmp_path).pieces
+    write_dictionary(pieces, tmp_path / "dict.txt")
+    assert len(set(read_dictionary(tmp_path / "dict.txt"))) == len(pieces)
 
 
 def test_a_vocabulary_too_small_for_the_characters_is_raised_and_that_is_said(tmp_path):

@@ -62,7 +62,7 @@ def _named(how: str, subject: Subject, settings: Settings) -> Translate:
 def _from_file(file: str, subject: Subject, settings: Settings) -> pl.Series:
     """A sample's lines are numbered as in its corpus, whose end it does not know."""
     lines, last = pl.Series(lines_of(file, settings), dtype=pl.String), subject.whole["line"][-1]
-    is_sample = last > len(subject.whole)
+    is_sample = subject.is_partial
     is_left_over = (lines[last:].str.strip_chars() != "").any()
     require(
         len(lines) >= last and (is_sample or not is_left_over),

@@ -103,7 +103,8 @@ def _fitted(
     at_home = {row["score"]: row["r"] for row in rows if row["tested_on"] == langs}
     features = (subject.folder.analyses / "features/summary.json").read_json() or {}
     how = features.get("back_translation")
-    origin = Origin(langs, subject.signature, len(subject.usable), made_by, at_home, how)
+    pairs = sum(part[langs].pairs for part in (design.corpora, design.backgrounds) if langs in part)
+    origin = Origin(langs, subject.signature, pairs, made_by, at_home, how)
     with subject.run.writing():
         Proxy(proxy, origin).store(subject.folder.analyses / name)
     measures = "r", "error", "lengths_r"

@@ -21,6 +21,7 @@ from memcart.execution.display import Display
 from memcart.hashing import digest
 from memcart.maps import SCORES
 from memcart.maps.table import PREDICTED, renamed, write_frames
+from memcart.models.auto import AUTO
 from memcart.report.figure import draw_map
 from memcart.version import FORMAT_VERSION
 from memcart.wording import counted
@@ -45,6 +46,13 @@ def predict_maps(
             "Those of another system will shift its predictions."
         )
     plan = admit(parse_request(from_mapping(proxy.origin.settings, place) | given), display)
+    if plan.design.preset == AUTO and not plan.resumed:
+        plan = replace(plan, preset_recipes=plan.design.recipes)  # So that a run can follow here.
+    if SIGNALS[0] in proxy.network.inputs and "|continuation:" in proxy.origin.signature:
+        display.warn(
+            "The proxy's signals came from a model that continued from a base. Those of a model "
+            "that trains from the start will shift its predictions."
+        )
     subjects = [_unmapped(folder, plan) for folder in plan.folder.pairs(plan.design)]
     translators = back_translators(how, subjects, plan.settings)
     summaries, aligns = {}, ALIGNED[0] in proxy.network.inputs
@@ -81,7 +89,7 @@ def _publish(subject: Subject, scores: pl.DataFrame, proxy: Proxy, display: Disp
     langs, origin = subject.folder.langs, proxy.origin
     if max(len(scores), origin.pairs) > _ALIKE_IN_SIZE * min(len(scores), origin.pairs):
         display.warn(
-            f"{langs} has {counted(len(scores), 'pair')}, and the proxy's map had "
+            f"{langs} has {counted(len(scores), 'pair')}, and the proxy's corpus had "
             f"{origin.pairs:,}. Scores move with a corpus's size, so trust their order more than "
             "their level."
         )

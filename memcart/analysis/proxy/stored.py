@@ -25,6 +25,7 @@ class Origin:
     langs: str
     signature: str
     pairs: int
+    """The size of its corpus, with any background."""
     settings: dict[str, Any]
     """The backend, the preset and the recipe, by the keys of `--set`."""
     r: dict[str, float | None]

@@ -80,7 +80,7 @@ def _findings(
     what = (
         "Training on a selection"
         if plan.train_on
-        else f"Removing {sizes['share'][-1]:.1%} of the tokens"
+        else f"Removing {sizes['share'][-1]:.1%} of the {'focus' if subject.is_focused else 'tokens'}"
     )
     title = f"{what}, against as many at random, {langs}" + ", predicted map" * subject.is_predicted
     figures = {"differences": draw_contrasts(differences, title)}

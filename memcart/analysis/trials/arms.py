@@ -6,16 +6,19 @@ from typing import Any
 
 import polars as pl
 
+from memcart.analysis.expressions import HIDDEN
 from memcart.analysis.inputs import read_usable
-from memcart.analysis.selection import SUBWORDS, TWIN, control_for, nearest, parse_points
+from memcart.analysis.selection import SUBWORDS, control_for, nearest, parse_points
 from memcart.analysis.subject import Subject
 from memcart.corpus.settings import CorpusSettings
+from memcart.corpus.twins import fingerprint, normalise
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
 from memcart.maps import SCORES
 from memcart.wording import counted, printable
 
 _ALIKE_IN_SIZE = 0.01
+_TEXT = f"{HIDDEN}text"
 
 
 @dataclass(frozen=True)
@@ -91,14 +94,20 @@ def _found(file: str, table: pl.DataFrame, subject: Subject, display: Display) -
     settings = CorpusSettings(
         corpus=corpus, langs=(str(folder.languages),), max_characters=folder.design.max_characters
     )
-    pairs = read_usable(settings, file, display, folder.design.split_version)[1]
-    pairs = pairs.rename({"pair_fingerprint": TWIN})
-    if len(foreign := pairs.join(table, TWIN, "anti", maintain_order="left")):
+    pairs = _with_text_key(read_usable(settings, file, display)[1])
+    table = _with_text_key(table)
+    if len(foreign := pairs.join(table, _TEXT, "anti", maintain_order="left")):
         raise InputError(
             f"{file} has {counted(len(foreign), 'pair')} from outside this run's corpus, first "
-            f"record {foreign['line'][0]}. Give what `memcart select` wrote, but not as CSV."
+            f"record {foreign['line'][0]}. Give what `memcart select` wrote."
         )
-    return table.join(pairs, TWIN, "semi", maintain_order="left")
+    return table.join(pairs, _TEXT, "semi", maintain_order="left")
+
+
+def _with_text_key(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Add a column that is equal for equal text, whatever a file's format did to its spacing."""
+    keys = [fingerprint(*map(normalise, pair)) for pair in pairs["source", "target"].iter_rows()]
+    return pairs.with_columns(pl.Series(_TEXT, keys, pl.UInt64))
 
 
 def _slim(pairs: pl.DataFrame) -> pl.DataFrame:

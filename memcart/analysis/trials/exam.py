@@ -57,7 +57,13 @@ class Exam:
             f"The test set has {len(pairs):,} pairs, and each is translated dozens of times. "
             f"Take at most {_MOST_PAIRS:,}, as with --set sample=2000.",
         )
-        if seen := int(pairs["source_fingerprint"].is_in(subject.sources.implode()).sum()):
+        if subject.is_focused:
+            display.warn(
+                "This map is focused. Only its mapped pairs are removed, selected or distilled, "
+                "and every model also learns from the unchanged background."
+            )
+        trained_on = pl.concat([subject.sources, subject.read_background()["source_fingerprint"]])
+        if seen := int(pairs["source_fingerprint"].is_in(trained_on.implode()).sum()):
             display.warn(
                 f"The sources of {counted(seen, 'test pair')} of {len(pairs):,} occur in training, "
                 "so the scores also reward memory."

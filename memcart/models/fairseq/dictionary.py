@@ -13,8 +13,12 @@ _BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
 def write_dictionary(symbols: Sequence[str], file: Path) -> None:
-    """`symbols` begin with the special ones. Counts decide nothing once the order is fixed."""
-    file.write_text("".join(f"{symbol} 1\n" for symbol in symbols[len(SPECIALS) :]), "utf-8")
+    """Write `symbols`, which begin with the special ones. Their order alone decides the ids.
+
+    The format cannot hold white space, so that is written as its code point.
+    """
+    escaped = (re.sub(r"\s", lambda space: f"<U+{ord(space[0]):04X}>", s) for s in symbols)
+    file.write_text("".join(f"{symbol} 1\n" for symbol in [*escaped][len(SPECIALS) :]), "utf-8")
 
 
 def read_dictionary(file: Path) -> list[str]:
