@@ -85,7 +85,7 @@ def _columns(subject: Subject) -> list[str]:
 
 
 def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: Display) -> None:
-    whole, aside = subject.whole, len(subject.whole) - len(subject.usable)
+    aside = len(subject.whole) - len(subject.usable)
     if subject.is_predicted:
         display.warn("This map's TM, GS and CM are predicted, and not measured.")
     if chosen.is_empty():

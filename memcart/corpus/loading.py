@@ -73,7 +73,7 @@ def _read_backgrounds(
 
 
 def _find_backgrounds(settings: CorpusSettings, say: Say) -> list[Source]:
-    """Use the options that describe the corpus's table, unless the background is of another kind."""
+    """Use the options that describe the corpus's table, unless the background's format differs."""
     try:
         return find_sources(settings, say)
     except InputError:

@@ -43,7 +43,8 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
     display.step(f"{subject.folder.langs}: counting words and subwords")
     pairs, lexicon = subject.usable, Lexicon()
     subwords = {f"{side}_subword": subject.subwords(side) for side in SIDES}
-    texts = pl.concat([pairs.select(*SIDES, **subwords), subject.read_background()], rechunk=False)
+    background = subject.read_background().select(*SIDES, *subwords)
+    texts = pl.concat([pairs.select(*SIDES, **subwords), background], rechunk=False)
     ids = pl.DataFrame(
         {f"{side}_word": lexicon.ids(texts[side]) for side in SIDES}
         | {name: texts[name] for name in subwords}

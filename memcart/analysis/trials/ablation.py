@@ -77,11 +77,9 @@ def _findings(
 ) -> Findings:
     differences = contrasts(results, {arm.name: arm.control for arm in arms if arm.control})
     sizes, langs = pl.DataFrame(arm.describe(table) for arm in arms), subject.folder.langs
-    what = (
-        "Training on a selection"
-        if plan.train_on
-        else f"Removing {sizes['share'][-1]:.1%} of the {'focus' if subject.is_focused else 'tokens'}"
-    )
+    whole = "focus" if subject.is_focused else "tokens"
+    removal = f"Removing {sizes['share'][-1]:.1%} of the {whole}"
+    what = "Training on a selection" if plan.train_on else removal
     title = f"{what}, against as many at random, {langs}" + ", predicted map" * subject.is_predicted
     figures = {"differences": draw_contrasts(differences, title)}
     if not plan.train_on:
