@@ -5,9 +5,13 @@ from contextlib import contextmanager
 import numpy as np
 import polars as pl
 
-LOWEST, HIGHEST = -0.02, 1.04
 PIXELS = 0.005
 """How closely a pointer can follow a score."""
+_READ_TICKS = """surface => [0, 1].map((axis) =>
+    [...surface.parentNode.children[axis].querySelectorAll(".tick")].map((tick) => {
+        const { e, f } = tick.transform.baseVal[0].matrix;
+        return [Number(tick.textContent.replace("\u2212", "-")), (axis ? f : e) - 0.5];
+    }))"""
 
 
 class Page:
@@ -20,13 +24,23 @@ class Page:
 
     def settle(self):
         self["body[aria-busy=false]"].wait_for()
-        self["body"].evaluate("() => new Promise(requestAnimationFrame)")
+        for _ in range(2):  # A change of size is noticed in one frame, and drawn in the next.
+            self["body"].evaluate("() => new Promise(requestAnimationFrame)")
+
+    def offset(self, tm, gs):
+        """Return the pixels from the map's top left corner to these scores, as its axes say."""
+        axes = self["#surface"].evaluate(_READ_TICKS)
+        lines = (np.polyfit(*np.transpose(ticks), 1) for ticks in axes)
+        return [float(np.polyval(line, score)) for line, score in zip(lines, (tm, gs), strict=True)]
 
     def place(self, tm, gs):
+        """Return the point of the map that is nearest to these scores, in the window's pixels."""
         self["#surface"].scroll_into_view_if_needed()
-        box = self["#surface"].bounding_box()
-        across, up = ((score - LOWEST) / (HIGHEST - LOWEST) for score in (tm, gs))
-        return box["x"] + across * box["width"], box["y"] + (1 - up) * box["height"]
+        box, (across, down) = self["#surface"].bounding_box(), self.offset(tm, gs)
+        return (
+            box["x"] + min(max(across, 2), box["width"] - 2),
+            box["y"] + min(max(down, 2), box["height"] - 2),
+        )
 
     def hover(self, pair):
         self.tab.mouse.move(*self.place(pair["tm"], pair["gs"]))
@@ -64,16 +78,17 @@ class Page:
 
     def colour_at(self, tm, gs):
         """Red, green, blue and opacity."""
-        shares = [(score - LOWEST) / (HIGHEST - LOWEST) for score in (tm, gs)]
-        read = """(c, [x, y]) =>
-            [...c.getContext("2d").getImageData(x * c.width, (1 - y) * c.height, 1, 1).data]"""
-        return self["canvas"].evaluate(read, shares)
+        read = """(canvas, pixels) => {
+            const [x, y] = pixels.map((length) => length * canvas.width / canvas.clientWidth);
+            return [...canvas.getContext("2d").getImageData(x, y, 1, 1).data];
+        }"""
+        return self["canvas"].evaluate(read, self.offset(tm, gs))
 
 
 @contextmanager
-def opened(browser, file, width=1300, **options):
+def opened(browser, file, width=1300, height=900, **options):
     """At the end, there must have been no error, no pop-up and no request but for the file."""
-    with browser.new_context(viewport={"width": width, "height": 900}, **options) as context:
+    with browser.new_context(viewport={"width": width, "height": height}, **options) as context:
         tab, faults = context.new_page(), []
         tab.on("console", lambda said: said.type == "error" and faults.append(said.text))
         tab.on("pageerror", lambda error: faults.append(error))
@@ -81,7 +96,7 @@ def opened(browser, file, width=1300, **options):
         context.on("request", lambda request: faults.append(request.url))
         tab.goto(file.as_uri())
         yield Page(tab)
-        assert faults == [file.as_uri()]
+        assert set(faults) == {file.as_uri()}
 
 
 def most_isolated(table):

@@ -37,13 +37,11 @@ def test_it_tells_a_newcomer_what_the_map_is(page, table):
     for words in (
         "404",
         f"{table['cm'].mean():.2f}",
-        "rerun would correlate",
         "preset:smoke",
         "1 empty",
     ):
         expect(page["header"]).to_contain_text(words)
-    for words in "never learnt", "right without being seen", "memorised":
-        expect(page["#plot"].get_by_text(words, exact=True)).to_be_visible()
+    expect(page["#verdict"]).to_contain_text("This map is not usable. The models did not learn")
     expect(page["#histograms svg"]).to_have_count(4)
     for name, score in ("#memorised", "cm"), ("#suspects", "suspect"):
         expect(page[f"{name} li"].first).to_contain_text(
@@ -162,7 +160,7 @@ def test_a_column_colours_the_dots_and_its_legend_selects(page, table):
     swatch = button.locator("i").evaluate("i => getComputedStyle(i).backgroundColor")
     drawn = page.colour_at(pair["tm"], pair["gs"])[:3]  # A canvas rounds what is not opaque.
     assert [int(part) for part in re.findall(r"\d+", swatch)] == pytest.approx(drawn, abs=1)
-    assert page.colour_at(0.05, 0.7)[3] == 0
+    assert page.colour_at(table["tm"].max(), table["gs"].max())[3] == 0
     button.click()
     page.settle()
     assert page.lines() == table.filter(pl.col("<b>domain") == pair["<b>domain"])["line"].to_list()

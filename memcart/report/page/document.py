@@ -30,8 +30,8 @@ Part = tuple[str, bytes]
 
 _ASSETS = files(__package__) / "assets"
 _SCRIPTS = (
-    *("dom", "data", "selection", "colours", "dots", "plot"),
-    *("card", "filters", "table", "export", "overview", "main"),
+    *("dom", "data", "selection", "colours", "dots", "lasso", "plot"),
+    *("card", "filters", "table", "export", "overview", "layout", "main"),
 )
 _STYLES = "base", "header", "explorer", "below"
 _D3 = "d3-7.9.0.min.js"

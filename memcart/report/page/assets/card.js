@@ -16,14 +16,13 @@ export async function cardOf(map, row, others, measure, heading = "") {
     "div",
     { className: "card" },
     make("h3", {}, `Line ${whole(map.lines[row])}${heading}`),
-    sentence("p", "source", text.source),
-    sentence("p", "target", shaded(text)),
     definitions([
       ["CM", score(map.cm[row]) + (map.errorsEachSide ? ` ± ${error}` : "")],
       ["TM", score(map.tm[row])],
       ["GS", score(map.gs[row])],
       ["Suspect", score(suspicion[row])],
     ]),
+    map.hasText && [sentence("p", "source", text.source), sentence("p", "target", shaded(text))],
     further.length > 0 &&
       definitions(
         further.filter(([, value]) => value !== null),

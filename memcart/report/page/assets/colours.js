@@ -1,5 +1,6 @@
 // From a measure to each pair's colour, and the legend. All palettes suit colour-blind readers.
 import { brief, byId, make, sentence } from "./dom.js";
+import { choicesOf, Label, nameOf } from "./selection.js";
 
 const OKABE_ITO = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000"];
 const OTHER = "#8d969e";
@@ -39,8 +40,6 @@ export function domainOf(key, values) {
   return d3.nice(low, high, 10);
 }
 
-export const labelsOf = ({ categories }) => [...categories, "(all others)", "(none)"];
-
 /** A category in it is a button, which selects its pairs. */
 export function showLegend({ measure, ends, colours, shades }, criteria, onChange) {
   const title = sentence("div", "", TITLES[measure.key] ?? measure.label);
@@ -48,20 +47,23 @@ export function showLegend({ measure, ends, colours, shades }, criteria, onChang
     const ramp = make("div", { className: "ramp" });
     ramp.style.background = `linear-gradient(to right, ${colours.join()})`;
     const spans = ends.map((end) => make("span", {}, end));
-    byId("legend").replaceChildren(title, ramp, make("div", { className: "ends" }, spans));
+    byId("legend").replaceChildren(
+      title,
+      make("div", { className: "ends" }, spans[0], ramp, spans[1]),
+    );
     return;
   }
-  const buttons = labelsOf(measure).map((name, place) => {
+  const buttons = choicesOf(measure).map((choice, place) => {
     const swatch = make("i", { className: "swatch" });
     swatch.style.background = colours[place];
-    const button = make("button", { type: "button" }, swatch, sentence("span", "", name));
+    const button = make("button", { type: "button" }, swatch, sentence("span", "", nameOf(choice)));
     button.hidden = !shades.includes(place);
-    button.ariaPressed = criteria.ranges.get(measure.key)?.[0] === place;
+    button.ariaPressed = criteria.byMeasure.get(measure.key)?.choice === choice;
     button.onclick = () => {
       const wasOn = button.ariaPressed === "true";
       for (const other of buttons) other.ariaPressed = other === button && !wasOn;
-      if (wasOn) criteria.ranges.delete(measure.key);
-      else criteria.ranges.set(measure.key, [place, place]);
+      if (wasOn) criteria.byMeasure.delete(measure.key);
+      else criteria.byMeasure.set(measure.key, new Label(measure, choice));
       onChange();
     };
     return button;

@@ -60,6 +60,7 @@ export class PairMap {
     return await this.#array(`measure-${place}`, Kind);
   }
 
+  /** A page without text has an empty record for each row. */
   async text(row) {
     const number = Math.floor(row / this.blockRows);
     if (!this.#blocks.has(number)) {
@@ -90,6 +91,7 @@ export class PairMap {
 
   /** The row of `other` that has the source of `row`, or -1. Repeats are matched in order. */
   async rowIn(other, row) {
+    if (!this.hasText) return -1;
     await other.open();
     const [own, theirs] = await Promise.all(
       [this, other].map((m) => m.#array("sources", Uint32Array)),
@@ -102,6 +104,7 @@ export class PairMap {
   }
 
   async #block(number) {
+    if (!this.hasText) return new Array(this.blockRows).fill({});
     return (await unpack(`${this.number}-text-${number}`)).json();
   }
 

@@ -19,13 +19,15 @@ export async function exportTsv({ map, rows }) {
   );
   const keys = [...SCORES, ...features.map(({ key }) => key)];
   const columns = await Promise.all(keys.map((key) => map.values(key)));
-  const lines = [["line", "source", "target", ...keys, ...map.further].map(cell).join("\t")];
-  await map.eachText(some, (row, { source, target, further = [] }) => {
+  const sides = map.hasText ? ["source", "target"] : [];
+  const lines = [["line", ...sides, ...keys, ...map.further].map(cell).join("\t")];
+  await map.eachText(some, (row, text) => {
     const scores = columns.map((values) =>
       Number.isNaN(values[row]) ? "" : values[row].toFixed(6),
     );
-    const own = further.map((text) => cell(text ?? ""));
-    lines.push([map.lines[row], cell(source), cell(target), ...scores, ...own].join("\t"));
+    const pair = sides.map((side) => cell(text[side]));
+    const own = (text.further ?? []).map((value) => cell(value ?? ""));
+    lines.push([map.lines[row], ...pair, ...scores, ...own].join("\t"));
   });
   const cut = some.length < rows.length ? ` These are the first ${pairs(some.length)}.` : "";
   // By the byte-order mark, Excel knows UTF-8.

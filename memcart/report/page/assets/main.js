@@ -5,6 +5,7 @@ import { PairMap } from "./data.js";
 import { byId, latestOnly, make, pairs, whole } from "./dom.js";
 import { exportLines, exportTsv } from "./export.js";
 import { optionsFor, Ranges } from "./filters.js";
+import { fitFirstScreen, watchFirstScreen } from "./layout.js";
 import { histogramsOf, showFacts, showLists } from "./overview.js";
 import { Plot } from "./plot.js";
 import { Criteria } from "./selection.js";
@@ -18,6 +19,8 @@ class Explorer {
   picked = -1;
   /** The most memorised of the selection, which the card shows while no pair is chosen. */
   foremost = -1;
+  /** What waits for the selection to catch up with the user's last change. */
+  #waiting = [];
 
   constructor(maps) {
     this.maps = maps;
@@ -25,9 +28,10 @@ class Explorer {
     const pick = (row) => this.#pick(row);
     const lasso = (loop) => {
       this.criteria.loop = loop;
+      this.ranges.show(this.map);
       this.select();
     };
-    this.plot = new Plot({ hover, pick, lasso });
+    this.plot = new Plot({ hover, pick, lasso, clear: () => this.#clear() });
     this.table = new Table({ hover, pick });
     this.ranges = new Ranges(this.criteria, () => {
       this.#showLegend();
@@ -36,39 +40,46 @@ class Explorer {
     this.#listen();
   }
 
+  open(map) {
+    this.wanted = map;
+    return this.select();
+  }
+
   /** The criteria stay, and the picked pair follows its source. */
-  open = latestOnly(async (isStale, map) => {
+  async #switchTo(map, isStale) {
     await map.open();
     const picked = this.picked < 0 ? -1 : await this.map.rowIn(map, this.picked);
     if (isStale()) return;
     this.map = map;
     if (!map.measure(this.colourKey)) this.colourKey = "cm";
-    for (const key of this.criteria.ranges.keys()) {
-      if (!map.measure(key) || map.measure(key).categories) this.criteria.ranges.delete(key);
-    }
     for (const tab of byId("languages").children) tab.ariaPressed = tab.value === map.langs;
     document.title = `Memorisation map, ${map.langs}`;
+    byId("search").hidden = !map.hasText;
     byId("colour").replaceChildren(...optionsFor(map.measures));
     byId("colour").value = this.colourKey;
     showFacts(map);
     showLists(map, (row) => this.#pick(row));
+    fitFirstScreen();
     this.ranges.show(map);
     this.picked = picked;
-    await this.select();
-  });
+  }
 
-  select = latestOnly(async (isStale) => {
+  /** Brings the whole page in line with what is chosen, after a pause in milliseconds. */
+  select = latestOnly(async (isStale, pause = 0) => {
+    document.body.ariaBusy = true;
+    if (pause) await new Promise((resolve) => setTimeout(resolve, pause));
+    if (this.wanted !== this.map) await this.#switchTo(this.wanted, isStale);
+    if (isStale()) return;
     const { map, criteria, plot } = this;
     const goesOn = (share) => {
       if (!isStale()) byId("count").textContent = `Searching … ${Math.round(100 * share)}%`;
       return !isStale();
     };
-    document.body.ariaBusy = true;
     const selection = await criteria.apply(map, goesOn);
     const isSame = plot.selection?.map === map && plot.colouring.measure.key === this.colourKey;
     const colours = isSame ? plot.colouring : await colouring(map, this.colourKey);
     if (isStale()) return;
-    Object.assign(plot, { selection, colouring: colours, loop: criteria.loop }).repaint();
+    plot.show(selection, colours, criteria.loop);
     if (!isSame) this.#showLegend();
     if (!selection.mask[this.picked]) this.picked = -1;
     this.foremost = d3.greatest(selection.rows, (row) => map.cm[row]) ?? -1;
@@ -81,7 +92,14 @@ class Explorer {
     if (isStale()) return;
     byId("histograms").replaceChildren(...histograms);
     document.body.ariaBusy = false;
+    for (const action of this.#waiting.splice(0)) action(selection);
   });
+
+  /** An export must not take the rows of a selection that is about to be replaced. */
+  #withSelection(action) {
+    if (document.body.ariaBusy === "true") this.#waiting.push(action);
+    else action(this.plot.selection);
+  }
 
   #showCount({ map, rows }) {
     const { isEmpty } = this.criteria;
@@ -103,12 +121,9 @@ class Explorer {
         map.langs,
       );
     byId("languages").append(...d3.sort(this.maps, (map) => map.langs).map(tab));
-    let typing;
     byId("search").oninput = ({ target }) => {
       this.criteria.query = target.value.trim();
-      document.body.ariaBusy = true;
-      clearTimeout(typing);
-      typing = setTimeout(this.select, TYPING_PAUSE);
+      this.select(TYPING_PAUSE);
     };
     byId("colour").onchange = ({ target }) => {
       this.colourKey = target.value;
@@ -118,13 +133,19 @@ class Explorer {
       this.#clear();
       byId("count").focus();
     };
-    byId("export-tsv").onclick = () => exportTsv(this.plot.selection);
-    byId("export-lines").onclick = () => exportLines(this.plot.selection);
-    byId("plot").onkeydown = ({ key }) => key === "Escape" && this.#clear();
+    byId("export-tsv").onclick = () => this.#withSelection(exportTsv);
+    byId("export-lines").onclick = () => this.#withSelection(exportLines);
+    // An `onkeydown` that returns false would cancel the key.
+    byId("legend").addEventListener("keydown", ({ key }) => {
+      if (key !== "Escape") return;
+      this.#clear();
+      this.plot.svg.node().focus();
+    });
+    watchFirstScreen();
   }
 
   #clear() {
-    Object.assign(this.criteria, { query: "", loop: null }).ranges.clear();
+    Object.assign(this.criteria, { query: "", loop: null }).byMeasure.clear();
     byId("search").value = "";
     this.ranges.show(this.map);
     this.#showLegend();
@@ -150,10 +171,12 @@ class Explorer {
     const row = chosen < 0 ? this.foremost : chosen;
     this.plot.marked = row;
     this.plot.drawMarks();
+    const isAll = this.plot.selection.rows.length === this.map.rows;
+    const rank = isAll ? ", the most memorised" : ", the highest CM in the selection";
     const card =
       row < 0
         ? make("p", { className: "aside" }, "No pair fits the selection.")
-        : await this.#card(row, chosen < 0 ? ", the most memorised" : "");
+        : await this.#card(row, chosen < 0 ? rank : "");
     if (!isStale()) byId("card").replaceChildren(card);
   });
 

@@ -10,6 +10,8 @@ const SPREADS = {
   gs: "GS: when held out",
   suspect: "Suspect: signs of misalignment",
 };
+const WITHOUT_TEXT =
+  "It has scores and line numbers only. To read a pair, look its line up in the corpus, or open the run folder's own map.html.";
 
 export function showFacts(map) {
   const { summary } = map;
@@ -33,7 +35,23 @@ export function showFacts(map) {
   byId("verdict").replaceChildren(make("b", {}, "This map is not usable. "), summary.reason ?? "");
   if (map.focus) notices.push(notice("", "This map is focused. ", map.focus));
   if (map.rows < summary.pairs) notices.push(notice("", "A sample: ", aboutSample(map)));
+  if (!map.hasText) notices.push(notice("", "This page holds no text. ", WITHOUT_TEXT));
   byId("notices").replaceChildren(...notices);
+  showHeadlines(map);
+}
+
+/** What must still be seen while the introduction is folded. */
+function showHeadlines({ summary, focus, rows, hasText }) {
+  const { length } = summary.warnings;
+  const headlines = [
+    !summary.usable && "This map is not usable.",
+    length > 0 && `${length} ${length === 1 ? "warning" : "warnings"}.`,
+    focus && "Focused.",
+    rows < summary.pairs && "A sample.",
+    !hasText && "No text.",
+  ];
+  byId("headlines").textContent = headlines.filter(Boolean).join(" ");
+  byId("about").classList.toggle("warning", !summary.usable || length > 0);
 }
 
 function aboutSample({ rows, extremes, summary, langs }) {
@@ -46,6 +64,8 @@ function aboutSample({ rows, extremes, summary, langs }) {
 
 /** `onPick` resolves to the row's card. */
 export function showLists(map, onPick) {
+  byId("lists").hidden = !map.hasText;
+  if (!map.hasText) return;
   const detail = async (line) => make("li", {}, await onPick(map.rowOf(line)));
   const item = (key) => (pair) =>
     make(

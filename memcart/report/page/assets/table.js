@@ -32,7 +32,7 @@ export class Table {
 
   #showHead() {
     const labels = [
-      ...Object.entries(LABELS),
+      ...Object.entries(LABELS).filter(([key]) => this.selection.map.hasText || !isText(key)),
       ...this.measures.map((m) => [m.key, SHORT[m.key] ?? m.label]),
     ];
     const cells = labels.map(([key, label]) => {
@@ -70,12 +70,17 @@ export class Table {
     byId("page").textContent = total
       ? `${whole(start + 1)} to ${whole(end)} of ${whole(total)}`
       : "No pair fits the selection.";
-    byId("previous").disabled = start === 0;
-    byId("next").disabled = end === total;
+    const [previous, next, focused] = [byId("previous"), byId("next"), document.activeElement];
+    previous.disabled = start === 0;
+    next.disabled = end === total;
+    // A disabled button would leave the keyboard with nothing in focus.
+    if (focused === next && next.disabled) previous.focus();
+    if (focused === previous && previous.disabled) next.focus();
   });
 
   #row(row, { source, target }, columns) {
     const { map, pattern } = this.selection;
+    const texts = map.hasText ? [source, target] : [];
     const line = make(
       "button",
       { type: "button", ariaLabel: `Show line ${map.lines[row]}` },
@@ -84,7 +89,11 @@ export class Table {
     const figure = (value, { group }) =>
       (group === "Scores" || Number.isNaN(value) ? score : brief)(value);
     const detail = async () =>
-      make("tr", {}, make("td", { colSpan: 3 + columns.length }, await this.listeners.pick(row)));
+      make(
+        "tr",
+        {},
+        make("td", { colSpan: 1 + texts.length + columns.length }, await this.listeners.pick(row)),
+      );
     return make(
       "tr",
       {
@@ -93,9 +102,7 @@ export class Table {
         onpointerleave: () => this.listeners.hover(-1),
       },
       make("td", { className: "number" }, line),
-      [source, target].map((text) =>
-        sentence("td", "", make("div", {}, highlighted(text, pattern))),
-      ),
+      texts.map((text) => sentence("td", "", make("div", {}, highlighted(text, pattern)))),
       columns.map((values, n) =>
         make("td", { className: "number" }, figure(values[row], this.measures[n])),
       ),
