@@ -2,9 +2,9 @@
 
 /** Marks that are typed in one way and printed in many. Each pattern stands for all it matches. */
 const LOOKALIKES = [
-  /\s+/,
   /['‘’‚‛ʼʻ′`´＇]/,
   /(?:«\s?|\s?»|["“”„‟″＂])/,
+  /\s+/, // After the quotation marks, which take the space inside French ones.
   /[-\u2010-\u2015\u2212]/,
   /(?:…|\.\.\.)/,
 ];
