@@ -1,5 +1,13 @@
 """The failures that memcart explains in one message instead of a traceback."""
 
+import errno
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_NO_SPACE = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
+
 
 class InputError(ValueError):
     """The corpus, the settings or the output folder is at fault. The command exits with 2."""
@@ -11,6 +19,40 @@ class RunError(RuntimeError):
 
 class DivergedError(RunError):
     """A model's loss or scores stopped being finite numbers."""
+
+
+class DamagedError(InputError):
+    """A stored file does not agree with its checksum, or cannot be parsed."""
+
+
+class DiskFullError(RunError, OSError):
+    """A folder has no space left. Trying again would not help, so the command stops."""
+
+
+@contextmanager
+def naming_full_folder(folder: object = None) -> Iterator[None]:
+    """Raise `DiskFullError` if the block runs out of space, by default in the temporary folder."""
+    try:
+        yield
+    except Exception as error:
+        cause: BaseException | None = error
+        while cause and not isinstance(cause, DiskFullError) and not _is_for_lack_of_space(cause):
+            cause = cause.__context__
+        if cause is None:
+            raise
+        if isinstance(cause, DiskFullError):
+            raise DiskFullError(str(cause)) from None
+        if folder is None:
+            folder = f"the temporary folder {tempfile.gettempdir()}, which TMPDIR sets"
+        raise DiskFullError(
+            f"There is no space left in {folder}. Free some, and run the same command again."
+        ) from None
+
+
+def _is_for_lack_of_space(error: BaseException) -> bool:
+    """Go by the text, since libraries drop the error's number. Our own errors may quote a pair."""
+    is_ours = isinstance(error, InputError | RunError)
+    return not is_ours and any(text in str(error) for text in _NO_SPACE)
 
 
 def require(condition: bool, message: str) -> None:

@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,24 @@ from numpy.typing import NDArray
 def digest(*parts: object) -> str:
     """Sixteen hex digits that name JSON-like `parts`."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def describe(settings: object) -> str:
+    """Describe a dataclass of settings for the key of a stored result.
+
+    A field that a later release adds has `repr=False`. It counts only where it differs from its
+    default, so that results which were stored before it existed are still found.
+    """
+    return repr(settings) + "".join(_describe_added_fields(settings))
+
+
+def _describe_added_fields(settings: object) -> Iterator[str]:
+    for field in fields(settings) if is_dataclass(settings) else ():
+        value = getattr(settings, field.name)
+        if field.repr:
+            yield from _describe_added_fields(value)
+        elif field.default is not MISSING and value != field.default:
+            yield f" {type(settings).__name__}.{field.name}={value!r}"
 
 
 def file_sha256(path: Path) -> str:

@@ -1,6 +1,5 @@
 """Numbers and users' text, made fit for a message."""
 
-import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -12,10 +11,6 @@ def counted(number: int, noun: str) -> str:
 def listed(items: Sequence[str], separator: str = ", ", most: int = 3) -> str:
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
-
-
-def without_password(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):[^/\s]*@", r"\1:***@", text)
 
 
 def duration(seconds: float) -> str:

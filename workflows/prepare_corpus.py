@@ -16,6 +16,7 @@ import glob
 import gzip
 import hashlib
 import re
+import shutil
 import sys
 import unicodedata
 from collections import Counter
@@ -98,7 +99,11 @@ class Downloads:
                     yield int.from_bytes(key.digest()), source, target
 
 
-def prepare(downloads: Sequence[Downloads], size: int, out: Path) -> None:
+def prepare(downloads: Sequence[Downloads], size: int, out: Path, overwrite: bool) -> None:
+    drafts = {out / f".{d.langs}.tmp": out / f"{d.langs}.tsv.gz" for d in downloads}
+    for file in drafts.values():
+        if file.exists() and not overwrite:
+            raise memcart.InputError(f"{file} exists. Add --overwrite to replace it.")
     out.mkdir(parents=True, exist_ok=True)
     shared = downloads[0].keys()
     for download in downloads[1:]:
@@ -108,12 +113,13 @@ def prepare(downloads: Sequence[Downloads], size: int, out: Path) -> None:
     if len(shared) < size:
         _say(f"Warning: only {len(shared):,} sources are shared, not {size:,}. Add downloads.")
     sample = shared[:size]  # Sorted by a seeded hash, so they are in random order.
-    drafts = {out / f".{d.langs}.tmp": out / f"{d.langs}.tsv.gz" for d in downloads}
     for download, draft in zip(downloads, drafts, strict=True):
         rows = [download.langs.split("-"), *download.pairs(sample)]
         text = "".join(f"{source}\t{target}\n" for source, target in rows)
         draft.write_bytes(gzip.compress(text.encode(), mtime=0))
     for draft, file in drafts.items():  # Together, so that old and new files never mix.
+        if file.exists():
+            shutil.copymode(file, draft)
         print(f"{draft.replace(file)}: {len(sample):,} pairs of {len(shared):,}")
 
 
@@ -142,6 +148,7 @@ def main() -> None:
     parser.add_argument("--langs", default="en-nl,en-de,en-fr,en-es,en-it", help="%(default)s")
     parser.add_argument("--size", type=int, default=1_000_000, help="pairs for each; %(default)s")
     parser.add_argument("--seed", type=int, default=1, help="decides the sample; %(default)s")
+    parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
     given = parser.parse_args()
     pairs = list(dict.fromkeys(given.langs.split(",")))
     if len({langs.partition("-")[0] for langs in pairs}) > 1:
@@ -151,7 +158,8 @@ def main() -> None:
     if re.match(r"\w\w+:/", str(given.out)):
         parser.error("--out must be a local folder; copy it to your bucket afterwards")
     try:
-        prepare([Downloads(given.downloads, p, given.seed) for p in pairs], given.size, given.out)
+        downloads = [Downloads(given.downloads, langs, given.seed) for langs in pairs]
+        prepare(downloads, given.size, given.out, given.overwrite)
     except (memcart.InputError, OSError) as error:
         parser.exit(2, f"Error: {error}\n")
 

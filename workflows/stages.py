@@ -34,6 +34,8 @@ def _arguments(options: Options) -> Iterator[str]:
     for key, values in options.items():
         flag = key.replace("_", "-")
         for value in values if isinstance(values, list) else [values]:
+            if value is None:
+                continue
             if key in ("corpus", "file"):
                 yield str(value)
             elif isinstance(value, bool):

@@ -3,12 +3,13 @@
 import ast
 import operator
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import polars as pl
 
 from memcart.errors import InputError, require
+from memcart.maps.table import FEATURE_PREFIX
 from memcart.wording import printable
 
 HIDDEN = "^"
@@ -38,11 +39,18 @@ _FUNCTIONS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
 }
 _HELP = f"It can hold columns, comparisons, and, or, not, in, + - * / and {', '.join(_FUNCTIONS)}."
 
+_MOST_CHARACTERS, _MOST_OPERATORS, _MOST_TERMS = 200_000, 500, 20_000
+_TOO_LONG = (
+    f"this is too long. It can have {_MOST_OPERATORS} operators and {_MOST_TERMS:,} terms. "
+    "To choose among many values, write NAME in [...], or give line numbers with --lines."
+)
+
 
 def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
     """A value for each row."""
     said = f"{flag} {printable(text, 80)}"
     try:
+        require(len(text) <= _MOST_CHARACTERS, _TOO_LONG)
         expression = _Translator(table.schema).of(ast.parse(text.strip(), mode="eval").body)
         return table.select("line", expression.alias("value"))["value"]
     except InputError as error:
@@ -56,8 +64,11 @@ def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
 class _Translator:
     def __init__(self, schema: pl.Schema) -> None:
         self._schema = schema
+        self._operators = self._terms = 0
+        """Counted as Polars gets them: the middle of a chained comparison counts twice."""
 
     def of(self, node: ast.expr) -> pl.Expr:
+        self._count(terms=1)
         match node:
             case ast.Constant(int() | float() | str() as value):
                 return pl.lit(value)
@@ -70,9 +81,9 @@ class _Translator:
             case ast.UnaryOp(ast.USub(), operand):
                 return -1 * self.of(operand)
             case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
-                return _apply(sign, self.of(left), self.of(right))
+                return self._apply(sign, self.of(left), self.of(right))
             case ast.BoolOp(sign, values):
-                return reduce(lambda a, b: _apply(sign, a, b), map(self.of, values))
+                return reduce(partial(self._apply, sign), map(self.of, values))
             case ast.Compare(first, signs, others):
                 return pl.all_horizontal(map(self._comparison, [first, *others], signs, others))
         raise _refusal(node)
@@ -82,6 +93,11 @@ class _Translator:
         known = [column for column in self._schema if not column.startswith(HIDDEN)]
         listed = ", ".join(printable(column, 30) for column in known)
         require(name in known, f"there is no column {name}. There are {listed}.")
+        require(
+            FEATURE_PREFIX + name not in known,
+            f"both your corpus and memcart's features have a column {name}. Write input_{name} "
+            f'for yours, or column("{FEATURE_PREFIX}{name}") for the feature.',
+        )
         column, kind = pl.nth(self._schema.names().index(name)), self._schema[name]
         if kind.is_integer():
             return column.cast(pl.Int128)
@@ -94,7 +110,9 @@ class _Translator:
             case ast.NotIn(), _:
                 return ~self._comparison(left, ast.In(), right)
             case ast.In(), ast.List(items) | ast.Tuple(items) if items:
-                return pl.any_horizontal(self.of(left) == self.of(item) for item in items)
+                before, value = self._terms, self.of(left)
+                self._count(terms=(self._terms - before - 1) * len(items))
+                return pl.any_horizontal(value == self.of(item) for item in items)
             case ast.In(), ast.Constant():  # A tuple of one, without its comma
                 return self.of(left) == self.of(right)
             case ast.In(), _:
@@ -105,12 +123,17 @@ class _Translator:
                 return self.of(left).is_not_null()
         if type(sign) not in _OPERATORS:
             raise _refusal(ast.Compare(left, [sign], [right]))
-        return _apply(sign, self.of(left), self.of(right))
+        return self._apply(sign, self.of(left), self.of(right))
 
+    def _apply(self, sign: ast.AST, left: pl.Expr, right: pl.Expr) -> pl.Expr:
+        self._count(operators=1)
+        result: pl.Expr = _OPERATORS[type(sign)](left, right)
+        return result
 
-def _apply(sign: ast.AST, left: pl.Expr, right: pl.Expr) -> pl.Expr:
-    result: pl.Expr = _OPERATORS[type(sign)](left, right)
-    return result
+    def _count(self, operators: int = 0, terms: int = 0) -> None:
+        self._operators += operators
+        self._terms += terms
+        require(self._operators <= _MOST_OPERATORS and self._terms <= _MOST_TERMS, _TOO_LONG)
 
 
 def _refusal(node: ast.expr) -> InputError:

@@ -9,17 +9,24 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
+from memcart.analysis.spreadsheets import fits_workbook, write_workbook
 from memcart.analysis.subject import Subject
 from memcart.analysis.writing import write_csv
 from memcart.ensemble.backfill import backfill
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.reporting import saved
+from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, RunError
 from memcart.execution.display import Display
 from memcart.storage.location import Location
+from memcart.storage.outputs import require_replaceable
 from memcart.version import FORMAT_VERSION
 
 Summary = dict[str, Any]
+
+_SUMMARY, _WORKBOOK = "summary.json", "tables.xlsx"
+_MOST_SHEET_ROWS = 50_000
+"""A longer table is for programs only, and would take minutes to write as a sheet."""
 
 
 @dataclass(frozen=True)
@@ -34,22 +41,53 @@ class Findings:
         return self.write(subject.folder.analyses / self.name, subject.signature)
 
     def write(self, folder: Location, signature: str) -> Summary:
-        """The summary is written last, and vouches for the rest."""
+        """Replace the earlier findings in `folder`. The summary is finished last."""
+        sheets = {k: t for k, t in self.tables.items() if fits_workbook(t, _MOST_SHEET_ROWS)}
+        files = [f"{name}.csv" for name in self.tables] + [f"{n}.png" for n in self.figures]
+        files += [_WORKBOOK] if sheets else []
         summary = {
             "format_version": FORMAT_VERSION,
             "signature": signature,
+            "stale": False,
             **self.summary,
             "metrics": dict(self.metrics),
-            "files": [f"{name}.csv" for name in self.tables] + [f"{n}.png" for n in self.figures],
+            "files": files,
         }
         with RunFolder(folder).writing():
+            _make_room(folder, files)
             for name, table in self.tables.items():
                 with (folder / f"{name}.csv").publishing() as draft:
-                    write_csv(table, draft, lambda _: None)
+                    write_csv(table, draft)
+            if sheets:
+                with (folder / _WORKBOOK).publishing() as draft:
+                    write_workbook(sheets, draft)
             for name, figure in self.figures.items():
                 saved(figure, folder, name, signature)
-            (folder / "summary.json").write_json(summary)
+            (folder / _SUMMARY).write_json(summary)
         return summary | {"folder": str(folder)}
+
+
+def _make_room(folder: Location, names: list[str]) -> None:
+    """Check that `names` are free or ours, and delete the earlier files that will not be replaced.
+
+    Meanwhile the summary only lists the files, so that an interrupted command can be repeated.
+    """
+    summary = folder / _SUMMARY
+    earlier = summary.read_json()
+    if earlier is None:  # If it is damaged, the files beside it are taken to be ours.
+        earlier = {"files": names if summary.exists() else []}
+    has_list = isinstance(earlier, dict) and isinstance(earlier.get("files"), list)
+    require_replaceable([summary], lambda _: has_list)
+    old, new = _with_pdfs(earlier["files"]), _with_pdfs(names)
+    require_replaceable((folder / name for name in new), lambda file: file.name in old)
+    summary.write_json({"unfinished": True, "files": sorted({*earlier["files"], *names})})
+    for name in old - new:
+        (folder / name).delete()
+
+
+def _with_pdfs(files: Iterable[str]) -> set[str]:
+    names = {PurePosixPath(file).name for file in files} - {"", ".."}
+    return names | {name.removesuffix("png") + "pdf" for name in names if name.endswith(".png")}
 
 
 def named_after(analysis: str, file: str) -> str:
@@ -59,10 +97,11 @@ def named_after(analysis: str, file: str) -> str:
 
 
 def track(
-    run: RunFolder, summaries: Iterable[Summary], tracking_uri: str | None, display: Display
+    run: RunFolder, summaries: Iterable[Summary], settings: Settings, display: Display
 ) -> None:
     display.step("Logging to MLflow")
     try:
-        backfill(run, tracking_uri, None, [summary["folder"] for summary in summaries])
+        folders = [summary["folder"] for summary in summaries]
+        backfill(run, settings.tracking_uri, None, settings.log_text, folders)
     except (InputError, RunError) as error:
         display.warn(f"{error} The results are stored, and `memcart track` logs them.")

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from memcart.analysis.findings import Findings, Summary, named_after, track
+from memcart.analysis.spreadsheets import write_guarded_csv
 from memcart.analysis.subject import Subject
 from memcart.analysis.writing import files_for, write_all
 from memcart.corpus.readers.reading import Record
@@ -39,10 +40,15 @@ _MARKS |= dict.fromkeys(("", "0", "0.0", "n", "no", "false"), False)
 def write_sheet(
     place: Place, langs: str | None, to: str, count: int, seed: int, overwrite: bool
 ) -> int:
-    require(to.lower().endswith(".csv"), f"{to} must end in .csv, which spreadsheets open.")
+    require(
+        to.lower().endswith((".xlsx", ".csv")),
+        f"{to} must end in .xlsx or .csv, which spreadsheets open.",
+    )
     require(count > 0 and seed >= 0, "pairs must be at least 1, and seed at least 0.")
     subject = Subject.at(place, langs)
     files = files_for(to, str(subject.folder.languages), overwrite)
+    if to.lower().endswith(".csv"):
+        files = dict.fromkeys(files, lambda table, file, _: write_guarded_csv(table, file))
     blanks = {label: pl.lit(None, pl.String) for label in LABELS}
     sheet = across_the_map(subject.distinct, count, seed).select(
         "line", "source", "target", **blanks
@@ -81,7 +87,7 @@ def analyse_labels(
         {"means": means, "pairs": labelled},
         {"labels": draw_groups(titled, labelled, f"Labels on the map, {subject.folder.langs}")},
     ).publish(subject)
-    track(subject.run, [summary], settings.tracking_uri, display)
+    track(subject.run, [summary], settings, display)
     return summary
 
 

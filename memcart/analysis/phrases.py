@@ -62,7 +62,7 @@ def analyse_phrases(
         {"differences": table, "pairs": matched},
         {"phrases": draw_differences(groups[_ALL], controls, table, title)},
     ).publish(subject)
-    track(subject.run, [summary], settings.tracking_uri, display)
+    track(subject.run, [summary], settings, display)
     return summary
 
 

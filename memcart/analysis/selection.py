@@ -57,10 +57,10 @@ def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
         chosen = chosen.filter(_is_inside(criteria.polygon, chosen))
     if criteria.top is not None:
         by = _ranking(criteria.by or "cm", chosen)
-        chosen = _foremost(chosen, by, pl.len(), _how_many(criteria.top, by.count()))
+        chosen = _take_top(chosen, by, _how_many(criteria.top, by.count()))
     if criteria.budget is not None:
         by = _ranking(criteria.by, chosen) if criteria.by else _lots(chosen, criteria.seed, 0)
-        chosen = _foremost(chosen, by, pl.sum(SUBWORDS), criteria.budget)
+        chosen = _fill_budget(chosen, by, criteria.budget)
     if criteria.complement:
         return table.join(chosen, "line", "anti", maintain_order="left")
     return chosen
@@ -75,21 +75,47 @@ def selectable(subject: Subject) -> pl.DataFrame:
 def nearest(table: pl.DataFrame, point: tuple[float, float], subwords: int) -> pl.DataFrame:
     """The pairs around a point of TM and GS, with at most so many source subwords."""
     distance = (table["tm"] - point[0]) ** 2 + (table["gs"] - point[1]) ** 2
-    return _foremost(table, -distance, pl.sum(SUBWORDS), subwords)
+    return _fill_budget(table, -distance, subwords)
 
 
 def control_for(chosen: pl.DataFrame, table: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Random pairs with as many source subwords, to within one pair and its twins."""
-    return _foremost(table, _lots(table, seed, 1), pl.sum(SUBWORDS), int(chosen[SUBWORDS].sum()))
+    """Draw random pairs with as many source subwords, to within one pair.
+
+    Twins are drawn together, but the last group is cut short where it would not fit.
+    """
+    groups = _rank_groups(table, _lots(table, seed, 1))
+    rows = groups.select(TWIN).join(table, TWIN, maintain_order="left_right")
+    drawn = rows.filter(pl.col(SUBWORDS).cum_sum() <= int(chosen[SUBWORDS].sum()))
+    return table.join(drawn, "line", "semi", maintain_order="left")
 
 
-def _foremost(table: pl.DataFrame, by: pl.Series, size: pl.Expr, limit: int) -> pl.DataFrame:
-    """Whole groups of twins, from the highest `by` down, for as long as their sizes fit."""
-    rows = table.select(TWIN, SUBWORDS, by=by).drop_nulls("by")
-    groups = rows.group_by(TWIN, maintain_order=True).agg(pl.first("by"), size=size)
-    ranked = groups.sort("by", descending=True, maintain_order=True)
-    kept = ranked.filter(pl.col("size").cast(pl.Int64).cum_sum() <= limit)
-    return table.join(kept, TWIN, "semi", maintain_order="left")
+def _take_top(table: pl.DataFrame, by: pl.Series, count: int) -> pl.DataFrame:
+    """Take the `count` highest pairs, and all twins of the last one even if they go beyond that."""
+    groups = _rank_groups(table, by)
+    taken = groups.filter(pl.col("pairs").cum_sum() - pl.col("pairs") < count)
+    return table.join(taken, TWIN, "semi", maintain_order="left")
+
+
+def _fill_budget(table: pl.DataFrame, by: pl.Series, budget: int) -> pl.DataFrame:
+    """Take the highest pairs until a single pair no longer fits the budget of subwords.
+
+    A group of twins that does not fit is passed over, so that it cannot end the selection early.
+    """
+    groups, taken = _rank_groups(table, by), []
+    for twin, pairs, subwords in groups.select(TWIN, "pairs", SUBWORDS).iter_rows():
+        if subwords <= budget:
+            taken.append(twin)
+            budget -= subwords
+        elif subwords / pairs > budget:
+            break
+    return table.filter(pl.col(TWIN).is_in(pl.Series(taken, dtype=table[TWIN].dtype).implode()))
+
+
+def _rank_groups(table: pl.DataFrame, by: pl.Series) -> pl.DataFrame:
+    """List the groups of twins that have a value, highest first, with their sizes."""
+    groups = table.select(TWIN, SUBWORDS, by=by).group_by(TWIN, maintain_order=True)
+    sizes = groups.agg(pl.max("by"), pl.sum(SUBWORDS), pairs=pl.len().cast(pl.Int64))
+    return sizes.drop_nulls("by").sort("by", descending=True, maintain_order=True)
 
 
 def _how_many(top: str, among: int) -> int:
@@ -106,7 +132,9 @@ def _ranking(by: str, table: pl.DataFrame) -> pl.Series:
 
 
 def _lots(table: pl.DataFrame, seed: int, purpose: int) -> pl.Series:
-    return pl.Series(np.random.default_rng([seed, purpose]).random(len(table)))
+    """Draw a random number for each pair, which is the same for twins."""
+    lots = np.random.default_rng([seed, purpose]).random(len(table))
+    return table.select(TWIN, lot=lots).select(pl.first("lot").over(TWIN)).to_series()
 
 
 def parse_share(text: str, option: str) -> float:

@@ -10,11 +10,13 @@ from memcart.analysis.correlation import related
 from memcart.analysis.findings import Summary, track
 from memcart.analysis.subject import Subject
 from memcart.analysis.workshop import Order, Workshop
-from memcart.ensemble.results import Place
+from memcart.ensemble.results import Place, read_features
 from memcart.ensemble.settings import Settings
 from memcart.errors import InputError
 from memcart.execution.display import Display
 from memcart.execution.reading import Likelihood, Reading, Translation
+from memcart.storage.location import Location
+from memcart.storage.outputs import require_replaceable
 
 SIGNALS = "confidence", "variability", "late_gain", "forgetting", "own_confidence", "final"
 
@@ -25,15 +27,24 @@ def analyse_signals(
     place: Place, langs: str | None, settings: Settings, display: Display
 ) -> dict[str, Summary]:
     subjects, summaries = Subject.each(place, langs), {}
+    require_replaceable((subject.folder.signals for subject in subjects), _holds_only_signals)
     with Workshop.opened(subjects[0], settings, display) as shared:
         for subject in subjects:
             signals = record(replace(shared, subject=subject))
-            with subject.folder.signals.publishing() as draft:
+            with subject.folder.signals.publishing(checksum=True) as draft:
                 signals.write_parquet(draft)
             findings = related("signals", signals, subject, "pearson")
             summaries[subject.folder.langs] = findings.publish(subject)
-    track(subjects[0].run, summaries.values(), settings.tracking_uri, display)
+    track(subjects[0].run, summaries.values(), settings, display)
     return summaries
+
+
+def _holds_only_signals(file: Location) -> bool:
+    try:
+        stored = read_features(file)
+    except InputError:
+        return True  # It is damaged.
+    return stored is None or stored.columns == ["line", *SIGNALS]
 
 
 def record(workshop: Workshop) -> pl.DataFrame:

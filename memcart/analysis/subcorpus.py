@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from memcart.analysis.findings import Findings, named_after, track
-from memcart.analysis.selection import SUBWORDS, Criteria, control_for, select, selectable
+from memcart.analysis.selection import SUBWORDS, TWIN, Criteria, control_for, select, selectable
 from memcart.analysis.subject import Subject
 from memcart.analysis.writing import files_for, write_all
 from memcart.ensemble.results import Place, read_features
@@ -14,7 +14,7 @@ from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
 from memcart.maps import SCORES
-from memcart.maps.table import BLEU_PREFIX, COLUMNS
+from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX
 from memcart.report.groups import draw_groups
 from memcart.wording import counted
 
@@ -61,20 +61,27 @@ def write_selection(
             summary = _findings(
                 named_after("select", names[0]), criteria, written, parts, subject
             ).publish(subject)
-            track(subject.run, [summary], recording.tracking_uri, display)
+            track(subject.run, [summary], recording, display)
         except InputError as error:
             display.warn(f"The selection is written, but not recorded: {error}")
     return written
 
 
 def _with_features(table: pl.DataFrame, subject: Subject) -> pl.DataFrame:
-    """Those whose names are free."""
-    if "source_subwords" not in table.columns:
-        table = table.with_columns(source_subwords=table[SUBWORDS])
-    for features in map(read_features, [subject.folder.features, subject.folder.signals]):
-        if features is not None:
-            free = [name for name in features.columns if name not in table.columns]
-            table = table.join(features[["line", *free]], "line", "left", maintain_order="left")
+    """Add the features and signals. One whose name a column has already goes under a prefix."""
+    features = [table.select("line", source_subwords=table[SUBWORDS])]
+    for file in subject.folder.features, subject.folder.signals:
+        if (stored := read_features(file)) is not None:
+            known = [name for frame in features for name in frame.columns if name != "line"]
+            features.append(stored.drop(known, strict=False))
+    for frame in features:
+        taken = [name for name in frame.columns if name in table.columns and name != "line"]
+        for name in (name for name in taken if name not in COLUMNS):
+            if f"input_{name}" not in table.columns:
+                table = table.with_columns(table[name].alias(f"input_{name}"))
+        frame = frame.drop(name for name in taken if name in COLUMNS)
+        frame = frame.rename({name: FEATURE_PREFIX + name for name in taken}, strict=False)
+        table = table.join(frame, "line", "left", maintain_order="left")
     return table
 
 
@@ -90,6 +97,9 @@ def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: D
         display.warn("This map's TM, GS and CM are predicted, and not measured.")
     if chosen.is_empty():
         display.warn("No pair fits, so the selection is empty.")
+    if criteria.top and not criteria.complement and chosen[TWIN].is_duplicated().any():
+        distinct = counted(chosen[TWIN].n_unique(), "distinct pair")
+        display.say(f"Twins stay together, so the selection has {distinct} and their twins.")
     if criteria.complement and aside:
         display.warn(f"Not in the complement: {counted(aside, 'pair')} set aside.")
     if criteria.complement and subject.is_partial:

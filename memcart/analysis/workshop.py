@@ -27,7 +27,7 @@ from memcart.execution.record import ModelFolder
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.together import train_all
 from memcart.execution.training import TrainingJob
-from memcart.hashing import digest
+from memcart.hashing import describe, digest
 from memcart.inference.trained import RunModel
 from memcart.storage.location import Location
 
@@ -99,7 +99,7 @@ class Workshop:
     def read(self, step: str, readings: Mapping[str, Reading]) -> dict[str, pl.DataFrame]:
         folder, files, works = self.subject.folder, dict[str, list[Location]](), {}
         for name, reading in readings.items():
-            key = digest(_key(reading.dataset, reading.only), repr(reading.instrument))
+            key = digest(_key(reading.dataset, reading.only), describe(reading.instrument))
             place = folder.extra / f"outputs/{reading.checkpoint.name}"
             files[name] = [place / f"{key}-{n:04}.arrow" for n in range(len(folder.shards))]
             for rows, file in zip(folder.shards, files[name], strict=True):
@@ -116,7 +116,7 @@ class Workshop:
     def _job(self, order: Order) -> TrainingJob:
         seed = model_seed(self.subject.folder.design.seed, -1 - order.repeat)
         more = order.start_from and order.start_from.name, order.keeps_epochs
-        key = digest(_key(order.dataset, order.rows), repr(order.dataset.backend), seed, more)
+        key = digest(_key(order.dataset, order.rows), describe(order.dataset.backend), seed, more)
         job = TrainingJob(
             order.dataset,
             order.rows,

@@ -6,36 +6,32 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
+from memcart.analysis.spreadsheets import count_formulas, write_workbook
 from memcart.errors import InputError, require
 from memcart.storage.location import Location
+from memcart.storage.outputs import require_writable
 from memcart.wording import counted
 
 Warn = Callable[[str], None]
 Writer = Callable[[pl.DataFrame, Path, Warn], None]
 
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"^-?\d+(\.\d+)?$"
+
+def write_csv(table: pl.DataFrame, file: Path, separator: str = ",") -> None:
+    """Write a table for programs, with its text unchanged."""
+    plain = table.with_columns(pl.selectors.duration().dt.to_string())
+    plain.write_csv(file, separator=separator)
 
 
-def _plain(table: pl.DataFrame) -> pl.DataFrame:
-    return table.with_columns(pl.selectors.duration().dt.to_string())
+def _delimited(separator: str) -> Writer:
+    def write(table: pl.DataFrame, file: Path, warn: Warn) -> None:
+        if formulas := count_formulas(table):
+            warn(
+                f"A spreadsheet would run {counted(formulas, 'cell')} of this file as a formula. "
+                "For a spreadsheet, write an .xlsx file."
+            )
+        write_csv(table, file, separator)
 
-
-def write_csv(table: pl.DataFrame, file: Path, warn: Warn) -> None:
-    def guarded(text: pl.Series) -> pl.Series:
-        is_formula = text.str.contains(_FORMULA) & ~text.str.contains(_NUMBER)
-        return ("'" + text).zip_with(is_formula, text).alias(text.name)
-
-    safe = pl.DataFrame(
-        [guarded(column) if column.dtype == pl.String else column for column in table]
-    )
-    if changed := sum(int((old != new).sum()) for old, new in zip(table, safe, strict=True)):
-        warn(
-            f"An apostrophe keeps a spreadsheet from running {counted(changed, 'cell')} as a "
-            "formula. For training, choose another format."
-        )
-    safe.columns = guarded(pl.Series(table.columns)).to_list()
-    _plain(safe).write_csv(file, include_bom=True)  # By that mark, Excel knows UTF-8.
+    return write
 
 
 def _moses(side: str) -> Writer:
@@ -49,8 +45,9 @@ def _moses(side: str) -> Writer:
 
 
 _WRITERS: dict[str, Writer] = {
-    ".tsv": lambda table, file, _: _plain(table).write_csv(file, separator="\t"),
-    ".csv": write_csv,
+    ".tsv": _delimited("\t"),
+    ".csv": _delimited(","),
+    ".xlsx": lambda table, file, _: write_workbook({"pairs": table}, file),
     ".jsonl": lambda table, file, _: table.write_ndjson(file),
     ".parquet": lambda table, file, _: table.write_parquet(file),
 }
@@ -71,10 +68,7 @@ def files_for(name: str, langs: str, overwrite: bool) -> dict[Location, Writer]:
         endings = zip(languages if len(set(languages)) == 2 else sides, sides, strict=True)
         files = {Location.of(f"{stem}.{end}"): _moses(side) for end, side in endings}
     for file in Location.of(name), *files:
-        with _blaming(file):
-            require(not (file.local and file.local.is_dir()), f"{file} is a folder. Name a file.")
-            is_lost = file in files and not overwrite and file.exists()
-        require(not is_lost, f"{file} exists. Add --overwrite to replace it.")
+        require_writable(file, overwrite or file not in files)
     return files
 
 

@@ -38,7 +38,7 @@ def select(
     Args:
         folder: A run folder or a language pair's folder in it; a path or URI.
         langs: Which language pair, if the run has several.
-        to: Ends in .tsv, .csv, .jsonl or .parquet; or in a language, for a Moses pair.
+        to: Ends in .tsv, .csv, .jsonl, .parquet or .xlsx; or in a language, for a Moses pair.
         where: A condition, such as "cm > 0.3 and gs < 0.1".
         lines: Line numbers, or a file of them.
         polygon: Its corners, each as TM and GS.

@@ -50,7 +50,7 @@ def label_sheet(
     Args:
         folder: A run folder or a language pair's folder in it; a path or URI.
         langs: Which language pair, if the run has several.
-        to: A CSV file.
+        to: An .xlsx or .csv file.
         pairs: At most this many.
         seed: Decides which.
         overwrite: Replace a file that exists.

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from memcart.cli.corpus_options import focusing, naming, reading, selecting
-from memcart.cli.options import AsJson
+from memcart.cli.options import AsJson, Overwrite
 from memcart.cli.output import WIDTH, paragraph, say, show
 from memcart.cli.settings_options import assigned, configured, with_options
 from memcart.errors import InputError, require
@@ -36,6 +36,7 @@ def check(
         Path | None,
         typer.Option(metavar="FILE.jsonl", help="Write the usable pairs, as they were read."),
     ] = None,
+    overwrite: Overwrite = False,
 ) -> str:
     """Show how a corpus is read, and what is odd in it. Nothing is trained.
 
@@ -53,7 +54,7 @@ def check(
     with loaded(settings, say) as corpora:
         report = inspect(corpora, settings.group_by)
         if dump:
-            _dump(corpora, dump)
+            _dump(corpora, dump, overwrite)
     if as_json:
         print(json.dumps(report, indent=2))
         for warning in report["warnings"]:
@@ -63,9 +64,10 @@ def check(
     return ""
 
 
-def _dump(corpora: dict[str, "Corpus"], file: Path) -> None:
+def _dump(corpora: dict[str, "Corpus"], file: Path, overwrite: bool) -> None:
     from memcart.corpus.inspection import dump_lines
     from memcart.storage.location import Location
+    from memcart.storage.outputs import require_writable
 
     place = Location.of(file)
     texts = (text for corpus in corpora.values() for text in (corpus, corpus.background) if text)
@@ -73,7 +75,8 @@ def _dump(corpora: dict[str, "Corpus"], file: Path) -> None:
     read = {Location.of(getattr(origin, "address", "")) for p in parts for origin in p.origins}
     require(place not in read, f"--dump {file} would overwrite the corpus. Choose another name.")
     try:
-        is_stream = file.exists() and not file.is_file()
+        is_stream = file.exists() and not file.is_file() and not file.is_dir()
+        require_writable(place, overwrite or is_stream)
         with (
             nullcontext(file) if is_stream else place.publishing() as draft,
             draft.open("w", encoding="utf-8", newline="") as lines,

@@ -62,7 +62,7 @@ def reading(
     ] = None,
     skip_ragged: Annotated[
         bool | None,
-        typer.Option("--skip-ragged", help="Set aside rows with too few or too many cells."),
+        typer.Option(help="Set aside rows with too few or too many cells."),
     ] = None,
 ) -> "Given":
     from memcart.ensemble.given import from_arguments
@@ -78,7 +78,7 @@ def reading(
         header=header,
         quoted=quoted,
         sheet=sheet,
-        skip_ragged=skip_ragged or None,
+        skip_ragged=skip_ragged,
     )
 
 
@@ -102,9 +102,7 @@ def selecting(
     ] = None,
     multi_way: Annotated[
         bool | None,
-        typer.Option(
-            "--multi-way", help="Keep the sources that all language pairs share, each once."
-        ),
+        typer.Option(help="Keep the sources that all language pairs share, each once."),
     ] = None,
     seed: Annotated[
         int | None,
@@ -113,7 +111,7 @@ def selecting(
 ) -> "Given":
     from memcart.ensemble.given import from_arguments
 
-    return from_arguments("--{}", sample=sample, multi_way=multi_way or None, seed=seed)
+    return from_arguments("--{}", sample=sample, multi_way=multi_way, seed=seed)
 
 
 def focusing(

@@ -1,8 +1,10 @@
 """The `memcart` command. Heavy libraries are imported on use, to keep `--help` quick."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,7 +26,7 @@ from memcart.cli.status import status
 from memcart.cli.study import OWN_OPTIONS, study
 from memcart.cli.track import track
 from memcart.cli.trials import ablate, distil
-from memcart.errors import InputError, RunError
+from memcart.errors import InputError, RunError, naming_full_folder
 from memcart.version import __version__
 from memcart.wording import printable
 
@@ -94,7 +96,8 @@ def _memcart(
 def invoke(arguments: Sequence[str]) -> str:
     """Return the command's run folder, or exit: with 2 for the user's input, or else with 1."""
     try:
-        app(arguments, prog_name="memcart")
+        with naming_full_folder():
+            app(arguments, prog_name="memcart")
     except _Finished as finished:
         return str(finished)
     except (InputError, RunError, OSError) as error:
@@ -105,4 +108,9 @@ def invoke(arguments: Sequence[str]) -> str:
 
 def main() -> None:
     os.environ.pop("MPLBACKEND", None)  # A notebook's, which may not be installed here.
+    for stream in "stdout", "stderr":
+        if getattr(sys, stream) is None:  # The caller has closed it.
+            setattr(sys, stream, Path(os.devnull).open("w"))  # noqa: SIM115 (it stays open)
+    if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # Under nohup it stays ignored.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     invoke(sys.argv[1:])

@@ -12,7 +12,7 @@ OneLanguagePair = Annotated[
     str | None, typer.Option(metavar="SRC-TGT", help="Needed if the run has several.")
 ]
 AnyLanguagePairs = Annotated[str | None, typer.Option(metavar="en-de,...", help="[default: all]")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what exists.")]
+Overwrite = Annotated[bool, typer.Option(help="Replace an output file that exists.")]
 BackTranslation = Annotated[
     str,
     typer.Option(
@@ -40,6 +40,12 @@ TrackingUri = Annotated[
     str | None,
     typer.Option(
         metavar="URI", help="An MLflow store.  [default: $MLFLOW_TRACKING_URI, or DIR/mlflow.db]"
+    ),
+]
+LogText = Annotated[
+    bool | None,
+    typer.Option(
+        help="Also send corpus text to an MLflow store outside DIR.  [default: no-log-text]"
     ),
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

@@ -6,10 +6,14 @@ import sys
 import textwrap
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from memcart.maps import SCORES
-from memcart.wording import printable, without_password
+from memcart.uris import safe_uri
+from memcart.wording import printable
+
+if TYPE_CHECKING:
+    from memcart.execution.mlflow_store import MlflowStore
 
 WIDTH = 100
 SCORE_HEADS = "".join(f"{score.upper():>7}" for score in SCORES)
@@ -45,11 +49,13 @@ def show_findings(lines: Iterable[str], summary: Mapping[str, Any]) -> None:
     show([*lines, f"Results  {printable(summary['folder'])}/", ""])
 
 
-def how_to_open(tracking_uri: str) -> str:
-    uri = without_password(tracking_uri)
-    if uri.startswith(("http://", "https://", "databricks")):
-        return f"open {uri}"
-    return installed("mlflow", "ui", "--backend-store-uri", uri)
+def how_to_open(store: "MlflowStore", folder: str) -> str:
+    if store.is_in_run_folder:
+        return installed("memcart", "ui", folder)
+    uri = safe_uri(store.uri)
+    is_server = uri.startswith(("http://", "https://", "databricks"))
+    how = f"open {uri}" if is_server else installed("mlflow", "ui", "--backend-store-uri", uri)
+    return how + ("" if store.takes_text else "  (no corpus text was sent; --log-text sends it)")
 
 
 def installed(program: str, *arguments: str) -> str:

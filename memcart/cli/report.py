@@ -1,5 +1,6 @@
 """`memcart report` and `memcart ui`."""
 
+import html
 import signal
 import tempfile
 import webbrowser
@@ -14,7 +15,13 @@ from memcart.cli.output import say, show
 from memcart.errors import RunError
 
 
-def report(folder: RunFolderArgument) -> str:
+def report(
+    folder: RunFolderArgument,
+    text: Annotated[
+        bool,
+        typer.Option(help="With --no-text, name the pages that hold no corpus text, for sharing."),
+    ] = True,
+) -> str:
     """Make a run's pages anew, and draw its figures as PNG and PDF.
 
     Several language pairs are also drawn side by side. It needs neither Ray nor the corpus.
@@ -26,7 +33,7 @@ def report(folder: RunFolderArgument) -> str:
     from memcart.ensemble import reporting
     from memcart.ensemble.folder import RunFolder
 
-    for file in reporting.report(RunFolder.at(folder).enclosing()):
+    for file in reporting.report(RunFolder.at(folder).enclosing(), text):
         show([str(file)])
     return folder
 
@@ -39,35 +46,38 @@ def ui(
     ] = None,
     browser: Annotated[bool, typer.Option(help="Open it in your browser.")] = True,
 ) -> str:
-    """Open MLflow on a run's or a study's records, for this machine only, until Ctrl-C.
+    """Open MLflow on the records of a run, a study or an audit, until Ctrl-C.
 
-    It first brings them up to date. The run may have logged elsewhere, or be at a URI.
+    Only someone on this machine who has the printed link gets in. The records are first brought
+    up to date. The run may have logged elsewhere, or be at a URI.
 
     \b
     Example:
       memcart ui runs/news
     """
-    from memcart.ensemble.backfill import store_for_viewing
-    from memcart.ensemble.folder import RunFolder
+    from memcart.cli.records import update_store_for_viewing
     from memcart.execution.mlflow_server import free_port, serving
-    from memcart.studies.record import StudyFolder
 
     port = free_port(port)
     for ending in signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt), tempfile.TemporaryDirectory() as scratch:
         say("Starting MLflow ...")
-        if (study := StudyFolder.at(folder)).record():
-            store = study.store_for_viewing(Path(scratch))
-        else:
-            store = store_for_viewing(RunFolder.at(folder).enclosing(), Path(scratch))
+        store = update_store_for_viewing(folder, Path(scratch))
         with serving(store.uri, port) as (address, server):
-            runs = (
-                f"{address}/#/experiments/{store.experiment_id}/runs?workflowType=machine_learning"
+            link = (
+                f"{address}#/experiments/{store.experiment_id}/runs?workflowType=machine_learning"
             )
-            show([runs])
+            show([link])
             say("A language pair's run has map.html among its artifacts. Ctrl-C stops MLflow.")
             if browser:
-                webbrowser.open(runs)
+                _open_in_browser(link, Path(scratch))
             raise RunError(f"MLflow's server ended with status {server.wait()}.")
     return folder
+
+
+def _open_in_browser(link: str, private_folder: Path) -> None:
+    """Go through a file, since other users could read the token on the browser's command line."""
+    page = private_folder / "open-mlflow.html"
+    page.write_text(f'<meta http-equiv="refresh" content="0;url={html.escape(link)}">')
+    webbrowser.open(page.as_uri())

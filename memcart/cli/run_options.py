@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from memcart.cli.corpus_options import focusing, naming, reading, selecting
-from memcart.cli.options import TrackingUri
-from memcart.cli.settings_options import assigned, configured, with_options
+from memcart.cli.settings_options import assigned, configured, tracked, with_options
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -43,12 +42,11 @@ def _running(
         ),
     ] = None,
     bleu: Annotated[
-        bool | None, typer.Option("--bleu", help="Also score greedy outputs by sentence BLEU.")
+        bool | None, typer.Option(help="Also score greedy outputs by sentence BLEU.")
     ] = None,
     tokens: Annotated[
-        bool | None, typer.Option("--tokens", help="Also keep the scores of each target token.")
+        bool | None, typer.Option(help="Also keep the scores of each target token.")
     ] = None,
-    tracking_uri: TrackingUri = None,
 ) -> "Given":
     from memcart.ensemble.given import from_arguments
 
@@ -59,12 +57,11 @@ def _running(
         until_reliability=until_reliability,
         preset=preset,
         backend=backend,
-        bleu=bleu or None,
-        tokens=tokens or None,
-        tracking_uri=tracking_uri,
+        bleu=bleu,
+        tokens=tokens,
     )
 
 
 with_run_options = with_options(
-    configured, _running, reading, naming, selecting, focusing, assigned
+    configured, _running, tracked, reading, naming, selecting, focusing, assigned
 )

@@ -7,7 +7,7 @@ import typer
 
 from memcart.cli.options import OneLanguagePair, Overwrite, RunFolderArgument
 from memcart.cli.output import show
-from memcart.cli.settings_options import tracked, with_options
+from memcart.cli.settings_options import assigned, tracked, with_options
 from memcart.cli.working import working
 from memcart.wording import counted, printable
 
@@ -15,14 +15,15 @@ if TYPE_CHECKING:
     from memcart.ensemble.given import Given
 
 
-@with_options(tracked)
+@with_options(tracked, assigned)
 def select(
     folder: RunFolderArgument,
     to: Annotated[
         str,
         typer.Option(
             metavar="FILE",
-            help="Ends in .tsv, .csv, .jsonl or .parquet; or in a language, for a Moses pair.",
+            help="Ends in .tsv, .csv, .jsonl, .parquet or, for a spreadsheet, .xlsx; "
+            "or in a language, for a Moses pair.",
         ),
     ],
     langs: OneLanguagePair = None,
@@ -50,9 +51,7 @@ def select(
             "random for --budget]",
         ),
     ] = None,
-    complement: Annotated[
-        bool, typer.Option("--complement", help="Write the other usable pairs instead.")
-    ] = False,
+    complement: Annotated[bool, typer.Option(help="Write the other usable pairs instead.")] = False,
     control: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Also write random pairs with as many source subwords."),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memcart.cli.options import TrackingUri
+from memcart.cli.options import LogText, TrackingUri
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -53,10 +53,10 @@ def configured(
     return {} if config is None else from_file(config)
 
 
-def tracked(tracking_uri: TrackingUri = None) -> "Given":
+def tracked(tracking_uri: TrackingUri = None, log_text: LogText = None) -> "Given":
     from memcart.ensemble.given import from_arguments
 
-    return from_arguments("--{}", tracking_uri=tracking_uri)
+    return from_arguments("--{}", tracking_uri=tracking_uri, log_text=log_text)
 
 
 def assigned(

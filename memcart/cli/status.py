@@ -46,6 +46,9 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
             yield f"  {langs:{width}}{cells}  {state}"
     if details := [line for langs, pair in pairs.items() for line in _models(langs, pair)]:
         yield from ["", *details]
+    for langs, pair in pairs.items():
+        if stale := ", ".join(pair["stale_analyses"]):
+            yield from ["", f"  {langs}: these analyses are of an earlier map: {stale}"]
     if found["state"] in ("interrupted", "failed"):
         yield from ["", "The command that began this run resumes it."]
 
@@ -53,7 +56,9 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
 def _map(map_: dict[str, Any] | None) -> str:
     if map_ is None:
         return "none yet"
-    return f"of {map_['models']} models" + ("" if map_["is_current"] else ", out of date")
+    return f"of {map_['models']} models" + (
+        "" if map_["is_current"] else ", out of date or damaged"
+    )
 
 
 def _models(langs: str, pair: dict[str, Any]) -> Iterator[str]:

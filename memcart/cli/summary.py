@@ -22,8 +22,8 @@ def print_summary(outcome: Outcome, seconds: float) -> None:
         files += ", tokens.parquet" * ("tokens" in summary["measures"])
         lines.append(f"  Results  {outcome.folder.location / langs}/  ({files})")
     lines.append(f"  MLflow   {installed('memcart', 'ui', str(outcome.folder))}")
-    if outcome.tracking_uri:
-        lines.append(f"       or  {how_to_open(outcome.tracking_uri)}")
+    if outcome.store and not outcome.store.is_in_run_folder:
+        lines.append(f"       or  {how_to_open(outcome.store, str(outcome.folder))}")
     show(lines)
 
 

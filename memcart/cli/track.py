@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from memcart.cli.options import RunFolderArgument, TrackingUri
+from memcart.cli.options import LogText, RunFolderArgument, TrackingUri
 from memcart.cli.output import how_to_open, show
 
 
@@ -14,8 +14,9 @@ def track(
     experiment: Annotated[
         str | None, typer.Option(metavar="NAME", help="MLflow's experiment.  [default: the run's]")
     ] = None,
+    log_text: LogText = None,
 ) -> str:
-    """Fill in MLflow's records from a run's or a study's folder.
+    """Fill in MLflow's records from the folder of a run, a study or an audit.
 
     This makes up for a server that was down, or gives a new store all of a run. It needs neither
     Ray nor the corpus, and logs nothing twice.
@@ -24,13 +25,8 @@ def track(
     Example:
       memcart track s3://my-bucket/runs/paper --tracking-uri sqlite:///paper.db
     """
-    from memcart.ensemble.backfill import backfill
-    from memcart.ensemble.folder import RunFolder
-    from memcart.studies.record import StudyFolder
+    from memcart.cli.records import update_store
 
-    if (study := StudyFolder.at(folder)).record():
-        uri = study.backfill(tracking_uri, experiment)
-    else:
-        uri = backfill(RunFolder.at(folder).enclosing(), tracking_uri, experiment)
-    show([f"MLflow is up to date: {how_to_open(uri)}"])
+    store = update_store(folder, tracking_uri, experiment, bool(log_text))
+    show([f"MLflow is up to date: {how_to_open(store, folder)}"])
     return folder

@@ -19,7 +19,7 @@ from memcart.corpus.table import (
     require_any,
     require_group_column,
 )
-from memcart.errors import InputError, require
+from memcart.errors import InputError, naming_full_folder, require
 
 
 @contextmanager
@@ -27,7 +27,7 @@ def loaded(
     settings: CorpusSettings, say: Say, split_version: int = SPLIT_VERSION
 ) -> Iterator[dict[str, Corpus]]:
     """Read the corpora, by language pair or by --name. Their files last as long as the block."""
-    with tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
+    with naming_full_folder(), tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
         sources = find_sources(settings, say)
         require(
             not settings.name or len(sources) == 1,

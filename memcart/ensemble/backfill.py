@@ -2,15 +2,17 @@
 
 import os
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.mirror import Mirror, choose_store, users_store
+from memcart.ensemble.pages import page_jobs
 from memcart.ensemble.status import Standing
 from memcart.errors import InputError, RunError, require
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.tracking import Status, Tracker
+from memcart.models.backend import Hardware
 from memcart.storage.location import Location
 
 _STATUS: dict[str, Status] = {
@@ -22,9 +24,13 @@ _STATUS: dict[str, Status] = {
 
 
 def backfill(
-    folder: RunFolder, tracking_uri: str | None, experiment: str | None, only: Collection[str] = ()
-) -> str:
-    """Log whatever the store lacks, or `only` these analyses' folders. Returns the store's URI."""
+    folder: RunFolder,
+    tracking_uri: str | None,
+    experiment: str | None,
+    log_text: bool = False,
+    only: Collection[str] = (),
+) -> MlflowStore:
+    """Log whatever the store lacks, or `only` these analyses' folders. Return the store."""
     standing = Standing.of(folder)
     users_uri = users_store(tracking_uri)
     require(
@@ -32,9 +38,11 @@ def backfill(
         f"This run logged to {standing.command.tracking_uri}. Name that store, or another, with "
         "--tracking-uri.",
     )
-    store = named_store(folder, users_uri, experiment or standing.command.experiment)
+    store = named_store(folder, users_uri, experiment or standing.command.experiment, log_text)
+    if not store.takes_text and not only:
+        _make_missing_pages(standing)
     _fill(store, standing, only)
-    return store.uri
+    return store
 
 
 def store_for_viewing(folder: RunFolder, scratch: Path) -> MlflowStore:
@@ -48,8 +56,8 @@ def store_for_viewing(folder: RunFolder, scratch: Path) -> MlflowStore:
     return store
 
 
-def named_store(folder: RunFolder, uri: str | None, experiment: str) -> MlflowStore:
-    if (store := choose_store(uri, experiment, folder)) is None:
+def named_store(folder: RunFolder, uri: str | None, experiment: str, log_text: bool) -> MlflowStore:
+    if (store := choose_store(uri, experiment, log_text, folder)) is None:
         raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
     return store
 
@@ -65,6 +73,16 @@ def filling(store: MlflowStore) -> Iterator[Tracker]:
         yield tracker
     if reason := tracker.shortfall:
         raise RunError(f"MLflow did not take all records: {reason}.")
+
+
+def _make_missing_pages(standing: Standing) -> None:
+    """Make the pages without text, which a folder of format 1 lacks, if it can be written to."""
+    pairs = standing.folder.pairs(standing.identity.design) if standing.identity else []
+    maps = [(p, standing.summaries[p.langs]) for p in pairs if p.langs in standing.summaries]
+    for (pair, _), job in zip(maps, page_jobs(maps).values(), strict=True):
+        if not pair.page_without_text.exists():
+            with suppress(OSError):
+                job(Hardware())
 
 
 def _fill(store: MlflowStore, standing: Standing, only: Collection[str] = ()) -> None:

@@ -1,5 +1,6 @@
 """A driver's own file in the run folder: what it was asked for, and whether it is still at it."""
 
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,11 +11,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.settings import Settings
+from memcart.errors import DiskFullError, naming_full_folder
 from memcart.execution.access import Access
 from memcart.execution.display import Display
 from memcart.storage.heartbeat import beat, heartbeat, is_fresh
 from memcart.storage.location import Location
-from memcart.wording import without_password
+from memcart.uris import safe_uri
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Command:
     bleu: bool
     experiment: str
     tracking_uri: str | None = None
-    """The user's own store, less any password."""
+    """The user's own store, without its secrets."""
     ending: Literal["finished", "failed", "interrupted"] | None = None
     """None while it runs, and after it was killed outright."""
     message: str = ""
@@ -60,7 +62,7 @@ def announced(
         models,
         settings.bleu,
         settings.experiment,
-        tracking_uri and without_password(tracking_uri),
+        tracking_uri and safe_uri(tracking_uri),
         tokens=settings.tokens,
     )
     file = folder.commands / f"{uuid.uuid4().hex}.json"
@@ -77,7 +79,10 @@ def announced(
         )
     last = replace(own, ending="interrupted")
     try:
-        with heartbeat(file, lambda: asdict(replace(own, message=display.state))):
+        with (
+            naming_full_folder(),
+            heartbeat(file, lambda: asdict(replace(own, message=display.state))),
+        ):
             yield Access(folder.location, file)
         last = replace(own, ending="finished")
     except Exception as error:
@@ -85,12 +90,17 @@ def announced(
         raise
     finally:
         with suppress(OSError):
-            beat(file, asdict(last))
+            try:
+                beat(file, asdict(last))
+            except DiskFullError:
+                file.delete()  # That frees the block which the last message needs.
+                beat(file, asdict(last))
 
 
 def _commands(folder: RunFolder) -> dict[Location, Command]:
     found = {}
-    for file in (folder.commands / name for name in folder.commands.names() if name[0] != "."):
+    names = (name for name in folder.commands.names() if re.fullmatch(r"[0-9a-f]{32}\.json", name))
+    for file in (folder.commands / name for name in names):
         with suppress(ValidationError):
             found[file] = TypeAdapter(Command).validate_python(file.read_json())
     return found

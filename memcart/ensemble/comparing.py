@@ -8,6 +8,7 @@ from memcart.maps import SCORES
 from memcart.maps.comparison import Side, compare
 from memcart.report.comparison import draw_comparison
 from memcart.report.style import save_png
+from memcart.storage.outputs import require_replaceable
 from memcart.wording import printable
 
 
@@ -17,13 +18,17 @@ def compare_maps(a: Place, b: Place, out: Place) -> dict[str, Any]:
     captions = {score: _caption(summary[score]) for score in SCORES}
     names = f"A: {printable(str(a), 60)}     B: {printable(str(b), 60)}     {len(pairs):,} shared"
     folder = RunFolder.at(out)
+    files = [folder.location / f"comparison.{end}" for end in ("json", "png", "parquet")]
+    record, picture, table = files
     with folder.writing():
-        with (folder.location / "comparison.png").publishing() as draft:
+        earlier = record.read_json()
+        require_replaceable(files, lambda _: isinstance(earlier, dict) and "signatures" in earlier)
+        record.write_json(summary)  # It comes first, since it shows whose the other files are.
+        with picture.publishing() as draft:
             signatures = "\n".join(summary["signatures"].values())
             save_png(draw_comparison(pairs, captions, names), draft, signatures)
-        with (folder.location / "comparison.parquet").publishing() as draft:
+        with table.publishing() as draft:
             pairs.write_parquet(draft)
-        (folder.location / "comparison.json").write_json(summary)
     return summary
 
 

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from memcart.corpus.languages import LanguagePair
 from memcart.ensemble.identity import Design, Identity, upgrade_identity
-from memcart.errors import InputError, require
+from memcart.errors import DamagedError, DiskFullError, InputError, require
 from memcart.execution.dataset import Dataset
 from memcart.execution.record import ModelFolder
 from memcart.execution.scoring import Measure
@@ -21,6 +21,7 @@ from memcart.models.backend import Backend
 from memcart.models.registry import BACKENDS
 from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
+from memcart.storage.outputs import require_replaceable
 from memcart.version import FORMAT_VERSION
 
 T = TypeVar("T")
@@ -28,6 +29,12 @@ T = TypeVar("T")
 TOKEN_MAP = "tokens.parquet"
 PREDICTED_MAP = "predicted.parquet"
 _MARK = ".claim-"
+_RESULT_NAMES = (
+    *("map.parquet", "summary.json", TOKEN_MAP, PREDICTED_MAP, "signals.parquet"),
+    *("map.html", "map-without-text.html", "map.png", "map.pdf", "for-mlflow"),
+    *("models", "bases", "pilot", "splits", "scores", "analyses", "extra"),
+)
+"""What commands may replace or delete in the folder of a language pair."""
 _SUMMARY_KEYS = {
     "langs",
     "signature",
@@ -55,12 +62,10 @@ def read_versioned(
 
     `upgrade` converts the content of a file in an earlier format.
     """
-    try:
+    with _reading(file):
         if not file.exists():
             return None
         stored = file.read_json()
-    except OSError as error:
-        raise InputError(f"{file.parent} cannot be read: {error}") from None
     if isinstance(stored, dict) and isinstance(version := stored.get("format_version"), int):
         require_readable(file, version)
         if upgrade and version < FORMAT_VERSION:
@@ -68,7 +73,15 @@ def read_versioned(
     try:
         return TypeAdapter(kind).validate_python(stored)
     except ValidationError:
-        raise InputError(f"{file} is damaged, or is another program's file.") from None
+        raise DamagedError(f"{file} is damaged, or is another program's file.") from None
+
+
+@contextmanager
+def _reading(file: Location) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{file.parent} cannot be read: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -130,6 +143,10 @@ class PairFolder:
     @property
     def page(self) -> Location:
         return self.location / "map.html"
+
+    @property
+    def page_without_text(self) -> Location:
+        return self.location / "map-without-text.html"
 
     @property
     def page_for_mlflow(self) -> Location:
@@ -267,18 +284,23 @@ class RunFolder:
 
     def identity(self) -> Identity | None:
         """None if no run has started here."""
-        return read_versioned(self.location / "run.json", Identity, upgrade_identity)
+        file, backup = self._identity_files
+        with _reading(file):
+            is_lost = file.read_json() is None and backup.read_json() is not None
+        return read_versioned(backup if is_lost else file, Identity, upgrade_identity)
+
+    def repair_identity(self) -> None:
+        """Restore `run.json` from its backup, or the backup from `run.json`, if one is lost."""
+        contents = {file: file.read_json() for file in self._identity_files}
+        if sound := next((content for content in contents.values() if content), None):
+            for file in (file for file, content in contents.items() if content is None):
+                file.write_json(sound)
 
     def require_vacant(self, design: Design) -> None:
-        """Refuse results that no `run.json` vouches for. Unrelated files may stay."""
+        """Refuse to start where a run would replace or delete a file. Unrelated files may stay."""
+        require_replaceable(self._identity_files, lambda _: self.identity() is not None)
         for pair in self.pairs(design):
-            models = pair.location / "models/000", pair.pilot, pair.base(0).location
-            for found in pair.map, pair.figure, pair.summary, *models, pair.split(0):
-                require(
-                    not found.exists(),
-                    f"{found} is left from another run, whose run.json is gone. "
-                    "Choose a new --out.",
-                )
+            require_replaceable(pair.location / name for name in _RESULT_NAMES)
 
     def claim(self, identity: Identity) -> Identity:
         """Write `run.json`, unless another driver has done so in the meantime.
@@ -305,12 +327,19 @@ class RunFolder:
         return stored
 
     def store(self, identity: Identity) -> None:
-        (self.location / "run.json").write_json(asdict(identity))
+        for file in self._identity_files:
+            file.write_json(asdict(identity))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
         """For a command's first writes, whose failure means that the folder is the wrong one."""
         try:
             yield
+        except DiskFullError:
+            raise
         except OSError as error:
             raise InputError(f"{self} cannot be written to: {error.strerror or error}") from None
+
+    @property
+    def _identity_files(self) -> tuple[Location, Location]:
+        return self.location / "run.json", self.location / "run.backup.json"

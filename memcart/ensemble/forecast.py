@@ -14,7 +14,6 @@ from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.identity import Design
 from memcart.ensemble.intake import Plan
 from memcart.ensemble.member import Member, survey, survey_bases
-from memcart.execution.cluster.connection import has_cluster
 from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
 from memcart.execution.probe import Pace, probe
@@ -82,7 +81,7 @@ def time_recipes(
     pairs = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
     measuring = {k: partial(_measure_lengths, pairs[k], dataset) for k, dataset in datasets.items()}
     lengths = scheduler.gather("Counting tokens", measuring)
-    workers = 1 if has_cluster() else min(scheduler.slots, plan.settings.models * len(pairs))
+    workers = min(scheduler.slots, plan.settings.models * len(pairs)) if scheduler.is_private else 1
     paces: dict[str, list[Pace]] = {}
     for langs, dataset in datasets.items():
         if (recipe := str(plan.design.recipes[langs])) not in paces:

@@ -41,6 +41,7 @@ class Plan:
 def admit(request: Request, display: Display) -> Plan:
     """Put the corpora into the run folder."""
     with examined(request, display) as (plan, corpora), plan.folder.writing():
+        plan.folder.repair_identity()
         for langs, corpus in corpora.items():
             pair = plan.folder.pair(langs, plan.design)
             files = {pair.corpus: corpus.file}
@@ -51,7 +52,7 @@ def admit(request: Request, display: Display) -> Plan:
                 files[plan.further_columns[langs]] = corpus.further
             for place, file in files.items():
                 if not place.holds_table():
-                    place.upload(file)
+                    place.upload(file, checksum=True)
     return plan
 
 

@@ -3,15 +3,18 @@
 import json
 import tempfile
 from dataclasses import asdict, dataclass
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 import pyarrow as pa
+from PIL import Image
 
 from memcart.ensemble.background import base_of_round
 from memcart.ensemble.identity import Identity
 from memcart.ensemble.rounds import Rounds
+from memcart.ensemble.staleness import mark_stale_analyses
 from memcart.ensemble.token_map import token_frames
 from memcart.execution.bleu import sentence_bleu_signature
 from memcart.execution.dataset import Dataset
@@ -27,7 +30,7 @@ from memcart.maps.table import (
     COLUMNS,
     UNTUNED,
     map_frames,
-    read_metadata,
+    sound_metadata,
     write_frames,
 )
 from memcart.maps.traits import traits_of
@@ -50,19 +53,16 @@ class MapJob:
     further_columns: Location | None = None
 
     def existing(self) -> Summary | None:
-        """The stored summary, if it and the other files are those that this job would make."""
+        """Return the stored summary, if it and the other files are what this job would make."""
         folder, provenance = self.rounds.folder, self._provenance()
         summary = folder.read_summary()
-        if summary is None or not folder.figure.size():
+        if summary is None or not provenance.items() <= summary.items():
             return None
-        try:
-            for table in folder.map, *[folder.token_map] * ("tokens" in provenance["measures"]):
-                with table.open() as file:
-                    if not _as_text(provenance).items() <= read_metadata(file).items():
-                        return None
-        except (OSError, pa.ArrowInvalid):
-            return None
-        return summary if provenance.items() <= summary.items() else None
+        tables = (
+            [folder.map, folder.token_map] if "tokens" in provenance["measures"] else [folder.map]
+        )
+        are_current = (_as_text(provenance).items() <= sound_metadata(t).items() for t in tables)
+        return summary if _is_sound_png(folder.figure) and all(are_current) else None
 
     def __call__(self, _: Hardware) -> Summary:
         from memcart.report.figure import draw_map  # A driver never needs matplotlib.
@@ -81,16 +81,17 @@ class MapJob:
             if "tokens" in provenance["measures"]:
                 tokens = token_frames(self.rounds, self.dataset, base_shares["likelihood"])
                 write_frames(tokens, metadata, table)
-                folder.token_map.upload(table)
-            else:
+                folder.token_map.upload(table, checksum=True)
+            elif sound_metadata(folder.token_map):
                 folder.token_map.delete()  # It would be of other models than the map.
             frames = map_frames(folder.corpus, scores, folder.shards, self.further_columns)
             write_frames(frames, metadata, table)
             scores = usable_scores(scores, corpus)
             summary = self._summarise(scores, corpus, base_shares["likelihood"]) | provenance
             save_png(draw_map(scores, summary), picture, summary["signature"])
-            folder.map.upload(table)
+            folder.map.upload(table, checksum=True)
             folder.figure.upload(picture)
+        mark_stale_analyses(folder, summary["signature"])
         folder.summary.write_json(summary)
         return summary
 
@@ -185,6 +186,16 @@ class MapJob:
             return variance_of_mean([base_of_round(n) for n in range(rounds)], base_share)
 
         return forecast(reliability, len(self.rounds.checkpoints), variance if base_share else None)
+
+
+def _is_sound_png(file: Location) -> bool:
+    """Check the CRC that the format keeps for each chunk."""
+    try:
+        with file.open() as opened:
+            Image.open(BytesIO(opened.read())).verify()
+    except (OSError, SyntaxError):
+        return False
+    return True
 
 
 def _as_text(provenance: Summary) -> dict[str, str]:

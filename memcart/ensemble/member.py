@@ -108,7 +108,7 @@ class Member:
         return bool(self.checkpoint) and not self.unscored
 
     def has_checkpoint(self) -> bool:
-        """Whether its files are still there."""
+        """Tell whether its files are still there, and undamaged."""
         return self.checkpoint is not None and self.checkpoint.is_whole(self.folder.location)
 
     def shards(self) -> list[Shard]:
@@ -123,9 +123,9 @@ class Member:
             )
         ]
 
-    def _read(self) -> None:
+    def read(self, checks_content: bool = True) -> None:
         self.record = self.folder.result() or self.folder.progress()
-        self.unscored = [shard for shard in self.shards() if not shard.file.holds_table()]
+        self.unscored = [s for s in self.shards() if not s.file.holds_table(checks_content)]
         self.error = None if self.is_done else self.folder.error()
 
 
@@ -170,14 +170,20 @@ def survey_bases(members: Iterable[Member]) -> list[Base]:
     }
     bases = [Base(pairs[key], key[0], ()) for key in sorted(pairs)]
     for base in bases:
-        base._read()
+        base.read()
     return bases
 
 
 def survey(
-    pairs: Sequence[PairFolder], models: Mapping[str, int], measures: Sequence[Measure]
+    pairs: Sequence[PairFolder],
+    models: Mapping[str, int],
+    measures: Sequence[Measure],
+    checks_content: bool = True,
 ) -> list[Member]:
-    """Round by round across the language pairs, so that a run cut short can map each."""
+    """Read the state of the models. With `checks_content`, this reads every score shard.
+
+    They come round by round across the language pairs, so that a run cut short can map each.
+    """
     members = [
         Member(pair, number, measures)
         for first in range(0, max(models.values(), default=0), 2)
@@ -186,7 +192,7 @@ def survey(
         for number in (first, first + 1)
     ]
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        list(threads.map(Member._read, members))
+        list(threads.map(lambda member: member.read(checks_content), members))
     return members
 
 

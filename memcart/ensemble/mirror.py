@@ -19,6 +19,7 @@ from memcart.execution.tracking import Entry, Status, Tracker
 from memcart.hashing import digest
 from memcart.maps import SCORES
 from memcart.storage.location import Location
+from memcart.uris import safe_uri
 from memcart.wording import counted
 
 
@@ -26,23 +27,29 @@ def users_store(tracking_uri: str | None) -> str | None:
     return tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
-def choose_store(uri: str | None, experiment: str, folder: RunFolder) -> MlflowStore | None:
+def choose_store(
+    uri: str | None, experiment: str, log_text: bool, folder: RunFolder
+) -> MlflowStore | None:
     """The store at `uri`, or else SQLite beside the results, which a bucket cannot hold."""
     if uri:
         require(
             not (uri.startswith("sqlite:///") and dies_with_job(uri.removeprefix("sqlite:///"))),
-            f"The database {uri} would be lost with the job's working directory. "
+            f"The database {safe_uri(uri)} would be lost with the job's working directory. "
             "Give an absolute path, with four slashes, or a server.",
         )
-        return MlflowStore(uri, experiment)
+        return MlflowStore(uri, experiment, log_text)
     local = folder.location.local
     return MlflowStore.beside(local, experiment) if local else None
 
 
 def store_to_log_to(
-    folder: RunFolder, tracking_uri: str | None, experiment: str, warn: Callable[[str], None]
+    folder: RunFolder,
+    tracking_uri: str | None,
+    experiment: str,
+    log_text: bool,
+    warn: Callable[[str], None],
 ) -> MlflowStore | None:
-    if (store := choose_store(users_store(tracking_uri), experiment, folder)) is None:
+    if (store := choose_store(users_store(tracking_uri), experiment, log_text, folder)) is None:
         warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
     return store
 
@@ -52,13 +59,25 @@ def with_findings(entry: Entry, folder: Location) -> Entry | None:
     summary = (folder / "summary.json").read_json()
     if not (isinstance(summary, dict) and summary.keys() >= {"signature", "metrics", "files"}):
         return None
+    files = [folder / name for name in (*summary["files"], "summary.json")]
+    stale = summary.get("stale") or None
     return replace(
         entry,
         status="FINISHED",
-        tags={"memcart.level": "analysis", "signature": summary["signature"]},
+        tags={"memcart.level": "analysis", "signature": summary["signature"], "stale": stale},
         metrics=summary["metrics"],
-        artifacts=[folder / name for name in (*summary["files"], "summary.json")],
+        artifacts=[file for file in files if file.name.endswith(".png")],
+        text_artifacts=files,
     )
+
+
+def audit_entry(folder: Location) -> Entry | None:
+    """Return the entry of the audit in `folder`, or None if there is none."""
+    summary = (folder / "summary.json").read_json()
+    if not (isinstance(summary, dict) and (model := summary.get("audited"))):
+        return None
+    key = digest("audit", str(folder), model)
+    return with_findings(Entry(key, f"audit {folder.name}", params={"model": model}), folder)
 
 
 def curve_of(record: ModelRecord) -> dict[int, dict[str, float]]:
@@ -133,9 +152,9 @@ class Mirror:
             "host": record.host or None,
             "resumed_at_updates": ",".join(map(str, record.resumed_at)) or None,
             "batch_parts": record.batch_parts if record.batch_parts > 1 else None,
-            "warnings": " ".join(record.warnings) or None,
-            "failure": member.failure,
+            "failure": member.failure and ("diverged" if member.diverged else "failed"),
         }
+        messages = {"warnings": " ".join(record.warnings) or None, "failure": member.failure}
         self._log(
             Entry(
                 key,
@@ -146,6 +165,7 @@ class Mirror:
                 tags=tags,
                 metrics=metrics,
                 curve=curve_of(record),
+                text_tags=messages,  # A backend's message may quote a pair.
             )
         )
 
@@ -168,7 +188,8 @@ class Mirror:
                     "reason": summary["reason"],
                 },
                 metrics=metrics | {k: summary.get(k) for k in ("models", "mean_untuned")},
-                artifacts=[folder.page, folder.page_for_mlflow, folder.figure, folder.summary],
+                artifacts=[folder.page_without_text, folder.figure],
+                text_artifacts=[folder.page, folder.page_for_mlflow, folder.summary],
             )
         )
 
@@ -198,14 +219,14 @@ class Mirror:
             tags={"memcart.level": "pair"},
         )
 
-    def _settings(self, design: Design, langs: str | None) -> dict[str, object]:
+    def _settings(self, design: Design, langs: str) -> dict[str, object]:
         return design.settings(langs) | {"precision": self._identity.precision}
 
     def _final_settings(self, langs: str) -> dict[str, object]:
         """Leave out the recipe while a pilot may change it, since MLflow fixes a parameter."""
         design = self._identity.design
         if design.is_piloting(langs):
-            return self._settings(design, None)
+            return self._settings(design, "")
         return self._settings(design, langs) | _continuation_params(design, langs)
 
     def _log(self, entry: Entry) -> None:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.mapping import Summary
+from memcart.errors import DamagedError
 from memcart.hashing import digest
 from memcart.maps.features import check_features
 from memcart.models.backend import Hardware
 from memcart.report.page.rows import MapFiles
-from memcart.report.page.sizing import write_pages
+from memcart.report.page.sizing import write_page_without_text, write_pages
 from memcart.storage.location import Location
 from memcart.version import __version__
 
@@ -31,24 +32,33 @@ class PageJob:
     """The page is the first one's."""
 
     def is_done(self) -> bool:
-        page = self.maps[0][0].page
-        if not page.size():
+        folder = self.maps[0][0]
+        try:
+            for page in folder.page, folder.page_without_text:
+                with page.open_checked() as file:
+                    head, size = file.read(_HEAD_BYTES), file.size()
+                    tail = file.read_at(_HEAD_BYTES, max(0, size - _HEAD_BYTES))
+                if self._made_from().encode() not in head or b"</html>" not in tail:
+                    return False
+        except (FileNotFoundError, DamagedError):
             return False
-        with page.open() as file:
-            return self._made_from().encode() in file.read(_HEAD_BYTES)
+        return True
 
     def __call__(self, _: Hardware) -> None:
         folder = self.maps[0][0]
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
             maps = [_fetched(*own, scratch / own[0].langs) for own in self.maps]
+            inputs = maps, folder.figure.fetch(scratch), self._made_from()
             page, smaller = scratch / "page", scratch / "smaller"
-            write_pages(maps, folder.figure.fetch(scratch), self._made_from(), page, smaller)
+            write_page_without_text(*inputs, page)
+            folder.page_without_text.upload(page, checksum=True)
+            write_pages(*inputs, page, smaller)
             if smaller.exists():
                 folder.page_for_mlflow.upload(smaller)
             else:
                 folder.page_for_mlflow.delete()
-            folder.page.upload(page)
+            folder.page.upload(page, checksum=True)
 
     def _made_from(self) -> str:
         return digest(__version__, [(summary, own.features.size()) for own, summary in self.maps])
@@ -56,9 +66,10 @@ class PageJob:
 
 def _fetched(folder: PairFolder, summary: Summary, scratch: Path) -> MapFiles:
     def if_any(file: Location) -> Path | None:
-        return file.fetch(scratch) if file.exists() else None
+        return file.fetch_checked(scratch) if file.exists() else None
 
     scratch.mkdir()
     if features := if_any(folder.features):
         check_features(features, folder.features)
-    return MapFiles(summary, folder.map.fetch(scratch), if_any(folder.token_map), features)
+    tokens = if_any(folder.token_map) if "tokens" in summary.get("measures", ()) else None
+    return MapFiles(summary, folder.map.fetch_checked(scratch), tokens, features)

@@ -7,7 +7,7 @@ from functools import partial
 
 from memcart.ensemble.command import announced
 from memcart.ensemble.completion import Completion
-from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.folder import PairFolder, RunFolder
 from memcart.ensemble.forecast import Forecaster
 from memcart.ensemble.growth import Growth
 from memcart.ensemble.identity import Identity
@@ -19,11 +19,13 @@ from memcart.ensemble.pages import page_jobs
 from memcart.ensemble.pilot import run_pilots
 from memcart.ensemble.preparation import prepare, prepare_splits, score_untuned
 from memcart.ensemble.rounds import Rounds
-from memcart.ensemble.settings import Request
+from memcart.ensemble.settings import Request, Settings
+from memcart.ensemble.staleness import find_stale_analyses
 from memcart.errors import RunError
 from memcart.execution.dataset import Dataset
 from memcart.execution.display import Display
 from memcart.execution.ledger import Ledger
+from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import measures_for
 from memcart.execution.tracking import Tracker
@@ -33,7 +35,7 @@ from memcart.execution.tracking import Tracker
 class Outcome:
     folder: RunFolder
     summaries: dict[str, Summary]
-    tracking_uri: str | None
+    store: MlflowStore | None
 
 
 def run_request(request: Request, display: Display, ledger: Ledger | None = None) -> Outcome:
@@ -41,7 +43,8 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
     settings, folder = plan.settings, plan.folder
     pairs, measures = folder.pairs(plan.design), measures_for(settings.bleu, settings.tokens)
     growth, users_uri = Growth(settings, pairs), users_store(settings.tracking_uri)
-    store = store_to_log_to(folder, users_uri, settings.experiment, display.warn)
+    store = store_to_log_to(folder, users_uri, settings.experiment, settings.log_text, display.warn)
+    growth.tell_of_larger_maps(display)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
         access = stack.enter_context(announced(folder, settings, growth.models, users_uri, display))
@@ -49,7 +52,9 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
 
         identity, datasets = prepare(plan, scheduler, display)
         score_untuned(pairs, identity, datasets, scheduler)
-        mirror = stack.enter_context(Mirror(tracker, identity, folder, settings.models))
+        mirror = stack.enter_context(
+            Mirror(tracker, identity, folder, max(settings.models, *growth.models.values()))
+        )
         completion = Completion(datasets, settings, identity.precision, scheduler, mirror, display)
         prepare_splits(pairs, growth.models, scheduler)
         members = scheduler.patiently(partial(survey, pairs, growth.models, measures))
@@ -83,8 +88,32 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
             if not growth.grow(summaries, display):
                 break
         growth.warn_of_misses(summaries, display)
+        for pair in pairs:
+            _report_stale_analyses(pair, summaries[pair.langs], mirror, display)
+            _delete_unwanted_checkpoints(pair, growth.models[pair.langs], settings)
         display.step("Finishing")
-    return Outcome(folder, summaries, store.uri if store else None)
+    return Outcome(folder, summaries, store)
+
+
+def _report_stale_analyses(
+    pair: PairFolder, summary: Summary, mirror: Mirror, display: Display
+) -> None:
+    if stale := find_stale_analyses(pair, summary["signature"]):
+        mirror.analyses(pair, [str(pair.analyses / name) for name in stale])
+        display.warn(
+            f"{pair.langs}: these analyses are of an earlier map, until you repeat them: "
+            f"{', '.join(stale)}."
+        )
+
+
+def _delete_unwanted_checkpoints(pair: PairFolder, mapped: int, settings: Settings) -> None:
+    """Apply `keep_checkpoints` to the scored models that a lower --models leaves out of the map."""
+    for number in pair.models_begun():
+        if number >= mapped and not settings.keeps(number):
+            member = Member(pair, number, ["likelihood"])
+            member.read()
+            if member.is_done and member.checkpoint:
+                member.folder.checkpoint(member.checkpoint).delete()
 
 
 def _make_maps(

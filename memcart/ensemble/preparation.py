@@ -14,6 +14,7 @@ from memcart.ensemble.splits import split
 from memcart.errors import DivergedError, InputError, require
 from memcart.execution.dataset import Dataset, Vocabulary, learn_vocabulary, tokenise
 from memcart.execution.display import Display
+from memcart.execution.fitting import describe_emulation
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import score_as_it_is
 from memcart.execution.training import try_recipe
@@ -131,7 +132,7 @@ def _prove(
     precision = wanted or (devices[0].fastest_precision if len(fastest) == 1 else "fp32")
     display.say(f"The recipe works. Training on {devices[0].name} in {precision}.")
     if any(precision not in device.precisions for device in devices):
-        display.warn(f"This hardware only emulates {precision}, several times slower than fp32.")
+        display.warn(describe_emulation(precision))
     if scheduler.per_model.gpus and not all(device.is_gpu for device in devices):
         display.warn("Ray grants a GPU, but the workers' torch cannot use it and takes the CPU.")
     return precision

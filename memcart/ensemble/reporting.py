@@ -13,22 +13,28 @@ from memcart.models.backend import Hardware
 from memcart.report.figure import draw_map, draw_side_by_side
 from memcart.report.style import save_pdf, save_png
 from memcart.storage.location import Location
+from memcart.storage.outputs import is_signed_figure, require_replaceable
 
 
-def report(folder: RunFolder) -> Iterator[Location]:
-    """Each file, once it is written."""
+def report(folder: RunFolder, has_text: bool = True) -> Iterator[Location]:
+    """Write the figures and pages. Yield each figure, and the pages with or without text."""
     maps = mapped_pairs(folder)
+    names = [pair.location / "map" for pair, _ in maps]
+    names += [folder.location / "maps"] if len(maps) > 1 else []
+    figures = (name.parent / f"{name.name}.{end}" for name in names for end in ("png", "pdf"))
+    made_by_run = {pair.figure for pair, _ in maps}
+    require_replaceable(figures, lambda file: file in made_by_run or is_signed_figure(file))
     scores: dict[str, pl.DataFrame] = {}
     for pair, summary in maps:
         scores[pair.langs] = read_map(str(pair.location), None, ["tm", "gs"])[0].drop_nulls()
-        if pair.token_map.exists():
+        if "tokens" in summary.get("measures", ()) and pair.token_map.exists():
             read_tokens(str(pair.location), None, [])  # To name it, if it is damaged.
         with folder.writing():
             figure = draw_map(scores[pair.langs], summary)
             yield from saved(figure, pair.location, "map", summary["signature"])
     for (pair, _), job in zip(maps, page_jobs(maps).values(), strict=True):
         job(Hardware())
-        yield pair.page
+        yield pair.page if has_text else pair.page_without_text
     if len(maps) > 1:
         figure = draw_side_by_side([(scores[pair.langs], summary) for pair, summary in maps])
         signatures = " ".join(summary["signature"] for _, summary in maps)

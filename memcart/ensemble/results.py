@@ -19,7 +19,7 @@ from memcart.ensemble.folder import (
 )
 from memcart.ensemble.given import Given, validate
 from memcart.ensemble.identity import Identity
-from memcart.errors import InputError, require
+from memcart.errors import DamagedError, InputError, require
 from memcart.execution.dataset import Dataset
 from memcart.execution.scoring import Measure
 from memcart.maps.features import check_features
@@ -59,7 +59,7 @@ def read_features(file: Location) -> pl.DataFrame | None:
     if not file.exists():
         return None
     with tempfile.TemporaryDirectory() as scratch:
-        check_features(local := file.fetch(Path(scratch)), file)
+        check_features(local := file.fetch_checked(Path(scratch)), file)
         return pl.read_parquet(local, glob=False).cast({"line": pl.Int64}, strict=False)
 
 
@@ -89,13 +89,13 @@ def _find_map(place: Place, langs: str | None) -> Location:
 
 
 def _read(file: Location, columns: list[str] | None = None) -> tuple[pl.DataFrame, dict[str, str]]:
-    try:
-        with file.open() as opened:
+    with file.open_checked() as opened:
+        try:
             metadata = read_metadata(opened)
             require_readable(file, int(metadata["format_version"]))
             return pl.DataFrame(pq.read_table(opened, columns=columns)), metadata
-    except (KeyError, pa.ArrowInvalid):
-        raise InputError(f"{file} is damaged, or is not a memcart map.") from None
+        except (KeyError, OSError, UnicodeError, pa.ArrowException):
+            raise DamagedError(f"{file} is damaged, or is not a memcart map.") from None
 
 
 def read_scores(place: Place, langs: str | None, models: Iterable[int] | None) -> pl.DataFrame:
@@ -114,6 +114,8 @@ def read_scores(place: Place, langs: str | None, models: Iterable[int] | None) -
 
 def _model_scores(folder: PairFolder, model: int) -> pl.DataFrame | None:
     record = folder.model(model).result()
+    if record is None and (file := folder.model(model).result_file).exists():
+        raise file.damage_error()
     if record is None or record.checkpoint is None or record.diverged:
         return None
     likelihood = _shards(folder, model, record.checkpoint, "likelihood")
@@ -134,7 +136,7 @@ def _shards(
     folder: PairFolder, model: int, checkpoint: Bundle, measure: Measure
 ) -> pl.DataFrame | None:
     shards = folder.scores(model, checkpoint, measure)
-    if not all(shard.holds_table() for shard in shards):
+    if not all(shard.exists() for shard in shards):
         return None
     return pl.DataFrame(
         pa.concat_tables([s.read_table() for s in shards], promote_options="default")

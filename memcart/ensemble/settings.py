@@ -21,6 +21,8 @@ def _how_many(value: Any) -> Any:
     return {"all": None, "none": 0}.get(value, value)
 
 
+_MOST_MODELS = 1000
+
 Seconds = Annotated[float, Field(ge=0)]
 
 
@@ -43,11 +45,16 @@ class Settings(CorpusSettings):
     save_every_seconds: Seconds = 120.0
     keep_checkpoints: Annotated[int | None, BeforeValidator(_how_many)] = None
     tracking_uri: str | None = None
+    log_text: bool = False
     experiment: Annotated[str, Field(min_length=1)] = "memcart"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(bool(self.out), "Name a folder for the results with --out.")
+        require(
+            self.models <= _MOST_MODELS,
+            f"models can be at most {_MOST_MODELS:,}, not {self.models:,}. The paper uses 40.",
+        )
         even = max(2, self.models + self.models % 2)
         require(
             self.models == even,

@@ -11,8 +11,10 @@ from memcart.ensemble.identity import Identity
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.member import Base, Member, survey, survey_bases, whole_rounds
 from memcart.ensemble.settings import Settings
+from memcart.ensemble.staleness import find_stale_analyses
 from memcart.errors import require
 from memcart.execution.scoring import measures_for
+from memcart.maps.table import sound_metadata
 from memcart.storage.heartbeat import is_fresh
 
 _COUNTED_AS = {
@@ -44,7 +46,8 @@ class Standing:
         summaries = {p.langs: s for p in pairs if (s := p.read_summary())}
         command = command or _likely_command(pairs, summaries)
         models = {pair.langs: command.models_of(pair.langs) for pair in pairs}
-        members = survey(pairs, models, measures_for(command.bleu, command.tokens))
+        measures = measures_for(command.bleu, command.tokens)
+        members = survey(pairs, models, measures, checks_content=False)
         by_pair = {pair.langs: [m for m in members if m.pair is pair] for pair in pairs}
         bases = {langs: survey_bases(members) for langs, members in by_pair.items()}
         return cls(folder, identity, command, by_pair, bases, summaries)
@@ -81,14 +84,23 @@ class Standing:
         hashes = {str(model): files.hash for model, files in whole_rounds(members).items()}
         summary = self.summaries.get(langs, {})
         is_measured = set(members[0].measures) <= set(summary.get("measures", ()))
-        return is_measured and summary["checkpoints"] == hashes and members[0].pair.map.exists()
+        is_complete = is_measured and summary["checkpoints"] == hashes
+        return is_complete and bool(sound_metadata(members[0].pair.map))
 
     def _pair(self, langs: str) -> dict[str, Any]:
         models = [self._model(member) for member in self.members[langs]]
         summary = self.summaries.get(langs)
         map_ = summary and {"models": summary["models"], "is_current": self._is_map_current(langs)}
         bases = [self._model(base) for base in self.bases[langs]]
-        return {**_counts(models), "map": map_, "models": models, "bases": bases}
+        stale = self._stale_analyses(langs)
+        details = {"map": map_, "models": models, "bases": bases, "stale_analyses": stale}
+        return _counts(models) | details
+
+    def _stale_analyses(self, langs: str) -> list[str]:
+        if not (self.identity and (summary := self.summaries.get(langs))):
+            return []
+        pair = self.folder.pair(langs, self.identity.design)
+        return find_stale_analyses(pair, summary["signature"])
 
     def _model(self, member: Member) -> dict[str, Any]:
         record, shards = member.record, len(member.measures) * len(member.pair.shards)

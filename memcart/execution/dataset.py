@@ -112,7 +112,10 @@ def tokenise(corpus: Location, dataset: Dataset) -> None:
     both = source_encoder(tokeniser), tokeniser.encode
     encoders = dict(zip(_SIDES, reversed(both) if dataset.is_reversed else both, strict=True))
     schema = pa.schema({"line": pa.int64(), **dict.fromkeys(_SIDES, _IDS)})
-    with dataset.tokens.publishing() as draft, pa.ipc.new_file(draft, schema) as writer:
+    with (
+        dataset.tokens.publishing(checksum=True) as draft,
+        pa.ipc.new_file(draft, schema) as writer,
+    ):
         for batch in corpus.read_table().to_batches():
             usable = batch["set_aside"].is_null()
             ids = [own(batch[side].filter(usable).to_pylist()) for side, own in encoders.items()]

@@ -8,7 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from memcart.errors import DivergedError
+from memcart.errors import DiskFullError, DivergedError, naming_full_folder
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.states import furthest_state, save_state
 from memcart.models.backend import Device, Hardware, Precision, Training
@@ -19,6 +19,10 @@ from memcart.storage.location import Location
 
 class _OvertakenError(Exception):
     """Another attempt has finished this model."""
+
+
+def describe_emulation(precision: Precision) -> str:
+    return f"This hardware only emulates {precision}, several times slower than fp32."
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,14 @@ class Fitting:
             raise _OvertakenError
 
     def _train(self, hardware: Hardware) -> None:
-        record = ModelRecord(self.device(hardware).name, socket.gethostname())
+        device = self.device(hardware)
+        record = ModelRecord(device.name, socket.gethostname())
         with furthest_state(self.folder.states) as state, tempfile.TemporaryDirectory() as scratch:
             if state:
                 record = replace(state.record, device=record.device, host=record.host, warnings=[])
                 record.resumed_at.append(state.updates)
+            if self.precision not in device.precisions:
+                record.warnings.append(describe_emulation(self.precision))
             training = self._training(record, hardware, state.files if state else None)
             with heartbeat(self.folder.progress_file, lambda: asdict(record)):
                 try:
@@ -89,8 +96,12 @@ class Fitting:
             if time.monotonic() - last_save >= self.save_every_seconds:
                 try:
                     self._require_first()
-                    save_state(self.folder.states, updates, write, replace(record, unsaved=None))
+                    with naming_full_folder():
+                        states = self.folder.states
+                        save_state(states, updates, write, replace(record, unsaved=None))
                     record.unsaved = None
+                except DiskFullError:
+                    raise
                 except OSError as error:  # Training goes on, and the next save may get through.
                     record.unsaved = str(error)
                 last_save = time.monotonic()

@@ -1,6 +1,7 @@
 """MLflow's own server, for looking at a store on this machine."""
 
 import os
+import secrets
 import signal
 import socket
 import subprocess
@@ -12,6 +13,9 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 
 from memcart.errors import InputError, RunError
+
+TOKEN_VARIABLE = "MEMCART_UI_TOKEN"
+HEALTH_PATH = "/health"
 
 _HOST = "127.0.0.1"
 _USUAL_PORT = 5000
@@ -27,10 +31,11 @@ def free_port(wanted: int | None) -> int:
 
 @contextmanager
 def serving(uri: str, port: int) -> Iterator[tuple[str, "subprocess.Popen[bytes]"]]:
-    """Its address, once it answers there, and its process."""
+    """Start the server. Once it answers, yield the link that lets one in, and its process."""
+    token = secrets.token_urlsafe(24)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
-    command += ["--host", _HOST, "--port", str(port), "--workers", "1"]
-    env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command += ["--host", _HOST, "--port", str(port), "--workers", "1", "--app-name", "memcart"]
+    env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", TOKEN_VARIABLE: token}
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
         # A group of its own, so that its worker can be ended with it.
         server = subprocess.Popen(
@@ -44,7 +49,7 @@ def serving(uri: str, port: int) -> Iterator[tuple[str, "subprocess.Popen[bytes]
                     last = log.read().strip().rpartition("\n")[2]
                     raise RunError(f"MLflow's server did not start: {last}")
                 time.sleep(0.2)
-            yield f"http://{_HOST}:{port}", server
+            yield f"http://{_HOST}:{port}/?token={token}", server
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGTERM)
@@ -54,7 +59,7 @@ def serving(uri: str, port: int) -> Iterator[tuple[str, "subprocess.Popen[bytes]
 def _answers(port: int) -> bool:
     connection = HTTPConnection(_HOST, port, timeout=5)
     try:
-        connection.request("GET", "/health")
+        connection.request("GET", HEALTH_PATH)
         return connection.getresponse().status == 200
     except (OSError, HTTPException):
         return False

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 from memcart.errors import RunError
 from memcart.execution.tracking import Entry
 from memcart.storage.location import Location
-from memcart.wording import without_password
+from memcart.uris import hide_secrets
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -57,7 +57,10 @@ def _empty_database() -> bytes:
 
 
 class MlflowStore:
-    def __init__(self, uri: str, experiment: str, own_folder: Path | None = None) -> None:
+    def __init__(
+        self, uri: str, experiment: str, takes_text: bool = False, own_folder: Path | None = None
+    ) -> None:
+        self.takes_text = takes_text
         self.uri, self._experiment_name, self._own_folder = uri, experiment, own_folder
         self._run_ids: dict[str, str] = {}
         for name, value in _DEFAULTS.items():
@@ -66,10 +69,15 @@ class MlflowStore:
     @classmethod
     def beside(cls, folder: Path, experiment: str) -> Self:
         """A store of memcart's own, with its database and artifacts in `folder`."""
-        return cls(_sqlite_uri(folder), experiment, folder)
+        return cls(_sqlite_uri(folder), experiment, True, folder)
+
+    @property
+    def is_in_run_folder(self) -> bool:
+        return self._own_folder is not None
 
     def write(self, entry: Entry) -> None:
         """Bring the entry's run up to date, logging only what it lacks."""
+        entry = entry.with_text() if self.takes_text else entry
         try:
             run = self._run(entry)
             self._log_values(run, entry)
@@ -85,7 +93,7 @@ class MlflowStore:
             if self._own_folder and "sqlite3.DatabaseError" in str(error):
                 database = self._own_folder / _DATABASE
                 raise RunError(f"{database} is damaged; delete it, to have it made anew") from None
-            raise RunError(without_password(str(error))) from None
+            raise RunError(hide_secrets(str(error), self.uri)) from None
 
     @cached_property
     def _client(self) -> "MlflowClient":

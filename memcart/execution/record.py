@@ -63,6 +63,10 @@ class ModelFolder:
         return self.location / "progress.json"
 
     @property
+    def result_file(self) -> Location:
+        return self.location / "model.json"
+
+    @property
     def changes(self) -> Location:
         """To the run's recipe, if there are any."""
         return self.location / "changes.json"
@@ -78,10 +82,10 @@ class ModelFolder:
         return ModelRecord.parse(self.progress_file.read_json())
 
     def result(self) -> ModelRecord | None:
-        return ModelRecord.parse((self.location / "model.json").read_json())
+        return ModelRecord.parse(self.result_file.read_json())
 
     def conclude(self, record: ModelRecord) -> None:
-        (self.location / "model.json").write_json(asdict(record))
+        self.result_file.write_json(asdict(record))
 
     def error(self) -> str | None:
         """Why the last command gave up on it."""

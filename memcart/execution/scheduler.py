@@ -3,11 +3,12 @@
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property, partial
+from statistics import fmean
 from typing import Any, TypeVar
 
-from memcart.errors import InputError, RunError, require
+from memcart.errors import DiskFullError, InputError, RunError, require
 from memcart.execution.access import Access
 from memcart.execution.cluster import attempts
 from memcart.execution.cluster.attempts import AttemptError, Work
@@ -18,6 +19,7 @@ from memcart.execution.ledger import Ledger, Spent, metered
 from memcart.execution.supply import Supply
 from memcart.execution.task import Task
 from memcart.models.registry import count_gpus
+from memcart.storage.heartbeat import seconds_between_beats
 from memcart.wording import printable
 
 T = TypeVar("T")
@@ -31,7 +33,7 @@ class Scheduler(ExitStack):
         self, share: Share, access: Access, display: Display, ledger: Ledger | None = None
     ) -> None:
         super().__init__()
-        self._share, self._access, self._display, self._ledger = share, access, display, ledger
+        self._share, self._access, self.display, self._ledger = share, access, display, ledger
         self._waiting: deque[Task] = deque()
         self._paused: dict[Task, float] = {}
         self._running: dict[object, Task] = {}
@@ -42,6 +44,11 @@ class Scheduler(ExitStack):
         outlook, share = self._supply.outlook, self._share
         may_get_gpu = outlook.slots(_A_GPU) or (outlook.can_grow and outlook.is_reported)
         return Resources(share.cpus, int(bool(may_get_gpu)) if share.gpus is None else share.gpus)
+
+    @cached_property
+    def is_private(self) -> bool:
+        """Whether the tasks run on a Ray that is started for this command alone."""
+        return not has_cluster()
 
     @property
     def slots(self) -> int:
@@ -66,24 +73,34 @@ class Scheduler(ExitStack):
         step: str,
         works: Mapping[str, Work],
         uses_model: bool = False,
-        share_done: Callable[[], float] | None = None,
+        read_progress: Callable[[str], float | None] | None = None,
     ) -> dict[str, Any]:
         """Run one step for each name side by side. Once all have ended, the first failure is
-        raised under its name."""
+        raised under its name. `read_progress` reads from the store how far a running task is."""
         results: dict[str, Any] = {}
         errors: dict[str, Exception] = {}
         if works:
             self._check_workers(uses_model)
-            self._display.step(step)
+            self.display.step(step)
+        tasks, shares, next_poll = {}, dict.fromkeys(works, 0.0), 0.0
         for name, work in works.items():
             then, otherwise = (partial(ends.__setitem__, name) for ends in (results, errors))
-            self.add(
-                Task(f"{name}: {step.lower()}", work, uses_model, then, otherwise, step.lower())
-            )
-        if share_done:
-            self.finish(lambda: self._display.progress(share_done(), step))
-        else:
-            self.finish()
+            title = f"{name}: {step.lower()}"
+            tasks[name] = Task(title, work, uses_model, then, otherwise, step.lower())
+            self.add(tasks[name])
+
+        def show_progress() -> None:
+            nonlocal next_poll
+            if read_progress is None:
+                return
+            if time.monotonic() >= next_poll:
+                for name in (name for name, task in tasks.items() if self.has_started(task)):
+                    with suppress(OSError):
+                        shares[name] = read_progress(name) or shares[name]
+                next_poll = time.monotonic() + seconds_between_beats(self._access.folder)
+            self.display.progress(fmean((shares | dict.fromkeys(results, 1.0)).values()), step)
+
+        self.finish(show_progress)
         for name, error in errors.items():
             if type(error) is RunError:
                 raise RunError(f"{name}: {step.lower()} failed: {error}") from error
@@ -91,21 +108,21 @@ class Scheduler(ExitStack):
         return {name: results[name] for name in works}
 
     def patiently(self, read: Callable[[], T]) -> T:
-        return self._access.patiently(read, self._display)
+        return self._access.patiently(read, self.display)
 
     @cached_property
     def _supply(self) -> Supply:
-        is_private = not has_cluster()
+        is_private = self.is_private
         connection = start_private(self._this_machine()) if is_private else join()
-        self._display.step("Starting Ray" if is_private else "Joining the cluster")
+        self.display.step("Starting Ray" if is_private else "Joining the cluster")
         self.enter_context(connection)
-        supply = Supply(self._display)
+        supply = Supply(self.display)
         if is_private:  # It will end with all its work, so nothing needs cancelling.
             (size,) = supply.outlook.nodes.values()
-            self._display.say(f"Running on this machine: {size}.")
+            self.display.say(f"Running on this machine: {size}.")
         else:
             self.callback(self._recall)
-            self._display.say(f"Running on the cluster: {supply.outlook.describe_nodes()}.")
+            self.display.say(f"Running on the cluster: {supply.outlook.describe_nodes()}.")
         return supply
 
     def _this_machine(self) -> Resources:
@@ -165,6 +182,8 @@ class Scheduler(ExitStack):
             result, cpu_seconds = attempts.result(handle)
         except AttemptError as error:
             self._retry(task, error)
+        except DiskFullError:
+            raise
         except (InputError, RunError) as error:
             task.otherwise(error)
         else:
@@ -173,26 +192,26 @@ class Scheduler(ExitStack):
             task.then(result)
 
     def _retry(self, task: Task, error: AttemptError) -> None:
-        is_excused = error.mishap == "exception" and self._access.outlast_outage(self._display)
+        is_excused = error.mishap == "exception" and self._access.outlast_outage(self.display)
         pause = 0 if is_excused else task.pause_after(error)
         if pause is None:
             failure = RunError(f"{error}, after {task.mishaps.total()} attempts")
             failure.__cause__ = error.__cause__
             task.otherwise(failure)
         else:
-            self._display.say(f"{task.name}: {printable(str(error), 300)}. Trying again.")
+            self.display.say(f"{task.name}: {printable(str(error), 300)}. Trying again.")
             self._paused[task] = time.monotonic() + pause
 
     def _watch(self) -> None:
         """Give up on a request that no node can meet; on a GPU that nobody asked for, at once."""
         if not self._running:
-            self._display.waiting = None
+            self.display.waiting = None
             return
         needs = self._needs(next(iter(self._running.values())).uses_model)
         if (seconds := self._supply.watch(needs)) is None:
             return
         if needs.gpus and self._share.gpus is None and not self._supply.outlook.slots(_A_GPU):
-            self._display.say("The cluster can get no such node, so the models take no GPU.")
+            self.display.say("The cluster can get no such node, so the models take no GPU.")
             self.per_model = Resources(needs.cpus)
             self._recall()
         elif seconds >= self._share.patience:

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, Self
 
 from memcart.storage.location import Location
@@ -31,6 +31,13 @@ class Entry:
     curve: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
     artifacts: Sequence[Location] = ()
     """Of those that exist, the last of each name is logged."""
+    text_artifacts: Sequence[Location] = ()
+    text_tags: Mapping[str, object] = field(default_factory=dict)
+    """These two may hold corpus text. They are added only where the store is allowed to have it."""
+
+    def with_text(self) -> Self:
+        artifacts = [*self.artifacts, *self.text_artifacts]
+        return replace(self, artifacts=artifacts, tags={**self.tags, **self.text_tags})
 
 
 class Store(Protocol):

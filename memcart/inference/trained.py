@@ -1,6 +1,6 @@
 """A trained model, from a run folder or from fairseq."""
 
-import os
+import shutil
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,7 @@ from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import Given, from_arguments, from_mapping
 from memcart.ensemble.results import dataset_of
 from memcart.errors import InputError, require
+from memcart.execution.cluster.connection import count_cpus
 from memcart.execution.record import ModelFolder
 from memcart.models.backend import (
     Backend,
@@ -108,9 +109,11 @@ class RunModel:
             raise InputError(f"{place} has diverged, or is not trained yet.")
         require(
             record.checkpoint.is_whole(folder.location),
-            f"The checkpoint of {place} is gone. See the setting keep_checkpoints.",
+            f"The checkpoint of {place} is gone or damaged. See the setting keep_checkpoints.",
         )
-        changes = from_mapping(folder.changes.read_json() or {}, str(folder.changes))
+        if (stored := folder.changes.read_json()) is None and folder.changes.exists():
+            raise folder.changes.damage_error()
+        changes = from_mapping(stored or {}, str(folder.changes))
         dataset = dataset_of(pair, identity, changes)
         checkpoint = folder.checkpoint(record.checkpoint)
         return cls(str(pair.languages), dataset.backend, dataset.tokeniser, checkpoint)
@@ -124,7 +127,7 @@ class RunModel:
         """For stock fairseq. The folder appears whole or not at all."""
         require(
             not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
-            f"--to {folder} exists already. Name a new folder.",
+            f"--out {folder} exists already. Name a new folder.",
         )
         model = self.load(Hardware()).model
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -132,6 +135,8 @@ class RunModel:
             (draft := Path(scratch, "draft")).mkdir()
             with opened_bundle(self.tokeniser) as pieces:
                 export(model, pieces, self.langs.split("-"), draft)
+            if folder.exists():
+                shutil.copymode(folder, draft)
             draft.replace(folder)
 
 
@@ -161,7 +166,7 @@ class NamedModel:
 
     def load(self, langs: str | None) -> Trained:
         """With all of this machine."""
-        hardware = Hardware(gpu=count_gpus() > 0, threads=os.cpu_count() or 1)
+        hardware = Hardware(gpu=count_gpus() > 0, threads=count_cpus())
         if self.of_run:
             return self.of_run.load(hardware)
         require(bool(langs), "A fairseq checkpoint needs --langs, to find its dictionaries.")

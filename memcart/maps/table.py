@@ -65,6 +65,16 @@ def write_frames(frames: Iterable[pl.DataFrame], metadata: Mapping[str, str], fi
             writer.write_table(table)
 
 
+def sound_metadata(file: Location) -> dict[str, str]:
+    """Return the metadata of a map or its tokens. It is empty unless the file is a sound one."""
+    try:
+        with file.open_checked() as opened:
+            metadata = read_metadata(opened)
+    except (OSError, ValueError):
+        return {}
+    return metadata if "signature" in metadata else {}
+
+
 def read_metadata(file: pa.NativeFile) -> dict[str, str]:
     stored = pq.read_schema(file).metadata or {}
     return {key.decode(): value.decode() for key, value in stored.items()}

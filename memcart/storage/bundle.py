@@ -1,7 +1,8 @@
 """A backend's files, such as a checkpoint, stored in a folder that is named by their hash."""
 
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,9 @@ from memcart.errors import RunError
 from memcart.hashing import digest, file_sha256
 from memcart.storage.location import Location
 
+_STRAY = re.compile(r"(^|/)\.([0-9a-f]{32}\.tmp$|DS_Store$|_|nfs|directory$|ipynb_checkpoints/)")
+"""The drafts of an upload that was cut off, and what file managers and file systems leave."""
+
 
 @dataclass(frozen=True)
 class Bundle:
@@ -19,27 +23,41 @@ class Bundle:
 
     @classmethod
     def publish(cls, folder: Path, parent: Location) -> Self:
-        files = sorted(folder.iterdir())
+        names = Location(str(folder)).files_below()
+        files = {name: folder / name for name in names if not _STRAY.search(name)}
         name = _hash_of(files)
-        for file in files:
-            (parent / name / file.name).upload(file)
-        return cls(name, {file.name: file.stat().st_size for file in files})
+        for relative, file in files.items():
+            (parent / name / relative).upload(file)
+        return cls(name, {relative: file.stat().st_size for relative, file in files.items()})
 
     def is_whole(self, parent: Location) -> bool:
-        return all((parent / self.hash / name).size() == size for name, size in self.sizes.items())
+        """Tell whether all files are there, with the content that the hash names."""
+        folder = parent / self.hash
+        if any((folder / name).size() != size for name, size in self.sizes.items()):
+            return False
+        with tempfile.TemporaryDirectory() as scratch:
+            return _hash_of(_fetch(folder, self.sizes, Path(scratch))) == self.hash
 
 
 @contextmanager
 def opened_bundle(folder: Location) -> Iterator[Path]:
-    """A bundle's folder on the local disk, checked against its hash."""
+    """Yield a bundle's folder on the local disk, checked against its hash."""
     with tempfile.TemporaryDirectory() as scratch:
-        files = [(folder / name).fetch(Path(scratch)) for name in folder.names() if name[0] != "."]
-        if not files:
+        names = [name for name in folder.files_below() if not _STRAY.search(name)]
+        if not names:
             raise FileNotFoundError(f"{folder} is missing")
-        if _hash_of(files) != folder.name:
+        if _hash_of(_fetch(folder, names, Path(scratch))) != folder.name:
             raise RunError(f"{folder} is damaged. Delete it, and the same command makes it again")
-        yield files[0].parent
+        yield folder.local or Path(scratch)
 
 
-def _hash_of(files: list[Path]) -> str:
-    return digest({file.name: file_sha256(file) for file in files})
+def _fetch(folder: Location, names: Iterable[str], scratch: Path) -> dict[str, Path]:
+    files = {}
+    for name in names:
+        (parent := (scratch / name).parent).mkdir(parents=True, exist_ok=True)
+        files[name] = (folder / name).fetch(parent)
+    return files
+
+
+def _hash_of(files: Mapping[str, Path]) -> str:
+    return digest({name: file_sha256(file) for name, file in files.items()})

@@ -20,7 +20,7 @@ class Cache:
 
     def get(self, key: str, download: Callable[[Path], None]) -> Path:
         """The copy named `key`. Of tasks that ask at once, one downloads and the others wait."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)  # Others may share the node.
         copy, draft = self.folder / f"{key}.copy", self.folder / f"{key}.draft"
         with FileLock(self.folder / f"{key}.lock"):  # The kernel frees it when its holder dies.
             if not copy.exists():

@@ -7,6 +7,7 @@ is named by a hash of its content instead.
 import json
 import os
 import shutil
+import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -20,8 +21,20 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 import pyarrow.fs as fs
 
+from memcart.errors import DamagedError, naming_full_folder, require
 from memcart.hashing import digest
 from memcart.storage import cache
+from memcart.storage.checksum import (
+    add_checksum,
+    add_json_checksum,
+    matches_checksum,
+    remove_json_checksum,
+)
+from memcart.uris import has_credentials, safe_uri
+
+_LARGE_BYTES = 1 << 20
+_checked: set[str] = set()
+"""The versions of large files that this process has checked, since it may read them often."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,11 @@ class Location:
         if text.startswith("file://"):
             text = unquote(urlsplit(text).path)
         if "://" in text:
+            require(
+                not has_credentials(text),
+                f"{safe_uri(text)} has credentials or options in its URI. Give them in the "
+                "environment instead, for example as AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+            )
             return cls(text.rstrip("/"))
         return cls(os.path.realpath(os.path.expanduser(text)))  # noqa: PTH111 (Path's can raise)
 
@@ -76,6 +94,13 @@ class Location:
             return []
         return sorted(info.base_name for info in found)
 
+    def files_below(self) -> list[str]:
+        """List the relative paths of the files in this folder and its subfolders."""
+        filesystem, path = self._resolve()
+        selector = fs.FileSelector(path, allow_not_found=True, recursive=True)
+        found = filesystem.get_file_info(selector)
+        return sorted(info.path.removeprefix(f"{path}/") for info in found if info.is_file)
+
     def delete(self) -> None:
         """Delete this file or folder, if it exists."""
         filesystem, path = self._resolve()
@@ -90,61 +115,95 @@ class Location:
         filesystem, path = self._resolve()
         return filesystem.open_input_file(path)
 
+    def open_checked(self) -> pa.NativeFile:
+        """Open the file for reading, and raise `DamagedError` if it fails its checksum."""
+        nearest, version = self._nearest(), self._version()
+        if version in _checked:
+            return nearest.open()
+        if nearest.local:
+            with pa.OSFile(nearest.address) as file:  # A memory map would keep all of it resident.
+                is_sound, opened = matches_checksum(file), nearest.open()
+        else:
+            with self.open() as file:
+                opened = pa.BufferReader(file.read_buffer())
+            is_sound = matches_checksum(opened)
+        if not is_sound:
+            raise self.damage_error()
+        if opened.size() > _LARGE_BYTES or not self.local:
+            _checked.add(version)
+        opened.seek(0)
+        return opened
+
+    def damage_error(self) -> DamagedError:
+        return DamagedError(
+            f"{self} is damaged. Delete it, and repeat the command that made it to have it again."
+        )
+
     def read_json(self) -> Any:
-        """None if the file is missing or damaged."""
+        """Return the content, or None if the file is missing or damaged."""
         try:
             with self.open() as file:
-                return json.loads(file.read())
+                return remove_json_checksum(json.loads(file.read()))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
 
-    def write_json(self, value: object) -> None:
+    def write_json(self, content: dict[str, Any]) -> None:
         with self.publishing() as draft:
-            text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
+            stored = add_json_checksum(content)
+            text = json.dumps(stored, indent=2, ensure_ascii=False, allow_nan=False)
             draft.write_text(text + "\n", encoding="utf-8")
 
     def read_table(self) -> pa.Table:
-        return pa.ipc.open_file(self._nearest().open()).read_all()
+        file = self.open_checked()
+        return self._parse_arrow(file).read_all()
 
     def write_table(self, table: pa.Table) -> None:
-        with self.publishing() as draft, pa.ipc.new_file(draft, table.schema) as writer:
-            writer.write_table(table)
+        with self.publishing(checksum=True) as draft, pa.ipc.new_file(draft, table.schema) as file:
+            file.write_table(table)
 
-    def holds_table(self) -> bool:
-        """Whether this is a whole Arrow file: its footer is written last."""
+    def holds_table(self, checks_content: bool = True) -> bool:
+        """Tell whether this is a sound Arrow file, or at least one that has its footer."""
         try:
-            with self.open() as file:
-                pa.ipc.open_file(file)
-        except (FileNotFoundError, pa.ArrowInvalid):
+            if self._version() in _checked:
+                return True
+            with self.open_checked() if checks_content else self.open() as file:
+                self._parse_arrow(file)
+        except (FileNotFoundError, DamagedError):
             return False
         return True
 
-    def upload(self, file: Path) -> None:
-        if not self.local:
+    def upload(self, file: Path, checksum: bool = False) -> None:
+        if not self.local and not checksum:
             _send(file, self)
             return
-        with self.publishing() as draft:
+        with self.publishing(checksum) as draft:
             shutil.copyfile(file, draft)
 
     @contextmanager
-    def publishing(self) -> Iterator[Path]:
-        """A local path to write to, which becomes this file only if the block succeeds."""
+    def publishing(self, checksum: bool = False) -> Iterator[Path]:
+        """Yield a local path to write to, which becomes this file only if the block succeeds.
+
+        A file that it replaces passes on its permissions. `checksum` is for the Arrow, Parquet and
+        HTML files that memcart reads back.
+        """
         folder = self.local.parent if self.local else Path(tempfile.gettempdir())
-        folder.mkdir(parents=True, exist_ok=True)
         draft = folder / f".{uuid.uuid4().hex}.tmp"
-        try:
-            yield draft
-            if self.local:
-                with draft.open("r+b") as file:
-                    os.fsync(file.fileno())
-                draft.replace(self.local)
-            else:
-                _send(draft, self)
-        finally:
-            draft.unlink(missing_ok=True)
+        with naming_full_folder(folder if self.local else None):
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.touch(0o666 if self.local and not self.local.exists() else 0o600)
+                yield draft
+                if checksum:
+                    add_checksum(draft)
+                if self.local:
+                    _move_into_place(draft, self.local)
+                else:
+                    _send(draft, self)
+            finally:
+                draft.unlink(missing_ok=True)
 
     def fetch(self, folder: Path) -> Path:
-        """This file on the local disk: itself, or a copy of the same name in `folder`."""
+        """Return this file on the local disk: itself, or a copy of the same name in `folder`."""
         if self.local:
             return self.local
         if nearest := self._nearest().local:
@@ -153,14 +212,33 @@ class Location:
             _receive(self, folder / self.name)
         return folder / self.name
 
+    def fetch_checked(self, folder: Path) -> Path:
+        """Fetch the file, and raise `DamagedError` if it fails its checksum."""
+        with pa.OSFile(str(local := self.fetch(folder))) as file:
+            if not matches_checksum(file):
+                raise self.damage_error()
+        return local
+
+    def _parse_arrow(self, file: pa.NativeFile) -> pa.ipc.RecordBatchFileReader:
+        try:
+            return pa.ipc.open_file(file)
+        except pa.ArrowInvalid:
+            raise self.damage_error() from None
+        except OSError as error:
+            if "flatbuffer" not in str(error).lower():  # Then the store has failed, not the file.
+                raise
+            raise self.damage_error() from None
+
     def _nearest(self) -> "Location":
-        """On a worker, its node's copy of a remote file."""
+        """On a worker, return its node's copy of a remote file."""
         if self.local or cache.of_this_node is None:
             return self
+        return Location(str(cache.of_this_node.get(self._version(), partial(_receive, self))))
+
+    def _version(self) -> str:
         filesystem, path = self._resolve()
         info = filesystem.get_file_info(path)
-        key = digest(self.address, info.size, info.mtime_ns)
-        return Location(str(cache.of_this_node.get(key, partial(_receive, self))))
+        return digest(self.address, info.size, info.mtime_ns)
 
     def _resolve(self) -> tuple[fs.FileSystem, str]:
         if self.local:
@@ -177,6 +255,21 @@ def _filesystem(bucket: str) -> fs.FileSystem:
         return fs.FileSystem.from_uri(bucket + options)[0]
     except pa.ArrowException as error:
         raise OSError(str(error)) from None
+
+
+def _move_into_place(draft: Path, target: Path) -> None:
+    with draft.open("r+b") as file:
+        os.fsync(file.fileno())
+    with suppress(FileNotFoundError):
+        earlier = target.stat()
+        mode = stat.S_IMODE(earlier.st_mode)
+        try:
+            os.chown(draft, -1, earlier.st_gid)
+        except OSError:
+            mode &= ~stat.S_IRWXG  # Those rights were another group's.
+        with suppress(PermissionError):  # Some mounts have fixed permissions.
+            draft.chmod(mode)
+    draft.replace(target)
 
 
 def _send(file: Path, target: Location) -> None:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 from typing import Any
 
 import polars as pl
@@ -43,7 +42,9 @@ def conduct(name: str, given: Given, display: Display) -> Summary:
     place = output_folder(options.out)
     folder = StudyFolder(place.location)
     folder.require_free_for(name)
-    store = store_to_log_to(place, options.tracking_uri, options.experiment, display.warn)
+    store = store_to_log_to(
+        place, options.tracking_uri, options.experiment, options.log_text, display.warn
+    )
     inputs = module.read(options, display)  # Bad input leaves nothing behind.
     record = Record(name, options.deciding(), options.experiment)
     with Tracker(store, display.warn) as tracker:
@@ -84,7 +85,6 @@ def _for_mlflow(name: object) -> str:
 
 
 def _published(outcome: Outcome, record: Record, folder: StudyFolder) -> Summary:
-    """The tables and figures of earlier options go, so that none is taken for a present one."""
     main = {name: table.fill_nan(None) for name, table in outcome.main.items() if len(table)}
     metrics = {
         f"{name}/{_for_mlflow(row[table.columns[0]])}/{column}": row[column]
@@ -100,12 +100,6 @@ def _published(outcome: Outcome, record: Record, folder: StudyFolder) -> Summary
     }
     parts = {"study": record.study, "jobs": digest(record.jobs)[:8], "version": __version__}
     signature = "|".join(f"{name}:{value}" for name, value in parts.items())
-    earlier = folder.location / "summary.json"
-    outdated = (earlier.read_json() or {}).get("files", [])
-    earlier.delete()
-    for file in map(PurePath, outdated):
-        for name in file.name, *[file.with_suffix(".pdf").name] * (file.suffix == ".png"):
-            (folder.location / name).delete()
     findings = Findings(
         record.study, summary, metrics, {**main, **outcome.further}, outcome.figures
     )

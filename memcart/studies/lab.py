@@ -78,7 +78,9 @@ class Result:
         return self._arrays[name]
 
     def texts(self, name: str) -> list[str]:
-        texts = (self.location / _TEXTS).read_json() or {}
+        with self.files() as folder:
+            file = folder / _TEXTS
+            texts = json.loads(file.read_text()) if file.exists() else {}
         return list(texts[name] if name in texts else self[name])  # An empty list is an array.
 
     def __reduce__(self) -> tuple[type, tuple[Location]]:
@@ -91,8 +93,8 @@ class Result:
 
     @cached_property
     def _arrays(self) -> dict[str, NDArray[Any]]:
-        with (self.location / _ARRAYS).open() as file:
-            return safetensors.numpy.load(file.read())
+        with self.files() as folder:
+            return safetensors.numpy.load((folder / _ARRAYS).read_bytes())
 
 
 @dataclass(frozen=True)

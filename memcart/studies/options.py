@@ -30,6 +30,7 @@ class Running(BaseModel):
     node_wait_seconds: Seconds = Settings.node_wait_seconds
     save_every_seconds: Seconds = Settings.save_every_seconds
     tracking_uri: str | None = None
+    log_text: bool = False
     experiment: str = Field(Settings.experiment, min_length=1)
 
     @property

@@ -1,14 +1,11 @@
 """A study's folder, and how MLflow shows it: one run, with its trainings below it."""
 
 from dataclasses import asdict, dataclass, field, replace
-from pathlib import Path
 from typing import Any, Self
 
-from memcart.ensemble.backfill import filling, named_store, writable_home
-from memcart.ensemble.folder import RunFolder, read_versioned
-from memcart.ensemble.mirror import curve_of, users_store, with_findings
+from memcart.ensemble.folder import read_versioned
+from memcart.ensemble.mirror import curve_of, with_findings
 from memcart.errors import require
-from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.record import ModelFolder
 from memcart.execution.tracking import Entry, Status, Tracker
 from memcart.hashing import digest
@@ -48,8 +45,15 @@ class StudyFolder:
     def record(self) -> Record | None:
         return read_versioned(self.file, Record)
 
+    @property
+    def _is_record_damaged(self) -> bool:
+        """Whether `study.json` cannot be read, although the folder has a study's jobs."""
+        return bool(self.work.names()) and self.file.exists() and self.file.read_json() is None
+
     def require_free_for(self, study: str) -> None:
         """A study writes many files by plain names, so it needs a folder of its own."""
+        if self._is_record_damaged:
+            return  # The study writes it anew.
         if earlier := self.record():
             require(
                 earlier.study == study,
@@ -61,25 +65,9 @@ class StudyFolder:
 
     def note(self, record: Record, tracker: Tracker) -> None:
         self.file.write_json(asdict(record))
-        self._log(record, tracker)
+        self.log(record, tracker)
 
-    def backfill(self, tracking_uri: str | None, experiment: str | None) -> str:
-        """Log whatever the store lacks. Returns its URI."""
-        record, uri = self.record(), users_store(tracking_uri)
-        assert record
-        store = named_store(RunFolder(self.location), uri, experiment or record.experiment)
-        with filling(store) as tracker:
-            self._log(record, tracker)
-        return store.uri
-
-    def store_for_viewing(self, scratch: Path) -> MlflowStore:
-        record, home = self.record(), writable_home(self.location, scratch)
-        assert record
-        with filling(store := MlflowStore.beside(home, record.experiment)) as tracker:
-            self._log(record, tracker)
-        return store
-
-    def _log(self, record: Record, tracker: Tracker) -> None:
+    def log(self, record: Record, tracker: Tracker) -> None:
         key = digest(self.location.address, record.study, record.options)
         name, params = f"{record.study}: {self.location.name}", record.options
         study = Entry(key, name, None, record.status, params)

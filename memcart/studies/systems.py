@@ -1,5 +1,6 @@
 """The system under test, as a function from texts to texts: a model, or a table of its outputs."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,12 +18,14 @@ from memcart.inference.translations import translations
 from memcart.models.backend import Hardware
 from memcart.models.pretrained import require_extra
 from memcart.storage.location import Location
+from memcart.storage.outputs import require_replaceable
 from memcart.studies.lab import Arrays, Desk, Job, Lab
 from memcart.studies.options import Data, Place, StudyOptions
 from memcart.studies.tables import Table
 from memcart.wording import counted, printable
 
 _TEXTS_PER_JOB = 1000
+_SOURCE_ALONE = re.compile(rb'\{"source":"([^"\\]|\\.)*"\}')
 _UNANSWERED = "unanswered.jsonl"
 
 
@@ -127,6 +130,7 @@ class Recorded:
         if not missing:
             return {text: str(output) for text, output in found.items()}
         file = lab.place.parent / _UNANSWERED
+        require_replaceable([file], _lists_only_sources)
         with file.publishing() as draft:
             pl.DataFrame({"source": missing}).write_ndjson(draft)
         raise InputError(
@@ -134,6 +138,12 @@ class Recorded:
             f"such as {printable(missing[0], 60)!r}. {file} lists them. Add their outputs, and "
             "run the same command again."
         )
+
+
+def _lists_only_sources(file: Location) -> bool:
+    """Tell whether the list of unanswered inputs is as memcart wrote it, with no outputs added."""
+    with file.open() as opened:
+        return all(_SOURCE_ALONE.fullmatch(line) for line in opened.read().splitlines())
 
 
 def _answer(desk: Desk, model: Loadable, texts: list[str], beam: int) -> Arrays:

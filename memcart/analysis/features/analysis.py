@@ -45,7 +45,7 @@ def analyse_features(
     display.step("Making the page")
     for job in page_jobs(mapped_pairs(subjects[0].run)).values():
         job(Hardware())
-    track(subjects[0].run, [], settings.tracking_uri, display)  # All, since the pages are new.
+    track(subjects[0].run, [], settings, display)  # All, since the pages are new.
     return summaries
 
 
@@ -67,5 +67,5 @@ def _store(subject: Subject, features: Features, theirs: pl.DataFrame | None) ->
     table = subject.whole[["line"]].join(features.values, "line", "left", maintain_order="left")
     if theirs is not None:
         table = table.join(theirs, "line", "full", coalesce=True, maintain_order="left_right")
-    with subject.folder.features.publishing() as draft:
+    with subject.folder.features.publishing(checksum=True) as draft:
         table.write_parquet(draft)

@@ -10,12 +10,11 @@ from memcart.analysis.inputs import analysis_settings, read_usable
 from memcart.analysis.subject import Subject
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import Given
-from memcart.ensemble.mirror import store_to_log_to, with_findings
+from memcart.ensemble.mirror import audit_entry, store_to_log_to
 from memcart.ensemble.settings import Settings
 from memcart.errors import require
 from memcart.execution.display import Display
-from memcart.execution.tracking import Entry, Tracker
-from memcart.hashing import digest
+from memcart.execution.tracking import Tracker
 from memcart.inference.trained import NamedModel, Trained
 from memcart.report.conduct import draw_rates
 from memcart.storage.location import Location
@@ -58,7 +57,7 @@ def audit_model(named: NamedModel, given: Given, out: str, display: Display) -> 
         {"rates": table, "cases": cases, "derailed": derailed.drop_nulls("perturbed")},
         {"rates": draw_rates(table.with_columns(model=pl.lit("")), f"Audit of a model, {langs}")},
     ).write(folder, signature)
-    _track(folder, named.place, settings, display)
+    _track(folder, settings, display)
     return summary
 
 
@@ -68,10 +67,8 @@ def _require_free(folder: Location) -> None:
         not (folder.local and folder.local.is_file()), f"--out {folder} is a file, not a folder."
     )
     earlier = (folder / "summary.json").read_json()
-    require(
-        not folder.names() or (isinstance(earlier, dict) and "audited" in earlier),
-        f"{folder} holds other files. Choose a new --out.",
-    )
+    is_audit = isinstance(earlier, dict) and ("audited" in earlier or "unfinished" in earlier)
+    require(is_audit or not folder.names(), f"{folder} holds other files. Choose a new --out.")
 
 
 def _training_half(named: NamedModel) -> tuple[str, pl.DataFrame]:
@@ -101,13 +98,8 @@ def _with_insertion(table: pl.DataFrame, derailed: pl.DataFrame) -> pl.DataFrame
     return table.vstack(pl.DataFrame([row], table.schema, orient="row"))
 
 
-def _track(folder: Location, model: str, settings: Settings, display: Display) -> None:
-    store = store_to_log_to(
-        RunFolder(folder), settings.tracking_uri, settings.experiment, display.warn
-    )
-    bare = Entry(
-        digest("audit", str(folder), model), f"audit {folder.name}", params={"model": model}
-    )
-    with Tracker(store, display.warn) as tracker:
-        if entry := with_findings(bare, folder):
+def _track(folder: Location, settings: Settings, display: Display) -> None:
+    where = settings.tracking_uri, settings.experiment, settings.log_text
+    with Tracker(store_to_log_to(RunFolder(folder), *where, display.warn), display.warn) as tracker:
+        if entry := audit_entry(folder):
             tracker.log(entry)

@@ -81,7 +81,7 @@ def fit_proxies(
             display.warn(f"Not tested on {subject.folder.langs}. {error}")
     name = "proxy-signals" if with_signals else "proxy"
     summaries = {k: _fitted(name, examples[k], [*examples.values()], seed, display) for k in wanted}
-    track(run, summaries.values(), settings.tracking_uri, display)
+    track(run, summaries.values(), settings, display)
     return summaries
 
 

@@ -63,7 +63,7 @@ def predict_maps(
             features = compute(subject, translator and translator(workshop), aligns, display)
             scores = proxy.network.predict(_inputs(proxy, features, workshop))
             summaries[subject.folder.langs] = _publish(subject, scores, proxy, display)
-    track(plan.folder, summaries.values(), plan.settings.tracking_uri, display)
+    track(plan.folder, summaries.values(), plan.settings, display)
     return summaries
 
 
@@ -100,7 +100,7 @@ def _publish(subject: Subject, scores: pl.DataFrame, proxy: Proxy, display: Disp
     )
     table = subject.whole.join(marked, "line", "left", maintain_order="left")
     first = "line", "source", "target", *PREDICTED
-    with subject.folder.predicted.publishing() as draft:
+    with subject.folder.predicted.publishing(checksum=True) as draft:
         metadata = {"format_version": str(FORMAT_VERSION), "signature": signature}
         write_frames([table.select(*first, pl.exclude(first))], metadata, draft)
     means = dict(zip(PREDICTED, scores.mean().row(0), strict=True))

@@ -3,17 +3,20 @@
 import json
 import tempfile
 from dataclasses import asdict, dataclass
+from hashlib import sha256
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from memcart.analysis.proxy.network import Network
 from memcart.ensemble.folder import require_readable
-from memcart.errors import InputError, require
+from memcart.errors import DamagedError, require
+from memcart.hashing import digest
 from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 
@@ -41,8 +44,9 @@ class Proxy:
 
     def store(self, folder: Location) -> None:
         facts = {"format_version": FORMAT_VERSION, "inputs": self.network.inputs}
-        metadata = {"proxy": json.dumps(facts | {"origin": asdict(self.origin)})}
+        description = json.dumps(facts | {"origin": asdict(self.origin)})
         arrays = {name: np.ascontiguousarray(own) for name, own in self.network.arrays.items()}
+        metadata = {"proxy": description, "checksum": _checksum(description, arrays)}
         with (folder / FILE).publishing() as draft:
             draft.write_bytes(save(arrays, metadata))
 
@@ -60,10 +64,18 @@ class Proxy:
                 tempfile.TemporaryDirectory() as scratch,
                 safe_open(file.fetch(Path(scratch)), framework="np") as opened,
             ):
-                facts = json.loads(opened.metadata()["proxy"])
+                metadata = opened.metadata()
                 arrays = {name: opened.get_tensor(name) for name in opened.keys()}  # noqa: SIM118
-        except (SafetensorError, KeyError, TypeError):
-            raise InputError(f"{file} is damaged, or is not a memcart proxy.") from None
+            facts, checksum = json.loads(metadata["proxy"]), _checksum(metadata["proxy"], arrays)
+        except (SafetensorError, KeyError, TypeError, ValueError):
+            raise DamagedError(f"{file} is damaged, or is not a memcart proxy.") from None
+        if metadata.get("checksum", checksum) != checksum:
+            raise file.damage_error()
         require_readable(file, facts["format_version"])
         origin = TypeAdapter(Origin).validate_python(facts["origin"])
         return cls(Network(facts["inputs"], arrays), origin)
+
+
+def _checksum(description: str, arrays: dict[str, NDArray[Any]]) -> str:
+    hashes = {k: (v.shape, v.dtype.str, sha256(v.tobytes()).hexdigest()) for k, v in arrays.items()}
+    return digest(description, hashes)

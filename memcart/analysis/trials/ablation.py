@@ -63,7 +63,7 @@ def ablate(place: Place, plan: Ablation, settings: Settings, display: Display) -
     findings = _findings(plan, arms, results, exam, table, subject)
     findings.summary.update(test=method)
     summary = findings.publish(subject)
-    track(subject.run, [summary], settings.tracking_uri, display)
+    track(subject.run, [summary], settings, display)
     return summary
 
 

@@ -70,7 +70,7 @@ def distil(place: Place, plan: Distillation, settings: Settings, display: Displa
     findings = _findings(name, measured, rates, subject.folder.langs)
     findings.summary.update(teacher=teacher.changes, test=method)
     summary = findings.publish(subject)
-    track(subject.run, [summary], settings.tracking_uri, display)
+    track(subject.run, [summary], settings, display)
     return summary
 
 

@@ -20,6 +20,7 @@ from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.smoothing import smoothed
 from memcart.maps.traits import traits_of
 from memcart.storage.location import Location
+from memcart.storage.outputs import require_replaceable
 
 
 @dataclass(frozen=True)
@@ -63,5 +64,7 @@ def write_sample(source: Source, count: int, file: Location) -> None:
     usable = [p for p in pairs if all(0 < len(side) <= Settings.max_characters for side in p)]
     require(len(usable) >= count, f"--sample is {count:,}, but {source} has {len(usable):,}.")
     lines = (f"{left}\t{right}\n" for left, right in random.Random(0).sample(usable, count))
+    content = ("source\ttarget\n" + "".join(lines)).encode()
+    require_replaceable([file], lambda _: file.open().read() == content)
     with file.publishing() as draft:
-        draft.write_text("source\ttarget\n" + "".join(lines), encoding="utf-8")
+        draft.write_bytes(content)

@@ -19,6 +19,7 @@ from memcart.models.recipe import fairseq_baseline, tiny
 from memcart.report.curves import Line, Panel, draw_curves
 from memcart.report.style import save_png
 from memcart.storage.location import Location
+from memcart.storage.outputs import require_replaceable
 
 _AS_GOOD = 0.8
 _CONDITIONS = {
@@ -48,6 +49,8 @@ def measure(source: Source, out: Location, design: Design, display: Display) -> 
     """The lines of the report. The curves go to `out`/cost.png."""
     import_fairseq()
     corpus = out / f"sample.{source.langs}.tsv"
+    is_benchmark = (out / "fairseq/run.json").exists()
+    require_replaceable([out / "cost.png"], lambda _: is_benchmark)
     write_sample(source, design.pairs, corpus)
     common = {
         "corpus": str(corpus),

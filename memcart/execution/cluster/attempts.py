@@ -10,7 +10,7 @@ import ray
 from ray import cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from memcart.errors import InputError, RunError
+from memcart.errors import InputError, RunError, naming_full_folder
 from memcart.execution.cluster.resources import Resources
 from memcart.models.backend import Hardware
 from memcart.storage import cache
@@ -98,7 +98,8 @@ def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
     # Ray hides no GPU from a task that asked for none, so only its grant tells whether to use one.
     hardware = Hardware(gpu=bool(ray.get_gpu_ids()), threads=cpus)
     try:
-        return cloudpickle.loads(pickled)(hardware)
+        with naming_full_folder():
+            return cloudpickle.loads(pickled)(hardware)
     except (InputError, RunError):
         raise
     except Exception as error:

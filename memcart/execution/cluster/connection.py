@@ -4,7 +4,6 @@ import gc
 import logging
 import os
 import secrets
-import shutil
 import signal
 import site
 import socket
@@ -24,11 +23,11 @@ from ray._private.utils import get_num_cpus, read_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from memcart.errors import RunError
-from memcart.execution.cluster.attempts import USER_HOME, cache_folder
+from memcart.execution.cluster.attempts import USER_HOME
 from memcart.execution.cluster.resources import Resources
 
-_LONGEST_TEMP_PATH = 35
-"""Ray adds 68 characters for its sockets, whose paths the system limits to about 104."""
+_LONGEST_TEMP_PATH = 18
+"""The private folder and Ray's sockets add 85 characters, and the system allows about 104."""
 
 
 def in_job() -> bool:
@@ -95,16 +94,17 @@ def join() -> Iterator[None]:
 
 @contextmanager
 def start_private(size: Resources) -> Iterator[None]:
-    """A Ray on this machine that ends with the block."""
-    with tempfile.TemporaryDirectory(prefix="memcart-ray-") as home:
+    """Start a Ray on this machine that ends with the block, as does its private folder."""
+    parent = get_default_system_temp_dir()
+    parent = parent if len(parent) <= _LONGEST_TEMP_PATH else "/tmp"
+    Path(parent).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory("", "memcart-", parent, ignore_cleanup_errors=True) as home:
         try:
             with _confined(Path(home)):
                 sizes = {"num_cpus": size.cpus, "num_gpus": int(size.gpus)}
                 _enter("local", include_dashboard=False, **sizes)
             yield
         finally:
-            if ray.is_initialized():
-                shutil.rmtree(cache_folder().parent, ignore_errors=True)
             _leave()
             AuthenticationTokenLoader.instance().reset_cache()
 
@@ -141,12 +141,11 @@ def _confined(home: Path) -> Iterator[None]:
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ADDRESS": "",
+        "RAY_TMPDIR": str(home),
         "RAY_worker_niceness": "0",  # At Ray's own 15, any other busy program starves the models.
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
-    if len(get_default_system_temp_dir()) > _LONGEST_TEMP_PATH:
-        environment["RAY_TMPDIR"] = "/tmp"
     AuthenticationTokenLoader.instance().reset_cache()
     with (
         mock.patch.dict(os.environ, environment),
