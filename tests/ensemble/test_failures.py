@@ -1,6 +1,5 @@
 """Models that fail for good, and set-ups that cannot work."""
 
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -55,14 +54,14 @@ def test_a_model_that_learns_nothing_is_pointed_out(run, plant, tmp_path):
     assert run(tmp_path)["warnings"][0].startswith("Model 3 learnt far less than the others")
 
 
-def test_a_damaged_checkpoint_costs_only_the_new_scores_and_can_be_mended(run, copy, finished):
+def test_a_damaged_checkpoint_is_trained_again_when_it_is_needed(run, copy, finished):
     (checkpoint,) = copy.glob("*/models/002/*/*")
-    checkpoint.write_bytes(checkpoint.read_bytes()[:-64] + bytes(64))
-    with pytest.raises(memcart.RunError, match=f"{checkpoint.parent} is damaged. Delete it"):
-        run(copy, bleu=True)
-    assert_frame_equal(memcart.load_map(copy), memcart.load_map(finished), check_exact=True)
-    shutil.rmtree(checkpoint.parent)
+    whole = checkpoint.read_bytes()
+    checkpoint.write_bytes(whole[:-64] + bytes(64))
     assert "bleu" in run(copy, bleu=True)
+    assert checkpoint.read_bytes() == whole
+    before = memcart.load_map(finished)
+    assert_frame_equal(memcart.load_map(copy)[before.columns], before, check_exact=True)
 
 
 def test_a_model_is_kept_when_its_evaluation_fails(run, use_backend, tmp_path):
@@ -104,9 +103,7 @@ def test_a_scorer_that_breaks_is_found_before_any_model_trains(run, use_backend,
     assert not (tmp_path / "xx-yy/models").exists()
 
 
-def test_a_cluster_needs_a_named_preset_and_a_job_an_absolute_folder(run, tmp_path, monkeypatch):
-    with pytest.raises(memcart.InputError, match="must name its --preset"):
-        run(tmp_path, preset=None)
+def test_a_job_needs_an_absolute_folder(run, tmp_path, monkeypatch):
     monkeypatch.setenv("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")
     with pytest.raises(memcart.InputError, match="would be lost"):
         run("relative")

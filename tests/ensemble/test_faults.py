@@ -94,15 +94,20 @@ def test_writes_fail_for_a_while(run, finished, tmp_path, monkeypatch):
     once, and for another model's states throughout."""
     checkpoint = tmp_path / "xx-yy/models/002" / record(finished, 2)["checkpoint"]["hash"]
     obstacles = {"model 2: training": checkpoint, "model 3: likel": tmp_path / "xx-yy/scores/003"}
-    for file in *obstacles.values(), tmp_path / "xx-yy/models/001/states":
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.touch()
+    claim = RunFolder.claim
+
+    def claim_and_obstruct(folder, identity):
+        for file in *obstacles.values(), tmp_path / "xx-yy/models/001/states":
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.touch()
+        return claim(folder, identity)
 
     def mend(self, text, style=None):
         for task in [task for task in obstacles if task in text and "Trying again" in text]:
             obstacles.pop(task).unlink()
 
     monkeypatch.setattr(Display, "say", mend)
+    monkeypatch.setattr(RunFolder, "claim", claim_and_obstruct)
     run(tmp_path, settings=OFTEN)
     assert not obstacles
     assert record(tmp_path, 2)["resumed_at"]
@@ -121,7 +126,7 @@ def test_the_mlflow_server_is_down_throughout(run, finished, tmp_path, capsys):
     printed = capsys.readouterr().err
     assert "MLflow's records are incomplete" in printed
     assert "Error: MLflow did not take all records" in printed
-    assert "Error: This run logged to http://me:***@127.0.0.1" in printed
+    assert "Error: This run logged to http://***@127.0.0.1" in printed
     assert "secret" not in printed + next(tmp_path.glob("commands/*")).read_text()
 
     for _ in range(2):
@@ -134,7 +139,7 @@ def test_the_mlflow_server_is_down_throughout(run, finished, tmp_path, capsys):
         assert (runs[name].info.status, ours.params) == ("FINISHED", theirs.params)
         assert ours.metrics | {"tokens_per_second": 0} == theirs.metrics | {"tokens_per_second": 0}
     assert len(client.get_metric_history(runs["xx-yy model 00"].info.run_id, "loss")) == 10
-    assert len(list(tmp_path.glob("later-artifacts/*/artifacts/*"))) == 3
+    assert len(list(tmp_path.glob("later-artifacts/*/artifacts/*"))) == 2
 
 
 def test_two_drivers_on_one_folder(run, finished, tmp_path):

@@ -50,6 +50,10 @@ def test_a_user_finds_the_run_its_models_and_its_map(run, plant, browser, tmp_pa
                 .inner_html()
             )
 
+        origin = address.partition("/?")[0]
+        for path in "/", "/?token=wrong", "/get-artifact?path=map.html", "/graphql":
+            assert tab.request.get(origin + path).status == 403
+
         tab.set_default_timeout(120_000)
         tab.set_viewport_size({"width": 1800, "height": 1100})
         tab.goto(address)

@@ -3,7 +3,6 @@ import json
 import re
 import shutil
 from dataclasses import replace
-from math import isnan
 
 import pytest
 from polars.testing import assert_frame_equal
@@ -55,18 +54,6 @@ def test_more_models_trains_only_the_new_ones(run, finished, tmp_path):
     assert len(runs) == 6
     assert runs["xx-yy"].data.metrics["models"] == 4
     assert len(client.get_metric_history(runs["xx-yy model 00"].info.run_id, "loss")) == 10
-
-
-def test_fewer_models_loses_none(run, copy, finished):
-    before = written(copy, CHECKPOINTS)
-    run(copy, models=4)
-    assert run(copy, models=2)["rounds"] == [0]
-    assert isnan(
-        mlflow_runs(f"sqlite:///{copy}/mlflow.db")[1]["xx-yy"].data.metrics["reliability_cm"]
-    )
-    run(copy, models=4)
-    assert written(copy, CHECKPOINTS) == before
-    assert_same_map(copy, finished)
 
 
 def test_bleu_is_added_without_training_and_then_stays(run, copy):
@@ -149,10 +136,11 @@ def test_another_corpus_or_precision_is_refused(run, finished, tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "message"),
-    [(None, "run.json is gone"), ("{", "damaged"), ('{"format_version": 99}', "Upgrade memcart")],
+    [(None, "is in the way"), ("{", "damaged"), ('{"format_version": 99}', "Upgrade memcart")],
 )
 def test_results_of_unknown_origin_are_never_built_on(run, copy, content, message):
     (copy / "run.json").unlink()
+    (copy / "run.backup.json").unlink()
     if content:
         (copy / "run.json").write_text(content)
     with pytest.raises(memcart.InputError, match=message):

@@ -10,6 +10,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import memcart
+from memcart.storage.location import Location
 from memcart.version import FORMAT_VERSION
 from tests.helpers import mlflow_runs, written
 from tests.promises.make_folders import SETTINGS
@@ -74,7 +75,7 @@ def test_their_proxy_predicts_as_it_did(shared_ray):
 def test_a_newer_format_is_refused_and_left_as_it_is(capsys):
     newer = {"format_version": FORMAT_VERSION + 1}
     for file in Path("run/run.json"), Path("study/study.json"):
-        file.write_text(json.dumps(json.loads(file.read_text()) | newer))
+        Location.of(file).write_json(Location.of(file).read_json() | newer)
     table = pq.read_table("run/xx-yy/map.parquet")
     pq.write_table(
         table.replace_schema_metadata({k: str(v) for k, v in newer.items()}), "a.parquet"
