@@ -8,4 +8,4 @@ ablate:
   grid: 10
   remove: 5%  # The study removes 750,000 source subwords.
   seeds: 3
-  set: [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600]
+  set: [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600, log_text=true]

@@ -7,4 +7,4 @@ distil:
   corpus: [s3://my-bucket/flores/devtest.en, s3://my-bucket/flores/devtest.de]  # EDIT
   langs: en-de
   seeds: 3
-  set: [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600]
+  set: [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600, log_text=true]

@@ -3,10 +3,12 @@
 run:
   config: workflows/paper.yaml
 features:
-  set: &node [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600]
+  set: &node [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600, log_text=true]
 signals:
   set: *node
 proxy:
+  log_text: true
 phrases:
   file: s3://my-bucket/phrases.tsv  # EDIT
   langs: en-nl
+  log_text: true

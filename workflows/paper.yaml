@@ -6,6 +6,7 @@ out: s3://my-bucket/runs/paper  # EDIT
 langs: [en-nl, en-de, en-fr, en-es, en-it]
 models: 40
 preset: paper
+log_text: true  # The cluster's own MLflow may have the corpus's text.
 
 gpus_per_model: 1
 cpus_per_model: 4

@@ -4,7 +4,7 @@
 run:
   config: workflows/paper.yaml
 features:
-  set: &node [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600]
+  set: &node [gpus_per_model=1, cpus_per_model=4, save_every_seconds=600, log_text=true]
 predict:
   corpus: s3://my-bucket/pool/en-nl.tsv.gz  # EDIT
   langs: en-nl

@@ -12,6 +12,10 @@ from memcart.maps.uncertainty import reach_of_difference, reliability
 
 _FEWEST_SHARED, _MOST_DIFFERENT = 10, 10
 _TOO_NOISY_TO_CORRECT = 0.2
+_SAME_SEED = (
+    "Both have the same seed, so they share splits and some of their noise. That raises the "
+    "correlations, and nothing can be corrected for noise. Give one another --seed."
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
         f"{'sources' if len(keys) == 1 else 'pairs'}, and a comparison needs {_FEWEST_SHARED}.",
     )
     gap, reach = pl.col("cm_b") - pl.col("cm_a"), pl.lit(None, pl.Float64)
-    if min(a.rounds, b.rounds) > 1:
+    are_independent = not _share_splits(a, b)
+    if min(a.rounds, b.rounds) > 1 and are_independent:
         reach = reach_of_difference((pl.col("cm_se_a"), pl.col("cm_se_b")), (a.rounds, b.rounds))
     pairs = pairs.with_columns(difference=gap, low=gap - reach, high=gap + reach)
     pairs = pairs.sort(-(gap - gap.mean()).abs(), "line_a")
@@ -52,9 +57,9 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
         "matched_by": keys,
         "shared": len(pairs),
         "pairs": {"a": len(a.table), "b": len(b.table)},
-        **{score: _agreement(pairs, score) for score in SCORES},
+        **{score: _agreement(pairs, score, are_independent) for score in SCORES},
         "within_noise": pairs.select((gap.abs() <= reach).mean()).item(),
-        "warnings": _warnings(a, b),
+        "warnings": [] if are_independent else [_SAME_SEED],
         "most_different": pairs.head(_MOST_DIFFERENT).to_dicts(),
     }
 
@@ -76,7 +81,7 @@ def _by(keys: list[str], table: pl.DataFrame, side: str) -> pl.DataFrame:
     return grouped.select("key", pl.exclude("key").name.suffix(f"_{side}"))
 
 
-def _agreement(pairs: pl.DataFrame, score: str) -> dict[str, float | None]:
+def _agreement(pairs: pl.DataFrame, score: str, are_independent: bool) -> dict[str, float | None]:
     a, b = pl.col(f"{score}_a"), pl.col(f"{score}_b")
     found = pairs.select(
         mean_a=a.mean(),
@@ -88,17 +93,14 @@ def _agreement(pairs: pl.DataFrame, score: str) -> dict[str, float | None]:
     )
     row = found.fill_nan(None).row(0, named=True)
     both = [row[f"reliability_{side}"] or 0 for side in "ab"]
-    can_correct = min(both) >= _TOO_NOISY_TO_CORRECT and row["pearson"] is not None
+    can_correct = (
+        are_independent and min(both) >= _TOO_NOISY_TO_CORRECT and row["pearson"] is not None
+    )
     corrected = row["pearson"] / sqrt(both[0] * both[1]) if can_correct else None
     return row | {"corrected": None if corrected is None else max(-1.0, min(1.0, corrected))}
 
 
-def _warnings(a: Side, b: Side) -> list[str]:
-    """A pair's half follows from the seed and its own text, whatever else the corpus holds."""
-    alike = ["seed", "split", *["langs"] * (a.parts["split"].startswith("pair"))]
-    if all(a.parts[part] == b.parts[part] for part in alike):
-        return [
-            "Both have the same seed, so they share splits and some of their noise. That raises "
-            "the correlations and widens the intervals. Give one another --seed."
-        ]
-    return []
+def _share_splits(a: Side, b: Side) -> bool:
+    """A pair's half follows mostly from the seed and its own text, whatever the corpus."""
+    alike = ["seed", "split", "langs"] if a.parts["split"].startswith("pair") else ["seed", "split"]
+    return all(a.parts[part] == b.parts[part] for part in alike)

@@ -62,7 +62,7 @@ def test_a_damaged_map_never_loads_as_other_data(copy):
     for _ in range(200):
         file.write_bytes(whole)
         flip_a_bit(file, positions.randrange(len(whole) - 40))
-        with pytest.raises(memcart.InputError, match="map.parquet is damaged"):
+        with pytest.raises(memcart.InputError, match=r"map\.parquet is damaged"):
             memcart.load_map(copy)
     assert memcart.status(copy)["state"] != "done"
 

@@ -63,11 +63,14 @@ class Exam:
                 "and every model also learns from the unchanged background."
             )
         trained_on = pl.concat([subject.sources, subject.read_background()["source_fingerprint"]])
-        if seen := int(pairs["source_fingerprint"].is_in(trained_on.implode()).sum()):
+        is_seen = pairs["source_fingerprint"].is_in(trained_on.implode())
+        require(not is_seen.all(), "Every source of the test set occurs in training. Give another.")
+        if seen := int(is_seen.sum()):
             display.warn(
-                f"The sources of {counted(seen, 'test pair')} of {len(pairs):,} occur in training, "
-                "so the scores also reward memory."
+                f"The sources of {counted(seen, 'test pair')} of {len(pairs):,} occur in training. "
+                "They are left out, since their scores would reward memory."
             )
+        pairs = pairs.filter(~is_seen)
         words = words_to_insert(subject.usable["source"])
         text = pairs["line", "source", "target"]
         return cls(text, subject.dataset.target_language, words, seen, comet)
