@@ -27,4 +27,4 @@ def test_only_the_safe_parts_are_shown(uri, shown):
 def test_a_piece_of_a_secret_in_a_message_is_hidden():
     uri = "postgresql://alice:Top%2FSecret/x@db/m"
     message = hide_secrets(f"Cannot open {uri}: the port 'Top/Secret' is not a number", uri)
-    assert message == "Cannot open postgresql://***@db/m the port '***/***' is not a number"
+    assert message == "Cannot open postgresql://***@db/m: the port '***/***' is not a number"

@@ -97,16 +97,16 @@ def _take_top(table: pl.DataFrame, by: pl.Series, count: int) -> pl.DataFrame:
 
 
 def _fill_budget(table: pl.DataFrame, by: pl.Series, budget: int) -> pl.DataFrame:
-    """Take the highest pairs until a single pair no longer fits the budget of subwords.
+    """Take the highest pairs until the budget of subwords is spent, to within two pairs.
 
-    A group of twins that does not fit is passed over, so that it cannot end the selection early.
+    A larger group of twins that does not fit is passed over, so that it cannot end the selection.
     """
     groups, taken = _rank_groups(table, by), []
     for twin, pairs, subwords in groups.select(TWIN, "pairs", SUBWORDS).iter_rows():
         if subwords <= budget:
             taken.append(twin)
             budget -= subwords
-        elif subwords / pairs > budget:
+        elif 2 * subwords / pairs > budget:
             break
     return table.filter(pl.col(TWIN).is_in(pl.Series(taken, dtype=table[TWIN].dtype).implode()))
 

@@ -39,7 +39,9 @@ def test_a_planted_difference_comes_first_across_languages_spacing_and_order():
 
 def test_what_cannot_be_told_is_null_or_said():
     world = World()
-    _, found = compare(side(world, 1, 1), side(world, 4, 1))
+    _, found = compare(side(world, 1, 1), side(world, 4, 2))
+    assert (found["within_noise"], found["cm"]["corrected"]) == (None, None)
+    _, found = compare(side(world, 4, 1), side(world, 4, 1))
     assert (found["within_noise"], found["cm"]["corrected"]) == (None, None)
     assert "share splits" in found["warnings"][0]
     with pytest.raises(InputError, match="share 0 pairs"):

@@ -35,7 +35,7 @@ REDRAWN = ".html", ".png", ".pdf"
 
 
 def make():
-    """A map of four models with its features and proxy, two more that were cut off, and a study."""
+    """Make a map with its features, a proxy and two cut-off models, a focused map and a study."""
 
     class CutOff(NativeBackend):
         def train(self, pairs, tokeniser, training, folder):
@@ -53,6 +53,7 @@ def make():
     cut_off = replace(BACKENDS["native"], build=CutOff)
     with mock.patch.dict(BACKENDS, native=cut_off), suppress(memcart.RunError):
         memcart.run(**run, models=6, settings=SETTINGS | {"save_every_seconds": 0})
+    memcart.run(**run | {"out": "focused"}, models=4, focus=30, settings=SETTINGS)
     memcart.features("run", back_translation="none", alignment=False)
     memcart.fit_proxy("run")
     memcart.predict_map("run/xx-yy/analyses/proxy", "corpus.tsv", langs="xx-yy", out="predicted")

@@ -55,6 +55,15 @@ def test_they_resume(shared_ray):
     assert kept.items() <= written(Path("run"), "**/*").items()
 
 
+def test_a_focused_map_grows_from_its_stored_bases(shared_ray):
+    if not Path("focused").exists():
+        pytest.skip("format 1 has no focused maps")
+    bases = written(Path("focused"), "*/bases/*/*/*")
+    summary = memcart.run(**RUN | {"out": "focused"}, models=6, focus=30)["xx-yy"]
+    assert (summary["models"], summary["focus"]["bases"]) == (6, len(bases))
+    assert written(Path("focused"), "*/bases/*/*/*") == bases
+
+
 def test_they_are_reported_on():
     memcart.command("report", "run")
     assert {"map.html", "map.pdf"} <= {file.name for file in Path("run/xx-yy").iterdir()}
