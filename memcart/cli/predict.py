@@ -55,7 +55,10 @@ def fit(
     folder: RunFolderArgument,
     langs: AnyLanguagePairs = None,
     with_signals: Annotated[
-        bool, typer.Option(help="Use the training signals beside the features.")
+        bool,
+        typer.Option(
+            "--signals/--no-signals", help="Use the training signals beside the features."
+        ),
     ] = False,
     seed: Annotated[int, typer.Option(metavar="N", help="Decides the split and weights.")] = 1,
     *,
