@@ -5,12 +5,18 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+
+from memcart.uris import hide_credentials
 
 _NO_SPACE = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 
 
 class InputError(ValueError):
     """The corpus, the settings or the output folder is at fault. The command exits with 2."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(hide_credentials(message))  # It may quote any argument.
 
 
 class RunError(RuntimeError):
@@ -42,6 +48,8 @@ def naming_full_folder(folder: object = None) -> Iterator[None]:
             raise
         if isinstance(cause, DiskFullError):
             raise DiskFullError(str(cause)) from None
+        if folder is None and isinstance(file := getattr(cause, "filename", None), str):
+            folder = Path(file).parent
         if folder is None:
             folder = f"the temporary folder {tempfile.gettempdir()}, which TMPDIR sets"
         raise DiskFullError(

@@ -16,6 +16,8 @@ from memcart.uris import hide_secrets, safe_uri
         ("postgresql://db/m?password=a@SECRET", "postgresql://***"),
         ("mssql+pyodbc:///?odbc_connect=PWD%3DSECRET", "mssql+pyodbc:///?***"),
         ("postgresql://alice:SECRET", "postgresql://***"),
+        ("alice:SECRET@server:5000", "***@server:5000"),
+        ("postgresql://db/m&password=SECRET", "postgresql://db/m?***"),
         ("http://SECRET@server", "http://***@server"),
         ("http://server/#SECRET", "http://server/?***"),
     ],

@@ -3,6 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, reduce
 from typing import Any
 
@@ -39,9 +40,9 @@ _FUNCTIONS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
 }
 _HELP = f"It can hold columns, comparisons, and, or, not, in, + - * / and {', '.join(_FUNCTIONS)}."
 
-_MOST_CHARACTERS, _MOST_OPERATORS, _MOST_TERMS = 200_000, 500, 20_000
+_MOST_CHARACTERS, _MOST_OPERATORS, _MOST_TERMS = 200_000, 500, 2000
 _TOO_LONG = (
-    f"this is too long. It can have {_MOST_OPERATORS} operators and {_MOST_TERMS:,} terms. "
+    f"this is too long. It can have {_MOST_OPERATORS} operators. "
     "To choose among many values, write NAME in [...], or give line numbers with --lines."
 )
 
@@ -110,9 +111,7 @@ class _Translator:
             case ast.NotIn(), _:
                 return ~self._comparison(left, ast.In(), right)
             case ast.In(), ast.List(items) | ast.Tuple(items) if items:
-                before, value = self._terms, self.of(left)
-                self._count(terms=(self._terms - before - 1) * len(items))
-                return pl.any_horizontal(value == self.of(item) for item in items)
+                return self._membership(left, items)
             case ast.In(), ast.Constant():  # A tuple of one, without its comma
                 return self.of(left) == self.of(right)
             case ast.In(), _:
@@ -124,6 +123,19 @@ class _Translator:
         if type(sign) not in _OPERATORS:
             raise _refusal(ast.Compare(left, [sign], [right]))
         return self._apply(sign, self.of(left), self.of(right))
+
+    def _membership(self, left: ast.expr, items: list[ast.expr]) -> pl.Expr:
+        """Look constants up in a set, since a comparison with each would take a column each."""
+        value = self.of(left)
+        kind = self._schema.to_frame(eager=False).select(value).collect_schema().dtypes()[0]
+        with suppress(ValueError):  # An item is no constant.
+            constants = [ast.literal_eval(item) for item in items]
+            types = {type(constant) for constant in constants}
+            if (kind == pl.String and types == {str}) or (kind.is_integer() and types == {int}):
+                return value.is_in(pl.Series(constants, dtype=kind, strict=False).implode())
+            if kind.is_numeric() and types <= {int, float}:
+                return value.cast(pl.Float64).is_in([float(number) for number in constants])
+        return pl.any_horizontal(self._comparison(left, ast.Eq(), item) for item in items)
 
     def _apply(self, sign: ast.AST, left: pl.Expr, right: pl.Expr) -> pl.Expr:
         self._count(operators=1)

@@ -19,7 +19,7 @@ from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, RunError
 from memcart.execution.display import Display
 from memcart.storage.location import Location
-from memcart.storage.outputs import require_replaceable
+from memcart.storage.outputs import contains, require_replaceable
 from memcart.version import FORMAT_VERSION
 
 Summary = dict[str, Any]
@@ -74,8 +74,10 @@ def _make_room(folder: Location, names: list[str]) -> None:
     """
     summary = folder / _SUMMARY
     earlier = summary.read_json()
-    if earlier is None:  # If it is damaged, the files beside it are taken to be ours.
-        earlier = {"files": names if summary.exists() else []}
+    if not summary.exists():
+        earlier = {"files": []}
+    elif earlier is None and contains(summary, b'"format_version"', b'"checksum"'):
+        earlier = {"files": names}  # It is ours, but damaged.
     has_list = isinstance(earlier, dict) and isinstance(earlier.get("files"), list)
     require_replaceable([summary], lambda _: has_list)
     old, new = _with_pdfs(earlier["files"]), _with_pdfs(names)

@@ -12,7 +12,7 @@ from memcart.analysis.subject import Subject
 from memcart.analysis.workshop import Order, Workshop
 from memcart.ensemble.results import Place, read_features
 from memcart.ensemble.settings import Settings
-from memcart.errors import InputError
+from memcart.errors import DamagedError, InputError
 from memcart.execution.display import Display
 from memcart.execution.reading import Likelihood, Reading, Translation
 from memcart.storage.location import Location
@@ -42,8 +42,8 @@ def analyse_signals(
 def _holds_only_signals(file: Location) -> bool:
     try:
         stored = read_features(file)
-    except InputError:
-        return True  # It is damaged.
+    except InputError as error:
+        return isinstance(error, DamagedError)
     return stored is None or stored.columns == ["line", *SIGNALS]
 
 

@@ -41,7 +41,9 @@ def write_selection(
     require(len(set(files)) == len(files), "--to and --control name the same file.")
     for file in folder.map, folder.predicted, folder.features, folder.signals, folder.token_map:
         require(file not in files, f"{file} is the run's own. Choose another name.")
-    table = _with_features(selectable(subject), subject)
+    table = selectable(subject)
+    if criteria.where or criteria.by:
+        table = _with_features(table, subject)
     parts = {"selection": select(table, criteria)}
     if "control" in destinations:
         parts["control"] = control_for(parts["selection"], table, criteria.seed)

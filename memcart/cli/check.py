@@ -33,7 +33,7 @@ def check(
     given: "Given",
     as_json: AsJson = False,
     dump: Annotated[
-        Path | None,
+        str | None,
         typer.Option(metavar="FILE.jsonl", help="Write the usable pairs, as they were read."),
     ] = None,
     overwrite: Overwrite = False,
@@ -64,16 +64,16 @@ def check(
     return ""
 
 
-def _dump(corpora: dict[str, "Corpus"], file: Path, overwrite: bool) -> None:
+def _dump(corpora: dict[str, "Corpus"], name: str, overwrite: bool) -> None:
     from memcart.corpus.inspection import dump_lines
     from memcart.storage.location import Location
     from memcart.storage.outputs import require_writable
 
-    place = Location.of(file)
+    place, file = Location.of(name), Path(name)
     texts = (text for corpus in corpora.values() for text in (corpus, corpus.background) if text)
     parts = (part for text in texts for part in text.source.parts)
     read = {Location.of(getattr(origin, "address", "")) for p in parts for origin in p.origins}
-    require(place not in read, f"--dump {file} would overwrite the corpus. Choose another name.")
+    require(place not in read, f"--dump {name} would overwrite the corpus. Choose another name.")
     try:
         is_stream = file.exists() and not file.is_file() and not file.is_dir()
         require_writable(place, overwrite or is_stream)
@@ -83,7 +83,7 @@ def _dump(corpora: dict[str, "Corpus"], file: Path, overwrite: bool) -> None:
         ):
             lines.writelines(dump_lines(corpora))
     except OSError as error:
-        raise InputError(f"--dump {file} cannot be written: {error.strerror or error}.") from None
+        raise InputError(f"--dump {name} cannot be written: {error.strerror or error}.") from None
 
 
 def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from memcart.errors import naming_full_folder
 from memcart.maps import SCORES
 from memcart.uris import safe_uri
 from memcart.wording import printable
@@ -22,7 +23,9 @@ SCORE_HEADS = "".join(f"{score.upper():>7}" for score in SCORES)
 def show(lines: Iterable[str]) -> None:
     """On standard output, whatever its encoding."""
     encoding = sys.stdout.encoding or "utf-8"
-    print("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    text = "\n".join(lines).encode(encoding, "backslashreplace").decode(encoding)
+    with naming_full_folder("the place that standard output goes to"):
+        print(text, flush=True)
 
 
 def say(text: str) -> None:

@@ -1,7 +1,7 @@
 """Where everything lies in a run folder. docs/run-folder.md describes the files."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from typing import Any, Self, TypeVar
@@ -199,6 +199,9 @@ class PairFolder:
         has_auto = self.design.backend in BACKENDS and self.design.preset != AUTO
         return Setup(is_pretrained, self.langs in self.design.backgrounds, has_auto)
 
+    def map_tables(self, measures: Collection[str]) -> list[Location]:
+        return [self.map, self.token_map] if "tokens" in measures else [self.map]
+
     def tokens(self, vocabulary: Bundle) -> Location:
         return self._data / f"tokens-{vocabulary.hash}.arrow"
 
@@ -296,9 +299,11 @@ class RunFolder:
             for file in (file for file, content in contents.items() if content is None):
                 file.write_json(sound)
 
-    def require_vacant(self, design: Design) -> None:
+    def require_vacant(self, design: Design, has_own_store: bool) -> None:
         """Refuse to start where a run would replace or delete a file. Unrelated files may stay."""
         require_replaceable(self._identity_files, lambda _: self.identity() is not None)
+        if has_own_store:  # A database of the user's would be given the corpus's text.
+            require_replaceable([self.location / "mlflow.db"], lambda _: bool(self.identity()))
         for pair in self.pairs(design):
             require_replaceable(pair.location / name for name in _RESULT_NAMES)
 

@@ -107,7 +107,7 @@ def remaining_work(
     """List the work that is left, by stage: the base models, a pilot, and all other models."""
     left = [member for member in members if not member.is_done and not member.diverged]
     stages = (
-        [base for base in survey_bases(left) if not base.has_checkpoint()],
+        [base for base in survey_bases(left) if not base.has_checkpoint(checks_content=False)],
         [member for member in left if member.pair.is_piloting and member.number < 2],
         [member for member in left if not member.pair.is_piloting or member.number >= 2],
     )
@@ -215,7 +215,7 @@ def _measure_lengths(pair: PairFolder, dataset: Dataset, _: Hardware) -> tuple[L
 def _work(plan: Plan, member: Member, timing: Timing) -> Work:
     langs, corpus, background = member.pair.langs, timing.corpus, timing.background
     facts = plan.design.corpora[langs]
-    if member.has_checkpoint():
+    if member.has_checkpoint(checks_content=False):
         rows = sum(SCORING_PASSES[shard.measure] * len(shard.rows) for shard in member.unscored)
         return Work(langs, 0, corpus.target * rows * facts.pairs / facts.rows, len(member.unscored))
     backend, mapped = (

@@ -11,6 +11,7 @@ from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import validate
 from memcart.ensemble.identity import Design, Identity, Pilot
+from memcart.ensemble.mirror import users_store
 from memcart.ensemble.settings import Request, Settings
 from memcart.errors import require
 from memcart.execution.cluster.connection import dies_with_job
@@ -110,7 +111,7 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
                 continuations=_plan_continuations(corpora, recipes) if kind.uses_bases else {},
                 pilots={langs: Pilot() for langs in corpora if has_pilot},
             )
-            folder.require_vacant(design)
+            folder.require_vacant(design, not users_store(settings.tracking_uri))
         backends = {langs: kind.build(recipe) for langs, recipe in recipes.items()}
         yield Plan(settings, folder, design, preset_recipes, backends, resumed), corpora
 

@@ -30,6 +30,7 @@ from memcart.maps.table import (
     COLUMNS,
     UNTUNED,
     map_frames,
+    read_metadata,
     sound_metadata,
     write_frames,
 )
@@ -37,6 +38,7 @@ from memcart.maps.traits import traits_of
 from memcart.maps.uncertainty import interval
 from memcart.models.backend import Hardware
 from memcart.storage.location import Location
+from memcart.storage.outputs import is_signed_figure, require_replaceable
 from memcart.version import FORMAT_VERSION
 
 Summary = dict[str, Any]
@@ -58,9 +60,7 @@ class MapJob:
         summary = folder.read_summary()
         if summary is None or not provenance.items() <= summary.items():
             return None
-        tables = (
-            [folder.map, folder.token_map] if "tokens" in provenance["measures"] else [folder.map]
-        )
+        tables = folder.map_tables(provenance["measures"])
         are_current = (_as_text(provenance).items() <= sound_metadata(t).items() for t in tables)
         return summary if _is_sound_png(folder.figure) and all(are_current) else None
 
@@ -69,6 +69,8 @@ class MapJob:
         from memcart.report.style import save_png
 
         folder, provenance = self.rounds.folder, self._provenance()
+        require_replaceable(folder.map_tables(provenance["measures"]), _may_be_map)
+        require_replaceable([folder.figure], may_be_figure)
         corpus, metadata = folder.corpus.read_table(), _as_text(provenance)
         base_shares = {
             measure: self.rounds.estimate_base_shares(measure)
@@ -186,6 +188,19 @@ class MapJob:
             return variance_of_mean([base_of_round(n) for n in range(rounds)], base_share)
 
         return forecast(reliability, len(self.rounds.checkpoints), variance if base_share else None)
+
+
+def may_be_figure(file: Location) -> bool:
+    """Tell whether a PNG file is a figure of a map, or is too damaged to tell."""
+    return is_signed_figure(file) or not _is_sound_png(file)
+
+
+def _may_be_map(file: Location) -> bool:
+    try:
+        with file.open_checked() as opened:
+            return "signature" in read_metadata(opened)
+    except (OSError, ValueError):
+        return True  # It is damaged.
 
 
 def _is_sound_png(file: Location) -> bool:

@@ -107,9 +107,10 @@ class Member:
     def is_done(self) -> bool:
         return bool(self.checkpoint) and not self.unscored
 
-    def has_checkpoint(self) -> bool:
+    def has_checkpoint(self, checks_content: bool = True) -> bool:
         """Tell whether its files are still there, and undamaged."""
-        return self.checkpoint is not None and self.checkpoint.is_whole(self.folder.location)
+        files = self.checkpoint
+        return files is not None and files.is_whole(self.folder.location, checks_content)
 
     def shards(self) -> list[Shard]:
         return [

@@ -14,6 +14,7 @@ from memcart.models.backend import Hardware
 from memcart.report.page.rows import MapFiles
 from memcart.report.page.sizing import write_page_without_text, write_pages
 from memcart.storage.location import Location
+from memcart.storage.outputs import contains, require_replaceable
 from memcart.version import __version__
 
 Mapped = tuple[PairFolder, Summary]
@@ -34,7 +35,8 @@ class PageJob:
     def is_done(self) -> bool:
         folder = self.maps[0][0]
         try:
-            for page in folder.page, folder.page_without_text:
+            smaller = [folder.page_for_mlflow] if folder.page_for_mlflow.exists() else []
+            for page in folder.page, folder.page_without_text, *smaller:
                 with page.open_checked() as file:
                     head, size = file.read(_HEAD_BYTES), file.size()
                     tail = file.read_at(_HEAD_BYTES, max(0, size - _HEAD_BYTES))
@@ -46,6 +48,8 @@ class PageJob:
 
     def __call__(self, _: Hardware) -> None:
         folder = self.maps[0][0]
+        pages = folder.page, folder.page_without_text, folder.page_for_mlflow
+        require_replaceable(pages, _is_page)
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
             maps = [_fetched(*own, scratch / own[0].langs) for own in self.maps]
@@ -55,13 +59,19 @@ class PageJob:
             folder.page_without_text.upload(page, checksum=True)
             write_pages(*inputs, page, smaller)
             if smaller.exists():
-                folder.page_for_mlflow.upload(smaller)
+                folder.page_for_mlflow.upload(smaller, checksum=True)
             else:
                 folder.page_for_mlflow.delete()
             folder.page.upload(page, checksum=True)
 
     def _made_from(self) -> str:
         return digest(__version__, [(summary, own.features.size()) for own, summary in self.maps])
+
+
+def _is_page(file: Location) -> bool:
+    """Recognise a page by either of two marks, since damage may have hit one."""
+    marks = b'<meta name="made-from"', b"script-src 'unsafe-inline'; style-src 'unsafe-inline'"
+    return not file.size() or contains(file, *marks, within=2 * _HEAD_BYTES)
 
 
 def _fetched(folder: PairFolder, summary: Summary, scratch: Path) -> MapFiles:

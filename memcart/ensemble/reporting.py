@@ -6,6 +6,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.ensemble.folder import RunFolder
+from memcart.ensemble.mapping import may_be_figure
 from memcart.ensemble.pages import Mapped, page_jobs
 from memcart.ensemble.results import read_map, read_tokens
 from memcart.errors import InputError, require
@@ -19,11 +20,11 @@ from memcart.storage.outputs import is_signed_figure, require_replaceable
 def report(folder: RunFolder, has_text: bool = True) -> Iterator[Location]:
     """Write the figures and pages. Yield each figure, and the pages with or without text."""
     maps = mapped_pairs(folder)
-    names = [pair.location / "map" for pair, _ in maps]
-    names += [folder.location / "maps"] if len(maps) > 1 else []
-    figures = (name.parent / f"{name.name}.{end}" for name in names for end in ("png", "pdf"))
-    made_by_run = {pair.figure for pair, _ in maps}
-    require_replaceable(figures, lambda file: file in made_by_run or is_signed_figure(file))
+    require_replaceable((pair.figure for pair, _ in maps), may_be_figure)
+    figures = [pair.location / "map.pdf" for pair, _ in maps]
+    if len(maps) > 1:
+        figures += [folder.location / "maps.png", folder.location / "maps.pdf"]
+    require_replaceable(figures, is_signed_figure)
     scores: dict[str, pl.DataFrame] = {}
     for pair, summary in maps:
         scores[pair.langs] = read_map(str(pair.location), None, ["tm", "gs"])[0].drop_nulls()

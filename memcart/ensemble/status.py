@@ -1,5 +1,6 @@
 """Where a run stands, from its folder alone."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -85,12 +86,16 @@ class Standing:
         summary = self.summaries.get(langs, {})
         is_measured = set(members[0].measures) <= set(summary.get("measures", ()))
         is_complete = is_measured and summary["checkpoints"] == hashes
-        return is_complete and bool(sound_metadata(members[0].pair.map))
+        return is_complete and all(
+            map(sound_metadata, members[0].pair.map_tables(summary["measures"]))
+        )
 
     def _pair(self, langs: str) -> dict[str, Any]:
         models = [self._model(member) for member in self.members[langs]]
         summary = self.summaries.get(langs)
         map_ = summary and {"models": summary["models"], "is_current": self._is_map_current(langs)}
+        if map_ is None and models and (stored := sound_metadata(self.members[langs][0].pair.map)):
+            map_ = {"models": len(json.loads(stored["checkpoints"])), "is_current": False}
         bases = [self._model(base) for base in self.bases[langs]]
         stale = self._stale_analyses(langs)
         details = {"map": map_, "models": models, "bases": bases, "stale_analyses": stale}

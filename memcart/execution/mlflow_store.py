@@ -83,7 +83,8 @@ class MlflowStore:
             self._log_values(run, entry)
             with tempfile.TemporaryDirectory() as scratch:
                 for artifact in {a.name: a for a in entry.artifacts if a.exists()}.values():
-                    self._client.log_artifact(run.info.run_id, str(artifact.fetch(Path(scratch))))
+                    file = artifact.fetch_checked(Path(scratch))
+                    self._client.log_artifact(run.info.run_id, str(file))
             if run.info.status != entry.status:
                 if entry.status == "RUNNING":
                     self._client.update_run(run.info.run_id, "RUNNING")

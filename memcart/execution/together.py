@@ -15,10 +15,11 @@ def train_all(
     """Train the models that are not trained yet. Jobs with the same folder are trained once."""
     undone: dict[str, Fitting] = {}
     for name, job in {job.folder.location.name: (n, job) for n, job in jobs.items()}.values():
-        record = job.folder.result()
+        record, place = job.folder.result(), job.folder.location
+        is_cheap_to_check = place.local is not None  # Otherwise it is checked when it is loaded.
         if record is None:
             undone[name] = job
-        elif record.checkpoint and not record.checkpoint.is_whole(job.folder.location):
+        elif record.checkpoint and not record.checkpoint.is_whole(place, is_cheap_to_check):
             undone[name] = replace(job, lost=record.checkpoint)
 
     def read_progress(name: str) -> float | None:

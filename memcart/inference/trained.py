@@ -1,5 +1,6 @@
 """A trained model, from a run folder or from fairseq."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from memcart.corpus.languages import LanguagePair
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import Given, from_arguments, from_mapping
 from memcart.ensemble.results import dataset_of
-from memcart.errors import InputError, require
+from memcart.errors import InputError, naming_full_folder, require
 from memcart.execution.cluster.connection import count_cpus
 from memcart.execution.record import ModelFolder
 from memcart.models.backend import (
@@ -125,13 +126,17 @@ class RunModel:
 
     def export(self, folder: Path) -> None:
         """For stock fairseq. The folder appears whole or not at all."""
+        require(not re.match(r"\w\w+:/", str(folder)), f"--out {folder} must be a local folder.")
         require(
             not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
             f"--out {folder} exists already. Name a new folder.",
         )
         model = self.load(Hardware()).model
         folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        with (
+            naming_full_folder(folder.parent),
+            tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
+        ):
             (draft := Path(scratch, "draft")).mkdir()
             with opened_bundle(self.tokeniser) as pieces:
                 export(model, pieces, self.langs.split("-"), draft)

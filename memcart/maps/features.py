@@ -4,7 +4,7 @@ from pathlib import Path
 
 import polars as pl
 
-from memcart.errors import InputError, require
+from memcart.errors import DamagedError, InputError, require
 
 _LABELS = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime, pl.Null
 
@@ -17,7 +17,7 @@ def check_features(file: Path, name: object) -> None:
         require(has_lines, f"{name} needs a column `line` of whole numbers, as map.parquet has.")
         lines = features.select("line").collect().to_series()
     except pl.exceptions.PolarsError:
-        raise InputError(f"{name} is damaged, or is not a Parquet file.") from None
+        raise DamagedError(f"{name} is damaged, or is not a Parquet file.") from None
     if len(repeated := lines.filter(lines.is_duplicated())):
         raise InputError(f"{name} has line {repeated[0]} more than once.")
     for column, kind in schema.items():

@@ -30,11 +30,13 @@ class Bundle:
             (parent / name / relative).upload(file)
         return cls(name, {relative: file.stat().st_size for relative, file in files.items()})
 
-    def is_whole(self, parent: Location) -> bool:
-        """Tell whether all files are there, with the content that the hash names."""
+    def is_whole(self, parent: Location, checks_content: bool = True) -> bool:
+        """Tell whether all files are there, with their sizes and, if checked, their content."""
         folder = parent / self.hash
         if any((folder / name).size() != size for name, size in self.sizes.items()):
             return False
+        if not checks_content:
+            return True
         with tempfile.TemporaryDirectory() as scratch:
             return _hash_of(_fetch(folder, self.sizes, Path(scratch))) == self.hash
 

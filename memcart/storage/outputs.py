@@ -25,14 +25,19 @@ def require_replaceable(
         require(
             not file.exists() or is_from_memcart(file),
             f"{file} is in the way, and nothing shows that it belongs to these results. "
-            "Move it, or choose another folder.",
+            "Move it, or delete it if you do not need it.",
         )
 
 
 def is_signed_figure(file: Location) -> bool:
     """Tell whether a PNG or PDF file has a map's signature in its metadata."""
+    return contains(file, _SIGNATURE.encode("ascii"), _SIGNATURE.encode("utf-16-be"))
+
+
+def contains(file: Location, *marks: bytes, within: int | None = None) -> bool:
+    """Tell whether a file, or its first bytes, has one of the marks. It may be damaged."""
     if file.size() is None:
         return False
     with file.open() as opened:
-        content = opened.read()
-    return any(_SIGNATURE.encode(encoding) in content for encoding in ("ascii", "utf-16-be"))
+        content = opened.read(within)
+    return any(mark in content for mark in marks)

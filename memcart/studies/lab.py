@@ -75,12 +75,10 @@ class Result:
     location: Location
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        return self._arrays[name]
+        return self._contents[0][name]
 
     def texts(self, name: str) -> list[str]:
-        with self.files() as folder:
-            file = folder / _TEXTS
-            texts = json.loads(file.read_text()) if file.exists() else {}
+        texts = self._contents[1]
         return list(texts[name] if name in texts else self[name])  # An empty list is an array.
 
     def __reduce__(self) -> tuple[type, tuple[Location]]:
@@ -92,9 +90,10 @@ class Result:
             yield folder
 
     @cached_property
-    def _arrays(self) -> dict[str, NDArray[Any]]:
+    def _contents(self) -> tuple[dict[str, NDArray[Any]], dict[str, list[str]]]:
         with self.files() as folder:
-            return safetensors.numpy.load((folder / _ARRAYS).read_bytes())
+            arrays = safetensors.numpy.load((folder / _ARRAYS).read_bytes())
+            return arrays, json.loads((folder / _TEXTS).read_text())
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ Several = Annotated[tuple[T, ...], BeforeValidator(comma_separated), Field(title
 Place = Annotated[str, BeforeValidator(path_as_text)]
 Data = Annotated[Any, BeforeValidator(path_as_text), Field(title="FILE")]
 """A file; in Python also a frame, a dataset or a list of rows."""
+Seeds = Annotated[int, Field(gt=0, le=100)]
 Rate = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 

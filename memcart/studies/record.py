@@ -77,7 +77,9 @@ class StudyFolder:
         for name, folder in record.jobs.items():
             if (job := ModelFolder(self.work / folder).result()) and (job.epochs or job.diverged):
                 status: Status = "FAILED" if job.diverged else "FINISHED"
-                tags = {"memcart.level": "model", "device": job.device, "failure": job.diverged}
+                failure = job.diverged and "diverged"
+                tags = {"memcart.level": "model", "device": job.device, "failure": failure}
+                entry = Entry(f"{key}/{folder}", name, study, status, tags=tags)
                 tracker.log(
-                    Entry(f"{key}/{folder}", name, study, status, tags=tags, curve=curve_of(job))
+                    replace(entry, curve=curve_of(job), text_tags={"failure": job.diverged})
                 )

@@ -20,7 +20,7 @@ from memcart.models.native.checkpoint import load_checkpoint
 from memcart.models.recipe import Recipe, small
 from memcart.models.vocabulary import SPECIALS, UNK
 from memcart.studies.lab import Arrays, Desk, Result
-from memcart.studies.options import Place, Several
+from memcart.studies.options import Place, Seeds, Several
 from memcart.studies.systems import Loadable, Recorded, System, SystemOptions
 
 Pairs = Sequence[tuple[str, str]]
@@ -36,7 +36,7 @@ class ScratchOptions(SystemOptions):
     """Or any system's `source` and `output`, in a table for each checkpoint."""
     released: bool = False
     """Or score the authors' results, which DIR holds."""
-    seeds: Count = 1
+    seeds: Seeds = 1
     """How often each transformer is trained."""
     epochs: Count = 10
     """Of each training."""

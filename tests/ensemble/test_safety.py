@@ -109,7 +109,9 @@ def test_analyses_of_an_earlier_map_are_marked_until_they_are_repeated(run, copy
     assert state() == (False, None, [])
 
 
-@pytest.mark.parametrize("name", ["xx-yy/tokens.parquet", "xx-yy/map.html", "run.backup.json"])
+@pytest.mark.parametrize(
+    "name", ["xx-yy/tokens.parquet", "xx-yy/map.html", "run.backup.json", "mlflow.db"]
+)
 def test_a_run_does_not_start_on_top_of_a_users_file(run, tmp_path, name):
     (file := tmp_path / name).parent.mkdir(exist_ok=True)
     file.write_text("mine")
@@ -126,6 +128,21 @@ def test_a_run_leaves_the_files_that_a_user_adds_later(run, copy):
     run(copy)
     assert pl.read_parquet(tokens).columns == ["mine"]
     assert notes.exists()
+    with pytest.raises(memcart.InputError, match="is in the way"):
+        run(copy, tokens=True)
+    assert pl.read_parquet(tokens).columns == ["mine"]
+
+
+def test_damaged_features_are_set_aside_and_computed_again(copy):
+    memcart.features(copy, back_translation="none", alignment=False)
+    sound = pl.read_parquet(file := copy / "xx-yy/features.parquet")
+    flip_a_bit(file)
+    damaged = file.read_bytes()
+    with pytest.raises(memcart.InputError, match="is damaged"):
+        memcart.select(copy, where="digits > 0", to=copy / "a.tsv")
+    memcart.features(copy, back_translation="none", alignment=False)
+    assert pl.read_parquet(file).equals(sound)
+    assert [kept.read_bytes() for kept in copy.glob("xx-yy/*.damaged")] == [damaged]
 
 
 @pytest.mark.parametrize(
@@ -135,6 +152,8 @@ def test_a_run_leaves_the_files_that_a_user_adds_later(run, copy):
         ("comparison.png", "compare . . --out ."),
         ("comparison.json", "compare . . --out ."),
         ("xx-yy/map.pdf", "report ."),
+        ("xx-yy/map-without-text.html", "report ."),
+        ("xx-yy/analyses/features/summary.json", "features . --back-translation none"),
         ("xx-yy/signals.parquet", "signals ."),
         (
             "xx-yy/analyses/features/tables.xlsx",
@@ -146,7 +165,7 @@ def test_a_run_leaves_the_files_that_a_user_adds_later(run, copy):
 def test_no_command_replaces_a_users_file(copy, corpus, monkeypatch, capsys, name, command):
     monkeypatch.chdir(copy)
     (file := copy / name).parent.mkdir(parents=True, exist_ok=True)
-    pl.DataFrame({"line": [1], "mine": [2]}).write_parquet(file)
+    pl.DataFrame({"id": [1], "mine": [2]}).write_parquet(file)
     content = file.read_bytes()
     assert str(file) in refusal(capsys, *command.replace("CORPUS", str(corpus)).split())
     assert file.read_bytes() == content
@@ -221,9 +240,12 @@ def test_the_secrets_of_a_store_are_neither_printed_nor_kept(copy, corpus, capsy
         "run CORPUS --langs xx-yy --out s3://KEY:FAKEQ/x@bucket/run",
         "check s3://KEY:FAKEQ@bucket/train.tsv --langs xx-yy",
         "status s3://bucket/run?secret=FAKEQ",
+        "check CORPUS --langs xx-yy --dump s3://KEY:FAKEQ@bucket/pairs.jsonl",
+        "run --config s3://KEY:FAKEQ@bucket/run.yaml",
+        "run CORPUS --set postgresql://alice:FAKEQ@db/mlflow",
     ],
 )
-def test_credentials_in_a_buckets_uri_are_refused_without_being_shown(corpus, capsys, command):
+def test_credentials_in_a_uri_are_refused_without_being_shown(corpus, capsys, command):
     printed = refusal(capsys, *command.replace("CORPUS", str(corpus)).split())
-    assert "Give them in the environment" in printed
+    assert "***" in printed
     assert "FAKEQ" not in printed

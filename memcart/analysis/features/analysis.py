@@ -1,6 +1,8 @@
 """`memcart features`, from a run folder to its findings."""
 
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
@@ -10,13 +12,16 @@ from memcart.analysis.features.table import NAMES, Features, compute
 from memcart.analysis.findings import Summary, track
 from memcart.analysis.subject import Subject
 from memcart.analysis.workshop import Workshop
+from memcart.ensemble.folder import PairFolder
 from memcart.ensemble.pages import page_jobs
 from memcart.ensemble.reporting import mapped_pairs
 from memcart.ensemble.results import Place, read_features
 from memcart.ensemble.settings import Settings
-from memcart.errors import require
+from memcart.errors import DamagedError, require
 from memcart.execution.display import Display
+from memcart.hashing import file_sha256
 from memcart.models.backend import Hardware
+from memcart.storage.location import Location
 from memcart.wording import listed
 
 _NAME = "features"
@@ -31,7 +36,7 @@ def analyse_features(
     display: Display,
 ) -> dict[str, Summary]:
     subjects, summaries = Subject.each(place, langs), {}
-    theirs = [_users_features(subject) for subject in subjects]
+    theirs = [_users_features(subject, display) for subject in subjects]
     translators = back_translators(back_translation, subjects, settings)
     with Workshop.opened(subjects[0], settings, display) as shared:
         for subject, own, translator in zip(subjects, theirs, translators, strict=True):
@@ -49,10 +54,15 @@ def analyse_features(
     return summaries
 
 
-def _users_features(subject: Subject) -> pl.DataFrame | None:
+def _users_features(subject: Subject, display: Display) -> pl.DataFrame | None:
     """They stay. Before the first findings, a column with one of our names is the user's too."""
     folder = subject.folder
-    if (stored := read_features(folder.features)) is None:
+    try:
+        stored = read_features(folder.features)
+    except DamagedError:
+        display.warn(f"{folder.features} is damaged, and has been moved to {_set_aside(folder)}.")
+        return None
+    if stored is None:
         return None
     taken = [name for name in stored.columns if name in NAMES]
     require(
@@ -61,6 +71,15 @@ def _users_features(subject: Subject) -> pl.DataFrame | None:
         f"{'it' if len(taken) == 1 else 'them'} first.",
     )
     return stored.drop(taken)
+
+
+def _set_aside(folder: PairFolder) -> Location:
+    """Keep a damaged file under another name, since it may hold columns of the user's."""
+    with tempfile.TemporaryDirectory() as scratch:
+        file = folder.features.fetch(Path(scratch))
+        (kept := folder.location / f"features-{file_sha256(file)[:8]}.damaged").upload(file)
+    folder.features.delete()
+    return kept
 
 
 def _store(subject: Subject, features: Features, theirs: pl.DataFrame | None) -> None:

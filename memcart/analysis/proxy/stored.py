@@ -18,6 +18,7 @@ from memcart.ensemble.folder import require_readable
 from memcart.errors import DamagedError, require
 from memcart.hashing import digest
 from memcart.storage.location import Location
+from memcart.storage.outputs import contains, require_replaceable
 from memcart.version import FORMAT_VERSION
 
 FILE = "proxy.safetensors"
@@ -47,6 +48,9 @@ class Proxy:
         description = json.dumps(facts | {"origin": asdict(self.origin)})
         arrays = {name: np.ascontiguousarray(own) for name, own in self.network.arrays.items()}
         metadata = {"proxy": description, "checksum": _checksum(description, arrays)}
+        require_replaceable(
+            [folder / FILE], lambda file: contains(file, b"format_version", b"origin")
+        )
         with (folder / FILE).publishing() as draft:
             draft.write_bytes(save(arrays, metadata))
 

@@ -8,7 +8,7 @@ from pydantic import Field
 from memcart.corpus.settings import Count
 from memcart.errors import require
 from memcart.studies.bottleneck.network import Channel
-from memcart.studies.options import Data, Place, Rate, Several, StudyOptions
+from memcart.studies.options import Data, Place, Rate, Seeds, Several, StudyOptions
 from memcart.wording import printable
 
 Metric = Literal["pp", "tt"]
@@ -31,9 +31,9 @@ class Options(StudyOptions):
     """Any number of size=N, dropout=P and dvib=BETA.  [default: one of each, to suit the task]"""
     metrics: Several[Metric] = Field(("pp", "tt"), title="NAME,...", min_length=1)
     """By post-processing with CCA, and by training under a teacher."""
-    seeds: Count = 1
+    seeds: Seeds = 1
     """How often each model is trained. A score is the mean."""
-    map_models: int = Field(4, ge=0, multiple_of=2)
+    map_models: int = Field(4, ge=0, le=1000, multiple_of=2)
     """On random halves, for the map that the rankings are compared with. With 0, there is none."""
     epochs: Count | None = None
     """Of each training.  [default: 30 for arithmetic, 5 for sentiment]"""

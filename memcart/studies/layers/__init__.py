@@ -22,7 +22,7 @@ from memcart.studies.layers.cases import Case, examined
 from memcart.studies.layers.jobs import Task
 from memcart.studies.layers.results import outcome_of
 from memcart.studies.noise import flipped_by_class
-from memcart.studies.options import Data, Rate
+from memcart.studies.options import Data, Rate, Seeds
 
 _FEWEST_FLIPPED = 10
 """A probe needs some to train, validate and test on."""
@@ -36,7 +36,7 @@ class Options(LabelledOptions):
     """At most."""
     stop_early: bool = True
     """Stop once the labels are memorised.  [default: yes]"""
-    seeds: Count = 1
+    seeds: Seeds = 1
     """How often each model is trained, on the same flipped labels."""
     window: Count = 2
     """The most layers to retrain together, besides all of them."""

@@ -74,7 +74,7 @@ class Options(ScratchOptions):
     """The most symbols in a generated target."""
     exception_ratio: float | None = Field(None, gt=0, le=0.5, title="SHARE")
     """Of the count of a pair's rarer function.  [default: 0.005; in DIR, 0.001 or its only one]"""
-    map_models: int = Field(4, ge=0, multiple_of=2)
+    map_models: int = Field(4, ge=0, le=1000, multiple_of=2)
     """For the map of exceptions. 0 makes none."""
     data_only: bool = False
     """Only write the items and each test's training set, to train your own system on."""
