@@ -50,7 +50,8 @@ FIRST = {
 def surface():
     lexicon, sources, targets = Lexicon(), pl.Series(SOURCES), pl.Series(TARGETS)
     words = {"source_word": lexicon.ids(sources), "target_word": lexicon.ids(targets)}
-    return surface_features(pl.DataFrame(words | SUBWORDS), targets, lexicon).fill_nan(None)
+    ids = pl.DataFrame(words | SUBWORDS)
+    return surface_features(ids, targets, lexicon, len(ids)).fill_nan(None)
 
 
 def test_those_that_need_no_model(surface):

@@ -99,8 +99,10 @@ def test_each_language_pair_gets_its_map_and_its_summary(watched):
         assert f"{langs}: 60 pairs, 2 models" in done.stdout
         assert f"{folder}/run/{langs}/" in done.stdout
         assert memcart.load_map(folder / "run", langs).top_k(1, by="cm")["target"][0] in done.stdout
-    assert f"mlflow ui --backend-store-uri sqlite:///{folder}/run/mlflow.db" in done.stdout
-    assert len(mlflow_runs(f"sqlite:///{folder}/run/mlflow.db")[1]) == 1 + 2 + 4
+    assert f"memcart ui {folder}/run" in done.stdout
+    runs = mlflow_runs(f"sqlite:///{folder}/run/mlflow.db")[1].values()
+    levels = [run.data.tags["memcart.level"] for run in runs]
+    assert [levels.count(level) for level in ("job", "pair", "model")] == [1, 2, 4]
     with pytest.raises(memcart.InputError, match="holds xx-yy, xx-zz"):
         memcart.load_map(folder / "run")
 
@@ -108,11 +110,12 @@ def test_each_language_pair_gets_its_map_and_its_summary(watched):
 def test_progress_is_plain_and_no_library_speaks(watched):
     progress = watched[1].stderr
     ours = (
-        r"xx-..: .*|[A-Z][a-zR ]+ \.\.\.|(Chose the|Running on|The recipe) .*| *\d+%  \d/4 models.*"
+        r"(Warning: )?xx-..: .*|[A-Z][a-zR ]+ \.\.\.| *\d+%  \d/[24] models.*"
+        r"|(Running on|The recipe|The \d models will take) .*"
     )
     assert [line for line in progress.splitlines() if not re.fullmatch(ours, line)] == []
-    assert "Chose the preset tiny" in progress
-    assert re.search(r"cannot fill 1,792 pieces: the vocabulary is lowered to \d+", progress)
+    assert "xx-yy: The recipe has 1 encoder and 2 decoder layers of width 64" in progress
+    assert re.search(r"cannot fill [\d,]+ pieces: the vocabulary is lowered to \d+", progress)
 
 
 def test_nothing_is_left_in_the_working_folder_or_of_ray_in_the_home(watched):
@@ -183,7 +186,7 @@ def test_corpus_text_cannot_steer_the_terminal():
         "target": "long " * 100,
     }
     summary = {"langs": "a-b", "pairs": 1, "models": 2, "set_aside": {}, "warnings": []}
-    summary["models_for_reliability"] = {}
+    summary |= {"models_for_reliability": {}, "usable": True}
     summary |= {"mean": scores, "reliability": scores, "most_memorised": [pair]}
     *_, head, source, target = describe_map(summary | {"most_suspect": [pair]})
     assert "suspect" in head

@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from memcart.corpus.twins import normalise
 from memcart.errors import InputError
 from tests.corpus.helpers import PAIRS, pairs_of, source_of, tables_of, zipped, zstd
 from tests.corpus.writers import WRITERS
@@ -105,7 +106,8 @@ def test_published_files_give_their_known_pairs(real_data):
         (table,) = tables_of(files, f"{source}-{target}")
         usable = table.filter(table["set_aside"].is_null())
         first = [" ".join(side.split()) for side in usable.select("source", "target").row(0)]
-        found = len(usable), usable["pair_fingerprint"].n_unique(), first
+        distinct = {tuple(map(normalise, pair)) for pair in usable["source", "target"].rows()}
+        found = len(usable), len(distinct), first
         assert found == (known["pairs"], known["distinct_pairs"], known["first_pair"]), name
         for code, count in known.get("pairs_from_en-us_by_exact_code", {}).items():
             assert len(pairs_of(files, f"en-{code.replace('-', '_')}")) == count, code

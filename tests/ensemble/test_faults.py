@@ -7,7 +7,6 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -146,7 +145,7 @@ def test_two_drivers_on_one_folder(run, finished, tmp_path):
     settings = OFTEN | {"keep_checkpoints": "none"}
     with ThreadPoolExecutor() as threads:
         first, second = threads.map(lambda _: run(tmp_path, settings=settings), range(2))
-    assert first == second == json.loads((finished / "xx-yy/summary.json").read_text())
+    assert first == second == Location.of(finished / "xx-yy/summary.json").read_json()
     assert memcart.status(tmp_path)["state"] == "done"
     assert_same_map(tmp_path, finished)
 
@@ -192,4 +191,4 @@ def test_of_two_different_runs_that_claim_a_folder_at_once_one_gets_it(
     assert folder.claim(first) == first
     with pytest.raises(memcart.InputError, match="seed was 1 and is now 2"):
         folder.claim(second)
-    assert [*tmp_path.iterdir()] == [Path(tmp_path, "run.json")]
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["run.backup.json", "run.json"]

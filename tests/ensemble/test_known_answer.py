@@ -173,7 +173,7 @@ def test_mlflow_has_the_job_the_language_pair_and_each_model(folder, summary):
     assert pair.data.tags["mlflow.parentRunId"] == job.info.run_id
     assert pair.data.metrics["reliability_cm"] == pytest.approx(summary["reliability"]["cm"])
     artifacts = {artifact.path for artifact in client.list_artifacts(pair.info.run_id)}
-    assert artifacts == {"map.html", "map.png", "summary.json"}
+    assert artifacts == {"map.html", "map-without-text.html", "map.png", "summary.json"}
     assert pair.info.artifact_uri.startswith(folder.as_uri())
 
     assert sorted(runs) == [f"xx-yy model {n:02}" for n in range(4)]

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 import memcart
 from memcart.execution.cluster import attempts
 from memcart.models import recipe
+from memcart.storage.location import Location
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import assert_same_map, mlflow_runs, written
 
@@ -35,9 +36,8 @@ def test_a_finished_run_starts_no_task_even_from_a_moved_corpus(run, copy, corpu
     moved.write_bytes(gzip.compress(corpus.read_bytes()))
     before = written(copy, "xx-yy/**/*")
     monkeypatch.setattr(attempts, "start", lambda *_: pytest.fail("a task was started"))
-    assert run(copy, corpus=moved, preset=None) == json.loads(
-        (copy / "xx-yy/summary.json").read_text()
-    )
+    summary = Location.of(copy / "xx-yy/summary.json").read_json()
+    assert run(copy, corpus=moved, preset=None) == summary
     assert written(copy, "xx-yy/**/*") == before
 
 

@@ -99,9 +99,9 @@ def test_the_folder_of_a_language_pair_stands_for_its_run(finished):
 def test_tokens_can_be_added_later_and_never_outlive_their_map(run, copy):
     with pytest.raises(memcart.InputError, match="again with --tokens"):
         memcart.load_tokens(copy)
-    run(copy, tokens=True, models=2)
+    run(copy, tokens=True)
     assert memcart.load_tokens(copy)["line"].n_unique() == 200
-    run(copy)
+    run(copy, models=6)
     assert not (copy / "xx-yy/tokens.parquet").exists()
 
 
@@ -109,6 +109,7 @@ def test_a_setting_that_is_newer_than_the_run_cannot_be_changed_either(run, copy
     stored = json.loads((copy / "run.json").read_text())
     for recipe in stored["design"]["recipes"]["xx-yy"], stored["preset_recipes"]["xx-yy"]:
         del recipe["training"]["averaged_share"]
+    del stored["checksum"]
     (copy / "run.json").write_text(json.dumps(stored))
     with pytest.raises(memcart.InputError, match=r"averaged_share was 0\.0 and is now 0\.5"):
         run(copy, settings={"training.averaged_share": 0.5})

@@ -10,6 +10,7 @@ SCORES = {"tm": 0.5, "gs": 0.25, "cm": 0.25}
 SUMMARY = {
     "langs": "a-b",
     "signature": "",
+    "usable": True,
     "pairs": 1,
     "models": 2,
     "mean": SCORES,

@@ -99,7 +99,7 @@ class TestWholeStudies:
         for row in tables["forgetting"]:
             assert row["learnt"] == pytest.approx(row["forgettable"] + row["unforgettable"])
         assert row["events_if_noisy"] > row["events_if_clean"]
-        assert "'=animal" in pl.read_csv(tmp_path / "examples.csv", infer_schema=False)["label"]
+        assert "=animal" in pl.read_csv(tmp_path / "examples.csv", infer_schema=False)["label"]
 
     def test_a_rare_entity(self, bert, tagged, tmp_path):
         options = {"learning_rate": 2e-3, "proto_rate": 2e-3, "proto_steps": 40, "shots": [4, 24]}

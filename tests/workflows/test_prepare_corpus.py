@@ -72,7 +72,10 @@ def test_every_language_gets_the_same_sample_of_clean_sources(tmp_path):
     assert "en-de: 52 pairs, 1 empty; 51 clean, with 50 sources" in said
     assert "en-nl: 51 pairs, 1 garbled" in said
     assert "only 40 sources are shared" in said
-    assert sample("--size=15")[0] == everything[:15] != sample("--size=15", "--seed=2")[0]
+    refused = prepare(tmp_path, "*/{pair}.txt.zip", "--langs=en-de", "--out=corpus")
+    assert "en-de.tsv.gz exists. Add --overwrite" in refused.stderr
+    smaller = "--size=15", "--overwrite"
+    assert sample(*smaller)[0] == everything[:15] != sample(*smaller, "--seed=2")[0]
 
 
 @pytest.mark.parametrize(
