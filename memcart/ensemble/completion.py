@@ -50,6 +50,7 @@ class Completion:
     def run(self, members: Sequence[Member]) -> None:
         """Train and score whatever these models lack. It may be called again, with others."""
         self.members = members
+        self.display.restart_estimate()
         for langs, member in {member.pair.langs: member for member in members}.items():
             dataset, rows = self.datasets[langs], member.pair.design.corpora[langs].rows
             tokens = self.scheduler.patiently(dataset.rough_tokens) * member.training_pairs / rows

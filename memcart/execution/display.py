@@ -86,6 +86,10 @@ class Display:
         else:
             self.say(f"{text} ...")
 
+    def restart_estimate(self) -> None:
+        """Forget the pace so far, since the shares that follow are of other work."""
+        self._time_left = TimeLeft()
+
     def progress(self, share: float, counts: str) -> None:
         now = time.monotonic()
         seconds = self._time_left.estimate(share, now)
