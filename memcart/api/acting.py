@@ -42,12 +42,12 @@ def select(
         where: A condition, such as "cm > 0.3 and gs < 0.1".
         lines: Line numbers, or a file of them.
         polygon: Its corners, each as TM and GS.
-        top: Of those, the highest: a share such as 0.1, or a whole number of pairs.
-        budget: Of those, at most so many source subwords.
+        top: Keep the highest pairs: a share such as 0.1, or a whole number of pairs.
+        budget: Keep the highest pairs, up to this many source subwords in all.
         by: What to rank by. By default CM for `top`, and chance for `budget`.
         complement: Write the other usable pairs instead.
         control: A second file, of random pairs with as many source subwords.
-        seed: For what is random.
+        seed: The random seed for `control` and `budget`.
         overwrite: Replace files that exist.
         record: Keep a figure of the selection in the run folder, and log it to MLflow.
         settings: What `--set` takes.
@@ -168,7 +168,7 @@ def audit(
         out: A folder for the results.
         langs: Such as "en-de", for a fairseq checkpoint.
         dictionaries: The folder of fairseq's `dict.LANG.txt`.
-        sentencepiece: The model that cuts the text for a fairseq checkpoint.
+        sentencepiece: The model that tokenises the text for a fairseq checkpoint.
         settings: What `--set` takes.
         progress: Show progress and warnings on standard error.
 
@@ -198,10 +198,10 @@ def translate(
     Args:
         model: A model's folder in a run, or a fairseq checkpoint.
         sentences: In the source language.
-        beam: 1 is greedy.
+        beam: The beam size. 1 means greedy decoding.
         langs: Such as "en-de", for a fairseq checkpoint.
         dictionaries: The folder of fairseq's `dict.LANG.txt`.
-        sentencepiece: The model that cuts the text for a fairseq checkpoint.
+        sentencepiece: The model that tokenises the text for a fairseq checkpoint.
         progress: Show warnings on standard error.
     """
     from memcart.inference.translations import translations
@@ -227,7 +227,7 @@ def _path(path: Path | None) -> pathlib.Path | None:
 
 
 def _spelt(points: _Points | str | None) -> str | None:
-    """As on the command line, which one parser then checks."""
+    """Write points as the command line takes them, so that one parser checks both."""
     if points is None or isinstance(points, str):
         return points
     return " ".join(",".join(map(_number, point)) for point in points)

@@ -51,8 +51,8 @@ def label_sheet(
         folder: A run folder or a language pair's folder in it; a path or URI.
         langs: Which language pair, if the run has several.
         to: An .xlsx or .csv file.
-        pairs: At most this many.
-        seed: Decides which.
+        pairs: The largest number of pairs to put in the sheet.
+        seed: The random seed for the choice of pairs.
         overwrite: Replace a file that exists.
 
     Returns:

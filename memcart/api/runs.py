@@ -47,7 +47,7 @@ def run(
         langs: Such as "en-de", or several.
         out: The run folder, as a path or URI.
         name: The map's folder in it, for pairs that are no translations.
-        models: Per language pair; even, and 40 by default.
+        models: The number of models for each language pair. It must be even, and is 40 by default.
         until_reliability: Add models only until CM is this reliable, up to `models`.
         preset: The recipe's name. The default, "auto", is sized to the corpus.
         seed: Decides the sample, the splits and the models.

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @with_options(reading, tracked, assigned)
 def audit(
     model: ModelArgument,
-    out: Annotated[str, typer.Option(metavar="DIR", help="A folder for the results.")],
+    out: Annotated[str, typer.Option(metavar="DIR", help="The folder for the results.")],
     given: "Given",
     dictionaries: Dictionaries = None,
     sentencepiece: Pieces = None,
@@ -46,11 +46,17 @@ def audit(
 def translate(
     model: ModelArgument,
     file: Annotated[
-        str, typer.Argument(metavar="[FILE]", help="A sentence on each line; - is standard input.")
+        str,
+        typer.Argument(
+            metavar="[FILE]", help="A file with one sentence on each line, or - for standard input."
+        ),
     ] = "-",
-    beam: Annotated[int, typer.Option(metavar="N", help="1 is greedy.")] = 5,
+    beam: Annotated[int, typer.Option(metavar="N", help="Beam size. 1 means greedy decoding.")] = 5,
     langs: Annotated[
-        str | None, typer.Option(metavar="SRC-TGT", help="Needed for a fairseq checkpoint.")
+        str | None,
+        typer.Option(
+            metavar="SRC-TGT", help="The language pair, which a fairseq checkpoint needs."
+        ),
     ] = None,
     dictionaries: Dictionaries = None,
     sentencepiece: Pieces = None,

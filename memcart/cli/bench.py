@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 bench = typer.Typer(
     no_args_is_help=True,
-    help="""Measure memcart on this machine.
+    help="""Measure memcart's speed and cost on this machine, against fairseq.
 
     \b
     Example:
@@ -27,10 +27,18 @@ bench = typer.Typer(
 def speed(
     sizes: Annotated[
         list[str] | None,
-        typer.Option("--size", metavar="NAME", help="baseline or base.  [default: both]"),
+        typer.Option(
+            "--size",
+            metavar="NAME",
+            help="The model size to time: baseline or base.  [default: both]",
+        ),
     ] = None,
-    threads: Annotated[int, typer.Option(metavar="N", min=1, help="For each engine.")] = 1,
-    laps: Annotated[int, typer.Option(metavar="N", min=1, help="Timed turns of each.")] = 5,
+    threads: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Number of threads for each engine.")
+    ] = 1,
+    laps: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Number of timed repetitions for each engine.")
+    ] = 5,
     cpu: Annotated[bool, typer.Option("--cpu", help="Use the CPU even if there is a GPU.")] = False,
 ) -> str:
     """Time the native engine against fairseq: training, scoring and decoding.
@@ -53,8 +61,13 @@ def speed(
 @with_options(reading)
 def cost(
     given: "Given",
-    out: Annotated[str, typer.Option(metavar="DIR", help="Keeps the runs, as a path or URI.")],
-    sample: Annotated[int, typer.Option(metavar="N", min=20, help="So many random pairs.")] = 4000,
+    out: Annotated[
+        str,
+        typer.Option(metavar="DIR", help="The folder for the benchmark's runs, as a path or URI."),
+    ],
+    sample: Annotated[
+        int, typer.Option(metavar="N", min=20, help="Number of random pairs to map.")
+    ] = 4000,
 ) -> str:
     """Count the CPU seconds from text to map, against stock fairseq's.
 

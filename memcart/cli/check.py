@@ -34,11 +34,13 @@ def check(
     as_json: AsJson = False,
     dump: Annotated[
         str | None,
-        typer.Option(metavar="FILE.jsonl", help="Write the usable pairs, as they were read."),
+        typer.Option(
+            metavar="FILE.jsonl", help="Write the usable pairs to this file, as they were read."
+        ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> str:
-    """Show how a corpus is read, and what is odd in it. Nothing is trained.
+    """Show how a corpus is read and what looks wrong in it, without training.
 
     \b
     Examples:
@@ -60,7 +62,7 @@ def check(
         for warning in report["warnings"]:
             say(f"Warning: {warning}")
     else:
-        show(line for langs, own in report["corpora"].items() for line in _describe(langs, own))
+        show(line for item in report["corpora"].items() for line in _describe(*item))
     return ""
 
 
@@ -106,7 +108,9 @@ def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:
     )
     yield from ("", "  First pairs", *_pairs(report["first_pairs"]), "")
     for reason, count in report["set_aside"].items():
-        lines = ", ".join(map(str, report["first_set_aside"][reason])) + ", ..." * (count > 3)
+        lines = ", ".join(map(str, report["first_set_aside"][reason]))
+        if count > 3:
+            lines += ", ..."
         yield f"  {count:9,}  set aside as {reason}: {'line' if count == 1 else 'lines'} {lines}"
     for key, words in _FINDINGS.items():
         yield f"  {report[key]['count']:9,}  {words}"

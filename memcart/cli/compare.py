@@ -10,7 +10,7 @@ from memcart.cli.options import AsJson
 from memcart.cli.output import WIDTH, cells, paragraph, show
 from memcart.wording import counted, printable
 
-_MAP = "A run folder, a language pair's folder in it, or a map.parquet."
+_MAP = "The first map: a run folder, a language pair's folder in it, or a map.parquet."
 _SHOWN_PAIRS = 5
 _ROWS = {
     "mean_a": "mean in A",
@@ -25,13 +25,16 @@ _ROWS = {
 
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help=_MAP)],
-    b: Annotated[str, typer.Argument(metavar="B", help="Likewise.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The second map, given in the same way.")],
     out: Annotated[
-        str, typer.Option(metavar="DIR", help="For the figure and the table, as a path or URI.")
+        str,
+        typer.Option(
+            metavar="DIR", help="The folder for the figure and the table, as a path or URI."
+        ),
     ] = "memcart-comparison",
     as_json: AsJson = False,
 ) -> str:
-    """Set two maps side by side: of two recipes, backends, or languages that share sources.
+    """Compare the maps of two recipes, two backends, or two languages that share sources.
 
     \b
     Examples:

@@ -10,12 +10,15 @@ if TYPE_CHECKING:
 
 _Encoding = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="For files that are not Unicode, such as windows-1252."),
+    typer.Option(
+        metavar="NAME",
+        help="Encoding of the input files, such as windows-1252, if they are not Unicode.",
+    ),
 ]
 
 
 def decoding(encoding: _Encoding = None) -> "Given":
-    """All that a file of plain lines needs."""
+    """Declare the one option that a file of plain lines needs."""
     from memcart.ensemble.given import from_arguments
 
     return from_arguments("--{}", encoding=encoding)
@@ -26,43 +29,65 @@ def reading(
         list[str] | None,
         typer.Argument(
             metavar="CORPUS...",
-            help="Files, wildcards, URIs, - for standard input, or opus:NAME. A Moses pair is two "
-            "files. {src} and {tgt} in a path stand for the languages.",
+            help="The corpus, as files, wildcards, URIs, - for standard input, or opus:NAME. A "
+            "Moses corpus is two files. In a path, {src} and {tgt} stand for the languages.",
         ),
     ] = None,
     langs: Annotated[
         str | None,
-        typer.Option(metavar="en-de,...", help="Not needed where the files tell them."),
+        typer.Option(
+            metavar="en-de,...",
+            help="The language pairs. You can leave this out if the files name their languages.",
+        ),
     ] = None,
     columns: Annotated[
         str | None,
-        typer.Option(metavar="SOURCE,TARGET", help="A table's columns, by name or number from 1."),
+        typer.Option(
+            metavar="SOURCE,TARGET",
+            help="The source and target columns of a table, by name or by number from 1.",
+        ),
     ] = None,
     format_: Annotated[
         str | None,
         typer.Option(
             "--format",
             metavar="NAME",
-            help="moses, tsv, csv, xlsx, json, parquet, arrow, tmx, xliff, po or fairseq.  "
-            "[default: by name and content]",
+            help="Format of the files: moses, tsv, csv, xlsx, json, parquet, arrow, tmx, xliff, po "
+            "or fairseq.  [default: detected]",
         ),
     ] = None,
     encoding: _Encoding = None,
     delimiter: Annotated[
-        str | None, typer.Option(metavar="CHARACTER", help="Between a table's columns; or tab.")
+        str | None,
+        typer.Option(
+            metavar="CHARACTER", help="The character between a table's columns, or the word tab."
+        ),
     ] = None,
     header: Annotated[
-        bool | None, typer.Option("--header/--no-header", help="Whether a table has one.")
+        bool | None,
+        typer.Option(
+            "--header/--no-header",
+            help="Whether a table's first row names its columns.  [default: detected]",
+        ),
     ] = None,
     quoted: Annotated[
-        bool | None, typer.Option("--quoted/--no-quoted", help='Whether " encloses cells.')
+        bool | None,
+        typer.Option(
+            "--quoted/--no-quoted",
+            help="Whether double quotes enclose a table's cells.  [default: detected]",
+        ),
     ] = None,
     sheet: Annotated[
-        str | None, typer.Option(metavar="NAME", help="A workbook's sheet, by name or number.")
+        str | None,
+        typer.Option(
+            metavar="NAME", help="The sheet to read from a workbook, by name or by number."
+        ),
     ] = None,
     skip_ragged: Annotated[
         bool | None,
-        typer.Option(help="Set aside rows with too few or too many cells."),
+        typer.Option(
+            help="Set aside rows with too few or too many cells, instead of refusing the file."
+        ),
     ] = None,
 ) -> "Given":
     from memcart.ensemble.given import from_arguments
@@ -86,7 +111,10 @@ def naming(
     name: Annotated[
         str | None,
         typer.Option(
-            "--name", metavar="NAME", help="The map's folder, for pairs that are no translations."
+            "--name",
+            metavar="NAME",
+            help="Name for the map's folder, in place of a language pair. Use it for pairs that "
+            "are not translations.",
         ),
     ] = None,
 ) -> "Given":
@@ -98,15 +126,19 @@ def naming(
 def selecting(
     sample: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Take this many pairs at random, by --seed."),
+        typer.Option(metavar="N", help="Use only N random pairs of the corpus."),
     ] = None,
     multi_way: Annotated[
         bool | None,
-        typer.Option(help="Keep the sources that all language pairs share, each once."),
+        typer.Option(
+            help="Use only the source sentences that all language pairs share, each once."
+        ),
     ] = None,
     seed: Annotated[
         int | None,
-        typer.Option(metavar="N", help="Decides the sample, splits and models.  [default: 1]"),
+        typer.Option(
+            metavar="N", help="Random seed for the sample, the splits and the models.  [default: 1]"
+        ),
     ] = None,
 ) -> "Given":
     from memcart.ensemble.given import from_arguments

@@ -10,9 +10,14 @@ from memcart.cli.run import run_and_summarise
 
 def demo(
     out: Annotated[
-        str, typer.Option(metavar="DIR", help="The run folder, as a path or URI.")
+        str, typer.Option(metavar="DIR", help="The folder for the results, as a path or URI.")
     ] = "memcart-demo",
-    models: Annotated[int, typer.Option(metavar="N", help="More give a steadier map.")] = 8,
+    models: Annotated[
+        int,
+        typer.Option(
+            metavar="N", help="Number of models to train. More models give a less noisy map."
+        ),
+    ] = 8,
 ) -> str:
     """Map 4,800 real English-Dutch pairs, in a few minutes on a laptop.
 

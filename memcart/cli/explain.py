@@ -29,8 +29,8 @@ labels = typer.Typer(
 
     \b
     Examples:
-      memcart labels draw runs/news --to sheet.csv
-      memcart labels read runs/news sheet.csv
+      memcart labels draw runs/news --to sheet.xlsx
+      memcart labels read runs/news sheet.xlsx
     """,
     no_args_is_help=True,
 )
@@ -41,7 +41,9 @@ def features(
     folder: RunFolderArgument,
     langs: AnyLanguagePairs = None,
     back_translation: BackTranslation = "train",
-    alignment: Annotated[bool, typer.Option(help="Align the words with eflomal.")] = True,
+    alignment: Annotated[
+        bool, typer.Option(help="Compute the features that need word alignments, with eflomal.")
+    ] = True,
     *,
     given: "Given",
 ) -> str:
@@ -67,17 +69,24 @@ def features(
 @labels.command()
 def draw(
     folder: RunFolderArgument,
-    to: Annotated[str, typer.Option(metavar="FILE.csv", help="The sheet to write.")],
+    to: Annotated[str, typer.Option(metavar="FILE", help="The sheet to write, as .xlsx or .csv.")],
     langs: OneLanguagePair = None,
-    pairs: Annotated[int, typer.Option(metavar="N", min=1, max=10**9, help="At most.")] = 250,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Decides which.")] = 1,
+    pairs: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=1, max=10**9, help="Largest number of pairs to put in the sheet."
+        ),
+    ] = 250,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Random seed for the choice of pairs.")
+    ] = 1,
     overwrite: Overwrite = False,
 ) -> str:
     """Write a sheet of pairs from all over the map, without their scores.
 
     \b
     Example:
-      memcart labels draw runs/news --to sheet.csv
+      memcart labels draw runs/news --to sheet.xlsx
     """
     from memcart.analysis.labels import write_sheet
 
@@ -90,7 +99,9 @@ def draw(
 @with_options(decoding, tracked, assigned)
 def read(
     folder: RunFolderArgument,
-    sheet: Annotated[str, typer.Argument(metavar="SHEET", help="As CSV, TSV or xlsx.")],
+    sheet: Annotated[
+        str, typer.Argument(metavar="SHEET", help="The filled-in sheet, as xlsx, CSV or TSV.")
+    ],
     langs: OneLanguagePair = None,
     *,
     given: "Given",
@@ -99,7 +110,7 @@ def read(
 
     \b
     Example:
-      memcart labels read runs/news sheet.csv
+      memcart labels read runs/news sheet.xlsx
     """
     from memcart.analysis.inputs import analysis_settings
     from memcart.analysis.labels import analyse_labels
@@ -115,13 +126,16 @@ def phrases(
     folder: RunFolderArgument,
     file: Annotated[
         str,
-        typer.Argument(metavar="FILE", help="A phrase on each line. A tab and a kind may follow."),
+        typer.Argument(
+            metavar="FILE",
+            help="A file with one phrase on each line. A tab and the kind of phrase may follow.",
+        ),
     ],
     langs: OneLanguagePair = None,
     *,
     given: "Given",
 ) -> str:
-    """Compare the pairs that hold an idiom, proverb or compound with others of their length.
+    """Compare the pairs that contain an idiom or other phrase with pairs of the same length.
 
     \b
     Example:

@@ -10,7 +10,7 @@ from memcart.cli.output import show
 
 fairseq = typer.Typer(
     no_args_is_help=True,
-    help="""Install stock fairseq, and work with it.
+    help="""Install fairseq, export models to it, and run its own tools.
 
     \b
     Example:
@@ -42,7 +42,9 @@ def install() -> str:
 @fairseq.command()
 def export(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A model's folder in a run.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder to create for the exported files.")
+    ],
 ) -> str:
     """Write one of a run's models as a fairseq checkpoint, with its dictionaries.
 

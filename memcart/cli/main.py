@@ -5,9 +5,10 @@ import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from memcart.cli.audit import audit, translate
 from memcart.cli.bench import bench
@@ -39,7 +40,31 @@ def _finish(folder: str, **_: object) -> None:
     raise _Finished(folder)
 
 
+_GROUPS = {
+    "Make a map": ("demo", "check", "plan", "run", "status"),
+    "Look at a map": ("report", "ui", "compare", "track"),
+    "Explain and predict a map": ("features", "labels", "phrases", "signals", "proxy"),
+    "Choose and test training data": ("select", "ablate", "distil"),
+    "Examine one model": ("audit", "score", "translate"),
+    "Other tools": ("study", "fairseq", "bench"),
+}
+
+
+class _CommandsByPurpose(TyperGroup):
+    """Lists the commands under the user's tasks, each with the whole of its first paragraph."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name.ljust(width), self._describe(name)) for name in names])
+
+    def _describe(self, name: str) -> str:
+        return " ".join((self.commands[name].help or "").partition("\n\n")[0].split())
+
+
 app = typer.Typer(
+    cls=_CommandsByPurpose,
     result_callback=_finish,
     add_completion=False,
     no_args_is_help=True,
@@ -47,24 +72,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-app.command()(demo)
-app.command()(check)
-app.command()(plan)
-app.command()(run)
-app.command()(status)
-app.command()(report)
-app.command()(ui)
-app.command()(features)
-app.command()(phrases)
-app.command()(signals)
-app.command()(select)
-app.command()(ablate)
-app.command()(distil)
-app.command()(audit)
-app.command()(translate)
-app.command()(compare)
-app.command()(track)
-app.command()(score)
+for _command in (
+    *(demo, check, plan, run, status, report, ui, compare, track),
+    *(features, phrases, signals, select, ablate, distil, audit, score, translate),
+):
+    app.command()(_command)
 app.command(context_settings=OWN_OPTIONS)(study)
 app.add_typer(labels, name="labels")
 app.add_typer(proxy, name="proxy")
@@ -85,6 +97,13 @@ def _memcart(
     ] = False,
 ) -> None:
     """Find out which training examples a translation model memorises.
+
+    memcart trains many models, each on half of your corpus, and gives every pair three scores.
+
+    \b
+    TM  Training memorisation: its mean score under the models that trained on it.
+    GS  Generalisation score: its mean score under the models that did not.
+    CM  Counterfactual memorisation: TM minus GS. A high CM means that it is memorised.
 
     \b
     Examples:

@@ -6,40 +6,48 @@ from typing import Annotated
 import typer
 
 RunFolderArgument = Annotated[
-    str, typer.Argument(metavar="DIR", help="A run folder, as a path or URI.")
+    str, typer.Argument(metavar="DIR", help="The run folder, as a path or URI.")
 ]
 OneLanguagePair = Annotated[
-    str | None, typer.Option(metavar="SRC-TGT", help="Needed if the run has several.")
+    str | None,
+    typer.Option(metavar="SRC-TGT", help="The language pair to use, if the run has several."),
 ]
-AnyLanguagePairs = Annotated[str | None, typer.Option(metavar="en-de,...", help="[default: all]")]
+AnyLanguagePairs = Annotated[
+    str | None, typer.Option(metavar="en-de,...", help="The language pairs to use.  [default: all]")
+]
 Overwrite = Annotated[bool, typer.Option(help="Replace an output file that exists.")]
 BackTranslation = Annotated[
     str,
     typer.Option(
         metavar="HOW",
-        help="train two reverse models; none; a reverse model's folder; or a file with a "
-        "back-translation of each record.",
+        help="Where back-translations come from: train, which trains two reverse models; none; "
+        "the folder of a reverse model; or a file with one line for each record.",
     ),
 ]
 ModelArgument = Annotated[
-    str, typer.Argument(metavar="MODEL", help="A fairseq checkpoint, or a model's folder in a run.")
+    str, typer.Argument(metavar="MODEL", help="A model's folder in a run, or a fairseq checkpoint.")
 ]
 Dictionaries = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="Holds fairseq's dict.LANG.txt.  [default: MODEL's]"),
+    typer.Option(
+        metavar="DIR",
+        help="The folder with fairseq's dict.LANG.txt files.  [default: that of MODEL]",
+    ),
 ]
 Pieces = Annotated[
     Path | None,
     typer.Option(
         metavar="FILE",
-        help="Cuts the text for a fairseq checkpoint.  [default: sentencepiece.model beside the "
-        "dictionaries; without one, the text must be cut already]",
+        help="The SentencePiece model that tokenises the text for a fairseq checkpoint. "
+        "Without one, the text must be tokenised already.  [default: sentencepiece.model "
+        "beside the dictionaries]",
     ),
 ]
 TrackingUri = Annotated[
     str | None,
     typer.Option(
-        metavar="URI", help="An MLflow store.  [default: $MLFLOW_TRACKING_URI, or DIR/mlflow.db]"
+        metavar="URI",
+        help="The MLflow store to log to.  [default: $MLFLOW_TRACKING_URI, or DIR/mlflow.db]",
     ),
 ]
 LogText = Annotated[
@@ -48,4 +56,4 @@ LogText = Annotated[
         help="Also send corpus text to an MLflow store outside DIR.  [default: no-log-text]"
     ),
 ]
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]

@@ -1,4 +1,4 @@
-"""Printing results."""
+"""Helpers that print results and messages."""
 
 import shlex
 import shutil
@@ -21,7 +21,7 @@ SCORE_HEADS = "".join(f"{score.upper():>7}" for score in SCORES)
 
 
 def show(lines: Iterable[str]) -> None:
-    """On standard output, whatever its encoding."""
+    """Print lines on standard output, and escape what its encoding cannot represent."""
     encoding = sys.stdout.encoding or "utf-8"
     text = "\n".join(lines).encode(encoding, "backslashreplace").decode(encoding)
     with naming_full_folder("the place that standard output goes to"):
@@ -62,7 +62,7 @@ def how_to_open(store: "MlflowStore", folder: str) -> str:
 
 
 def installed(program: str, *arguments: str) -> str:
-    """A command line that works even if this environment is not activated."""
-    own = Path(sys.executable).with_name(program)
-    needs_path = own.exists() and shutil.which(program) != str(own)
-    return shlex.join([str(own) if needs_path else program, *arguments])
+    """Return a command line that works even if this environment is not activated."""
+    path = Path(sys.executable).with_name(program)
+    needs_path = path.exists() and shutil.which(program) != str(path)
+    return shlex.join([str(path) if needs_path else program, *arguments])

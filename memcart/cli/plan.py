@@ -24,18 +24,21 @@ if TYPE_CHECKING:
 def plan(
     given: "Given",
     gpus: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Also estimate for this many GPUs.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="Also estimate the time and the cost on N GPUs."),
     ] = None,
     tokens_per_second: Annotated[
         float | None,
-        typer.Option(metavar="N", min=1, help="Target tokens that one of them trains on a second."),
+        typer.Option(
+            metavar="N", min=1, help="Training speed of one GPU, in target tokens a second."
+        ),
     ] = None,
     price: Annotated[
-        float | None, typer.Option(metavar="AMOUNT", min=0, help="Of one GPU for an hour.")
+        float | None, typer.Option(metavar="AMOUNT", min=0, help="Price of one GPU for an hour.")
     ] = None,
     as_json: AsJson = False,
 ) -> str:
-    """Tell what a run would take: tokens, tasks, disk, memory and time.
+    """Estimate the time, disk space and memory that a run would need.
 
     It takes the options of run, and times the recipe on this machine for some seconds. It writes
     nothing. If --out holds the run already, only what is left counts towards tasks and time.
@@ -75,11 +78,12 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
         if size["description"]:
             yield from ["", paragraph(f"{langs}: {size['description']}")]
     yield ""
-    bound, done = "at most " * found["is_upper_bound"], found["models"] - found["models_left"]
+    bound = "at most " if found["is_upper_bound"] else ""
+    done = found["models"] - found["models_left"]
     rows = {
         "Models": f"{bound}{found['models']:,} ({found['backend']}, preset {found['preset']})"
         + (f", from {counted(found['base_models'], 'base model')}" if found["base_models"] else "")
-        + f"; {done:,} are done" * bool(done),
+        + (f"; {done:,} are done" if done else ""),
         "Tasks": f"{bound}{found['tasks']:,} that train or score",
         "Disk": f"{bound}{file_size(found['disk_bytes'])}",
         "Memory": f"{file_size(found['memory_bytes'])}, of which "

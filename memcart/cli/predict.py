@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _ACCURACY = {"r": "r", "lengths_r": "r, lengths alone", "ceiling": "ceiling", "error": "mean error"}
 
 proxy = typer.Typer(
-    help="""Predict a map without an ensemble.
+    help="""Predict a map from the features of the pairs, without training an ensemble.
 
     \b
     Examples:
@@ -57,14 +57,18 @@ def fit(
     with_signals: Annotated[
         bool,
         typer.Option(
-            "--signals/--no-signals", help="Use the training signals beside the features."
+            "--signals/--no-signals",
+            help="Predict from the training signals as well as the features.",
         ),
     ] = False,
-    seed: Annotated[int, typer.Option(metavar="N", help="Decides the split and weights.")] = 1,
+    seed: Annotated[
+        int,
+        typer.Option(metavar="N", help="Random seed for the test split and the initial weights."),
+    ] = 1,
     *,
     given: "Given",
 ) -> str:
-    """Fit a proxy on a language pair, and test it on each of the run's.
+    """Fit a proxy on one language pair, and test it on every language pair of the run.
 
     \b
     Example:
@@ -85,13 +89,18 @@ def fit(
 @with_options(reading, naming, selecting, tracked, assigned)
 def predict(
     fitted: Annotated[
-        str, typer.Argument(metavar="PROXY", help="The folder that `memcart proxy fit` names.")
+        str,
+        typer.Argument(
+            metavar="PROXY", help="The proxy's folder, which `memcart proxy fit` prints."
+        ),
     ],
-    out: Annotated[str, typer.Option(metavar="DIR", help="A run folder for the predicted map.")],
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="The folder for the predicted map, as a path or URI.")
+    ],
     given: "Given",
     back_translation: BackTranslation = "train",
 ) -> str:
-    """Place a corpus on the map by a proxy.
+    """Predict the TM, GS and CM of a new corpus with a proxy.
 
     \b
     Example:

@@ -22,7 +22,7 @@ def report(
         typer.Option(help="With --no-text, name the pages that hold no corpus text, for sharing."),
     ] = True,
 ) -> str:
-    """Make a run's pages anew, and draw its figures as PNG and PDF.
+    """Rebuild a run's pages, and draw its figures as PNG and PDF.
 
     Several language pairs are also drawn side by side. It needs neither Ray nor the corpus.
 
@@ -42,9 +42,14 @@ def ui(
     folder: RunFolderArgument,
     port: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=65535, help="[default: 5000, or any that is free]"),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=65535,
+            help="The port to listen on.  [default: 5000, or any that is free]",
+        ),
     ] = None,
-    browser: Annotated[bool, typer.Option(help="Open it in your browser.")] = True,
+    browser: Annotated[bool, typer.Option(help="Open the link in your browser.")] = True,
 ) -> str:
     """Open MLflow on the records of a run, a study or an audit, until Ctrl-C.
 

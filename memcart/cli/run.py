@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 @with_run_options
 def run(given: "Given") -> str:
-    """Map what models memorise of a parallel corpus.
+    """Train an ensemble on a parallel corpus, and map which pairs it memorises.
 
-    The same command again resumes, and a higher --models trains only the new ones.
+    Run the same command again to resume. A higher --models trains only the new models.
 
     \b
     Examples:
@@ -25,7 +25,7 @@ def run(given: "Given") -> str:
 
 
 def run_and_summarise(given: "Given") -> str:
-    """Returns the run folder."""
+    """Carry out the run, print its summary and return its folder."""
     from memcart.ensemble.settings import parse_request
 
     began, request = time.monotonic(), parse_request(given)

@@ -13,15 +13,21 @@ if TYPE_CHECKING:
 
 def _running(
     out: Annotated[
-        str | None, typer.Option(metavar="DIR", help="The run folder, as a path or URI.")
+        str | None,
+        typer.Option(metavar="DIR", help="The folder for the results, as a path or URI."),
     ] = None,
     models: Annotated[
-        int | None, typer.Option(metavar="N", help="Per language pair; even.  [default: 40]")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Number of models to train for each language pair. Must be even.  [default: 40]",
+        ),
     ] = None,
     until_reliability: Annotated[
         float | None,
         typer.Option(
-            metavar="R", help="Add models only until CM is this reliable, up to --models."
+            metavar="R",
+            help="Stop adding models once the reliability of CM reaches R, or at --models.",
         ),
     ] = None,
     preset: Annotated[
@@ -37,12 +43,13 @@ def _running(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="native, fairseq, hf:NAME to fine-tune a pretrained model, or your own "
-            "MODULE:CLASS.  [default: native]",
+            help="The trainer: native, fairseq, hf:NAME to fine-tune a pretrained model, or your "
+            "own MODULE:CLASS.  [default: native]",
         ),
     ] = None,
     bleu: Annotated[
-        bool | None, typer.Option(help="Also score greedy outputs by sentence BLEU.")
+        bool | None,
+        typer.Option(help="Also score each model's greedy translations by sentence BLEU."),
     ] = None,
     tokens: Annotated[
         bool | None, typer.Option(help="Also keep the scores of each target token.")

@@ -21,7 +21,10 @@ def score(
     sentencepiece: Pieces = None,
     precision: Annotated[
         Literal["fp32", "bf16", "fp16"],
-        typer.Option(help="The other two are quicker where the hardware has them."),
+        typer.Option(
+            help="Precision of the computation. bf16 and fp16 are faster on hardware that supports "
+            "them."
+        ),
     ] = "fp32",
 ) -> str:
     """Score every pair of a corpus with one model.

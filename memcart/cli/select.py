@@ -22,41 +22,69 @@ def select(
         str,
         typer.Option(
             metavar="FILE",
-            help="Ends in .tsv, .csv, .jsonl, .parquet or, for a spreadsheet, .xlsx; "
-            "or in a language, for a Moses pair.",
+            help="The file to write. Its name ends in .tsv, .csv, .jsonl, .parquet or, for a "
+            "spreadsheet, .xlsx. A language as the ending gives two Moses files.",
         ),
     ],
     langs: OneLanguagePair = None,
     where: Annotated[
-        str | None, typer.Option(metavar="CONDITION", help="On any column or feature.")
+        str | None,
+        typer.Option(
+            metavar="CONDITION",
+            help="Keep the pairs that meet this condition on the columns and features.",
+        ),
     ] = None,
     lines: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Line numbers, as map.html exports them.")
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="Keep the pairs whose line numbers this file lists, as map.html exports them.",
+        ),
     ] = None,
     polygon: Annotated[
-        str | None, typer.Option(metavar="CORNERS", help='A region, as "TM,GS TM,GS TM,GS ...".')
+        str | None,
+        typer.Option(
+            metavar="CORNERS",
+            help='Keep the pairs within this polygon, given as "TM,GS TM,GS TM,GS ...".',
+        ),
     ] = None,
     top: Annotated[
-        str | None, typer.Option(metavar="SHARE|N", help="Of those, the highest 10%, or 25 pairs.")
+        str | None,
+        typer.Option(
+            metavar="SHARE|N",
+            help="Keep the highest pairs by --by: a share such as 10%, or a number such as 25.",
+        ),
     ] = None,
     budget: Annotated[
         int | None,
-        typer.Option(metavar="N", min=1, max=10**15, help="Of those, at most N source subwords."),
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=10**15,
+            help="Keep the highest pairs by --by, up to N source subwords in all.",
+        ),
     ] = None,
     by: Annotated[
         str | None,
         typer.Option(
             metavar="COLUMN",
-            help="What to rank by; -gs puts the lowest GS first.  [default: cm for --top, and at "
-            "random for --budget]",
+            help="The column or expression to rank by. For example, -gs puts the lowest GS first.  "
+            "[default: cm for --top, and a random order for --budget]",
         ),
     ] = None,
-    complement: Annotated[bool, typer.Option(help="Write the other usable pairs instead.")] = False,
+    complement: Annotated[
+        bool, typer.Option(help="Write all usable pairs except the selected ones.")
+    ] = False,
     control: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Also write random pairs with as many source subwords."),
+        typer.Option(
+            metavar="FILE",
+            help="Also write random pairs with as many source subwords to this file.",
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="For what is random.")] = 1,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Random seed for --control and --budget.")
+    ] = 1,
     overwrite: Overwrite = False,
     record: Annotated[
         bool, typer.Option(help="Keep a figure of the selection in DIR, and log it to MLflow.")
@@ -64,7 +92,7 @@ def select(
     *,
     given: "Given",
 ) -> str:
-    """Write part of a map's corpus.
+    """Export the pairs that meet your criteria, such as a cleaned corpus.
 
     \b
     Examples:

@@ -17,16 +17,16 @@ Command = Callable[..., str]
 
 
 def with_options(*groups: Callable[..., "Given"]) -> Callable[[Command], Command]:
-    """The command takes each group's parameters, and gets what they all give as `given`.
+    """Add each group's options to a command, which receives their values as `given`.
 
-    Where two give one setting, the later wins.
+    If two groups give the same setting, the later one wins.
     """
 
     def decorate(command: Command) -> Command:
-        own = list(signature(command).parameters.values())
-        place = [parameter.name for parameter in own].index("given")
+        declared = list(signature(command).parameters.values())
+        place = [parameter.name for parameter in declared].index("given")
         shared = [p for group in groups for p in signature(group).parameters.values()]
-        everything = own[:place] + shared + own[place + 1 :]
+        everything = declared[:place] + shared + declared[place + 1 :]
         parameters = [parameter.replace(kind=Parameter.KEYWORD_ONLY) for parameter in everything]
 
         @wraps(command)
@@ -45,7 +45,11 @@ def with_options(*groups: Callable[..., "Given"]) -> Callable[[Command], Command
 
 def configured(
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE.yaml", help="Settings; options override them.")
+        Path | None,
+        typer.Option(
+            metavar="FILE.yaml",
+            help="Read settings from a YAML file. Options on the command line override them.",
+        ),
     ] = None,
 ) -> "Given":
     from memcart.ensemble.given import from_file
@@ -62,7 +66,11 @@ def tracked(tracking_uri: TrackingUri = None, log_text: LogText = None) -> "Give
 def assigned(
     assignments: Annotated[
         list[str] | None,
-        typer.Option("--set", metavar="KEY=VALUE", help="Any setting, by its key in the manual."),
+        typer.Option(
+            "--set",
+            metavar="KEY=VALUE",
+            help="Change any setting that the manual lists. You can repeat this option.",
+        ),
     ] = None,
 ) -> "Given":
     from memcart.ensemble.given import from_assignments

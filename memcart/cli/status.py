@@ -62,7 +62,7 @@ def _map(map_: dict[str, Any] | None) -> str:
 
 
 def _models(langs: str, pair: dict[str, Any]) -> Iterator[str]:
-    """A line for each that is under way, and one for each cause of failure."""
+    """Yield a line for each model that is under way, and one for each cause of failure."""
     numbers = defaultdict(list)
     for kind, models in ("base model", pair["bases"]), ("model", pair["models"]):
         for model in models:

@@ -23,9 +23,9 @@ OWN_OPTIONS = {"allow_extra_args": True, "allow_interspersed_args": False}
 def study(
     context: typer.Context, name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 ) -> str:
-    """Run a further method on your own files and models. Without a name, list them.
+    """Run one of the studies on your own files and models, or list them.
 
-    The same command again resumes.
+    Run the same command again to resume.
 
     \b
     Examples:
@@ -33,7 +33,7 @@ def study(
       memcart study layers --help
     """
     if name is None:
-        show(f"{own:18}{line}" for own, line in STUDIES.items())
+        show(f"{known:18}{line}" for known, line in STUDIES.items())
         return ""
     width = {"help_option_names": context.help_option_names, "max_content_width": 100}
     program = f"memcart study {name}"
@@ -66,7 +66,7 @@ def _conduct(name: str, given: "Given") -> str:
 
 
 def _as_parameters(fields: Mapping[str, "FieldInfo"]) -> Callable[..., "Given"]:
-    """Values stay text, for the settings to check."""
+    """Turn a study's settings into options. Values stay text until the settings validate them."""
 
     def gather(**arguments: Any) -> "Given":
         from memcart.ensemble.given import from_arguments

@@ -1,4 +1,4 @@
-"""What a finished run prints."""
+"""Print the summary of a finished run."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +19,8 @@ def print_summary(outcome: Outcome, seconds: float) -> None:
     lines += ["", f"Done in {duration(seconds)}."]
     for langs, summary in outcome.summaries.items():
         files = "map.html, map.png, map.parquet, summary.json"
-        files += ", tokens.parquet" * ("tokens" in summary["measures"])
+        if "tokens" in summary["measures"]:
+            files += ", tokens.parquet"
         lines.append(f"  Results  {outcome.folder.location / langs}/  ({files})")
     lines.append(f"  MLflow   {installed('memcart', 'ui', str(outcome.folder))}")
     if outcome.store and not outcome.store.is_in_run_folder:
@@ -48,7 +49,7 @@ def describe_map(summary: Summary) -> Iterator[str]:
     for warning in summary["warnings"]:
         yield paragraph(f"Warning: {warning}")
     yield from _listed(summary["most_memorised"][:_SHOWN_PAIRS], "CM", "Most memorised pairs")
-    if suspects := [own for own in summary["most_suspect"] if own["suspect"] > 0]:
+    if suspects := [pair for pair in summary["most_suspect"] if pair["suspect"] > 0]:
         yield from _listed(suspects[:_SHOWN_SUSPECTS], "suspect", "Likeliest to be wrong")
 
 

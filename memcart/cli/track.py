@@ -12,7 +12,8 @@ def track(
     folder: RunFolderArgument,
     tracking_uri: TrackingUri = None,
     experiment: Annotated[
-        str | None, typer.Option(metavar="NAME", help="MLflow's experiment.  [default: the run's]")
+        str | None,
+        typer.Option(metavar="NAME", help="The MLflow experiment to log to.  [default: the run's]"),
     ] = None,
     log_text: LogText = None,
 ) -> str:

@@ -16,10 +16,15 @@ from memcart.wording import printable
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
 
-_Seeds = Annotated[int, typer.Option(metavar="N", help="Models for each training set.")]
+_Seeds = Annotated[
+    int, typer.Option(metavar="N", help="Number of models to train on each training set.")
+]
 _Comet = Annotated[
     str | None,
-    typer.Option(metavar="COMMAND", help='Also report COMET, by your own "comet-score ...".'),
+    typer.Option(
+        metavar="COMMAND",
+        help='Also report COMET, by running this command of yours, such as "comet-score".',
+    ),
 ]
 
 
@@ -27,26 +32,42 @@ _Comet = Annotated[
 def ablate(
     folder: RunFolderArgument,
     grid: Annotated[
-        int | None, typer.Option(metavar="N", help="Remove each point of a grid; 10 gives 55.")
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Remove one region around each point of a grid with N steps on each axis. 10 "
+            "steps give 55 regions.",
+        ),
     ] = None,
     regions: Annotated[
-        str | None, typer.Option(metavar="POINTS", help='Remove each of "TM,GS TM,GS ...".')
+        str | None,
+        typer.Option(
+            metavar="POINTS",
+            help='Remove one region around each of these points, given as "TM,GS TM,GS ...".',
+        ),
     ] = None,
     train_on: Annotated[
         list[str] | None,
-        typer.Option(metavar="FILE", help="Train on what `memcart select` wrote. Repeatable."),
+        typer.Option(
+            metavar="FILE",
+            help="Train on a file that `memcart select` wrote. You can repeat this option.",
+        ),
     ] = None,
     remove: Annotated[
-        str, typer.Option(metavar="SHARE", help="Of the source subwords, around each point.")
+        str,
+        typer.Option(
+            metavar="SHARE", help="Size of each region, as a share of the corpus's source subwords."
+        ),
     ] = "5%",
     seeds: _Seeds = 3,
     comet: _Comet = None,
     *,
     given: "Given",
 ) -> str:
-    """Find what regions of the map, or selections, are worth on the test set CORPUS.
+    """Measure how a region of the map, or a selection, affects translation quality.
 
-    Each training set is compared with a random one of as many subwords. Run it again to resume.
+    CORPUS is the test set. Each training set is compared with a random one that has as many
+    subwords. Run the command again to resume.
 
     \b
     Examples:
@@ -71,22 +92,26 @@ def distil(
         list[str] | None,
         typer.Option(
             metavar="KEY=VALUE",
-            help="A change to its recipe.  [default: the run's, twice as wide, for three times as "
-            "long]",
+            help="Change a setting of the teacher's recipe.  [default: the run's recipe, twice as "
+            "wide and trained three times as long]",
         ),
     ] = None,
     adaptive: Annotated[
-        bool, typer.Option(help="Also teach after fine-tuning on the best-translated pairs.")
+        bool,
+        typer.Option(
+            help="Also train students of a teacher that is fine-tuned on the pairs that it "
+            "translates best."
+        ),
     ] = True,
     seeds: _Seeds = 3,
     comet: _Comet = None,
     *,
     given: "Given",
 ) -> str:
-    """Find what students inherit from a teacher, with CORPUS as the test set.
+    """Measure how much memorisation distilled students inherit from their teacher.
 
-    Students learn the teacher's translations, and baselines the corpus itself. Run it again to
-    resume.
+    CORPUS is the test set. Students train on the teacher's translations, and baselines on the
+    original corpus. Run the command again to resume.
 
     \b
     Example:

@@ -1,4 +1,4 @@
-"""What surrounds every command's long work."""
+"""Show the progress of a long command, and handle its interruption."""
 
 import signal
 import sys
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def working(resumes: bool = True) -> Iterator["Display"]:
-    """Progress, and one line after Ctrl-C."""
+    """Yield the progress display. After Ctrl-C, print one line and exit with status 1."""
     try:
         from memcart.execution.display import Display
 
@@ -23,5 +23,6 @@ def working(resumes: bool = True) -> Iterator["Display"]:
             yield display
     except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        say("Interrupted." + " What was finished is kept: the same command resumes." * resumes)
+        advice = " What was finished is kept: the same command resumes." if resumes else ""
+        say(f"Interrupted.{advice}")
         sys.exit(1)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import memcart
 from tests.cli.commands import commands
 
 ROOT = Path(__file__).parents[2]
@@ -53,6 +54,15 @@ def test_a_pages_commands_parse_and_its_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", target.read_text())
             assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+
+
+def test_the_main_help_lists_every_command_with_its_whole_description(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        memcart.command("--help")
+    printed = " ".join(capsys.readouterr().out.split())
+    for name, command in commands()["memcart"].commands.items():
+        description = " ".join(command.help.partition("\n\n")[0].split())
+        assert f" {name} {description}" in printed
 
 
 def test_an_option_is_a_switch_everywhere_or_nowhere():
