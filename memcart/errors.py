@@ -1,4 +1,4 @@
-"""The failures that memcart explains in one message instead of a traceback."""
+"""Exceptions that memcart reports as one message instead of a traceback."""
 
 import errno
 import os
@@ -13,14 +13,14 @@ _NO_SPACE = os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)
 
 
 class InputError(ValueError):
-    """The corpus, the settings or the output folder is at fault. The command exits with 2."""
+    """An error in the corpus, the settings or the output folder. The command exits with 2."""
 
     def __init__(self, message: str) -> None:
-        super().__init__(hide_credentials(message))  # It may quote any argument.
+        super().__init__(hide_credentials(message))  # The message may quote any argument.
 
 
 class RunError(RuntimeError):
-    """The run could not finish. What it did finish is kept, and the command exits with 1."""
+    """A run could not finish. Its finished work is kept, and the command exits with 1."""
 
 
 class DivergedError(RunError):
@@ -32,12 +32,16 @@ class DamagedError(InputError):
 
 
 class DiskFullError(RunError, OSError):
-    """A folder has no space left. Trying again would not help, so the command stops."""
+    """A folder has no space left. A retry would not help, so the command stops."""
 
 
 @contextmanager
 def naming_full_folder(folder: object = None) -> Iterator[None]:
-    """Raise `DiskFullError` if the block runs out of space, by default in the temporary folder."""
+    """Raise a `DiskFullError` that names the full folder if the block runs out of disk space.
+
+    Without `folder`, the message names the folder of the file in the original error, or else the
+    temporary folder.
+    """
     try:
         yield
     except Exception as error:
@@ -58,12 +62,16 @@ def naming_full_folder(folder: object = None) -> Iterator[None]:
 
 
 def _is_for_lack_of_space(error: BaseException) -> bool:
-    """Go by the text, since libraries drop the error's number. Our own errors may quote a pair."""
+    """Tell whether an error reports a full disk or an exceeded quota.
+
+    The check uses the message, because libraries drop the errno. It skips memcart's errors, whose
+    messages may quote text from the corpus.
+    """
     is_ours = isinstance(error, InputError | RunError)
     return not is_ours and any(text in str(error) for text in _NO_SPACE)
 
 
 def require(condition: bool, message: str) -> None:
-    """Refuse the user's input with `message` unless `condition` holds."""
+    """Raise `InputError` with `message` unless `condition` is true."""
     if not condition:
         raise InputError(message)

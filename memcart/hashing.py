@@ -11,15 +11,15 @@ from numpy.typing import NDArray
 
 
 def digest(*parts: object) -> str:
-    """Sixteen hex digits that name JSON-like `parts`."""
+    """Hash JSON-serialisable `parts` to sixteen hex digits."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def describe(settings: object) -> str:
-    """Describe a dataclass of settings for the key of a stored result.
+    """Describe a dataclass of settings as text, for the cache key of a stored result.
 
-    A field that a later release adds has `repr=False`. It counts only where it differs from its
-    default, so that results which were stored before it existed are still found.
+    A field that a later release adds has `repr=False`. It is included only if it differs from its
+    default, so that results which were stored before the field existed are still found.
     """
     return repr(settings) + "".join(_describe_added_fields(settings))
 
@@ -39,7 +39,10 @@ def file_sha256(path: Path) -> str:
 
 
 def mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's finaliser: one to one, so that distinct numbers never tie."""
+    """Hash 64-bit integers with SplitMix64's finaliser.
+
+    The function is one-to-one, so distinct inputs never give equal hashes.
+    """
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))

@@ -1,4 +1,4 @@
-"""How much memory a process has used."""
+"""Measurement of a process's memory use."""
 
 import resource
 import sys
@@ -7,8 +7,8 @@ from pathlib import Path
 
 
 def peak_bytes() -> int:
-    """Of this process's resident memory."""
-    with suppress(OSError):  # Linux's `ru_maxrss` would include the parent's.
+    """Return the peak resident memory of this process, in bytes."""
+    with suppress(OSError):  # On Linux, `ru_maxrss` would include the parent process's memory.
         lines = Path("/proc/self/status").read_text().splitlines()
         return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM"))
     unit = 1 if sys.platform == "darwin" else 1024

@@ -1,19 +1,22 @@
-"""Numbers and users' text, made fit for a message."""
+"""Functions that format numbers, lists and user-supplied text for messages."""
 
 import unicodedata
 from collections.abc import Sequence
 
 
 def counted(number: int, noun: str) -> str:
+    """Format a number with its noun in the singular or plural, as in `1,200 pairs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(items: Sequence[str], separator: str = ", ", most: int = 3) -> str:
+    """Join the first `most` items, and say how many more there are."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
 
 
 def duration(seconds: float) -> str:
+    """Format seconds in units that suit their size, as in `2 min 05 s`."""
     whole = round(seconds)
     if whole < 60:
         return f"{whole} s"
@@ -25,14 +28,18 @@ def duration(seconds: float) -> str:
 
 
 def file_size(size: float) -> str:
+    """Format a number of bytes as MB or GB."""
     return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
 def printable(text: str, most: int | None = None) -> str:
-    """One line of at most `most` characters, with nothing that a terminal would obey."""
-    obeyed = {"Cc", "Cs", "Zl", "Zp"}
-    shown = "".join(
-        ascii(c)[1:-1] if unicodedata.category(c) in obeyed else c
+    """Escape control characters and line breaks, and truncate the text to `most` characters.
+
+    The result is a single line that is safe to print on a terminal.
+    """
+    unsafe_categories = {"Cc", "Cs", "Zl", "Zp"}
+    escaped = "".join(
+        ascii(c)[1:-1] if unicodedata.category(c) in unsafe_categories else c
         for c in text[: None if most is None else most + 1]
     )
-    return shown if most is None or len(shown) <= most else shown[: most - 1] + "…"
+    return escaped if most is None or len(escaped) <= most else escaped[: most - 1] + "…"
