@@ -1,1 +1,1 @@
-"""Private: files on a disk, a shared mount or an object store."""
+"""Private package for file storage on a disk, a shared mount or an object store."""

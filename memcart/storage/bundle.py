@@ -1,4 +1,4 @@
-"""A backend's files, such as a checkpoint, stored in a folder that is named by their hash."""
+"""Storage of a backend's files, such as a checkpoint, in a folder named by their hash."""
 
 import re
 import tempfile
@@ -13,16 +13,19 @@ from memcart.hashing import digest, file_sha256
 from memcart.storage.location import Location
 
 _STRAY = re.compile(r"(^|/)\.([0-9a-f]{32}\.tmp$|DS_Store$|_|nfs|directory$|ipynb_checkpoints/)")
-"""The drafts of an upload that was cut off, and what file managers and file systems leave."""
+"""Matches drafts from interrupted uploads, and files left by file managers and file systems."""
 
 
 @dataclass(frozen=True)
 class Bundle:
+    """The record of a stored set of files: the hash that names their folder, and their sizes."""
+
     hash: str
     sizes: dict[str, int]
 
     @classmethod
     def publish(cls, folder: Path, parent: Location) -> Self:
+        """Upload the files in `folder` to a subfolder of `parent` that is named by their hash."""
         names = Location(str(folder)).files_below()
         files = {name: folder / name for name in names if not _STRAY.search(name)}
         name = _hash_of(files)
@@ -31,7 +34,7 @@ class Bundle:
         return cls(name, {relative: file.stat().st_size for relative, file in files.items()})
 
     def is_whole(self, parent: Location, checks_content: bool = True) -> bool:
-        """Tell whether all files are there, with their sizes and, if checked, their content."""
+        """Tell whether all files exist with the recorded sizes and, if checked, the right hash."""
         folder = parent / self.hash
         if any((folder / name).size() != size for name, size in self.sizes.items()):
             return False
@@ -43,7 +46,7 @@ class Bundle:
 
 @contextmanager
 def opened_bundle(folder: Location) -> Iterator[Path]:
-    """Yield a bundle's folder on the local disk, checked against its hash."""
+    """Yield a local folder with the bundle's files, after verifying their hash."""
     with tempfile.TemporaryDirectory() as scratch:
         names = [name for name in folder.files_below() if not _STRAY.search(name)]
         if not names:

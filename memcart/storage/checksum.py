@@ -50,7 +50,7 @@ def matches_checksum(file: pa.NativeFile) -> bool:
 
 
 def add_json_checksum(content: dict[str, Any]) -> dict[str, Any]:
-    """Add a hash of the content, which does not depend on spacing or on the order of keys."""
+    """Return the content with a checksum, which does not depend on spacing or key order."""
     return content | {_JSON_KEY: digest(json.loads(json.dumps(content)))}
 
 
@@ -63,7 +63,11 @@ def remove_json_checksum(stored: Any) -> Any:
 
 
 def _add_mark(tail: bytes) -> bytes:
-    """Both binary formats end with their footer, the footer's length and their magic bytes."""
+    """Return the last bytes of a file with a placeholder for the checksum inserted.
+
+    Arrow and Parquet files both end with a footer, the footer's length and magic bytes, so the
+    placeholder goes into the footer. Any other file gets an HTML comment.
+    """
     mark = _LABEL + b"0" * _DIGITS
     if tail.endswith(_ARROW):
         magic, footer = _ARROW, tail[: -4 - len(_ARROW)]

@@ -1,4 +1,4 @@
-"""A JSON file that a thread keeps fresh, so that others can tell that its writer is alive."""
+"""Heartbeats: a thread rewrites a JSON file regularly to show that its process is alive."""
 
 import threading
 import time
@@ -9,30 +9,35 @@ from typing import Any
 from memcart.storage.location import Location
 
 _SILENT_SECONDS = 45.0
-"""Several beats, and some room for clocks that differ between machines."""
+"""The age at which a heartbeat is stale. It allows for several intervals and for clock skew."""
 
 
 def seconds_between_beats(place: Location) -> float:
-    """An object store is slower, and charges for each request."""
+    """Return the heartbeat interval for a location.
+
+    It is longer on an object store, which is slower than a disk and charges for each request.
+    """
     return 1.0 if place.local else 10.0
 
 
 def is_fresh(heard: float) -> bool:
+    """Tell whether a heartbeat written at the Unix time `heard` is recent enough to count."""
     return time.time() - heard < _SILENT_SECONDS
 
 
 def beat(file: Location, content: dict[str, Any]) -> None:
-    """Write `content`, with the present time under `heard`."""
+    """Write one heartbeat: `content`, with the current time under the key `heard`."""
     file.write_json(content | {"heard": time.time()})
 
 
 @contextmanager
 def heartbeat(file: Location, snapshot: Callable[[], dict[str, Any]]) -> Iterator[None]:
+    """Write `snapshot()` to `file` regularly from a background thread while the block runs."""
     ended = threading.Event()
 
     def keep_beating() -> None:
         while True:
-            with suppress(OSError):  # A beat is never worth the work that it tells of.
+            with suppress(OSError):  # A failed write must not stop the heartbeat or the work.
                 beat(file, snapshot())
             if ended.wait(seconds_between_beats(file)):
                 return

@@ -1,7 +1,7 @@
-"""Files on a disk or an object store, which appear whole or not at all.
+"""Access to files on a disk or an object store, with atomic writes.
 
-There are no locks, since a lock outlives a killed process. Whatever two writers could disagree on
-is named by a hash of its content instead.
+There are no locks, because a lock would outlive a killed process. Instead, any file that two
+writers could write differently is named by a hash of its content.
 """
 
 import json
@@ -34,17 +34,21 @@ from memcart.uris import has_credentials, safe_uri
 
 _LARGE_BYTES = 1 << 20
 _checked: set[str] = set()
-"""The versions of large files that this process has checked, since it may read them often."""
+"""The versions of large or remote files whose checksums this process has already verified.
+
+They are remembered because the process may read the same file often.
+"""
 
 
 @dataclass(frozen=True)
 class Location:
-    """An absolute path, or a URI that `pyarrow.fs` knows."""
+    """A file or folder, given by an absolute path or by a URI that `pyarrow.fs` supports."""
 
     address: str
 
     @classmethod
     def of(cls, path_or_uri: str | os.PathLike[str]) -> Self:
+        """Create a location from a path or URI. Resolve a path, and refuse credentials in a URI."""
         text = os.fspath(path_or_uri)
         if text.startswith("file://"):
             text = unquote(urlsplit(text).path)
@@ -73,10 +77,11 @@ class Location:
 
     @property
     def local(self) -> Path | None:
+        """Return the path on the local file system, or None for a remote location."""
         return None if "://" in self.address else Path(self.address)
 
     def size(self) -> int | None:
-        """In bytes, or None if there is no such file."""
+        """Return the file's size in bytes, or None if there is no such file."""
         filesystem, path = self._resolve()
         size: int | None = filesystem.get_file_info(path).size
         return size
@@ -86,7 +91,7 @@ class Location:
         return bool(filesystem.get_file_info(path).type != fs.FileType.NotFound)
 
     def names(self) -> list[str]:
-        """What this folder holds; nothing, if it does not exist."""
+        """List the names of this folder's entries. The list is empty if there is no such folder."""
         filesystem, path = self._resolve()
         try:
             found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
@@ -111,7 +116,7 @@ class Location:
                 filesystem.delete_file(path)
 
     def open(self) -> pa.NativeFile:
-        """For reading at any offset; memory-mapped on a disk."""
+        """Open the file for random-access reading. A local file is memory-mapped."""
         filesystem, path = self._resolve()
         return filesystem.open_input_file(path)
 
@@ -121,7 +126,8 @@ class Location:
         if version in _checked:
             return nearest.open()
         if nearest.local:
-            with pa.OSFile(nearest.address) as file:  # A memory map would keep all of it resident.
+            # Checking through a memory map would keep the whole file resident.
+            with pa.OSFile(nearest.address) as file:
                 is_sound, opened = matches_checksum(file), nearest.open()
         else:
             with self.open() as file:
@@ -140,7 +146,7 @@ class Location:
         )
 
     def read_json(self) -> Any:
-        """Return the content, or None if the file is missing or damaged."""
+        """Return the parsed content, or None if the file is missing or damaged."""
         try:
             with self.open() as file:
                 return remove_json_checksum(json.loads(file.read()))
@@ -162,7 +168,10 @@ class Location:
             file.write_table(table)
 
     def holds_table(self, checks_content: bool = True) -> bool:
-        """Tell whether this is a sound Arrow file, or at least one that has its footer."""
+        """Tell whether this is an intact Arrow file.
+
+        Without `checks_content`, the checksum is not verified and a readable footer is enough.
+        """
         try:
             if self._version() in _checked:
                 return True
@@ -173,6 +182,7 @@ class Location:
         return True
 
     def upload(self, file: Path, checksum: bool = False) -> None:
+        """Copy a local file to this location atomically, and add a checksum if asked to."""
         if not self.local and not checksum:
             _send(file, self)
             return
@@ -183,8 +193,8 @@ class Location:
     def publishing(self, checksum: bool = False) -> Iterator[Path]:
         """Yield a local path to write to, which becomes this file only if the block succeeds.
 
-        A file that it replaces passes on its permissions. `checksum` is for the Arrow, Parquet and
-        HTML files that memcart reads back.
+        A local file that is replaced keeps its permissions. `checksum` embeds a checksum, and is
+        meant for the Arrow, Parquet and HTML files that memcart reads back.
         """
         folder = self.local.parent if self.local else Path(tempfile.gettempdir())
         draft = folder / f".{uuid.uuid4().hex}.tmp"
@@ -203,7 +213,10 @@ class Location:
                 draft.unlink(missing_ok=True)
 
     def fetch(self, folder: Path) -> Path:
-        """Return this file on the local disk: itself, or a copy of the same name in `folder`."""
+        """Return a local path for this file: its own, or that of a copy or link in `folder`.
+
+        The copy or link has the same name as the file.
+        """
         if self.local:
             return self.local
         if nearest := self._nearest().local:
@@ -225,17 +238,19 @@ class Location:
         except pa.ArrowInvalid:
             raise self.damage_error() from None
         except OSError as error:
-            if "flatbuffer" not in str(error).lower():  # Then the store has failed, not the file.
+            # Any other OSError is a failure of the store, not damage to the file.
+            if "flatbuffer" not in str(error).lower():
                 raise
             raise self.damage_error() from None
 
     def _nearest(self) -> "Location":
-        """On a worker, return its node's copy of a remote file."""
+        """Return the node's cached copy of a remote file on a worker, or else this location."""
         if self.local or cache.of_this_node is None:
             return self
         return Location(str(cache.of_this_node.get(self._version(), partial(_receive, self))))
 
     def _version(self) -> str:
+        """Return a hash of the file's address, size and modification time."""
         filesystem, path = self._resolve()
         info = filesystem.get_file_info(path)
         return digest(self.address, info.size, info.mtime_ns)
@@ -249,7 +264,7 @@ class Location:
 
 @lru_cache
 def _filesystem(bucket: str) -> fs.FileSystem:
-    # Only from_uri honours AWS_ENDPOINT_URL. Google's client would retry for 15 minutes.
+    # Only from_uri honours AWS_ENDPOINT_URL. By default, Google's client retries for 15 minutes.
     options = "?retry_limit_seconds=30" if bucket.startswith(("gs:", "gcs:")) else ""
     try:
         return fs.FileSystem.from_uri(bucket + options)[0]
@@ -258,6 +273,7 @@ def _filesystem(bucket: str) -> fs.FileSystem:
 
 
 def _move_into_place(draft: Path, target: Path) -> None:
+    """Sync the draft to disk and rename it to `target`, keeping the old file's group and mode."""
     with draft.open("r+b") as file:
         os.fsync(file.fileno())
     with suppress(FileNotFoundError):
@@ -266,17 +282,21 @@ def _move_into_place(draft: Path, target: Path) -> None:
         try:
             os.chown(draft, -1, earlier.st_gid)
         except OSError:
-            mode &= ~stat.S_IRWXG  # Those rights were another group's.
+            mode &= ~stat.S_IRWXG  # The group permissions were meant for a different group.
         with suppress(PermissionError):  # Some mounts have fixed permissions.
             draft.chmod(mode)
     draft.replace(target)
 
 
 def _send(file: Path, target: Location) -> None:
-    """In one call: an exception between two writes would publish the object, cut short."""
+    """Upload a local file to an object store.
+
+    It uses a single write, because an exception between two writes would publish a truncated
+    object.
+    """
     filesystem, path = target._resolve()
     with Location(str(file)).open() as reader:
-        content = reader.read_buffer()  # Memory-mapped.
+        content = reader.read_buffer()  # The buffer is memory-mapped, not copied.
         with filesystem.open_output_stream(path, compression=None) as writer:
             writer.write(content)
 

@@ -1,4 +1,4 @@
-"""The rule for all outputs: memcart replaces only its own files, unless --overwrite is given."""
+"""Checks that memcart replaces only files that it wrote, unless --overwrite is given."""
 
 from collections.abc import Callable, Iterable
 
@@ -9,7 +9,7 @@ _SIGNATURE = "|version:"
 
 
 def require_writable(file: Location, overwrite: bool) -> None:
-    """Check a file that the user has named as an output."""
+    """Refuse an output path from the user that is a folder, or exists without `overwrite`."""
     try:
         require(not (file.local and file.local.is_dir()), f"{file} is a folder. Name a file.")
         require(overwrite or not file.exists(), f"{file} exists. Add --overwrite to replace it.")
@@ -20,7 +20,10 @@ def require_writable(file: Location, overwrite: bool) -> None:
 def require_replaceable(
     files: Iterable[Location], is_from_memcart: Callable[[Location], bool] = lambda _: False
 ) -> None:
-    """Check files whose names memcart has chosen. Each must be missing, or be memcart's own."""
+    """Refuse to replace any of these files unless memcart wrote it.
+
+    This check is for outputs whose names memcart has chosen. A missing file passes.
+    """
     for file in files:
         require(
             not file.exists() or is_from_memcart(file),
@@ -35,7 +38,10 @@ def is_signed_figure(file: Location) -> bool:
 
 
 def contains(file: Location, *marks: bytes, within: int | None = None) -> bool:
-    """Tell whether a file, or its first bytes, has one of the marks. It may be damaged."""
+    """Tell whether a file, or its first `within` bytes, contains one of the byte strings.
+
+    The file is not parsed, so this also works if it is damaged.
+    """
     if file.size() is None:
         return False
     with file.open() as opened:
