@@ -1,3 +1,3 @@
-"""Private: from the scores of many models to a map, its uncertainty and its summary."""
+"""Private package that turns many models' scores into a map, its uncertainty and its summary."""
 
 SCORES = "tm", "gs", "cm"

@@ -1,4 +1,4 @@
-"""Say in plain words whether a map can be used, and how far it can be trusted."""
+"""Plain-language messages on whether a map is usable and how far it can be trusted."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from memcart.wording import counted
 
 _GS_FLOOR, _LOWEST_TM = 0.05, 0.3
 _LEAST_GAIN = 0.1
-"""To count as learning, fine-tuning must take the mean score this share of the way to 1."""
+"""The share of the gap between the untrained score and 1 that training must close."""
 _SHARE_OF_CEILING = 0.95
 _TOO_NOISY = 0.5
 _GRADES = (
@@ -32,16 +32,19 @@ class Level:
 
     @property
     def untrained(self) -> float | None:
+        """Return the mean score to expect without training, or None if it is unknown."""
         return self.chance if self.untuned is None else self.untuned
 
     @property
     def has_learnt(self) -> bool:
+        """Tell whether mean TM is high enough to show that the models fit their training pairs."""
         if self.untrained is None:
             return self.mean_tm >= _LOWEST_TM
         return self.mean_tm - self.untrained >= _LEAST_GAIN * (1 - self.untrained)
 
     @property
     def generalises(self) -> bool:
+        """Tell whether median GS reaches the chance level, or a fixed floor if there is none."""
         return self.median_gs >= (_GS_FLOOR if self.chance is None else self.chance)
 
 
@@ -82,7 +85,7 @@ def explain_unusable(level: Level, setup: Setup) -> str | None:
 
 
 def judge(summary: Mapping[str, Any], setup: Setup, chance: float | None = None) -> dict[str, Any]:
-    """Return `usable` and `reason` for a map's summary."""
+    """Decide whether a map is usable, and return the summary's `usable` and `reason` fields."""
     level = Level(
         summary["mean"]["tm"], summary["median"]["gs"], summary.get("mean_untuned"), chance
     )
@@ -100,7 +103,7 @@ def explain_focus(summary: Mapping[str, Any]) -> str | None:
 
 
 def explain_trust(summary: Mapping[str, Any]) -> list[str]:
-    """Grade a map's reliability and say how to raise it. A map that is unusable gets no grade."""
+    """Grade a map's reliability and say how to raise it. An unusable map gets no grade."""
     if not summary["usable"]:
         return []
     forecast = explain_forecast(summary["models_for_reliability"], summary["models"])
@@ -108,6 +111,7 @@ def explain_trust(summary: Mapping[str, Any]) -> list[str]:
 
 
 def explain_reliability(reliability: float | None) -> str:
+    """Describe what CM's reliability means for the user, with a grade from low to high."""
     if reliability is None:
         return "CM's reliability is unknown: that takes at least 4 models, and some spread in CM."
     grade = next(
@@ -121,7 +125,11 @@ def explain_reliability(reliability: float | None) -> str:
 
 
 def explain_forecast(needs: Mapping[str, int | None], models: int) -> str:
-    """`needs` has the models in all for each target. Empty if none is ahead."""
+    """Say how many more models each higher reliability would take.
+
+    `needs` maps each target reliability to the total number of models that it takes. The result is
+    empty if no target is known to take more than `models`.
+    """
     ahead = [
         f"{need - models:,} more for {to}" for to, need in needs.items() if need and need > models
     ]
@@ -129,20 +137,23 @@ def explain_forecast(needs: Mapping[str, int | None], models: int) -> str:
 
 
 def stragglers(held_out: Mapping[int, float]) -> list[str]:
-    """Warn of models, given with their held-out likelihood, that are far worse than the rest."""
+    """Return a warning for each model whose held-out likelihood is below half of the median."""
     usual = median(held_out.values()) if held_out else 0
     return [
-        f"Model {model} learnt far less than the others (held-out likelihood {own:.3f} against "
+        f"Model {model} learnt far less than the others (held-out likelihood {score:.3f} against "
         f"{usual:.3f}), and is in the map. The recipe may be unstable: try a lower learning rate."
-        for model, own in held_out.items()
-        if own < usual / 2
+        for model, score in held_out.items()
+        if score < usual / 2
     ]
 
 
 def warnings_about(
     statistics: Mapping[str, Mapping[str, float | None]], score_ceiling: float
 ) -> list[str]:
-    """Warn of flaws in a usable map. `score_ceiling` is the likelihood that training aims at."""
+    """Return warnings for a usable map whose TM is at its ceiling or whose CM is too noisy.
+
+    `score_ceiling` is the likelihood that training aims at.
+    """
     tm, reliability = statistics["median"]["tm"], statistics["reliability"]["cm"]
     warnings = []
     if tm is not None and tm > _SHARE_OF_CEILING * score_ceiling:

@@ -1,4 +1,4 @@
-"""TM, GS and CM with their standard errors, from the rounds' scores side by side."""
+"""Aggregation of the rounds' scores into TM, GS and CM with their standard errors."""
 
 from collections.abc import Iterable
 from functools import cache, reduce
@@ -10,14 +10,17 @@ import polars as pl
 from memcart.maps import SCORES
 
 _ROWS_AT_ONCE = 16_384
-"""Few enough for all rounds to stay in a CPU's cache between the steps."""
+"""The rows per chunk, few enough for all rounds to stay in the CPU cache between steps."""
 
 
 class Round(NamedTuple):
-    """Two models that trained on complementary halves. Rows set aside are null throughout."""
+    """The scores of two models that trained on complementary halves of the corpus.
+
+    Rows that are set aside are null in all three columns.
+    """
 
     half: pl.Series
-    """0 where the first model trained on the pair, 1 where the second did."""
+    """For each pair, 0 if the first model trained on it and 1 if the second did."""
     first: pl.Series
     second: pl.Series
 
@@ -28,10 +31,11 @@ def observe(round_: Round) -> pl.DataFrame:
 
 
 def aggregate(rounds: Iterable[Round]) -> pl.DataFrame:
-    """The columns `tm`, `gs`, `cm`, their `_se`, `n_in` and `n_out`.
+    """Average the rounds into the columns `tm`, `gs`, `cm`, their `_se`, `n_in` and `n_out`.
 
-    A round gives one independent observation of each score. The noise of TM and GS is correlated,
-    so CM's error comes from the rounds' differences and not from the other two errors.
+    A round gives one independent observation of each score. The noise in TM and GS is correlated,
+    so CM's standard error is computed from each round's difference and not from the other two
+    standard errors.
     """
     columns = {
         f"{name}{number}": column
@@ -48,7 +52,11 @@ def aggregate(rounds: Iterable[Round]) -> pl.DataFrame:
 
 @cache
 def _steps(count: int) -> list[dict[str, pl.Expr]]:
-    """Observations, their means, the deviations from those, and the errors."""
+    """Build the Polars expressions that aggregate `count` rounds.
+
+    The four steps compute each round's TM and GS, their means, the deviations from the means, and
+    finally CM with the standard errors.
+    """
     rounds = range(count)
 
     def observed(n: int, in_half_0: str, in_half_1: str) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""Two maps side by side."""
+"""Comparison of two maps on the pairs that they share."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -20,11 +20,14 @@ _SAME_SEED = (
 
 @dataclass(frozen=True)
 class Side:
+    """One of the two maps in a comparison."""
+
     table: pl.DataFrame
     signature: str
 
     @property
     def parts(self) -> dict[str, str]:
+        """Return the fields of the signature by name."""
         return dict(part.split(":", 1) for part in self.signature.split("|"))
 
     @property
@@ -33,7 +36,11 @@ class Side:
 
 
 def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """The pairs that they share, those that differ most first; and a summary."""
+    """Return the pairs that two maps share, and a summary of how well the maps agree.
+
+    The pairs whose difference in CM is furthest from the mean difference come first. Maps of
+    different language pairs are matched by source alone.
+    """
     keys = ["source", "target"] if a.parts["langs"] == b.parts["langs"] else ["source"]
     pairs = _by(keys, a.table, "a").join(_by(keys, b.table, "b"), "key").drop("key")
     require(
@@ -41,11 +48,13 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
         f"The maps ({a.parts['langs']} and {b.parts['langs']}) share {len(pairs)} "
         f"{'sources' if len(keys) == 1 else 'pairs'}, and a comparison needs {_FEWEST_SHARED}.",
     )
-    gap, reach = pl.col("cm_b") - pl.col("cm_a"), pl.lit(None, pl.Float64)
+    gap, half_width = pl.col("cm_b") - pl.col("cm_a"), pl.lit(None, pl.Float64)
     are_independent = not _share_splits(a, b)
     if min(a.rounds, b.rounds) > 1 and are_independent:
-        reach = reach_of_difference((pl.col("cm_se_a"), pl.col("cm_se_b")), (a.rounds, b.rounds))
-    pairs = pairs.with_columns(difference=gap, low=gap - reach, high=gap + reach)
+        half_width = reach_of_difference(
+            (pl.col("cm_se_a"), pl.col("cm_se_b")), (a.rounds, b.rounds)
+        )
+    pairs = pairs.with_columns(difference=gap, low=gap - half_width, high=gap + half_width)
     pairs = pairs.sort(-(gap - gap.mean()).abs(), "line_a")
     return pairs, {
         "signatures": {"a": a.signature, "b": b.signature},
@@ -58,14 +67,18 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
         "shared": len(pairs),
         "pairs": {"a": len(a.table), "b": len(b.table)},
         **{score: _agreement(pairs, score, are_independent) for score in SCORES},
-        "within_noise": pairs.select((gap.abs() <= reach).mean()).item(),
+        "within_noise": pairs.select((gap.abs() <= half_width).mean()).item(),
         "warnings": [] if are_independent else [_SAME_SEED],
         "most_different": pairs.head(_MOST_DIFFERENT).to_dicts(),
     }
 
 
 def _by(keys: list[str], table: pl.DataFrame, side: str) -> pl.DataFrame:
-    """A row per key: of twins the first, and of a source's several translations the mean."""
+    """Reduce a map to one row for each value of `keys`, with `side` as the columns' suffix.
+
+    Only the first of several twins is kept. If a source has several translations and the key is the
+    source alone, their scores are averaged.
+    """
 
     def key(names: list[str]) -> pl.Expr:
         texts = pl.col(names).str.normalize("NFKC").str.replace_all(r"\s+", " ").str.strip_chars()
@@ -82,8 +95,13 @@ def _by(keys: list[str], table: pl.DataFrame, side: str) -> pl.DataFrame:
 
 
 def _agreement(pairs: pl.DataFrame, score: str, are_independent: bool) -> dict[str, float | None]:
+    """Return one score's means, reliabilities and correlations, and Pearson's r without noise.
+
+    The last is corrected for attenuation, which requires maps that are independent and not too
+    noisy.
+    """
     a, b = pl.col(f"{score}_a"), pl.col(f"{score}_b")
-    found = pairs.select(
+    statistics = pairs.select(
         mean_a=a.mean(),
         mean_b=b.mean(),
         reliability_a=reliability(a, pl.col(f"{score}_se_a")),
@@ -91,16 +109,23 @@ def _agreement(pairs: pl.DataFrame, score: str, are_independent: bool) -> dict[s
         pearson=pl.corr(a, b),
         spearman=pl.corr(a, b, method="spearman"),
     )
-    row = found.fill_nan(None).row(0, named=True)
-    both = [row[f"reliability_{side}"] or 0 for side in "ab"]
+    row = statistics.fill_nan(None).row(0, named=True)
+    reliabilities = [row[f"reliability_{side}"] or 0 for side in "ab"]
     can_correct = (
-        are_independent and min(both) >= _TOO_NOISY_TO_CORRECT and row["pearson"] is not None
+        are_independent
+        and min(reliabilities) >= _TOO_NOISY_TO_CORRECT
+        and row["pearson"] is not None
     )
-    corrected = row["pearson"] / sqrt(both[0] * both[1]) if can_correct else None
+    corrected = row["pearson"] / sqrt(reliabilities[0] * reliabilities[1]) if can_correct else None
     return row | {"corrected": None if corrected is None else max(-1.0, min(1.0, corrected))}
 
 
 def _share_splits(a: Side, b: Side) -> bool:
-    """A pair's half follows mostly from the seed and its own text, whatever the corpus."""
-    alike = ["seed", "split", "langs"] if a.parts["split"].startswith("pair") else ["seed", "split"]
-    return all(a.parts[part] == b.parts[part] for part in alike)
+    """Tell whether two maps were split alike, and so share some of their noise.
+
+    A pair's half depends mostly on the seed and on the pair's text, whatever the corpus.
+    """
+    deciding_parts = (
+        ["seed", "split", "langs"] if a.parts["split"].startswith("pair") else ["seed", "split"]
+    )
+    return all(a.parts[part] == b.parts[part] for part in deciding_parts)

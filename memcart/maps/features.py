@@ -1,4 +1,4 @@
-"""`features.parquet`, which users may also write themselves."""
+"""Validation of `features.parquet`, which users may also write themselves."""
 
 from pathlib import Path
 
@@ -10,6 +10,10 @@ _LABELS = pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date, pl.Datetime, 
 
 
 def check_features(file: Path, name: object) -> None:
+    """Require unique integers in the column `line`, and numbers or labels in the others.
+
+    `name` identifies the file in error messages.
+    """
     try:
         features = pl.scan_parquet(file, glob=False)
         schema = features.collect_schema()

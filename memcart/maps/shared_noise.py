@@ -1,8 +1,9 @@
-"""Correct the standard errors of a map whose rounds share base models.
+"""Correction of the standard errors of a map whose rounds share base models.
 
-Rounds that continue from one base agree with each other more than with a rerun, so their spread
-understates the error. A one-way analysis of variance tells the base's share of a round's noise. A
-single pair has too few bases for that, so the share is pooled over all pairs.
+Rounds that continue from the same base model agree with each other more than with a rerun, so their
+spread understates the error. A one-way analysis of variance estimates the share of a round's noise
+that comes from its base. There are too few bases to estimate that share for a single pair, so it is
+pooled over all pairs.
 """
 
 from collections import Counter
@@ -21,7 +22,7 @@ def estimate_base_shares(
 ) -> dict[str, float]:
     """Estimate for each score the share of a round's noise that comes from its base.
 
-    `bases` has the base of each round. The share is 0 unless some rounds share a base and others
+    `bases` has each round's base model. The share is 0 unless some rounds share a base and others
     do not.
     """
     rounds, sizes = len(bases), Counter(bases)
@@ -42,26 +43,26 @@ def estimate_base_shares(
 
 
 def variance_of_mean(bases: Sequence[int], base_share: float) -> float:
-    """Return the noise variance of the mean of these rounds, as a share of one round's."""
+    """Return the noise variance of the mean of these rounds, relative to that of one round."""
     rounds = len(bases)
     return base_share * _sum_of_squared_sizes(bases) / rounds**2 + (1 - base_share) / rounds
 
 
 def error_factor(bases: Sequence[int], base_share: float) -> float | None:
-    """Return the factor that corrects an error which took these rounds to be independent.
+    """Return the factor that corrects a standard error which assumed independent rounds.
 
-    With a single base there is none, since nothing shows how another base would differ.
+    Return None if there is a single base, since nothing then shows how another base would differ.
     """
     if len(set(bases)) < 2:
         return None
-    true = variance_of_mean(bases, base_share)
-    return sqrt(true * (len(bases) - 1) / (1 - true))
+    variance = variance_of_mean(bases, base_share)
+    return sqrt(variance * (len(bases) - 1) / (1 - variance))
 
 
 def correct_errors(
     scores: pl.DataFrame, bases: Sequence[int], shares: dict[str, float]
 ) -> pl.DataFrame:
-    """Scale those of the columns `tm_se`, `gs_se` and `cm_se` that `scores` has."""
+    """Correct whichever of `tm_se`, `gs_se` and `cm_se` are in `scores` for shared base models."""
     return scores.with_columns(
         pl.col(f"{score}_se") * pl.lit(error_factor(bases, share), pl.Float64)
         for score, share in shares.items()

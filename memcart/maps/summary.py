@@ -1,4 +1,4 @@
-"""What a map says as a whole."""
+"""Summary statistics of a whole map."""
 
 from typing import Any
 
@@ -13,18 +13,19 @@ _TARGETS = 0.8, 0.9, 0.95
 
 
 def usable_scores(scores: pl.DataFrame, corpus: pa.Table) -> pl.DataFrame:
-    """The usable rows of `scores`, with their `row`, `line`, `twin` and `is_first_twin`."""
+    """Return the usable rows of `scores`, adding `row`, `line`, `twin` and `is_first_twin`."""
     twin, line = pl.Series(corpus["pair_fingerprint"]), pl.Series(corpus["line"])
     known = scores.with_columns(line=line, twin=twin, is_first_twin=twin.is_first_distinct())
     return known.with_row_index("row").filter(pl.col("cm").is_not_null())
 
 
 def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, float | None]]:
-    """`mean`, `median`, `sd` and `reliability` of each score whose column starts with `prefix`.
+    """Return the `mean`, `median`, `sd` and `reliability` of each score.
 
-    Twins count once in the reliability, as they are one measurement.
+    `prefix` selects the columns, as in `bleu_cm`. Twins count once in the reliability, because they
+    are one measurement.
     """
-    found: dict[str, dict[str, float | None]] = {}
+    by_statistic: dict[str, dict[str, float | None]] = {}
     for score in SCORES:
         value, error = pl.col(prefix + score), pl.col(f"{prefix}{score}_se")
         distinct = (column.filter(pl.col("is_first_twin")) for column in (value, error))
@@ -35,19 +36,19 @@ def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, fl
             reliability=reliability(*distinct),
         )
         for statistic, number in row.row(0, named=True).items():
-            found.setdefault(statistic, {})[score] = number
-    return found
+            by_statistic.setdefault(statistic, {})[score] = number
+    return by_statistic
 
 
 def forecast(
     reached: float | None, models: int, variance: Variance | None = None
 ) -> dict[str, int | None]:
-    """The models in all that some usual targets for CM's reliability would take."""
+    """Return the total number of models needed for each of some usual CM reliabilities."""
     return {str(target): models_for(target, reached, models, variance) for target in _TARGETS}
 
 
 def highest(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
-    """List the pairs that are highest in `column`, with only the highest of any twins."""
+    """List the pairs with the highest values in `column`, keeping only the highest of any twins."""
     ranked = scores.select("row", "twin", column).drop_nulls()
     ranked = ranked.sort(column, descending=True, maintain_order=True)
     best = ranked.filter(pl.col("twin").is_first_distinct()).head(_HIGHEST)

@@ -1,7 +1,8 @@
-"""`suspect`: how little a pair's source helps to predict its target.
+"""The column `suspect`, which measures how little a pair's source helps to predict its target.
 
-A low GS alone cannot tell a wrong target from a hard one. So the models that did not see a pair
-also score its target after an unrelated source, and what is hard about the target cancels out.
+A low GS alone cannot distinguish a wrong target from a difficult one. The models that did not train
+on a pair therefore also score its target given an unrelated source, called a decoy. The target's
+difficulty cancels out in the difference between the two scores.
 """
 
 from collections.abc import Iterable
@@ -14,8 +15,13 @@ _TINIEST = 1e-30
 
 
 def suspicion(true: Iterable[Round], decoys: Iterable[Round]) -> pl.Series:
-    """In nats per token: the decoy's log-likelihood less the true source's, as a mean of rounds."""
-    by_round = [_held_out(decoy) - _held_out(own) for own, decoy in zip(true, decoys, strict=True)]
+    """Return the held-out log-likelihood given the decoy minus that given the true source.
+
+    The result is in nats per token, averaged over the rounds.
+    """
+    by_round = [
+        _held_out(decoy) - _held_out(actual) for actual, decoy in zip(true, decoys, strict=True)
+    ]
     return (
         pl.DataFrame({str(n): gap for n, gap in enumerate(by_round)})
         .mean_horizontal()
@@ -24,5 +30,6 @@ def suspicion(true: Iterable[Round], decoys: Iterable[Round]) -> pl.Series:
 
 
 def _held_out(round_: Round) -> pl.Series:
+    """Return the log of each pair's score from the model that did not train on it."""
     score = pl.when(round_.half == 0).then(round_.second).otherwise(round_.first)
     return pl.select(score.clip(_TINIEST).log()).to_series()

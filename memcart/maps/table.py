@@ -1,4 +1,4 @@
-"""`map.parquet`, written shard by shard so that the text is never all in memory."""
+"""The layout of `map.parquet`, which is written shard by shard to limit the text in memory."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -13,7 +13,7 @@ from memcart.storage.location import Location
 
 BLEU_PREFIX = "bleu_"
 FEATURE_PREFIX = "feature:"
-"""Before a feature's name, where features are joined to a map."""
+"""The prefix of a feature's column name when features are joined to a map."""
 
 COLUMNS = [
     *("line", "source", "target", "tm", "gs", "cm", "cm_se", "n_in", "n_out"),
@@ -26,18 +26,22 @@ PREDICTED = "tm_predicted", "gs_predicted", "cm_predicted"
 def map_frames(
     corpus: Location, scores: pl.DataFrame, shards: Iterable[range], further: Location | None
 ) -> Iterator[pl.DataFrame]:
-    """The text beside its `scores`, and then the user's `further` columns."""
+    """Yield each shard of the map: the text, its `scores` and the user's extra columns."""
     scores = scores.with_columns(copies=_copies(corpus.read_table()))
     for rows in shards:
         span = rows.start, len(rows)
-        text = corpus.read_table().slice(*span)  # Mapped anew, to let go of the last shard's.
+        # Memory-map the file again for each shard, to release the previous shard's pages.
+        text = corpus.read_table().slice(*span)
         frame = pl.DataFrame(text).hstack(scores.slice(*span))
         frame = frame.select(*COLUMNS, pl.selectors.matches(f"^({UNTUNED}$|{BLEU_PREFIX})"))
         yield frame.hstack(renamed(further.read_table().slice(*span))) if further else frame
 
 
 def renamed(further: pa.Table) -> pl.DataFrame:
-    """Out of the way of the map's own columns, and of what Polars takes for a pattern."""
+    """Return the user's extra columns, adding the prefix `input_` to names that would clash.
+
+    A name clashes if a map uses it or if Polars would interpret it as a pattern.
+    """
     names: list[str] = []
     prefixes = BLEU_PREFIX, FEATURE_PREFIX, "^"
     for name in further.column_names:
@@ -48,6 +52,7 @@ def renamed(further: pa.Table) -> pl.DataFrame:
 
 
 def _copies(corpus: pa.Table) -> pl.Series:
+    """Return for each row how many rows, itself included, have its pair fingerprint."""
     _, twins, counts = np.unique(
         corpus["pair_fingerprint"], return_inverse=True, return_counts=True
     )
@@ -55,6 +60,7 @@ def _copies(corpus: pa.Table) -> pl.Series:
 
 
 def write_frames(frames: Iterable[pl.DataFrame], metadata: Mapping[str, str], file: Path) -> None:
+    """Write the frames one at a time into a single Parquet file."""
     with ExitStack() as stack:
         writer = None
         for frame in frames:
@@ -66,7 +72,10 @@ def write_frames(frames: Iterable[pl.DataFrame], metadata: Mapping[str, str], fi
 
 
 def sound_metadata(file: Location) -> dict[str, str]:
-    """Return the metadata of a map or its tokens. It is empty unless the file is a sound one."""
+    """Return the metadata of a map or token map.
+
+    The result is empty if the file is missing, is damaged or has no signature.
+    """
     try:
         with file.open_checked() as opened:
             metadata = read_metadata(opened)

@@ -1,4 +1,4 @@
-"""`tokens.parquet`: the scores of each target token, at its place in the user's own text."""
+"""The content of `tokens.parquet`: each target token's scores and its span in the original text."""
 
 from collections.abc import Iterable
 
@@ -9,9 +9,10 @@ from memcart.maps.aggregate import Round, aggregate
 
 
 def token_scores(pairs: pl.DataFrame, rounds: Iterable[Round]) -> pl.DataFrame:
-    """A row per token of the usable `pairs`, which have `line`, `target` and `spans`.
+    """Return a row of scores for each target token of the usable pairs.
 
-    Here a round's scores are lists, of each token's probability.
+    `pairs` has the columns `line`, `target` and `spans`. In these rounds, a pair's score is a list
+    with the probability of each token.
     """
     tokens = (
         pairs.with_row_index("row")
@@ -21,8 +22,10 @@ def token_scores(pairs: pl.DataFrame, rounds: Iterable[Round]) -> pl.DataFrame:
         .with_columns(text=pl.col("target").str.slice("start", pl.col("end") - pl.col("start")))
     )
     flat = (
-        Round(half.gather(tokens["row"]), *(scores.drop_nulls().explode() for scores in both))
-        for half, *both in rounds
+        Round(
+            half.gather(tokens["row"]), *(scores.drop_nulls().explode() for scores in model_scores)
+        )
+        for half, *model_scores in rounds
     )
     return tokens.select("line", "start", "end", "text").hstack(
         aggregate(flat).select(*SCORES, "cm_se")

@@ -1,4 +1,4 @@
-"""What a pair's tokens alone say of it."""
+"""Features of a pair that depend only on tokens and not on any model: length and rarity."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 
 def traits_of(tokens: pa.Table) -> pl.DataFrame:
-    """For each side, the log of its length and its tokens' mean surprisal. NaN if set aside."""
+    """Return each side's log length and the mean unigram surprisal of its tokens.
+
+    The values are NaN for rows that are set aside.
+    """
     traits = {}
     for side in "source", "target":
         chunks = tokens[side].chunks
@@ -27,6 +30,6 @@ def traits_of(tokens: pa.Table) -> pl.DataFrame:
 
 
 def _flat(chunks: list[pa.Array]) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
-    """Each chunk's ids, and the row of each."""
+    """Yield each chunk's token ids as a flat array, with the row that each token belongs to."""
     for chunk in chunks:
         yield chunk.flatten().to_numpy(), chunk.value_parent_indices().to_numpy()

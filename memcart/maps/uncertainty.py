@@ -1,4 +1,4 @@
-"""Intervals from standard errors, and reliability from both."""
+"""Confidence intervals and reliability, computed from scores and their standard errors."""
 
 from collections.abc import Callable
 from math import ceil
@@ -6,40 +6,45 @@ from math import ceil
 import polars as pl
 
 Variance = Callable[[int], float]
-"""Gives the noise variance of a map from its number of rounds, in any unit."""
+"""A function from a number of rounds to the map's noise variance, in any unit."""
 
 _MOST_ROUNDS_SEARCHED = 1000
 
 
 def interval(rounds: int) -> dict[str, pl.Expr]:
-    """The 95% interval of `cm`. Its error rests on few rounds, hence Student's t."""
-    reach = pl.col("cm_se") * (errors_each_side(rounds) or 0.0)
-    ends = {"cm_low": pl.col("cm") - reach, "cm_high": pl.col("cm") + reach}
+    """Return expressions for `cm_low` and `cm_high`, the 95% confidence interval of `cm`.
+
+    The interval uses Student's t, because the standard error is estimated from few rounds.
+    """
+    half_width = pl.col("cm_se") * (errors_each_side(rounds) or 0.0)
+    ends = {"cm_low": pl.col("cm") - half_width, "cm_high": pl.col("cm") + half_width}
     return {name: end.clip(-1, 1) for name, end in ends.items()}
 
 
 def errors_each_side(rounds: int) -> float | None:
+    """Return the half-width of a 95% interval in standard errors, or None for a single round."""
     return _errors_for_95(rounds - 1) if rounds > 1 else None
 
 
 def reach_of_difference(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]) -> pl.Expr:
-    """Half the 95% interval for the difference between two independent maps.
+    """Return the half-width of the 95% interval for the difference of two independent maps.
 
-    The degrees of freedom are Satterthwaite's for rounds that are equally noisy in both. Estimating
-    them pair by pair, from so few rounds, would widen the intervals.
+    The degrees of freedom are Satterthwaite's, assuming that a round is equally noisy in both maps.
+    Estimating them for each pair from so few rounds would widen the intervals.
     """
     freedom = sum(1 / n for n in rounds) ** 2 / sum(1 / (n**2 * (n - 1)) for n in rounds)
     return (errors[0] ** 2 + errors[1] ** 2).sqrt() * _errors_for_95(freedom)
 
 
 def _errors_for_95(freedom: float) -> float:
-    from scipy.special import stdtrit  # A driver, or `status`, never needs SciPy.
+    # SciPy is imported late, because a driver and `status` never need it.
+    from scipy.special import stdtrit
 
     return float(stdtrit(freedom, 0.975))
 
 
 def reliability(score: pl.Expr, error: pl.Expr) -> pl.Expr:
-    """The correlation to expect with an independent rerun. Without any spread there is none."""
+    """Return the expected correlation with an independent rerun, or null if no score differs."""
     return pl.when(score.var() > 0).then(1 - (error**2).mean() / score.var())
 
 
@@ -48,8 +53,9 @@ def models_for(
 ) -> int | None:
     """Return how many models would reach `target`, if `models` give the reliability `reached`.
 
-    This is the Spearman-Brown formula, unless rounds that are not independent have a `variance` of
-    their own. It has no answer while no signal shows.
+    This uses the Spearman-Brown formula, unless `variance` is given for rounds that are not
+    independent. The result is None if `reached` is unknown or not positive, or if the search with
+    `variance` finds no number of rounds that is enough.
     """
     if reached is None or reached <= 0:
         return None
