@@ -1,1 +1,1 @@
-"""Private: pictures of a map."""
+"""Private package that draws the figures and the interactive page."""

@@ -1,4 +1,4 @@
-"""How well a proxy predicts."""
+"""The figure that shows how accurately a proxy predicts a map's scores."""
 
 import polars as pl
 from matplotlib.axes import Axes
@@ -16,7 +16,11 @@ _MARKS = {
 
 
 def draw_accuracy(table: pl.DataFrame, measured: pl.DataFrame, predicted: pl.DataFrame) -> Figure:
-    """Above, the held-out pairs of its own language pair. Below, r on each."""
+    """Draw a proxy's accuracy for each score.
+
+    The top row plots predicted against measured scores for held-out pairs of the language pair that
+    the proxy was fitted on. The bottom row shows Pearson's r for each tested language pair.
+    """
     langs, rows = table["fitted_on"][0], 0.35 * table["tested_on"].n_unique() + 0.3
     figure = titled((10.5, 5.2 + rows), f"A proxy fitted on {langs}, on pairs that were held out")
     above, below = figure.subplots(2, len(SCORES), height_ratios=[3, rows])

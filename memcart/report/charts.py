@@ -1,4 +1,4 @@
-"""Plain charts of tidy tables. Rows that share a place, as several runs do, are averaged."""
+"""Simple charts of tidy tables. Rows at the same position, such as several runs, are averaged."""
 
 from collections.abc import Collection
 from itertools import cycle
@@ -12,7 +12,8 @@ from matplotlib.ticker import MaxNLocator
 from memcart.report.style import ACCENT, FAINT, INK, frame, titled
 from memcart.wording import printable
 
-_COLOURS = "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9"  # Okabe and Ito's.
+# These colours are from the Okabe-Ito palette.
+_COLOURS = "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9"
 _MOST_LABELLED_CELLS = 64
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8.5, "ncols": 2, "loc": "upper center"}
 
@@ -20,20 +21,21 @@ _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8.5, "ncols": 2, "loc":
 def panels(
     title: str, rows: int, columns: int, width: float = 4.0, height: float = 3.9
 ) -> tuple[Figure, list[Axes]]:
+    """Create a titled figure with a grid of panels, and return it with its axes in a flat list."""
     figure = titled((max(8, width * columns), height * rows + 0.5), _as_text(title))
     return figure, list(figure.subplots(rows, columns, squeeze=False).flat)
 
 
 def draw_lines(axes: Axes, table: pl.DataFrame, x: str, y: str, by: str, title: str) -> None:
-    """A line for each value of `by`; in a band, if the table has `low` and `high`."""
+    """Draw a line for each value of `by`, with a band if the table has `low` and `high`."""
     groups = table.partition_by(by, maintain_order=True)
     for group, colour, marker in zip(groups, cycle(_COLOURS), cycle("osD^vP")):
-        own, label = _means(group, x), _as_text(str(group[by][0]))
-        if own[y].count():
-            axes.plot(own[x], own[y], color=colour, marker=marker, markersize=3.5, label=label)
-        if "low" in own.columns:
+        means, label = _means(group, x), _as_text(str(group[by][0]))
+        if means[y].count():
+            axes.plot(means[x], means[y], color=colour, marker=marker, markersize=3.5, label=label)
+        if "low" in means.columns:
             axes.fill_between(
-                own[x], own["low"], own["high"], color=colour, alpha=0.13, linewidth=0
+                means[x], means["low"], means["high"], color=colour, alpha=0.13, linewidth=0
             )
     _dress(axes, table[x], y, title)
     axes.legend(**_LEGEND | {"bbox_to_anchor": (0.5, -0.2)})
@@ -42,8 +44,9 @@ def draw_lines(axes: Axes, table: pl.DataFrame, x: str, y: str, by: str, title: 
 def draw_bars(
     axes: Axes, table: pl.DataFrame, x: str, y: str, marked: Collection[object], title: str
 ) -> None:
-    own = _means(table, x)
-    axes.bar(own[x], own[y], color=[ACCENT if value in marked else FAINT for value in own[x]])
+    """Draw a bar for each value of `x`, and highlight the values in `marked`."""
+    means = _means(table, x)
+    axes.bar(means[x], means[y], color=[ACCENT if value in marked else FAINT for value in means[x]])
     _dress(axes, table[x], y, title)
 
 
@@ -56,17 +59,17 @@ def draw_scores(
     title: str,
     mark: str = "",
 ) -> None:
-    """A bar for each row, from the top, with a stroke at its baseline. Nothing is averaged.
+    """Draw a horizontal bar for each row, from the top down, with a tick at its baseline.
 
-    The column `mark`, such as a ceiling, gets a diamond.
+    Rows are not averaged. The optional column `mark`, such as a ceiling, is drawn as a diamond.
     """
-    places = range(len(table))
-    scores, baselines = (table[own].cast(pl.Float64).to_numpy() for own in (score, baseline))
-    axes.barh(places, scores, 0.65, color=_COLOURS[0], label=_heading(score))
-    axes.plot(baselines, places, "|", color=ACCENT, ms=14, mew=2, label=_heading(baseline))
+    positions = range(len(table))
+    scores, baselines = (table[key].cast(pl.Float64).to_numpy() for key in (score, baseline))
+    axes.barh(positions, scores, 0.65, color=_COLOURS[0], label=_heading(score))
+    axes.plot(baselines, positions, "|", color=ACCENT, ms=14, mew=2, label=_heading(baseline))
     if mark and table[mark].fill_nan(None).count():
-        axes.plot(table[mark].to_numpy(), places, "D", color=INK, ms=5, label=_heading(mark))
-    axes.set_yticks(places, [_as_text(printable(str(own), 40)) for own in table[name]])
+        axes.plot(table[mark].to_numpy(), positions, "D", color=INK, ms=5, label=_heading(mark))
+    axes.set_yticks(positions, [_as_text(printable(str(label), 40)) for label in table[name]])
     axes.set_ylim(len(table) - 0.4, -0.6)
     frame(axes, "", "")
     axes.set_title(_as_text(title), loc="left", size=10, color=INK)
@@ -74,7 +77,7 @@ def draw_scores(
 
 
 def draw_heat(axes: Axes, table: pl.DataFrame, x: str, y: str, value: str, title: str) -> None:
-    """Of values from 0 to 1."""
+    """Draw a heat map of the column `value`, whose values lie between 0 and 1."""
     cells = _means(table, y, x).pivot(x, index=y, values=value)
     values = cells.drop(y).to_numpy()
     image = axes.imshow(values, "Oranges", vmin=0, vmax=1, origin="lower", aspect="auto")
@@ -84,8 +87,8 @@ def draw_heat(axes: Axes, table: pl.DataFrame, x: str, y: str, value: str, title
     if values.size > _MOST_LABELLED_CELLS:
         axes.figure.colorbar(image, ax=axes)
         return
-    for row, own in enumerate(values):
-        for column, cell in enumerate(own):
+    for row, row_values in enumerate(values):
+        for column, cell in enumerate(row_values):
             colour = "white" if cell > 0.6 else INK
             axes.text(column, row, f"{cell:.2f}", ha="center", va="center", size=8, color=colour)
 
@@ -95,6 +98,7 @@ def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
 
 
 def _dress(axes: Axes, x: pl.Series, y: str, title: str) -> None:
+    """Set a chart's axis labels and title, and use integer ticks if `x` holds integers."""
     frame(axes, _heading(x.name), _heading(y))
     if x.dtype.is_integer():
         ticks = MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
@@ -107,5 +111,5 @@ def _heading(column: str) -> str:
 
 
 def _as_text(text: str) -> str:
-    """Matplotlib would take what stands between two dollar signs for a formula."""
+    """Shorten and escape a label. Matplotlib would read text between dollar signs as a formula."""
     return printable(text, 100).replace("$", r"\$")

@@ -1,4 +1,4 @@
-"""`comparison.png`: each score of one map against the other's."""
+"""The figure `comparison.png`, which plots each score of one map against that of another."""
 
 from collections.abc import Mapping
 
@@ -13,7 +13,10 @@ _DOT, _SHADES = "#0072b2", LinearSegmentedColormap.from_list("", ["#c3dcec", "#0
 
 
 def draw_comparison(pairs: pl.DataFrame, captions: Mapping[str, str], subtitle: str) -> Figure:
-    """`pairs` has the columns SCORE_a and SCORE_b for each score in `captions`."""
+    """Draw one panel for each score in `captions`, with map A on the x-axis and B on the y-axis.
+
+    `pairs` has the columns SCORE_a and SCORE_b for each of those scores.
+    """
     figure = Figure(figsize=(12, 4.9), dpi=140, facecolor="white", layout="constrained")
     for axes, (score, caption) in zip(
         figure.subplots(1, len(captions)), captions.items(), strict=True

@@ -1,4 +1,4 @@
-"""`cost.png`: agreement against CPU seconds."""
+"""The figure `cost.png`, which plots the agreement between maps against CPU seconds."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,16 +8,21 @@ from matplotlib.ticker import LogLocator, NullFormatter
 
 from memcart.report.style import DASHED, INK, frame
 
-_COLOURS = INK, "#56b4e9", "#0072b2", "#e69f00", "#d55e00"  # Okabe and Ito's.
+# All but INK are from the Okabe-Ito palette.
+_COLOURS = INK, "#56b4e9", "#0072b2", "#e69f00", "#d55e00"
 
 
 class Line(NamedTuple):
+    """One curve: the cost and the correlation after each round."""
+
     name: str
     seconds: Sequence[float]
     correlations: Sequence[float]
 
 
 class Panel(NamedTuple):
+    """One plot of several curves, with a dashed horizontal line at `level`."""
+
     title: str
     measure: str
     lines: Sequence[Line]

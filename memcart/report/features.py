@@ -1,4 +1,4 @@
-"""Features or signals: their correlations, and the map coloured by each."""
+"""Figures of features or signals: their correlations, and the map coloured by each one."""
 
 from math import ceil
 
@@ -15,7 +15,10 @@ _ABREAST = 4
 
 
 def draw_correlations(table: pl.DataFrame, title: str) -> Figure:
-    """`table` has `name` and a column for each score."""
+    """Draw a heat map of each feature's correlation with each score, sorted by that with CM.
+
+    `table` has the column `name` and a column for each score.
+    """
     table = table.sort("cm", descending=True, nulls_last=True)
     values = table.select(SCORES).to_numpy()
     figure = titled((5.6, 0.9 + 0.28 * len(table)), title)
@@ -33,14 +36,14 @@ def draw_correlations(table: pl.DataFrame, title: str) -> Figure:
 
 
 def draw_by_feature(pairs: pl.DataFrame, title: str) -> Figure:
-    """A panel for each column but `line`, `tm` and `gs`."""
+    """Draw a small map coloured by each column of `pairs` except `line`, `tm` and `gs`."""
     pairs = few(pairs)
     features = pairs.drop("line", "tm", "gs")
     rows = ceil(features.width / _ABREAST)
     figure = titled((2.7 * _ABREAST, 2.7 * rows), title)
-    for place, feature in enumerate(features):
-        axes = figure.add_subplot(rows, _ABREAST, place + 1)
-        small_map(axes, feature.name, place % _ABREAST == 0, place >= features.width - _ABREAST)
+    for index, feature in enumerate(features):
+        axes = figure.add_subplot(rows, _ABREAST, index + 1)
+        small_map(axes, feature.name, index % _ABREAST == 0, index >= features.width - _ABREAST)
         _draw_feature(axes, pairs.select("tm", "gs", value=feature).drop_nulls())
     return figure
 
@@ -51,7 +54,7 @@ def _draw_feature(axes: Axes, pairs: pl.DataFrame) -> None:
         return
     tm, gs, values = pairs.to_numpy().T
     low, high = np.quantile(values, [0.02, 0.98])
-    if low == high:  # A rare feature, such as digits.
+    if low == high:  # This happens for a rare feature, such as digits.
         low, high = values.min(), max(values.max(), values.min() + 1e-3)
     size = float(np.clip(12_000 / len(tm), 1.5, 10))
     dots = axes.scatter(tm, gs, size, values, vmin=low, vmax=high, linewidths=0, rasterized=True)

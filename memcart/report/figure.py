@@ -1,4 +1,4 @@
-"""The map as a figure: TM across, GS up, coloured by CM."""
+"""The figure of a map, with TM on the x-axis, GS on the y-axis and CM as the colour."""
 
 from collections.abc import Mapping, Sequence
 from math import ceil
@@ -20,11 +20,12 @@ Values = NDArray[np.float64]
 Summary = Mapping[str, Any]
 
 _MOST_DOTS = 50_000
-"""Beyond this, dots would merge into one blot, so the map is drawn as cells shaded by count."""
+"""The most pairs to draw as dots. More would overlap, so they become cells shaded by count."""
 _MOST_SMALL_DOTS = 10_000
 _CELLS = 300
 _MOST_ABREAST = 3
-_COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.88, 256)))  # No pale yellow.
+# The colour map stops before its pale yellow end.
+_COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.88, 256)))
 _LIMITS = -0.02, 1.02
 
 
@@ -50,13 +51,14 @@ def draw_map(scores: pl.DataFrame, summary: Summary) -> Figure:
 
 
 def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
+    """Draw several maps in a grid, with one colour bar."""
     rows = ceil(len(maps) / _MOST_ABREAST)
     columns = ceil(len(maps) / rows)
     figure = Figure((3.9 * columns + 0.4, 4.8 * rows), 300, facecolor="white", layout="constrained")
     panels = [figure.add_subplot(rows, columns, n + 1) for n in range(len(maps))]
-    for place, (axes, (scores, summary)) in enumerate(zip(panels, maps, strict=True)):
+    for index, (axes, (scores, summary)) in enumerate(zip(panels, maps, strict=True)):
         _draw_pairs(axes, scores, share_of_area=0.3)
-        frame(axes, "TM: when trained on", "" if place % columns else "GS: when held out")
+        frame(axes, "TM: when trained on", "" if index % columns else "GS: when held out")
         axes.set_box_aspect(1)
         _name_regions(axes, size=7)
         axes.set_title(summary["langs"], loc="left", weight="bold", color=INK, pad=30)
@@ -74,7 +76,7 @@ def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
 
 
 def small_map(axes: Axes, title: str, is_leftmost: bool, is_lowest: bool) -> None:
-    """An empty one, for a grid of them."""
+    """Set up empty TM and GS axes for one panel in a grid of small maps."""
     frame(axes, "TM" * is_lowest, "GS" * is_leftmost)
     axes.plot([0, 1], [0, 1], **DASHED)
     axes.set(xlim=_LIMITS, ylim=_LIMITS, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], box_aspect=1)
@@ -82,7 +84,7 @@ def small_map(axes: Axes, title: str, is_leftmost: bool, is_lowest: bool) -> Non
 
 
 def few(pairs: pl.DataFrame) -> pl.DataFrame:
-    """As many as a small map can show, in an order that puts no kind of pair on top."""
+    """Sample as many pairs as a small map can show, shuffled so that no kind is drawn on top."""
     return pairs.sample(min(len(pairs), _MOST_SMALL_DOTS), shuffle=True, seed=0)
 
 
@@ -126,7 +128,10 @@ def _draw_dots(axes: Axes, tm: Values, gs: Values, share_of_area: float) -> None
 
 
 def _draw_cells(axes: Axes, tm: Values, gs: Values) -> None:
-    """Opacity follows the logarithm of the count, and a lone pair still shows."""
+    """Draw the pairs as a 2D histogram.
+
+    A cell's opacity grows with the logarithm of its count, and a single pair is still visible.
+    """
     counts, edges, _ = np.histogram2d(gs, tm, _CELLS, [(0, 1), (0, 1)])
     centres = (edges[:-1] + edges[1:]) / 2
     image = _colour(*np.meshgrid(centres, centres))
@@ -144,6 +149,7 @@ def _name_regions(axes: Axes, size: float = 9.5) -> None:
 
 
 def _draw_margins(axes: Axes, tm: Values, gs: Values) -> None:
+    """Draw the marginal histograms of TM and GS."""
     above = axes.inset_axes((0, 1.005, 1, 0.075), sharex=axes)
     beside = axes.inset_axes((1.015, 0, 0.1, 1), sharey=axes)
     above.hist(tm, 80, range=(0, 1), color=FAINT)
@@ -153,7 +159,7 @@ def _draw_margins(axes: Axes, tm: Values, gs: Values) -> None:
 
 
 def _draw_key(axes: Axes, shaded: bool, top: float = 0.88) -> None:
-    """In the upper left, where a pair would score better unseen than seen."""
+    """Draw the colour bar in the upper left, where a pair would score better unseen than seen."""
     bar = axes.inset_axes((0.06, top, 0.36, 0.02))
     colours = ScalarMappable(Normalize(0, 1), _COLOURS)
     axes.figure.colorbar(colours, cax=bar, orientation="horizontal", ticks=[0, 0.5, 1])

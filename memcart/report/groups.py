@@ -1,4 +1,4 @@
-"""Groups of pairs on the map, and how they differ from their controls."""
+"""Figures of groups of pairs on the map, and of how they differ from their controls."""
 
 from collections.abc import Mapping
 from math import ceil
@@ -17,21 +17,25 @@ _SCORES = dict(zip(SCORES, [("#0072b2", "s"), ("#009e73", "^"), (ACCENT, "o")], 
 
 
 def draw_groups(groups: Mapping[str, pl.DataFrame], others: pl.DataFrame, title: str) -> Figure:
+    """Draw a small map for each group, with its pairs highlighted and `others` in grey."""
     rows = ceil(len(groups) / _ABREAST)
     abreast = min(len(groups), _ABREAST)
     figure = titled((2.8 * max(abreast, 2), 2.9 * rows + 0.3), title)
-    for place, (name, own) in enumerate(groups.items()):
-        axes = figure.add_subplot(rows, abreast, place + 1)
-        is_lowest = place >= len(groups) - _ABREAST
-        small_map(axes, f"{name} ({len(own):,})", place % _ABREAST == 0, is_lowest)
-        _draw_among(axes, own, others)
+    for index, (name, group) in enumerate(groups.items()):
+        axes = figure.add_subplot(rows, abreast, index + 1)
+        is_lowest = index >= len(groups) - _ABREAST
+        small_map(axes, f"{name} ({len(group):,})", index % _ABREAST == 0, is_lowest)
+        _draw_among(axes, group, others)
     return figure
 
 
 def draw_differences(
     own: pl.DataFrame, controls: pl.DataFrame, table: pl.DataFrame, title: str
 ) -> Figure:
-    """`table` has a `difference` from `low` to `high` for each `kind` and `score`."""
+    """Draw the pairs in `own` on a small map, beside their differences from the controls.
+
+    For each `kind` and `score`, `table` has a `difference` and its interval from `low` to `high`.
+    """
     figure = titled((10, 4.8), title)
     left, right = figure.subplots(1, 2)
     small_map(left, f"{counted(len(own), 'pair')}, and in grey all others", True, True)
@@ -49,7 +53,7 @@ def draw_differences(
     return figure
 
 
-def _draw_among(axes: Axes, own: pl.DataFrame, others: pl.DataFrame) -> None:
-    for pairs, colour in (few(others), FAINT), (few(own), ACCENT):
+def _draw_among(axes: Axes, highlighted: pl.DataFrame, others: pl.DataFrame) -> None:
+    for pairs, colour in (few(others), FAINT), (few(highlighted), ACCENT):
         size = 16 if len(pairs) <= 500 else 5
         axes.scatter(pairs["tm"], pairs["gs"], size, colour, linewidths=0, rasterized=True)

@@ -1,4 +1,4 @@
-"""What all figures share."""
+"""Colours, styling and file output that all figures share."""
 
 from pathlib import Path
 from typing import Any
@@ -15,12 +15,14 @@ _MOST_PIXELS = 150_000_000
 
 
 def titled(size: tuple[float, float], title: str) -> Figure:
+    """Create an empty figure with a title."""
     figure = Figure(size, 160, facecolor="white", layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", size=13, weight="bold", color=INK)
     return figure
 
 
 def frame(axes: Axes, across: str, up: str) -> None:
+    """Label the x-axis with `across` and the y-axis with `up`, and style the ticks and spines."""
     axes.set_xlabel(across, color=INK, labelpad=8)
     axes.set_ylabel(up, color=INK, labelpad=8)
     axes.tick_params(which="both", color=FAINT, labelcolor=MUTED, labelsize=9)
@@ -29,7 +31,10 @@ def frame(axes: Axes, across: str, up: str) -> None:
 
 
 def save_pdf(figure: Figure, file: Path, signature: str) -> None:
-    """Text stays text, in the TrueType form that publishers ask for. Dots are an image."""
+    """Save a figure as a PDF with the signature in its metadata.
+
+    Text is embedded with TrueType fonts, as publishers require. Dots are rasterised.
+    """
     # Matplotlib keeps a buffer of the whole page for each panel's image.
     square_inches = figure.get_figwidth() * figure.get_figheight() * len(figure.axes)
     dpi = min(400, round((_MOST_PIXELS / square_inches) ** 0.5))
@@ -38,4 +43,5 @@ def save_pdf(figure: Figure, file: Path, signature: str) -> None:
 
 
 def save_png(figure: Figure, file: Path, signature: str) -> None:
+    """Save a figure as a PNG with the signature in its metadata."""
     figure.savefig(file, format="png", metadata={"Description": signature})

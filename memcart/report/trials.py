@@ -1,4 +1,4 @@
-"""What a change to the training does to the models."""
+"""Figures of how a change to the training affects the models."""
 
 from math import ceil
 
@@ -28,7 +28,10 @@ _LEAST_REACH = 0.005
 
 
 def draw_contrasts(table: pl.DataFrame, title: str) -> Figure:
-    """`table` has a `difference` from `low` to `high` for each `measure` and `arm`."""
+    """Draw one panel for each measure, with the difference that each arm makes.
+
+    For each `measure` and `arm`, `table` has a `difference` and its interval from `low` to `high`.
+    """
     arms = table["arm"].unique(maintain_order=True).to_list()
     panels = table.partition_by("measure", maintain_order=True)
     rows = ceil(len(panels) / _ABREAST)
@@ -36,44 +39,48 @@ def draw_contrasts(table: pl.DataFrame, title: str) -> Figure:
     figure = titled((2.5 * columns + 1.5, rows * (0.25 * len(arms) + 1.3) + 0.7), title)
     figure.supxlabel("Difference, with its 95% interval over seeds", size=10, color=INK)
     names = ["\n".join(printable(line[-32:]) for line in arm.split("\n")) for arm in arms]
-    for place, own in enumerate(panels):
-        axes = figure.add_subplot(rows, columns, place + 1)
-        heights = [arms.index(arm) for arm in own["arm"]]
-        axes.hlines(heights, *own["low", "high"].to_numpy().T, color=ACCENT)
-        axes.plot(own["difference"].to_numpy(), heights, "o", color=ACCENT)
+    for index, panel in enumerate(panels):
+        axes = figure.add_subplot(rows, columns, index + 1)
+        heights = [arms.index(arm) for arm in panel["arm"]]
+        axes.hlines(heights, *panel["low", "high"].to_numpy().T, color=ACCENT)
+        axes.plot(panel["difference"].to_numpy(), heights, "o", color=ACCENT)
         axes.axvline(0, **DASHED)
-        axes.set_yticks(range(len(arms)), [] if place % columns else names, parse_math=False)
+        axes.set_yticks(range(len(arms)), [] if index % columns else names, parse_math=False)
         axes.set_ylim(len(arms) - 0.5, -0.5)
         left, right = axes.get_xlim()
         axes.set_xlim(min(left, -_LEAST_REACH), max(right, _LEAST_REACH))
         axes.locator_params(axis="x", nbins=4)
-        axes.set_title(MEASURES[own["measure"][0]], loc="left", size=9.5, color=INK)
+        axes.set_title(MEASURES[panel["measure"][0]], loc="left", size=9.5, color=INK)
         frame(axes, "", "")
     return figure
 
 
 def draw_heat(removed: pl.DataFrame, table: pl.DataFrame, title: str) -> Figure:
-    """Each pair counts where it lies, with the `difference` of each `arm` that lacked it."""
+    """Draw for each measure a heat map of the effect of removing pairs, by position on the map.
+
+    Each pair contributes, at its TM and GS, the `difference` of every `arm` that it was removed
+    from. A cell shows the mean of these contributions.
+    """
     panels = table.partition_by("measure", maintain_order=True)
     figure = titled((3.3 * len(panels), 4.1), title)
-    for place, own in enumerate(panels):
-        axes, measure = figure.add_subplot(1, len(panels), place + 1), own["measure"][0]
-        pairs = removed.join(own.drop_nulls("difference"), "arm")
+    for index, panel in enumerate(panels):
+        axes, measure = figure.add_subplot(1, len(panels), index + 1), panel["measure"][0]
+        pairs = removed.join(panel.drop_nulls("difference"), "arm")
         cells = pairs["gs"].to_numpy(), pairs["tm"].to_numpy(), _CELLS, [(0, 1), (0, 1)]
         sums = np.histogram2d(*cells, weights=pairs["difference"].to_numpy())[0]
         counts = np.histogram2d(*cells)[0]
         means = sums / np.where(counts > 0, counts, np.nan)
-        # The scale reaches the intervals' width, so that noise stays pale.
+        # The colour scale covers at least the intervals' half-width, so that noise stays pale.
         reach = pl.max_horizontal(pl.col("difference").abs(), (pl.col("high") - pl.col("low")) / 2)
-        most = own.select(reach.max()).item() or 1
+        limit = panel.select(reach.max()).item() or 1
         colours = "RdBu_r" if measure == "insertion" else "RdBu"
         edges = np.linspace(0, 1, _CELLS + 1)
-        mesh = axes.pcolormesh(edges, edges, means, cmap=colours, vmin=-most, vmax=most)
-        small_map(axes, MEASURES[measure], place == 0, True)
+        mesh = axes.pcolormesh(edges, edges, means, cmap=colours, vmin=-limit, vmax=limit)
+        small_map(axes, MEASURES[measure], index == 0, True)
         axes.set_facecolor("#e3e6e9")
         bar = axes.inset_axes((0.1, 0.9, 0.45, 0.03))
         figure.colorbar(
-            mesh, cax=bar, orientation="horizontal", ticks=[-most, 0, most], format="%.2g"
+            mesh, cax=bar, orientation="horizontal", ticks=[-limit, 0, limit], format="%.2g"
         )
         bar.tick_params(length=0, labelcolor=MUTED, labelsize=8)
         bar.set_frame_on(False)

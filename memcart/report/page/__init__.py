@@ -1,1 +1,1 @@
-"""`map.html`: one file that holds the maps, and the script that shows them."""
+"""The interactive page `map.html`, a single file with the maps and the script that shows them."""

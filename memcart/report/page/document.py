@@ -1,4 +1,7 @@
-"""Writing the page. Corpus text is packed as gzip in Base64, so it is never taken for markup."""
+"""Assembly of the HTML page.
+
+Corpus text is embedded as Base64-encoded gzip, so that it can never be interpreted as markup.
+"""
 
 import base64
 import gzip
@@ -27,6 +30,7 @@ from memcart.report.page.rows import (
 from memcart.report.page.sharing import SHARED_COLUMNS, can_share_picture, share_summary
 
 Part = tuple[str, bytes]
+"""A named piece of data that is embedded in the page."""
 
 _ASSETS = files(__package__) / "assets"
 _SCRIPTS = (
@@ -36,7 +40,7 @@ _SCRIPTS = (
 _STYLES = "base", "header", "explorer", "below"
 _D3 = "d3-7.9.0.min.js"
 _BLOCK_ROWS = 1000
-"""The page unpacks text a block at a time, when it is needed."""
+"""The rows in a block of text. The page decompresses a block only when it needs it."""
 
 
 def write_document(
@@ -47,7 +51,12 @@ def write_document(
     *,
     has_text: bool,
 ) -> None:
-    """Each map comes with the number of its pairs to hold. The page opens on the first."""
+    """Write the page to `file`.
+
+    `maps` gives each map with the number of its pairs to include, and the page opens on the first.
+    `made_from` is a hash of the inputs, which is stored in the page. If `has_text` is false, the
+    page holds no corpus text.
+    """
     opening, closing = (_ASSETS / "page.html").read_text("utf-8").split("<!-- data -->")
     licence, d3 = ((_ASSETS / "vendor" / name).read_text("utf-8") for name in ("d3-LICENSE", _D3))
     has_picture = has_text or can_share_picture(maps[0][0].summary)
@@ -61,12 +70,12 @@ def write_document(
     filled = filled.replace("<!-- style -->", f"<style>\n{style}</style>")
     with file.open("w", encoding="utf-8") as page:
         page.write(filled.replace("<!-- scripts -->", scripts))
-        _pack(page, "index", json.dumps([own.summary["langs"] for own, _ in maps]).encode())
-        for number, (own, count) in enumerate(maps):
+        _pack(page, "index", json.dumps([each.summary["langs"] for each, _ in maps]).encode())
+        for number, (map_files, count) in enumerate(maps):
             parts = (
-                _make_all_parts(own, count, is_one_of_several=len(maps) > 1)
+                _make_all_parts(map_files, count, is_one_of_several=len(maps) > 1)
                 if has_text
-                else _make_shared_parts(own, count)
+                else _make_shared_parts(map_files, count)
             )
             for name, content in parts:
                 _pack(page, f"{number}-{name}", content)
@@ -80,7 +89,7 @@ def _embed_picture(picture: Path) -> str:
 
 
 def _bundle() -> str:
-    """The modules in one scope, since a file on a disk cannot import."""
+    """Concatenate the JavaScript modules in one scope, since a page on disk cannot import them."""
     code = "\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     return '"use strict";\n{\n' + re.sub(r"(?m)^import [^;]+;\n|^export ", "", code) + "}\n"
 
@@ -90,9 +99,14 @@ def _pack(page: IO[str], name: str, content: bytes) -> None:
     page.write(f'<script type="application/gzip" id="part-{name}">{packed}</script>\n')
 
 
-def _make_shared_parts(own: MapFiles, count: int) -> Iterator[Part]:
-    """Yield no hashes of sources either, since they would confirm a guessed sentence."""
-    return _make_number_parts(share_summary(own.summary), read_rows(own, count, SHARED_COLUMNS))
+def _make_shared_parts(map_files: MapFiles, count: int) -> Iterator[Part]:
+    """Yield the parts of a page without text.
+
+    Hashes of the sources are left out too, because they could confirm a guessed sentence.
+    """
+    return _make_number_parts(
+        share_summary(map_files.summary), read_rows(map_files, count, SHARED_COLUMNS)
+    )
 
 
 def _make_number_parts(summary: dict[str, Any], rows: pl.DataFrame) -> Iterator[Part]:
@@ -109,16 +123,16 @@ def _make_number_parts(summary: dict[str, Any], rows: pl.DataFrame) -> Iterator[
         yield f"measure-{number}", values.astype("<f8" if measure.is_wide else "<f4").tobytes()
 
 
-def _make_all_parts(own: MapFiles, count: int, is_one_of_several: bool) -> Iterator[Part]:
-    """Yield the parts in the order in which the page needs them."""
-    rows = read_rows(own, count)
-    yield from _make_number_parts(own.summary, rows)
+def _make_all_parts(map_files: MapFiles, count: int, is_one_of_several: bool) -> Iterator[Part]:
+    """Yield a map's parts, including its text, in the order in which the page needs them."""
+    rows = read_rows(map_files, count)
+    yield from _make_number_parts(map_files.summary, rows)
     if is_one_of_several:
         yield "sources", rows.select(source_key()).to_numpy().astype("<u4").tobytes()
     text = rows.select("source", "target")
     if further := further_names(rows):
         text = text.hstack(rows.select(further=pl.concat_list(pl.col(further).cast(pl.String))))
-    if (words := read_words(own, rows["line"])) is not None:
+    if (words := read_words(map_files, rows["line"])) is not None:
         text = text.with_columns(words=words)
     for number, block in enumerate(text.iter_slices(_BLOCK_ROWS)):
         yield f"text-{number}", block.write_json().encode()

@@ -1,4 +1,4 @@
-"""What a page can colour and filter by."""
+"""The measures by which the page can colour and filter pairs."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -19,24 +19,31 @@ _SCORES = {
     **{BLEU_PREFIX + score: f"{score.upper()} by BLEU" for score in ("cm", "tm", "gs")},
 }
 _MOST_CATEGORIES = 7
-"""As many as there are colours that all eyes tell apart."""
+"""The most categories to show, which is the number of colour-blind-safe colours."""
 
 
 class Measure(NamedTuple):
+    """A value for each pair, either on a numeric scale or from a list of categories."""
+
     key: str
     label: str
     group: str
     values: pl.Series
     categories: list[str] | None = None
-    """If it has them, a value is a place among them. The next is any other, and then none."""
+    """The category names, or None for a numeric scale.
+
+    With categories, each value is an index into this list. The first index past its end means any
+    other category, and the next one means a missing value.
+    """
 
     @property
     def is_wide(self) -> bool:
-        """Whether single precision would merge whole numbers, such as ids."""
+        """Tell whether the values need float64, because float32 would merge integers like ids."""
         return bool((self.values.abs() > 2**24).any())
 
 
 def measures_of(rows: pl.DataFrame) -> Iterator[Measure]:
+    """Yield the measures for these rows: scores, text statistics, features and extra columns."""
     for name, label in _SCORES.items():
         if name in rows.columns and rows[name].count():
             yield Measure(name, label, "Scores", rows[name])
@@ -54,7 +61,11 @@ def measures_of(rows: pl.DataFrame) -> Iterator[Measure]:
 
 
 def _measure(key: str, label: str, group: str, column: pl.Series) -> Measure:
-    """Numbers and dates are a scale, also where a table had them as text, unless they are few."""
+    """Turn a column into a numeric or categorical measure.
+
+    Numbers and dates become a scale, even if they are stored as text, unless they have only a few
+    distinct values.
+    """
     is_scale = column.n_unique() > _MOST_CATEGORIES
     if is_scale and column.dtype.is_numeric():
         return Measure(key, label, group, column.cast(pl.Float64))
@@ -72,5 +83,5 @@ def _measure(key: str, label: str, group: str, column: pl.Series) -> Measure:
     if numbers.count() == text.count():
         common.sort(key=float)
     other = len(common)
-    places = text.replace_strict(common, range(other), default=other, return_dtype=pl.Int32)
-    return Measure(key, label, group, places.set(text.is_null(), other + 1), common)
+    indices = text.replace_strict(common, range(other), default=other, return_dtype=pl.Int32)
+    return Measure(key, label, group, indices.set(text.is_null(), other + 1), common)

@@ -1,4 +1,4 @@
-"""The rows of a map that a page holds: all that are usable, or a sample with the extremes."""
+"""Selection of a map's rows for the page: all usable rows, or a sample with the extremes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,14 @@ import polars as pl
 from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX, UNTUNED
 
 EXTREME = "cm", "tm", "gs", "suspect"
+"""The scores whose highest and lowest pairs a sample always includes."""
 
 _MOST_EXTREMES = 500
 
 
 @dataclass(frozen=True)
 class MapFiles:
-    """One language pair's results, on the local disk."""
+    """One language pair's summary, and the local paths of its result files."""
 
     summary: dict[str, Any]
     map: Path
@@ -25,17 +26,18 @@ class MapFiles:
 
 
 def extremes_among(count: int) -> int:
-    """At each end of each score."""
+    """Return how many pairs a sample of `count` takes from each end of each score's range."""
     return max(1, min(_MOST_EXTREMES, count // 80))
 
 
 def further_names(rows: pl.DataFrame) -> list[str]:
-    own, prefixes = (*COLUMNS, UNTUNED), (BLEU_PREFIX, FEATURE_PREFIX)
-    return [name for name in rows.columns if name not in own and not name.startswith(prefixes)]
+    """Return the names of the user's extra columns in `rows`."""
+    built_in, prefixes = (*COLUMNS, UNTUNED), (BLEU_PREFIX, FEATURE_PREFIX)
+    return [name for name in rows.columns if name not in built_in and not name.startswith(prefixes)]
 
 
 def read_rows(files: MapFiles, count: int, only: Sequence[str] | None = None) -> pl.DataFrame:
-    """Read `count` rows with their features, or with `only` those columns of the map."""
+    """Read `count` usable rows with their features, or with just the map's columns in `only`."""
     rows = _scan(files.map).filter(pl.col("cm").is_not_null())
     if count < files.summary["pairs"]:
         rows = rows.filter(pl.col("line").is_in(_sample(rows, count).implode()))
@@ -50,7 +52,10 @@ def read_rows(files: MapFiles, count: int, only: Sequence[str] | None = None) ->
 
 
 def read_words(files: MapFiles, lines: pl.Series) -> pl.Series | None:
-    """For each line: its tokens' starts, then their ends, then their CM in hundredths."""
+    """Return the token data for each line, or None if the map has no token scores.
+
+    A line's data is one list: its tokens' starts, then their ends, then their CM in hundredths.
+    """
     if files.tokens is None:
         return None
     tokens = _scan(files.tokens).filter(
@@ -62,15 +67,20 @@ def read_words(files: MapFiles, lines: pl.Series) -> pl.Series | None:
 
 
 def source_key() -> pl.Expr:
-    """The same for a source in every language pair."""
+    """Return an expression that hashes a source, with the same result in every language pair."""
     spaced = pl.col("source").str.normalize("NFKC").str.replace_all(r"\s+", " ")
     return spaced.str.strip_chars().hash()
 
 
 def _sample(rows: pl.LazyFrame, count: int) -> pl.Series:
-    """Lines. Language pairs draw the same sources, so that a source shows in each."""
+    """Return the line numbers of a sample of `count` rows that includes the extremes.
+
+    Other rows are drawn by a hash of their source, so that every language pair draws the same
+    sources and a source can be shown in each.
+    """
     scores = rows.select("line", *EXTREME, lot=source_key()).collect(engine="streaming")
-    repeat = pl.int_range(pl.len()).over("lot")  # Or a common source could fill the sample.
+    # Hash each repeat of a source separately, or a frequent source could fill the sample.
+    repeat = pl.int_range(pl.len()).over("lot")
     scores = scores.with_columns(lot=pl.struct("lot", repeat.alias("repeat")).hash())
     ranks = (
         pl.col(name).rank("ordinal", descending=down) for name in EXTREME for down in (False, True)

@@ -1,4 +1,4 @@
-"""What a page without text may hold. Whatever is not listed here stays out of it."""
+"""The allowlist for a page without text. Anything not listed here is left out of such a page."""
 
 import re
 from typing import Any
@@ -21,7 +21,7 @@ _SPLIT_BY_USERS_COLUMN = re.compile(
 
 
 def share_summary(summary: dict[str, Any]) -> dict[str, Any]:
-    """Return the numbers of a summary, and the sentences that memcart made from numbers."""
+    """Return the parts of a summary that can be shared: numbers and sentences made from them."""
     focus, set_aside = summary.get("focus"), sum(summary["set_aside"].values())
     return {name: summary[name] for name in _SHARED_FACTS} | {
         "focus": focus and {name: focus[name] for name in _SHARED_FOCUS},
@@ -32,12 +32,16 @@ def share_summary(summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def can_share_picture(summary: dict[str, Any]) -> bool:
-    """The picture shows the signature, which names the user's column if the split follows one."""
+    """Tell whether the map's figure can be included in a page without text.
+
+    The figure shows the signature, which names one of the user's columns if the split is grouped by
+    it.
+    """
     return not _SPLIT_BY_USERS_COLUMN.search(summary["signature"])
 
 
 def _remove_error(warning: str, summary: dict[str, Any]) -> str:
-    """A warning about a model that failed repeats its error, which may quote a pair."""
+    """Remove a failed model's error message from a warning, since it may quote a pair."""
     for failure in sorted(summary.get("failures", {}).values(), key=len, reverse=True):
         warning = warning.replace(
             failure, "diverged" if failure.startswith("diverged") else "failed"

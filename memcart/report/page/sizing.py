@@ -1,4 +1,4 @@
-"""How many pairs a page holds, for a browser and for MLflow's artifact view."""
+"""Limits on the number of pairs in a page, so that a browser and MLflow can display it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,25 +7,25 @@ from memcart.report.page.document import write_document
 from memcart.report.page.rows import MapFiles
 
 MLFLOW_BYTES = 48_000_000
-"""MLflow previews up to 50 MiB."""
+"""The largest page for MLflow, which previews artifacts of up to 50 MiB."""
 
 _BROWSER_BYTES = 400_000_000
 _MOST_PAIRS = 2_000_000
 _MOST_OTHER_PAIRS = 250_000
-"""Of the other language pairs together. Each has its own page, which holds it whole."""
+"""The limit for all other language pairs together. Each also has a full page of its own."""
 
 
 def pairs_held(pairs: Sequence[int]) -> list[int]:
-    """Of each map, in the page of the first."""
-    own, *others = pairs
-    return [min(own, _MOST_PAIRS), *(min(n, _MOST_OTHER_PAIRS // len(others)) for n in others)]
+    """Return how many pairs of each map go into the first map's page, given the maps' sizes."""
+    first, *others = pairs
+    return [min(first, _MOST_PAIRS), *(min(n, _MOST_OTHER_PAIRS // len(others)) for n in others)]
 
 
 def write_pages(
     maps: Sequence[MapFiles], picture: Path, made_from: str, page: Path, for_mlflow: Path
 ) -> None:
-    """The page of the first map, and only if that is too large for MLflow, a smaller copy."""
-    counts = pairs_held([own.summary["pairs"] for own in maps])
+    """Write the first map's page, and a smaller copy for MLflow only if the page is too large."""
+    counts = pairs_held([files.summary["pairs"] for files in maps])
 
     def write(file: Path) -> int:
         held = list(zip(maps, counts, strict=True))
@@ -42,8 +42,8 @@ def write_pages(
 def write_page_without_text(
     maps: Sequence[MapFiles], picture: Path, made_from: str, file: Path
 ) -> None:
-    """Write the page of the first map with scores and line numbers only, to fit MLflow's view."""
-    counts = pairs_held([own.summary["pairs"] for own in maps])
+    """Write the first map's page with only scores and line numbers, small enough for MLflow."""
+    counts = pairs_held([files.summary["pairs"] for files in maps])
     while True:
         held = list(zip(maps, counts, strict=True))
         write_document(held, picture, made_from, file, has_text=False)
@@ -53,8 +53,14 @@ def write_page_without_text(
 
 
 def _fewer(counts: Sequence[int], share: float) -> list[int]:
-    """The other maps give way first, down to a tenth of the page."""
-    own, *others = counts
+    """Scale the pair counts down to `share` of their total.
+
+    The other maps are reduced first, until together they make up a tenth of the page.
+    """
+    first, *others = counts
     total = share * sum(counts)
-    theirs = min(sum(others), max(total - own, total / 10))
-    return [max(1, int(n)) for n in (total - theirs, *(theirs * n / sum(others) for n in others))]
+    others_total = min(sum(others), max(total - first, total / 10))
+    return [
+        max(1, int(n))
+        for n in (total - others_total, *(others_total * n / sum(others) for n in others))
+    ]
