@@ -1,1 +1,1 @@
-"""Private: reading corpora, setting unusable pairs aside and finding twins."""
+"""Private package that reads corpora, sets unusable pairs aside and finds twins."""

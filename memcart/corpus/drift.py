@@ -1,7 +1,8 @@
-"""Whether the two sides fall out of step, as when one of two files has lost a line.
+"""Detection of misalignment between the two sides, as when one of two files has lost a line.
 
-A sentence and its translation are alike in length, and are questions together. Where they agree
-less than with a row nearby, the rows have slipped.
+A sentence and its translation have correlated lengths, and if one is a question then usually so is
+the other. Where sources agree less with their targets than with the targets a few rows away, the
+rows are misaligned.
 """
 
 from statistics import fmean
@@ -19,17 +20,20 @@ Floats = NDArray[np.float32]
 
 _WINDOW, _FEWEST_ROWS, _FURTHEST = 80, 30, 20
 _AGREEING, _BETTER_BY = 0.65, 0.45
-"""A correlation by chance has a standard deviation of 0.11 in a window."""
+"""Thresholds on correlations. Within a window, chance has a standard deviation of 0.11."""
 _STRETCH, _UNRELATED = 400, 0.2
 _FEWEST_QUESTIONS = 8
 
 
 class _Slip(NamedTuple):
+    """A misalignment: from about `row` on, sources match the targets `offset` rows further down."""
+
     row: int
     offset: int
 
 
 def drift_warnings(corpus: Corpus) -> list[str]:
+    """Return a warning if the sides are misaligned or their lengths are unrelated."""
     slips, start, related = [], 0, dict[int, float]()
     for batch in corpus.batches():
         source, target = _signs(batch["source"]), _signs(batch["target"])
@@ -60,41 +64,48 @@ def drift_warnings(corpus: Corpus) -> list[str]:
 
 
 def _signs(texts: pa.Array) -> Floats:
-    """For each row: the logarithm of its length, and whether it asks. No text counts as usual."""
+    """Return two features of each text: its log length, and whether it has a question mark.
+
+    An empty text is given the median length.
+    """
     lengths = np.log1p(pc.utf8_length(texts))
-    usual = np.median(lengths[lengths > 0]) if lengths.any() else 0
-    asks = pc.match_substring_regex(texts, "[?\uff1f\u061f]")
-    return np.array([np.where(lengths > 0, lengths, usual), asks], np.float32)
+    median = np.median(lengths[lengths > 0]) if lengths.any() else 0
+    is_question = pc.match_substring_regex(texts, "[?\uff1f\u061f]")
+    return np.array([np.where(lengths > 0, lengths, median), is_question], np.float32)
 
 
 def _slips(source: Floats, target: Floats) -> list[_Slip]:
-    """One for each window that has slipped. The last window overlaps the one before it."""
+    """Return a slip for each misaligned window. The last window may overlap the one before it."""
     rows = source.shape[1]
     if rows < _FEWEST_ROWS:
         return []
     size = min(rows, _WINDOW)
     starts = np.unique(np.minimum(np.arange(0, rows, size), rows - size))
     windows, offsets = starts[:, None] + np.arange(size), range(-_FURTHEST, _FURTHEST + 1)
-    own = _standard(source[:, windows])
+    source_windows = _standard(source[:, windows])
 
     def agreement(some: NDArray[np.intp], offset: int) -> Floats:
-        other = _standard(target[:, np.clip(windows[some] + offset, 0, rows - 1)])
-        return np.asarray((own[:, some] * other).mean(-1))
+        target_windows = _standard(target[:, np.clip(windows[some] + offset, 0, rows - 1)])
+        return np.asarray((source_windows[:, some] * target_windows).mean(-1))
 
     in_step = agreement(np.arange(len(starts)), 0)
     doubtful = np.flatnonzero(in_step.max(0) < 1 - _BETTER_BY)
     shifted = np.array([agreement(doubtful, offset).max(0) for offset in offsets])
     least = np.maximum(_AGREEING * (_WINDOW / size) ** 0.25, in_step.max(0)[doubtful] + _BETTER_BY)
-    found = [
+    slips = [
         _Slip(int(starts[window]), offsets[column.argmax()])
         for window, column, bound in zip(doubtful, shifted.T, least, strict=True)
         if column.max() > bound
     ]
-    return [_onset(source, target, found[0]), *found[1:]] if found else []
+    return [_onset(source, target, slips[0]), *slips[1:]] if slips else []
 
 
 def _standard(windows: Floats) -> Floats:
-    """With a mean of 0 and a variance of 1. A few questions tell nothing, and become zeros."""
+    """Standardise each window's features to a mean of 0 and a variance of 1.
+
+    The question feature is set to zero in a window with too few questions, or too few other
+    sentences, to be informative.
+    """
     centred = windows - windows.mean(-1, keepdims=True)
     questions = windows[1].sum(-1)
     centred[1, np.minimum(questions, windows.shape[-1] - questions) < _FEWEST_QUESTIONS] = 0
@@ -102,12 +113,12 @@ def _standard(windows: Floats) -> Floats:
 
 
 def _onset(source: Floats, target: Floats, slip: _Slip) -> _Slip:
-    """The row from which on the offset fits best."""
+    """Move a slip to the row from which its offset fits best."""
     last = min(slip.row + _WINDOW, source.shape[1])
     rows = np.arange(max(0, slip.row - 5 * _WINDOW), last)
     ratio = np.array([[(target[0, rows] - source[0, rows]).mean()], [0]])
-    own, shifted = (
+    unshifted, shifted = (
         np.abs(target[:, np.clip(rows + offset, 0, last - 1)] - source[:, rows] - ratio).sum(0)
         for offset in (0, slip.offset)
     )
-    return _Slip(int(rows[np.append(0, np.cumsum(own - shifted))[:-1].argmin()]), slip.offset)
+    return _Slip(int(rows[np.append(0, np.cumsum(unshifted - shifted))[:-1].argmin()]), slip.offset)

@@ -1,4 +1,4 @@
-"""A corpus file: on this machine, at a URI, a pipe, or in a zip archive. It may be compressed."""
+"""Access to corpus files: local files, URIs, pipes and zip members, compressed or not."""
 
 import bz2
 import glob
@@ -42,13 +42,19 @@ _NOT_TEXT_OF_A_CORPUS = re.compile(
 
 @dataclass(frozen=True)
 class CorpusFile:
+    """A file, pipe or member of a zip archive that can be read repeatedly."""
+
     address: str
-    """As the user wrote it: resolving a link could change its name, and would break a pipe."""
+    """The path or URI as the user wrote it.
+
+    Links are not resolved, because that could change the file's name and would break a pipe.
+    """
     member: str | None = None
     pipe: Pipe | None = field(default=None, compare=False)
 
     @classmethod
     def at(cls, address: str) -> Self:
+        """Return the file or pipe at `address`, where `-` is standard input. Refuse a folder."""
         if address == "-":
             return cls("standard input", pipe=Pipe(sys.stdin.buffer))
         path = _local(address)
@@ -64,7 +70,7 @@ class CorpusFile:
 
     @property
     def name(self) -> str:
-        """Without its folder, or the suffix of its compression."""
+        """Return the file's name without its folder or compression suffix."""
         return _COMPRESSED.sub("", str(self).rpartition("/")[2])
 
     @property
@@ -73,18 +79,20 @@ class CorpusFile:
 
     @cached_property
     def head(self) -> bytes:
+        """Return the first block of the decompressed content."""
         with self.open() as file:
             return file.read(BLOCK)
 
     def unpacked(self) -> list[Self]:
-        """The files in a zip archive that can hold text; any other file itself."""
+        """Return the members of a zip archive that may hold a corpus, or else this file alone."""
         if not self.head.startswith(b"PK\x03\x04") or self.member:
             return [self]
         with self.open() as file, zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
         require(not any(e.flag_bits & 1 for e in entries), f"{self}: it has a password. Unpack it.")
         names = sorted(entry.filename for entry in entries)
-        if "[Content_Types].xml" in names or "mimetype" in names:  # A workbook
+        # A workbook is a zip archive too, but is read as one file.
+        if "[Content_Types].xml" in names or "mimetype" in names:
             return [self]
         members = [replace(self, member=n) for n in names if not _NOT_TEXT_OF_A_CORPUS.search(n)]
         require(bool(members), f"{self}: the archive holds no corpus.")
@@ -92,7 +100,7 @@ class CorpusFile:
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        """Decompressed. Whatever goes wrong with it inside the block is the input's fault."""
+        """Open the decompressed content, and report read errors in the block as `InputError`."""
         is_packed = False
         try:
             with ExitStack() as stack:
@@ -123,7 +131,11 @@ class CorpusFile:
 
 
 def matches(pattern: str) -> list[str]:
-    """What its wildcards match, in order. A URI takes them only in its last part."""
+    """Return the files that match a wildcard pattern, in natural sort order.
+
+    A URI can have wildcards only in its last component. An existing path, or a pattern without
+    wildcards, is returned unchanged.
+    """
     path = _local(pattern)
     if not re.search(r"[*?[]", pattern) or (path and path.exists()):
         return [pattern]
@@ -131,12 +143,12 @@ def matches(pattern: str) -> list[str]:
         found = glob.glob(str(path), recursive=True)  # noqa: PTH207 (it may be absolute)
         found = [name for name in found if Path(name).is_file()]
     else:
-        place = Location.of(pattern)
+        location = Location.of(pattern)
         try:
-            names = place.parent.names()
+            names = location.parent.names()
         except OSError as error:
             raise InputError(f"{pattern}: it cannot be read ({error}).") from None
-        found = [str(place.parent / name) for name in names if fnmatchcase(name, place.name)]
+        found = [str(location.parent / name) for name in names if fnmatchcase(name, location.name)]
     require(bool(found), f"{pattern}: there is no such file.")
     return sorted(found, key=_with_numbers_in_order)
 

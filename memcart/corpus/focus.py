@@ -1,4 +1,4 @@
-"""Separate the pairs that are mapped from the background, which the models only learn from."""
+"""Separation of the mapped pairs from the background, which is used only for training."""
 
 import hashlib
 from collections.abc import Sequence
@@ -45,14 +45,14 @@ def separate_background(
 
 
 def _choose_focus(corpus: Corpus, settings: CorpusSettings, say: Say) -> Mask:
-    """Choose whole groups, so that a mapped pair keeps its copies."""
+    """Return a mask of the rows in focus. Groups are kept whole, so a pair keeps its twins."""
     usable = corpus.usable()
     group_by = "pair" if settings.group_by == "line" else settings.group_by
     groups = corpus.column(group_column(corpus.schema, group_by))
     if isinstance(settings.focus, int):
-        lots = corpus.column("source_fingerprint")[usable]
-        lots = mix(lots ^ np.uint64(int(digest("focus", settings.seed_for_samples), 16)))
-        chosen = _draw_groups(groups[usable], lots, settings.focus)
+        sort_keys = corpus.column("source_fingerprint")[usable]
+        sort_keys = mix(sort_keys ^ np.uint64(int(digest("focus", settings.seed_for_samples), 16)))
+        chosen = _draw_groups(groups[usable], sort_keys, settings.focus)
         require(
             len(chosen) > 0,
             f"--focus {settings.focus} is smaller than any group of group_by={group_by}.",
@@ -69,12 +69,15 @@ def _choose_focus(corpus: Corpus, settings: CorpusSettings, say: Say) -> Mask:
 
 
 def _draw_groups(
-    groups: NDArray[np.uint64], lots: NDArray[np.uint64], rows: int
+    groups: NDArray[np.uint64], sort_keys: NDArray[np.uint64], rows: int
 ) -> NDArray[np.uint64]:
-    """Take groups in the order of their first rows' lots, for as long as they fit into `rows`."""
+    """Choose groups with at most `rows` rows in total, skipping any that no longer fit.
+
+    Groups are taken in the order of their first rows' `sort_keys`.
+    """
     distinct, first, sizes = np.unique(groups, return_index=True, return_counts=True)
     chosen = []
-    for group in np.argsort(lots[first], kind="stable"):
+    for group in np.argsort(sort_keys[first], kind="stable"):
         if sizes[group] <= rows:
             chosen.append(group)
             rows -= sizes[group]
@@ -84,7 +87,7 @@ def _draw_groups(
 
 
 def _is_related(part: Corpus, mapped: Corpus, group_by: str) -> Mask:
-    """Mark the rows that would give a mapped pair away: its twins, and the rest of its group."""
+    """Mark the rows that would leak a mapped pair: its twins and the rest of its group."""
     columns = {
         group_column(mapped.schema, "pair" if by == "line" else by) for by in ("pair", group_by)
     }

@@ -1,4 +1,4 @@
-"""The user's other columns, as an Arrow file with a row per record."""
+"""Storage of the user's extra columns as an Arrow file with one row per record."""
 
 import json
 from collections import defaultdict
@@ -15,7 +15,11 @@ _TEXT = pa.large_string()
 
 
 class FurtherColumns:
-    """A column's type is known only at the end, so batches wait in files of their own."""
+    """A writer that collects the extra columns batch by batch.
+
+    A column's type is known only after the last batch, so each batch is kept in a separate file
+    until `finish` merges them.
+    """
 
     def __init__(self, file: Path, where: object) -> None:
         self._file, self._where = file, where
@@ -37,7 +41,7 @@ class FurtherColumns:
         self._lengths.append(len(rows))
 
     def finish(self) -> Path | None:
-        """None if no column holds anything."""
+        """Merge the batches into one file and return it, or None if no column has a value."""
         if not self._types:
             return None
         schema = pa.schema({name: _common(types) for name, types in self._types.items()})
@@ -57,7 +61,7 @@ class FurtherColumns:
 
 
 def _array(values: list[Any]) -> pa.Array:
-    """Numbers, dates and truth values keep their type. All else becomes text."""
+    """Convert values to Arrow. Numbers, dates and booleans keep their type; others become text."""
     try:
         array = pa.array(values)
         if pa.types.is_primitive(array.type):
@@ -75,10 +79,12 @@ def _as_text(value: object) -> str:
 
 
 def _sound(text: str) -> str:
+    """Replace the characters that UTF-8 cannot encode, which are lone surrogates."""
     return text.encode(errors="replace").decode()
 
 
 def _common(types: set[pa.DataType]) -> pa.DataType:
+    """Return one type for a column whose batches have these types."""
     if types == {pa.int64(), pa.float64()}:
         return pa.float64()
     return next(iter(types)) if len(types) == 1 else _TEXT

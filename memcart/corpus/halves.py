@@ -1,4 +1,4 @@
-"""Divide a corpus into two halves that keep each group of rows together."""
+"""Splitting of a corpus into two halves, with each group of rows kept in one half."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -15,10 +15,10 @@ from memcart.storage.location import Location
 from memcart.wording import counted
 
 FEWEST_GROUPS = 20
-"""With fewer, a half is too small to call a training set."""
+"""The fewest groups in a corpus. With fewer, a half is too small to be a training set."""
 _LARGEST_HALF = 0.55
 _DRAWS_FOR_CHECK, _MOST_DRAWS = 100, 2000
-"""A round may draw far more often than the check did, so that it too finds balanced halves."""
+"""The limits on draws. A round gets far more than the check, so that it also finds a balance."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Groups:
 
     keys: NDArray[np.uint64]
     sizes: NDArray[Any]
-    """What each group counts for when the halves are balanced."""
+    """The weight of each group when the halves are balanced."""
     of_row: NDArray[np.intp]
     """For each row, the index of its group."""
 
@@ -49,7 +49,7 @@ class Groups:
         return cls.from_keys(keys, sizes.filter(usable).to_numpy())
 
     def draw_halves(self, seed: int, round_: int, draws: int = _MOST_DRAWS) -> NDArray[np.int8]:
-        """Return 0 or 1 for each row. The order of the rows makes no difference.
+        """Assign each row to half 0 or 1, independently of the order of the rows.
 
         The groups are ranked by a hash and cut where the two sides are closest in size. If a large
         group lies across the middle, they are ranked again by another hash.
@@ -71,10 +71,11 @@ class Groups:
 
     @property
     def largest_share(self) -> float:
+        """Return the largest group's share of the total size."""
         return float(self.sizes.max() / self.sizes.sum())
 
     def can_be_balanced(self) -> bool:
-        """Tell whether a split exists in which neither half is much larger than the other."""
+        """Tell whether a split can be found in which neither half is much larger than the other."""
         if self.largest_share > _LARGEST_HALF:
             return False
         half_of_group = np.empty(len(self.keys), np.int8)

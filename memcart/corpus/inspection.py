@@ -1,4 +1,4 @@
-"""What `memcart check` tells of a corpus."""
+"""The report on a corpus that `memcart check` prints."""
 
 import json
 from collections import Counter, defaultdict
@@ -19,12 +19,13 @@ Report = dict[str, Any]
 
 _EXAMPLES = 3
 _OUTLYING_RATIO = 3
-"""Times the corpus's usual ratio of lengths."""
+"""A pair is an outlier if its length ratio differs from the median by more than this factor."""
 _RATIO_SLACK = 5
-"""Characters added to both sides, since the lengths of short sentences vary more."""
+"""The characters added to both lengths, since the ratio varies more for short sentences."""
 
 
 def inspect(corpora: Mapping[str, Corpus], group_by: str) -> Report:
+    """Return a report on each corpus, with the totals and warnings of all of them."""
     reports = {langs: _inspect(corpus, group_by) for langs, corpus in corpora.items()}
     return {
         "pairs": sum(report["pairs"] for report in reports.values()),
@@ -37,14 +38,17 @@ def inspect(corpora: Mapping[str, Corpus], group_by: str) -> Report:
 
 
 def dump_lines(corpora: Mapping[str, Corpus]) -> Iterator[str]:
-    """The usable pairs as JSON Lines, which no reader can split at a character of the text."""
+    """Yield the usable pairs as JSON Lines.
+
+    Unicode line separators are escaped, so that no reader splits a line inside the text.
+    """
     breaks = {code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}
     for langs, corpus in corpora.items():
-        own = {"langs": langs} if len(corpora) > 1 else {}
+        langs_field = {"langs": langs} if len(corpora) > 1 else {}
         for batch in corpus.batches():
             usable = batch.filter(batch["set_aside"].is_null())
             for row in usable.select(["line", "source", "target"]).to_pylist():
-                yield json.dumps(own | row, ensure_ascii=False).translate(breaks) + "\n"
+                yield json.dumps(langs_field | row, ensure_ascii=False).translate(breaks) + "\n"
 
 
 def _inspect(corpus: Corpus, group_by: str) -> Report:
@@ -53,8 +57,8 @@ def _inspect(corpus: Corpus, group_by: str) -> Report:
     is_twin = _repeats(corpus.column("pair_fingerprint")[rows])
     is_repeated = _repeats(corpus.column("source_fingerprint")[rows]) & ~is_twin
     ratios = np.log((target + _RATIO_SLACK) / (source + _RATIO_SLACK), dtype=np.float32)
-    oddness = np.abs(ratios - np.median(ratios))
-    outliers = np.flatnonzero(oddness > np.log(_OUTLYING_RATIO))
+    deviations = np.abs(ratios - np.median(ratios))
+    outliers = np.flatnonzero(deviations > np.log(_OUTLYING_RATIO))
 
     def examples(places: NDArray[np.intp]) -> list[Report]:
         text = table.select(["line", "source", "target"])
@@ -78,7 +82,7 @@ def _inspect(corpus: Corpus, group_by: str) -> Report:
         "twins": finding(np.flatnonzero(is_twin)),
         "repeated_sources": finding(np.flatnonzero(is_repeated)),
         "copies_of_source": finding(np.flatnonzero(is_copy)),
-        "length_outliers": finding(outliers[np.argsort(-oddness[outliers], kind="stable")]),
+        "length_outliers": finding(outliers[np.argsort(-deviations[outliers], kind="stable")]),
         "characters": {
             name: {"median": round(float(np.median(lengths))), "most": int(lengths.max())}
             for name, lengths in (("source", source), ("target", target))
@@ -98,7 +102,10 @@ def _split_warnings(corpus: Corpus, group_by: str, distinct: int) -> list[str]:
 
 
 def _measured(corpus: Corpus) -> Iterator[tuple[NDArray[Any], ...]]:
-    """For each batch: the two sides' lengths, and whether they are alike."""
+    """Return the source lengths, the target lengths and whether both sides are equal.
+
+    Each of the three is a tuple with one array per batch.
+    """
 
     def measure(batch: pa.RecordBatch) -> list[NDArray[Any]]:
         sides = [pc.utf8_trim_whitespace(batch[side]) for side in ("source", "target")]
@@ -109,16 +116,17 @@ def _measured(corpus: Corpus) -> Iterator[tuple[NDArray[Any], ...]]:
 
 
 def _repeats(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
-    """Whether each came before."""
+    """Mark the keys that have already occurred earlier in the array."""
     repeats = np.ones(len(keys), bool)
     repeats[np.unique(keys, return_index=True)[1]] = False
     return repeats
 
 
 def _first_set_aside(corpus: Corpus) -> dict[str, list[int]]:
+    """Return the first few line numbers for each reason why rows were set aside."""
     lines = defaultdict[str, list[int]](list)
     for batch in corpus.batches():
         for reason in corpus.facts.set_aside:
-            own = batch["line"].filter(pc.equal(batch["set_aside"], reason))
-            lines[reason] += own[: _EXAMPLES - len(lines[reason])].to_pylist()
+            matching = batch["line"].filter(pc.equal(batch["set_aside"], reason))
+            lines[reason] += matching[: _EXAMPLES - len(lines[reason])].to_pylist()
     return dict(lines)

@@ -1,4 +1,4 @@
-"""Language codes and names, and what file names say about them."""
+"""Language codes and names, and their detection in column labels and file names."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -24,21 +24,22 @@ _FILLERS = re.compile(
     "(text|sentence|segment|string|source|target|translation|original|lang|language)s?|src|tgt"
 )
 _OTHER_NAMES = {"bengali": "bn", "farsi": "fa", "slovene": "sl", "mandarin": "zh", "jp": "ja"}
-"""In common use, but not Unicode's."""
+"""Language names and codes that are in common use but are not the ones in Unicode's data."""
 
 
 @dataclass(frozen=True)
 class Language:
-    """As a pretrained model is told of it."""
+    """A language, in the form in which it is passed to a pretrained model."""
 
     code: str
 
     @property
     def name(self) -> str:
-        """In English."""
+        """Return the language's English name."""
         return str(Locale("en").languages[_base(self.code)])
 
     def among(self, codes: Collection[str], where: str) -> str | None:
+        """Return the one of `codes` that denotes this language, or None if there is none."""
         return choose(self.code, codes, where)
 
 
@@ -60,7 +61,7 @@ class LanguagePair(NamedTuple):
 
     @classmethod
     def told(cls, source: str | None, target: str | None) -> Self | None:
-        """From a file's own codes, if they are codes."""
+        """Build a pair from the codes that a file gives, or return None unless both are codes."""
         codes = [spelt(code or "") for code in (source, target)]
         return cls(*codes) if all(re.fullmatch(_CODE, code) for code in codes) else None
 
@@ -68,21 +69,22 @@ class LanguagePair(NamedTuple):
         return type(self)(self.target, self.source)
 
     def fits(self, other: "LanguagePair") -> bool:
+        """Tell whether both languages are compatible with those of `other`, in order."""
         return all(map(fits, self, other))
 
     def known(self) -> tuple[Language, Language] | None:
-        """None unless they are two real languages."""
+        """Return both languages, or None unless they are two different, real languages."""
         are_real = all(map(is_known, self)) and self.source != self.target
         return (Language(self.source), Language(self.target)) if are_real else None
 
 
 BY_ROLE = LanguagePair("source", "target")
-"""For pairs that are no translations."""
+"""The placeholder language pair for a corpus whose pairs are not translations."""
 
 
 @cache
 def spelt(code: str) -> str:
-    """`en_US` for `EN-us`."""
+    """Normalise the spelling of a language code, for example from `EN-us` to `en_US`."""
     language, *variants = re.split("[-_@]", code.strip())
     return "_".join(
         [language.lower(), *(v.title() if len(v) == 4 else v.upper() for v in variants)]
@@ -91,13 +93,19 @@ def spelt(code: str) -> str:
 
 @cache
 def fits(first: str, second: str) -> bool:
-    """`en` fits `EN`, `eng` and `en-US`, but `en_GB` does not fit `en-US`."""
+    """Tell whether two codes can denote the same language.
+
+    For example, `en` fits `EN`, `eng` and `en-US`, but `en_GB` does not fit `en-US`.
+    """
     one, other = _parts(first), _parts(second)
     return _base(first) == _base(second) and (one <= other or other <= one)
 
 
 def choose(wanted: str, codes: Collection[str], where: object, main: str = "") -> str | None:
-    """The one of `codes` that `wanted` means. The file's `main` language settles a tie."""
+    """Return the one of `codes` that `wanted` denotes, or None if none fits.
+
+    An exact match is preferred, and then the file's `main` language. A remaining tie is an error.
+    """
     fitting = [code for code in codes if fits(wanted, code)]
     exact = [code for code in fitting if _parts(code) == _parts(wanted)]
     best = exact or [code for code in fitting if spelt(code) == spelt(main)] or fitting
@@ -110,9 +118,10 @@ def choose(wanted: str, codes: Collection[str], where: object, main: str = "") -
 
 
 def language_of(label: str, langs: Iterable[str] = ()) -> str | None:
-    """The code for a label such as `en-US`, `text_de` or `Portuguese (Brazil)`.
+    """Return the code for a label such as `en-US`, `text_de` or `Portuguese (Brazil)`, or None.
 
-    `langs` count whatever their codes are, and so do their names in each other's language.
+    The codes in `langs` are recognised even if they are not standard, and so are language names
+    written in those languages.
     """
     words = [word for word in _words(label) if not _FILLERS.fullmatch(word)]
     if not 0 < len(words) <= 3 or re.search(r"[.!?]\s*$", label):
@@ -130,32 +139,37 @@ def language_of(label: str, langs: Iterable[str] = ()) -> str | None:
         return spelt("_".join(words)) if is_code else None
     if head not in names:
         return None
-    is_repeated = fits(rest.replace(" ", "_"), names[head])  # As in `English (en-US)`
+    # The code may repeat the name, as in `English (en-US)`.
+    is_repeated = fits(rest.replace(" ", "_"), names[head])
     code = rest.replace(" ", "_") if is_repeated else _variants().get(rest, "")
     return spelt(code if is_repeated else f"{names[head]}_{code}") if code else None
 
 
 def mentioned(label: str, langs: LanguagePair) -> str | None:
-    """The one of `langs` in a label such as `German (reviewed)` or `de_clean`."""
+    """Return the one of `langs` that a label such as `German (reviewed)` or `de_clean` mentions."""
     words = _words(label)
     if len(words) > 4 or re.search(r"[.!?]\s*$", label):
         return None
     named = (language_of(word, langs) for word in words if len(word) > 3 or " " not in label)
-    found = {own for code in named for own in langs if code and fits(code, own)}
+    found = {lang for code in named for lang in langs if code and fits(code, lang)}
     return found.pop() if len(found) == 1 else None
 
 
 def names_no_language(label: str) -> bool:
-    """Whether it names text and no more, as `Translation` does."""
+    """Tell whether a label consists only of generic words for text, such as `Translation`."""
     return bool(words := _words(label)) and all(map(_FILLERS.fullmatch, words))
 
 
 def is_known(code: str) -> bool:
+    """Tell whether a code is a real language, and not a common file suffix such as `src`."""
     return code not in _NOT_A_LANGUAGE and _base(code) in Locale("en").languages
 
 
 def language_in_name(name: str) -> tuple[str, str] | None:
-    """For `train.de` or `train_de.txt`: `de`, and the name without it."""
+    """Return the language at the end of a file name and the text before it, or None.
+
+    For example, the language is `de` for both `train.de` and `train_de.txt`.
+    """
     stem = re.sub(r"(\.(txt|tok|bpe|raw))+$", "", name)
     if re.search(r"(^|[._])[a-z]{2,3}-[a-z]{2,3}$", stem):
         return None
@@ -168,7 +182,7 @@ def language_in_name(name: str) -> tuple[str, str] | None:
 
 
 def pair_in_name(name: str) -> LanguagePair | None:
-    """`en-de` for `news.en-de.tsv`."""
+    """Return the language pair in a file name, such as `en-de` for `news.en-de.tsv`, or None."""
     code = r"[a-z]{2,3}(?:_[A-Z][A-Za-z]{1,3}|_[a-z]{2}(?=[-.]|$))?"
     found = re.findall(rf"(?:^|(?<=[._]))({code})-({code})(?=[._]|$)", name)
     pairs = [p for p in found if all(len(c.split("_")[0]) == 2 or is_known(c) for c in p)]
@@ -176,20 +190,24 @@ def pair_in_name(name: str) -> LanguagePair | None:
 
 
 def pair_among_words(name: str) -> LanguagePair | None:
-    """`de-en` for `DE_EN.tsv` or `German to English.csv`. It may be chance, as in `pt_br.tsv`."""
+    """Guess a language pair from adjacent words in a file name, or return None.
+
+    Both `DE_EN.tsv` and `German to English.csv` give `de-en`. The match may be a coincidence, as in
+    `pt_br.tsv`.
+    """
     words = [word for word in re.findall(r"[a-z]+", name.casefold()) if word != "to"]
     found = [codes for codes in pairwise(map(language_of, words)) if all(codes)]
     return LanguagePair.told(*found[0]) if len(found) == 1 else None
 
 
 def words_in_path(path: str) -> list[str]:
-    """Of a file's name and its folder's. A code stays whole, as `deu_Latn` does."""
-    own = "/".join(path.split("/")[-2:])
-    return re.findall(rf"[A-Za-z]+(?:{_VARIANT}(?![A-Za-z]))*|[^\W_A-Za-z]+", own)
+    """Split the names of a file and its folder into words, keeping codes like `deu_Latn` whole."""
+    tail = "/".join(path.split("/")[-2:])
+    return re.findall(rf"[A-Za-z]+(?:{_VARIANT}(?![A-Za-z]))*|[^\W_A-Za-z]+", tail)
 
 
 def script_of(code: str) -> str:
-    """`Hant` for `zh_TW`."""
+    """Return the stated or most likely script of a language code, such as `Hant` for `zh_TW`."""
     likely = get_global("likely_subtags")
     full = f"{spelt(code)}_{likely.get(spelt(code)) or likely.get(_base(code), '')}"
     return next((part for part in full.split("_")[1:] if len(part) == 4), "")
@@ -200,19 +218,20 @@ def _words(label: str) -> list[str]:
 
 
 def _base(code: str) -> str:
+    """Return the canonical code of the language, without region or script."""
     language = spelt(code).partition("_")[0]
     return str(get_global("language_aliases").get(language, language)).partition("_")[0]
 
 
 def _parts(code: str) -> set[str]:
-    """Its region and script. A region implies a script."""
+    """Return a code's region and script subtags. A region implies a script."""
     parts = set(spelt(code).split("_")[1:])
     return parts and parts | {script_of(code)}
 
 
 @cache
 def _names(language: str) -> dict[str, str]:
-    """What `language` calls the languages, with their codes."""
+    """Map the names of languages, as written in `language`, to their codes."""
     with suppress(UnknownLocaleError, ValueError):
         names = Locale(language).languages.items()
         return {" ".join(re.findall(r"\w+", name.casefold())): code for code, name in names}
@@ -221,6 +240,7 @@ def _names(language: str) -> dict[str, str]:
 
 @cache
 def _variants() -> dict[str, str]:
+    """Map the English names of regions and of Chinese scripts, and region codes, to subtags."""
     regions = Locale("en").territories.items()
     codes = {word.casefold(): code for code, name in regions for word in (code, name)}
     return codes | {"uk": "GB", "simplified": "Hans", "traditional": "Hant"}

@@ -1,4 +1,4 @@
-"""From the user's settings to each language pair's table."""
+"""Loading of each language pair's corpus as an Arrow table, according to the user's settings."""
 
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,10 @@ from memcart.errors import InputError, naming_full_folder, require
 def loaded(
     settings: CorpusSettings, say: Say, split_version: int = SPLIT_VERSION
 ) -> Iterator[dict[str, Corpus]]:
-    """Read the corpora, by language pair or by --name. Their files last as long as the block."""
+    """Read the corpora, and yield them keyed by language pair or by --name.
+
+    Their files are temporary, and are deleted when the block ends.
+    """
     with naming_full_folder(), tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
         sources = find_sources(settings, say)
         require(
@@ -73,7 +76,10 @@ def _read_backgrounds(
 
 
 def _find_backgrounds(settings: CorpusSettings, say: Say) -> list[Source]:
-    """Use the options that describe the corpus's table, unless the background's format differs."""
+    """Find the background's sources with the corpus's table options, or else without them.
+
+    The second attempt is for a background whose format differs from that of the corpus.
+    """
     try:
         return find_sources(settings, say)
     except InputError:

@@ -1,4 +1,4 @@
-"""A corpus that is a Python object. Its library is recognised without being imported."""
+"""Corpora given as Python objects, whose libraries are recognised without being imported."""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,13 +12,15 @@ _ROWS_AT_ONCE = 10_000
 
 @dataclass(frozen=True, eq=False)
 class InMemory:
+    """A corpus held in a data frame, table, dataset, mapping of columns or iterable of rows."""
+
     data: Any
 
     def __str__(self) -> str:
         return f"the {type(self.data).__name__}"
 
     def rows(self) -> Iterator[Any]:
-        """Each is a mapping or a sequence, unless the user's data is at fault."""
+        """Yield the rows. Each is a mapping or a sequence, unless the user's data is invalid."""
         data = self.data
         match _library(data):
             case "polars" | "pandas" if type(data).__name__ == "Series":
@@ -34,8 +36,8 @@ class InMemory:
                 named = [name for name in data.index.names if name and name not in data.columns]
                 frame = data.reset_index(named) if named else data
                 for start in range(0, len(frame), _ROWS_AT_ONCE):
-                    some = frame.iloc[start : start + _ROWS_AT_ONCE].astype(object)
-                    yield from some.where(some.notna(), None).to_dict("records")
+                    chunk = frame.iloc[start : start + _ROWS_AT_ONCE].astype(object)
+                    yield from chunk.where(chunk.notna(), None).to_dict("records")
             case _ if isinstance(data, Mapping):
                 yield from rows_of_columns(data, self)
             case _:
@@ -43,7 +45,10 @@ class InMemory:
 
 
 def rows_of_columns(columns: Mapping[str, Any], where: object) -> Iterator[dict[str, Any]]:
-    """A column is a list, or a dictionary from a row's key to its value."""
+    """Convert a mapping of columns to rows.
+
+    Each column is a list, or a dictionary from row keys to values.
+    """
     keys = dict.fromkeys(key for c in columns.values() if isinstance(c, dict) for key in c)
     lists = {name: [*map(c.get, keys)] if isinstance(c, dict) else c for name, c in columns.items()}
     require(
@@ -55,9 +60,9 @@ def rows_of_columns(columns: Mapping[str, Any], where: object) -> Iterator[dict[
 
 
 def as_corpus(value: Any) -> list[str | InMemory]:
-    """Paths as text and all else wrapped, from one of either or a list of several."""
+    """Convert one corpus argument, or a list of several, to path strings and `InMemory` objects."""
     if isinstance(value, Iterator):
-        value = list(value)  # It is read more than once.
+        value = list(value)  # An iterator is stored because it is read more than once.
     is_several = isinstance(value, Sequence) and all(map(_is_whole, value))
     return [_as_part(part) for part in (value if is_several and not _is_path(value) else [value])]
 
@@ -83,7 +88,7 @@ def _is_path(value: Any) -> bool:
 
 
 def _is_whole(value: Any) -> bool:
-    """Whether it is a corpus, as opposed to one row."""
+    """Tell whether a value is a whole corpus, as opposed to a single row."""
     if isinstance(value, list | tuple):
         return bool(value) and isinstance(value[0], list | tuple | Mapping)
     libraries = "polars", "pyarrow", "pandas", "datasets"

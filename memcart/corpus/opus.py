@@ -26,15 +26,18 @@ _NAME = r"\w[\w.+-]*"
 
 
 def fetch(name: str, langs: LanguagePair | None, say: Callable[[str], None]) -> str:
-    """The path of its zip of a Moses pair. A download is kept, so that a run resumes unchanged."""
+    """Download an OPUS corpus as a zipped Moses pair, and return the path of the zip.
+
+    The download is cached, so that a resumed run reads the same text.
+    """
     found = re.fullmatch(rf"{PREFIX}({_NAME})(?:/({_NAME}))?", name)
     if found is None or langs is None:
         raise InputError(f"{name}: write opus:NAME or opus:NAME/VERSION, and add --langs.")
     corpus, version, (first, second) = found[1], found[2] or "latest", sorted(langs)
     cache = Location.of(platformdirs.user_cache_path("memcart"))
-    kept = cache / f"opus/{corpus}/{version}/{first}-{second}.txt.zip"
-    if kept.exists():
-        return str(kept)
+    cached = cache / f"opus/{corpus}/{version}/{first}-{second}.txt.zip"
+    if cached.exists():
+        return str(cached)
     try:
         offers = _ask(source=first, target=second, corpus=corpus, version=version)
         if not offers:
@@ -42,21 +45,25 @@ def fetch(name: str, langs: LanguagePair | None, say: Callable[[str], None]) -> 
             names = sorted({f"{offer['corpus']}/{offer['version']}" for offer in others})
             hint = f"It has {listed(names, most=40)}." if names else "Check the language codes."
             raise InputError(f"OPUS has no {name.removeprefix(PREFIX)} for {langs}. {hint}")
-        say(f"Fetching {offers[0]['url']} into {kept.parent}")
-        with _get(offers[0]["url"]) as response, kept.publishing() as draft:
+        say(f"Fetching {offers[0]['url']} into {cached.parent}")
+        with _get(offers[0]["url"]) as response, cached.publishing() as draft:
             with draft.open("wb") as file:
                 shutil.copyfileobj(response, file)
-            zipfile.ZipFile(draft).close()  # Its index comes last.
+            # A zip's index is at its end, so this detects a truncated download.
+            zipfile.ZipFile(draft).close()
     except (OSError, HTTPException, zipfile.BadZipFile, json.JSONDecodeError, LookupError) as error:
         raise RunError(
             f"{name} could not be fetched from OPUS ({error}). Try again, or download its Moses "
             "zip yourself and give that."
         ) from None
-    return str(kept)
+    return str(cached)
 
 
 def _ask(**query: str) -> list[dict[str, Any]]:
-    """The API also lists files of one language, and those of its regional variants."""
+    """Query the OPUS API for zipped Moses pairs in exactly the two requested languages.
+
+    The API also lists monolingual files and regional variants, which are filtered out.
+    """
     api = os.environ.get("MEMCART_OPUS_API", _API)
     with _get(f"{api}?{urlencode({**query, 'preprocessing': 'moses'})}") as response:
         offers = json.load(response)["corpora"]

@@ -1,4 +1,4 @@
-"""Which files of plain lines make a Moses pair, and which of them is the source."""
+"""Matching of plain-text files into Moses pairs, each with a source file and a target file."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -23,11 +23,13 @@ _ROLES = dict.fromkeys(("src", "source"), "source") | dict.fromkeys(
 
 
 class _Side(NamedTuple):
+    """A file that holds one side of a Moses pair."""
+
     file: CorpusFile
     mark: str | None = None
-    """Its language, or its role."""
+    """The language or role (source or target) that the file's path indicates."""
     stem: str = ""
-    """Its name without the mark."""
+    """The file's name without the mark."""
 
     @property
     def folder(self) -> str:
@@ -37,14 +39,17 @@ class _Side(NamedTuple):
 def moses_pairs(
     files: Sequence[CorpusFile], langs: LanguagePair | None
 ) -> Iterator[tuple[CorpusFile, CorpusFile, LanguagePair | None]]:
-    """With the languages that their names tell."""
+    """Yield each source file with its target file, and the languages in their names if any."""
     for source, target in _paired(_marked(files, langs), langs) if files else ():
         named = LanguagePair.told(source.mark, target.mark)
         yield source.file, target.file, None if named == BY_ROLE else named
 
 
 def _marked(files: Sequence[CorpusFile], langs: LanguagePair | None) -> list[_Side]:
-    """By the ends of their names; or else by a word in which their paths differ."""
+    """Find each file's language or role from the end of its name.
+
+    If that fails for any file, use a word in which the paths differ.
+    """
     by_ends = [_Side(file, *language_in_name(file.name) or ()) for file in files]
     if all(side.mark for side in by_ends):
         return by_ends
@@ -55,16 +60,16 @@ def _marked(files: Sequence[CorpusFile], langs: LanguagePair | None) -> list[_Si
     roles = {word: role for word in differing if (role := _ROLES.get(word.lower()))}
     for known in languages, roles:
         marks = [{word: known[word] for word in path if word in known} for path in paths]
-        if all(len(set(own.values())) == 1 for own in marks):
+        if all(len(set(by_word.values())) == 1 for by_word in marks):
             return [
-                _Side(file, min(own.values()), " ".join(w for w in path if w not in own))
-                for file, path, own in zip(files, paths, marks, strict=True)
+                _Side(file, min(by_word.values()), " ".join(w for w in path if w not in by_word))
+                for file, path, by_word in zip(files, paths, marks, strict=True)
             ]
     return by_ends
 
 
 def _paired(sides: list[_Side], langs: LanguagePair | None) -> Iterator[tuple[_Side, _Side]]:
-    """By their marks; or else two by two, as they were given."""
+    """Pair the files by their marks, or else two by two in the order in which they were given."""
     marks, first = dict.fromkeys(side.mark for side in sides), sides[0].file
     known = {*filter(None, marks)}
     if known == set(BY_ROLE):
@@ -91,14 +96,15 @@ def _paired(sides: list[_Side], langs: LanguagePair | None) -> Iterator[tuple[_S
 
 
 def _by_stem(sources: list[_Side], targets: list[_Side]) -> Iterator[tuple[_Side, _Side]]:
+    """Pair each source with a target of the same stem, preferring one in the same folder."""
     if len(sources) == len(targets) == 1:
         yield sources[0], targets[0]
         return
-    left, lonely = list(targets), "has no file of the other language beside it."
+    unpaired, no_partner = list(targets), "has no file of the other language beside it."
     for source in sources:
-        alike = [target for target in left if target.stem == source.stem]
-        beside = [target for target in alike if target.folder == source.folder]
-        require(bool(alike), f"{source.file} {lonely}")
-        left.remove(target := (beside or alike)[0])
+        same_stem = [target for target in unpaired if target.stem == source.stem]
+        same_folder = [target for target in same_stem if target.folder == source.folder]
+        require(bool(same_stem), f"{source.file} {no_partner}")
+        unpaired.remove(target := (same_folder or same_stem)[0])
         yield source, target
-    require(not left, f"{listed([str(side.file) for side in left])} {lonely}")
+    require(not unpaired, f"{listed([str(side.file) for side in unpaired])} {no_partner}")

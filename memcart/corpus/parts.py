@@ -1,4 +1,4 @@
-"""From a language pair's files to the parts of its corpus: single files, and Moses pairs."""
+"""Grouping of a language pair's inputs into parts: single files, objects and Moses pairs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,10 +19,12 @@ Origin = CorpusFile | InMemory
 
 @dataclass(frozen=True)
 class Part:
+    """One file, Python object or Moses pair, with the means to read its records."""
+
     origins: tuple[Origin, ...]
     reading: Reading
     named: LanguagePair | None = None
-    """What its file names say."""
+    """The language pair that the file names indicate, if any."""
 
     @property
     def name(self) -> str:
@@ -36,6 +38,7 @@ class Part:
 def open_parts(
     origins: Sequence[Origin], langs: LanguagePair | None, settings: CorpusSettings
 ) -> list[Part]:
+    """Detect the format of each input, and pair up the files of plain lines."""
     parts, sides = [], []
     for origin in origins:
         if isinstance(origin, InMemory):
@@ -54,7 +57,11 @@ def open_parts(
 def _format_among(
     file: CorpusFile, origins: Sequence[Origin], settings: CorpusSettings
 ) -> Format | None:
-    """None for one side of a Moses pair, whose sentences may look like anything."""
+    """Return a file's format, or None if it is one side of a Moses pair.
+
+    Among several files, one whose suffix is a language is taken to be such a side without a look at
+    its content, since its sentences may resemble any format.
+    """
     language, _ = language_in_name(file.name) or (None, "")
     if len(origins) == 1 and settings.format != "moses":
         kind = format_of(file, settings)
@@ -71,6 +78,7 @@ def _format_among(
 def _single(
     file: CorpusFile, kind: Format, langs: LanguagePair | None, settings: CorpusSettings
 ) -> Part:
+    """Open a file that holds both sides, and refuse it if its name may reverse --langs."""
     require(
         kind.has_columns or not settings.columns,
         f"--columns is for a table, but {file} has none. Choose its languages with --langs.",

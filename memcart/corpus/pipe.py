@@ -1,4 +1,4 @@
-"""A pipe that can be read again, since telling a file's format takes a look at it."""
+"""Buffering that lets a pipe be read again, since detecting its format consumes its start."""
 
 import io
 import tempfile
@@ -9,14 +9,14 @@ _BLOCK = 1 << 16
 
 
 class Pipe:
-    """Whatever has been read of it is kept in a temporary file."""
+    """A stream whose content is saved to a temporary file as it is read."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         self._stream, self._kept = stream, tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._kept.close)
 
     def fill(self, size: float) -> int:
-        """Keep `size` bytes, or all that there are. Returns how many are kept."""
+        """Save at least `size` bytes, or the whole stream, and return how many are saved."""
         kept = self._kept.seek(0, io.SEEK_END)
         while kept < size and not self._stream.closed:
             if block := self._stream.read(_BLOCK):
@@ -32,6 +32,8 @@ class Pipe:
 
 
 class Replay(io.RawIOBase):
+    """A seekable reader of a `Pipe` that starts at its beginning."""
+
     def __init__(self, pipe: Pipe) -> None:
         self._pipe, self._position = pipe, 0
 

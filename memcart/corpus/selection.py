@@ -1,4 +1,4 @@
-"""A part of each corpus: a sample, or the sources that all share. Rows keep their `line`."""
+"""Selection of a sample, or of the sources that all corpora share. Rows keep their `line`."""
 
 import hashlib
 from collections import Counter
@@ -23,10 +23,13 @@ Keys = NDArray[np.uint64]
 
 
 def select(corpora: Sequence[Corpus], settings: CorpusSettings) -> list[Corpus]:
+    """Apply --sample and --multi-way to the corpora."""
     if settings.sample is None and not settings.multi_way:
         return list(corpora)
     rows = [np.flatnonzero(corpus.usable()) for corpus in corpora]
-    sources = [c.column("source_fingerprint")[own] for c, own in zip(corpora, rows, strict=True)]
+    sources = [
+        c.column("source_fingerprint")[indices] for c, indices in zip(corpora, rows, strict=True)
+    ]
     shared = reduce(np.intersect1d, sources) if settings.multi_way else None
     require(shared is None or len(shared) > 0, "--multi-way: no source is in every language pair.")
     selected = []
@@ -38,7 +41,10 @@ def select(corpora: Sequence[Corpus], settings: CorpusSettings) -> list[Corpus]:
 
 
 def read_line_numbers(file: Path, known: ArrayLike, what: str) -> list[int]:
-    """Read a number from each line of a file. Each must be `known`, as the line of `what`."""
+    """Read a file with one corpus line number on each line.
+
+    Each number must be in `known`. `what` describes those lines in the error message.
+    """
     try:
         rows = file.read_text("utf-8-sig", errors="replace").split("\n")
     except OSError as error:
@@ -54,19 +60,22 @@ def read_line_numbers(file: Path, known: ArrayLike, what: str) -> list[int]:
 
 
 def _chosen(sources: Keys, shared: Keys | None, count: int | None, seed: int) -> Rows:
-    """A row's lot depends on its source, and on how often that came before, but on nothing else.
+    """Return the sorted indices of a sample of `count` rows, or of all rows if it is None.
 
-    So each row is as likely as any other, and corpora with the same sources draw the same ones.
+    With `shared`, only the first row of each shared source is eligible. A row's random sort key
+    depends only on the seed, its source and how often that source occurred before. Every row is
+    therefore equally likely, and corpora with the same sources draw the same ones.
     """
     earlier = _earlier_copies(sources)
     rows = np.arange(len(sources))
     if shared is not None:
         rows = rows[np.isin(sources, shared) & (earlier == 0)]
-    lots = mix(mix(sources[rows] ^ np.uint64(int(digest("sample", seed), 16))) + earlier[rows])
-    return np.sort(rows[np.argsort(lots, kind="stable")[:count]])
+    sort_keys = mix(mix(sources[rows] ^ np.uint64(int(digest("sample", seed), 16))) + earlier[rows])
+    return np.sort(rows[np.argsort(sort_keys, kind="stable")[:count]])
 
 
 def _earlier_copies(keys: Keys) -> Keys:
+    """Count for each key how often it has occurred earlier in the array."""
     order = np.argsort(keys, kind="stable")
     earlier = np.empty(len(keys), np.uint64)
     earlier[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
@@ -74,7 +83,7 @@ def _earlier_copies(keys: Keys) -> Keys:
 
 
 def keep_rows(corpus: Corpus, rows: Rows) -> Corpus:
-    """Copy these rows, which must be in order, into a corpus of their own."""
+    """Copy these rows, which must be in ascending order, into a new corpus."""
     facts, file = corpus.facts, _taken(corpus.file, rows)
     reasons = Location.of(file).read_table()["set_aside"].drop_null().to_pylist()
     sha256 = hashlib.sha256(facts.sha256.encode() + rows.astype("<i8").tobytes()).hexdigest()

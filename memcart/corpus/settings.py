@@ -40,7 +40,7 @@ def _count_or_path(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class CorpusSettings:
-    """docs/corpora.md explains each."""
+    """The options for reading a corpus. Each is explained in docs/corpora.md."""
 
     corpus: CorpusArguments = ()
     background: CorpusArguments = ()
@@ -88,7 +88,7 @@ class CorpusSettings:
 
 
 def is_encoding(name: str) -> bool:
-    """Of text: Python's codecs also include such as `zip` and `rot13`."""
+    """Tell whether `name` is a text encoding, as opposed to a codec such as `zip` or `rot13`."""
     try:
         io.TextIOWrapper(io.BytesIO(), codecs.lookup(name).name)
     except (LookupError, ValueError):

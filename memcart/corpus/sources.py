@@ -1,4 +1,4 @@
-"""From the CORPUS arguments to the text of each language pair."""
+"""Resolution of the CORPUS arguments into the inputs of each language pair."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -18,11 +18,12 @@ from memcart.errors import InputError, require
 from memcart.wording import listed
 
 Say = Callable[[str], None]
+"""A function that shows a message to the user."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """One language pair's text."""
+    """All the inputs that make up one language pair's corpus."""
 
     langs: LanguagePair
     parts: Sequence[Part]
@@ -32,7 +33,7 @@ class Source:
 
     @property
     def doubts(self) -> list[str]:
-        """Warnings of files that are named for other languages."""
+        """Return a warning for each part whose file name indicates other languages."""
         return [
             f"Reading {part.name} as {self.langs}, though named for {part.named}."
             for part in self.parts
@@ -41,6 +42,7 @@ class Source:
         ]
 
     def records(self) -> Iterator[Record]:
+        """Yield the records of all parts, with an extra column `file` if there are several."""
         if len(self.parts) == 1:
             return self.parts[0].reading.records()
         return (
@@ -50,11 +52,12 @@ class Source:
         )
 
     def pairs(self) -> Iterator[tuple[str, str]]:
-        """What the file itself does not offer as a translation has no target."""
+        """Yield each source and target. The target is empty if the reader set the record aside."""
         return ((r.source, "" if r.set_aside else r.target) for r in self.records())
 
 
 def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[Source]:
+    """Return a source for each language pair in --langs, or else for each one in the files."""
     pairs = [LanguagePair.parse(text) for text in settings.langs]
     require(
         len({str(pair).lower() for pair in pairs}) == len(pairs),
@@ -77,13 +80,17 @@ def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[So
 
 
 def find_source(settings: CorpusSettings, say: Say = lambda _: None) -> Source:
+    """Return the only source, and refuse settings that give several language pairs."""
     sources = find_sources(settings, say)
     require(len(sources) == 1, f"Give the files of one language pair, not of {len(sources)}.")
     return sources[0]
 
 
 class _Expander:
-    """From an argument to its files. Each is opened once, since it may be a pipe."""
+    """A callable that expands a CORPUS argument into its files.
+
+    Each file is opened only once, because it may be a pipe.
+    """
 
     def __init__(self, say: Say) -> None:
         self._say = say
@@ -102,6 +109,7 @@ class _Expander:
 
 
 def _is_for_each_pair(given: str | InMemory) -> bool:
+    """Tell whether an argument expands to different files for each language pair."""
     marks = "{src}", "{tgt}"
     return isinstance(given, str) and (
         given.startswith(opus.PREFIX) or any(m in given for m in marks)
@@ -111,15 +119,21 @@ def _is_for_each_pair(given: str | InMemory) -> bool:
 def _share(
     settings: CorpusSettings, pair: LanguagePair, pairs: list[LanguagePair], expand: _Expander
 ) -> list[Part]:
-    """The files that are named for `pair`; or all, if they hold it; or an equal share of them."""
+    """Return the parts that belong to the language pair `pair`.
+
+    These are the files that are named for it, or else all files if they contain it, or else an
+    equal share of the arguments in the order of --langs.
+    """
     groups = [expand(given, pair) for given in settings.corpus]
     origins = _in_order(groups, settings)
     if len(pairs) == 1 or any(map(_is_for_each_pair, settings.corpus)):
         return open_parts(origins, pair, settings)
     named = [pair_in_name(o.name) if isinstance(o, CorpusFile) else None for o in origins]
     for wanted in (pair, pair.reversed()) if all(named) else ():
-        if own := [o for o, name in zip(origins, named, strict=True) if name and name.fits(wanted)]:
-            return open_parts(own, pair, settings)
+        if matching := [
+            o for o, name in zip(origins, named, strict=True) if name and name.fits(wanted)
+        ]:
+            return open_parts(matching, pair, settings)
     each, rest = divmod(len(groups), len(pairs))
     is_plain = all(isinstance(o, CorpusFile) and is_known(o.suffix) for o in origins)
     if rest or (is_plain and each % 2):
@@ -133,7 +147,11 @@ def _share(
 
 
 def _in_order(groups: list[list[Origin]], settings: CorpusSettings) -> list[Origin]:
-    """Two wildcards that find as many files of plain lines are the two sides."""
+    """Flatten the files of all arguments into one list.
+
+    If two wildcards match equally many files of plain lines, they are taken to be the two sides and
+    their files are interleaved.
+    """
     origins = [origin for group in groups for origin in group]
     is_even = len(groups) == 2 and len(groups[0]) == len(groups[1]) > 1
     if is_even and not any(isinstance(o, InMemory) or format_of(o, settings) for o in origins):
@@ -142,6 +160,7 @@ def _in_order(groups: list[list[Origin]], settings: CorpusSettings) -> list[Orig
 
 
 def _as_told(parts: Sequence[Part], otherwise: LanguagePair | None) -> list[Source]:
+    """Group the parts by the languages that they indicate, with `otherwise` as the default."""
     by_langs = defaultdict(list)
     for part in parts:
         if (langs := part.langs or otherwise) is None:
@@ -150,4 +169,4 @@ def _as_told(parts: Sequence[Part], otherwise: LanguagePair | None) -> list[Sour
                 "if these are no translations."
             )
         by_langs[langs].append(part)
-    return [Source(langs, own) for langs, own in by_langs.items()]
+    return [Source(langs, group) for langs, group in by_langs.items()]

@@ -1,4 +1,4 @@
-"""A corpus as an Arrow file: a row per input record, usable or not."""
+"""Storage of a corpus as an Arrow file with one row per input record, usable or not."""
 
 import hashlib
 from collections import Counter
@@ -33,7 +33,7 @@ SCHEMA = pa.schema(
     }
 )
 SPLIT_VERSION = 2
-"""Names the rules for twins and halves. A run keeps those that it began with.
+"""The version of the rules for twins and halves. A run keeps the version that it began with.
 
 In version 1, twins may differ only in normalisation and spacing, and the halves have equally many
 groups instead of equally much text.
@@ -46,28 +46,31 @@ _BATCH_ROWS, _BATCH_CHARACTERS = 50_000, 20_000_000
 
 @dataclass(frozen=True)
 class CorpusFacts:
+    """The hash of a corpus, its number of rows, and how many were set aside for each reason."""
+
     sha256: str
-    """Of the records, so that format, compression and file names do not count."""
+    """The hash of the records, which ignores format, compression and file names."""
     rows: int
     set_aside: dict[str, int]
 
     @property
     def pairs(self) -> int:
+        """Return the number of usable pairs."""
         return self.rows - sum(self.set_aside.values())
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """What reading found. The text itself stays in `file`."""
+    """A corpus that has been read. Its text stays on disk, in `file`."""
 
     source: Source
     file: Path
     facts: CorpusFacts
     further: Path | None = None
-    """The user's other columns, row for row."""
+    """The Arrow file of the user's extra columns, with the same rows as `file`."""
     warnings: Sequence[str] = ()
     left_out: int = 0
-    """Records that a sample, the focus or the demand for shared sources did not keep."""
+    """The number of records that --sample, --focus or --multi-way did not keep."""
     background: "Corpus | None" = None
     """The pairs that the models also learn from, but that are not mapped. All are usable."""
 
@@ -77,7 +80,7 @@ class Corpus:
             return pa.ipc.open_file(opened).schema
 
     def batches(self) -> Iterator[pa.RecordBatch]:
-        """Read and not mapped, so that each is let go of."""
+        """Yield the record batches. They are read, not memory-mapped, so each can be freed."""
         return batches_of(self.file)
 
     def column(self, name: str) -> NDArray[Any]:
@@ -90,6 +93,7 @@ class Corpus:
         return sum(pc.sum(pc.binary_length(side), min_count=0).as_py() for side in sides)
 
     def usable(self) -> NDArray[np.bool_]:
+        """Return a mask of the rows that are not set aside."""
         masks = [np.array(batch["set_aside"].is_null()) for batch in self.batches()]
         return np.concatenate(masks or [np.zeros(0, bool)])
 
@@ -101,7 +105,7 @@ def batches_of(file: Path) -> Iterator[pa.RecordBatch]:
 
 
 def group_column(schema: pa.Schema, group_by: str) -> str:
-    """Name the column on which rows must agree to share a half."""
+    """Return the name of the column whose equal values keep rows in the same half."""
     if group_by == "source" and _OWN_GROUPS.name in schema.names:
         return str(_OWN_GROUPS.name)
     return _GROUP_COLUMNS.get(group_by, _OWN_GROUPS.name)
@@ -111,14 +115,14 @@ def read_corpus(source: Source, settings: CorpusSettings, split_version: int, fi
     """Stream `source` into the Arrow file `file`."""
     content, reasons, count = hashlib.sha256(), Counter[str](), 0
     further = FurtherColumns(file.with_suffix(".further"), source)
-    own_groups = settings.group_by not in _GROUP_COLUMNS
+    column_groups = settings.group_by not in _GROUP_COLUMNS
     source_groups = settings.group_by == "source" and split_version > 1
-    schema = SCHEMA.append(_OWN_GROUPS) if own_groups or source_groups else SCHEMA
+    schema = SCHEMA.append(_OWN_GROUPS) if column_groups or source_groups else SCHEMA
     with pa.ipc.new_file(file, schema) as writer:
         for records in _batched(source.records()):
             rows = [_row(record, settings.max_characters, split_version) for record in records]
             columns: list[Any] = [range(count + 1, count + len(rows) + 1), *zip(*rows, strict=True)]
-            if own_groups:
+            if column_groups:
                 columns.append(_groups(records, settings.group_by, columns[4]))
                 content.update(str(columns[-1]).encode())
             if source_groups:
@@ -134,6 +138,7 @@ def read_corpus(source: Source, settings: CorpusSettings, split_version: int, fi
 
 
 def require_group_column(corpus: Corpus, group_by: str) -> None:
+    """Refuse a `group_by` that is neither built in nor one of the corpus's extra columns."""
     require(
         group_by in _GROUP_COLUMNS or group_by in further_names(corpus),
         f"group_by must be pair, source, line or a further column, not {group_by!r}. "
@@ -142,6 +147,7 @@ def require_group_column(corpus: Corpus, group_by: str) -> None:
 
 
 def further_names(corpus: Corpus) -> list[str]:
+    """Return the names of the corpus's extra columns."""
     return Location.of(corpus.further).read_table().column_names if corpus.further else []
 
 
@@ -169,21 +175,22 @@ def _row(
 
 
 def _groups(records: list[Record], column: str, twins: Sequence[int]) -> list[int]:
-    """A row with no value in `column` stays with its twins."""
+    """Return each record's group key. A record with no value in `column` stays with its twins."""
     values = (record.further.get(column) for record in records)
     return [
-        own if value is None else fingerprint(ascii(value))
-        for value, own in zip(values, twins, strict=True)
+        twin_key if value is None else fingerprint(ascii(value))
+        for value, twin_key in zip(values, twins, strict=True)
     ]
 
 
 def describe_set_aside(set_aside: dict[str, int]) -> str:
-    """A parenthesis to end a sentence with, or nothing."""
+    """Describe the set-aside rows in parentheses, to end a sentence, or return an empty string."""
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in set_aside.items())
     return f" (set aside: {reasons})" if reasons else ""
 
 
 def require_any(corpus: Corpus) -> None:
+    """Refuse a corpus that has no usable pair."""
     facts, aside = corpus.facts, describe_set_aside(corpus.facts.set_aside)
     require(
         facts.pairs > 0,
@@ -192,6 +199,7 @@ def require_any(corpus: Corpus) -> None:
 
 
 def _unusable(source: str, target: str, max_characters: int) -> str | None:
+    """Return the reason to set a pair aside, or None if it is usable."""
     if _is_blank(source) or _is_blank(target):
         return "empty"
     if max(len(source), len(target)) > max_characters:
@@ -200,7 +208,7 @@ def _unusable(source: str, target: str, max_characters: int) -> str | None:
 
 
 def _is_blank(text: str) -> bool:
-    """Whether nothing in normalised `text` can be seen: a lone zero-width space is no sentence."""
+    """Tell whether normalised text has no visible character, as with a lone zero-width space."""
     if text and text[0].isprintable():
         return False
     return not any(character.isprintable() and character != " " for character in text)

@@ -1,4 +1,4 @@
-"""A file's bytes as text and as lines."""
+"""Decoding of a file's bytes into text and lines."""
 
 import codecs
 import re
@@ -12,7 +12,7 @@ from memcart.errors import InputError, require
 from memcart.wording import printable
 
 MOST_CHARACTERS = 10_000_000
-"""Of a line, a row, a JSON value or an XML unit."""
+"""The maximum length of a line, a row, a JSON value or an XML unit."""
 MOST_NESTING = 100
 BOM = "\ufeff"
 
@@ -21,13 +21,18 @@ _WIDE = "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"
 
 @dataclass(frozen=True)
 class Text:
+    """A corpus file together with its encoding."""
+
     file: CorpusFile
     encoding: str
     errors: str = "strict"
 
     @classmethod
     def of(cls, file: CorpusFile, settings: CorpusSettings, declaration: str = "") -> Self:
-        """`declaration` is a pattern that finds the encoding which the file names itself."""
+        """Determine a file's encoding from its bytes, the settings or its declaration.
+
+        `declaration` is a regular expression that captures the encoding which the file declares.
+        """
         errors = "replace" if settings.replace_bad_bytes else "strict"
         if evident := _evident_encoding(file.head):
             return cls(file, evident, errors)
@@ -37,23 +42,24 @@ class Text:
             f"{file}: this is binary data, not text. If it is UTF-16, add --encoding utf-16-le.",
         )
         name = settings.encoding or _declared(file, declaration)
-        # One flag covers all files, and declarations go stale. Other text is hardly valid UTF-8.
+        # Prefer UTF-8 if the file decodes as such: --encoding applies to all files at once, a
+        # declaration may be out of date, and text in another encoding is rarely valid UTF-8.
         if name == "utf-8" or cls(file, "utf-8")._is_sure():
             return cls(file, "utf-8", errors)
         return cls(file, "utf-16-le" if codecs.lookup(name).name == "utf-16" else name, errors)
 
     @classmethod
     def glimpse(cls, file: CorpusFile, settings: CorpusSettings) -> str:
-        """Its `head`, without the pass through the whole file that an encoding can take."""
+        """Decode the start of a file, without the full pass that `of` may need for the encoding."""
         return cls(file, _evident_encoding(file.head) or settings.encoding or "utf-8").head
 
     @property
     def head(self) -> str:
-        """For telling the format, so that bad bytes do not matter yet."""
+        """Return the start of the text for format detection, with invalid bytes replaced."""
         return self.file.head.decode(self.encoding, "replace").lstrip(BOM)
 
     def chunks(self) -> Iterator[str]:
-        """In a file that has carriage returns and no line feed, they become line feeds."""
+        """Yield the decoded text in chunks. If only CR ends its lines, convert CR to LF."""
         decoder, lines = codecs.getincrementaldecoder(self.encoding)(self.errors), 0
         ending = "\r" if _ends_lines_by_cr(self.head) else "\n"
         with self.file.open() as file:
@@ -69,7 +75,7 @@ class Text:
                 yield chunk
 
     def lines(self) -> Iterator[str]:
-        """Without their endings or byte-order marks.
+        """Yield the lines without their endings or byte-order marks.
 
         Only a line feed ends a line, so that no stray character can shift one side of a corpus
         against the other.
@@ -84,7 +90,7 @@ class Text:
             yield last
 
     def _is_sure(self) -> bool:
-        """Whether it all decodes, and has something beyond ASCII to show for that."""
+        """Tell whether the whole file decodes and has non-ASCII text to confirm the encoding."""
         try:
             return sum(not chunk.isascii() for chunk in self.chunks()) > 0
         except InputError:
@@ -107,6 +113,7 @@ def lines_of(address: str, settings: CorpusSettings) -> Iterator[str]:
 
 
 def require_short(characters: int, where: str, what: str, advice: str = "") -> None:
+    """Refuse a line, row or other unit that is longer than `MOST_CHARACTERS`."""
     require(
         characters <= MOST_CHARACTERS,
         f"{where}: the {what} is longer than the limit of {MOST_CHARACTERS:,} characters.{advice}",
@@ -114,11 +121,12 @@ def require_short(characters: int, where: str, what: str, advice: str = "") -> N
 
 
 def too_deep(where: str) -> InputError:
+    """Return the error for input that is nested deeper than `MOST_NESTING`."""
     return InputError(f"{where}: it is nested deeper than the limit of {MOST_NESTING} levels.")
 
 
 def _evident_encoding(head: bytes) -> str | None:
-    """By the byte-order mark, or by UTF-16's zeros at every other place."""
+    """Detect the encoding from a byte-order mark, or from UTF-16's alternating zero bytes."""
     for encoding in "utf-8", *_WIDE:
         if head.startswith(BOM.encode(encoding)):
             return encoding
@@ -129,14 +137,17 @@ def _evident_encoding(head: bytes) -> str | None:
 
 
 def _declared(file: CorpusFile, declaration: str) -> str:
+    """Return the encoding that the file declares, or UTF-8 by default."""
     found = declaration and re.search(declaration, file.head.decode("latin-1"))
     name = found[1].lower() if found else "utf-8"
-    if name == "charset" or name.startswith(("utf", "ucs")):  # A template's; or saved anew since.
+    # `charset` is a template's placeholder. A UTF-16 or UTF-32 declaration that can be read as
+    # Latin-1 is out of date, because the file has since been saved in another encoding.
+    if name == "charset" or name.startswith(("utf", "ucs")):
         return "utf-8"
     require(is_encoding(name), f"{file} declares the unknown encoding {name}. Add --encoding.")
     return name
 
 
 def _ends_lines_by_cr(head: str) -> bool:
-    """An editor may have added one line feed at the end."""
+    """Tell whether the lines end in CR alone, allowing for a final LF added by an editor."""
     return "\n" not in head[:-1] and head.count("\r") > 2 * head.endswith("\n")

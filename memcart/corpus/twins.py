@@ -1,4 +1,4 @@
-"""Find twins, which are pairs with the same text.
+"""Detection of twins, which are pairs with the same text.
 
 Differences in Unicode normalisation, spacing, case, punctuation and invisible characters do not
 count, except within a number. A model that trains on one twin has in effect seen the others.
@@ -31,7 +31,10 @@ def normalise(text: str) -> str:
 
 
 def simplify(normalised: str) -> str:
-    """Remove case, spaces, punctuation and invisible characters, which leaves twins equal."""
+    """Remove case, spaces, punctuation and invisible characters, so that twins become equal.
+
+    Numbers are appended as they were written, so that punctuation within them still counts.
+    """
     simplified = normalised.casefold().translate(_TRANSLATION_TABLE) or normalised
     return " ".join([simplified, *_NUMBER.findall(normalised)])
 

@@ -1,1 +1,1 @@
-"""One module for each format. `formats.py` lists them."""
+"""Readers for the corpus formats, one module for each. `formats.py` lists them."""

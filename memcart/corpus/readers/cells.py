@@ -1,4 +1,4 @@
-"""What a column's cells show that it holds."""
+"""Heuristics that infer from a column's cells whether it holds text, ids or labels."""
 
 import re
 from collections import Counter
@@ -12,16 +12,20 @@ _NUMBERED_NAME = re.compile(r"(?i)(v|l|col|column|lang|language|sent|sentence|te
 
 
 def filled_in(rows: Rows, column: int) -> list[str]:
+    """Return the non-blank cells of a column."""
     return [row[column] for row in rows if column < len(row) and row[column].strip()]
 
 
 def are_identifiers(cells: Sequence[str]) -> bool:
-    """Numbers, ids or addresses."""
+    """Tell whether nearly all cells are numbers, ids or URLs."""
     return sum(not kind_of(cell) for cell in cells) > 0.9 * len(cells)
 
 
 def are_labels(cells: Sequence[str]) -> bool:
-    """Identifiers, a few values over and over, or a stock phrase such as a licence."""
+    """Tell whether the cells are identifiers, a few repeated values or a stock phrase.
+
+    A licence notice is an example of a stock phrase.
+    """
     starts = Counter(cell[:20] for cell in cells if len(cell) >= 20)
     return (
         are_identifiers(cells)
@@ -31,12 +35,12 @@ def are_labels(cells: Sequence[str]) -> bool:
 
 
 def kind_of(cell: str) -> str:
-    """What it has in common with other labels of its column. Empty for an identifier."""
+    """Return a key that similar labels share: the cell's start, or nothing for an identifier."""
     return "" if _IDENTIFIER.fullmatch(cell[:1000].strip()) else cell[:20] or " "
 
 
 def heads_numbers(row: Sequence[str], below: Rows) -> bool:
-    """Whether `row` has a word above a column of numbers, as only a header does."""
+    """Tell whether `row` has a word above a column of numbers, which marks it as a header."""
     return len(below) > 1 and any(
         re.fullmatch(r"[^\W\d].*|#", cell)
         and all(len(other) > n and _NUMBER.fullmatch(other[n]) for other in below)
@@ -45,7 +49,7 @@ def heads_numbers(row: Sequence[str], below: Rows) -> bool:
 
 
 def counts_columns(row: Sequence[str]) -> bool:
-    """Whether it is a header that a program made up: `0 1`, `V1 V2` or `sentence1 sentence2`."""
+    """Tell whether a row is a generated header, like `0 1`, `V1 V2` or `sentence1 sentence2`."""
     found = [_NUMBERED_NAME.fullmatch(cell[:20]) for cell in row if cell]
     if len(found) < 2 or not found[0]:
         return False

@@ -1,4 +1,4 @@
-"""Parquet, and Arrow files and streams."""
+"""The reader for Parquet files and for Arrow files and streams."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -48,5 +48,6 @@ def _batches(opened: IO[bytes] | Replay, file: CorpusFile) -> Iterator[pa.Record
         yield from map(reader.get_batch, range(reader.num_record_batches))
     else:
         yield from pa.ipc.open_stream(opened)
-        opened.seek(-len(_END_OF_STREAM), 2)  # Arrow takes a cut between two batches for the end.
+        # Check the end marker, since Arrow treats truncation between two batches as the end.
+        opened.seek(-len(_END_OF_STREAM), 2)
         require(opened.read() == _END_OF_STREAM, f"{file}: the Arrow stream is cut short.")

@@ -1,4 +1,4 @@
-"""Which of a table's columns hold the source and the target."""
+"""Detection of the columns of a table that hold the source and the target."""
 
 import re
 from collections.abc import Sequence
@@ -34,16 +34,18 @@ _ROLES = [
     ("prompt", "completion"),
 ]
 _OTHER_TASKS = [("question", "answer"), ("text", "label"), ("sentence", "label")]
-"""Not for translations, where such a column is a further one."""
+"""Column names for tasks other than translation. In a translation corpus they are extra columns."""
 _ALSO_NO_LANGUAGE = {"id", "no", "nr", "to", "ts", "mt"}
 _FEWEST_IDS = 10
 
 
 class Choice(NamedTuple):
+    """The indices of the source and target columns."""
+
     source: int
     target: int
     langs: LanguagePair | None = None
-    """If the columns' names are languages."""
+    """The language pair, if the table names the languages."""
 
 
 def by_names(
@@ -53,7 +55,11 @@ def by_names(
     columns: Sequence[str],
     where: object,
 ) -> Choice | None:
-    """What `names` say, if they are a header: the user's `columns`, languages, or roles."""
+    """Choose the columns by treating `names` as a header, or return None if they do not match.
+
+    If the user gave `columns`, only those are looked for. Otherwise the names are matched against
+    languages, and against roles such as `source` and `target`.
+    """
     if columns:
         found = _find(names, columns)
         return found and Choice(
@@ -73,6 +79,7 @@ def by_names(
 
 
 def by_numbers(columns: Sequence[str], width: int, where: object) -> Choice | None:
+    """Choose the columns by the 1-based numbers in `columns`, or return None if it has none."""
     if not columns or not all(column.isdecimal() for column in columns):
         return None
     source, target = (int(column) - 1 for column in columns)
@@ -84,14 +91,14 @@ def by_numbers(columns: Sequence[str], width: int, where: object) -> Choice | No
 
 
 def by_content(rows: Rows, where: object, names: Sequence[str] = ()) -> Choice:
-    """The only two columns that are filled, or else the only two that are not ids or labels."""
+    """Choose the only two non-empty columns, or else the only two that are not ids or labels."""
     width = max(map(len, rows), default=len(names))
     cells = [filled_in(rows, n) for n in range(width)]
     found = [0, 1] if width == 2 else [n for n in range(width) if cells[n]]
     if len(found) > 2:
         found = [n for n in found if not are_labels(cells[n])]
     elif len(rows) >= _FEWEST_IDS and sum(are_identifiers(cells[n]) for n in found) == 1:
-        found = []  # One language's sentences, with their ids
+        found = []  # The table holds sentences in one language, with their ids.
     require(
         len(found) == 2,
         f"{where}: it is not plain which of its columns are the source and the target. "
@@ -102,7 +109,10 @@ def by_content(rows: Rows, where: object, names: Sequence[str] = ()) -> Choice:
 
 
 def as_labelled(choice: Choice, rows: Rows, langs: LanguagePair | None) -> Choice:
-    """Turned round if need be, where two further columns name the languages in every row."""
+    """Apply the languages that two extra columns name in every row, if there are such columns.
+
+    The source and target are swapped if those languages are the reverse of `langs`.
+    """
     values = (
         set(filled_in(rows, n)) for n in range(len(rows[0]) if rows else 0) if n not in choice[:2]
     )
@@ -114,26 +124,32 @@ def as_labelled(choice: Choice, rows: Rows, langs: LanguagePair | None) -> Choic
 
 
 def not_in_header(columns: Sequence[str], names: Sequence[str], where: object) -> InputError:
+    """Return the error for --columns names that the header lacks."""
     return InputError(f"{where}: --columns {','.join(columns)} is not among {shown(names)}.")
 
 
 def require_no_other_languages(
     names: Sequence[str], langs: LanguagePair | None, where: object, is_header: bool
 ) -> None:
-    """For a row that does not name `langs`. A first pair such as `go`, `ga` must pass."""
+    """Refuse a first row that seems to be a header for languages other than `langs`.
+
+    Call this only for a row that does not name `langs`. A first sentence pair that merely looks
+    like language codes, such as `go` and `ga`, must pass.
+    """
     named = {name: code for name in names if (code := _sure_language(name, langs))}
     if langs is None or not named:
         return
-    is_one_own = any(fits(code, own) for code in named.values() for own in langs)
+    names_one_of_langs = any(fits(code, lang) for code in named.values() for lang in langs)
     is_long = all(len(name) > 3 for name in named)
     require(
-        not (is_header or len(named) > 1) or not (is_one_own or is_long or is_header),
+        not (is_header or len(named) > 1) or not (names_one_of_langs or is_long or is_header),
         f"{where}: the header names {shown(list(named))}, but the languages are {langs}. Correct "
         "--langs, or name the columns with --columns. If the row is a pair, add --no-header.",
     )
 
 
 def shown(cells: Sequence[str]) -> str:
+    """Format a row's cells as one short line for a message."""
     return printable(" | ".join(cell[:200] for cell in cells[:50]), 160)
 
 
@@ -142,7 +158,10 @@ def _key(name: str) -> str:
 
 
 def _find(names: Sequence[str], wanted: Sequence[str]) -> tuple[int, int] | None:
-    """By the whole name, or else by what follows its last dot, as in `translation.en`."""
+    """Return the indices of the two wanted names, or None if either is missing.
+
+    Names are matched in full, or else by what follows their last dot, as in `translation.en`.
+    """
     source, target = map(_key, wanted)
     for keys in [_key(name) for name in names], [_key(n).rpartition(".")[2] for n in names]:
         if source != target and source in keys and target in keys:
@@ -155,6 +174,7 @@ def _language(name: str, langs: LanguagePair | None) -> str | None:
 
 
 def _is_doubtful(name: str) -> bool:
+    """Tell whether a name has a word, such as `id`, that may or may not be a language code."""
     return bool(_ALSO_NO_LANGUAGE & set(re.split(r"[\W_]+", _key(name[:100]))))
 
 
@@ -168,11 +188,14 @@ def _by_roles(names: Sequence[str], known: Sequence[tuple[str, str]]) -> Choice 
 
 
 def _by_mentions(names: Sequence[str], langs: LanguagePair) -> Choice | None:
-    """As in `en_clean de_clean`, or `Translation English`."""
+    """Choose columns that mention the languages, as in `en_clean` and `de_clean`.
+
+    A generic name can stand for one of the two, as in `Translation` and `English`.
+    """
     codes = [mentioned(name[:100], langs) for name in names]
     unnamed = [n for n, name in enumerate(names) if names_no_language(name[:100])]
-    found = [[n for n, code in enumerate(codes) if code == own] or unnamed for own in langs]
-    is_plain = all(len(places) == 1 for places in found) and found[0] != found[1]
+    found = [[n for n, code in enumerate(codes) if code == lang] or unnamed for lang in langs]
+    is_plain = all(len(indices) == 1 for indices in found) and found[0] != found[1]
     return Choice(found[0][0], found[1][0], langs) if is_plain else None
 
 
@@ -182,10 +205,10 @@ def _by_languages(names: Sequence[str], langs: LanguagePair | None, where: objec
         told = LanguagePair.told(*named.values()) if len(named) == 2 else None
         return Choice(min(named), max(named), told) if told else None
     codes = [_language(name, langs) for name in names]
-    source, target = (choose(own, {*filter(None, codes)}, where) for own in langs)
+    source, target = (choose(lang, {*filter(None, codes)}, where) for lang in langs)
     if source is None or target is None or source == target:
         return None
     for code in source, target:
-        alike = [name for name, own in zip(names, codes, strict=True) if own == code]
+        alike = [name for name, other in zip(names, codes, strict=True) if other == code]
         require(len(alike) == 1, f"{where}: {shown(alike)} are all {code}. Choose with --columns.")
     return Choice(codes.index(source), codes.index(target), langs)

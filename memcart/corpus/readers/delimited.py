@@ -1,4 +1,4 @@
-"""TSV and CSV."""
+"""The reader for TSV, CSV and other delimited text."""
 
 import re
 from collections import Counter
@@ -20,6 +20,7 @@ _EXCELS_FIRST_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(\r|\n|$)', re.IGNORECASE)
 
 
 def has_tabs(head: str) -> bool:
+    """Tell whether most of the first non-blank lines contain a tab."""
     lines = [line for line in head.split("\n" if "\n" in head else "\r", 200)[:200] if line.strip()]
     return 2 * sum("\t" in line for line in lines) > len(lines)
 
@@ -38,10 +39,13 @@ def read_delimited(
 
 @dataclass(frozen=True)
 class Dialect:
+    """A text file with its delimiter and quoting."""
+
     text: Text
     delimiter: str
     quoted: bool
     states_delimiter: bool = False
+    """Whether the file begins with Excel's `sep=` line, which is skipped."""
 
     @property
     def grid(self) -> Grid:
@@ -71,7 +75,7 @@ class Dialect:
 
 
 def _delimiter(text: Text, langs: LanguagePair | None, settings: CorpusSettings) -> str:
-    """The one that gives a header; or else the one that gives the most rows of one width."""
+    """Detect the delimiter: one that gives a header, or else the most rows of equal width."""
     is_csv = (settings.format or text.file.suffix) == "csv"
     if settings.format == "tsv" or (has_tabs(text.head) and not is_csv):
         return "\t"

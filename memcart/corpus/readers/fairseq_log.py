@@ -1,4 +1,4 @@
-"""What `fairseq-generate` prints: its `S-` and `T-` lines are a corpus."""
+"""The reader for the output of `fairseq-generate`, whose `S-` and `T-` lines form a corpus."""
 
 import re
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""The formats that hold pairs in one file. A new one takes a module and a line here."""
+"""The registry of single-file corpus formats. A new format needs a module and a line here."""
 
 import re
 from collections.abc import Callable
@@ -20,10 +20,12 @@ from memcart.errors import require
 
 
 class Format(NamedTuple):
+    """A format's reader, and the suffixes and content by which the format is recognised."""
+
     read: Callable[[CorpusFile, LanguagePair | None, CorpusSettings], Reading]
     suffixes: str
     start: str | bytes | None = None
-    """A pattern for how such a file begins."""
+    """A regular expression that matches the start of a file in this format."""
     has_columns: bool = True
 
 
@@ -53,7 +55,10 @@ _UNREAD = {
 
 
 def format_of(file: CorpusFile, settings: CorpusSettings) -> Format | None:
-    """By --format, its first bytes, its suffix, or its first text. None for plain lines."""
+    """Return a file's format, or None if it holds plain lines.
+
+    The format is taken from --format, the first bytes, the suffix or the first text, in that order.
+    """
     if name := settings.format:
         name = {"jsonl": "json"}.get(name, name)
         known = [*FORMATS, "moses"]
@@ -61,15 +66,15 @@ def format_of(file: CorpusFile, settings: CorpusSettings) -> Format | None:
         return FORMATS.get(name)
     for start, what in _UNREAD.items():
         require(not re.match(start, file.head), f"{file}: this is {what}.")
-    for each in FORMATS.values():
-        if isinstance(each.start, bytes) and re.match(each.start, file.head):
-            return each
-    for each in FORMATS.values():
-        if file.suffix in each.suffixes.split():
-            return each
+    for candidate in FORMATS.values():
+        if isinstance(candidate.start, bytes) and re.match(candidate.start, file.head):
+            return candidate
+    for candidate in FORMATS.values():
+        if file.suffix in candidate.suffixes.split():
+            return candidate
     head = Text.glimpse(file, settings)
-    for each in FORMATS.values():
-        if isinstance(each.start, str) and re.match(each.start, head):
-            return each
+    for candidate in FORMATS.values():
+        if isinstance(candidate.start, str) and re.match(candidate.start, head):
+            return candidate
     require(not head.startswith("<?xml"), f"{file}: this XML is neither TMX nor XLIFF.")
     return FORMATS["tsv"] if has_tabs(head) else None

@@ -1,4 +1,4 @@
-"""Rows of cells, from a spreadsheet or delimited text: their title, header and pairs."""
+"""Detection of the title, header and pairs in the rows of a spreadsheet or delimited text."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ from memcart.errors import InputError, require
 from memcart.wording import counted
 
 Row = tuple[int, list[str]]
-"""With the number by which the user finds it."""
+"""A row's line or row number, as the user sees it in the file, and its cells."""
 
 _ROWS_LOOKED_AT = 200
 _MOST_ROWS_ABOVE_A_HEADER = 20
@@ -32,17 +32,20 @@ _MOST_WIDE_TITLES = 5
 
 @dataclass(frozen=True)
 class Grid:
+    """A table of text cells whose rows can be read repeatedly."""
+
     name: str
     how: str
     rows: Callable[[], Iterator[Row]]
     is_delimited: bool = True
-    """If so, a row's width shows whether a delimiter is missing or stray."""
+    """Whether this is delimited text, where a row's width reveals a missing or extra delimiter."""
 
     def where(self, number: int) -> str:
+        """Describe a row's position for an error message."""
         return f"{self.name}, {'line' if self.is_delimited else 'row'} {number}"
 
     def head(self) -> list[Row]:
-        """Its first rows that hold anything."""
+        """Return the first non-empty rows, from which the layout is detected."""
         found, room = [], MOST_CHARACTERS
         for row in islice((row for row in self.rows() if _filled(row[1])), _ROWS_LOOKED_AT):
             found.append(row)
@@ -62,10 +65,13 @@ def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) 
 def find_header(
     grid: Grid, head: Sequence[Row], langs: LanguagePair | None, names: Sequence[str]
 ) -> Row | None:
-    """A row that names the pair, with at most a title above."""
-    for place, (number, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
-        is_apart, below = _is_apart(head, place), [row for _, row in head[place + 1 :]]
-        if not is_apart and place > _MOST_WIDE_TITLES:
+    """Return the row that names the source and target columns, or None if there is none.
+
+    Only a title may stand above that row.
+    """
+    for index, (number, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
+        is_apart, below = _is_apart(head, index), [row for _, row in head[index + 1 :]]
+        if not is_apart and index > _MOST_WIDE_TITLES:
             continue
         where = grid.where(number)
         if names and columns.by_names(cells, below, langs, names, where):
@@ -73,44 +79,50 @@ def find_header(
         choice = columns.by_names(cells, below, langs, (), where)
         if choice is None or _recur(cells, choice[:2], below):
             continue
-        # `en` may translate as `de`, but `English` never as `German`.
+        # Short cells such as `en` and `de` could be a sentence pair, but full names such as
+        # `English` and `German` must be a header.
         if is_apart or (choice.langs and all(len(cells[n]) > 3 for n in choice[:2])):
             return number, cells
     return None
 
 
-def _is_apart(head: Sequence[Row], place: int) -> bool:
-    """Whether the rows above it are narrower, are like `Project: x`, or end in an empty row."""
-    number, cells = head[place]
+def _is_apart(head: Sequence[Row], index: int) -> bool:
+    """Tell whether the rows above `head[index]` look like a title and not like table rows.
+
+    They do if they are narrower, have the form `Project: x`, or are followed by an empty row.
+    """
+    number, cells = head[index]
     wide = [
         n
-        for n, (_, above) in enumerate(head[:place])
+        for n, (_, above) in enumerate(head[:index])
         if _filled(above) >= _filled(cells)
         and (not above[0].endswith(":") or above[-1].endswith(":"))
     ]
     return not wide or (
-        place <= _MOST_WIDE_TITLES and number - head[wide[-1]][0] > place - wide[-1]
+        index <= _MOST_WIDE_TITLES and number - head[wide[-1]][0] > index - wide[-1]
     )
 
 
-def _recur(cells: list[str], places: Sequence[int], below: Rows) -> bool:
-    """Whether those cells are in most rows, and so are labels and no header."""
+def _recur(cells: list[str], indices: Sequence[int], below: Rows) -> bool:
+    """Tell whether any of these cells recurs in most rows, which makes it a label, not a header."""
     others = [row for row in below if row != cells]
-    return any(2 * filled_in(others, n).count(cells[n]) > len(others) for n in places)
+    return any(2 * filled_in(others, n).count(cells[n]) > len(others) for n in indices)
 
 
 @dataclass(frozen=True)
 class _Layout:
+    """The detected layout of a grid, which turns its rows into records."""
+
     grid: Grid
     header: Row | None
     first: int
-    """The number of the first row that is no title or header."""
+    """The number of the first row after the title and the header."""
     choice: columns.Choice
     width: int
     used: int
-    """The columns before those that are always empty."""
+    """The number of columns, without trailing ones that are always empty."""
     last_labels: set[str]
-    """The kinds of label in the last of those. A short row that ends in one has lost a cell."""
+    """The kinds of label in the last used column. A short row that ends in one has lost a cell."""
     skips_ragged: bool
 
     def __str__(self) -> str:
@@ -126,7 +138,7 @@ class _Layout:
         header = self.header[1] if self.header else None
         for number, cells in self.grid.rows():
             if number < self.first:
-                if header is None:  # So that `line` stays the file's own.
+                if header is None:  # Keep these rows, so that `line` matches the file.
                     yield Record(" ".join(cells), "", set_aside="title" if _filled(cells) else None)
                 continue
             reason = "repeated header" if cells == header else None
@@ -143,6 +155,10 @@ class _Layout:
             yield Record(cells[source], cells[target], {} if reason else further, reason)
 
     def _fault(self, number: int, cells: list[str], least: int) -> str | None:
+        """Return "ragged" for a row with extra or missing cells, or raise without --skip-ragged.
+
+        Return None if the row's different width is harmless.
+        """
         is_long = len(cells) > self.width and _filled(cells[self.used :])
         is_short = _filled(cells) > 0 and (
             len(cells) < least
@@ -172,6 +188,7 @@ class _Layout:
 def _lay_out(
     grid: Grid, head: list[Row], langs: LanguagePair | None, settings: CorpusSettings
 ) -> _Layout:
+    """Detect a grid's header, width and source and target columns from its first rows."""
     header = None if settings.header is False else find_header(grid, head, langs, settings.columns)
     table = [row for row in head if row[0] >= header[0]] if header else _below_title(grid, head)
     (first, top), below = table[0], [cells for _, cells in table[1:]]
@@ -186,7 +203,7 @@ def _lay_out(
         and {len(row) for row in below} == {len(top) + 1}
         and are_identifiers(filled_in(below, 0))
     ):
-        header = first, (top := ["", *top])  # R gives its row numbers no heading.
+        header = first, (top := ["", *top])  # R writes no heading for its row numbers.
     rows = below if header else [top, *below]
     width = len(top) if header else Counter(map(len, rows)).most_common(1)[0][0]
     usual = [cells for cells in rows if len(cells) == width or not grid.is_delimited]
@@ -213,12 +230,15 @@ def _lay_out(
 
 
 def _below_title(grid: Grid, head: list[Row]) -> list[Row]:
-    """From the first row of two cells. Any above it that has a delimiter may be a pair."""
-    for place, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
+    """Return the rows below the title, which start at the first row with two cells.
+
+    An earlier row that has a delimiter may be a pair with an empty side, and then starts the table.
+    """
+    for index, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
         is_lone = _filled(cells) < 2 and any(_filled(row[1]) > 1 for row in head)
         if len(cells) > 1 and not is_lone:
             return head[
-                next(n for n in range(place + 1) if n == place or _is_half_a_pair(head, n)) :
+                next(n for n in range(index + 1) if n == index or _is_half_a_pair(head, n)) :
             ]
     raise InputError(
         f"{grid.where(head[0][0])}: there is only one column. For a Moses pair, give both files; "
@@ -226,9 +246,12 @@ def _below_title(grid: Grid, head: list[Row]) -> list[Row]:
     )
 
 
-def _is_half_a_pair(head: list[Row], place: int) -> bool:
-    """A title would have an empty row below it, or stand in a wider table."""
-    return len(head[place][1]) == 2 and head[place + 1][0] == head[place][0] + 1
+def _is_half_a_pair(head: list[Row], index: int) -> bool:
+    """Tell whether a row is a pair with an empty side, as opposed to a title.
+
+    A title would have an empty row below it, or be part of a wider table.
+    """
+    return len(head[index][1]) == 2 and head[index + 1][0] == head[index][0] + 1
 
 
 def _filled(cells: Sequence[str]) -> int:

@@ -1,4 +1,4 @@
-"""JSON Lines, and JSON that holds a list of records. Both are read a record at a time."""
+"""The reader for JSON Lines and for JSON lists of records. Both are read one record at a time."""
 
 import json
 import re
@@ -48,7 +48,11 @@ def _has_several_values(text: Text) -> bool:
 
 
 def _rows_of_document(scanner: "_Scanner") -> Iterator[Any]:
-    """One object: it wraps records, as in `{"data": [...]}`; or has columns; or is a record."""
+    """Yield the rows of a file that is a single JSON object.
+
+    The object can wrap a list of records, as in `{"data": [...]}`, or hold columns, or be a single
+    record.
+    """
     members, wraps = dict[str, Any](), False
     for _ in scanner.places("}"):
         key = str(scanner.value())
@@ -56,7 +60,8 @@ def _rows_of_document(scanner: "_Scanner") -> Iterator[Any]:
         if not scanner.is_at_records:
             members[key] = scanner.value()
             continue
-        names = members.get("columns") if key == "data" else None  # pandas' `split`
+        # This is the layout that pandas writes with `orient="split"`.
+        names = members.get("columns") if key == "data" else None
         for row in scanner.items():
             wraps = True
             is_split = isinstance(names, list) and isinstance(row, list)
@@ -74,7 +79,7 @@ def _is_column(value: Any) -> bool:
 
 
 class _Scanner:
-    """Lets `json` decode one value at a time, from a window on the text."""
+    """A streaming JSON parser that lets `json` decode one value at a time from a text buffer."""
 
     def __init__(self, text: Text) -> None:
         self.file, self._chunks = text.file, text.chunks()
@@ -82,7 +87,7 @@ class _Scanner:
 
     @property
     def next(self) -> str:
-        """The next character that is no space, or none at the end."""
+        """Skip white space and return the next character, or an empty string at the end."""
         while True:
             self._place = _SPACE.match(self._window, self._place).end()  # type: ignore[union-attr]
             if len(self._window) - self._place > _LOOKAHEAD or not self._widen():
@@ -93,13 +98,14 @@ class _Scanner:
         return self.next == "[" and bool(_LIST_OF_RECORDS.match(self._window, self._place))
 
     def take(self, expected: str) -> str:
+        """Consume and return the next character, which must be one of those in `expected`."""
         if not (found := self.next) or found not in expected:
             raise self._broken(self._place, f"Expecting {' or '.join(map(repr, expected))}")
         self._place += 1
         return found
 
     def places(self, closer: str) -> Iterator[None]:
-        """Stops before each item of the list or object that begins here."""
+        """Yield before each item of the list or object that starts here, for the caller to read."""
         self.take("[{")
         if self.next == closer:
             self.take(closer)
@@ -132,6 +138,7 @@ class _Scanner:
                 return value
 
     def _widen(self) -> bool:
+        """Drop the consumed text and buffer another chunk. Return False at the end of the file."""
         if (chunk := next(self._chunks, None)) is None:
             return False
         self._lines_before += self._window.count("\n", 0, self._place)

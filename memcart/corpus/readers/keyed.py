@@ -1,4 +1,4 @@
-"""Records whose values have names: from JSON, Parquet, Arrow or Python."""
+"""The reader for records with named fields, from JSON, Parquet, Arrow or Python objects."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
@@ -18,7 +18,7 @@ _RECORDS_LOOKED_AT = 200
 
 
 class Number(str):
-    """A JSON number as it was written, since `1e5` may be a sentence."""
+    """A JSON number kept as it was written, because text such as `1e5` may be a sentence."""
 
     @property
     def value(self) -> object:
@@ -36,6 +36,10 @@ def read_keyed(
     langs: LanguagePair | None,
     settings: CorpusSettings,
 ) -> Reading:
+    """Choose the source and target fields from the first records, and return a `Reading`.
+
+    Each call of `rows` must start again from the first record.
+    """
     header = _header(next(rows(), None), name, langs, settings)
 
     def flat_rows() -> Iterator[tuple[int, dict[str, Any]]]:
@@ -75,7 +79,7 @@ def read_keyed(
 def _header(
     first: Any, name: object, langs: LanguagePair | None, settings: CorpusSettings
 ) -> dict[str, str]:
-    """The columns' names, if the records are lists and the first is a header."""
+    """Map positional keys to column names if the records are lists and the first is a header."""
     if not isinstance(first, list | tuple) or settings.header is False:
         return {}
     names = [str(cell) for cell in first]
@@ -109,7 +113,7 @@ def _choose(
 
 
 def _flat(row: Any, name: object, number: int, prefix: str = "", depth: int = 0) -> dict[str, Any]:
-    """Nested names are joined by dots, as in `translation.en`."""
+    """Flatten a record, joining nested names with dots, as in `translation.en`."""
     if depth > MOST_NESTING:
         raise too_deep(f"{name}, record {number}")
     if not isinstance(row, dict | Mapping):
@@ -127,6 +131,7 @@ def _flat(row: Any, name: object, number: int, prefix: str = "", depth: int = 0)
 
 
 def _is_null(row: dict[str, Any], key: str) -> bool:
+    """Tell whether the object that would contain the nested `key` is null."""
     return "." in key and row.get(key.rpartition(".")[0], "") is None
 
 

@@ -1,4 +1,4 @@
-"""XML as a stream of small elements. Nothing outside the file is read."""
+"""A streaming XML parser that yields small elements and never reads external resources."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -15,19 +15,21 @@ _MOST_ENTITY_CHARACTERS = 1000
 _MOST_ELEMENTS = 100_000
 _NATIVE_CODE = {"bpt", "ept", "it", "ph", "ut"}
 _DELETED = {("mtype", "x-sdl-deleted"), ("mq:tctype", "del")}
-"""Tracked changes, in Trados and memoQ."""
+"""The attributes with which Trados and memoQ mark deletions in tracked changes."""
 _LINE_BREAK = {("type", "lb"), ("ctype", "lb"), ("subType", "xlf:lb")}
 _FED_AT_ONCE = 1 << 16
 
 
 class Unit(NamedTuple):
+    """An XML element that has been read in full, such as a translation unit."""
+
     element: Element
     inherited: dict[str, str]
-    """The attributes of the elements around it."""
+    """The attributes of the element's ancestors."""
 
 
 def root_is(name: str) -> str:
-    """A pattern for the start of such a document."""
+    """Return a regular expression for the start of an XML document whose root is `name`."""
     return rf"\s*(<[?!][\s\S]{{0,5000}}?)?<(\w+:)?{name}[\s>]"
 
 
@@ -36,7 +38,7 @@ def xml_text(file: CorpusFile, settings: CorpusSettings) -> Text:
 
 
 def units(text: Text, root: str, names: Collection[str]) -> Iterator[Unit]:
-    """The elements that have one of `names`. Names lose their prefixes."""
+    """Yield the elements whose tag is in `names`. Namespace prefixes are removed from tags."""
     parser, is_begun = _Parser(text.file, root, names), False
     for chunk in text.chunks():
         chunk = chunk if is_begun else chunk.lstrip(f"{BOM} \t\r\n")
@@ -47,7 +49,7 @@ def units(text: Text, root: str, names: Collection[str]) -> Iterator[Unit]:
 
 
 def text_of(element: Element | None) -> str:
-    """Without the markup of the original document, which inline elements carry."""
+    """Return an element's text, without deletions or the original document's inline markup."""
     if element is None or _DELETED & element.attrib.items():
         return ""
     if element.tag in _NATIVE_CODE or element.tag == "x":
@@ -62,7 +64,7 @@ class _Parser:
         self._around: list[dict[str, str]] = [{}]
         self._builder = TreeBuilder()
         self._depth = self._elements = self._characters = self._fed = 0
-        """Within the unit that is being built; `_fed` counts from the end of the last one."""
+        """Counters for the current unit. `_fed` counts characters since the previous unit ended."""
         self._found: list[Unit] = []
         self._expat = expat.ParserCreate()
         self._expat.buffer_text = True
@@ -123,7 +125,7 @@ class _Parser:
             self._builder.data(text)
 
     def _declared(self, name: str, is_parameter: bool, value: str | None, *_: Any) -> None:
-        """Short plain text cannot blow up."""
+        """Allow only entities of short plain text, which cannot expand without bound."""
         require(
             not is_parameter
             and value is not None

@@ -1,4 +1,4 @@
-"""Moses pairs: two files whose lines correspond."""
+"""The reader for Moses pairs, which are two files whose lines correspond."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +20,10 @@ def read_moses(source: CorpusFile, target: CorpusFile, settings: CorpusSettings)
 
 
 def _records(source: Text, target: Text) -> Iterator[Record]:
-    """Blank lines after the other file's end are an editor's, and count for nothing."""
+    """Yield a record for each pair of lines, and refuse files of different lengths.
+
+    Blank lines beyond the end of the other file are ignored, since editors add them.
+    """
     pairs = zip_longest(source.lines(), target.lines())
     for number, (left, right) in enumerate(pairs, 1):
         if left is not None and right is not None:

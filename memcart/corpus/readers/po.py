@@ -1,6 +1,7 @@
-"""gettext catalogues.
+"""The reader for gettext PO catalogues.
 
-polib and Babel read a whole file at once, and take one that ends within a string for sound.
+It does not use polib or Babel, because they read a whole file at once and accept a file that ends
+in the middle of a string.
 """
 
 import gettext
@@ -27,8 +28,10 @@ _ESCAPED = dict(zip("abfnrtv\"\\'?", "\a\b\f\n\r\t\v\"\\'?", strict=True))
 
 @dataclass
 class Entry:
+    """One entry of a PO file."""
+
     pieces: dict[str, list[str]] = field(default_factory=dict)
-    """Of each keyword's string, line by line."""
+    """The string of each keyword, such as `msgid`, as one piece per line."""
     set_aside: str | None = None
 
     @property
@@ -64,9 +67,10 @@ def read_po(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettin
 
 
 def entries(text: Text) -> Iterator[Entry]:
+    """Parse a PO file, and yield its entries, including the header and obsolete ones."""
     entry, keyword, number, size = Entry(), "", 0, 0
-    for number, whole in enumerate(text.lines(), 1):
-        is_obsolete = (line := whole.strip(" \t")).startswith("#~") and not line.startswith("#~|")
+    for number, raw in enumerate(text.lines(), 1):
+        is_obsolete = (line := raw.strip(" \t")).startswith("#~") and not line.startswith("#~|")
         if not (line := line.removeprefix("#~").strip(" \t") if is_obsolete else line):
             continue
         if entry.is_whole and line.startswith(("#", "msgid", "msgctxt")):
@@ -91,7 +95,10 @@ def entries(text: Text) -> Iterator[Entry]:
 
 
 def _plural_forms(header: str) -> tuple[str, str]:
-    """The keywords of the forms for one and for three. Arabic's first form is for none."""
+    """Return the keywords of the translations for the counts one and three.
+
+    They depend on the header's plural rule: in Arabic, for example, the first form is for zero.
+    """
     found = re.search(r"\bplural *=([^;\n]+)", header)
     try:
         form = gettext.c2py(found[1].strip() if found else "")
@@ -101,7 +108,7 @@ def _plural_forms(header: str) -> tuple[str, str]:
 
 
 def _records(text: Text, plural_forms: tuple[str, str], backwards: bool) -> Iterator[Record]:
-    """A plural entry gives two."""
+    """Yield a record for each entry, or two for an entry with a plural."""
     one, several = plural_forms
     for entry in (entry for entry in entries(text) if not entry.is_header):
         strings = entry.strings
@@ -114,7 +121,7 @@ def _records(text: Text, plural_forms: tuple[str, str], backwards: bool) -> Iter
 
 
 def _language_in_path(file: CorpusFile) -> str | None:
-    """As in `de.po`, `app.de.po` or `de/LC_MESSAGES/app.po`."""
+    """Return the language in a path such as `de.po`, `app.de.po` or `de/LC_MESSAGES/app.po`."""
     code = r"([a-z]{2}(?:_[A-Z]{2})?)"
     found = re.search(rf"(?:^|[/.]){code}(?:\.po(?:\.\w+)?$|/LC_MESSAGES/)", str(file))
     return found[1] if found else None

@@ -1,4 +1,4 @@
-"""Quoted rows, and whether a tab-separated file has them."""
+"""Parsing of quoted rows, and detection of whether a tab-separated file uses quoting."""
 
 import csv
 import re
@@ -8,32 +8,39 @@ from collections.abc import Iterable, Iterator
 from memcart.corpus.text import MOST_CHARACTERS, Text, require_short
 
 _CR = "\ud800"
-"""Stands in for a lone carriage return, at which `csv` would end a row. No decoded text has it."""
+"""A placeholder for a lone carriage return, at which `csv` would end a row.
+
+It is a surrogate, so it never occurs in decoded text.
+"""
 _NUMBER = re.compile(r"[-+\d.,e]*")
 _FEWEST_COMMAS = 5
-"""Excel quotes a cell for its comma alone. So many of them, with no exception, are no accident."""
+"""The number of quoted cells with commas that shows Excel's quoting, if there is no exception.
+
+Excel quotes a cell just because it contains a comma.
+"""
 
 
 class MisquotedError(Exception):
-    """Its arguments are the line at which the row begins, and the cause."""
+    """A row is quoted incorrectly. The arguments are the row's first line number and the cause."""
 
 
 def quoted_rows(
     lines: Iterable[str], delimiter: str, name: object, is_spaced: bool = False
 ) -> Iterator[tuple[int, list[str], list[str]]]:
-    """Each row's first line number, its cells, and the lines that it was read from."""
+    """Yield each row's first line number, its cells, and the lines that it was read from."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MOST_CHARACTERS))
-    own: list[str] = []
+    row_lines: list[str] = []
     number = 1
-    escaped = re.compile(rf'\\"[^"{re.escape(delimiter)}]')  # As R writes it, and no other CSV.
+    # R escapes a quotation mark with a backslash, unlike other CSV writers.
+    escaped = re.compile(rf'\\"[^"{re.escape(delimiter)}]')
 
     def fed() -> Iterator[str]:
         size = 0
         for line in lines:
-            size = size + len(line) + 1 if own else len(line)
-            if own:
+            size = size + len(line) + 1 if row_lines else len(line)
+            if row_lines:
                 require_short(size, f"{name}, line {number}", "quoted row")
-            own.append(line)
+            row_lines.append(line)
             is_escaped = '\\"' in line and line.startswith('"') and escaped.search(line)
             yield (line.replace('\\"', '""') if is_escaped else line).replace("\r", _CR) + "\n"
 
@@ -41,10 +48,10 @@ def quoted_rows(
         for cells in csv.reader(
             fed(), delimiter=delimiter, strict=True, skipinitialspace=is_spaced
         ):
-            if any("\r" in line for line in own):
+            if any("\r" in line for line in row_lines):
                 cells = [cell.replace(_CR, "\r") for cell in cells]
-            yield number, cells, own
-            number, own = number + len(own), []
+            yield number, cells, row_lines
+            number, row_lines = number + len(row_lines), []
     except csv.Error as error:
         is_open = "end of data" in str(error)
         cause = "is never closed" if is_open else "is followed by more text"
@@ -52,10 +59,10 @@ def quoted_rows(
 
 
 def is_quoted(text: Text, delimiter: str) -> bool:
-    """Whether a program quoted its cells, as opposed to a writer quoting speech.
+    """Tell whether the quotation marks are CSV quoting, as opposed to part of the text.
 
-    One mark that such a program would not have left shows that none did. Otherwise there must be a
-    cell that needed its marks, or a rule by which cells have them.
+    A single mark that a CSV writer would not have produced rules quoting out. Otherwise, some cell
+    must have needed its marks, or the marks must follow a consistent rule.
     """
     if not any('"' in chunk for chunk in text.chunks()):
         return False
@@ -63,7 +70,7 @@ def is_quoted(text: Text, delimiter: str) -> bool:
     try:
         for number, cells, lines in quoted_rows(text.lines(), delimiter, text.file):
             if 0 < len(cells) < width and all(line.count(delimiter) + 1 == width for line in lines):
-                return False  # Speech that opens in one cell and closes in another
+                return False  # A quotation in the text opens in one cell and closes in another.
             width = max(2, len(cells))
             seen["needed"] += any(
                 line.count(delimiter) != len(cells) - 1 for line in lines if cells
@@ -78,14 +85,15 @@ def is_quoted(text: Text, delimiter: str) -> bool:
                     has_marks or "," in cell
                 )
     except MisquotedError:
-        return not seen["bare"] and seen["marked"] > 4  # It is quoted, and damaged.
+        return not seen["bare"] and seen["marked"] > 4  # If so, the file is quoted but damaged.
     is_excels = seen["comma"] >= _FEWEST_COMMAS and not seen["exception"]
     return bool(seen["needed"]) or is_excels or (not seen["bare"] and seen["marked"] > 2)
 
 
 def _with_marks(cells: list[str], raw: str) -> Iterator[tuple[str, bool]]:
-    place = 0
+    """Yield each cell, and whether it was enclosed in quotation marks in the raw row."""
+    position = 0
     for cell in cells:
-        has_marks = raw.startswith('"', place)
-        place += len(cell) + 1 + has_marks * (2 + cell.count('"'))
+        has_marks = raw.startswith('"', position)
+        position += len(cell) + 1 + has_marks * (2 + cell.count('"'))
         yield cell, has_marks

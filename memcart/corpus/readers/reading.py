@@ -1,4 +1,4 @@
-"""What every reader gives."""
+"""The types that every reader returns, and checks on the languages that a file declares."""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,12 +10,14 @@ from memcart.errors import require
 
 
 class Record(NamedTuple):
+    """One sentence pair as it was read from the input."""
+
     source: str
     target: str
     further: Mapping[str, Any] = MappingProxyType({})
-    """The user's other columns."""
+    """The values of the user's extra columns."""
     set_aside: str | None = None
-    """Why the file itself does not offer it as a translation."""
+    """The reason why the file itself does not offer this record as a translation, if any."""
 
     def reversed(self) -> "Record":
         return self._replace(source=self.target, target=self.source)
@@ -23,21 +25,27 @@ class Record(NamedTuple):
 
 @dataclass(frozen=True)
 class Reading:
-    """A file whose layout is settled. A reader is asked for no languages if none are known yet."""
+    """An input whose layout has been detected, and whose records can now be read.
+
+    A reader that builds one is passed None as the languages if they are not yet known.
+    """
 
     how: str
-    """For the user to check."""
+    """A description of how the input is read, for the user to check."""
     records: Callable[[], Iterator[Record]]
     langs: LanguagePair | None = None
-    """Those that the file's content names, in the order in which they are read."""
+    """The languages that the content names, in the order in which they are read."""
     places: tuple[int, int] = 0, 1
-    """Of the source and the target among a table's columns."""
+    """The indices of the source and the target among a table's columns."""
 
 
 def is_reversed(
     source: str | None, target: str | None, langs: LanguagePair | None, where: object
 ) -> bool:
-    """Whether a file that declares these languages, or one of them, holds `langs` in reverse."""
+    """Tell whether a file that declares these languages, or one of them, holds `langs` reversed.
+
+    Raise `InputError` if the declared languages fit neither direction.
+    """
     if langs is None or declares(source, target, langs):
         return False
     require(
@@ -49,6 +57,8 @@ def is_reversed(
 
 
 def declares(source: str | None, target: str | None, langs: LanguagePair) -> bool:
+    """Tell whether the declared languages fit `langs`. An undeclared language fits any."""
     return all(
-        not own or fits(own, code) for own, code in zip((source, target), langs, strict=True)
+        not declared or fits(declared, code)
+        for declared, code in zip((source, target), langs, strict=True)
     )

@@ -1,4 +1,4 @@
-"""TMX translation memories, whose units may hold any number of languages."""
+"""The reader for TMX translation memories, whose units may hold any number of languages."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -36,7 +36,7 @@ def read_tmx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSetti
 
 
 def _survey(text: Text) -> tuple[str, list[tuple[str, ...]]]:
-    """The header's source language, and each set of languages that a unit has."""
+    """Return the header's source language, and each combination of languages that a unit has."""
     main, together = "", dict[tuple[str, ...], None]()
     for element, _ in units(text, "tmx", ("header", "tu")):
         if element.tag == "header":
@@ -47,6 +47,7 @@ def _survey(text: Text) -> tuple[str, list[tuple[str, ...]]]:
 
 
 def _told(codes: list[str], main: str) -> LanguagePair | None:
+    """Return the language pair of a file with exactly two languages, with `main` as the source."""
     if len(codes) != 2:
         return None
     return LanguagePair.told(
@@ -55,10 +56,14 @@ def _told(codes: list[str], main: str) -> LanguagePair | None:
 
 
 def _meant(wanted: str, together: list[tuple[str, ...]], main: str, file: CorpusFile) -> set[str]:
-    """Variants of one script that never share a unit are one language, as in merged memories."""
+    """Return the file's language codes that `wanted` stands for.
+
+    Variants with the same script that never occur in the same unit count as one language. This
+    happens in merged translation memories.
+    """
     fitting = [{code for code in unit if fits(wanted, code)} for unit in together]
     codes = set[str]().union(*fitting)
-    is_one = all(len(some) < 2 for some in fitting) and len(set(map(script_of, codes))) < 2
+    is_one = all(len(in_unit) < 2 for in_unit in fitting) and len(set(map(script_of, codes))) < 2
     if is_one and ("_" not in wanted or spelt(wanted) not in codes):
         return codes
     return {choose(wanted, codes, file, main) or ""}

@@ -1,4 +1,4 @@
-"""XLIFF 1.2 and 2."""
+"""The reader for XLIFF 1.2 and 2."""
 
 import sys
 from collections.abc import Iterator
@@ -42,11 +42,12 @@ def _records(text: Text, langs: LanguagePair | None) -> Iterator[Record]:
 
 
 def _languages(unit: Unit) -> tuple[str | None, str | None]:
-    around, target = unit.inherited, unit.element.find("target")
-    own = None if target is None else target.get("xml:lang")
+    """Return the source and target languages that are declared for a unit."""
+    inherited, target = unit.inherited, unit.element.find("target")
+    target_language = None if target is None else target.get("xml:lang")
     return (
-        around.get("source-language") or around.get("srcLang"),
-        around.get("target-language") or around.get("trgLang") or own,
+        inherited.get("source-language") or inherited.get("srcLang"),
+        inherited.get("target-language") or inherited.get("trgLang") or target_language,
     )
 
 
@@ -68,7 +69,10 @@ def _segments(unit: Unit) -> Iterator[Record]:
 
 
 def _sentences(segment: Element, target: Element | None) -> list[tuple[str, str]]:
-    """XLIFF 1.2 marks sentences within a unit, in `seg-source` and in the target."""
+    """Return a segment's sentence pairs.
+
+    XLIFF 1.2 can mark several sentences within a unit, in `seg-source` and in the target.
+    """
     sources, targets = (
         {} if side is None else {m.get("mid"): m for m in side.iterfind(".//mrk[@mtype='seg']")}
         for side in (segment.find("seg-source"), target)

@@ -1,4 +1,4 @@
-"""Excel workbooks."""
+"""The reader for Excel workbooks."""
 
 import warnings
 import zipfile
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _MOST_BYTES = 1 << 30
 _MOST_COMPRESSION = 100
-"""Of a part beyond 50 MB. Text packs about ten times."""
+"""The highest compression ratio allowed for a part over 50 MB. Text compresses about tenfold."""
 
 
 def read_xlsx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
@@ -68,7 +68,8 @@ def _workbook(file: CorpusFile) -> Iterator["Workbook"]:
                 "is beyond the limit. Save the sheet as CSV.",
             )
         try:
-            with warnings.catch_warnings(action="ignore"):  # They are of styles and extensions.
+            # openpyxl's warnings are about styles and extensions.
+            with warnings.catch_warnings(action="ignore"):
                 book = load_workbook(opened, read_only=True, data_only=True)
             with closing(book):
                 yield book
@@ -77,7 +78,7 @@ def _workbook(file: CorpusFile) -> Iterator["Workbook"]:
 
 
 def _rows(file: CorpusFile, name: str) -> Iterator[Row]:
-    """Without the empty rows at the end, which are left by formatting."""
+    """Yield a sheet's rows, without the trailing empty rows that formatting leaves behind."""
     with _workbook(file) as book:
         sheet: Any = book[name]
         sheet.reset_dimensions()  # Some programs state too few rows.
