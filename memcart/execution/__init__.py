@@ -1,1 +1,1 @@
-"""Private: storage, scheduling and tracking for any (recipe, rows, seed) job."""
+"""Private: storage, scheduling and tracking for jobs that train or score one model."""

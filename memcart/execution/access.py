@@ -1,4 +1,4 @@
-"""Whether the folder that tasks write to can be reached, from a worker or from the driver."""
+"""Checks that workers and the driver can reach the output folder, and retries for outages."""
 
 import time
 import uuid
@@ -21,12 +21,14 @@ _TRIES = 3
 
 @dataclass(frozen=True)
 class Access:
+    """The output folder that the driver and the workers share."""
+
     folder: Location
     marker: Location
-    """A file in it that this driver has written."""
+    """A file in the folder that the driver has written, which workers must be able to see."""
 
     def prove(self, _: Hardware) -> None:
-        """On a worker: its folder is the driver's, and it may write there."""
+        """Check, on a worker, that it sees the driver's folder and can write to it."""
         worker = f"A worker on {gethostname()}"
         try:
             require(
@@ -39,7 +41,11 @@ class Access:
             raise InputError(f"{worker} cannot write to {self.folder}: {error}") from None
 
     def outlast_outage(self, display: Display) -> bool:
-        """On the driver: wait while an object store takes no writes, and tell whether it had to."""
+        """Wait, on the driver, until an object store accepts writes.
+
+        Return whether it had to wait. A local folder is not checked. An outage longer than
+        `_LONGEST_OUTAGE` raises `RunError`.
+        """
         began, has_waited = time.monotonic(), False
         while not self.folder.local:
             try:
@@ -55,7 +61,7 @@ class Access:
         return has_waited
 
     def patiently(self, read: Callable[[], T], display: Display) -> T:
-        """On the driver: `read` the folder, without ending a run over a failed request."""
+        """Call `read` on the driver, with retries, so that a failed request does not end a run."""
         for _ in range(_TRIES - 1):
             try:
                 return read()
@@ -64,6 +70,6 @@ class Access:
         return read()
 
     def _write(self) -> None:
-        trial = self.marker.parent / f".{uuid.uuid4().hex}"
-        trial.write_json({})
-        trial.delete()
+        test_file = self.marker.parent / f".{uuid.uuid4().hex}"
+        test_file.write_json({})
+        test_file.delete()

@@ -1,11 +1,12 @@
-"""BLEU and chrF by sacreBLEU, from 0 to 1 unless it says otherwise."""
+"""BLEU and chrF, computed by sacreBLEU. Scores range from 0 to 1 unless stated otherwise."""
 
 from collections.abc import Sequence
 
 from sacrebleu.metrics.bleu import BLEU
 from sacrebleu.metrics.chrf import CHRF
 
-# Scripts without spaces. sacreBLEU's own Japanese tokeniser would need MeCab and a dictionary.
+# These languages are written without spaces. sacreBLEU's Japanese tokeniser is not used, because it
+# needs MeCab and a dictionary.
 _TOKENISERS = {
     **dict.fromkeys(["zh", "zho", "cmn", "yue"], "zh"),
     **dict.fromkeys(["ja", "jpn", "th", "tha", "km", "khm", "lo", "lao", "my", "mya"], "char"),
@@ -25,17 +26,20 @@ def sentence_bleu(outputs: Sequence[str], references: Sequence[str], language: s
 
 def sentence_bleu_signature(language: str) -> str:
     metric = _metric(language, effective_order=True)
-    metric.sentence_score("", [""])  # sacreBLEU signs only once it has counted the references.
+    # sacreBLEU has a signature only after it has counted references.
+    metric.sentence_score("", [""])
     return str(metric.get_signature())
 
 
 def bleu_and_chrf(
     outputs: Sequence[str], references: Sequence[str], language: str
 ) -> tuple[dict[str, float], dict[str, str]]:
-    """From 0 to 100, as papers give them, and their signatures."""
+    """Return corpus BLEU and chrF from 0 to 100, as papers report them, and their signatures."""
     metrics = {"bleu": _metric(language, effective_order=False), "chrf": CHRF()}
-    scores = {name: own.corpus_score(outputs, [references]).score for name, own in metrics.items()}
-    return scores, {name: str(own.get_signature()) for name, own in metrics.items()}
+    scores = {
+        name: metric.corpus_score(outputs, [references]).score for name, metric in metrics.items()
+    }
+    return scores, {name: str(metric.get_signature()) for name, metric in metrics.items()}
 
 
 def sentence_chrf(outputs: Sequence[str], references: Sequence[str]) -> list[float]:

@@ -1,4 +1,4 @@
-"""A corpus as a backend's token ids, row for row."""
+"""A corpus as a backend's token ids, with one row for each row of the corpus."""
 
 import tempfile
 from collections.abc import Sequence
@@ -27,20 +27,26 @@ _IDS = pa.list_(pa.int32())
 
 @dataclass(frozen=True)
 class Dataset:
+    """A tokenised corpus, with the backend and the tokeniser that it belongs to."""
+
     backend: Backend
     tokeniser: Location
     tokens: Location
-    """An Arrow file of `line`, `source` and `target`; the ids are null for a row set aside."""
+    """An Arrow file of `line`, `source` and `target`.
+
+    The ids are null in rows that are set aside.
+    """
     target_language: str
     is_reversed: bool = False
-    """Whether its models translate the file's targets into its sources."""
+    """Whether source and target are swapped, so that models translate in the opposite direction."""
 
     def rough_tokens(self) -> int:
-        """On one side, going by the size of the file: two sides of four-byte ids."""
+        """Estimate the tokens on one side from the file's size: it has two sides of 4-byte ids."""
         return (self.tokens.size() or 8) // 8
 
     @property
     def usable(self) -> "Selection":
+        """The rows that are not set aside."""
         return Selection(self.tokens, "target")
 
     def read_tokens(self) -> pa.Table:
@@ -52,7 +58,7 @@ class Dataset:
             return self.backend.load_tokeniser(folder)
 
     def labels(self) -> Sequence[str]:
-        """Empty unless its models are classifiers."""
+        """Return the class labels, which are empty unless the models are classifiers."""
         return labels_of(self.load_tokeniser()) if isinstance(self.backend, Pretrained) else ()
 
     def chance_score(self) -> float | None:
@@ -73,7 +79,7 @@ class Selection:
     file: Location
     column: str
     value: int | None = None
-    """None stands for any."""
+    """The value to match. None matches any value that is not null."""
 
     def mask(self) -> pa.ChunkedArray:
         column = self.file.read_table()[self.column]
@@ -87,12 +93,18 @@ class Selection:
 
 @dataclass(frozen=True)
 class Vocabulary:
+    """The stored files of a tokeniser, and what is known about it."""
+
     files: Bundle
     size: int
     notes: list[str]
     has_spans: bool = True
+    """Whether the tokeniser can locate each token in the text."""
     has_untuned: bool = False
-    """Whether it came with a model that can score targets as it is. A new classifier cannot."""
+    """Whether it came with a pretrained model that can score targets without fine-tuning.
+
+    A new classifier cannot.
+    """
 
 
 def learn_vocabulary(backend: Backend, texts: Texts, parent: Location) -> Vocabulary:
@@ -108,6 +120,7 @@ def learn_vocabulary(backend: Backend, texts: Texts, parent: Location) -> Vocabu
 
 
 def tokenise(corpus: Location, dataset: Dataset) -> None:
+    """Tokenise the usable pairs of `corpus`, and write the ids to `dataset.tokens`."""
     tokeniser = dataset.load_tokeniser()
     both = source_encoder(tokeniser), tokeniser.encode
     encoders = dict(zip(_SIDES, reversed(both) if dataset.is_reversed else both, strict=True))
@@ -118,12 +131,15 @@ def tokenise(corpus: Location, dataset: Dataset) -> None:
     ):
         for batch in corpus.read_table().to_batches():
             usable = batch["set_aside"].is_null()
-            ids = [own(batch[side].filter(usable).to_pylist()) for side, own in encoders.items()]
+            ids = [
+                encode(batch[side].filter(usable).to_pylist()) for side, encode in encoders.items()
+            ]
             columns = [batch["line"], *(spread(column.cast(_IDS), usable) for column in ids)]
             writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
 def sample(rows: pa.Array, most: int, seed: int) -> pa.Array:
+    """Draw at most `most` of `rows` at random, keeping their order."""
     chosen = np.random.default_rng(seed).choice(len(rows), min(most, len(rows)), replace=False)
     return rows.take(np.sort(chosen))
 

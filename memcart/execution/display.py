@@ -1,4 +1,4 @@
-"""Progress on standard error: a live bar on a terminal, plain lines anywhere else."""
+"""Progress output on standard error: a live bar on a terminal, and plain lines elsewhere."""
 
 import time
 from importlib.util import find_spec
@@ -14,13 +14,17 @@ _SECONDS_BEFORE_ESTIMATE = 4.0
 
 
 class TimeLeft:
-    """Extrapolates the pace since work was first seen to move, which leaves start-up out."""
+    """An estimator of the remaining time.
+
+    It extrapolates the rate since progress was first seen, so that start-up time does not count.
+    """
 
     def __init__(self) -> None:
         self._first_share: float | None = None
         self._moving_since: tuple[float, float] | None = None
 
     def estimate(self, share: float, now: float) -> float | None:
+        """Return the seconds left when `share` of the work is done, or None if it is too early."""
         if self._first_share is None:
             self._first_share = share
         if self._moving_since is None:
@@ -34,6 +38,8 @@ class TimeLeft:
 
 
 class Display:
+    """The output for a command's messages, warnings and progress."""
+
     def __init__(self, quiet: bool = False, console: Console | None = None) -> None:
         self._console = console or Console(stderr=True, quiet=quiet)
         has_widgets = self._console.is_jupyter and find_spec("ipywidgets") is not None
@@ -52,7 +58,7 @@ class Display:
         self._last_line = (-_SECONDS_BETWEEN_LINES, "")
         self._doing = "Starting"
         self.waiting: str | None = None
-        """Why nothing moves, while no node fits the tasks."""
+        """The reason that tasks are waiting, while no node fits them."""
 
     def __enter__(self) -> Self:
         if self._is_live:
@@ -65,11 +71,11 @@ class Display:
 
     @property
     def state(self) -> str:
-        """What is going on, for someone who has not seen the earlier lines."""
+        """A description of the current activity that makes sense without the earlier lines."""
         return f"{self._doing}. {self.waiting or ''}".rstrip()
 
     def say(self, text: str, style: str | None = None) -> None:
-        """Print a line that stays."""
+        """Print a permanent line of text."""
         self._console.print(
             text, style=style, markup=False, emoji=False, highlight=False, soft_wrap=True
         )
@@ -78,7 +84,7 @@ class Display:
         self.say(f"Warning: {text}", "yellow")
 
     def step(self, text: str) -> None:
-        """Name a step of unknown length."""
+        """Announce a step of unknown length."""
         self._doing, self._time_left = text, TimeLeft()
         if self._is_live:
             self._bar.remove_task(self._row)
@@ -87,6 +93,7 @@ class Display:
             self.say(f"{text} ...")
 
     def progress(self, share: float, counts: str) -> None:
+        """Show that `share` of the work is done, with the text `counts` and the time left."""
         now = time.monotonic()
         seconds = self._time_left.estimate(share, now)
         text = f"{share:4.0%}  {counts}"

@@ -1,4 +1,4 @@
-"""Making one model's files. Attempts may follow each other, or run side by side."""
+"""A resumable job that produces one model's files. Its attempts may run in turn or concurrently."""
 
 import socket
 import tempfile
@@ -22,25 +22,33 @@ class _OvertakenError(Exception):
 
 
 def describe_emulation(precision: Precision) -> str:
+    """Return the warning for a precision that the hardware does not support natively."""
     return f"This hardware only emulates {precision}, several times slower than fp32."
 
 
 @dataclass(frozen=True)
 class Fitting:
+    """A job that runs `work` with a heartbeat and saved states, and stores the model's result."""
+
     work: Callable[[Training, Path], None]
-    """Writes its result into the folder that it is given."""
+    """The function that trains. It writes its result into the folder that it is given."""
     device: Callable[[Hardware], Device]
     seed: int
     precision: Precision
     folder: ModelFolder
     save_every_seconds: float
     lost: Bundle | None = None
-    """The checkpoint of an earlier result, which is needed and gone."""
+    """The checkpoint of an earlier result that is still needed, but is missing or damaged."""
     start_from: Location | None = None
+    """A checkpoint to continue training from."""
     keeps_epochs: bool = False
+    """Whether to store a checkpoint after each epoch."""
 
     def __call__(self, hardware: Hardware) -> ModelRecord:
-        """The first attempt to conclude decides the model, and any other returns its result."""
+        """Train the model unless it has a result, and return the stored record.
+
+        The first attempt to finish decides the model, and every other attempt returns that result.
+        """
         if not self._standing():
             with suppress(_OvertakenError):
                 self._train(hardware)
@@ -50,7 +58,7 @@ class Fitting:
         return record
 
     def _standing(self) -> bool:
-        """Whether the folder has a result that counts."""
+        """Return whether the folder has a result, other than one whose checkpoint is lost."""
         record = self.folder.result()
         if record and self.lost and record.checkpoint == self.lost:
             return self.lost.is_whole(self.folder.location)
@@ -73,9 +81,11 @@ class Fitting:
             with heartbeat(self.folder.progress_file, lambda: asdict(record)):
                 try:
                     with (
-                        opened_bundle(self.start_from) if self.start_from else nullcontext() as old
+                        opened_bundle(self.start_from)
+                        if self.start_from
+                        else nullcontext() as initial_checkpoint
                     ):
-                        self.work(replace(training, start_from=old), Path(scratch))
+                        self.work(replace(training, start_from=initial_checkpoint), Path(scratch))
                 except DivergedError as error:
                     result = replace(record, diverged=str(error))
                 else:
@@ -83,9 +93,10 @@ class Fitting:
                     files = Bundle.publish(Path(scratch), self.folder.location)
                     result = replace(record, checkpoint=files)
         if not self._standing():
-            self.folder.conclude(result)  # From here on, nothing can cost the model.
+            self.folder.conclude(result)  # After this write, no failure loses the model.
 
     def _training(self, record: ModelRecord, hardware: Hardware, state: Path | None) -> Training:
+        """Build the backend's training arguments, with callbacks that record and save progress."""
         last_save = time.monotonic()
 
         def on_update(done: int, total: int) -> None:
@@ -102,7 +113,7 @@ class Fitting:
                     record.unsaved = None
                 except DiskFullError:
                     raise
-                except OSError as error:  # Training goes on, and the next save may get through.
+                except OSError as error:  # Training continues, and the next save may succeed.
                     record.unsaved = str(error)
                 last_save = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""MLflow's web application, open only to those who have the link that `memcart ui` prints.
+"""MLflow's web application, restricted to users who have the link that `memcart ui` prints.
 
 The link holds a token, which a cookie carries from the first request on, as in Jupyter. MLflow's
 server finds `create_app` through the entry point in pyproject.toml.
@@ -22,6 +22,8 @@ def create_app() -> ASGIApp:
 
 
 def require_token(app: ASGIApp, token: str) -> ASGIApp:
+    """Wrap `app` so that every request but the health check must carry `token`."""
+
     async def guarded_app(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan" or scope["path"] == HEALTH_PATH:
             return await app(scope, receive, send)

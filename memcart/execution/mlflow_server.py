@@ -1,4 +1,4 @@
-"""MLflow's own server, for looking at a store on this machine."""
+"""A local MLflow server for viewing a store."""
 
 import os
 import secrets
@@ -23,6 +23,7 @@ _PATIENCE_SECONDS = 180
 
 
 def free_port(wanted: int | None) -> int:
+    """Return the port `wanted` if it is free. Without one, return 5000 or else any free port."""
     for port in [_USUAL_PORT, 0] if wanted is None else [wanted]:
         with suppress(OSError), socket.create_server((_HOST, port)) as probe:
             return int(probe.getsockname()[1])
@@ -31,13 +32,13 @@ def free_port(wanted: int | None) -> int:
 
 @contextmanager
 def serving(uri: str, port: int) -> Iterator[tuple[str, "subprocess.Popen[bytes]"]]:
-    """Start the server. Once it answers, yield the link that lets one in, and its process."""
+    """Start the server and, once it answers, yield its link with the token, and its process."""
     token = secrets.token_urlsafe(24)
     command = [sys.executable, "-m", "mlflow", "server", "--backend-store-uri", uri]
     command += ["--host", _HOST, "--port", str(port), "--workers", "1", "--app-name", "memcart"]
     env = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", TOKEN_VARIABLE: token}
     with tempfile.TemporaryDirectory() as scratch, tempfile.TemporaryFile("w+") as log:
-        # A group of its own, so that its worker can be ended with it.
+        # Use a new process group, so that the server's worker can be stopped with it.
         server = subprocess.Popen(
             command, cwd=scratch, env=env, stdout=log, stderr=log, start_new_session=True
         )
@@ -46,8 +47,8 @@ def serving(uri: str, port: int) -> Iterator[tuple[str, "subprocess.Popen[bytes]
             while not _answers(port):
                 if server.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)
-                    last = log.read().strip().rpartition("\n")[2]
-                    raise RunError(f"MLflow's server did not start: {last}")
+                    last_line = log.read().strip().rpartition("\n")[2]
+                    raise RunError(f"MLflow's server did not start: {last_line}")
                 time.sleep(0.2)
             yield f"http://{_HOST}:{port}/?token={token}", server
         finally:

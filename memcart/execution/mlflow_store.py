@@ -1,4 +1,4 @@
-"""The one place that talks to MLflow. It is imported on first use, as that takes seconds."""
+"""The only module that uses MLflow's client. It imports MLflow lazily, since that takes seconds."""
 
 import logging
 import os
@@ -22,13 +22,13 @@ if TYPE_CHECKING:
 _DATABASE = "mlflow.db"
 _KEY_TAG = "memcart.key"
 _KIND = {"mlflow.experimentKind": "custom_model_development"}
-"""Without it, the UI opens on traces of language models instead of on runs."""
+"""The experiment tag that makes the UI open on runs instead of on language model traces."""
 _DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_LOGGING_LEVEL": "ERROR",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    # With MLflow's own values, one call to a server that is down blocks for minutes.
+    # With MLflow's defaults, one call to a server that is down blocks for minutes.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "10",
 }
@@ -39,7 +39,10 @@ def _sqlite_uri(folder: Path) -> str:
 
 
 def _beside_database(uri: str) -> str | None:
-    """For a SQLite store, whose artifacts MLflow would put into whatever the working folder is."""
+    """Return an artifact location beside a SQLite database, or None for any other store.
+
+    By default, MLflow would put the artifacts in the current working directory.
+    """
     if not uri.startswith("sqlite:///"):
         return None
     database = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
@@ -48,7 +51,11 @@ def _beside_database(uri: str) -> str | None:
 
 @cache
 def _empty_database() -> bytes:
-    """Made apart, since one that was cut off while MLflow laid out its tables never opens."""
+    """Return the bytes of an empty MLflow database.
+
+    It is created in a temporary folder, because a database cannot be opened again if MLflow was
+    interrupted while creating its tables.
+    """
     from mlflow import MlflowClient
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -57,6 +64,8 @@ def _empty_database() -> bytes:
 
 
 class MlflowStore:
+    """An experiment in an MLflow store. It receives corpus text only if `takes_text` is set."""
+
     def __init__(
         self, uri: str, experiment: str, takes_text: bool = False, own_folder: Path | None = None
     ) -> None:
@@ -68,7 +77,7 @@ class MlflowStore:
 
     @classmethod
     def beside(cls, folder: Path, experiment: str) -> Self:
-        """A store of memcart's own, with its database and artifacts in `folder`."""
+        """Return a store that memcart manages, with its database and artifacts in `folder`."""
         return cls(_sqlite_uri(folder), experiment, True, folder)
 
     @property
@@ -76,7 +85,7 @@ class MlflowStore:
         return self._own_folder is not None
 
     def write(self, entry: Entry) -> None:
-        """Bring the entry's run up to date, logging only what it lacks."""
+        """Update the entry's MLflow run, logging only what the run lacks."""
         entry = entry.with_text() if self.takes_text else entry
         try:
             run = self._run(entry)
@@ -121,13 +130,13 @@ class MlflowStore:
         if found.lifecycle_stage != "active":
             raise RunError(f"the experiment {name} is deleted; restore it, or --set experiment=NEW")
         if artifacts not in (None, found.artifact_location):
-            # The folder was moved or copied, and the old runs' artifacts point at its old place.
+            # The folder was moved or copied, and earlier runs' artifacts point to its old path.
             self._client.rename_experiment(found.experiment_id, f"{name} ({found.experiment_id})")
             return self._client.create_experiment(name, artifacts, _KIND)
         return str(found.experiment_id)
 
     def _run(self, entry: Entry) -> "Run":
-        """The entry's run; a new one if there is none, or if it was deleted in the UI."""
+        """Return the entry's run. Create one if there is none, or if it was deleted in the UI."""
         if entry.key in self._run_ids:
             run = self._client.get_run(self._run_ids[entry.key])
             if run.info.lifecycle_stage == "active":

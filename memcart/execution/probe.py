@@ -1,4 +1,4 @@
-"""Timing a recipe on a worker, in a few seconds."""
+"""A short benchmark of a recipe on a worker, which takes a few seconds."""
 
 import tempfile
 import time
@@ -24,10 +24,12 @@ _FIRST_PAIRS, _MOST_PAIRS, _MOST_GROWTH = 8, 30_000, 16
 
 @dataclass(frozen=True)
 class Pace:
+    """The speed, checkpoint size and memory use of a recipe on one worker."""
+
     device: str
     precision: Precision
     training: float
-    """In target tokens a second, as is `scoring`."""
+    """The training speed in target tokens per second. `scoring` has the same unit."""
     scoring: float
     loading_seconds: float
     checkpoint_bytes: int
@@ -35,10 +37,11 @@ class Pace:
 
 
 class _TimedError(Exception):
-    """Ends a training that has been watched for long enough."""
+    """Raised to stop training once it has been timed for long enough."""
 
 
 def probe(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Pace:
+    """Measure how fast the dataset's recipe trains and scores on this worker."""
     device, rows = dataset.backend.device(hardware), dataset.usable.rows()
     precision = precision or device.fastest_precision
     pairs = dataset.read_tokens().take(np.random.default_rng(0).permutation(rows)[:_MOST_PAIRS])
@@ -67,7 +70,10 @@ def target_tokens(pairs: pa.Table) -> int:
 def _pace(
     work: Callable[[pa.Table, bool], tuple[float, float]], pairs: pa.Table, seconds: float
 ) -> float:
-    """On ever more pairs, until they fill about `seconds`. `work` is told when it has them all."""
+    """Measure the tokens per second of `work`, on growing samples until one takes about `seconds`.
+
+    The second argument of `work` says whether it has been given all the pairs.
+    """
     count = _FIRST_PAIRS
     while True:
         has_all = count >= len(pairs)
@@ -80,7 +86,10 @@ def _pace(
 def _train(
     dataset: Dataset, precision: Precision, hardware: Hardware, pairs: pa.Table, goes_on: bool
 ) -> tuple[float, float]:
-    """The tokens and seconds of one epoch, or if it `goes_on`, of enough of them."""
+    """Train briefly, and return the number of target tokens and the seconds taken.
+
+    Training stops after one epoch or, if `goes_on` is set, after enough epochs to time it.
+    """
     epochs: list[Epoch] = []
 
     def on_epoch(epoch: Epoch) -> None:

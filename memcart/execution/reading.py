@@ -1,4 +1,4 @@
-"""Taking any measure of a model on each pair of a dataset, shard by shard."""
+"""Jobs that apply any measurement of a model to each pair of a dataset, shard by shard."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,19 +15,27 @@ from memcart.storage.location import Location
 
 Columns = dict[str, pa.Array]
 Instrument = Callable[[Model, Tokeniser, pa.Table], Columns]
-"""Gives a value for each pair. Its `repr` names its stored results."""
+"""A function that returns columns with one value per pair.
+
+Its `repr` identifies its stored results.
+"""
 
 
 @dataclass(frozen=True)
 class Reading:
+    """A job that applies one measurement to a checkpoint, on the pairs of a dataset."""
+
     dataset: Dataset
     checkpoint: Location
     instrument: Instrument
     only: Selection | None = None
-    """By default, all usable pairs."""
+    """The pairs to measure. The default is all usable pairs."""
 
     def take(self, rows: range, out: Location, hardware: Hardware) -> None:
-        """Into an Arrow file, with `line` before the instrument's columns."""
+        """Measure the pairs in `rows`, unless the Arrow file `out` holds the result already.
+
+        The file has the column `line`, followed by the measurement's columns.
+        """
         if out.holds_table():
             return
         span, wanted = (rows.start, len(rows)), (self.only or self.dataset.usable).mask()
@@ -42,24 +50,32 @@ class Reading:
 
 @dataclass(frozen=True)
 class Likelihood:
+    """A measurement of each target's likelihood, the geometric mean of its token probabilities."""
+
     def __call__(self, model: Model, _: Tokeniser, pairs: pa.Table) -> Columns:
         return {"likelihood": pa.array(likelihood(model, pairs), pa.float32())}
 
 
 @dataclass(frozen=True)
 class Translation:
-    """The `output`, its `ids`, and as its `confidence` the model's own likelihood of it."""
+    """A measurement that translates each source.
+
+    Its columns are the `output`, its token `ids`, the model's likelihood of that output as
+    `confidence`, and optionally `chrf`.
+    """
 
     beam: int = 1
     with_chrf: bool = False
 
     def __call__(self, model: Model, tokeniser: Tokeniser, pairs: pa.Table) -> Columns:
-        found = model.generate(pairs, self.beam)
-        outputs = tokeniser.decode(found["ids"])
+        generated = model.generate(pairs, self.beam)
+        outputs = tokeniser.decode(generated["ids"])
         columns = {
             "output": pa.array(outputs, pa.string()),
-            "ids": found["ids"],
-            "confidence": geometric_means(found["log_probs"].combine_chunks()).astype(np.float32),
+            "ids": generated["ids"],
+            "confidence": geometric_means(generated["log_probs"].combine_chunks()).astype(
+                np.float32
+            ),
         }
         if self.with_chrf:
             columns["chrf"] = sentence_chrf(outputs, tokeniser.decode(pairs["target"]))

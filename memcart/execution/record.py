@@ -1,4 +1,4 @@
-"""What a model's folder tells of it: its progress, its result, or why it has none."""
+"""The files in which a model's folder records its progress, its result or its failure."""
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -13,28 +13,30 @@ from memcart.storage.location import Location
 
 @dataclass
 class ModelRecord:
-    """What is known of a model so far. It has ended once it has a checkpoint or has diverged."""
+    """What is known about a model so far. Training has ended if it has a checkpoint or diverged."""
 
     device: str
     host: str = ""
     heard: float = 0.0
-    """When its worker last gave a sign of life, in seconds since 1970."""
+    """The time of the worker's last heartbeat, in seconds since 1970."""
     share_done: float = 0.0
     resumed_at: list[int] = field(default_factory=list)
-    """The updates at which later attempts took up a saved state."""
+    """The update counts at which later attempts resumed from a saved state."""
     unsaved: str | None = None
-    """Why its latest state could not be saved."""
+    """The reason that the latest state could not be saved."""
     warnings: list[str] = field(default_factory=list)
     epochs: list[Epoch] = field(default_factory=list)
     held_out: dict[str, float] = field(default_factory=dict)
+    """The metrics on a sample of the held-out pairs."""
     checkpoint: Bundle | None = None
     diverged: str | None = None
+    """The error message, if the model diverged."""
     snapshots: list[Bundle] = field(default_factory=list)
-    """The checkpoint after each epoch, if its job asks for them."""
+    """The checkpoint after each epoch, if the job asked to keep them."""
 
     @staticmethod
     def parse(stored: Any) -> "ModelRecord | None":
-        """None for what is missing or damaged."""
+        """Build a record from stored JSON. Return None if that is missing or damaged."""
         try:
             return _RECORD.validate_python(stored)
         except ValidationError:
@@ -46,6 +48,7 @@ class ModelRecord:
 
     @property
     def batch_parts(self) -> int:
+        """The largest number of parts into which a batch was split."""
         return max((epoch.batch_parts for epoch in self.epochs), default=1)
 
 
@@ -54,7 +57,11 @@ _RECORD = TypeAdapter(ModelRecord)
 
 @dataclass(frozen=True)
 class ModelFolder:
-    """Progress and states while a model trains; then its checkpoint, and last of all its result."""
+    """The folder of one model.
+
+    During training it holds the progress and the saved states. Then the checkpoint is written, and
+    the result last of all.
+    """
 
     location: Location
 
@@ -68,7 +75,7 @@ class ModelFolder:
 
     @property
     def changes(self) -> Location:
-        """To the run's recipe, if there are any."""
+        """The file that lists changes to the run's recipe, if there are any."""
         return self.location / "changes.json"
 
     @property
@@ -85,23 +92,25 @@ class ModelFolder:
         return ModelRecord.parse(self.result_file.read_json())
 
     def conclude(self, record: ModelRecord) -> None:
+        """Store `record` as the model's result."""
         self.result_file.write_json(asdict(record))
 
     def error(self) -> str | None:
-        """Why the last command gave up on it."""
+        """Return the error with which the last command gave up on this model, if any."""
         stored = (self.location / "failure.json").read_json()
         return str(stored.get("error")) if isinstance(stored, dict) else None
 
     def note_error(self, error: str | None) -> None:
+        """Store the error that stopped this model, or clear it if `error` is None."""
         file = self.location / "failure.json"
-        with suppress(OSError):  # The store may be the very cause.
+        with suppress(OSError):  # The store itself may be the cause of the error.
             if error is None:
                 file.delete()
             else:
                 file.write_json({"error": error})
 
     def tidy(self) -> None:
-        """Delete what only an unfinished model needs."""
+        """Delete the progress file and the saved states, which only an unfinished model needs."""
         with suppress(OSError):
             self.progress_file.delete()
             self.states.delete()

@@ -1,4 +1,4 @@
-"""Deciding what runs next, and what runs again. Ray starts only once there is something to run."""
+"""The scheduler, which decides what runs next and what is retried."""
 
 import time
 from collections import deque
@@ -29,6 +29,11 @@ _A_GPU = Resources(gpus=1)
 
 
 class Scheduler(ExitStack):
+    """A queue of tasks that run on Ray, with retries.
+
+    Ray starts only once there is something to run. Leaving the `with` block disconnects from it.
+    """
+
     def __init__(
         self, share: Share, access: Access, display: Display, ledger: Ledger | None = None
     ) -> None:
@@ -41,29 +46,31 @@ class Scheduler(ExitStack):
 
     @cached_property
     def per_model(self) -> Resources:
+        """The resources that each task with a model requests."""
         outlook, share = self._supply.outlook, self._share
         may_get_gpu = outlook.slots(_A_GPU) or (outlook.can_grow and outlook.is_reported)
         return Resources(share.cpus, int(bool(may_get_gpu)) if share.gpus is None else share.gpus)
 
     @cached_property
     def is_private(self) -> bool:
-        """Whether the tasks run on a Ray that is started for this command alone."""
+        """Whether tasks run on a Ray instance that is started for this command alone."""
         return not has_cluster()
 
     @property
     def slots(self) -> int:
-        """How many models can train at once, on the nodes that are up."""
+        """The number of models that can train at once on the live nodes."""
         return self._supply.outlook.slots(self.per_model)
 
     def add(self, task: Task, first: bool = False) -> None:
+        """Queue a task, at the front if `first` is set."""
         (self._waiting.appendleft if first else self._waiting.append)(task)
 
     def has_started(self, task: Task) -> bool:
-        """Whether Ray has it now, be it in a queue or on a worker."""
+        """Return whether the task is with Ray now, either in its queue or on a worker."""
         return task in self._running.values()
 
     def finish(self, tick: Callable[[], None] = lambda: None) -> None:
-        """Run all tasks, and those that they add, calling `tick` at least twice a second."""
+        """Run all tasks, including those that they add, and call `tick` at least twice a second."""
         for uses_model in {task.uses_model for task in self._waiting}:
             self._check_workers(uses_model)
         self._drain(tick)
@@ -75,8 +82,11 @@ class Scheduler(ExitStack):
         uses_model: bool = False,
         read_progress: Callable[[str], float | None] | None = None,
     ) -> dict[str, Any]:
-        """Run one step for each name side by side. Once all have ended, the first failure is
-        raised under its name. `read_progress` reads from the store how far a running task is."""
+        """Run the functions in `works` in parallel as one step, and return their results by name.
+
+        Once all have ended, the first failure is raised with its name. `read_progress` reads from
+        the store what share of a running task is done.
+        """
         results: dict[str, Any] = {}
         errors: dict[str, Exception] = {}
         if works:
@@ -84,7 +94,9 @@ class Scheduler(ExitStack):
             self.display.step(step)
         tasks, shares, next_poll = {}, dict.fromkeys(works, 0.0), 0.0
         for name, work in works.items():
-            then, otherwise = (partial(ends.__setitem__, name) for ends in (results, errors))
+            then, otherwise = (
+                partial(outcomes.__setitem__, name) for outcomes in (results, errors)
+            )
             title = f"{name}: {step.lower()}"
             tasks[name] = Task(title, work, uses_model, then, otherwise, step.lower())
             self.add(tasks[name])
@@ -108,16 +120,18 @@ class Scheduler(ExitStack):
         return {name: results[name] for name in works}
 
     def patiently(self, read: Callable[[], T]) -> T:
+        """Call `read`, retrying on storage errors and waiting for any outage to end."""
         return self._access.patiently(read, self.display)
 
     @cached_property
     def _supply(self) -> Supply:
+        """Connect to Ray on first use, and return the monitor of the cluster's capacity."""
         is_private = self.is_private
         connection = start_private(self._this_machine()) if is_private else join()
         self.display.step("Starting Ray" if is_private else "Joining the cluster")
         self.enter_context(connection)
         supply = Supply(self.display)
-        if is_private:  # It will end with all its work, so nothing needs cancelling.
+        if is_private:  # A private Ray ends with all its tasks, so none need cancelling.
             (size,) = supply.outlook.nodes.values()
             self.display.say(f"Running on this machine: {size}.")
         else:
@@ -135,7 +149,10 @@ class Scheduler(ExitStack):
         return here
 
     def _check_workers(self, uses_model: bool) -> None:
-        """On every node that could take such tasks; if there is none yet, on the first to come."""
+        """Check access to the output folder on every node that could run such tasks.
+
+        If there is no such node yet, check on the first one that starts.
+        """
         if uses_model in self._checked:
             return
         self._checked.add(uses_model)
@@ -152,7 +169,7 @@ class Scheduler(ExitStack):
                 time.sleep(_TICK_SECONDS)
             for handle in attempts.ended(list(self._running), _TICK_SECONDS):
                 self._collect(handle, self._running.pop(handle))
-            self._recall(self._is_cornered)  # Such a task is in Ray's queue for good.
+            self._recall(self._is_cornered)  # Such a task would stay in Ray's queue forever.
             self._watch()
             self._dispatch()
             tick()
@@ -173,7 +190,7 @@ class Scheduler(ExitStack):
             self._running[handle] = task
 
     def _is_cornered(self, task: Task) -> bool:
-        """Whether it shuns every node that could take it."""
+        """Return whether the task excludes every node that could run it."""
         nodes = self._supply.outlook.fitting(self._needs(task.uses_model))
         return bool(task.shunned) and nodes <= task.shunned
 
@@ -192,6 +209,10 @@ class Scheduler(ExitStack):
             task.then(result)
 
     def _retry(self, task: Task, error: AttemptError) -> None:
+        """Schedule a retry, or fail the task.
+
+        An exception during a storage outage is not counted.
+        """
         is_excused = error.mishap == "exception" and self._access.outlast_outage(self.display)
         pause = 0 if is_excused else task.pause_after(error)
         if pause is None:
@@ -203,7 +224,10 @@ class Scheduler(ExitStack):
             self._paused[task] = time.monotonic() + pause
 
     def _watch(self) -> None:
-        """Give up on a request that no node can meet; on a GPU that nobody asked for, at once."""
+        """Raise an error if no node can meet the tasks' request within the allowed waiting time.
+
+        If the request is for a GPU that the user did not ask for, switch to CPUs at once instead.
+        """
         if not self._running:
             self.display.waiting = None
             return
@@ -224,7 +248,7 @@ class Scheduler(ExitStack):
         return self.per_model if uses_model else Resources()
 
     def _recall(self, which: Callable[[Task], bool] = lambda task: True) -> None:
-        """Take tasks back from Ray."""
+        """Cancel the matching tasks in Ray, and put them back at the front of the queue."""
         for handle in [handle for handle, task in self._running.items() if which(task)]:
             attempts.cancel(handle)
             self.add(self._running.pop(handle), first=True)

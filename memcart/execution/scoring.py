@@ -1,4 +1,4 @@
-"""Scoring one shard of a dataset with one checkpoint."""
+"""The job that scores one shard of a dataset with one checkpoint."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -20,27 +20,32 @@ Measure = Literal["likelihood", "bleu", "tokens"]
 
 SCORING_PASSES: dict[Measure, float] = {"likelihood": 1.5, "tokens": 1.0, "bleu": 3.0}
 TRAINING_PASS = 3.0
-"""Roughly what each costs, in forward passes. Only estimates of time rest on these."""
+"""The rough costs of scoring and training, in forward passes. Only time estimates use them."""
 
 _ROUNDING = 0.01
 _DECOYS = 20_000
-"""The sources to choose from. They are of the whole corpus, so that shards change nothing."""
+"""The number of sources from which decoys are chosen.
+
+They are sampled across the whole corpus, so that the shard size does not affect the scores.
+"""
 
 
 @dataclass(frozen=True)
 class ScoringJob:
+    """A job that computes one measure for the rows of one shard, and stores it."""
+
     dataset: Dataset
     checkpoint: Location
     rows: range
     measure: Measure
     out: Location
-    """An Arrow file of `line` and `score`. docs/run-folder.md has each measure's columns."""
+    """An Arrow file of `line` and `score`. docs/run-folder.md lists each measure's columns."""
     held_out: Selection
     seed: int
 
     def __call__(self, hardware: Hardware) -> None:
         if self.out.holds_table():
-            return  # Another attempt has made it, and the checkpoint may be gone since.
+            return  # Another attempt wrote the file, and the checkpoint may be deleted by now.
         tokens = self.dataset.read_tokens()
         shard = tokens.slice(self.rows.start, len(self.rows))
         usable = shard["target"].is_valid()
@@ -53,14 +58,17 @@ class ScoringJob:
         self.out.write_table(pa.table({"line": shard["line"], **spread_out}))
 
     def _after_decoys(self, model: Model, shard: pa.Table, sources: pa.ChunkedArray) -> pa.Array:
-        everywhere = self.held_out.mask()
-        held_out = everywhere.slice(self.rows.start, len(self.rows))
-        if labels := self.dataset.labels():  # Chance is all that an unrelated text can offer.
+        """Return each held-out target's likelihood given a decoy source, and null elsewhere."""
+        all_held_out = self.held_out.mask()
+        held_out = all_held_out.slice(self.rows.start, len(self.rows))
+        # Given an unrelated text, a classifier can only score at chance level.
+        if labels := self.dataset.labels():
             return pc.if_else(held_out, pa.scalar(1 / len(labels), pa.float32()), None)
-        pool = sources.take(sample(pc.indices_nonzero(everywhere), _DECOYS, self.seed))
+        pool = sources.take(sample(pc.indices_nonzero(all_held_out), _DECOYS, self.seed))
         if (decoys := with_decoy_sources(shard.filter(held_out), pool, self.seed)) is None:
             return pa.nulls(len(shard), pa.float32())
-        if isinstance(self.dataset.backend, Pretrained):  # The true pair may only just fit it.
+        # The true pair may already be at the pretrained model's length limit.
+        if isinstance(self.dataset.backend, Pretrained):
             decoys = no_longer_than(shard.filter(held_out), decoys)
         return spread(pa.array(likelihood(model, decoys), pa.float32()), held_out)
 
@@ -75,7 +83,7 @@ class ScoringJob:
 
 
 def score_as_it_is(dataset: Dataset, rows: range, out: Location, hardware: Hardware) -> None:
-    """`line` and `score`, by the pretrained model that training starts from."""
+    """Score `rows` with the pretrained model before fine-tuning, and write `line` and `score`."""
     assert isinstance(dataset.backend, Pretrained)
     shard = dataset.read_tokens().slice(rows.start, len(rows))
     usable = shard["target"].is_valid()
@@ -86,11 +94,12 @@ def score_as_it_is(dataset: Dataset, rows: range, out: Location, hardware: Hardw
 
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:
-    """Per pair, the geometric mean of its target tokens' probabilities."""
+    """Return, for each pair, the geometric mean of its target tokens' probabilities."""
     return geometric_means(_log_probs(model, pairs))
 
 
 def geometric_means(log_probs: pa.Array) -> NDArray[np.float64]:
+    """Return the geometric mean probability for each list of log-probabilities."""
     values = log_probs.flatten().to_numpy()
     sums = np.bincount(log_probs.value_parent_indices().to_numpy(), values, len(log_probs))
     return np.asarray(np.exp(sums / log_probs.value_lengths().to_numpy()), np.float64)
@@ -119,10 +128,14 @@ def _log_probs(model: Model, pairs: pa.Table) -> pa.Array:
 
 
 def measures_for(bleu: bool, tokens: bool) -> list[Measure]:
+    """List the measures to compute. Likelihood is always among them."""
     wanted: dict[Measure, bool] = {"likelihood": True, "bleu": bleu, "tokens": tokens}
     return [measure for measure, is_wanted in wanted.items() if is_wanted]
 
 
 def translate(model: Model, tokeniser: Tokeniser, pairs: pa.Table) -> tuple[list[str], list[str]]:
-    """Greedy outputs, and the targets as the tokeniser spells them, so that a copy scores 1."""
+    """Return the greedy translations and the references.
+
+    The references are decoded from their token ids, so that an exact copy scores 1.
+    """
     return tokeniser.decode(model.generate(pairs)["ids"]), tokeniser.decode(pairs["target"])

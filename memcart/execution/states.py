@@ -1,8 +1,8 @@
-"""Saved states of a model in training, from which a later attempt goes on.
+"""Saved states of a model in training, from which a later attempt resumes.
 
-A state is a bundle under `UPDATES/HASH`, so it vouches for itself and no pointer can go stale.
-Every attempt at a model follows one recipe and seed, so the furthest state is the best, whoever
-wrote it.
+A state is a bundle stored under `UPDATES/HASH`, so its name verifies its content and there is no
+pointer that could go stale. All attempts at a model use the same recipe and seed, so the most
+advanced state is the best one, whichever attempt wrote it.
 """
 
 import json
@@ -30,7 +30,7 @@ class State(NamedTuple):
 def save_state(
     states: Location, updates: int, write: Callable[[Path], None], record: ModelRecord
 ) -> None:
-    """Earlier states go only once this one is whole."""
+    """Save a training state, and delete the earlier ones only after it is complete."""
     with tempfile.TemporaryDirectory() as scratch:
         write(Path(scratch))
         Path(scratch, _RECORD).write_text(json.dumps(asdict(record)))
@@ -42,15 +42,20 @@ def save_state(
 
 @contextmanager
 def furthest_state(states: Location) -> Iterator[State | None]:
+    """Yield the intact state with the most updates, or None if there is none."""
     with ExitStack() as stack:
         yield next(_whole_states(states, stack), None)
 
 
 def _whole_states(states: Location, stack: ExitStack) -> Iterator[State]:
-    """A store that is down raises, since starting afresh would cost more than another attempt."""
+    """Yield the intact states, latest first.
+
+    A storage outage raises an error, because a retry costs less than training from the start.
+    """
     for name in reversed(_numbers(states)):
         for bundle in (states / name).names():
-            with suppress(RunError, FileNotFoundError):  # It was cut off, or has just been deleted.
+            # The state is incomplete, or was just deleted.
+            with suppress(RunError, FileNotFoundError):
                 files = stack.enter_context(opened_bundle(states / name / bundle))
                 if record := ModelRecord.parse(Location.of(files / _RECORD).read_json()):
                     yield State(int(name), files, record)

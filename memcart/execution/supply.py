@@ -1,4 +1,4 @@
-"""How much work a cluster can take, and why it takes none."""
+"""Monitoring of how many tasks a cluster can run, and of why it runs none."""
 
 import time
 from math import inf
@@ -9,10 +9,15 @@ from memcart.execution.display import Display
 
 _SECONDS_BETWEEN_LOOKS = 2.0
 _SURPLUS = 8
-"""Tasks to queue beyond a cluster's room, for its autoscaler to see: a large node's GPUs."""
+"""How many tasks to queue beyond a cluster's capacity, so that its autoscaler sees the demand.
+
+This is the number of GPUs on a large node.
+"""
 
 
 class Supply:
+    """A monitor of the cluster's capacity, which tells the user when tasks wait for a node."""
+
     def __init__(self, display: Display) -> None:
         self._display = display
         self._outlook, self._looked = look(None), time.monotonic()
@@ -21,27 +26,27 @@ class Supply:
 
     @property
     def outlook(self) -> Outlook:
+        """The cluster's state, refreshed if it is more than two seconds old."""
         if time.monotonic() - self._looked > _SECONDS_BETWEEN_LOOKS:
             self._outlook, self._looked = look(self._outlook), time.monotonic()
         return self._outlook
 
     def room(self, needs: Resources) -> int:
-        """How many tasks to hand to Ray at once.
+        """Return how many tasks to submit to Ray at once.
 
-        Ray takes them in order, so whatever is queued there cannot be overtaken by the scoring of
-        a model that has just finished. Hence no more than fit the nodes that run or are starting,
-        and a surplus for a cluster that can grow.
+        Ray runs tasks in order, so the scoring of a model that has just finished cannot overtake
+        anything that is queued there. The number is therefore limited to what fits on the live and
+        starting nodes, plus a surplus if the cluster can grow.
         """
         outlook = self.outlook
         coming = outlook.starting.total() * max(map(needs.slots, outlook.nodes.values()), default=0)
         return max(1, outlook.slots(needs) + coming + _SURPLUS * outlook.can_grow)
 
     def watch(self, needs: Resources) -> float | None:
-        """Say what tasks are waiting for, if no node fits them: Ray would wait in silence.
+        """Tell the user what tasks are waiting for if no node fits them, since Ray waits silently.
 
-        Returns:
-            For how many seconds `needs` have been ruled out; None if they are not, or if they were
-            met before, since lost nodes may come back.
+        Return for how many seconds the cluster has been unable to provide `needs`. Return None if
+        it can provide them, or if it did before, since lost nodes may come back.
         """
         outlook, now = self.outlook, time.monotonic()
         is_ruled_out = outlook.rules_out(needs)
@@ -57,6 +62,7 @@ class Supply:
         return now - self._ruled_out_since if is_ruled_out and needs not in self._once_met else None
 
     def shortfall(self, needs: Resources) -> str:
+        """Return the message that no node has `needs` and that none will be added."""
         outlook = self.outlook
         remedy = "its autoscaler may add none" if outlook.can_grow else "it has no autoscaler"
         return (

@@ -1,4 +1,4 @@
-"""Training a few models side by side, for work that goes on only when all have ended."""
+"""Parallel training of a few models, for work that continues only when all have ended."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -16,7 +16,8 @@ def train_all(
     undone: dict[str, Fitting] = {}
     for name, job in {job.folder.location.name: (n, job) for n, job in jobs.items()}.values():
         record, place = job.folder.result(), job.folder.location
-        is_cheap_to_check = place.local is not None  # Otherwise it is checked when it is loaded.
+        # A remote checkpoint's content is checked when it is loaded.
+        is_cheap_to_check = place.local is not None
         if record is None:
             undone[name] = job
         elif record.checkpoint and not record.checkpoint.is_whole(place, is_cheap_to_check):

@@ -1,4 +1,4 @@
-"""Mirroring to MLflow from a thread of its own, so that it can neither stall nor fail a run."""
+"""Logging to MLflow from a background thread, so that MLflow cannot stall or fail a run."""
 
 import threading
 import time
@@ -12,30 +12,35 @@ Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 
 _RETRY_SECONDS = 20.0
 _PATIENCE_SECONDS = 60.0
-"""How long closing waits for the next entry to get through."""
+"""How long to wait, when closing, for the next entry to be written."""
 
 
 @dataclass(frozen=True)
 class Entry:
-    """The whole present state of one MLflow run, so that a later entry replaces an earlier one."""
+    """The complete current state of one MLflow run. A later entry replaces an earlier one."""
 
     key: str
-    """Finds the same run again after a resume."""
+    """The identifier by which the same MLflow run is found again after resuming."""
     name: str
     parent: "Entry | None" = None
     status: Status = "RUNNING"
     params: Mapping[str, object] = field(default_factory=dict)
     tags: Mapping[str, object] = field(default_factory=dict)
     metrics: Mapping[str, float | None] = field(default_factory=dict)
-    """In tags and metrics, None withdraws a value that was logged earlier."""
+    """The final metrics. Here and in `tags`, None withdraws a value that was logged earlier."""
     curve: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
+    """The metrics that change during training, by step."""
     artifacts: Sequence[Location] = ()
-    """Of those that exist, the last of each name is logged."""
+    """The files to log. Missing files are skipped, and of files with one name the last is used."""
     text_artifacts: Sequence[Location] = ()
     text_tags: Mapping[str, object] = field(default_factory=dict)
-    """These two may hold corpus text. They are added only where the store is allowed to have it."""
+    """Tags that may hold corpus text.
+
+    They and `text_artifacts` are logged only to a store that is allowed to hold text.
+    """
 
     def with_text(self) -> Self:
+        """Return this entry with the tags and artifacts that may hold corpus text included."""
         artifacts = [*self.artifacts, *self.text_artifacts]
         return replace(self, artifacts=artifacts, tags={**self.tags, **self.text_tags})
 
@@ -45,8 +50,10 @@ class Store(Protocol):
 
 
 class Tracker:
+    """A queue of entries that a background thread writes to a store, with retries."""
+
     def __init__(self, store: Store | None, warn: Callable[[str], None]) -> None:
-        """With no `store`, entries go nowhere."""
+        """Create a tracker. If `store` is None, it discards all entries."""
         self._store, self._warn = store, warn
         self._pending: dict[str, Entry] = {}
         self._changed = threading.Condition()
@@ -73,7 +80,7 @@ class Tracker:
 
     @property
     def shortfall(self) -> str | None:
-        """Why some entries are not in the store, if any are not."""
+        """The reason that some entries have not been written, or None if all have."""
         return self._reason() if self._pending else None
 
     def log(self, entry: Entry) -> None:
@@ -95,7 +102,10 @@ class Tracker:
                     self._changed.wait_for(lambda: self._closing, _RETRY_SECONDS)
 
     def _write(self, entries: list[Entry]) -> bool:
-        """Give up at the second failure in a row: then it is the store, not one entry."""
+        """Write the entries, and return whether all were written.
+
+        Stop after two failures in a row, which point to the store rather than to one entry.
+        """
         failures = []
         for entry in entries:
             failures.append(not self._try(entry))
@@ -111,7 +121,7 @@ class Tracker:
             is_first, self._error = self._error is None, error
             if is_first and not self._closing:
                 self._warn(f"MLflow is not taking records: {self._reason()}. The run goes on.")
-            with self._changed:  # To the back, where it holds up no other.
+            with self._changed:  # Move the entry to the back, so that it delays no others.
                 self._pending[entry.key] = self._pending.pop(entry.key)
             return False
         with self._changed:

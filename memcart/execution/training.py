@@ -1,4 +1,4 @@
-"""Training one model on given rows of a dataset, and trying it on others."""
+"""The job that trains one model on some rows of a dataset, and evaluates it on others."""
 
 import tempfile
 from collections.abc import Callable
@@ -30,11 +30,16 @@ from memcart.storage.location import Location
 
 HELD_OUT_SAMPLE = 500
 _PRETRAINED_SAMPLE = 64
-"""Such models are large for their corpora, and decoding more would outlast their training."""
+"""The held-out sample size for pretrained models.
+
+They are large relative to their corpora, so decoding more pairs would take longer than training.
+"""
 
 
 @dataclass(frozen=True)
 class TrainingJob:
+    """A job that trains one model, and then evaluates it on a sample of `held_out`."""
+
     dataset: Dataset
     train_on: Selection | None
     held_out: Selection | None
@@ -46,13 +51,14 @@ class TrainingJob:
     start_from: Location | None = None
     keeps_epochs: bool = False
     more_pairs: Callable[[], pa.Table] | None = None
-    """Reads further training pairs, from outside the dataset."""
+    """A function that reads additional training pairs from outside the dataset."""
 
     @property
     def fitting(self) -> Fitting:
-        how = self.seed, self.precision, self.folder, self.save_every_seconds
-        more = self.lost, self.start_from, self.keeps_epochs
-        return Fitting(self._train, self.dataset.backend.device, *how, *more)
+        """The training part of this job, without the evaluation."""
+        common_args = self.seed, self.precision, self.folder, self.save_every_seconds
+        optional_args = self.lost, self.start_from, self.keeps_epochs
+        return Fitting(self._train, self.dataset.backend.device, *common_args, *optional_args)
 
     def __call__(self, hardware: Hardware) -> ModelRecord:
         record = self.fitting(hardware)
@@ -77,12 +83,13 @@ class TrainingJob:
 
 
 def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> None:
-    """Train a few updates, save, load, score and decode: all that a model will go through."""
+    """Smoke-test a recipe: train for a few updates, then save, load, score and decode."""
     tokens = dataset.read_tokens()
     usable = pc.indices_nonzero(tokens["target"].is_valid())
     lengths = pc.max_element_wise(*(pc.list_value_length(tokens[s]) for s in ("source", "target")))
     longest = tokens.slice(pc.index(lengths, pc.max(lengths)).as_py(), 1)
-    pairs = tokens.take(sample(usable, 20_000, seed=0))  # Enough to fill the largest batches.
+    # This is enough to fill the largest batches.
+    pairs = tokens.take(sample(usable, 20_000, seed=0))
     pairs = pa.concat_tables([pairs, longest])
     training = Training(0, precision, hardware, stop_after=4)
     with tempfile.TemporaryDirectory() as scratch:
@@ -93,11 +100,13 @@ def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> No
 
 
 def train_into(dataset: Dataset, pairs: pa.Table, training: Training, checkpoint: Path) -> None:
+    """Train a model on `pairs`, and write it to the folder `checkpoint`."""
     with opened_bundle(dataset.tokeniser) as tokeniser:
         dataset.backend.train(pairs, tokeniser, training, checkpoint)
 
 
 def held_out_sample(backend: Backend) -> int:
+    """Return the number of held-out pairs on which to evaluate a model."""
     return _PRETRAINED_SAMPLE if isinstance(backend, Pretrained) else HELD_OUT_SAMPLE
 
 

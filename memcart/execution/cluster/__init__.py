@@ -1,1 +1,1 @@
-"""Private: the one place that talks to Ray."""
+"""Private: the only package that calls Ray."""

@@ -1,4 +1,4 @@
-"""Running one attempt at a function on a Ray worker. Retrying is the scheduler's business."""
+"""Single attempts at running a function on a Ray worker. The scheduler handles retries."""
 
 import os
 from collections.abc import Callable, Collection, Sequence
@@ -18,12 +18,14 @@ from memcart.version import __version__
 
 Work = Callable[[Hardware], Any]
 Mishap = Literal["exception", "worker lost", "node lost"]
+"""The kind of failure that ended an attempt, which decides how often it is retried."""
 
 USER_HOME = "MEMCART_USER_HOME"
+"""The environment variable that holds the user's real home folder while `HOME` is redirected."""
 
 
 class AttemptError(RunError):
-    """A failure that memcart did not foresee, and that another attempt may not meet."""
+    """An unexpected failure of one attempt, which a retry may avoid."""
 
     def __init__(self, message: str, mishap: Mishap = "exception", node: str | None = None) -> None:
         super().__init__(message)
@@ -33,33 +35,38 @@ class AttemptError(RunError):
 def start(
     name: str, work: Work, needs: Resources, node: str | None = None, shunned: Collection[str] = ()
 ) -> object:
-    """Run `work` where `needs` are free, off the `shunned` nodes; or on `node` at once.
+    """Submit `work` to Ray and return a handle to the attempt.
 
-    Returns:
-        A handle to the attempt.
+    It runs on a node that has the resources `needs` free and is not in `shunned`. If `node` is
+    given, it runs there at once instead, without reserving resources.
     """
     options: dict[str, Any] = {"num_cpus": needs.cpus, "num_gpus": needs.gpus}
     if shunned:
         options["label_selector"] = {"ray.io/node-id": f"!in({','.join(sorted(shunned))})"}
     if node:
-        there = NodeAffinitySchedulingStrategy(node, soft=True)
-        options = {"num_cpus": 0, "scheduling_strategy": there}
+        affinity = NodeAffinitySchedulingStrategy(node, soft=True)
+        options = {"num_cpus": 0, "scheduling_strategy": affinity}
     function = _on_gpu if options.get("num_gpus") else _on_cpu
-    pickled = cloudpickle.dumps(work)  # So that `_perform` comes before any import that it needs.
+    # Pickle the work here, so that `_perform` starts before the worker imports what the work needs.
+    pickled = cloudpickle.dumps(work)
     return function.options(name=name, **options).remote(pickled, needs.cpus, __version__)
 
 
 def ended(handles: Sequence[Any], timeout: float) -> list[object]:
+    """Wait up to `timeout` seconds, and return the handle of a finished attempt in a list.
+
+    The list is empty if no attempt has finished.
+    """
     return list(ray.wait(list(handles), timeout=timeout)[0])
 
 
 def result(handle: Any) -> Any:
-    """What the work returned. Any failure is raised as one of memcart's own errors."""
+    """Return the result of an attempt, or raise its failure as one of memcart's errors."""
     try:
         return ray.get(handle)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, AttemptError):
-            raise error.cause from error  # That has the worker's traceback.
+            raise error.cause from error  # Ray's error carries the worker's traceback.
         if isinstance(error.cause, InputError | RunError):
             raise error.cause from None
         raise AttemptError(f"{type(error.cause).__name__}: {error.cause}") from error
@@ -76,14 +83,16 @@ def cancel(handle: Any) -> None:
 
 
 def cache_folder() -> Path:
-    """Beside the logs of this node's Ray, so that it goes when they go."""
+    """Return this node's cache folder, which is deleted together with Ray's logs beside it."""
     context = ray.get_runtime_context()
     session = Path(context.get_temp_dir(), context.get_session_name())
     return session / "memcart" / context.get_node_id()
 
 
 def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
-    from memcart import version  # The worker's own, whatever was pickled along with this function.
+    """Set up the worker process and run the pickled work in it."""
+    # Import here to get the worker's version, and not one that was pickled with this function.
+    from memcart import version
 
     if version.__version__ != driver_version:
         raise RunError(
@@ -92,10 +101,10 @@ def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
         )
     if home := os.environ.get(USER_HOME):
         os.environ["HOME"] = home
-    os.environ["POLARS_MAX_THREADS"] = str(cpus)  # It would take every core of the node.
-    os.environ.pop("MPLBACKEND", None)  # A notebook's, which the node may lack.
+    os.environ["POLARS_MAX_THREADS"] = str(cpus)  # Polars would otherwise use every core.
+    os.environ.pop("MPLBACKEND", None)  # A notebook may set a backend that this node lacks.
     cache.of_this_node = cache.Cache(cache_folder())
-    # Ray hides no GPU from a task that asked for none, so only its grant tells whether to use one.
+    # Ray does not hide GPUs from a task that asked for none, so check which GPUs it was granted.
     hardware = Hardware(gpu=bool(ray.get_gpu_ids()), threads=cpus)
     try:
         with naming_full_folder():
@@ -107,7 +116,7 @@ def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
         raise AttemptError(message, node=ray.get_runtime_context().get_node_id()) from error
 
 
-# CPU workers are reused, which saves seconds of imports a task. CUDA binds a process to its first
-# GPU for good.
+# CPU workers are reused, which saves seconds of imports per task. GPU workers are not, because CUDA
+# binds a process to its first GPU permanently.
 _on_cpu = ray.remote(max_retries=0)(_perform)
 _on_gpu = ray.remote(max_retries=0, max_calls=1)(_perform)

@@ -1,4 +1,4 @@
-"""Starting a Ray on this machine, or joining a cluster."""
+"""Functions to start a private Ray instance on this machine, or to join a cluster."""
 
 import gc
 import logging
@@ -27,16 +27,19 @@ from memcart.execution.cluster.attempts import USER_HOME
 from memcart.execution.cluster.resources import Resources
 
 _LONGEST_TEMP_PATH = 18
-"""The private folder and Ray's sockets add 85 characters, and the system allows about 104."""
+"""The longest path that the folder for temporary files may have.
+
+The private folder and Ray's sockets add 85 characters, and the system allows about 104.
+"""
 
 
 def in_job() -> bool:
-    """Whether `ray job submit` started this process."""
+    """Return whether `ray job submit` started this process."""
     return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
 
 
 def dies_with_job(path: str) -> bool:
-    """Whether `path` lies in a job's working directory, which nobody sees once the job is over."""
+    """Return whether `path` is in a Ray job's working directory, which is lost after the job."""
     if not in_job() or "://" in path.removeprefix("file://"):
         return False
     local = Path(path.removeprefix("file://")).expanduser()
@@ -44,10 +47,13 @@ def dies_with_job(path: str) -> bool:
 
 
 def cluster_address() -> str | None:
-    """The cluster that this process runs in: the one it was told of, or a live `ray start`."""
+    """Return the address of the cluster to use, or None if there is none.
+
+    This is `RAY_ADDRESS` if it is set, and otherwise a live cluster from `ray start`.
+    """
     if address := os.environ.get("RAY_ADDRESS"):
         return None if address == "local" else address
-    address = read_ray_address()  # Its file outlives a cluster that was killed.
+    address = read_ray_address()  # Ray's address file remains after a cluster is killed.
     return address if address and not _is_silent(address) else None
 
 
@@ -56,13 +62,13 @@ def has_cluster() -> bool:
 
 
 def count_cpus() -> int:
-    """The cores of this machine that a container's limits and `taskset` leave."""
+    """Count the cores that this process may use, respecting container limits and `taskset`."""
     cores = max(1, int(get_num_cpus(override_docker_cpu_warning=True)))
     return min(cores, len(os.sched_getaffinity(0))) if sys.platform == "linux" else cores
 
 
 def _is_silent(address: str) -> bool:
-    """Whether `address` is a host and port at which nothing listens."""
+    """Return whether `address` is a host and port at which nothing listens."""
     host, _, port = address.rpartition("://")[2].rpartition(":")
     if not port.isdecimal():
         return False
@@ -75,7 +81,7 @@ def _is_silent(address: str) -> bool:
 
 @contextmanager
 def join() -> Iterator[None]:
-    """Use the caller's own Ray, or else the cluster that this process runs in."""
+    """Use the caller's Ray connection if there is one, or else connect to the cluster."""
     if ray.is_initialized():
         yield
         return
@@ -94,7 +100,7 @@ def join() -> Iterator[None]:
 
 @contextmanager
 def start_private(size: Resources) -> Iterator[None]:
-    """Start a Ray on this machine that ends with the block, as does its private folder."""
+    """Start Ray on this machine in a private temporary folder, and remove both after the block."""
     parent = get_default_system_temp_dir()
     parent = parent if len(parent) <= _LONGEST_TEMP_PATH else "/tmp"
     Path(parent).mkdir(parents=True, exist_ok=True)
@@ -112,27 +118,30 @@ def start_private(size: Resources) -> Iterator[None]:
 def _enter(address: str, **options: Any) -> None:
     ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
     if threading.current_thread() is threading.main_thread():
-        # Python's handler replaces that of Ray's core, which dumps a stack and soon aborts.
+        # Reinstall Python's handler over that of Ray's core, which dumps a stack and then aborts.
         signal.signal(signal.SIGTERM, signal.getsignal(signal.SIGTERM))
 
 
 def _leave() -> None:
-    """Ray ends the process if another thread frees a task's handle while it shuts down. Those of
-    failed attempts lie in cycles with their tracebacks, so they are collected first."""
+    """Collect garbage, then shut Ray down.
+
+    Ray ends the process if another thread frees a task's handle during shutdown. The handles of
+    failed attempts are in reference cycles with their tracebacks, so they are collected first.
+    """
     gc.collect()
     ray.shutdown()
 
 
 @contextmanager
 def _confined(home: Path) -> Iterator[None]:
-    """The surroundings in which a starting Ray stays on this machine and out of the user's home.
+    """Set up an environment that keeps a starting Ray on this machine and out of the user's home.
 
-    A head asks the cloud metadata addresses where it runs, even with usage statistics off, unless
-    its home holds a bootstrap file. Its access token goes into that home too. The switch named
-    after Windows and macOS keeps it on the loopback interface on any system.
+    A head node queries the cloud metadata addresses, even with usage statistics off, unless its
+    home folder holds a bootstrap file. Its access token is stored in that folder too. Turning off
+    `RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER` keeps Ray on the loopback interface on any system.
     """
     (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}\n")
-    token = home / ".ray/auth_token"  # Ray would make one itself, but not in silence.
+    token = home / ".ray/auth_token"  # Ray would create a token itself, but print a message.
     token.parent.mkdir(0o700)
     token.touch(0o600)
     token.write_text(secrets.token_hex(32))
@@ -142,7 +151,8 @@ def _confined(home: Path) -> Iterator[None]:
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_ADDRESS": "",
         "RAY_TMPDIR": str(home),
-        "RAY_worker_niceness": "0",  # At Ray's own 15, any other busy program starves the models.
+        # At Ray's default of 15, any other busy program starves the workers.
+        "RAY_worker_niceness": "0",
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }

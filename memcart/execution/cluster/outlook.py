@@ -1,6 +1,7 @@
-"""The nodes that a cluster has, and what its autoscaler is doing to get more.
+"""The state of a cluster: its nodes, and what its autoscaler is doing to add more.
 
-Ray has no public interface for the latter, which is one reason why its version is pinned.
+Ray has no public interface to the autoscaler's state, which is one reason why its version is
+pinned.
 """
 
 import time
@@ -15,31 +16,38 @@ from memcart.execution.cluster.resources import Resources
 from memcart.wording import counted
 
 _SECONDS_OF_NEWS = 600
-"""The autoscaler lists failed launches long after they have ceased to matter."""
+"""How long a failed launch counts. The autoscaler lists failures long after they matter."""
 
 
 @dataclass(frozen=True)
 class Outlook:
+    """A snapshot of a cluster's nodes and of its autoscaler's state."""
+
     nodes: dict[str, Resources]
-    """The live ones, by id."""
+    """The resources of each live node, by node id."""
     can_grow: bool = False
     is_reported: bool = False
-    """Whether an autoscaler tells the rest. Version 1 of it does not."""
+    """Whether an autoscaler reports the fields below. Version 1 of the autoscaler does not."""
     starting: Counter[str] = field(default_factory=Counter)
-    """Nodes on their way, by type."""
+    """The number of nodes that are starting, by node type."""
     refused: tuple[str, ...] = ()
-    """The types of node that the cloud would not start. Ray only logs why."""
+    """The node types that the cloud recently refused to start.
+
+    Ray gives the reason only in logs.
+    """
     unplaced: tuple[Resources, ...] = ()
-    """Requests for which the autoscaler may add no node, whether for their size or their number."""
+    """The requests for which the autoscaler may not add a node, because of their size or number."""
 
     def fitting(self, needs: Resources) -> set[str]:
+        """Return the ids of the nodes that are large enough for `needs`."""
         return {node for node, size in self.nodes.items() if needs.slots(size)}
 
     def slots(self, needs: Resources) -> int:
+        """Return how many tasks of size `needs` the live nodes can run at once."""
         return sum(needs.slots(node) for node in self.nodes.values())
 
     def rules_out(self, needs: Resources) -> bool:
-        """Whether no node fits `needs`, and none will unless a person adds it."""
+        """Return whether no node fits `needs`, and none will unless someone adds it by hand."""
         if self.slots(needs) or self.starting or self.refused:
             return False
         return not self.can_grow or any(map(needs.is_like, self.unplaced))
@@ -50,10 +58,10 @@ class Outlook:
 
 
 def look(last: Outlook | None) -> Outlook:
-    """If the autoscaler's state does not come, that of the `last` outlook stands."""
+    """Query the cluster's state. If the autoscaler does not answer, reuse its state from `last`."""
     nodes = {n["NodeID"]: Resources.of(n["Resources"]) for n in ray.nodes() if n["Alive"]}
     reply = GetClusterStatusReply()
-    if gcs := internal_kv_get_gcs_client():  # A `ray://` client has none.
+    if gcs := internal_kv_get_gcs_client():  # A `ray://` client has no GCS client.
         try:
             reply.ParseFromString(gcs.get_cluster_status(timeout_s=30))
         except ray.exceptions.RayError:
@@ -62,14 +70,14 @@ def look(last: Outlook | None) -> Outlook:
     starting = Counter(node.ray_node_type_name for node in state.pending_instances)
     for request in state.pending_instance_requests:
         starting[request.ray_node_type_name] += request.count
-    failures, lately = state.failed_instance_requests, time.time() - _SECONDS_OF_NEWS
+    failures, cutoff = state.failed_instance_requests, time.time() - _SECONDS_OF_NEWS
     return Outlook(
         nodes,
-        # Only a node that a cluster launcher or an operator has started knows its instance.
+        # Only nodes started by a cluster launcher or an operator have an instance id.
         can_grow=any(node.instance_id for node in reply.cluster_resource_state.node_states),
         is_reported=state.last_seen_cluster_resource_state_version > 0,
         starting=starting,
-        refused=tuple(sorted({f.ray_node_type_name for f in failures if f.failed_ts > lately})),
+        refused=tuple(sorted({f.ray_node_type_name for f in failures if f.failed_ts > cutoff})),
         unplaced=tuple(
             {Resources.of(r.resources_bundle) for r in state.infeasible_resource_requests}
         ),

@@ -1,4 +1,4 @@
-"""What a task asks for, and what a node has."""
+"""The CPUs and GPUs that a task requests or a node has."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,14 +12,18 @@ class Resources:
 
     @classmethod
     def of(cls, amounts: Mapping[str, float]) -> Self:
+        """Convert one of Ray's resource dictionaries."""
         return cls(int(amounts.get("CPU", 0)), amounts.get("GPU", 0.0))
 
     def is_like(self, other: "Resources") -> bool:
-        """Ray counts in ten-thousandths, so a third of a GPU comes back as 0.3333."""
+        """Return whether two amounts are equal up to Ray's rounding.
+
+        Ray counts in ten-thousandths, so a third of a GPU comes back as 0.3333.
+        """
         return self.cpus == other.cpus and abs(self.gpus - other.gpus) < 2e-4
 
     def slots(self, node: "Resources") -> int:
-        """How many tasks of this size `node` runs at once. A fraction never spans two GPUs."""
+        """Return how many tasks of this size fit on `node`. A GPU fraction cannot span two GPUs."""
         by_cpus = node.cpus // self.cpus
         return min(by_cpus, int(node.gpus) * int(1 / self.gpus)) if self.gpus else by_cpus
 
@@ -29,9 +33,10 @@ class Resources:
 
 @dataclass(frozen=True)
 class Share:
-    """What one model asks for, and how long to wait where no node has it."""
+    """The resources that one model requests, and how long to wait if no node has them."""
 
     cpus: int = 1
     gpus: float | None = None
-    """None for one, if the cluster has or can get any."""
+    """The GPUs per model. None means one GPU if the cluster has or can get any, and otherwise 0."""
     patience: float = 120.0
+    """The seconds to wait for a suitable node before giving up."""
