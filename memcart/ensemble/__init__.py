@@ -1,1 +1,1 @@
-"""Private: the settings, identity, folder and stages of a run."""
+"""Private: the settings, identity, folder layout and stages of a run."""

@@ -1,4 +1,4 @@
-"""Bringing MLflow up to date with a run folder."""
+"""Functions that bring an MLflow store up to date with a run folder."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -30,77 +30,86 @@ def backfill(
     log_text: bool = False,
     only: Collection[str] = (),
 ) -> MlflowStore:
-    """Log whatever the store lacks, or `only` these analyses' folders. Return the store."""
-    standing = Standing.of(folder)
+    """Log whatever the store lacks, and return the store.
+
+    If `only` is given, log just the analyses in those folders.
+    """
+    status = Standing.of(folder)
     users_uri = users_store(tracking_uri)
     require(
-        bool(users_uri) or not standing.command.tracking_uri,
-        f"This run logged to {standing.command.tracking_uri}. Name that store, or another, with "
+        bool(users_uri) or not status.command.tracking_uri,
+        f"This run logged to {status.command.tracking_uri}. Name that store, or another, with "
         "--tracking-uri.",
     )
-    store = named_store(folder, users_uri, experiment or standing.command.experiment, log_text)
+    store = named_store(folder, users_uri, experiment or status.command.experiment, log_text)
     if not store.takes_text and not only:
-        _make_missing_pages(standing)
-    _fill(store, standing, only)
+        _make_missing_pages(status)
+    _fill(store, status, only)
     return store
 
 
 def store_for_viewing(folder: RunFolder, scratch: Path) -> MlflowStore:
-    """The folder's own store, up to date; or one in `scratch`, if the folder cannot hold any."""
-    standing = Standing.of(folder)
+    """Return the run folder's store, brought up to date.
+
+    If the folder is remote or read-only, build a store in `scratch` instead.
+    """
+    status = Standing.of(folder)
     home = writable_home(folder.location, scratch)
-    store = MlflowStore.beside(home, standing.command.experiment)
-    is_being_filled = standing.command.is_alive and not standing.command.tracking_uri
+    store = MlflowStore.beside(home, status.command.experiment)
+    is_being_filled = status.command.is_alive and not status.command.tracking_uri
     if home == scratch or not is_being_filled:
-        _fill(store, standing)
+        _fill(store, status)
     return store
 
 
 def named_store(folder: RunFolder, uri: str | None, experiment: str, log_text: bool) -> MlflowStore:
+    """Return the store at `uri` or in the run folder, and raise an error if neither is possible."""
     if (store := choose_store(uri, experiment, log_text, folder)) is None:
         raise InputError(f"{folder} is a URI, so name MLflow's store with --tracking-uri.")
     return store
 
 
 def writable_home(folder: Location, otherwise: Path) -> Path:
+    """Return the path of `folder` if it is local and writable, or else `otherwise`."""
     return folder.local if folder.local and os.access(folder.local, os.W_OK) else otherwise
 
 
 @contextmanager
 def filling(store: MlflowStore) -> Iterator[Tracker]:
-    """Where logging is the whole job, a record that does not get through is an error."""
+    """Yield a tracker, and raise an error afterwards if any record was not written.
+
+    This is for commands whose only purpose is to log.
+    """
     with Tracker(store, warn=lambda text: None) as tracker:
         yield tracker
     if reason := tracker.shortfall:
         raise RunError(f"MLflow did not take all records: {reason}.")
 
 
-def _make_missing_pages(standing: Standing) -> None:
-    """Make the pages without text, which a folder of format 1 lacks, if it can be written to."""
-    pairs = standing.folder.pairs(standing.identity.design) if standing.identity else []
-    maps = [(p, standing.summaries[p.langs]) for p in pairs if p.langs in standing.summaries]
+def _make_missing_pages(status: Standing) -> None:
+    """Create the pages without text that a folder in format 1 lacks, if the folder is writable."""
+    pairs = status.folder.pairs(status.identity.design) if status.identity else []
+    maps = [(p, status.summaries[p.langs]) for p in pairs if p.langs in status.summaries]
     for (pair, _), job in zip(maps, page_jobs(maps).values(), strict=True):
         if not pair.page_without_text.exists():
             with suppress(OSError):
                 job(Hardware())
 
 
-def _fill(store: MlflowStore, standing: Standing, only: Collection[str] = ()) -> None:
-    folder = standing.folder
-    if standing.identity is None:
+def _fill(store: MlflowStore, status: Standing, only: Collection[str] = ()) -> None:
+    folder = status.folder
+    if status.identity is None:
         raise InputError(f"{folder} has nothing to log yet: no model has begun.")
     with filling(store) as tracker:
-        mirror = Mirror(
-            tracker, standing.identity, folder, max(map(len, standing.members.values()))
-        )
-        for langs, members in standing.members.items():
-            pair = folder.pair(langs, standing.identity.design)
+        mirror = Mirror(tracker, status.identity, folder, max(map(len, status.members.values())))
+        for langs, members in status.members.items():
+            pair = folder.pair(langs, status.identity.design)
             mirror.analyses(pair, only)
             if only:
                 continue
-            for member in *standing.bases[langs], *members:
+            for member in *status.bases[langs], *members:
                 if member.record or member.failure:
                     mirror.model(member)
-            if langs in standing.summaries:
-                mirror.map(pair, standing.summaries[langs])
-        mirror.close(_STATUS[standing.state])
+            if langs in status.summaries:
+                mirror.map(pair, status.summaries[langs])
+        mirror.close(_STATUS[status.state])

@@ -1,8 +1,10 @@
-"""Decide how the models of a focused map learn from the background.
+"""The ways in which the models of a focused map learn from the background.
 
-A focused map stands in for an ensemble on halves of all the text, so each round sees half of the
-background. If the background is large, base models learn their halves once, and the rounds continue
-from them. Otherwise each model trains on both halves from the start.
+A focused map scores only part of a corpus, and the rest is its background. It approximates an
+ensemble trained on halves of all the text, so each round sees half of the background. If the
+background is large, base models learn their halves once, and the rounds continue from them.
+Otherwise each model trains on its half of the mapped pairs and half of the background from the
+start.
 """
 
 from dataclasses import dataclass, replace
@@ -24,7 +26,7 @@ _ROUNDS_PER_TWO_BASES = 10
 
 
 def base_of_round(round_: int) -> int:
-    """Return the number of a round's base model. Two bases take turns for ten rounds."""
+    """Return the number of a round's base model. Each two bases alternate for ten rounds."""
     return 2 * (round_ // _ROUNDS_PER_TWO_BASES) + round_ % 2
 
 
@@ -33,7 +35,7 @@ def background_dataset(pair: PairFolder, dataset: Dataset) -> Dataset:
 
 
 def continuing_backend(pair: PairFolder) -> Backend:
-    """Build the backend that trains a model on from its base."""
+    """Build the backend that continues training from a base model."""
     changes = from_mapping(pair.design.continuations[pair.langs].changes, "run.json")
     return find_backend(pair.design.backend).build(recipe_of(pair, changes))
 
@@ -45,7 +47,7 @@ class BackgroundPairs:
     pair: PairFolder
     dataset: Dataset
     half: int
-    """Names the half. Halves with different numbers are drawn independently."""
+    """The number of the half. Halves with different numbers are drawn independently."""
     most: int | None = None
     sample_seed: int = 0
 
@@ -66,7 +68,7 @@ def add_background(job: TrainingJob, pair: PairFolder, half: int) -> TrainingJob
 
 
 def continue_from_base(job: TrainingJob, pair: PairFolder, round_: int) -> TrainingJob:
-    """Make a job start from the round's base model, and replay pairs that this has trained on."""
+    """Make a job start from the round's base model, and replay pairs that the base trained on."""
     base, replayed = base_of_round(round_), pair.design.continuations[pair.langs].replayed_pairs
     record = pair.base(base).result()
     if record is None or record.checkpoint is None:

@@ -1,4 +1,4 @@
-"""A driver's own file in the run folder: what it was asked for, and whether it is still at it."""
+"""The file in which a driver records its request, its heartbeat and how it ended."""
 
 import re
 import uuid
@@ -21,17 +21,20 @@ from memcart.uris import safe_uri
 
 @dataclass(frozen=True)
 class Command:
+    """The stored state of one command that works, or has worked, in a run folder."""
+
     models: dict[str, int]
-    """By language pair."""
+    """The number of models to train, by language pair."""
     bleu: bool
     experiment: str
     tracking_uri: str | None = None
-    """The user's own store, without its secrets."""
+    """The URI of the user's MLflow store, with secrets removed."""
     ending: Literal["finished", "failed", "interrupted"] | None = None
-    """None while it runs, and after it was killed outright."""
+    """How the command ended. It is None while it runs, and if it was killed without warning."""
     message: str = ""
-    """What it is doing, or why it failed."""
+    """What the command is doing, or why it failed."""
     heard: float = 0.0
+    """The time of the last heartbeat, in seconds since 1970."""
     tokens: bool = False
 
     def models_of(self, langs: str) -> int:
@@ -43,6 +46,7 @@ class Command:
 
 
 def latest_command(folder: RunFolder) -> Command | None:
+    """Return the command with the latest heartbeat, preferring one that is still running."""
     return max(_commands(folder).values(), key=lambda c: (c.is_alive, c.heard), default=None)
 
 
@@ -54,11 +58,11 @@ def announced(
     tracking_uri: str | None,
     display: Display,
 ) -> Iterator[Access]:
-    """Keep this command's file fresh for the length of the block, then note how that ended.
+    """Write a heartbeat to this command's file during the block, then record how the block ended.
 
-    `models` may change meanwhile.
+    The caller may change `models` in place meanwhile, and later heartbeats include the change.
     """
-    own = Command(
+    current = Command(
         models,
         settings.bleu,
         settings.experiment,
@@ -68,7 +72,7 @@ def announced(
     file = folder.commands / f"{uuid.uuid4().hex}.json"
     with folder.writing():
         earlier = _commands(folder)
-        beat(file, asdict(own))
+        beat(file, asdict(current))
         for place, command in earlier.items():
             if not command.is_alive:
                 place.delete()
@@ -77,24 +81,24 @@ def announced(
             "Another command was at work in this folder a moment ago. If it still is, no harm is "
             "done, but models may be trained twice."
         )
-    last = replace(own, ending="interrupted")
+    final = replace(current, ending="interrupted")
     try:
         with (
             naming_full_folder(),
-            heartbeat(file, lambda: asdict(replace(own, message=display.state))),
+            heartbeat(file, lambda: asdict(replace(current, message=display.state))),
         ):
             yield Access(folder.location, file)
-        last = replace(own, ending="finished")
+        final = replace(current, ending="finished")
     except Exception as error:
-        last = replace(own, ending="failed", message=str(error))
+        final = replace(current, ending="failed", message=str(error))
         raise
     finally:
         with suppress(OSError):
             try:
-                beat(file, asdict(last))
+                beat(file, asdict(final))
             except DiskFullError:
-                file.delete()  # That frees the block which the last message needs.
-                beat(file, asdict(last))
+                file.delete()  # Free the disk block that the final state needs.
+                beat(file, asdict(final))
 
 
 def _commands(folder: RunFolder) -> dict[Location, Command]:

@@ -1,4 +1,4 @@
-"""From two stored maps to the files of their comparison."""
+"""The comparison of two stored maps, and its output files."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from memcart.wording import printable
 
 
 def compare_maps(a: Place, b: Place, out: Place) -> dict[str, Any]:
+    """Compare two maps, write the summary, figure and table to `out`, and return the summary."""
     maps = [read_map(place, None) for place in (a, b)]
     pairs, summary = compare(*(Side(table, metadata["signature"]) for table, metadata in maps))
     captions = {score: _caption(summary[score]) for score in SCORES}
@@ -23,7 +24,7 @@ def compare_maps(a: Place, b: Place, out: Place) -> dict[str, Any]:
     with folder.writing():
         earlier = record.read_json()
         require_replaceable(files, lambda _: isinstance(earlier, dict) and "signatures" in earlier)
-        record.write_json(summary)  # It comes first, since it shows whose the other files are.
+        record.write_json(summary)  # Write this first, since it marks the other files as memcart's.
         with picture.publishing() as draft:
             signatures = "\n".join(summary["signatures"].values())
             save_png(draw_comparison(pairs, captions, names), draft, signatures)

@@ -1,4 +1,4 @@
-"""The middle stage: the tasks that train and score whatever the members lack."""
+"""The middle stage of a run, which trains and scores the models that are not finished."""
 
 import time
 from collections import defaultdict
@@ -31,6 +31,8 @@ from memcart.wording import counted, listed, printable
 
 @dataclass
 class Completion:
+    """The coordinator that schedules training and scoring tasks, and handles their results."""
+
     datasets: dict[str, Dataset]
     settings: Settings
     precision: Precision
@@ -39,7 +41,7 @@ class Completion:
     display: Display
     members: Sequence[Member] = ()
     first_error: Exception | None = None
-    """It carries a worker's traceback, for a caller in Python."""
+    """The first failure, which carries the worker's traceback for callers of the Python API."""
     _training: dict[Member, Task] = field(default_factory=dict)
     _passes: dict[str, float] = field(default_factory=dict)
     _next_poll: float = 0.0
@@ -48,7 +50,10 @@ class Completion:
     _warnings: set[str] = field(default_factory=set)
 
     def run(self, members: Sequence[Member]) -> None:
-        """Train and score whatever these models lack. It may be called again, with others."""
+        """Train and score these models as far as needed.
+
+        It can be called again with other models.
+        """
         self.members = members
         for langs, member in {member.pair.langs: member for member in members}.items():
             dataset, rows = self.datasets[langs], member.pair.design.corpora[langs].rows
@@ -74,7 +79,7 @@ class Completion:
                 self.scheduler.patiently(partial(member.folder.conclude, member.record))
 
     def require_no_errors(self) -> None:
-        """Raise an error if a model failed. Divergence is a result, and costs only its round."""
+        """Raise an error if a model failed. Divergence is not an error: it only drops its round."""
         by_cause = defaultdict(list)
         for member in self.members:
             if member.error:
@@ -110,20 +115,27 @@ class Completion:
                 f"{member}: its checkpoint is needed and gone, so it is trained again."
             )
             member.record = None
-        how = self.datasets[member.pair.langs], self.precision, self.settings.save_every_seconds
+        job_args = (
+            self.datasets[member.pair.langs],
+            self.precision,
+            self.settings.save_every_seconds,
+        )
         then, otherwise = partial(self._trained, member), partial(self._failed, member)
-        job = replace(self.scheduler.patiently(partial(member.training_job, *how)), lost=lost)
+        job = replace(self.scheduler.patiently(partial(member.training_job, *job_args)), lost=lost)
         self._training[member] = Task(f"{member}: training", job, True, then, otherwise, "training")
         self.scheduler.add(self._training[member])
 
     def _score(self, member: Member) -> None:
-        """Ahead of all training, so that results come early and checkpoints can go."""
+        """Queue the model's scoring ahead of all training.
+
+        This gives results early, and lets checkpoints be deleted sooner.
+        """
         assert member.checkpoint
         dataset = self.datasets[member.pair.langs]
         place = member.folder.checkpoint(member.checkpoint)
         for shard in member.unscored:
-            what = shard.rows, shard.measure, shard.file
-            job = ScoringJob(dataset, place, *what, member.halves[1], member.seed)
+            shard_args = shard.rows, shard.measure, shard.file
+            job = ScoringJob(dataset, place, *shard_args, member.halves[1], member.seed)
             then, otherwise = partial(self._scored, member, shard), partial(self._failed, member)
             task = Task(f"{member}: {shard.file.name}", job, True, then, otherwise, "scoring")
             self.scheduler.add(task, first=True)
@@ -149,7 +161,7 @@ class Completion:
             return  # Another of its shards has failed already.
         if isinstance(error, DivergedError) and member.record:
             member.record = replace(member.record, diverged=str(error))
-            with suppress(OSError):  # Then the next command finds it out again.
+            with suppress(OSError):  # If this fails, the next command detects the divergence again.
                 member.folder.conclude(member.record)
         else:
             member.error, self.first_error = str(error), self.first_error or error
@@ -161,6 +173,7 @@ class Completion:
         self._changed(member)
 
     def _changed(self, member: Member) -> None:
+        """Log a model's new state, show its warnings, and delete its checkpoint if unwanted."""
         self.mirror.model(member)
         for warning in member.record.warnings if member.record else []:
             if warning not in self._warnings:
@@ -175,23 +188,23 @@ class Completion:
         if member.is_done and member.checkpoint and not isinstance(member, Base):
             self._check_first_round(member)
             if not self.settings.keeps(member.number):
-                with suppress(OSError):  # Then the next command deletes it.
+                with suppress(OSError):  # If this fails, the next command deletes it.
                     member.folder.checkpoint(member.checkpoint).delete()
 
     def _check_first_round(self, member: Member) -> None:
-        """Warn as soon as one round shows that the map will be of no use."""
+        """Warn as soon as one finished round shows that the map will be unusable."""
         pair = member.pair
         if pair.langs in self._checked or pair.is_piloting:
             return
         members = [other for other in self.members if other.pair is pair]
         round_ = [other for other in members if other.number // 2 == member.number // 2]
         if all(other.is_done for other in round_) and not all(other.is_done for other in members):
-            with suppress(OSError):  # The map itself will still say so.
+            with suppress(OSError):  # If this fails, the finished map still reports the problem.
                 rounds = Rounds(pair, whole_rounds(round_))
                 self.warn_if_unusable(pair, rounds.measure_level(self.datasets[pair.langs]))
 
     def warn_if_unusable(self, pair: PairFolder, level: Level) -> None:
-        """Judge the level of a language pair's first round, unless that has been done."""
+        """Warn if the first round's scores show an unusable map. Check each language pair once."""
         if pair.langs not in self._checked and (reason := explain_unusable(level, pair.setup)):
             self.display.warn(
                 f"{pair.langs}: the first round shows that this map will not be usable. "
@@ -209,7 +222,7 @@ class Completion:
         self.display.progress(*progress(self.members, self._passes))
 
     def _poll(self, member: Member) -> None:
-        """Catch up with what a worker has written of its training."""
+        """Read the training progress that a worker has written, and report any change."""
         with suppress(OSError):
             if latest := member.folder.progress():
                 earlier, member.record = member.record, latest

@@ -1,4 +1,4 @@
-"""What a run would take, before anything is spent."""
+"""Estimates of the time, memory, disk space and cost of a run, made before it starts."""
 
 import time
 from collections.abc import Sequence
@@ -27,10 +27,10 @@ from memcart.models.auto import AUTO
 from memcart.report.page.sizing import MLFLOW_BYTES, pairs_held
 
 _OTHER_STEPS = 0.8
-"""Imports on the workers, the trial, MLflow and the map take about this many starts of Ray."""
+"""The time for worker imports, the smoke test, MLflow and the map, relative to starting Ray."""
 _RAY_BYTES = 900e6
 _FIXED_BYTES = 400e3
-"""The vocabulary and the figure."""
+"""The disk space for the vocabulary and the figure."""
 _BYTES_PER_SCORE, _BYTES_PER_SPLIT_ROW = 16, 9
 _BYTES_PER_MAP_ROW, _BYTES_PER_TOKEN_ROW = 80, 36
 _EMPTY_PAGE_BYTES, _EMPTY_MLFLOW_BYTES = 600e3, 1e6
@@ -38,7 +38,7 @@ _EMPTY_PAGE_BYTES, _EMPTY_MLFLOW_BYTES = 600e3, 1e6
 
 @dataclass(frozen=True)
 class Fleet:
-    """GPUs to be hired."""
+    """The GPUs that the user plans to rent, with the speed and hourly price of each."""
 
     gpus: int
     tokens_per_second: float
@@ -47,7 +47,7 @@ class Fleet:
 
 @dataclass(frozen=True)
 class _Size:
-    """The size of a corpus or a background, going by its sample."""
+    """The size of a corpus or a background, with token counts extrapolated from a sample."""
 
     source_tokens: int = 0
     target_tokens: int = 0
@@ -70,26 +70,33 @@ class _Size:
 def estimate(
     request: Request, fleet: Fleet | None, display: Display, began: float
 ) -> dict[str, Any]:
-    """What `memcart plan --json` prints. The command `began` at that monotonic time."""
+    """Estimate a run's needs, and return the data that `memcart plan --json` prints.
+
+    `began` is the value of `time.monotonic()` when the command started.
+    """
     with examined(request, display) as (plan, corpora):
-        reading = time.monotonic() - began
-        seen = rehearse(plan, corpora, display)
-        sizes = {k: _Size.of(c, seen.timings[k].corpus) for k, c in corpora.items()}
+        reading_seconds = time.monotonic() - began
+        dry_run = rehearse(plan, corpora, display)
+        sizes = {k: _Size.of(c, dry_run.timings[k].corpus) for k, c in corpora.items()}
         backgrounds = {
-            k: _Size.of(c.background, seen.timings[k].background) for k, c in corpora.items()
+            k: _Size.of(c.background, dry_run.timings[k].background) for k, c in corpora.items()
         }
     settings, pairs = plan.settings, plan.folder.pairs(plan.design)
     measures = measures_for(settings.bleu, settings.tokens)
     members = survey(pairs, dict.fromkeys(corpora, settings.models), measures)
     left = [m for m in members if not m.is_done and not m.diverged]
-    stages = remaining_work(plan, members, seen.timings)
+    stages = remaining_work(plan, members, dry_run.timings)
     largest = max(sizes, key=lambda langs: sizes[langs].tokens + backgrounds[langs].tokens)
-    paces = seen.timings[largest].paces
+    paces = dry_run.timings[largest].paces
     pace, at_once = paces[0], len(paces)
     per_model = max(pace.peak_bytes for pace in paces)
     per_model += 6 * (sizes[largest].tokens + backgrounds[largest].tokens)
-    disk = _disk(plan, sizes, seen) + sum(b.text_bytes + 4 * b.tokens for b in backgrounds.values())
-    disk += sum(seen.timings[b.pair.langs].paces[0].checkpoint_bytes for b in survey_bases(members))
+    disk = _disk(plan, sizes, dry_run) + sum(
+        b.text_bytes + 4 * b.tokens for b in backgrounds.values()
+    )
+    disk += sum(
+        dry_run.timings[b.pair.langs].paces[0].checkpoint_bytes for b in survey_bases(members)
+    )
     return {
         "preset": plan.design.preset,
         "backend": plan.design.backend,
@@ -118,16 +125,16 @@ def estimate(
         "precision": pace.precision,
         "models_at_once": at_once,
         "tokens_per_second": round(fmean(pace.training for pace in paces)),
-        "seconds": round(reading + _seconds(stages, seen, at_once)),
+        "seconds": round(reading_seconds + _seconds(stages, dry_run, at_once)),
         "fleet": _on_fleet(stages, fleet) if fleet else None,
     }
 
 
-def _seconds(stages: Sequence[Sequence[Work]], seen: Rehearsal, at_once: int) -> float:
+def _seconds(stages: Sequence[Sequence[Work]], dry_run: Rehearsal, at_once: int) -> float:
     if not stages:
         return 0
-    overhead = (1 + _OTHER_STEPS) * seen.ray_seconds + seen.preparing_seconds
-    return overhead + wall_seconds(stages, seen.timings, at_once)
+    overhead = (1 + _OTHER_STEPS) * dry_run.ray_seconds + dry_run.preparing_seconds
+    return overhead + wall_seconds(stages, dry_run.timings, at_once)
 
 
 def _on_fleet(stages: Sequence[Sequence[Work]], fleet: Fleet) -> dict[str, float | None]:
@@ -144,16 +151,16 @@ def _on_fleet(stages: Sequence[Sequence[Work]], fleet: Fleet) -> dict[str, float
     }
 
 
-def _disk(plan: Plan, sizes: dict[str, _Size], seen: Rehearsal) -> float:
+def _disk(plan: Plan, sizes: dict[str, _Size], dry_run: Rehearsal) -> float:
     pages = [_page(plan, langs, sizes) for langs in sizes]
     for_mlflow = _EMPTY_MLFLOW_BYTES + sum(min(page, MLFLOW_BYTES) for page in pages)
     has_mlflow = plan.folder.location.local and not users_store(plan.settings.tracking_uri)
-    results = sum(_results(plan, langs, size, seen) for langs, size in sizes.items())
+    results = sum(_results(plan, langs, size, dry_run) for langs, size in sizes.items())
     return results + sum(pages) + (for_mlflow if has_mlflow else 0)
 
 
-def _page(plan: Plan, own: str, sizes: dict[str, _Size]) -> float:
-    order = sorted(sizes, key=lambda langs: langs != own)
+def _page(plan: Plan, page_langs: str, sizes: dict[str, _Size]) -> float:
+    order = sorted(sizes, key=lambda langs: langs != page_langs)
     pairs, total = [plan.design.corpora[langs].pairs for langs in order], _EMPTY_PAGE_BYTES
     for langs, count, held in zip(order, pairs, pairs_held(pairs), strict=True):
         size = sizes[langs]
@@ -162,17 +169,17 @@ def _page(plan: Plan, own: str, sizes: dict[str, _Size]) -> float:
     return total
 
 
-def _results(plan: Plan, langs: str, size: _Size, seen: Rehearsal) -> float:
+def _results(plan: Plan, langs: str, size: _Size, dry_run: Rehearsal) -> float:
     settings, rows = plan.settings, plan.design.corpora[langs].rows
     scores: float = _BYTES_PER_SCORE * rows * len(measures_for(settings.bleu, settings.tokens))
     scores += settings.bleu * size.text_bytes / 2 + settings.tokens * 4 * size.target_tokens
     kept = sum(settings.keeps(model) for model in range(settings.models))
     return (
         _FIXED_BYTES
-        + 1.3 * size.text_bytes  # Again in the map, compressed.
+        + 1.3 * size.text_bytes  # The map holds a second, compressed copy of the text.
         + 4 * (size.source_tokens + size.target_tokens)
         + settings.models * (scores + _BYTES_PER_SPLIT_ROW * rows / 2)
-        + kept * seen.timings[langs].paces[0].checkpoint_bytes
+        + kept * dry_run.timings[langs].paces[0].checkpoint_bytes
         + _BYTES_PER_MAP_ROW * rows
         + settings.tokens * _BYTES_PER_TOKEN_ROW * size.target_tokens
     )

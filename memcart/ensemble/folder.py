@@ -1,4 +1,4 @@
-"""Where everything lies in a run folder. docs/run-folder.md describes the files."""
+"""The layout of a run folder. docs/run-folder.md describes the files."""
 
 import os
 from collections.abc import Callable, Collection, Iterator
@@ -34,7 +34,7 @@ _RESULT_NAMES = (
     *("map.html", "map-without-text.html", "map.png", "map.pdf", "for-mlflow"),
     *("models", "bases", "pilot", "splits", "scores", "analyses", "extra"),
 )
-"""What commands may replace or delete in the folder of a language pair."""
+"""The names in a language pair's folder that commands may replace or delete."""
 _SUMMARY_KEYS = {
     "langs",
     "signature",
@@ -48,6 +48,7 @@ _SUMMARY_KEYS = {
 
 
 def require_readable(file: Location, version: int) -> None:
+    """Refuse a file whose format is newer than this memcart can read."""
     require(
         version <= FORMAT_VERSION,
         f"{file} has format {version}, and this memcart reads up to {FORMAT_VERSION}. "
@@ -58,7 +59,9 @@ def require_readable(file: Location, version: int) -> None:
 def read_versioned(
     file: Location, kind: type[T], upgrade: Callable[[Any], Any] | None = None
 ) -> T | None:
-    """Read the JSON file that says what its folder holds. Return None if there is none.
+    """Read the JSON file that describes a folder's contents.
+
+    Return None if there is none.
 
     `upgrade` converts the content of a file in an earlier format.
     """
@@ -93,7 +96,7 @@ class PairFolder:
 
     @property
     def langs(self) -> str:
-        """Or the map's own name."""
+        """The folder's name: the language pair, or the map's name if it was given one."""
         return self.location.name
 
     @property
@@ -114,6 +117,7 @@ class PairFolder:
 
     @property
     def has_bases(self) -> bool:
+        """Whether this map's models continue from base models."""
         return self.langs in self.design.continuations
 
     @property
@@ -150,7 +154,7 @@ class PairFolder:
 
     @property
     def page_for_mlflow(self) -> Location:
-        """It exists only where `page` is too large for MLflow to show."""
+        """A smaller page, which exists only if `page` is too large for MLflow to show."""
         return self.location / "for-mlflow/map.html"
 
     @property
@@ -163,11 +167,12 @@ class PairFolder:
 
     @property
     def links(self) -> Location:
+        """The file of word alignments."""
         return self._data / "links.arrow"
 
     @property
     def extra(self) -> Location:
-        """The models that analyses train, and their outputs."""
+        """The folder for the models that analyses train, and for their outputs."""
         return self.location / "extra"
 
     @property
@@ -180,6 +185,7 @@ class PairFolder:
 
     @property
     def is_only_predicted(self) -> bool:
+        """Whether the folder has a predicted map, and no model of an ensemble has started."""
         return self.predicted.exists() and not self.models_begun()
 
     @property
@@ -187,14 +193,15 @@ class PairFolder:
         return self.location / "summary.json"
 
     def read_summary(self) -> dict[str, Any] | None:
-        """None if it is missing or damaged."""
-        found = self.summary.read_json()
-        if not (isinstance(found, dict) and found.keys() >= _SUMMARY_KEYS):
+        """Return the map's summary, or None if it is missing or damaged."""
+        summary = self.summary.read_json()
+        if not (isinstance(summary, dict) and summary.keys() >= _SUMMARY_KEYS):
             return None
-        return found if "usable" in found else found | judge(found, self.setup)
+        return summary if "usable" in summary else summary | judge(summary, self.setup)
 
     @property
     def setup(self) -> Setup:
+        """The facts about the run that are needed to judge whether its map is usable."""
         is_pretrained = self.design.backend.startswith("hf:")
         has_auto = self.design.backend in BACKENDS and self.design.preset != AUTO
         return Setup(is_pretrained, self.langs in self.design.backgrounds, has_auto)
@@ -213,6 +220,7 @@ class PairFolder:
         return Dataset(backend, tokeniser, self.tokens(vocabulary), self.languages.target)
 
     def further_columns(self, sha256: str) -> Location:
+        """Return the file of the corpus's extra columns, given the hash of its content."""
         return self._data / f"columns-{sha256[:16]}.arrow"
 
     def split(self, round_: int) -> Location:
@@ -230,27 +238,38 @@ class PairFolder:
         return ModelFolder(self.location / f"bases/{number:03}")
 
     def models_begun(self) -> list[int]:
+        """Return the numbers of the models that have a folder."""
         return sorted(int(n) for n in (self.location / "models").names() if n.isdecimal())
 
     def rounds_begun(self) -> int:
+        """Return the number of rounds up to the last one in which a model has a folder."""
         return max((model // 2 + 1 for model in self.models_begun()), default=0)
 
     def scores_folder(self, model: int) -> Location:
         return self.location / f"scores/{model:03}"
 
     def scores(self, model: int, checkpoint: Bundle, measure: Measure) -> list[Location]:
-        """A file per shard. Scores of two attempts at one model can never mix."""
+        """Return a model's score files, one per shard.
+
+        The path includes the checkpoint's hash, so the scores of two attempts can never mix.
+        """
         folder = self.scores_folder(model) / checkpoint.hash
         return [folder / f"{measure}-{shard:04}.arrow" for shard in range(len(self.shards))]
 
     def untuned_scores(self, vocabulary: str) -> list[Location]:
-        """A file per shard. A pretrained model's vocabulary also names its weights and prompt."""
+        """Return the score files of the pretrained model before fine-tuning, one per shard.
+
+        The hash of a pretrained model's vocabulary also identifies its weights and prompt.
+        """
         folder = self.location / f"scores/untuned/{vocabulary}"
         return [folder / f"likelihood-{shard:04}.arrow" for shard in range(len(self.shards))]
 
     @property
     def _data(self) -> Location:
-        """Named by its content, since it is written before `run.json` has claimed the folder."""
+        """The folder of the corpus files.
+
+        It is named by their content, because it is written before `run.json` claims the run folder.
+        """
         design, background = self.design, self.design.backgrounds.get(self.langs)
         parts: list[object] = [design.corpora[self.langs].sha256, design.max_characters]
         if design.split_version > 1:
@@ -260,6 +279,8 @@ class PairFolder:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder of a run, which holds `run.json` and one folder per language pair."""
+
     location: Location
 
     @classmethod
@@ -267,7 +288,7 @@ class RunFolder:
         return cls(Location.of(path_or_uri))
 
     def enclosing(self) -> "RunFolder":
-        """Itself, unless it is really the folder of one of a run's language pairs."""
+        """Return the parent run folder if this is a language pair's folder, or else this folder."""
         above = RunFolder(self.location.parent)
         identity = None if self.identity() else above.identity()
         return above if identity and self.location.name in identity.design.corpora else self
@@ -286,7 +307,7 @@ class RunFolder:
         return [self.pair(langs, design) for langs in design.corpora]
 
     def identity(self) -> Identity | None:
-        """None if no run has started here."""
+        """Read `run.json` or its backup. Return None if no run has started here."""
         file, backup = self._identity_files
         with _reading(file):
             is_lost = file.read_json() is None and backup.read_json() is not None
@@ -302,16 +323,17 @@ class RunFolder:
     def require_vacant(self, design: Design, has_own_store: bool) -> None:
         """Refuse to start where a run would replace or delete a file. Unrelated files may stay."""
         require_replaceable(self._identity_files, lambda _: self.identity() is not None)
-        if has_own_store:  # A database of the user's would be given the corpus's text.
+        if has_own_store:  # A database that belongs to the user must not receive corpus text.
             require_replaceable([self.location / "mlflow.db"], lambda _: bool(self.identity()))
         for pair in self.pairs(design):
             require_replaceable(pair.location / name for name in _RESULT_NAMES)
 
     def claim(self, identity: Identity) -> Identity:
-        """Write `run.json`, unless another driver has done so in the meantime.
+        """Write `run.json` unless another driver has just done so, and return the stored identity.
 
-        An object store cannot create a file only if it is missing. So each driver leaves a mark and
-        then looks for others: of two with different runs, at least one sees the other's.
+        An object store cannot create a file only if it is missing. So each driver writes a marker
+        file and then looks for others. Of two drivers with different runs, at least one sees the
+        other's marker.
         """
         run = f"{_MARK}{digest(asdict(identity.design), identity.precision)}"
         mark = self.location / f"{run}-{identity.id}"
@@ -332,12 +354,16 @@ class RunFolder:
         return stored
 
     def store(self, identity: Identity) -> None:
+        """Write `run.json` and its backup."""
         for file in self._identity_files:
             file.write_json(asdict(identity))
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """For a command's first writes, whose failure means that the folder is the wrong one."""
+        """Turn a failed write in the block into an input error, unless the disk is full.
+
+        Use this for a command's first writes, whose failure means that the folder is the wrong one.
+        """
         try:
             yield
         except DiskFullError:

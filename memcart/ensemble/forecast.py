@@ -1,4 +1,4 @@
-"""Forecast how long the models of a run will take, and tell the user before they train."""
+"""Forecasts of how long a run's models will take, which the user sees before they train."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +25,7 @@ from memcart.models.backend import Hardware, Precision
 from memcart.wording import counted, duration
 
 _PADDING = 1.15
-"""A batch's room, over the tokens on its pairs' longer sides."""
+"""The size of a padded batch, relative to the tokens on the longer side of its pairs."""
 _MANY_HOURS = 3
 _FEW_MODELS = 8
 
@@ -48,17 +48,17 @@ class Lengths:
 
 @dataclass(frozen=True)
 class Timing:
-    """What was measured on one language pair."""
+    """The sentence lengths and speeds that were measured for one language pair."""
 
     corpus: Lengths
     background: Lengths
     paces: list[Pace]
-    """Those of several workers at once, since they slow each other down."""
+    """The speeds of several workers that ran at once, since they slow each other down."""
 
 
 @dataclass(frozen=True)
 class Work:
-    """What is left to do for one model. The amounts are in target tokens."""
+    """The work that is left for one model. Training and scoring are counted in target tokens."""
 
     langs: str
     training: float
@@ -124,7 +124,10 @@ def wall_seconds(
 
 
 def in_waves(times: Sequence[float], at_once: int) -> float:
-    """Return the time for tasks that run `at_once`. The last wave takes as long as a full one."""
+    """Return the total time of tasks that run `at_once` at a time.
+
+    A final wave that is not full takes as long as a full one.
+    """
     return max(fmean(times) * ceil(len(times) / at_once), *times)
 
 
@@ -150,7 +153,7 @@ def describe_recipe(design: Design, langs: str) -> str:
 
 @dataclass
 class Forecaster:
-    """Tells the user what the preset `auto` has chosen, and how long that will take."""
+    """A reporter of the recipes that the preset `auto` chose, and of how long they will take."""
 
     precision: Precision
     scheduler: Scheduler

@@ -1,4 +1,4 @@
-"""Settings as the user gave them: dotted keys, each with where it came from."""
+"""Settings as the user gave them: dotted keys, each with its value and its origin."""
 
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -18,13 +18,15 @@ T = TypeVar("T")
 class Value(NamedTuple):
     value: Any
     origin: str
-    """Such as `--set` or `run.yaml, line 3`."""
+    """Where the value was set, such as `--set` or `run.yaml, line 3`."""
 
 
 Given = dict[str, Value]
+"""The user's settings by dotted key, before validation."""
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Flatten nested mappings into one dictionary with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         name = f"{prefix}{key}"
@@ -37,7 +39,10 @@ def from_mapping(values: Mapping[str, Any], origin: str) -> Given:
 
 
 def from_arguments(origin: str, **arguments: Any) -> Given:
-    """Those that are not None. `{}` in `origin` stands for the argument's name."""
+    """Build settings from the arguments that are not None.
+
+    `{}` in `origin` is replaced by the argument's name.
+    """
     return {
         key: Value(value, origin.format(key.replace("_", "-")))
         for key, value in arguments.items()
@@ -46,6 +51,7 @@ def from_arguments(origin: str, **arguments: Any) -> Given:
 
 
 def from_assignments(assignments: Iterable[str], option: str = "--set") -> Given:
+    """Parse assignments of the form `KEY=VALUE`."""
     given = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -55,6 +61,7 @@ def from_assignments(assignments: Iterable[str], option: str = "--set") -> Given
 
 
 def from_file(file: Path) -> Given:
+    """Read settings from a YAML file, with the line of each as its origin."""
     try:
         loader = yaml.SafeLoader(file.read_bytes())
         root = loader.get_single_node()
@@ -82,14 +89,17 @@ def _entries(
 
 
 def _text_of(node: yaml.Node) -> Any:
-    """Values stay text until their setting types them: YAML would make `2026-12-25` a date."""
+    """Return a YAML value as text, leaving its conversion to the setting's type.
+
+    YAML itself would turn `2026-12-25` into a date.
+    """
     if isinstance(node, yaml.SequenceNode):
         return [_text_of(item) for item in node.value]
     return None if node.tag.endswith(":null") else node.value
 
 
 def require_known(kind: str, name: str, known: Collection[str], origin: str) -> None:
-    """Refuse an unknown `name`, and suggest the one that was meant."""
+    """Refuse an unknown `name`, and suggest the closest known one."""
     if name in known:
         return
     spellings = {key.rpartition(".")[2]: key for key in known} | {key: key for key in known}
@@ -101,7 +111,7 @@ def require_known(kind: str, name: str, known: Collection[str], origin: str) -> 
 
 
 def validate(kind: type[T], given: Given, defaults: Mapping[str, Any] | None = None) -> T:
-    """Build the dataclass `kind` from `defaults` and, over them, `given`."""
+    """Build the dataclass `kind` from `defaults`, overridden by `given`."""
     nested: dict[str, Any] = {}
     for key, value in (flatten(defaults or {}) | {k: v.value for k, v in given.items()}).items():
         *sections, name = key.split(".")
@@ -116,18 +126,21 @@ def validate(kind: type[T], given: Given, defaults: Mapping[str, Any] | None = N
 
 
 def corpus_settings(given: Given) -> CorpusSettings:
-    """A file of settings may also hold those of a run, which are passed over."""
-    own = [field.name for field in fields(CorpusSettings)]
+    """Build the settings for reading a corpus.
+
+    A settings file may also hold the settings of a run, which are ignored.
+    """
+    corpus_keys = [field.name for field in fields(CorpusSettings)]
     for key, (_, origin) in given.items():
         if origin in ("--set", "settings"):
-            require_known("setting for reading", key, own, origin)
-    return validate(CorpusSettings, {key: given[key] for key in own if key in given})
+            require_known("setting for reading", key, corpus_keys, origin)
+    return validate(CorpusSettings, {key: given[key] for key in corpus_keys if key in given})
 
 
 def _explain(error: Mapping[str, Any], given: Given) -> str:
-    if isinstance(own := error.get("ctx", {}).get("error"), InputError):
-        origins = [value.origin for key, value in given.items() if f"{key} " in str(own)]
-        return f"{origins[0]}: {own}" if origins else str(own)
+    if isinstance(cause := error.get("ctx", {}).get("error"), InputError):
+        origins = [value.origin for key, value in given.items() if f"{key} " in str(cause)]
+        return f"{origins[0]}: {cause}" if origins else str(cause)
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     origin = f"{given[key].origin}: " if key in given else ""
     return f"{origin}{key}{error['msg'].removeprefix('Input')}, not {error['input']!r}."

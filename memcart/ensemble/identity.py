@@ -1,4 +1,4 @@
-"""Describe what makes a run the run that it is. `run.json` stores it at the first start."""
+"""The corpora and settings that identify a run. `run.json` stores them at the first start."""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
@@ -44,7 +44,7 @@ class Design:
     preset: str
     recipes: dict[str, dict[str, Any]]
     continuations: dict[str, Continuation] = field(default_factory=dict)
-    """For the language pairs whose models continue from base models."""
+    """How training continues from base models, for the language pairs that use them."""
     pilots: dict[str, Pilot] = field(default_factory=dict)
     seed: int
     group_by: str
@@ -52,7 +52,7 @@ class Design:
     max_characters: int
     shard_size: int
     named: dict[str, str] = field(default_factory=dict)
-    """The languages of a map that has a name of its own."""
+    """The language pair of each map that was given a name, keyed by that name."""
 
     def settings(self, langs: str = "") -> dict[str, Any]:
         """Return the settings by the keys that `--set` takes, with the recipe of `langs`."""
@@ -64,7 +64,7 @@ class Design:
         return [rows[start : start + self.shard_size] for start in rows[:: self.shard_size]]
 
     def is_piloting(self, langs: str) -> bool:
-        """Tell whether the number of epochs may still change."""
+        """Return whether the pilot is unfinished, so that the number of epochs may still change."""
         return langs in self.pilots and not self.pilots[langs].is_finished
 
     def epochs(self, langs: str) -> int:
@@ -76,18 +76,23 @@ class Design:
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
+    """The content of `run.json`, which a resumed run must match."""
+
     format_version: int = FORMAT_VERSION
     memcart_version: str = __version__
     id: str
-    """Tells this run's MLflow records from those of an identical run."""
+    """A random id that distinguishes this run's MLflow records from those of an identical run."""
     design: Design
     preset_recipes: dict[str, dict[str, Any]]
-    """The preset as it was then, so that the run resumes after a release has retuned it."""
+    """The preset's recipes as they were at the first start.
+
+    They let the run resume after a release has changed the preset.
+    """
     vocabularies: dict[str, Vocabulary]
     precision: Precision
 
     def signature(self, langs: str, models: int) -> str:
-        """Name everything that changes the numbers of a map."""
+        """Return a string that lists everything that affects the numbers of a map."""
         design, vocabulary = self.design, self.vocabularies[langs]
         recipe, background = design.recipes[langs], design.backgrounds.get(langs)
         continuation = design.continuations.get(langs)
@@ -112,7 +117,7 @@ class Identity:
         return "|".join(f"{name}:{value}" for name, value in parts.items() if value is not None)
 
     def with_pilot(self, langs: str, pilot: Pilot, epochs: int) -> Self:
-        """Return this identity after a trial of the pilot, which has decided on `epochs`."""
+        """Return a copy of this identity with the pilot's new state and its choice of `epochs`."""
         design = replace(self.design, pilots=self.design.pilots | {langs: pilot})
         if continuation := design.continuations.get(langs):
             continuations = design.continuations | {langs: replace(continuation, epochs=epochs)}
@@ -123,7 +128,7 @@ class Identity:
         return replace(self, design=design, preset_recipes=self.preset_recipes | changed)
 
     def require_same(self, design: Design, precision: str, folder: object) -> None:
-        """Refuse to go on with anything but this run, and name what differs."""
+        """Refuse a corpus or settings that differ from this run's, and list the differences."""
         old, new = self.design.corpora, design.corpora
         shared = [langs for langs in old if langs in new]
         changes = []
@@ -140,12 +145,15 @@ class Identity:
             changes.append(f"langs was {','.join(then or old)} and is now {','.join(named or new)}")
         for langs in shared:
             changes += _compare_text(f"{langs} corpus", old[langs], new[langs])
-            backgrounds = (each.backgrounds.get(langs) for each in (self.design, design))
+            backgrounds = (compared.backgrounds.get(langs) for compared in (self.design, design))
             changes += _compare_text(f"{langs} background", *backgrounds)
         _require_none(list(dict.fromkeys(changes)), folder)
 
     def require_backend(self, backend: str, folder: object) -> None:
-        """Refuse another backend first, since that has other presets and settings."""
+        """Refuse a different backend.
+
+        Check this first, as it has different presets and settings.
+        """
         if backend != self.design.backend:
             _require_none([f"backend was {self.design.backend} and is now {backend}"], folder)
 

@@ -1,4 +1,4 @@
-"""Everything before Ray starts: read the corpora, settle the recipe and refuse what is wrong."""
+"""The steps before Ray starts: read the corpora, choose the recipe and validate the request."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -33,14 +33,15 @@ class Plan:
     design: Design
     preset_recipes: dict[str, dict[str, Any]]
     backends: dict[str, Backend]
-    """By language pair, since each may have a recipe of its own."""
+    """The backend for each language pair, since each may have its own recipe."""
     resumed: Identity | None
+    """The stored identity, if the folder already holds this run."""
     further_columns: dict[str, Location] = field(default_factory=dict)
-    """Where each language pair's are. They are no part of the run's identity."""
+    """The file of extra columns for each language pair. It is not part of the run's identity."""
 
 
 def admit(request: Request, display: Display) -> Plan:
-    """Put the corpora into the run folder."""
+    """Validate the request, copy its corpora into the run folder, and return the plan."""
     with examined(request, display) as (plan, corpora), plan.folder.writing():
         plan.folder.repair_identity()
         for langs, corpus in corpora.items():
@@ -59,7 +60,10 @@ def admit(request: Request, display: Display) -> Plan:
 
 @contextmanager
 def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[str, Corpus]]]:
-    """This writes nothing to the run folder. The corpora's files last as long as the block."""
+    """Read the corpora and validate the request, then yield the plan and the corpora.
+
+    Nothing is written to the run folder. The corpora's files exist only during the block.
+    """
     settings = request.settings
     folder = output_folder(settings.out)
     resumed = folder.identity()
@@ -97,11 +101,11 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
             named={k: str(c.source.langs) for k, c in corpora.items() if k != str(c.source.langs)},
         )
         if resumed:
-            # A setting that is newer than the run had its default there.
-            then = {
+            # Settings that were added after the run started take their default values.
+            earlier_recipes = {
                 k: asdict(validate(recipe_type, {}, r)) for k, r in resumed.design.recipes.items()
             }
-            completed = replace(resumed, design=replace(resumed.design, recipes=then))
+            completed = replace(resumed, design=replace(resumed.design, recipes=earlier_recipes))
             completed.require_same(design, settings.precision, folder)
             design = completed.design
         else:
@@ -134,6 +138,7 @@ def _plan_continuations(
 
 
 def output_folder(out: str) -> RunFolder:
+    """Return the run folder for `--out`, refusing a file or a path that is lost with a Ray job."""
     require(
         not dies_with_job(out),
         f"--out {out} would be lost with the job's working directory. "

@@ -1,4 +1,4 @@
-"""The last stage: from a language pair's shards to its map, figure and summary."""
+"""The last stage of a run, which turns score shards into a map, a figure and a summary."""
 
 import json
 import tempfile
@@ -48,9 +48,12 @@ BaseShares = dict[str, dict[str, float]]
 
 @dataclass(frozen=True)
 class MapJob:
+    """A job that writes the map, figure and summary of one language pair."""
+
     rounds: Rounds
     identity: Identity
     failures: dict[int, str]
+    """The reason that each left-out model failed, by model number."""
     dataset: Dataset
     further_columns: Location | None = None
 
@@ -65,7 +68,8 @@ class MapJob:
         return summary if _is_sound_png(folder.figure) and all(are_current) else None
 
     def __call__(self, _: Hardware) -> Summary:
-        from memcart.report.figure import draw_map  # A driver never needs matplotlib.
+        # Import here, since a driver never needs matplotlib.
+        from memcart.report.figure import draw_map
         from memcart.report.style import save_png
 
         folder, provenance = self.rounds.folder, self._provenance()
@@ -85,7 +89,7 @@ class MapJob:
                 write_frames(tokens, metadata, table)
                 folder.token_map.upload(table, checksum=True)
             elif sound_metadata(folder.token_map):
-                folder.token_map.delete()  # It would be of other models than the map.
+                folder.token_map.delete()  # It was made from other models than this map.
             frames = map_frames(folder.corpus, scores, folder.shards, self.further_columns)
             write_frames(frames, metadata, table)
             scores = usable_scores(scores, corpus)
@@ -98,7 +102,7 @@ class MapJob:
         return summary
 
     def _provenance(self) -> Summary:
-        """What the files are made from. A measure stays for as long as all models have it."""
+        """Describe what the files are made from. A measure is included if all models have it."""
         rounds = self.rounds
         return {
             "format_version": FORMAT_VERSION,
@@ -191,7 +195,7 @@ class MapJob:
 
 
 def may_be_figure(file: Location) -> bool:
-    """Tell whether a PNG file is a figure of a map, or is too damaged to tell."""
+    """Return whether a PNG file is a figure of a map, or is too damaged to tell."""
     return is_signed_figure(file) or not _is_sound_png(file)
 
 
@@ -204,7 +208,7 @@ def _may_be_map(file: Location) -> bool:
 
 
 def _is_sound_png(file: Location) -> bool:
-    """Check the CRC that the format keeps for each chunk."""
+    """Return whether a PNG file is readable, and the CRC of each of its chunks matches."""
     try:
         with file.open() as opened:
             Image.open(BytesIO(opened.read())).verify()

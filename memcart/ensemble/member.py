@@ -1,4 +1,4 @@
-"""One model of an ensemble, as far as the run folder tells of it."""
+"""The models of an ensemble, and their state as read from the run folder."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -26,6 +26,8 @@ _REQUESTS_AT_ONCE = 16
 
 
 class Shard(NamedTuple):
+    """One score file of a model, with the measure and the rows that it covers."""
+
     measure: Measure
     rows: range
     file: Location
@@ -33,12 +35,17 @@ class Shard(NamedTuple):
 
 @dataclass(eq=False)
 class Member:
+    """One model of an ensemble, with its training record and its unscored shards."""
+
     pair: PairFolder
     number: int
     measures: Sequence[Measure]
     record: ModelRecord | None = None
     error: str | None = None
-    """Why a command gave up on it. Unlike divergence, that does not bind the next command."""
+    """The error with which a command gave up on it.
+
+    Unlike divergence, the next command retries it.
+    """
     unscored: list[Shard] = field(default_factory=list)
 
     def __str__(self) -> str:
@@ -54,19 +61,19 @@ class Member:
 
     @property
     def halves(self) -> tuple[Selection, Selection]:
-        """The rows that it trains on, and the others."""
-        split, own = self.pair.split(self.number // 2), self.number % 2
-        return Selection(split, "half", own), Selection(split, "half", 1 - own)
+        """The rows that the model trains on, and the rows that are held out from it."""
+        split, half = self.pair.split(self.number // 2), self.number % 2
+        return Selection(split, "half", half), Selection(split, "half", 1 - half)
 
     @property
     def training_pairs(self) -> float:
-        """The number of pairs that it trains on, roughly."""
+        """The approximate number of pairs that the model trains on."""
         design, langs = self.pair.design, self.pair.langs
         return design.corpora[langs].pairs / 2 + self.background_pairs
 
     @property
     def background_pairs(self) -> float:
-        """The number of pairs from the background that it trains on, roughly."""
+        """The approximate number of background pairs that the model trains on."""
         design, langs = self.pair.design, self.pair.langs
         if self.pair.has_bases:
             return design.continuations[langs].replayed_pairs
@@ -85,7 +92,7 @@ class Member:
 
     @property
     def checkpoint(self) -> Bundle | None:
-        """None until it is trained, and if it has diverged."""
+        """The model's checkpoint, or None if it is not trained yet or has diverged."""
         return self.record.checkpoint if self.record and not self.diverged else None
 
     @property
@@ -100,7 +107,10 @@ class Member:
 
     @property
     def is_mappable(self) -> bool:
-        """Missing scores of any further measure cost only that measure."""
+        """Whether all likelihood scores exist.
+
+        If another measure is missing, only that is dropped.
+        """
         return bool(self.checkpoint) and all(s.measure != "likelihood" for s in self.unscored)
 
     @property
@@ -108,7 +118,7 @@ class Member:
         return bool(self.checkpoint) and not self.unscored
 
     def has_checkpoint(self, checks_content: bool = True) -> bool:
-        """Tell whether its files are still there, and undamaged."""
+        """Return whether the checkpoint's files still exist and are undamaged."""
         files = self.checkpoint
         return files is not None and files.is_whole(self.folder.location, checks_content)
 
@@ -125,13 +135,14 @@ class Member:
         ]
 
     def read(self, checks_content: bool = True) -> None:
+        """Load the model's record, unscored shards and error from the run folder."""
         self.record = self.folder.result() or self.folder.progress()
         self.unscored = [s for s in self.shards() if not s.file.holds_table(checks_content)]
         self.error = None if self.is_done else self.folder.error()
 
 
 class Base(Member):
-    """A model that trains on half of the background, for members to continue from."""
+    """A base model, which trains on half of the background and which other models continue from."""
 
     def __str__(self) -> str:
         return f"{self.pair.langs} base model {self.number}"
@@ -181,9 +192,12 @@ def survey(
     measures: Sequence[Measure],
     checks_content: bool = True,
 ) -> list[Member]:
-    """Read the state of the models. With `checks_content`, this reads every score shard.
+    """Read the state of the models.
 
-    They come round by round across the language pairs, so that a run cut short can map each.
+    With `checks_content`, this reads every score shard.
+
+    The models are ordered by round and then by language pair, so that an interrupted run can still
+    make a map for each language pair.
     """
     members = [
         Member(pair, number, measures)
@@ -198,6 +212,9 @@ def survey(
 
 
 def whole_rounds(members: Sequence[Member]) -> dict[int, Bundle]:
-    """The checkpoints, by model, that a map of one language pair's `members` is made from."""
+    """Return the checkpoints, by model number, of the rounds in which both models can be mapped.
+
+    All `members` must belong to one language pair.
+    """
     broken = {member.number // 2 for member in members if not member.is_mappable}
     return {m.number: m.checkpoint for m in members if m.checkpoint and m.number // 2 not in broken}

@@ -1,4 +1,4 @@
-"""A run as MLflow shows it: the job, its language pairs, and their models and analyses."""
+"""The MLflow records of a run: the job, its language pairs, and their models and analyses."""
 
 import os
 from collections.abc import Callable, Collection
@@ -24,13 +24,17 @@ from memcart.wording import counted
 
 
 def users_store(tracking_uri: str | None) -> str | None:
+    """Return the MLflow URI that the user gave as an argument or in the environment, if any."""
     return tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
 def choose_store(
     uri: str | None, experiment: str, log_text: bool, folder: RunFolder
 ) -> MlflowStore | None:
-    """The store at `uri`, or else SQLite beside the results, which a bucket cannot hold."""
+    """Return the store at `uri`, or else a SQLite store in the run folder.
+
+    Return None if there is no `uri` and the folder is in a bucket, which cannot hold SQLite.
+    """
     if uri:
         require(
             not (uri.startswith("sqlite:///") and dies_with_job(uri.removeprefix("sqlite:///"))),
@@ -49,13 +53,14 @@ def store_to_log_to(
     log_text: bool,
     warn: Callable[[str], None],
 ) -> MlflowStore | None:
+    """Return the store that a command logs to. If there is none, warn and return None."""
     if (store := choose_store(users_store(tracking_uri), experiment, log_text, folder)) is None:
         warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
     return store
 
 
 def with_findings(entry: Entry, folder: Location) -> Entry | None:
-    """None unless an analysis has finished in `folder`."""
+    """Return `entry` with the results of the analysis in `folder`, or None if none has finished."""
     summary = (folder / "summary.json").read_json()
     if not (isinstance(summary, dict) and summary.keys() >= {"signature", "metrics", "files"}):
         return None
@@ -81,6 +86,7 @@ def audit_entry(folder: Location) -> Entry | None:
 
 
 def curve_of(record: ModelRecord) -> dict[int, dict[str, float]]:
+    """Return a model's training metrics after each epoch, by update count."""
     return {
         e.updates: {"loss": e.loss, "nll": e.nll, "learning_rate": e.learning_rate}
         for e in record.epochs
@@ -93,6 +99,8 @@ def _continuation_params(design: Design, langs: str) -> dict[str, object]:
 
 
 class Mirror:
+    """A logger that turns the state of a run into nested MLflow runs."""
+
     def __init__(
         self, tracker: Tracker, identity: Identity, folder: RunFolder, models: int
     ) -> None:
@@ -107,7 +115,7 @@ class Mirror:
         common = {
             k: v for k, v in first.items() if all((k, v) in other.items() for other in others)
         }
-        # What a resumed run may change is a tag, since a parameter is fixed for good.
+        # Values that a resumed run may change are tags, since MLflow's parameters are immutable.
         self._job = Entry(
             identity.id,
             self._folder.location.name,
@@ -170,6 +178,7 @@ class Mirror:
         )
 
     def map(self, folder: PairFolder, summary: Summary) -> None:
+        """Log a language pair's finished map, with its metrics, figure and pages."""
         entry = self._pair(folder.langs)
         metrics = {
             f"{prefix}{statistic}_{score}": value
@@ -194,11 +203,14 @@ class Mirror:
         )
 
     def analyses(self, folder: PairFolder, only: Collection[str]) -> None:
+        """Log a language pair's finished analyses, or just those whose folders are in `only`."""
         parent = self._pair(folder.langs)
         for name in folder.analyses.names():
-            bare = Entry(f"{parent.key}/{digest(name)}", f"{folder.langs} {name}", parent)
-            own = folder.analyses / name
-            if (not only or str(own) in only) and (entry := with_findings(bare, own)):
+            empty_entry = Entry(f"{parent.key}/{digest(name)}", f"{folder.langs} {name}", parent)
+            location = folder.analyses / name
+            if (not only or str(location) in only) and (
+                entry := with_findings(empty_entry, location)
+            ):
                 self._log(entry)
 
     def close(self, status: Status) -> None:
@@ -208,14 +220,17 @@ class Mirror:
 
     def _pair(self, langs: str) -> Entry:
         facts = self._identity.design.corpora[langs]
-        own = {"langs": langs, "pairs": facts.pairs, "corpus_sha256": facts.sha256}
+        corpus_params = {"langs": langs, "pairs": facts.pairs, "corpus_sha256": facts.sha256}
         if background := self._identity.design.backgrounds.get(langs):
-            own |= {"background_pairs": background.pairs, "background_sha256": background.sha256}
+            corpus_params |= {
+                "background_pairs": background.pairs,
+                "background_sha256": background.sha256,
+            }
         return Entry(
             f"{self._job.key}/{langs}",
             langs,
             self._job,
-            params=self._final_settings(langs) | own,
+            params=self._final_settings(langs) | corpus_params,
             tags={"memcart.level": "pair"},
         )
 
@@ -223,7 +238,10 @@ class Mirror:
         return design.settings(langs) | {"precision": self._identity.precision}
 
     def _final_settings(self, langs: str) -> dict[str, object]:
-        """Leave out the recipe while a pilot may change it, since MLflow fixes a parameter."""
+        """Return the settings to log as parameters.
+
+        MLflow's parameters are immutable, so the recipe is left out while a pilot may change it.
+        """
         design = self._identity.design
         if design.is_piloting(langs):
             return self._settings(design, "")

@@ -1,4 +1,4 @@
-"""Each language pair's `map.html`, which also holds the run's other maps."""
+"""The jobs that write each language pair's `map.html`, which also holds the run's other maps."""
 
 import tempfile
 from collections.abc import Sequence
@@ -20,19 +20,23 @@ from memcart.version import __version__
 Mapped = tuple[PairFolder, Summary]
 
 _HEAD_BYTES = 200
-"""A page says within these what it was made from."""
+"""A page has the hash of its inputs within this many bytes of its start."""
 
 
 def page_jobs(maps: Sequence[Mapped]) -> dict[str, "PageJob"]:
-    return {own[0].langs: PageJob([own, *(m for m in maps if m is not own)]) for own in maps}
+    """Return the job that writes the pages of each map, by language pair."""
+    return {main[0].langs: PageJob([main, *(m for m in maps if m is not main)]) for main in maps}
 
 
 @dataclass(frozen=True)
 class PageJob:
+    """A job that writes one language pair's pages: with text, without text, and for MLflow."""
+
     maps: Sequence[Mapped]
-    """The page is the first one's."""
+    """The maps to include. The page belongs to the first."""
 
     def is_done(self) -> bool:
+        """Return whether the pages exist, are complete, and were made from the current inputs."""
         folder = self.maps[0][0]
         try:
             smaller = [folder.page_for_mlflow] if folder.page_for_mlflow.exists() else []
@@ -52,7 +56,7 @@ class PageJob:
         require_replaceable(pages, _is_page)
         with tempfile.TemporaryDirectory() as name:
             scratch = Path(name)
-            maps = [_fetched(*own, scratch / own[0].langs) for own in self.maps]
+            maps = [_fetched(*mapped, scratch / mapped[0].langs) for mapped in self.maps]
             inputs = maps, folder.figure.fetch(scratch), self._made_from()
             page, smaller = scratch / "page", scratch / "smaller"
             write_page_without_text(*inputs, page)
@@ -65,11 +69,16 @@ class PageJob:
             folder.page.upload(page, checksum=True)
 
     def _made_from(self) -> str:
-        return digest(__version__, [(summary, own.features.size()) for own, summary in self.maps])
+        return digest(
+            __version__, [(summary, folder.features.size()) for folder, summary in self.maps]
+        )
 
 
 def _is_page(file: Location) -> bool:
-    """Recognise a page by either of two marks, since damage may have hit one."""
+    """Return whether a file is empty or a memcart page.
+
+    Either of two markers is enough, since one may be damaged.
+    """
     marks = b'<meta name="made-from"', b"script-src 'unsafe-inline'; style-src 'unsafe-inline'"
     return not file.size() or contains(file, *marks, within=2 * _HEAD_BYTES)
 

@@ -1,7 +1,8 @@
-"""Check the preset `auto` on the first round, and correct its number of epochs if TM is off.
+"""The pilot, which tests the preset `auto` on the first round and corrects its epochs by TM.
 
-While the pilot runs, the first round's models lie in a folder for their number of epochs, and
-`run.json` records each trial. So a pilot resumes like any other work, and repeats exactly.
+While the pilot runs, the first round's models are stored in a folder named after their number of
+epochs, and `run.json` records each trial. So a pilot resumes like any other work, and is exactly
+reproducible.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""A whole run, from the user's request to the maps."""
+"""The sequence of stages in a run, from the user's request to the maps."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -33,12 +33,15 @@ from memcart.execution.tracking import Tracker
 
 @dataclass(frozen=True)
 class Outcome:
+    """The result of a run: its folder, each map's summary, and the MLflow store that it used."""
+
     folder: RunFolder
     summaries: dict[str, Summary]
     store: MlflowStore | None
 
 
 def run_request(request: Request, display: Display, ledger: Ledger | None = None) -> Outcome:
+    """Start or resume a run: prepare the data, train and score the models, and make the maps."""
     plan = admit(request, display)
     settings, folder = plan.settings, plan.folder
     pairs, measures = folder.pairs(plan.design), measures_for(settings.bleu, settings.tokens)
@@ -124,12 +127,17 @@ def _make_maps(
     scheduler: Scheduler,
     mirror: Mirror,
 ) -> dict[str, Summary]:
-    """A map and its page for each language pair that has a whole round."""
+    """Make the map and pages of each language pair that has a complete round.
+
+    Return the summaries by language pair.
+    """
     jobs = {}
     for pair in plan.folder.pairs(plan.design):
-        own = [member for member in members if member.pair.langs == pair.langs]
-        failures = {member.number: str(member.failure) for member in own if not member.is_mappable}
-        if kept := whole_rounds(own):
+        pair_members = [member for member in members if member.pair.langs == pair.langs]
+        failures = {
+            member.number: str(member.failure) for member in pair_members if not member.is_mappable
+        }
+        if kept := whole_rounds(pair_members):
             tables = datasets[pair.langs], plan.further_columns.get(pair.langs)
             jobs[pair.langs] = MapJob(Rounds(pair, kept), identity, failures, *tables)
     existing = {langs: scheduler.patiently(job.existing) for langs, job in jobs.items()}

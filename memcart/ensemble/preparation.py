@@ -1,4 +1,4 @@
-"""From an admitted plan to a run that can train: vocabulary, tokens, a trial, splits."""
+"""The preparation for training: the vocabulary, token ids, a smoke test and the splits."""
 
 import uuid
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,10 @@ from memcart.storage.location import Location
 def prepare(
     plan: Plan, scheduler: Scheduler, display: Display
 ) -> tuple[Identity, dict[str, Dataset]]:
-    """Make whatever is missing. The folder is claimed only once the recipe has proved itself."""
+    """Create any missing vocabularies and token ids, and return the run's identity and datasets.
+
+    A new run claims the folder only after its recipe has passed the smoke test.
+    """
     vocabularies, datasets = prepare_datasets(plan, scheduler, display)
     identity = plan.resumed or plan.folder.claim(
         Identity(
@@ -42,6 +45,7 @@ def prepare(
 def prepare_datasets(
     plan: Plan, scheduler: Scheduler, display: Display
 ) -> tuple[dict[str, Vocabulary], dict[str, Dataset]]:
+    """Learn the vocabularies and tokenise the corpora, skipping what is already stored."""
     folders = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
     vocabularies = _vocabularies(plan, folders, scheduler, display)
     require(
@@ -67,6 +71,7 @@ def prepare_datasets(
 def prepare_splits(
     pairs: Sequence[PairFolder], models: Mapping[str, int], scheduler: Scheduler
 ) -> None:
+    """Write the missing split files for the rounds that these numbers of models need."""
     works = {}
     for pair in pairs:
         rounds = range(models[pair.langs] // 2)
@@ -81,6 +86,7 @@ def score_untuned(
     datasets: Mapping[str, Dataset],
     scheduler: Scheduler,
 ) -> None:
+    """Score the corpora with the pretrained model before fine-tuning, where there is one."""
     works = {}
     for pair in (pair for pair in pairs if identity.vocabularies[pair.langs].has_untuned):
         dataset = datasets[pair.langs]
@@ -119,7 +125,10 @@ def _vocabularies(
 def _prove(
     plan: Plan, datasets: dict[str, Dataset], scheduler: Scheduler, display: Display
 ) -> Precision:
-    """Try the recipe where the models will run, and let that hardware settle the precision."""
+    """Smoke-test the recipe on the workers, and return the precision to train in.
+
+    Unless the user has set the precision, the workers' hardware decides it.
+    """
     wanted = plan.settings.fixed_precision
     trials = {langs: partial(_trial, dataset, wanted) for langs, dataset in datasets.items()}
     try:

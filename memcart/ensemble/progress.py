@@ -1,4 +1,4 @@
-"""How far an ensemble has come."""
+"""The overall progress of an ensemble's training and scoring."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,7 +7,10 @@ from memcart.execution.scoring import SCORING_PASSES, TRAINING_PASS
 
 
 def progress(members: Sequence[Member], passes: Mapping[str, float]) -> tuple[float, str]:
-    """The share of the work that is done, and the counts in words. `passes` is by language pair."""
+    """Return the share of the work that is done, and a text with the counts of models.
+
+    `passes` holds the number of passes over the training data, by language pair.
+    """
     efforts = [_effort(member, passes[member.pair.langs]) for member in members]
     done, total = map(sum, zip(*efforts, strict=True))
     trained = sum(bool(member.checkpoint) for member in members)
@@ -19,7 +22,7 @@ def progress(members: Sequence[Member], passes: Mapping[str, float]) -> tuple[fl
 
 
 def _effort(member: Member, passes: float) -> tuple[float, float]:
-    """The work done and the work in all, in forward passes over a pair."""
+    """Return a model's finished work and its total work, in forward passes over one pair."""
     rows = member.pair.design.corpora[member.pair.langs].rows
     training = TRAINING_PASS * passes * member.training_pairs
     total = training + sum(SCORING_PASSES[measure] * rows for measure in member.measures)

@@ -1,4 +1,4 @@
-"""The first steps of a run on a sample, in a scratch folder, to see what the whole would take."""
+"""A dry run of the first steps, on a sample in a temporary folder, to estimate a whole run."""
 
 import os
 import tempfile
@@ -28,15 +28,20 @@ _MOST_PAIRS = 30_000
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """The times that a dry run measured."""
+
     timings: dict[str, Timing]
     ray_seconds: float
-    """To start it, to start a worker and to stop it."""
+    """The time to start Ray, start a worker and stop Ray."""
     preparing_seconds: float
-    """For the whole corpora."""
+    """The time to learn the vocabularies and tokenise, extrapolated to the whole corpora."""
 
 
 def rehearse(plan: Plan, corpora: Mapping[str, Corpus], display: Display) -> Rehearsal:
-    """On this machine, even where there is a cluster: that might start machines, which cost."""
+    """Prepare a sample of each corpus and time the recipes on it.
+
+    This runs on this machine even if there is a cluster, which might start nodes that cost money.
+    """
     settings, spent = plan.settings, list[Spent]()
     with tempfile.TemporaryDirectory() as scratch, mock.patch.dict(os.environ, RAY_ADDRESS="local"):
         plan = replace(plan, folder=RunFolder.at(scratch), resumed=None)

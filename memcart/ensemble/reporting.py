@@ -1,4 +1,4 @@
-"""Drawing a run's figures and pages anew from its maps, without Ray."""
+"""Functions that redraw a run's figures and pages from its maps, without Ray."""
 
 from collections.abc import Iterator
 
@@ -18,7 +18,10 @@ from memcart.storage.outputs import is_signed_figure, require_replaceable
 
 
 def report(folder: RunFolder, has_text: bool = True) -> Iterator[Location]:
-    """Write the figures and pages. Yield each figure, and the pages with or without text."""
+    """Write the figures and pages, and yield their locations.
+
+    Both kinds of page are written. `has_text` selects which kind is yielded.
+    """
     maps = mapped_pairs(folder)
     require_replaceable((pair.figure for pair, _ in maps), may_be_figure)
     figures = [pair.location / "map.pdf" for pair, _ in maps]
@@ -29,7 +32,8 @@ def report(folder: RunFolder, has_text: bool = True) -> Iterator[Location]:
     for pair, summary in maps:
         scores[pair.langs] = read_map(str(pair.location), None, ["tm", "gs"])[0].drop_nulls()
         if "tokens" in summary.get("measures", ()) and pair.token_map.exists():
-            read_tokens(str(pair.location), None, [])  # To name it, if it is damaged.
+            # This raises an error that names the file if it is damaged.
+            read_tokens(str(pair.location), None, [])
         with folder.writing():
             figure = draw_map(scores[pair.langs], summary)
             yield from saved(figure, pair.location, "map", summary["signature"])
@@ -43,6 +47,7 @@ def report(folder: RunFolder, has_text: bool = True) -> Iterator[Location]:
 
 
 def mapped_pairs(folder: RunFolder) -> list[Mapped]:
+    """Return the folder and summary of each language pair with a map. Raise if there is none."""
     identity = folder.identity()
     if identity is None:
         raise InputError(f"{folder} is not a run folder: it has no run.json.")
@@ -57,6 +62,7 @@ def mapped_pairs(folder: RunFolder) -> list[Mapped]:
 
 
 def saved(figure: Figure, place: Location, name: str, signature: str) -> list[Location]:
+    """Save a figure in `place` as PNG and PDF, and return the two locations."""
     files = {place / f"{name}.png": save_png, place / f"{name}.pdf": save_pdf}
     for file, save in files.items():
         with file.publishing() as draft:

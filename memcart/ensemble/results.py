@@ -1,4 +1,4 @@
-"""Reading a run folder's maps and raw scores back."""
+"""Functions that read the maps and raw scores of a run folder."""
 
 import os
 import tempfile
@@ -34,7 +34,7 @@ Place = str | os.PathLike[str]
 def read_map(
     place: Place, langs: str | None, columns: list[str] | None = None
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """With its metadata."""
+    """Read a measured map, and return its table and its metadata. Refuse a predicted map."""
     file = _find_map(place, langs)
     require(
         file.name != PREDICTED_MAP,
@@ -44,18 +44,19 @@ def read_map(
 
 
 def read_any_map(place: Place, langs: str | None) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The measured one, or else the predicted one."""
+    """Read the measured map, or else the predicted one, and return its table and its metadata."""
     return _read(_find_map(place, langs))
 
 
 def read_tokens(place: Place, langs: str | None, columns: list[str] | None = None) -> pl.DataFrame:
+    """Read the token-level map that `--tokens` writes."""
     file = _find_map(place, langs).parent / TOKEN_MAP
     require(file.exists(), f"There is no {file}. Run the command again with --tokens.")
     return _read(file, columns)[0]
 
 
 def read_features(file: Location) -> pl.DataFrame | None:
-    """Or signals."""
+    """Read a file of features or of training signals. Return None if it does not exist."""
     if not file.exists():
         return None
     with tempfile.TemporaryDirectory() as scratch:
@@ -70,7 +71,7 @@ def recipe_of(folder: PairFolder, changes: Given) -> Any:
 
 
 def dataset_of(folder: PairFolder, identity: Identity, changes: Given | None = None) -> Dataset:
-    """What the run's models were trained on, and their recipe with any `changes`."""
+    """Return the dataset of a run's models, with any `changes` applied to their recipe."""
     backend = find_backend(folder.design.backend).build(recipe_of(folder, changes or {}))
     return folder.dataset(backend, identity.vocabularies[folder.langs].files)
 
@@ -80,7 +81,7 @@ def _find_map(place: Place, langs: str | None) -> Location:
     if location.name.endswith(".parquet") and location.size() is not None:
         file = location
     elif langs in (None, location.name) and (location / "map.parquet").exists():
-        file = location / "map.parquet"  # A language pair's folder can travel without its run.
+        file = location / "map.parquet"  # A language pair's folder may be copied without its run.
     else:
         folder = find_pair(location, langs)
         file = folder.predicted if folder.is_only_predicted else folder.map
@@ -99,6 +100,7 @@ def _read(file: Location, columns: list[str] | None = None) -> tuple[pl.DataFram
 
 
 def read_scores(place: Place, langs: str | None, models: Iterable[int] | None) -> pl.DataFrame:
+    """Read the raw scores of `models`, or of all scored models, with a row per model and pair."""
     folder = find_pair(Location.of(place), langs)
     frames = []
     for model in folder.models_begun() if models is None else models:
@@ -144,7 +146,7 @@ def _shards(
 
 
 def find_pair(location: Location, langs: str | None) -> PairFolder:
-    """`location` is a run folder, or the folder of one of its language pairs."""
+    """Find a language pair's folder, given either that folder or its run folder as `location`."""
     run = RunFolder(location).enclosing()
     if (identity := run.identity()) is None:
         raise InputError(f"{location} is not a run folder: it has no run.json.")

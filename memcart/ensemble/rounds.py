@@ -1,4 +1,4 @@
-"""A language pair's stored scores, round by round."""
+"""Access to a language pair's stored scores, round by round."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,15 +20,18 @@ from memcart.storage.bundle import Bundle
 
 @dataclass(frozen=True)
 class Rounds:
+    """The complete rounds of a language pair. A round is two models with complementary halves."""
+
     folder: PairFolder
     checkpoints: dict[int, Bundle]
-    """By model, for whole rounds only."""
+    """The checkpoints by model number, for complete rounds only."""
 
     @property
     def numbers(self) -> list[int]:
         return sorted({model // 2 for model in self.checkpoints})
 
     def have(self, measure: Measure) -> bool:
+        """Return whether every model has all its score shards for `measure`."""
         return all(
             shard.holds_table()
             for model, checkpoint in self.checkpoints.items()
@@ -36,6 +39,7 @@ class Rounds:
         )
 
     def of(self, measure: Measure, shard: int, column: str = "score") -> Iterator[Round]:
+        """Yield each round's split and the scores of its two models, for one shard."""
         rows = self.folder.shards[shard]
         for round_ in self.numbers:
             split = self.folder.split(round_).read_table().slice(rows.start, len(rows))
@@ -44,7 +48,10 @@ class Rounds:
 
     @property
     def bases(self) -> list[int]:
-        """The base model of each round. A round that has none shares nothing with the others."""
+        """The base model of each round.
+
+        Without base models, each round gets a number of its own.
+        """
         return [base_of_round(n) for n in self.numbers] if self.folder.has_bases else self.numbers
 
     def estimate_base_shares(self, measure: Measure) -> dict[str, float]:
@@ -52,7 +59,7 @@ class Rounds:
         return estimate_base_shares(shards, self.bases)
 
     def correct_errors(self, scores: pl.DataFrame, base_shares: dict[str, float]) -> pl.DataFrame:
-        """Widen the standard errors by the noise that rounds with one base model share."""
+        """Widen the standard errors for the noise that rounds with the same base model share."""
         return correct_errors(scores, self.bases, base_shares) if self.folder.has_bases else scores
 
     def measure_level(self, dataset: Dataset) -> Level:
@@ -67,7 +74,10 @@ class Rounds:
         return Level(mean_tm, median_gs, untuned, dataset.chance_score())
 
     def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
-        """A shard's lines are in order, so its ends tell whether it is the right one."""
+        """Read a score shard.
+
+        Its lines are sorted, so checking the first and last identifies it.
+        """
         file = self.folder.scores(model, self.checkpoints[model], measure)[shard]
         table = file.read_table()
         if len(table) != len(lines) or any(table["line"][end] != lines[end] for end in (0, -1)):

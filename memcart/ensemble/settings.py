@@ -1,4 +1,4 @@
-"""The settings of a run. Those of its recipe belong to the backend."""
+"""The settings of a run. The settings of its recipe are defined by the backend."""
 
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any, Literal
@@ -28,7 +28,7 @@ Seconds = Annotated[float, Field(ge=0)]
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(CorpusSettings):
-    """docs/settings.md explains each."""
+    """The validated settings of a run. docs/settings.md explains each one."""
 
     out: Annotated[str, BeforeValidator(path_as_text)] = ""
     models: int = 40
@@ -68,36 +68,39 @@ class Settings(CorpusSettings):
 
     @property
     def share(self) -> Share:
+        """The resources that each model requests."""
         return Share(self.cpus_per_model, self.gpus_per_model, self.node_wait_seconds)
 
     @property
     def fixed_precision(self) -> Precision | None:
+        """The precision that the user chose, or None for `auto`."""
         return None if self.precision == "auto" else self.precision
 
     def keeps(self, model: int) -> bool:
-        """Whether its checkpoint stays once it is scored."""
+        """Return whether a model's checkpoint is kept after it is scored."""
         return self.keep_checkpoints is None or model < self.keep_checkpoints
 
 
 @dataclass(frozen=True)
 class Request:
-    """All that the user asked for."""
+    """Everything that the user asked for: the settings, and changes to the recipe."""
 
     settings: Settings
     recipe_changes: Given
-    """To be laid over a preset, once it is known which."""
+    """The overrides to apply to the preset's recipe, once the preset is known."""
 
 
 def parse_request(given: Given) -> Request:
-    own = [field.name for field in fields(Settings)]
+    """Validate the user's settings, and separate those of the run from those of the recipe."""
+    run_keys = [field.name for field in fields(Settings)]
     backend, origin = given.get("backend", (Settings.backend, ""))
     if ":" not in str(backend):
         require_known("backend", str(backend), [*BACKENDS, "hf:NAME", "MODULE:CLASS"], origin)
     kind = find_backend(str(backend))
     recipe_keys = flatten(asdict(kind.example_recipe))
     for key, (_, origin) in given.items():
-        require_known("setting", key, [*own, *recipe_keys], origin)
-    settings = validate(Settings, {key: given[key] for key in own if key in given})
+        require_known("setting", key, [*run_keys, *recipe_keys], origin)
+    settings = validate(Settings, {key: given[key] for key in run_keys if key in given})
     if settings.preset is not None:
         require_known("preset", settings.preset, kind.preset_names, given["preset"].origin)
     return Request(settings, {key: given[key] for key in recipe_keys if key in given})

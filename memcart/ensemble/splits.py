@@ -1,4 +1,4 @@
-"""Assign the rows to complementary halves. In round r, models 2r and 2r + 1 train on one each."""
+"""The splits into complementary halves. In round r, models 2r and 2r + 1 train on one each."""
 
 import pyarrow as pa
 

@@ -1,13 +1,13 @@
-"""Find and mark the analyses that were made from an earlier map of their language pair."""
+"""Detection of analyses that were made from an earlier map of their language pair."""
 
 from memcart.ensemble.folder import PairFolder
 
 _PREDICTED = "predicted"
-"""The findings of `proxy predict`, which rest on no measured map."""
+"""The folder of the results of `proxy predict`, which do not depend on a measured map."""
 
 
 def find_stale_analyses(folder: PairFolder, signature: str) -> list[str]:
-    """Name the finished analyses whose signature is not the given one."""
+    """Return the names of the finished analyses whose signature differs from `signature`."""
     names = [name for name in folder.analyses.names() if name != _PREDICTED]
     summaries = {name: (folder.analyses / name / "summary.json").read_json() for name in names}
     return [
@@ -18,7 +18,7 @@ def find_stale_analyses(folder: PairFolder, signature: str) -> list[str]:
 
 
 def mark_stale_analyses(folder: PairFolder, signature: str) -> None:
-    """Set `stale` in their summaries, for those who read the files."""
+    """Set `stale` in the summaries of outdated analyses, for users who read the files directly."""
     for name in find_stale_analyses(folder, signature):
         file = folder.analyses / name / "summary.json"
         file.write_json(file.read_json() | {"stale": True})

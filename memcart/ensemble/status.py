@@ -1,4 +1,4 @@
-"""Where a run stands, from its folder alone."""
+"""The status of a run, read from its folder alone."""
 
 import json
 from collections.abc import Sequence
@@ -30,14 +30,16 @@ _COUNTED_AS = {
 
 @dataclass(frozen=True)
 class Standing:
+    """A snapshot of a run's latest command, its models and its maps."""
+
     folder: RunFolder
     identity: Identity | None
-    """None until the recipe has proved itself."""
+    """The run's identity, or None until the recipe has passed its smoke test."""
     command: Command
     members: dict[str, list[Member]]
     bases: dict[str, list[Base]]
     summaries: dict[str, Summary]
-    """Of the maps that exist, up to date or not."""
+    """The summaries of the maps that exist, whether or not they are up to date."""
 
     @classmethod
     def of(cls, folder: RunFolder) -> Self:
@@ -75,7 +77,7 @@ class Standing:
         }
 
     def _is_complete(self, langs: str) -> bool:
-        if not self.members[langs]:  # Its map is predicted.
+        if not self.members[langs]:  # A predicted map has no models.
             return True
         have_ended = all(member.is_done or member.diverged for member in self.members[langs])
         return have_ended and self._is_map_current(langs)
@@ -137,7 +139,10 @@ def _counts(models: Sequence[dict[str, Any]]) -> dict[str, int]:
 
 
 def _likely_command(pairs: Sequence[PairFolder], summaries: dict[str, Summary]) -> Command:
-    """For a folder that `memcart run` never wrote to, or that was copied without its commands."""
+    """Infer a command from the folder's contents, for a folder that has no command files.
+
+    Either `memcart run` never wrote to such a folder, or it was copied without those files.
+    """
     models = {p.langs: 0 if p.is_only_predicted else 2 * max(1, p.rounds_begun()) for p in pairs}
     has_bleu = any("bleu" in summary for summary in summaries.values())
     return Command(models, has_bleu, Settings.experiment, ending="interrupted")

@@ -1,4 +1,4 @@
-"""Writing `tokens.parquet`, a few thousand pairs at a time."""
+"""The rows of `tokens.parquet`, computed for some thousands of pairs at a time."""
 
 from collections.abc import Iterator
 
@@ -19,20 +19,20 @@ _SPANS = pa.list_(pa.struct({"start": pa.int32(), "end": pa.int32()}))
 def token_frames(
     rounds: Rounds, dataset: Dataset, base_shares: dict[str, float]
 ) -> Iterator[pl.DataFrame]:
-    """Score the tokens. Their errors take the `base_shares` of whole pairs."""
+    """Yield the token scores in batches. Errors are corrected with whole pairs' `base_shares`."""
     tokeniser, folder = dataset.load_tokeniser(), rounds.folder
     assert isinstance(tokeniser, LocatingTokeniser)
     for shard, rows in enumerate(folder.shards):
         scored = list(rounds.of("tokens", shard))
         text = folder.corpus.read_table().slice(rows.start, len(rows))
         for start in range(0, len(rows), _PAIRS_AT_ONCE):
-            some = [Round(*(c.slice(start, _PAIRS_AT_ONCE) for c in round_)) for round_ in scored]
+            batch = [Round(*(c.slice(start, _PAIRS_AT_ONCE) for c in round_)) for round_ in scored]
             pairs = _located(text.slice(start, _PAIRS_AT_ONCE), tokeniser)
-            if not pairs["spans"].list.len().equals(some[0].first.list.len()):
+            if not pairs["spans"].list.len().equals(batch[0].first.list.len()):
                 raise RunError(
                     "The tokeniser's `spans` must give one span for each id of `encode`."
                 )
-            yield rounds.correct_errors(token_scores(pairs, some), base_shares)
+            yield rounds.correct_errors(token_scores(pairs, batch), base_shares)
 
 
 def _located(pairs: pa.Table, tokeniser: LocatingTokeniser) -> pl.DataFrame:
