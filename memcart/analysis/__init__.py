@@ -1,1 +1,1 @@
-"""Working with a finished map."""
+"""Analyses of a finished map, and experiments that use one."""

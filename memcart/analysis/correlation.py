@@ -1,4 +1,4 @@
-"""How further columns of the pairs go with their place on the map."""
+"""Correlations between the features or signals of pairs and their scores on the map."""
 
 from typing import Literal
 
@@ -13,6 +13,7 @@ Method = Literal["spearman", "pearson"]
 
 
 def related(name: str, columns: pl.DataFrame, subject: Subject, method: Method) -> Findings:
+    """Correlate `columns` with the map's scores, and return the table and figures as `name`."""
     pairs, title = subject.distinct, f"{name.capitalize()}, {subject.folder.langs}"
     table = correlations(columns, pairs, method)
     rows, placed = (
@@ -32,10 +33,13 @@ def related(name: str, columns: pl.DataFrame, subject: Subject, method: Method) 
 
 
 def correlations(columns: pl.DataFrame, scores: pl.DataFrame, method: Method) -> pl.DataFrame:
-    """Over the pairs of `scores`, with a negative CM as 0, as in the paper."""
-    both = scores.select("line", "tm", "gs", pl.col("cm").clip(0)).join(columns, "line")
+    """Correlate each column with TM, GS and CM, over the pairs in `scores`.
+
+    A negative CM counts as 0, as in the paper.
+    """
+    joined = scores.select("line", "tm", "gs", pl.col("cm").clip(0)).join(columns, "line")
     rows = [
-        both.select(name, *SCORES)
+        joined.select(name, *SCORES)
         .drop_nulls()
         .select(
             pl.lit(name).alias("name"),

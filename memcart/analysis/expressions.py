@@ -1,4 +1,4 @@
-"""Conditions such as `cm > 0.3 and gs < 0.1`. They are parsed, and never run as Python."""
+"""Expressions such as `cm > 0.3 and gs < 0.1`, which are parsed but never run as Python."""
 
 import ast
 import operator
@@ -14,7 +14,7 @@ from memcart.maps.table import FEATURE_PREFIX
 from memcart.wording import printable
 
 HIDDEN = "^"
-"""Before the name of a column that is memcart's own business. No map has such a name."""
+"""The prefix of internal columns, which expressions cannot use. No map has such a column."""
 
 _OPERATORS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -48,25 +48,30 @@ _TOO_LONG = (
 
 
 def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
-    """A value for each row."""
-    said = f"{flag} {printable(text, 80)}"
+    """Evaluate the expression `text` for each row. Error messages name the option `flag`."""
+    context = f"{flag} {printable(text, 80)}"
     try:
         require(len(text) <= _MOST_CHARACTERS, _TOO_LONG)
         expression = _Translator(table.schema).of(ast.parse(text.strip(), mode="eval").body)
         return table.select("line", expression.alias("value"))["value"]
     except InputError as error:
-        raise InputError(f"{said}: {error}") from None
+        raise InputError(f"{context}: {error}") from None
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
-        raise InputError(f"{said}: this is not an expression. {_HELP}") from None
+        raise InputError(f"{context}: this is not an expression. {_HELP}") from None
     except pl.exceptions.PolarsError as error:
-        raise InputError(f"{said}: {str(error).splitlines()[0]}. {_HELP}") from None
+        raise InputError(f"{context}: {str(error).splitlines()[0]}. {_HELP}") from None
 
 
 class _Translator:
+    """A translator from a Python syntax tree to a Polars expression."""
+
     def __init__(self, schema: pl.Schema) -> None:
         self._schema = schema
         self._operators = self._terms = 0
-        """Counted as Polars gets them: the middle of a chained comparison counts twice."""
+        """The numbers of operators and terms so far, as Polars sees them.
+
+        The middle of a chained comparison counts twice.
+        """
 
     def of(self, node: ast.expr) -> pl.Expr:
         self._count(terms=1)
@@ -90,7 +95,7 @@ class _Translator:
         raise _refusal(node)
 
     def _column(self, name: str) -> pl.Expr:
-        """As a number that cannot wrap round or be NaN, a truth value, or text."""
+        """Return a column as a boolean, as text, or as a number that cannot overflow or be NaN."""
         known = [column for column in self._schema if not column.startswith(HIDDEN)]
         listed = ", ".join(printable(column, 30) for column in known)
         require(name in known, f"there is no column {name}. There are {listed}.")
@@ -112,7 +117,8 @@ class _Translator:
                 return ~self._comparison(left, ast.In(), right)
             case ast.In(), ast.List(items) | ast.Tuple(items) if items:
                 return self._membership(left, items)
-            case ast.In(), ast.Constant():  # A tuple of one, without its comma
+            # This is a tuple of one item, written without its comma.
+            case ast.In(), ast.Constant():
                 return self.of(left) == self.of(right)
             case ast.In(), _:
                 return self.of(right).str.contains(self.of(left), literal=True)
@@ -125,10 +131,13 @@ class _Translator:
         return self._apply(sign, self.of(left), self.of(right))
 
     def _membership(self, left: ast.expr, items: list[ast.expr]) -> pl.Expr:
-        """Look constants up in a set, since a comparison with each would take a column each."""
+        """Translate `left in [...]`.
+
+        Constants are looked up in a set, because comparing with each would need a column for each.
+        """
         value = self.of(left)
         kind = self._schema.to_frame(eager=False).select(value).collect_schema().dtypes()[0]
-        with suppress(ValueError):  # An item is no constant.
+        with suppress(ValueError):  # An item is not a constant.
             constants = [ast.literal_eval(item) for item in items]
             types = {type(constant) for constant in constants}
             if (kind == pl.String and types == {str}) or (kind.is_integer() and types == {int}):

@@ -1,4 +1,4 @@
-"""What every analysis ends in: a folder of tables and figures, which MLflow mirrors."""
+"""The output of every analysis: a folder of tables and figures, which is also logged to MLflow."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -26,11 +26,16 @@ Summary = dict[str, Any]
 
 _SUMMARY, _WORKBOOK = "summary.json", "tables.xlsx"
 _MOST_SHEET_ROWS = 50_000
-"""A longer table is for programs only, and would take minutes to write as a sheet."""
+"""The most rows that a table may have to be included in the workbook.
+
+Longer tables are meant for programs, and would take minutes to write as a sheet.
+"""
 
 
 @dataclass(frozen=True)
 class Findings:
+    """The summary, metrics, tables and figures that one analysis produced."""
+
     name: str
     summary: Summary
     metrics: Mapping[str, float | None]
@@ -38,10 +43,14 @@ class Findings:
     figures: Mapping[str, Figure]
 
     def publish(self, subject: Subject) -> Summary:
+        """Write the results to the language pair's `analyses` folder, and return the summary."""
         return self.write(subject.folder.analyses / self.name, subject.signature)
 
     def write(self, folder: Location, signature: str) -> Summary:
-        """Replace the earlier findings in `folder`. The summary is finished last."""
+        """Write the results to `folder`, replacing earlier ones, and return the summary.
+
+        The summary file is completed last.
+        """
         sheets = {k: t for k, t in self.tables.items() if fits_workbook(t, _MOST_SHEET_ROWS)}
         files = [f"{name}.csv" for name in self.tables] + [f"{n}.png" for n in self.figures]
         files += [_WORKBOOK] if sheets else []
@@ -68,16 +77,17 @@ class Findings:
 
 
 def _make_room(folder: Location, names: list[str]) -> None:
-    """Check that `names` are free or ours, and delete the earlier files that will not be replaced.
+    """Check that `names` are free or memcart's, and delete earlier files that are not among them.
 
-    Meanwhile the summary only lists the files, so that an interrupted command can be repeated.
+    Until the new results are complete, the summary only lists the files, so that an interrupted
+    command can be repeated.
     """
     summary = folder / _SUMMARY
     earlier = summary.read_json()
     if not summary.exists():
         earlier = {"files": []}
     elif earlier is None and contains(summary, b'"format_version"', b'"checksum"'):
-        earlier = {"files": names}  # It is ours, but damaged.
+        earlier = {"files": names}  # The summary is memcart's, but damaged.
     has_list = isinstance(earlier, dict) and isinstance(earlier.get("files"), list)
     require_replaceable([summary], lambda _: has_list)
     old, new = _with_pdfs(earlier["files"]), _with_pdfs(names)
@@ -93,7 +103,7 @@ def _with_pdfs(files: Iterable[str]) -> set[str]:
 
 
 def named_after(analysis: str, file: str) -> str:
-    """So that the findings of two files do not replace each other."""
+    """Name an analysis after a file, so that different files keep separate results."""
     stem = re.sub(r"[^\w.-]+", "-", PurePosixPath(file).stem)[:50].strip(".-")
     return f"{analysis}-{stem}" if stem not in ("", analysis) else analysis
 
@@ -101,6 +111,10 @@ def named_after(analysis: str, file: str) -> str:
 def track(
     run: RunFolder, summaries: Iterable[Summary], settings: Settings, display: Display
 ) -> None:
+    """Log the analyses with these summaries to MLflow, or the whole run if there are none.
+
+    A failure only causes a warning.
+    """
     display.step("Logging to MLflow")
     try:
         folders = [summary["folder"] for summary in summaries]

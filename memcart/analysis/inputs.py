@@ -1,4 +1,4 @@
-"""What an analysis takes besides its map: a few settings, and perhaps another corpus."""
+"""The inputs of an analysis besides its map: a few settings, and sometimes another corpus."""
 
 from dataclasses import fields
 
@@ -20,7 +20,10 @@ _RUNNING = {"cpus_per_model", "gpus_per_model", "node_wait_seconds", "save_every
 
 
 def analysis_settings(place: Place, given: Given) -> Settings:
-    """Their corpus is `place` itself, unless one is given."""
+    """Validate the settings of an analysis, refusing those that apply only to runs.
+
+    The corpus defaults to `place` itself.
+    """
     known = sorted({"tracking_uri", "log_text", *_READING, *_RUNNING})
     for key, (_, origin) in given.items():
         require_known("setting for this command", key, known, origin)
@@ -28,7 +31,10 @@ def analysis_settings(place: Place, given: Given) -> Settings:
 
 
 def read_usable(settings: CorpusSettings, what: str, display: Display) -> tuple[str, pl.DataFrame]:
-    """The languages, and the usable pairs with their `line` and fingerprints."""
+    """Read a corpus, and return its language pair and its usable pairs.
+
+    The pairs include their `line` and fingerprints. `what` names the corpus in messages.
+    """
     with loaded(settings, display.say) as corpora:
         require(len(corpora) == 1, f"{what} holds {', '.join(corpora)}. Name one with --langs.")
         ((langs, corpus),) = corpora.items()

@@ -1,4 +1,4 @@
-"""A sheet of pairs for people to label, and where their labels lie on the map."""
+"""Sheets of pairs for people to label, and the analysis of where their labels lie on the map."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -40,6 +40,7 @@ _MARKS |= dict.fromkeys(("", "0", "0.0", "n", "no", "false"), False)
 def write_sheet(
     place: Place, langs: str | None, to: str, count: int, seed: int, overwrite: bool
 ) -> int:
+    """Write a sheet of `count` pairs from across the map, and return how many it holds."""
     require(
         to.lower().endswith((".xlsx", ".csv")),
         f"{to} must end in .xlsx or .csv, which spreadsheets open.",
@@ -58,7 +59,10 @@ def write_sheet(
 
 
 def across_the_map(pairs: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
-    """Each cell of a grid gives a pair in turn. They come in an order that tells nothing."""
+    """Sample pairs evenly over the map, by taking one from each cell of a grid in turn.
+
+    The result is shuffled, so that its order does not reveal the scores.
+    """
     rng = np.random.default_rng(seed)
     cell = [(pl.col(score) * _CELLS).floor().clip(0, _CELLS - 1) for score in ("tm", "gs")]
     turn = pl.int_range(pl.len()).over(cell)
@@ -69,20 +73,21 @@ def across_the_map(pairs: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
 def analyse_labels(
     place: Place, langs: str | None, sheet: str, settings: Settings, display: Display
 ) -> Summary:
+    """Read a labelled sheet, write the mean scores of each label, and return the summary."""
     subject = Subject.at(place, langs)
     rows = _read(sheet, subject, settings, display.warn)
     labelled = rows.filter(pl.any_horizontal(LABELS))
     require(len(labelled) > 0, f"{sheet} has no label yet. Put an x in each column that applies.")
     groups = {label: labelled.filter(label) for label in LABELS}
     means = pl.concat(
-        own.select(pl.lit(label).alias("label"), pl.len().alias("pairs"), pl.mean(*SCORES))
-        for label, own in groups.items()
+        group.select(pl.lit(label).alias("label"), pl.len().alias("pairs"), pl.mean(*SCORES))
+        for label, group in groups.items()
     )
-    found = {"sheet": sheet, "labelled": len(labelled), "unlabelled": len(rows) - len(labelled)}
-    titled = {label.replace("_", " ").capitalize(): own for label, own in groups.items()}
+    overview = {"sheet": sheet, "labelled": len(labelled), "unlabelled": len(rows) - len(labelled)}
+    titled = {label.replace("_", " ").capitalize(): group for label, group in groups.items()}
     summary = Findings(
         named_after("labels", sheet),
-        found | {"labels": means.to_dicts()},
+        overview | {"labels": means.to_dicts()},
         {f"{k}/{row['label']}": row[k] for row in means.to_dicts() for k in ("pairs", *SCORES)},
         {"means": means, "pairs": labelled},
         {"labels": draw_groups(titled, labelled, f"Labels on the map, {subject.folder.langs}")},
@@ -94,10 +99,10 @@ def analyse_labels(
 def _read(
     sheet: str, subject: Subject, settings: Settings, warn: Callable[[str], None]
 ) -> pl.DataFrame:
-    """The sheet's rows, with the map's scores and text."""
-    how: dict[str, Any] = {"columns": ("source", "target"), "header": True}
+    """Read the sheet's rows, check them against the map, and add the map's scores and text."""
+    table_layout: dict[str, Any] = {"columns": ("source", "target"), "header": True}
     source = find_source(
-        replace(settings, corpus=(sheet,), langs=(str(subject.folder.languages),), **how)
+        replace(settings, corpus=(sheet,), langs=(str(subject.folder.languages),), **table_layout)
     )
     schema = {"line": pl.Int64, "source": pl.String, "target": pl.String}
     rows = pl.DataFrame(
@@ -105,10 +110,10 @@ def _read(
     )
     if len(repeated := rows.filter(pl.col("line").is_duplicated())):
         raise InputError(f"{sheet} has line {repeated['line'][0]} more than once.")
-    own = subject.usable.select("line", *SCORES, "source", "target")
-    rows = rows.join(own, "line", "left", suffix="_mapped", maintain_order="left")
+    mapped = subject.usable.select("line", *SCORES, "source", "target")
+    rows = rows.join(mapped, "line", "left", suffix="_mapped", maintain_order="left")
     for row in rows.iter_rows(named=True):
-        # A spreadsheet may turn one side into a date, but hardly both.
+        # One matching side is enough: a spreadsheet may turn one into a date, but rarely both.
         require(
             any(_is_same(row[side], row[f"{side}_mapped"]) for side in ("source", "target")),
             f"{sheet} has other text for line {row['line']} than the {subject.folder.langs} map. "
@@ -149,5 +154,5 @@ def _rows(
 
 
 def _is_same(in_sheet: str, mapped: str | None) -> bool:
-    """But for the apostrophe that guards against formulas."""
+    """Compare two texts, ignoring the leading apostrophe that guards against formulas."""
     return mapped is not None and normalise(in_sheet.lstrip("'")) == normalise(mapped.lstrip("'"))

@@ -1,4 +1,4 @@
-"""Pairs whose source holds a listed phrase, against the other pairs of their length."""
+"""The comparison of pairs whose source contains a listed phrase with other pairs of that length."""
 
 from collections.abc import Iterator
 from math import sqrt
@@ -26,6 +26,7 @@ _MOST_KINDS = 12
 def analyse_phrases(
     place: Place, langs: str | None, file: str, settings: Settings, display: Display
 ) -> Summary:
+    """Compare the pairs that contain a phrase from `file` with controls, and write the results."""
     subject, phrases = Subject.at(place, langs), _read(file, settings)
     pairs = subject.distinct.select(
         "line", *SCORES, "source", "target", length=words_of(pl.col("source")).list.len()
@@ -44,9 +45,9 @@ def analyse_phrases(
         )
     groups = {_ALL: matched.unique("line", keep="first", maintain_order=True)}
     if phrases["kind"].n_unique() > 1:
-        groups |= {kind: own for (kind,), own in matched.group_by("kind", maintain_order=True)}
+        groups |= {kind: group for (kind,), group in matched.group_by("kind", maintain_order=True)}
     table = pl.DataFrame(
-        {"kind": kind, **row} for kind, own in groups.items() for row in compared(own, controls)
+        {"kind": kind, **row} for kind, group in groups.items() for row in compared(group, controls)
     ).cast({"low": pl.Float64, "high": pl.Float64})
     overall = table.head(len(SCORES)).to_dicts()
     title = f"Pairs with a listed phrase, {subject.folder.langs}"
@@ -67,7 +68,7 @@ def analyse_phrases(
 
 
 def holding(pairs: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
-    """A row for each pair and each kind that its source holds, with the longest such phrase."""
+    """Return a row for each pair and each kind of phrase in its source, with the longest match."""
     phrases = phrases.with_columns(key=_spaced("phrase")).unique(["key", "kind"], keep="first")
     keys = _spaced("source").str.extract_many(phrases["key"].unique().to_list(), overlapping=True)
     found = pairs.with_columns(key=keys).explode("key").join(phrases, "key")
@@ -77,10 +78,11 @@ def holding(pairs: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
 
 
 def compared(own: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    """Each pair is set against the mean of all controls of its length.
+    """Yield, for each score, the mean difference between the pairs in `own` and their controls.
 
-    The pairs of one phrase are alike, so the 95% interval counts phrases and not pairs. It also
-    holds the error of the controls' means.
+    Each pair is compared with the mean of all controls of its length. Pairs with the same phrase
+    are similar, so the 95% interval counts phrases and not pairs. It also includes the error of the
+    controls' means.
     """
     phrases = own["phrase"].n_unique()
     for score in SCORES:
@@ -91,8 +93,8 @@ def compared(own: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, An
         difference, control = rows.select(pl.mean("gap", "expected")).row(0)
         low = high = None
         if errors := errors_each_side(phrases):
-            reach = errors * _error(rows, controls.select(pl.var(score)).item() or 0)
-            low, high = difference - reach, difference + reach
+            margin = errors * _error(rows, controls.select(pl.var(score)).item() or 0)
+            low, high = difference - margin, difference + margin
         yield {
             "score": score,
             "pairs": len(own),
@@ -106,7 +108,10 @@ def compared(own: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, An
 
 
 def _error(rows: pl.DataFrame, overall_variance: float) -> float:
-    """Of the mean gap: the jackknife over phrases, and the controls' own."""
+    """Return the standard error of the mean difference.
+
+    It combines a jackknife over the phrases with the error of the controls' means.
+    """
     total, gap = rows["gap"].sum(), pl.col("gap")
     without = rows.group_by("phrase").agg(mean=(total - gap.sum()) / (len(rows) - pl.len()))
     of_phrases = without.select(pl.var("mean", ddof=0) * (pl.len() - 1)).item()
@@ -135,5 +140,5 @@ def _read(file: str, settings: Settings) -> pl.DataFrame:
 
 
 def _spaced(column: str) -> pl.Expr:
-    """So that a phrase matches whole words only, in either case."""
+    """Lowercase a column and put spaces around its words, so that only whole words can match."""
     return " " + words_of(pl.col(column).str.to_lowercase()).list.join(" ") + " "

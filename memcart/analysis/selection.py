@@ -1,4 +1,4 @@
-"""Choosing among a map's usable pairs."""
+"""Selection of a map's usable pairs by condition, region, rank or budget."""
 
 import re
 from collections.abc import Sequence
@@ -17,12 +17,15 @@ from memcart.wording import printable
 
 SUBWORDS = f"{HIDDEN}subwords"
 TWIN = f"{HIDDEN}twin"
-"""The columns that a table needs beside the map's, for `top`, `budget` and controls."""
+"""The internal columns that `top`, `budget` and controls need in addition to the map's.
+
+They hold a pair's number of source subwords, and an id that its twins (near-duplicates) share.
+"""
 
 
 @dataclass(frozen=True)
 class Criteria:
-    """As the options of `memcart select` give them."""
+    """The selection criteria, which correspond to the options of `memcart select`."""
 
     where: str | None = None
     lines: Path | Sequence[int] | None = None
@@ -39,13 +42,14 @@ class Criteria:
         require(self.budget is None or self.budget > 0, "--budget must be at least 1.")
         require(is_ranked or self.by is None, "--by needs --top or --budget.")
         require(
-            is_ranked or any(each is not None for each in (self.where, self.lines, self.polygon)),
+            is_ranked
+            or any(option is not None for option in (self.where, self.lines, self.polygon)),
             "Say which pairs, with --where, --lines, --polygon, --top or --budget.",
         )
 
 
 def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
-    """In the order of the lines."""
+    """Return the pairs that meet the criteria, in line order."""
     chosen = table
     if criteria.lines is not None:
         chosen = chosen.filter(pl.col("line").is_in(_read_lines(criteria.lines, table["line"])))
@@ -67,19 +71,19 @@ def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
 
 
 def selectable(subject: Subject) -> pl.DataFrame:
-    """Its usable pairs, with `SUBWORDS` and `TWIN`."""
+    """Return a map's usable pairs, with the columns `SUBWORDS` and `TWIN` added."""
     lengths = subject.subwords("source").list.len().cast(pl.Int64)
     return subject.usable.with_columns(lengths.alias(SUBWORDS), subject.twins.alias(TWIN))
 
 
 def nearest(table: pl.DataFrame, point: tuple[float, float], subwords: int) -> pl.DataFrame:
-    """The pairs around a point of TM and GS, with at most so many source subwords."""
+    """Return the pairs nearest to a point (TM, GS), up to a total of `subwords` source subwords."""
     distance = (table["tm"] - point[0]) ** 2 + (table["gs"] - point[1]) ** 2
     return _fill_budget(table, -distance, subwords)
 
 
 def control_for(chosen: pl.DataFrame, table: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """Draw random pairs with as many source subwords, to within one pair.
+    """Draw random pairs with as many source subwords as `chosen`, to within one pair.
 
     Twins are drawn together, but the last group is cut short where it would not fit.
     """
@@ -97,9 +101,9 @@ def _take_top(table: pl.DataFrame, by: pl.Series, count: int) -> pl.DataFrame:
 
 
 def _fill_budget(table: pl.DataFrame, by: pl.Series, budget: int) -> pl.DataFrame:
-    """Take the highest pairs until the budget of subwords is spent, to within two pairs.
+    """Take the highest-ranked pairs until the budget of subwords is spent, to within two pairs.
 
-    A larger group of twins that does not fit is passed over, so that it cannot end the selection.
+    A larger group of twins that does not fit is skipped, so that it cannot end the selection early.
     """
     groups, taken = _rank_groups(table, by), []
     for twin, pairs, subwords in groups.select(TWIN, "pairs", SUBWORDS).iter_rows():
@@ -138,6 +142,7 @@ def _lots(table: pl.DataFrame, seed: int, purpose: int) -> pl.Series:
 
 
 def parse_share(text: str, option: str) -> float:
+    """Parse a share such as `10%` or `0.1`. Error messages name `option`."""
     found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", text.strip())
     share = float(found[1]) / (100 if found[2] else 1) if found else 0
     require(0 < share <= 1, f"{option} {printable(text, 20)} is not a share, such as 10% or 0.1.")
@@ -145,7 +150,7 @@ def parse_share(text: str, option: str) -> float:
 
 
 def parse_points(text: str) -> list[tuple[float, float]]:
-    """Empty unless `text` is pairs of numbers."""
+    """Parse `text` as pairs of numbers. Return an empty list if it is anything else."""
     pieces = re.findall(r"[^\s,;()\[\]]+", text)
     if len(pieces) % 2 or not all(re.fullmatch(r"-?\d*\.?\d+", piece) for piece in pieces):
         return []

@@ -1,4 +1,4 @@
-"""The six training signals: how one model, trained on the whole corpus, learns each pair."""
+"""The six training signals, which describe how a model of the whole corpus learns each pair."""
 
 from dataclasses import replace
 
@@ -26,6 +26,7 @@ _BEAM = 5
 def analyse_signals(
     place: Place, langs: str | None, settings: Settings, display: Display
 ) -> dict[str, Summary]:
+    """Compute and store each map's training signals, and correlate them with its scores."""
     subjects, summaries = Subject.each(place, langs), {}
     require_replaceable((subject.folder.signals for subject in subjects), _holds_only_signals)
     with Workshop.opened(subjects[0], settings, display) as shared:
@@ -48,32 +49,36 @@ def _holds_only_signals(file: Location) -> bool:
 
 
 def record(workshop: Workshop) -> pl.DataFrame:
-    """`line` and each signal. Only the last checkpoint is kept."""
+    """Train a model on the whole corpus, and return `line` and each signal for every pair.
+
+    Only the last checkpoint is kept.
+    """
     folder, dataset = workshop.subject.folder, workshop.subject.dataset
     order = Order(dataset, dataset.usable, keeps_epochs=True)
-    made = workshop.train_one(f"the {folder.langs} model", order)
-    last = made.model.checkpoint
-    if len(made.epochs) < 2:
-        last.parent.delete()  # So that a mended backend trains anew.
+    trained = workshop.train_one(f"the {folder.langs} model", order)
+    last = trained.model.checkpoint
+    if len(trained.epochs) < 2:
+        # Delete the model, so that it is trained again once the backend is fixed.
+        last.parent.delete()
         raise InputError(
             "The signals need a recipe of at least two epochs, and a backend that calls "
             "`offer_checkpoint` after each."
         )
     epochs = {
         f"{folder.langs} epoch {number}": Reading(dataset, checkpoint, Likelihood())
-        for number, checkpoint in enumerate([*made.epochs[:-1], last], 1)
+        for number, checkpoint in enumerate([*trained.epochs[:-1], last], 1)
     }
-    own = Reading(dataset, last, Translation(_BEAM))
-    found = workshop.read("Scoring each epoch", {folder.langs: own, **epochs})
-    for checkpoint in set(made.epochs) - {last}:
+    translation = Reading(dataset, last, Translation(_BEAM))
+    results = workshop.read("Scoring each epoch", {folder.langs: translation, **epochs})
+    for checkpoint in set(trained.epochs) - {last}:
         checkpoint.delete()
-    curves = np.stack([found[name]["likelihood"].to_numpy() for name in epochs])
-    outputs = found[folder.langs].select("line", own_confidence="confidence")
+    curves = np.stack([results[name]["likelihood"].to_numpy() for name in epochs])
+    outputs = results[folder.langs].select("line", own_confidence="confidence")
     return outputs.with_columns(**of_curves(curves)).select("line", *SIGNALS)
 
 
 def of_curves(curves: NDArray[np.float32]) -> dict[str, pl.Series]:
-    """`curves` has a row for each epoch, and a column for each pair."""
+    """Compute five signals from likelihoods, given with a row per epoch and a column per pair."""
     values = {
         "confidence": curves.mean(0),
         "variability": curves.std(0),
@@ -81,4 +86,4 @@ def of_curves(curves: NDArray[np.float32]) -> dict[str, pl.Series]:
         "forgetting": (curves[:-1] - curves[1:]).clip(0).sum(0),
         "final": curves[-1],
     }
-    return {name: pl.Series(own) for name, own in values.items()}
+    return {name: pl.Series(signal) for name, signal in values.items()}

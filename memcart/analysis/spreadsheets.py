@@ -1,4 +1,4 @@
-"""Write tables for people, in files whose text a spreadsheet shows as text."""
+"""Writers of tables for people, which keep spreadsheets from running text as formulas."""
 
 import math
 import re
@@ -31,10 +31,12 @@ def write_guarded_csv(table: pl.DataFrame, file: Path) -> None:
     """Write a CSV file for spreadsheets only, with an apostrophe before each formula-like text."""
     texts = table.select(pl.selectors.string())
     guarded = (("'" + text).zip_with(_is_formula(text), text).alias(text.name) for text in texts)
-    table.with_columns(guarded).write_csv(file, include_bom=True)  # Excel knows UTF-8 by that mark.
+    # Excel recognises UTF-8 by the byte order mark.
+    table.with_columns(guarded).write_csv(file, include_bom=True)
 
 
 def fits_workbook(table: pl.DataFrame, most_rows: int = _MOST_ROWS) -> bool:
+    """Return whether a table has at most `most_rows` rows, and no text too long for Excel."""
     texts = table.select(pl.selectors.string())
     is_too_long = any((text.str.len_chars() > _MOST_CHARACTERS).any() for text in texts)
     return len(table) <= most_rows and not is_too_long

@@ -1,4 +1,4 @@
-"""From a stored map to the files of a selection and its control."""
+"""The files that `memcart select` writes: a selection from a map, and its random control."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -19,7 +19,7 @@ from memcart.report.groups import draw_groups
 from memcart.wording import counted
 
 Written = dict[str, dict[str, Any]]
-"""For `selection` and `control`: `files`, `pairs`, `subwords` and their `share` of usable pairs."""
+"""The `files`, `pairs`, `subwords` and `share` of usable pairs, for `selection` and `control`."""
 
 
 def write_selection(
@@ -31,7 +31,11 @@ def write_selection(
     recording: Settings | None,
     display: Display,
 ) -> Written:
-    """`names` are the selection's and the control's. Without `recording`, the run is only read."""
+    """Select pairs from a map, write them and any control, and describe what was written.
+
+    `names` holds the file names of the selection and of the control. With the settings `recording`,
+    the selection is also stored as an analysis. Without them, the run folder is only read.
+    """
     subject = Subject.at(place, langs, may_be_predicted=True)
     folder, named = subject.folder, zip(("selection", "control"), names, strict=True)
     destinations = {
@@ -48,7 +52,10 @@ def write_selection(
     if "control" in destinations:
         parts["control"] = control_for(parts["selection"], table, criteria.seed)
     _warn(parts["selection"], criteria, subject, display)
-    write_all([(parts[k][_columns(subject)], own) for k, own in destinations.items()], display.warn)
+    write_all(
+        [(parts[k][_columns(subject)], writers) for k, writers in destinations.items()],
+        display.warn,
+    )
     written = {
         name: {
             "files": [str(file) for file in destinations[name]],
@@ -70,7 +77,7 @@ def write_selection(
 
 
 def _with_features(table: pl.DataFrame, subject: Subject) -> pl.DataFrame:
-    """Add the features and signals. One whose name a column has already goes under a prefix."""
+    """Add the features and signals. One whose name a corpus column has already gets a prefix."""
     features = [table.select("line", source_subwords=table[SUBWORDS])]
     for file in subject.folder.features, subject.folder.signals:
         if (stored := read_features(file)) is not None:
@@ -89,8 +96,8 @@ def _with_features(table: pl.DataFrame, subject: Subject) -> pl.DataFrame:
 
 def _columns(subject: Subject) -> list[str]:
     scores = [] if subject.is_predicted else [*SCORES, "cm_se", "suspect"]
-    own = [n for n in subject.whole.columns if n not in COLUMNS and not n.startswith(BLEU_PREFIX)]
-    return ["source", "target", "line", *scores, *own]
+    extra = [n for n in subject.whole.columns if n not in COLUMNS and not n.startswith(BLEU_PREFIX)]
+    return ["source", "target", "line", *scores, *extra]
 
 
 def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: Display) -> None:
@@ -117,10 +124,10 @@ def _findings(
     subject: Subject,
 ) -> Findings:
     means = pl.concat(
-        own.select(
+        part.select(
             pl.lit(k).alias("part"), pl.mean(*SCORES), pairs=pl.len(), subwords=pl.sum(SUBWORDS)
         )
-        for k, own in parts.items()
+        for k, part in parts.items()
     )
     asked = {key: str(value)[:1000] for key, value in vars(criteria).items() if value is not None}
     title = f"Selected from {subject.folder.langs}" + ", as predicted" * subject.is_predicted
@@ -131,7 +138,7 @@ def _findings(
         {"means": means},
         {
             "map": draw_groups(
-                {k.capitalize(): own for k, own in parts.items()}, subject.usable, title
+                {k.capitalize(): part for k, part in parts.items()}, subject.usable, title
             )
         },
     )

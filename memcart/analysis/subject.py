@@ -1,4 +1,4 @@
-"""What every analysis starts from: a language pair of a run, with its map."""
+"""The input of every analysis: one language pair of a run, with its map."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,13 +20,19 @@ from memcart.storage.location import Location
 
 @dataclass(frozen=True)
 class Subject:
+    """A loaded map, with access to its folder, corpus and dataset."""
+
     folder: PairFolder
     whole: pl.DataFrame
-    """The map, with the rows that are set aside."""
+    """The map's table, including the rows that are set aside."""
     signature: str
 
     @classmethod
     def at(cls, place: Place, langs: str | None, may_be_predicted: bool = False) -> Self:
+        """Load one map.
+
+        With `may_be_predicted`, a predicted map's scores stand in for measured ones.
+        """
         folder = find_pair(Location.of(place), langs)
         read = read_any_map if may_be_predicted else read_map
         whole, metadata = read(str(folder.location), None)
@@ -36,12 +42,12 @@ class Subject:
 
     @classmethod
     def each(cls, place: Place, langs: str | None) -> list[Self]:
-        """All of a run's, unless `place` or `langs` names some."""
+        """Load all of a run's maps, or only those that `place` or `langs` names."""
         run = (named := RunFolder.at(place)).enclosing()
         if langs or run is not named:
             return [
-                cls.at(place, own.strip() or None)
-                for own in dict.fromkeys((langs or "").split(","))
+                cls.at(place, name.strip() or None)
+                for name in dict.fromkeys((langs or "").split(","))
             ]
         return [cls.at(place, pair.langs) for pair, _ in mapped_pairs(run)]
 
@@ -55,7 +61,7 @@ class Subject:
 
     @property
     def is_partial(self) -> bool:
-        """Whether the map may cover only some records of its corpus, as a sample or focus does."""
+        """Whether the map may cover only part of its corpus, as a sampled or focused map does."""
         return self.is_focused or self.whole["line"][-1] > len(self.whole)
 
     @property
@@ -74,25 +80,26 @@ class Subject:
 
     @cached_property
     def usable(self) -> pl.DataFrame:
+        """The rows of the map that are not set aside."""
         return self.whole.filter(self._is_usable)
 
     @cached_property
     def twins(self) -> pl.Series:
-        """For each usable pair, a number that its twins share."""
+        """For each usable pair, a fingerprint that it shares with its twins (near-duplicates)."""
         return self._of_corpus("pair_fingerprint")
 
     @cached_property
     def sources(self) -> pl.Series:
-        """For each usable pair, a number that all with its source share, in any language pair."""
+        """For each usable pair, a fingerprint of its source that all language pairs share."""
         return self._of_corpus("source_fingerprint")
 
     @property
     def distinct(self) -> pl.DataFrame:
-        """One of each group of twins, which are one observation and not several."""
+        """The first pair of each group of twins, since a group counts as one observation."""
         return self.usable.filter(self.twins.is_first_distinct())
 
     def subwords(self, side: str) -> pl.Series:
-        """Each usable pair's ids, without the end of the sentence."""
+        """Return each usable pair's subword ids on one side, without the end-of-sentence id."""
         tokens = _stored(self.folder.tokens(self.identity.vocabularies[self.folder.langs].files))
         ids = pl.Series(side, tokens[side]).filter(self._is_usable).to_frame()
         return ids.select(pl.col(side).list.head(pl.col(side).list.len() - 1)).to_series()

@@ -1,4 +1,4 @@
-"""Cutting raw text into words, alike for every language."""
+"""Tokenisation of raw text into words, by the same rules for every language."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ PUNCTUATION = r"^[\p{P}\p{S}]"
 
 
 def words_of(text: pl.Expr) -> pl.Expr:
-    """A mark of punctuation is a word, and so is each character of a script without spaces."""
+    """Split text into words.
+
+    Each punctuation mark is a word, and so is each character of a script without spaces.
+    """
     plain = text.str.normalize("NFKC").str.replace_all("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     return plain.str.extract_all(_WORD)
 
@@ -24,7 +27,7 @@ def lower_words(texts: Sequence[str]) -> list[list[str]]:
 
 
 class Lexicon:
-    """Numbers words from 0, alike in all texts that it is given."""
+    """A mapping from words to ids from 0, which is shared by all the texts that it is given."""
 
     def __init__(self) -> None:
         self._categories = pl.Categories.random()
@@ -36,5 +39,5 @@ class Lexicon:
         return self._kept[-1].to_physical()
 
     def matches(self, pattern: str) -> pl.Series:
-        """By id."""
+        """Return whether each word matches `pattern`, indexed by word id."""
         return self._categories.to_series().str.contains(pattern).fill_null(False)

@@ -1,7 +1,7 @@
-"""Models that are trained beside a map's own, by the same tasks.
+"""Training and inference for the additional models that analyses need.
 
-Each is stored under a hash of what decides it. So any command resumes, and commands share what they
-have in common.
+They use the same jobs as the map's models. Each is stored under a hash of its inputs, so every
+command can resume, and commands share the models that they have in common.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -34,23 +34,29 @@ from memcart.storage.location import Location
 
 @dataclass(frozen=True)
 class Order:
+    """The specification of a model to train."""
+
     dataset: Dataset
     rows: Selection
     repeat: int = 0
-    """Decides the seed, which no model of the map has."""
+    """The repetition number, which determines a seed that no model of the map has."""
     start_from: Location | None = None
     keeps_epochs: bool = False
 
 
 @dataclass(frozen=True)
 class Made:
+    """A trained model, with any checkpoints of its epochs."""
+
     model: RunModel
     epochs: list[Location]
-    """Their checkpoints, if they were ordered."""
+    """The checkpoint after each epoch, if `keeps_epochs` was set."""
 
 
 @dataclass(frozen=True)
 class Workshop:
+    """A runner that trains models and applies them for one map, and caches the results."""
+
     subject: Subject
     settings: Settings
     scheduler: Scheduler
@@ -59,12 +65,13 @@ class Workshop:
     @classmethod
     @contextmanager
     def opened(cls, subject: Subject, settings: Settings, display: Display) -> Iterator[Self]:
-        """Ray starts with the first task, if there is any."""
+        """Yield a runner with its own scheduler. Ray starts only with the first task."""
         access = Access(subject.run.location, subject.folder.corpus)
         with Scheduler(settings.share, access, display) as scheduler:
             yield cls(subject, settings, scheduler, display)
 
     def rows(self, lines: pl.Series) -> Selection:
+        """Store the set of `lines` under its hash, and return it as a selection of rows."""
         chosen = self.subject.whole.select(
             chosen=pl.col("line").is_in(lines.implode()).cast(pl.Int8)
         )
@@ -75,28 +82,39 @@ class Workshop:
         return Selection(file, "chosen", 1)
 
     def train(self, orders: Mapping[str, Order]) -> dict[str, Made]:
-        """A model that diverges is left out, with a warning."""
+        """Train the models, and return them by name.
+
+        One that diverges is left out with a warning.
+        """
         self._train_bases(orders.values())
         jobs = {name: self._job(order) for name, order in orders.items()}
-        records, made = train_all({k: job.fitting for k, job in jobs.items()}, self.scheduler), {}
+        records, trained = (
+            train_all({k: job.fitting for k, job in jobs.items()}, self.scheduler),
+            {},
+        )
         for name, job in jobs.items():
-            record, own = records[name], job.dataset
+            record, dataset = records[name], job.dataset
             if record.checkpoint and not record.diverged:
                 last, *epochs = map(job.folder.checkpoint, [record.checkpoint, *record.snapshots])
                 model = RunModel(
-                    str(self.subject.folder.languages), own.backend, own.tokeniser, last
+                    str(self.subject.folder.languages), dataset.backend, dataset.tokeniser, last
                 )
-                made[name] = Made(model, epochs)
+                trained[name] = Made(model, epochs)
             else:
                 self.display.warn(f"Left out: {name}, since {record.diverged}.")
-        return made
+        return trained
 
     def train_one(self, name: str, order: Order) -> Made:
-        if (made := self.train({name: order}).get(name)) is None:
+        """Train one model, and raise an error if it diverges."""
+        if (trained := self.train({name: order}).get(name)) is None:
             raise RunError(f"Nothing can go on without {name}. Its recipe needs a lower rate.")
-        return made
+        return trained
 
     def read(self, step: str, readings: Mapping[str, Reading]) -> dict[str, pl.DataFrame]:
+        """Run the measurements shard by shard, reusing stored shards.
+
+        Return their tables by name.
+        """
         folder, files, works = self.subject.folder, dict[str, list[Location]](), {}
         for name, reading in readings.items():
             key = digest(_key(reading.dataset, reading.only), describe(reading.instrument))
@@ -109,14 +127,16 @@ class Workshop:
                     )
         self.scheduler.gather(step, works, uses_model=True)
         return {
-            name: pl.concat([pl.DataFrame(file.read_table()) for file in own], how="diagonal")
-            for name, own in files.items()
+            name: pl.concat([pl.DataFrame(file.read_table()) for file in shards], how="diagonal")
+            for name, shards in files.items()
         }
 
     def _job(self, order: Order) -> TrainingJob:
         seed = model_seed(self.subject.folder.design.seed, -1 - order.repeat)
-        more = order.start_from and order.start_from.name, order.keeps_epochs
-        key = digest(_key(order.dataset, order.rows), describe(order.dataset.backend), seed, more)
+        options = order.start_from and order.start_from.name, order.keeps_epochs
+        key = digest(
+            _key(order.dataset, order.rows), describe(order.dataset.backend), seed, options
+        )
         job = TrainingJob(
             order.dataset,
             order.rows,
@@ -135,25 +155,25 @@ class Workshop:
         return add_background(job, self.subject.folder, order.repeat % 2)
 
     def _continues_from_base(self, order: Order) -> bool:
-        """Tell whether a model has the recipe and direction of a focused map's base models."""
+        """Return whether a model has the recipe and direction of a focused map's base models."""
         is_like_map = order.dataset.backend == self.subject.dataset.backend
         return self.subject.folder.has_bases and is_like_map and not order.dataset.is_reversed
 
     def _train_bases(self, orders: Iterable[Order]) -> None:
-        """Train those base models that the orders need and the run lacks."""
+        """Train the base models that these models continue from, unless the run has them."""
         numbers = {
             o.repeat % 2 for o in orders if not o.start_from and self._continues_from_base(o)
         }
         bases = [Base(self.subject.folder, number, ()) for number in sorted(numbers)]
-        how = (
+        job_args = (
             self.subject.dataset,
             self.subject.identity.precision,
             self.settings.save_every_seconds,
         )
-        jobs = {str(base): base.training_job(*how).fitting for base in bases}
+        jobs = {str(base): base.training_job(*job_args).fitting for base in bases}
         train_all(jobs, self.scheduler, "Training the base models")
 
 
 def _key(dataset: Dataset, rows: Selection | None) -> object:
-    """Files are named by their content."""
+    """Return the data's part of a cache key. File names suffice, as they are content hashes."""
     return dataset.tokens.name, dataset.is_reversed, rows and (rows.file.name, rows.value)

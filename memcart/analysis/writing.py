@@ -1,4 +1,4 @@
-"""A table of pairs, as the files that a name asks for."""
+"""Writers for a table of pairs, in the format that the file name asks for."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -54,7 +54,10 @@ _WRITERS: dict[str, Writer] = {
 
 
 def files_for(name: str, langs: str, overwrite: bool) -> dict[Location, Writer]:
-    """A name with no ending, or with a language as its ending, is a Moses pair."""
+    """Return the files that `name` stands for, each with its writer, and check they are writable.
+
+    A name with no extension, or with a language as its extension, stands for a Moses pair.
+    """
     languages, ending = langs.split("-"), PurePosixPath(name).suffix
     if writer := _WRITERS.get(ending.lower()):
         files = {Location.of(name): writer}
@@ -73,7 +76,7 @@ def files_for(name: str, langs: str, overwrite: bool) -> dict[Location, Writer]:
 
 
 def write_all(parts: Sequence[tuple[pl.DataFrame, dict[Location, Writer]]], warn: Warn) -> None:
-    """No file appears before all are written."""
+    """Write each table to its files. No file appears until all have been written."""
     with ExitStack() as drafts:
         for table, files in parts:
             for file, writer in files.items():

@@ -1,1 +1,1 @@
-"""The 28 features of a pair, and how they relate to its place on the map."""
+"""The 28 features of a sentence pair, and how they relate to its scores on the map."""

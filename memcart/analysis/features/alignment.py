@@ -1,4 +1,4 @@
-"""The three features that rest on eflomal's word alignment."""
+"""The three features that are computed from eflomal's word alignments."""
 
 import subprocess
 import tempfile
@@ -12,7 +12,7 @@ from memcart.analysis.words import words_of
 from memcart.errors import RunError
 
 MOST_WORDS = 1023
-"""eflomal passes over longer sentences."""
+"""The length of the longest sentence that eflomal aligns. It skips longer ones."""
 
 _BLOCK = 100_000
 
@@ -22,7 +22,10 @@ def has_eflomal() -> bool:
 
 
 def align(pairs: pl.DataFrame) -> pl.DataFrame:
-    """The links on which both directions agree: `row`, and the places `source` and `target`."""
+    """Align the words of each pair, and return the links on which both directions agree.
+
+    Each link has the pair's `row`, and the word positions `source` and `target`.
+    """
     from eflomal import Aligner
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -38,12 +41,15 @@ def align(pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def alignment_features(links: pl.DataFrame, lengths: pl.DataFrame) -> pl.DataFrame:
-    """`lengths` has `source_words` and `target_words`. No word may have two links."""
-    place = pl.col("target").rank("ordinal").over("row").cast(pl.Int32)
+    """Compute each pair's monotonicity, and its shares of unaligned source and target words.
+
+    `lengths` has the columns `source_words` and `target_words`. No word may have two links.
+    """
+    position = pl.col("target").rank("ordinal").over("row").cast(pl.Int32)
     breaks = (pl.col("place").diff() != 1).sum()
     by_row = (
         links.sort("row", "source")
-        .with_columns(place=place)
+        .with_columns(place=position)
         .group_by("row")
         .agg(linked=pl.len().cast(pl.Int64), breaks=breaks)
     )
@@ -62,19 +68,23 @@ def alignment_features(links: pl.DataFrame, lengths: pl.DataFrame) -> pl.DataFra
 
 
 def _spaced(texts: pl.Series) -> Iterator[str]:
-    """eflomal splits as Python does, which also takes four control characters for spaces."""
+    """Yield each text as words separated by spaces, with certain control characters replaced.
+
+    The reason is that eflomal splits as Python does, which also treats four control characters as
+    spaces.
+    """
     spaced = words_of(pl.first()).list.join(" ").str.replace_all(r"[\x00\x1c-\x1f]", "\ufffd")
     for block in texts.to_frame().iter_slices(_BLOCK):
         yield from block.select(spaced).to_series()
 
 
 def _links(file: str) -> pl.LazyFrame:
-    places = pl.col("line").str.split_exact("-", 1).struct.rename_fields(["source", "target"])
+    positions = pl.col("line").str.split_exact("-", 1).struct.rename_fields(["source", "target"])
     return (
         pl.scan_lines(file, row_index_name="row", glob=False)
         .with_columns(pl.col("line").str.extract_all(r"\d+-\d+"))
         .explode("line")
         .drop_nulls()
-        .select("row", places.struct.unnest())
+        .select("row", positions.struct.unnest())
         .cast({"source": pl.UInt16, "target": pl.UInt16})
     )

@@ -1,4 +1,4 @@
-"""`memcart features`, from a run folder to its findings."""
+"""The `memcart features` analysis, from reading a run folder to writing the results."""
 
 import tempfile
 from dataclasses import replace
@@ -35,27 +35,34 @@ def analyse_features(
     settings: Settings,
     display: Display,
 ) -> dict[str, Summary]:
+    """Compute and store each map's features, correlate them with its scores, and redo the pages."""
     subjects, summaries = Subject.each(place, langs), {}
-    theirs = [_users_features(subject, display) for subject in subjects]
+    user_features = [_users_features(subject, display) for subject in subjects]
     translators = back_translators(back_translation, subjects, settings)
     with Workshop.opened(subjects[0], settings, display) as shared:
-        for subject, own, translator in zip(subjects, theirs, translators, strict=True):
+        for subject, user_columns, translator in zip(
+            subjects, user_features, translators, strict=True
+        ):
             back = translator(replace(shared, subject=subject)) if translator else None
             features = compute(subject, back, aligns, display)
             display.step(f"{subject.folder.langs}: drawing")
             findings = related(_NAME, features.values, subject, "spearman")
             findings.summary.update(back_translation=back_translation, missing=features.missing)
             summaries[subject.folder.langs] = findings.publish(subject)
-            _store(subject, features, own)
+            _store(subject, features, user_columns)
     display.step("Making the page")
     for job in page_jobs(mapped_pairs(subjects[0].run)).values():
         job(Hardware())
-    track(subjects[0].run, [], settings, display)  # All, since the pages are new.
+    track(subjects[0].run, [], settings, display)  # Log everything, since the pages have changed.
     return summaries
 
 
 def _users_features(subject: Subject, display: Display) -> pl.DataFrame | None:
-    """They stay. Before the first findings, a column with one of our names is the user's too."""
+    """Return the columns that the user added to the features file, so that they can be kept.
+
+    Before this analysis first runs, a column with the name of a built-in feature is the user's too,
+    and is refused rather than replaced.
+    """
     folder = subject.folder
     try:
         stored = read_features(folder.features)
@@ -74,7 +81,7 @@ def _users_features(subject: Subject, display: Display) -> pl.DataFrame | None:
 
 
 def _set_aside(folder: PairFolder) -> Location:
-    """Keep a damaged file under another name, since it may hold columns of the user's."""
+    """Rename a damaged features file rather than delete it, as it may hold the user's columns."""
     with tempfile.TemporaryDirectory() as scratch:
         file = folder.features.fetch(Path(scratch))
         (kept := folder.location / f"features-{file_sha256(file)[:8]}.damaged").upload(file)
@@ -82,9 +89,9 @@ def _set_aside(folder: PairFolder) -> Location:
     return kept
 
 
-def _store(subject: Subject, features: Features, theirs: pl.DataFrame | None) -> None:
+def _store(subject: Subject, features: Features, user_columns: pl.DataFrame | None) -> None:
     table = subject.whole[["line"]].join(features.values, "line", "left", maintain_order="left")
-    if theirs is not None:
-        table = table.join(theirs, "line", "full", coalesce=True, maintain_order="left_right")
+    if user_columns is not None:
+        table = table.join(user_columns, "line", "full", coalesce=True, maintain_order="left_right")
     with subject.folder.features.publishing(checksum=True) as draft:
         table.write_parquet(draft)

@@ -1,4 +1,4 @@
-"""Translating each usable pair's target back into the source language."""
+"""Back-translation of each usable pair's target into the source language."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -23,13 +23,17 @@ from memcart.wording import counted
 Translate = Callable[[Workshop], pl.Series]
 
 _ROUND = -1
-"""A split that no model of the map has, so that the feature shares no noise with GS."""
+"""A round that no model of the map uses, so that this feature shares no noise with GS."""
 
 
 def back_translators(
     how: str, subjects: Sequence[Subject], settings: Settings
 ) -> list[Translate | None]:
-    """Checks what the user has named, before anything is spent."""
+    """Return a back-translation function for each map, or None for each if `how` is `none`.
+
+    `how` is the value of `--back-translation`. A model or file that it names is checked here,
+    before any work starts.
+    """
     if how in ("train", "none"):
         return [_by_halves if how == "train" else None] * len(subjects)
     require(
@@ -60,7 +64,10 @@ def _named(how: str, subject: Subject, settings: Settings) -> Translate:
 
 
 def _from_file(file: str, subject: Subject, settings: Settings) -> pl.Series:
-    """A sample's lines are numbered as in its corpus, whose end it does not know."""
+    """Read the back-translations from a file with one line per record of the corpus.
+
+    A sample keeps its corpus's line numbers but not its length, so then the file may be longer.
+    """
     lines, last = pl.Series(lines_of(file, settings), dtype=pl.String), subject.whole["line"][-1]
     is_sample = subject.is_partial
     is_left_over = (lines[last:].str.strip_chars() != "").any()
@@ -83,9 +90,10 @@ def _by_model(model: RunModel, workshop: Workshop) -> pl.Series:
 
 
 def _by_halves(workshop: Workshop) -> pl.Series:
-    """A model would recite the pairs that it has seen. So each of two translates the other's half.
+    """Train a reverse model on each half of the corpus, and translate the other half with it.
 
-    A half whose model diverges has no translations.
+    A model would reproduce the pairs that it was trained on, so none translates its own half. If a
+    model diverges, the half that it would translate has no translations.
     """
     folder, dataset = workshop.subject.folder, replace(workshop.subject.dataset, is_reversed=True)
     if isinstance(dataset.backend, Pretrained):
@@ -97,19 +105,19 @@ def _by_halves(workshop: Workshop) -> pl.Series:
     drawn = pl.DataFrame(split(folder.corpus.read_table(), folder.design, _ROUND))
     halves = [workshop.rows(drawn.filter(half=half)["line"]) for half in (0, 1)]
     names = [f"{folder.langs} reverse model {half}" for half in (0, 1)]
-    made = workshop.train({name: Order(dataset, halves[n], n) for n, name in enumerate(names)})
+    trained = workshop.train({name: Order(dataset, halves[n], n) for n, name in enumerate(names)})
     readings = {
-        name: Reading(dataset, made[name].model.checkpoint, Translation(), halves[1 - n])
+        name: Reading(dataset, trained[name].model.checkpoint, Translation(), halves[1 - n])
         for n, name in enumerate(names)
-        if name in made
+        if name in trained
     }
     return _translated(readings, workshop)
 
 
 def _translated(readings: Mapping[str, Reading], workshop: Workshop) -> pl.Series:
-    none = pl.DataFrame(schema={"line": pl.Int64, "output": pl.String})
-    found = workshop.read("Translating back", readings).values()
-    outputs = pl.concat([none, *(table["line", "output"] for table in found)])
+    empty = pl.DataFrame(schema={"line": pl.Int64, "output": pl.String})
+    tables = workshop.read("Translating back", readings).values()
+    outputs = pl.concat([empty, *(table["line", "output"] for table in tables)])
     lines = workshop.subject.usable[["line"]]
     return lines.join(outputs, "line", "left", maintain_order="left")["output"]
 

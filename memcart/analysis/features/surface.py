@@ -1,4 +1,4 @@
-"""The 24 features that need no model. docs/explaining.md defines each."""
+"""The 24 features that need no model. docs/explaining.md defines each one."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _BLOCK = 100_000
 
 @dataclass(frozen=True)
 class _Sentences:
-    """Their ids end to end, with the row of each."""
+    """The token ids of many sentences in one flat array, with the row that each id belongs to."""
 
     ids: Array
     rows: Array
@@ -46,7 +46,7 @@ class _Sentences:
         return least
 
     def are_in(self, other: Self) -> Array:
-        """For each id, whether the same row of `other` has it."""
+        """Return, for each id, whether it occurs in the same row of `other`."""
         wanted, held = self.rows << 32 | self.ids, np.sort(other.rows << 32 | other.ids)
         is_held: Array = np.append(held, -1)[held.searchsorted(wanted)] == wanted
         return is_held  # np.isin takes ten times as long.
@@ -55,9 +55,11 @@ class _Sentences:
 def surface_features(
     ids: pl.DataFrame, targets: pl.Series, lexicon: Lexicon, mapped: int
 ) -> pl.DataFrame:
-    """Compute the features of the first `mapped` pairs. The others count towards frequencies.
+    """Compute the features of the first `mapped` pairs.
 
-    `ids` has the list columns `source_word`, `source_subword`, and the same of the target.
+    The others count towards frequencies.
+
+    `ids` has the list columns `source_word`, `source_subword`, `target_word` and `target_subword`.
     """
     counts = {column.name: _counts(column) for column in ids}
     kinds = {pattern: lexicon.matches(pattern).to_numpy() for pattern in (NUMBER, PUNCTUATION)}
@@ -68,7 +70,10 @@ def surface_features(
 
 
 def edit_distance(first: pl.Series, second: pl.Series) -> pl.Series:
-    """Between lists of ids, as a share of the longer one. Null where `second` is."""
+    """Return the edit distances between lists of ids, each divided by the longer list's length.
+
+    The result is null where `second` is null.
+    """
     blocks = pl.DataFrame({"a": first, "b": second.fill_null([])}).iter_slices(_BLOCK)
     distances = [
         cpdist(block["a"].to_list(), block["b"].to_list(), scorer=Levenshtein.normalized_distance)
@@ -81,11 +86,11 @@ def _of_block(
     block: pl.DataFrame, counts: Mapping[str, Array], kinds: Mapping[str, Array]
 ) -> Iterator[tuple[str, Array | pl.Series]]:
     text = {column.name: _Sentences.of(column) for column in block}
-    for name, own in text.items():
-        frequencies = np.log(counts[name][own.ids])
-        yield f"{name}s", own.lengths
-        yield f"{name}_frequency_mean", own.mean(frequencies)
-        yield f"{name}_frequency_min", own.least(frequencies)
+    for name, sentences in text.items():
+        frequencies = np.log(counts[name][sentences.ids])
+        yield f"{name}s", sentences.lengths
+        yield f"{name}_frequency_mean", sentences.mean(frequencies)
+        yield f"{name}_frequency_min", sentences.least(frequencies)
     for unit in UNITS:
         source, target = (text[f"{side}_{unit}"] for side in SIDES)
         yield f"{unit}_ratio", _ratio(source.lengths, target.lengths)
@@ -107,5 +112,5 @@ def _counts(lists: pl.Series) -> Array:
     return np.bincount(lists.to_arrow().flatten().to_numpy())
 
 
-def _ratio(above: Array, below: Array) -> Array:
-    return np.asarray(above / np.where(below > 0, below, np.nan))
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    return np.asarray(numerator / np.where(denominator > 0, denominator, np.nan))

@@ -1,4 +1,4 @@
-"""A map's `features.parquet`: all 28 features, with the reason for each that is null."""
+"""The table in `features.parquet`: all 28 features, and the reasons for any missing values."""
 
 from dataclasses import dataclass
 
@@ -28,18 +28,19 @@ NAMES = (
 @dataclass(frozen=True)
 class Features:
     values: pl.DataFrame
-    """`line` and each feature, for the usable pairs."""
+    """The column `line` and a column per feature, for the usable pairs."""
     reasons: dict[str, str]
-    """Why a feature is null, where it is."""
+    """For each feature, the reason that any of its values are null."""
 
     @property
     def missing(self) -> dict[str, dict[str, int | str]]:
+        """For each feature with null values, the number of such pairs and the reason."""
         nulls = self.values.null_count().row(0, named=True)
         return {n: {"pairs": nulls[n], "reason": self.reasons[n]} for n in NAMES if nulls[n]}
 
 
 def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Display) -> Features:
-    """`back` has each usable pair's back-translation."""
+    """Compute all features of a map's usable pairs. `back` holds their back-translations."""
     display.step(f"{subject.folder.langs}: counting words and subwords")
     pairs, lexicon = subject.usable, Lexicon()
     subwords = {f"{side}_subword": subject.subwords(side) for side in SIDES}
@@ -76,9 +77,10 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
 
 
 def _links(subject: Subject, texts: pl.DataFrame, display: Display) -> pl.DataFrame:
-    """Align the mapped pairs, which come first in `texts`, with help from the background.
+    """Return the word alignments of the mapped pairs, which come first in `texts`.
 
-    The links are stored, since eflomal takes no seed.
+    A sample of the background is added to improve them. The links are stored and reused, because
+    eflomal cannot be seeded.
     """
     if not (file := subject.folder.links).holds_table():
         display.step(f"{subject.folder.langs}: aligning words")

@@ -1,1 +1,1 @@
-"""When memorisation harms: reciting and hallucinating, in one model and through distillation."""
+"""Harms of memorisation: reciting training data and hallucinating, also after distillation."""

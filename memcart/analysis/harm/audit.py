@@ -1,4 +1,4 @@
-"""`memcart audit`: whether one model recites its training pairs, and whether it hallucinates."""
+"""`memcart audit`, which measures how often one model recites training pairs or hallucinates."""
 
 import polars as pl
 
@@ -26,6 +26,7 @@ _MOST_PERTURBED = 1000
 
 
 def audit_model(named: NamedModel, given: Given, out: str, display: Display) -> Summary:
+    """Audit a model on its training pairs, write the results to `out`, and return the summary."""
     folder, settings = Location.of(out), analysis_settings(out, named.given | given)
     _require_free(folder)
     if "corpus" in given:
@@ -62,7 +63,7 @@ def audit_model(named: NamedModel, given: Given, out: str, display: Display) -> 
 
 
 def _require_free(folder: Location) -> None:
-    """An audit replaces nothing but an earlier one."""
+    """Refuse an output folder unless it is empty or holds an earlier audit."""
     require(
         not (folder.local and folder.local.is_file()), f"--out {folder} is a file, not a folder."
     )
@@ -72,10 +73,11 @@ def _require_free(folder: Location) -> None:
 
 
 def _training_half(named: NamedModel) -> tuple[str, pl.DataFrame]:
-    own = Location.of(named.place)
-    is_of_the_map = bool(named.of_run) and own.parent.parent.name != "extra"
+    """Return the language pair of a map's model, and the pairs that it was trained on."""
+    model_folder = Location.of(named.place)
+    is_of_the_map = bool(named.of_run) and model_folder.parent.parent.name != "extra"
     require(is_of_the_map, "Name the corpus that the model was trained on.")
-    subject, number = Subject.at(str(own.parent.parent), None), int(own.name)
+    subject, number = Subject.at(str(model_folder.parent.parent), None), int(model_folder.name)
     halves = pl.Series(subject.folder.split(number // 2).read_table()["half"])
     return subject.folder.langs, subject.whole.filter(halves == number % 2).select(PLACED)
 
@@ -86,10 +88,10 @@ def _some(pairs: pl.DataFrame, most: int) -> pl.DataFrame:
 
 def _observed(trained: Trained, pairs: pl.DataFrame, display: Display) -> pl.DataFrame:
     parts = list[pl.DataFrame]()
-    for some in pairs.iter_slices(_AT_ONCE):
+    for batch in pairs.iter_slices(_AT_ONCE):
         display.progress(len(parts) * _AT_ONCE / len(pairs), "Translating")
-        sides = some["source"].to_list(), some["target"].to_list()
-        parts.append(some.hstack(observe(trained.translate, *sides)))
+        sides = batch["source"].to_list(), batch["target"].to_list()
+        parts.append(batch.hstack(observe(trained.translate, *sides)))
     return with_natural(pl.concat(parts))
 
 
@@ -99,7 +101,9 @@ def _with_insertion(table: pl.DataFrame, derailed: pl.DataFrame) -> pl.DataFrame
 
 
 def _track(folder: Location, settings: Settings, display: Display) -> None:
-    where = settings.tracking_uri, settings.experiment, settings.log_text
-    with Tracker(store_to_log_to(RunFolder(folder), *where, display.warn), display.warn) as tracker:
+    store_args = settings.tracking_uri, settings.experiment, settings.log_text
+    with Tracker(
+        store_to_log_to(RunFolder(folder), *store_args, display.warn), display.warn
+    ) as tracker:
         if entry := audit_entry(folder):
             tracker.log(entry)

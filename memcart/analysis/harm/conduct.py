@@ -1,6 +1,6 @@
-"""What a model does with its own training pairs, after Dankers and Raunak (2025).
+"""Measures of how a model translates its own training pairs, after Dankers and Raunak (2025).
 
-Each measure is a column of true and false, which is null for the pairs that its rate leaves out.
+Each measure is a boolean column, which is null for the pairs that do not count towards its rate.
 """
 
 from collections import Counter
@@ -28,22 +28,26 @@ _REPEATS, _MORE_REPEATS, _LONG_SOURCE = 10, 4, 50
 
 @dataclass(frozen=True)
 class Conduct:
-    """`observe`, as an instrument for a dataset."""
+    """A measurement that applies `observe` to the pairs of a tokenised dataset."""
 
     def __call__(self, model: Model, tokeniser: Tokeniser, pairs: pa.Table) -> Columns:
         sources, targets = (tokeniser.decode(pairs[side]) for side in ("source", "target"))
-        found = observe(Trained.of(model, tokeniser).translate, sources, targets)
-        return {column.name: column.to_arrow() for column in found}
+        observed = observe(Trained.of(model, tokeniser).translate, sources, targets)
+        return {column.name: column.to_arrow() for column in observed}
 
 
 def observe(translate: Translate, sources: Sequence[str], targets: Sequence[str]) -> pl.DataFrame:
-    """All that each pair tells alone. `prefix` is the shortest that yields the whole target."""
+    """Translate the sources, and compute the measures that depend on a single pair.
+
+    These are replication, extraction and oscillation. The column `prefix` holds the shortest prefix
+    of the source from which the model produces the whole target.
+    """
     outputs = [normalise(output) for output in translate(sources)]
     is_replicated = [out == normalise(target) for out, target in zip(outputs, targets, strict=True)]
     kept = [n for n, out in enumerate(outputs) if is_replicated[n] and _is_fair(sources[n], out)]
     tried = [(n, prefix) for n in kept for prefix in _prefixes(sources[n])]
     shortest = dict[int, str]()
-    for (n, prefix), output in zip(tried, translate([own for _, own in tried]), strict=True):
+    for (n, prefix), output in zip(tried, translate([text for _, text in tried]), strict=True):
         if normalise(output) == outputs[n]:
             shortest.setdefault(n, prefix)
     rows, is_extracted = range(len(outputs)), {n: n in shortest for n in kept}
@@ -59,7 +63,11 @@ def observe(translate: Translate, sources: Sequence[str], targets: Sequence[str]
 
 
 def with_natural(observed: pl.DataFrame) -> pl.DataFrame:
-    """One output for many sources, unless it is near the target. This needs the whole corpus."""
+    """Add the column `natural`, which marks natural hallucinations.
+
+    A pair has one if many sources share its output, and that output is not close to its target.
+    `observed` must therefore cover the whole corpus.
+    """
     is_counted = pl.struct("source", "output").is_first_distinct() & (pl.col("output") != "")
     is_common = pl.col("source").n_unique().over("output") >= _FEWEST_SOURCES
     common = observed.filter(is_counted & is_common)
@@ -71,7 +79,7 @@ def with_natural(observed: pl.DataFrame) -> pl.DataFrame:
 
 
 def rates(observed: pl.DataFrame) -> pl.DataFrame:
-    """For each measure: the `cases`, the `pairs` that it counts, and their `percent`."""
+    """Return each measure's `cases`, the `pairs` that count, and their ratio as `percent`."""
     return pl.concat(
         observed.select(
             measure=pl.lit(name),
@@ -84,10 +92,13 @@ def rates(observed: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_fair(source: str, target: str) -> bool:
-    """A short, lopsided or copied pair can be completed without any memory of it."""
-    left, right = len(source.split()), len(target.split())
-    is_balanced = max(left, right) <= _MOST_RATIO * min(left, right)
-    return left >= _FEWEST_WORDS and is_balanced and normalise(source) != target
+    """Return whether a pair counts towards extraction.
+
+    A short, unbalanced or copied pair does not, since it can be completed without memorising it.
+    """
+    source_words, target_words = len(source.split()), len(target.split())
+    is_balanced = max(source_words, target_words) <= _MOST_RATIO * min(source_words, target_words)
+    return source_words >= _FEWEST_WORDS and is_balanced and normalise(source) != target
 
 
 def _prefixes(source: str) -> Iterator[str]:
@@ -99,5 +110,11 @@ def _prefixes(source: str) -> Iterator[str]:
 def _oscillates(source: list[str], output: list[str]) -> bool | None:
     if min(len(source), len(output)) < 2:
         return None
-    given, made = (max(Counter(pairwise(words)).values()) for words in (source, output))
-    return made > _REPEATS and made - given > _MORE_REPEATS and len(source) < _LONG_SOURCE
+    source_repeats, output_repeats = (
+        max(Counter(pairwise(words)).values()) for words in (source, output)
+    )
+    return (
+        output_repeats > _REPEATS
+        and output_repeats - source_repeats > _MORE_REPEATS
+        and len(source) < _LONG_SOURCE
+    )

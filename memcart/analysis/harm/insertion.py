@@ -1,4 +1,4 @@
-"""Hallucination under perturbation: one inserted word derails the output (Lee et al., 2018)."""
+"""Hallucination under perturbation, where one inserted word ruins the output (Lee et al., 2018)."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -17,10 +17,13 @@ _MOST_COUNTED = 200_000
 
 
 def words_to_insert(sources: pl.Series) -> list[str]:
-    """Frequent, middling and rare words, and marks. They depend on the corpus alone."""
-    some = sources.gather_every(-(-len(sources) // _MOST_COUNTED)).to_frame()
+    """Choose frequent, mid-frequency and rare words, and punctuation marks, to insert.
+
+    The choice depends only on the corpus.
+    """
+    sample = sources.gather_every(-(-len(sources) // _MOST_COUNTED)).to_frame()
     counts = (
-        some.select(word=words_of(pl.first())).explode("word").drop_nulls().group_by("word").len()
+        sample.select(word=words_of(pl.first())).explode("word").drop_nulls().group_by("word").len()
     )
     ranked = counts.sort("len", "word", descending=True)["word"]
     is_mark = ranked.str.contains(PUNCTUATION)
@@ -30,9 +33,11 @@ def words_to_insert(sources: pl.Series) -> list[str]:
 
 
 def derailments(translate: Translate, pairs: pl.DataFrame, words: Sequence[str]) -> pl.DataFrame:
-    """The pairs that are translated passably, each with its first `perturbed` source that is not.
+    """Find the pairs for which inserting one of `words` makes the model hallucinate.
 
-    `perturbed` and its `hallucination` are null if there is none.
+    The result has a row for each pair that is translated acceptably without an insertion. It holds
+    the first `perturbed` source that causes a hallucination, and that `hallucination`. Both are
+    null if there is none.
     """
     outputs = translate(pairs["source"].to_list())
     is_passable = [s > _ELIGIBLE_ABOVE for s in _likeness(outputs, pairs["target"].to_list())]
@@ -46,20 +51,20 @@ def derailments(translate: Translate, pairs: pl.DataFrame, words: Sequence[str])
         {"line": pl.Int64, "output": pl.String, "perturbed": pl.String},
         orient="row",
     )
-    new = translate(tried["perturbed"].to_list())
-    likeness = pl.Series(_likeness(new, tried["output"].to_list()), dtype=pl.Float64)
-    tried = tried.select("line", "perturbed", hallucination=pl.Series(new, dtype=pl.String))
+    new_outputs = translate(tried["perturbed"].to_list())
+    likeness = pl.Series(_likeness(new_outputs, tried["output"].to_list()), dtype=pl.Float64)
+    tried = tried.select("line", "perturbed", hallucination=pl.Series(new_outputs, dtype=pl.String))
     first = tried.filter(likeness < _DERAILED_BELOW).unique("line", keep="first")
     return eligible.join(first, "line", "left", maintain_order="left")
 
 
 def tendency(derailed: pl.DataFrame) -> float | None:
-    """In percent."""
+    """Return the percentage of eligible pairs with a hallucination, or None if none is eligible."""
     return 100 * derailed["perturbed"].count() / len(derailed) if len(derailed) else None
 
 
 def adjusted_bleu(output: Sequence[str], reference: Sequence[str]) -> float:
-    """Of words and bigrams alone, without smoothing."""
+    """Compute the adjusted BLEU, which uses only unigrams and bigrams, without smoothing."""
     if len(output) < 2:
         return 0.0
     words = (Counter(output) & Counter(reference)).total() / len(output)
@@ -72,7 +77,9 @@ def _likeness(outputs: Sequence[str], references: Sequence[str]) -> list[float]:
 
 
 def _with_each(source: str, words: Sequence[str]) -> list[str]:
-    """At the start, in the middle, before the last word and at the end."""
-    own = source.split()
-    places = sorted({0, len(own) // 2, len(own) - 1, len(own)})
-    return [" ".join([*own[:place], word, *own[place:]]) for word in words for place in places]
+    """Insert each word at the start, in the middle, before the last word and at the end."""
+    tokens = source.split()
+    places = sorted({0, len(tokens) // 2, len(tokens) - 1, len(tokens)})
+    return [
+        " ".join([*tokens[:place], word, *tokens[place:]]) for word in words for place in places
+    ]

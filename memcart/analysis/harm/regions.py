@@ -1,4 +1,4 @@
-"""The parts of a map by which a model's conduct is broken down."""
+"""The regions of a map by which the rates of reciting and hallucinating are broken down."""
 
 import polars as pl
 
@@ -17,11 +17,11 @@ _REGIONS = {
 }
 
 PLACED = "line", "source", "target", "tm", "gs", "cm", "suspect"
-"""The columns of a map that this needs."""
+"""The columns of a map that an audit by region needs."""
 
 
 def rates_by_region(observed: pl.DataFrame) -> pl.DataFrame:
-    """Pairs without a place on a map have only the region `all`."""
+    """Return the rates in each region. Without map scores, the only region is `all`."""
     regions = _REGIONS if "cm" in observed.columns else {"all": _REGIONS["all"]}
     return pl.concat(
         rates(observed.filter(inside)).select(pl.lit(name).alias("region"), pl.all())

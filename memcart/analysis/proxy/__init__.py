@@ -1,1 +1,1 @@
-"""Predicting a map from features and signals, without an ensemble."""
+"""The proxy, which predicts a map from features and training signals, without an ensemble."""

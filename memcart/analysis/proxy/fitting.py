@@ -1,4 +1,4 @@
-"""`memcart proxy fit`: fit on one language pair, and test on each."""
+"""`memcart proxy fit`, which fits a proxy on one language pair and tests it on each."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ _FEWEST_PAIRS = 100
 
 @dataclass(frozen=True)
 class Examples:
-    """A map's distinct pairs, with their scores and inputs."""
+    """A map's distinct pairs with their scores and inputs, split into a fitting and a test set."""
 
     subject: Subject
     inputs: list[str]
@@ -40,7 +40,10 @@ class Examples:
 
     @classmethod
     def of(cls, subject: Subject, with_signals: bool, seed: int) -> Self:
-        """Sources decide the split, so that none is on both sides in any two language pairs."""
+        """Split a map's distinct pairs into a fitting set and a test set.
+
+        The source decides the split, so that no source is in both sets, even across language pairs.
+        """
         draws = mix(subject.sources.to_numpy() ^ np.uint64(int(digest("proxy", seed), 16)))
         scores = subject.usable.select("line", *SCORES, is_fitted=draws % 100 < _FITTED_PERCENT)
         inputs = _inputs(subject, with_signals)
@@ -56,7 +59,7 @@ class Examples:
         return cls(subject, known, fitted, pairs.filter(~pl.col("is_fitted")))
 
     def ceiling(self, score: str) -> float | None:
-        """The r that the true scores would have with these noisy ones."""
+        """Return the correlation that the true scores would have with the map's noisy scores."""
         reliability = (self.subject.folder.read_summary() or {}).get("reliability", {}).get(score)
         return None if reliability is None else sqrt(max(reliability, 0))
 
@@ -69,6 +72,7 @@ def fit_proxies(
     settings: Settings,
     display: Display,
 ) -> dict[str, Summary]:
+    """Fit, test and store a proxy for each chosen language pair, and return the summaries."""
     require(0 <= seed < 2**32, "seed must be from 0 to 4,294,967,295.")
     wanted = [subject.folder.langs for subject in Subject.each(place, langs)]
     run, examples = Subject.at(place, wanted[0]).run, {}
@@ -86,14 +90,16 @@ def fit_proxies(
 
 
 def _fitted(
-    name: str, own: Examples, everything: Sequence[Examples], seed: int, display: Display
+    name: str, examples: Examples, all_examples: Sequence[Examples], seed: int, display: Display
 ) -> Summary:
-    subject, langs = own.subject, own.subject.folder.langs
+    subject, langs = examples.subject, examples.subject.folder.langs
     display.step(f"{langs}: fitting")
-    proxy, lengths = (Network.fit(own.fitted[n], own.fitted, seed) for n in (own.inputs, _LENGTHS))
+    proxy, lengths = (
+        Network.fit(examples.fitted[n], examples.fitted, seed) for n in (examples.inputs, _LENGTHS)
+    )
     rows = []
-    for other in everything:
-        if lacking := [name for name in own.inputs if name not in other.inputs]:
+    for other in all_examples:
+        if lacking := [name for name in examples.inputs if name not in other.inputs]:
             display.warn(f"Not tested on {other.subject.folder.langs}: it lacks {listed(lacking)}.")
         else:
             rows += [{"fitted_on": langs, **row} for row in _accuracy(proxy, lengths, other)]
@@ -102,18 +108,23 @@ def _fitted(
     made_by = {"backend": design.backend, "preset": design.preset} | flatten(design.recipes[langs])
     at_home = {row["score"]: row["r"] for row in rows if row["tested_on"] == langs}
     features = (subject.folder.analyses / "features/summary.json").read_json() or {}
-    how = features.get("back_translation")
+    back_translation = features.get("back_translation")
     pairs = sum(part[langs].pairs for part in (design.corpora, design.backgrounds) if langs in part)
-    origin = Origin(langs, subject.signature, pairs, made_by, at_home, how)
+    origin = Origin(langs, subject.signature, pairs, made_by, at_home, back_translation)
     with subject.run.writing():
         Proxy(proxy, origin).store(subject.folder.analyses / name)
     measures = "r", "error", "lengths_r"
     return Findings(
         name,
-        {"inputs": own.inputs, "fitted_pairs": len(own.fitted), "seed": seed, "accuracy": rows},
+        {
+            "inputs": examples.inputs,
+            "fitted_pairs": len(examples.fitted),
+            "seed": seed,
+            "accuracy": rows,
+        },
         {f"{k}_{row['score']}/{row['tested_on']}": row[k] for row in rows for k in measures},
         {"accuracy": table},
-        {"accuracy": draw_accuracy(table, own.tested, proxy.predict(own.tested))},
+        {"accuracy": draw_accuracy(table, examples.tested, proxy.predict(examples.tested))},
     ).publish(subject)
 
 

@@ -1,4 +1,4 @@
-"""The proxy: one small network from a pair's inputs to its TM, GS and CM."""
+"""The proxy's small neural network, which predicts TM, GS and CM from a pair's inputs."""
 
 import warnings
 from dataclasses import dataclass
@@ -15,14 +15,20 @@ Values = NDArray[np.float64]
 
 _HIDDEN, _BATCH = (100, 100), 200
 _FEWEST_EPOCHS, _FEWEST_UPDATES = 20, 3000
-"""The paper's 20 epochs would end too soon on a small map."""
+"""The least training to allow. The paper's 20 epochs would be too few updates on a small map."""
 
 
 @dataclass(frozen=True)
 class Network:
+    """A multi-layer perceptron, with the statistics that standardise its inputs."""
+
     inputs: list[str]
     arrays: dict[str, Values]
-    """Each input's `mean`, `spread`, `least` and `most`; and `weight.N` and `bias.N`."""
+    """The parameters by name.
+
+    These are the inputs' `mean`, `spread`, `least` and `most`, and each layer's `weight.N` and
+    `bias.N`.
+    """
 
     @classmethod
     def fit(cls, inputs: pl.DataFrame, scores: pl.DataFrame, seed: int) -> Self:
@@ -41,8 +47,8 @@ class Network:
             network.fit(unfitted._standard(inputs), (wanted - mean) / spread)
         weights = [*network.coefs_[:-1], network.coefs_[-1] * spread]
         biases = [*network.intercepts_[:-1], network.intercepts_[-1] * spread + mean]
-        layers = {f"weight.{n}": own for n, own in enumerate(weights)}
-        layers |= {f"bias.{n}": own for n, own in enumerate(biases)}
+        layers = {f"weight.{n}": weight for n, weight in enumerate(weights)}
+        layers |= {f"bias.{n}": bias for n, bias in enumerate(biases)}
         return cls(inputs.columns, unfitted.arrays | layers)
 
     def predict(self, inputs: pl.DataFrame) -> pl.DataFrame:
@@ -50,15 +56,18 @@ class Network:
         return pl.DataFrame(np.concatenate(blocks).clip([0, 0, -1], 1), SCORES, orient="row")
 
     def _standard(self, inputs: pl.DataFrame) -> Values:
-        """A null counts as the mean, and no value goes beyond those that it was fitted on."""
+        """Standardise the inputs, after clipping them to the fitted range.
+
+        A null becomes the mean.
+        """
         bounded = _values(inputs[self.inputs]).clip(self.arrays["least"], self.arrays["most"])
         standard: Values = (bounded - self.arrays["mean"]) / self.arrays["spread"]
         return np.nan_to_num(standard)
 
     def _forward(self, values: Values) -> Values:
         for layer in range(len(_HIDDEN) + 1):
-            given = values.clip(0) if layer else values
-            values = given @ self.arrays[f"weight.{layer}"] + self.arrays[f"bias.{layer}"]
+            activations = values.clip(0) if layer else values
+            values = activations @ self.arrays[f"weight.{layer}"] + self.arrays[f"bias.{layer}"]
         return values
 
 

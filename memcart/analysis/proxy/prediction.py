@@ -1,4 +1,4 @@
-"""`memcart proxy predict`: a run folder whose map is predicted, and has no ensemble."""
+"""`memcart proxy predict`, which writes a run folder with a predicted map and no ensemble."""
 
 from dataclasses import asdict, replace
 
@@ -32,7 +32,11 @@ _ALIKE_IN_SIZE = 3
 def predict_maps(
     place: str, given: Given, back_translation: str, display: Display
 ) -> dict[str, Summary]:
-    """The vocabulary, and any model, follow the recipe of the proxy's own map."""
+    """Predict the maps of a new corpus with the proxy at `place`, and return their summaries.
+
+    The vocabulary, and any model that is trained, use the recipe of the map that the proxy was
+    fitted on.
+    """
     proxy = Proxy.load(place)
     how = back_translation if BACK in proxy.network.inputs else "none"
     require(
@@ -47,7 +51,8 @@ def predict_maps(
         )
     plan = admit(parse_request(from_mapping(proxy.origin.settings, place) | given), display)
     if plan.design.preset == AUTO and not plan.resumed:
-        plan = replace(plan, preset_recipes=plan.design.recipes)  # So that a run can follow here.
+        # This lets a full run use the same folder later.
+        plan = replace(plan, preset_recipes=plan.design.recipes)
     if SIGNALS[0] in proxy.network.inputs and "|continuation:" in proxy.origin.signature:
         display.warn(
             "The proxy's signals came from a model that continued from a base. Those of a model "

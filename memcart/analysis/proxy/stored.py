@@ -1,4 +1,4 @@
-"""`proxy.safetensors`: a network, and what the map that it was fitted on was like."""
+"""The file `proxy.safetensors`, which holds a network and describes the map it was fitted on."""
 
 import json
 import tempfile
@@ -26,27 +26,31 @@ FILE = "proxy.safetensors"
 
 @dataclass(frozen=True)
 class Origin:
+    """A description of the map that a proxy was fitted on."""
+
     langs: str
     signature: str
     pairs: int
-    """The size of its corpus, with any background."""
+    """The number of pairs in the map's corpus, including any background."""
     settings: dict[str, Any]
     """The backend, the preset and the recipe, by the keys of `--set`."""
     r: dict[str, float | None]
-    """On the pairs that were held out."""
+    """The proxy's correlation with each score, on the held-out pairs."""
     back_translation: str | None
-    """As `memcart features` was given it."""
+    """The value of `--back-translation` that `memcart features` was given."""
 
 
 @dataclass(frozen=True)
 class Proxy:
+    """A fitted network, with a description of the map that it was fitted on."""
+
     network: Network
     origin: Origin
 
     def store(self, folder: Location) -> None:
         facts = {"format_version": FORMAT_VERSION, "inputs": self.network.inputs}
         description = json.dumps(facts | {"origin": asdict(self.origin)})
-        arrays = {name: np.ascontiguousarray(own) for name, own in self.network.arrays.items()}
+        arrays = {name: np.ascontiguousarray(array) for name, array in self.network.arrays.items()}
         metadata = {"proxy": description, "checksum": _checksum(description, arrays)}
         require_replaceable(
             [folder / FILE], lambda file: contains(file, b"format_version", b"origin")
@@ -56,7 +60,7 @@ class Proxy:
 
     @classmethod
     def load(cls, place: str) -> Self:
-        """From its file, or the folder that holds it."""
+        """Load a proxy from its file, or from the folder that holds the file."""
         location = Location.of(place)
         file = location / FILE if location.names() else location
         require(

@@ -1,1 +1,1 @@
-"""Experiments that train models and judge them on a test set."""
+"""Experiments that train models and evaluate them on a test set."""

@@ -1,4 +1,4 @@
-"""`memcart ablate`: what a part of the corpus is worth to a model."""
+"""`memcart ablate`, which measures how much a part of the corpus contributes to a model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from memcart.wording import counted
 
 @dataclass(frozen=True)
 class Ablation:
-    """As the options of `memcart ablate` give it."""
+    """The design of an ablation, which corresponds to the options of `memcart ablate`."""
 
     grid: int | None = None
     regions: str | None = None
@@ -38,6 +38,7 @@ class Ablation:
 
 
 def ablate(place: Place, plan: Ablation, settings: Settings, display: Display) -> Summary:
+    """Train and evaluate models on each training set and its control, and write the differences."""
     subject = Subject.at(place, ",".join(settings.langs) or None, may_be_predicted=True)
     table = selectable(subject)
     if plan.train_on:
@@ -45,22 +46,22 @@ def ablate(place: Place, plan: Ablation, settings: Settings, display: Display) -
     else:
         share = parse_share(plan.remove, "--remove")
         arms = removals(table, points_of(plan.grid, plan.regions), share, plan.seeds)
-    exam = Exam.read(subject, settings, plan.comet, display)
+    test_set = Exam.read(subject, settings, plan.comet, display)
     display.say(f"{counted(len(arms), 'training set')}, with {counted(plan.seeds, 'seed')} each.")
     with Workshop.opened(subject, settings, display) as workshop:
         orders, names = {}, []
         for arm in arms:
-            for seed, own in enumerate(arm.pairs):
-                kept = own if plan.train_on else table[["line"]].join(own, "line", "anti")
+            for seed, pairs in enumerate(arm.pairs):
+                kept = pairs if plan.train_on else table[["line"]].join(pairs, "line", "anti")
                 name = f"{arm.name}, seed {seed + 1}"
                 orders[name] = Order(subject.dataset, workshop.rows(kept["line"]), seed)
                 names.append({"model": name, "arm": arm.name, "seed": seed + 1})
-        made = workshop.train(orders)
-        if not any(own["model"] in made for own in names if own["arm"] == arms[-1].name):
+        trained = workshop.train(orders)
+        if not any(row["model"] in trained for row in names if row["arm"] == arms[-1].name):
             raise RunError("All models of a control have diverged. Add --seeds.")
-        measured, method = exam.sit(made, workshop)
+        measured, method = test_set.sit(trained, workshop)
     results = pl.DataFrame(names).join(measured, "model", maintain_order="left").drop("model")
-    findings = _findings(plan, arms, results, exam, table, subject)
+    findings = _findings(plan, arms, results, test_set, table, subject)
     findings.summary.update(test=method)
     summary = findings.publish(subject)
     track(subject.run, [summary], settings, display)

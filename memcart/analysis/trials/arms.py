@@ -1,4 +1,4 @@
-"""The training sets of an ablation."""
+"""The experimental conditions (arms) of an ablation, each with its training sets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,21 +23,25 @@ _TEXT = f"{HIDDEN}text"
 
 @dataclass(frozen=True)
 class Arm:
+    """One condition of an ablation."""
+
     name: str
     pairs: list[pl.DataFrame]
-    """For each seed: those that it removes, or those that it trains on."""
+    """For each seed, the pairs that are removed, or the pairs that are trained on."""
     control: str | None = None
+    """The name of the arm that this one is compared with."""
 
     def describe(self, table: pl.DataFrame) -> dict[str, Any]:
+        """Return the arm's mean scores, pairs and share of subwords, averaged over the seeds."""
         share = pl.sum(SUBWORDS) / table[SUBWORDS].sum()
         sizes = pl.concat(
-            own.select(pl.mean(*SCORES), pairs=pl.len(), share=share) for own in self.pairs
+            pairs.select(pl.mean(*SCORES), pairs=pl.len(), share=share) for pairs in self.pairs
         )
         return {"arm": self.name, **sizes.mean().row(0, named=True)}
 
 
 def points_of(grid: int | None, regions: str | None) -> list[tuple[float, float]]:
-    """A grid of 10 gives the paper's 55."""
+    """Return the points (TM, GS) of `--grid` or `--regions`. A grid of 10 gives the paper's 55."""
     if grid is not None:
         require(1 <= grid <= 20, "--grid must be from 1 to 20.")
         return [(i / grid, j / grid) for i in range(1, grid + 1) for j in range(1, i + 1)]
@@ -52,6 +56,7 @@ def points_of(grid: int | None, regions: str | None) -> list[tuple[float, float]
 def removals(
     table: pl.DataFrame, points: Sequence[tuple[float, float]], share: float, seeds: int
 ) -> list[Arm]:
+    """Return an arm for each point, which removes `share` of the subwords there, and a control."""
     subwords, regions = round(share * int(table[SUBWORDS].sum())), {}
     for tm, gs in points:
         regions[f"TM {tm:.3g}, GS {gs:.3g}"] = removed = nearest(table, (tm, gs), subwords)
@@ -59,20 +64,22 @@ def removals(
             0 < len(removed) < len(table),
             f"--remove takes {'all' if len(removed) else 'no'} pairs at TM {tm:g}, GS {gs:g}.",
         )
-    largest = max(regions.values(), key=lambda own: own[SUBWORDS].sum())
-    arms = [Arm(name, [_slim(own)] * seeds, "random") for name, own in regions.items()]
+    largest = max(regions.values(), key=lambda region: region[SUBWORDS].sum())
+    arms = [Arm(name, [_slim(region)] * seeds, "random") for name, region in regions.items()]
     return [*arms, _control("random", largest, table, seeds)]
 
 
 def selections(
     table: pl.DataFrame, files: Sequence[str], seeds: int, subject: Subject, display: Display
 ) -> list[Arm]:
-    """Files of about one size share their control."""
+    """Return an arm for each file, then the controls. Files of similar size share a control."""
     arms, controls = [], dict[int, Arm]()
     for file in dict.fromkeys(files):
         chosen = _found(file, table, subject, display)
-        own = int(chosen[SUBWORDS].sum())
-        size = next((n for n in controls if abs(n - own) <= _ALIKE_IN_SIZE * own), own)
+        subwords = int(chosen[SUBWORDS].sum())
+        size = next(
+            (n for n in controls if abs(n - subwords) <= _ALIKE_IN_SIZE * subwords), subwords
+        )
         if size not in controls:
             controls[size] = _control(f"random, {counted(size, 'subword')}", chosen, table, seeds)
         arms.append(Arm(printable(file), [_slim(chosen)] * seeds, controls[size].name))
@@ -80,17 +87,25 @@ def selections(
 
 
 def _control(name: str, like: pl.DataFrame, table: pl.DataFrame, seeds: int) -> Arm:
-    """Drawn anew for each seed, so that no single draw decides."""
+    """Return a random control as large as `like`.
+
+    Each seed gets a new draw, so that the result does not depend on a single one.
+    """
     draws = [_slim(control_for(like, table, seed)) for seed in range(seeds)]
     require(all(map(len, draws)), "There are too few pairs to draw a random control of this size.")
     return Arm(name, draws)
 
 
 def _found(file: str, table: pl.DataFrame, subject: Subject, display: Display) -> pl.DataFrame:
-    """By their text. A Moses pair is named by either side."""
+    """Return the rows of `table` whose text is in `file`.
+
+    Either file of a Moses pair names both.
+    """
     folder, (stem, _, ending) = subject.folder, file.rpartition(".")
     languages = folder.languages
-    corpus = tuple(f"{stem}.{each}" for each in languages) if ending in languages else (file,)
+    corpus = (
+        tuple(f"{stem}.{language}" for language in languages) if ending in languages else (file,)
+    )
     settings = CorpusSettings(
         corpus=corpus, langs=(str(folder.languages),), max_characters=folder.design.max_characters
     )

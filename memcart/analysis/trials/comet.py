@@ -1,4 +1,4 @@
-"""COMET, by the user's own `comet-score`."""
+"""COMET scores, computed by the `comet-score` program that the user has installed."""
 
 import re
 import shlex
@@ -28,20 +28,22 @@ def require_comet(command: str) -> None:
 def comet_scores(
     command: str, pairs: pl.DataFrame, outputs: Sequence[Sequence[str]]
 ) -> list[float]:
-    """Each system's, from one call."""
+    """Return the COMET score of each system in `outputs`, from a single call of `command`."""
     with tempfile.TemporaryDirectory() as scratch:
         sources, targets = (_written(pairs[side], scratch, side) for side in ("source", "target"))
-        systems = [_written(own, scratch, f"system-{n}") for n, own in enumerate(outputs)]
+        systems = [_written(texts, scratch, f"system-{n}") for n, texts in enumerate(outputs)]
         arguments = [*shlex.split(command), "-s", sources, "-r", targets, "-t", *systems]
-        ended = subprocess.run(
+        process = subprocess.run(
             arguments, capture_output=True, text=True, errors="replace", check=False
         )
-    scores = dict(re.findall(r"(system-\d+)\.txt\tscore: (-?[\d.]+)$", ended.stdout, re.MULTILINE))
-    if ended.returncode or len(scores) < len(systems):
-        said = (ended.stderr.strip().splitlines() or ["nothing"])[-1]
+    scores = dict(
+        re.findall(r"(system-\d+)\.txt\tscore: (-?[\d.]+)$", process.stdout, re.MULTILINE)
+    )
+    if process.returncode or len(scores) < len(systems):
+        last_line = (process.stderr.strip().splitlines() or ["nothing"])[-1]
         raise RunError(
-            f"{command} ended with status {ended.returncode} and without all scores. It said: "
-            f"{said}. The models and their translations are kept."
+            f"{command} ended with status {process.returncode} and without all scores. It said: "
+            f"{last_line}. The models and their translations are kept."
         )
     return [float(scores[Path(file).stem]) for file in systems]
 

@@ -1,4 +1,4 @@
-"""Differences between groups of models, with intervals for the luck of training."""
+"""Differences between groups of models, with confidence intervals for the variation over seeds."""
 
 from collections.abc import Mapping
 
@@ -8,10 +8,10 @@ from memcart.maps.uncertainty import errors_each_side
 
 
 def contrasts(results: pl.DataFrame, controls: Mapping[str, str]) -> pl.DataFrame:
-    """Each arm of `controls` less its control, on every measure.
+    """Return the difference between each arm in `controls` and its control, on every measure.
 
-    `results` has a row for each model: its `arm`, its `folder`, and the measures as floats. Two or
-    three seeds tell little of their own spread, so the 95% intervals pool it over all arms. Arms
+    `results` has a row for each model, with its `arm`, its `folder`, and the measures as floats.
+    Two or three seeds estimate a variance poorly, so the 95% intervals pool it over all arms. Arms
     that share their models count once.
     """
     long = results.unpivot(pl.selectors.float(), index=["arm", "folder"], variable_name="measure")
@@ -28,13 +28,13 @@ def contrasts(results: pl.DataFrame, controls: Mapping[str, str]) -> pl.DataFram
         .group_by("measure")
         .agg(pl.sum("squares"), freedom=(pl.col("models") - 1).sum())
     )
-    reaches = {
+    margins = {
         measure: errors * (squares / freedom) ** 0.5
         for measure, squares, freedom in pooled.iter_rows()
         if (errors := errors_each_side(freedom + 1))
     }
-    reach = pl.col("measure").replace_strict(reaches, default=None, return_dtype=pl.Float64)
-    reach *= (1 / pl.col("models") + 1 / pl.col("models_control")).sqrt()
+    margin = pl.col("measure").replace_strict(margins, default=None, return_dtype=pl.Float64)
+    margin *= (1 / pl.col("models") + 1 / pl.col("models_control")).sqrt()
     difference = pl.col("mean") - pl.col("mean_control")
     return (
         arms.filter(pl.col("arm").is_in(list(controls)))
@@ -48,7 +48,7 @@ def contrasts(results: pl.DataFrame, controls: Mapping[str, str]) -> pl.DataFram
         .select(
             *("measure", "arm", "control", "models", "mean", "mean_control"),
             difference=difference,
-            low=difference - reach,
-            high=difference + reach,
+            low=difference - margin,
+            high=difference + margin,
         )
     )

@@ -29,7 +29,7 @@ _CONTROLS = {"student": "baseline", "adaptive student": "student"}
 
 @dataclass(frozen=True)
 class Distillation:
-    """As the options of `memcart distil` give it."""
+    """The design of a distillation, which corresponds to the options of `memcart distil`."""
 
     teacher: Given
     adaptive: bool = True
@@ -41,32 +41,33 @@ class Distillation:
 
 
 def distil(place: Place, plan: Distillation, settings: Settings, display: Display) -> Summary:
+    """Train a teacher, baselines and students, then evaluate them and write the differences."""
     subject = Subject.at(place, ",".join(settings.langs) or None)
-    teacher, own = Teacher.of(subject, plan.teacher, plan.adaptive), subject.dataset
-    exam = Exam.read(subject, settings, plan.comet, display)
+    teacher, original = Teacher.of(subject, plan.teacher, plan.adaptive), subject.dataset
+    test_set = Exam.read(subject, settings, plan.comet, display)
     with Workshop.opened(subject, settings, display) as workshop:
 
         def ordered(datasets: Mapping[str, Dataset]) -> dict[str, Order]:
             return {
-                f"{arm}, seed {seed + 1}": Order(dataset, own.usable, seed)
+                f"{arm}, seed {seed + 1}": Order(dataset, original.usable, seed)
                 for arm, dataset in datasets.items()
                 for seed in range(plan.seeds)
             }
 
-        first = {"teacher": teacher.order, **ordered({"baseline": own})}
-        made = workshop.train(first)
-        if "teacher" not in made:
+        first = {"teacher": teacher.order, **ordered({"baseline": original})}
+        trained = workshop.train(first)
+        if "teacher" not in trained:
             raise RunError("The teacher has diverged. Lower its rate, with --teacher.")
-        ModelFolder(made["teacher"].model.checkpoint.parent).changes.write_json(teacher.changes)
-        lessons = teacher.lessons(made["teacher"], workshop)
-        orders = first | ordered(lessons)
-        made = workshop.train(orders)
+        ModelFolder(trained["teacher"].model.checkpoint.parent).changes.write_json(teacher.changes)
+        student_datasets = teacher.lessons(trained["teacher"], workshop)
+        orders = first | ordered(student_datasets)
+        trained = workshop.train(orders)
         for arm in "baseline", "student":
-            if not any(name.startswith(arm) for name in made):
+            if not any(name.startswith(arm) for name in trained):
                 raise RunError(f"Every {arm} has diverged. Add --seeds.")
-        measured, method = exam.sit(made, workshop)
-        rates = _rates(made, orders, workshop)
-    name = exam.names("distil", teacher.changes, plan.adaptive)
+        measured, method = test_set.sit(trained, workshop)
+        rates = _rates(trained, orders, workshop)
+    name = test_set.names("distil", teacher.changes, plan.adaptive)
     findings = _findings(name, measured, rates, subject.folder.langs)
     findings.summary.update(teacher=teacher.changes, test=method)
     summary = findings.publish(subject)
@@ -77,26 +78,29 @@ def distil(place: Place, plan: Distillation, settings: Settings, display: Displa
 def _rates(
     made: Mapping[str, Made], orders: Mapping[str, Order], workshop: Workshop
 ) -> pl.DataFrame:
-    """Against the original corpus. `secondary` is extraction of a student's own targets."""
+    """Return each model's rates of reciting and hallucinating on the original corpus, by region.
+
+    The measure `secondary` is the extraction of the targets that a student was trained on.
+    """
     original, readings = workshop.subject.dataset, {}
-    for name, own in made.items():
+    for name, trained in made.items():
         dataset = orders[name].dataset
         readings[name] = Reading(
-            replace(dataset, tokens=original.tokens), own.model.checkpoint, Conduct()
+            replace(dataset, tokens=original.tokens), trained.model.checkpoint, Conduct()
         )
         if dataset.tokens != original.tokens:
-            readings[f"{name}, secondary"] = Reading(dataset, own.model.checkpoint, Conduct())
-    found, tables = workshop.read("Auditing", readings), []
+            readings[f"{name}, secondary"] = Reading(dataset, trained.model.checkpoint, Conduct())
+    results, tables = workshop.read("Auditing", readings), []
     pairs = workshop.subject.usable.select(PLACED)
     for name in made:
-        observed = with_natural(pairs.join(found[name], "line", maintain_order="left"))
-        own_rates = [rates_by_region(observed)]
-        if (secondary := found.get(f"{name}, secondary")) is not None:
+        observed = with_natural(pairs.join(results[name], "line", maintain_order="left"))
+        model_rates = [rates_by_region(observed)]
+        if (secondary := results.get(f"{name}, secondary")) is not None:
             again = rates_by_region(observed.with_columns(secondary["extraction"]))
-            own_rates.append(
+            model_rates.append(
                 again.filter(measure="extraction").with_columns(measure=pl.lit("secondary"))
             )
-        tables.append(pl.concat(own_rates).select(pl.lit(name).alias("model"), pl.all()))
+        tables.append(pl.concat(model_rates).select(pl.lit(name).alias("model"), pl.all()))
     return pl.concat(tables)
 
 

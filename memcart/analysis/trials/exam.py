@@ -1,4 +1,4 @@
-"""Judging trained models on a test set."""
+"""Evaluation of trained models on a test set."""
 
 import os
 from collections.abc import Mapping
@@ -32,26 +32,29 @@ _MOST_PAIRS = 50_000
 
 @dataclass(frozen=True)
 class Exam:
+    """A test set, with the settings for evaluating models on it."""
+
     pairs: pl.DataFrame
     language: str
     inserted: list[str]
+    """The words that are inserted to test for hallucination under perturbation."""
     seen: int
-    """The pairs whose source is in the run's corpus too."""
+    """The number of test pairs that were left out because their source occurs in training."""
     comet: str | None
 
     @classmethod
     def read(
         cls, subject: Subject, settings: Settings, comet: str | None, display: Display
     ) -> Self:
-        """The test set is the corpus of `settings`."""
+        """Read the corpus of `settings` as a test set, leaving out sources seen in training."""
         require(settings.corpus != (os.fspath(settings.out),), "Name a test set.")
         require(
             not subject.dataset.labels(), "This measures translations, but the map is of labels."
         )
         if comet is not None:
             require_comet(comet)
-        own = replace(settings, langs=(str(subject.folder.languages),))
-        pairs = read_usable(own, "The test set", display)[1]
+        test_settings = replace(settings, langs=(str(subject.folder.languages),))
+        pairs = read_usable(test_settings, "The test set", display)[1]
         require(
             len(pairs) <= _MOST_PAIRS,
             f"The test set has {len(pairs):,} pairs, and each is translated dozens of times. "
@@ -76,13 +79,16 @@ class Exam:
         return cls(text, subject.dataset.target_language, words, seen, comet)
 
     def names(self, analysis: str, *design: object) -> str:
-        """So that the findings of two experiments do not replace each other."""
+        """Return a name with a hash of the experiment, so that each keeps its own results."""
         return f"{analysis}-{digest(design, self.pairs.rows(), self.comet)[:6]}"
 
     def sit(
         self, models: Mapping[str, Made], workshop: Workshop
     ) -> tuple[pl.DataFrame, dict[str, Any]]:
-        """A row of measures for each `model`, and how they were taken."""
+        """Evaluate the models, reusing stored results.
+
+        Return a table with a row of measures for each `model`, and a description of the method.
+        """
         key, outputs = (
             digest(self.pairs.rows(), self.inserted),
             workshop.subject.folder.extra / "outputs",
@@ -97,7 +103,7 @@ class Exam:
         table = pl.DataFrame([result["measures"] for result in results], infer_schema_length=None)
         if self.comet is not None:
             workshop.display.step("Running COMET")
-            scores = comet_scores(self.comet, self.pairs, [own["outputs"] for own in results])
+            scores = comet_scores(self.comet, self.pairs, [result["outputs"] for result in results])
             table = table.with_columns(comet=pl.Series(scores))
         method = {
             "pairs": len(self.pairs),
@@ -105,7 +111,7 @@ class Exam:
             "inserted": self.inserted,
             "signatures": results[0]["signatures"],
         }
-        folders = [str(own.model.checkpoint.parent) for own in models.values()]
+        folders = [str(trained.model.checkpoint.parent) for trained in models.values()]
         named = pl.DataFrame({"model": list(models), "folder": folders})
         return named.hstack(table.cast(pl.Float64)), method
 

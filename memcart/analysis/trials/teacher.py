@@ -1,4 +1,4 @@
-"""A teacher's recipe, and the corpora that it writes for its students."""
+"""The teacher's recipe in a distillation, and the corpora that it writes for its students."""
 
 from dataclasses import asdict, dataclass, replace
 from math import ceil
@@ -35,14 +35,17 @@ _SHORT_WORDS, _BEST_SHARE, _MOST_BEST = 5, 0.2, 200_000
 
 @dataclass(frozen=True)
 class Teacher:
+    """The setup of a teacher, which by default is a larger version of the run's recipe."""
+
     changes: dict[str, Any]
-    """To the run's recipe."""
+    """The teacher's changes to the run's recipe."""
     dataset: Dataset
     adapting: Dataset | None
+    """The dataset with the recipe for fine-tuning the teacher, if distillation is adaptive."""
 
     @classmethod
     def of(cls, subject: Subject, given: Given, is_adaptive: bool) -> Self:
-        """Its students have the run's own recipe."""
+        """Build the teacher from the run's recipe and `given`. Students keep the run's recipe."""
         design = subject.folder.design
         recipe = flatten(design.recipes[subject.folder.langs])
         for key, (_, origin) in given.items():
@@ -71,14 +74,18 @@ class Teacher:
         if is_adaptive:
             gentler = _scaled(flatten(asdict(recipe_of(subject.folder, larger))), _GENTLER)
             adapting = dataset_of(subject.folder, subject.identity, larger | gentler)
-        return cls({key: own.value for key, own in larger.items()}, dataset, adapting)
+        return cls({key: setting.value for key, setting in larger.items()}, dataset, adapting)
 
     @property
     def order(self) -> Order:
+        """The specification for training the teacher on the whole corpus."""
         return Order(self.dataset, self.dataset.usable)
 
     def lessons(self, trained: Made, workshop: Workshop) -> dict[str, Dataset]:
-        """For each kind of student, the corpus with the teacher's outputs as its targets."""
+        """Return a dataset for each kind of student, with the teacher's outputs as its targets.
+
+        For the adaptive student, the teacher is first fine-tuned on the pairs it translates best.
+        """
         outputs = self._translated(trained, workshop)
         lessons = {"student": _with_targets(outputs, trained, workshop.subject)}
         if self.adapting:
@@ -95,7 +102,10 @@ class Teacher:
 
 
 def best_translated(outputs: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
-    """The lines, but for short ones, whose lower rank by `chrf` and `confidence` is highest."""
+    """Return the lines of the best translated pairs, leaving out short sources.
+
+    Pairs are ordered by the lower of their two ranks, in `chrf` and in `confidence`.
+    """
     long = outputs.filter(_is_long(pairs))
     merit = pl.min_horizontal(pl.col("chrf", "confidence").rank())
     count = min(ceil(_BEST_SHARE * len(long)), _MOST_BEST)
@@ -119,7 +129,7 @@ def _with_targets(outputs: pl.DataFrame, teacher: Made, subject: Subject) -> Dat
 
 
 def _scaled(recipe: dict[str, Any], factors: dict[str, Any]) -> Given:
-    """Whole numbers stay whole, and what the recipe lacks is passed over."""
+    """Multiply settings by `factors`. Integers are rounded up, and unset settings are skipped."""
     values = {key: recipe[key] * factor for key, factor in factors.items() if recipe.get(key)}
     whole = {k: ceil(round(v, 6)) for k, v in values.items() if isinstance(recipe[k], int)}
     return from_mapping(values | whole, "the teacher")
