@@ -1,1 +1,1 @@
-"""Private: using one trained model outside a run, on this machine."""
+"""Private: inference with one trained model outside a run, on this machine."""

@@ -1,4 +1,4 @@
-"""One model's scores of a corpus, as lines of TSV."""
+"""Scoring of a corpus with one model, with the result as lines of TSV."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -20,22 +20,28 @@ _MOST_TOKENS = 4096
 
 
 def checked_source(settings: CorpusSettings, warn: Callable[[str], None]) -> Source:
-    """Read through once, so that a fault in its last line does not come after hours of scores."""
+    """Find the corpus and read it through once, to check it.
+
+    An error in its last line then appears at once, and not after hours of scoring.
+    """
     source = find_source(settings)
     require(sum(1 for _ in source.records()) > 0, f"There are no pairs in {source}.")
-    for doubt in source.doubts:
-        warn(doubt)
+    for warning in source.doubts:
+        warn(warning)
     return source
 
 
 def score_lines(
     trained: Trained, records: Iterable[tuple[str, str]], warn: Callable[[str], None]
 ) -> Iterator[str]:
-    """A header, then a line per record. One that is too long keeps its line, without scores."""
+    """Yield a TSV header, then a line of scores per record.
+
+    A record that is too long still gets its line, with empty scores.
+    """
     remaining, line, too_long = iter(records), 0, 0
     yield "line\tlikelihood\tlog_probs"
-    while some := list(islice(remaining, _PAIRS_AT_ONCE)):
-        sources, targets = zip(*some, strict=True)
+    while batch := list(islice(remaining, _PAIRS_AT_ONCE)):
+        sources, targets = zip(*batch, strict=True)
         pairs = pa.table({"source": trained.source(sources), "target": trained.target(targets)})
         if not line:
             trained.doubt_cutting([side.combine_chunks() for side in pairs.columns], warn)

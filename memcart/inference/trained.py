@@ -1,4 +1,4 @@
-"""A trained model, from a run folder or from fairseq."""
+"""Loading of a trained model, from a run folder or from a fairseq checkpoint."""
 
 import re
 import shutil
@@ -43,15 +43,20 @@ _DOUBTFUL_SHARE_UNKNOWN = 0.01
 
 @dataclass(frozen=True)
 class Trained:
+    """A loaded model, with the functions that encode its sources and targets and decode outputs."""
+
     model: Model
     source: Encode
     target: Encode
     text: Callable[[pa.Array], list[str]]
-    """Of the target's ids."""
+    """The function that decodes target ids into text."""
     unknown_id: int | None = None
-    """Of words that its dictionaries lack, where the user answers for cutting the text."""
+    """The id of words that the dictionaries lack.
+
+    It is set only if the user is responsible for tokenising the text.
+    """
     plain: Callable[[Sequence[str]], list[str]] = list
-    """Gives the user's text, which may be cut, the form of the outputs."""
+    """The function that converts the user's text, which may be tokenised, to the outputs' form."""
     is_classifier: bool = False
 
     @classmethod
@@ -68,7 +73,8 @@ class Trained:
         return self.text(self.model.generate(pairs, beam)["ids"])
 
     def doubt_cutting(self, ids: Sequence[pa.Array], warn: Callable[[str], None]) -> None:
-        tokens = [token for own in ids for token in own.flatten().to_pylist()]
+        """Warn if over 1% of the tokens are unknown, which suggests wrongly tokenised text."""
+        tokens = [token for column in ids for token in column.flatten().to_pylist()]
         if (unknown := tokens.count(self.unknown_id)) > _DOUBTFUL_SHARE_UNKNOWN * len(tokens):
             warn(
                 f"{unknown / len(tokens):.0%} of the tokens are in no dictionary. "
@@ -85,7 +91,7 @@ class Trained:
 
 @dataclass(frozen=True)
 class RunModel:
-    """A folder such as `runs/news/en-de/models/003`, or an analysis's in `extra/models`."""
+    """A model in a run folder, such as `runs/news/en-de/models/003` or one in `extra/models`."""
 
     langs: str
     backend: Backend
@@ -94,6 +100,7 @@ class RunModel:
 
     @classmethod
     def at(cls, place: str) -> Self:
+        """Find the model in the folder `place`, and check that its checkpoint is intact."""
         location = Location.of(place)
         is_extra = (above := location.parent.parent).name == "extra"
         above = above.parent if is_extra else above
@@ -125,7 +132,7 @@ class RunModel:
             return Trained.of(model, self.backend.load_tokeniser(pieces))
 
     def export(self, folder: Path) -> None:
-        """For stock fairseq. The folder appears whole or not at all."""
+        """Export the model for unmodified fairseq. The folder appears complete or not at all."""
         require(not re.match(r"\w\w+:/", str(folder)), f"--out {folder} must be a local folder.")
         require(
             not folder.exists() or (folder.is_dir() and not any(folder.iterdir())),
@@ -147,7 +154,7 @@ class RunModel:
 
 @dataclass(frozen=True)
 class NamedModel:
-    """As the user names one: a model's folder in a run, or a fairseq checkpoint."""
+    """A model as the user names it: a model's folder in a run, or a fairseq checkpoint."""
 
     place: str
     dictionaries: Path | None = None
@@ -155,6 +162,7 @@ class NamedModel:
 
     @cached_property
     def of_run(self) -> RunModel | None:
+        """The run's model, or None if `place` is a fairseq checkpoint."""
         if Path(self.place).is_file() or self.place.endswith(".pt"):
             return None
         model = RunModel.at(self.place)
@@ -166,11 +174,11 @@ class NamedModel:
 
     @property
     def given(self) -> Given:
-        """Its languages, if it knows them."""
+        """The model's language pair as a setting. It is empty for a fairseq checkpoint."""
         return from_arguments("MODEL", langs=self.of_run and self.of_run.langs)
 
     def load(self, langs: str | None) -> Trained:
-        """With all of this machine."""
+        """Load the model to run on all available cores, and on a GPU if there is one."""
         hardware = Hardware(gpu=count_gpus() > 0, threads=count_cpus())
         if self.of_run:
             return self.of_run.load(hardware)
@@ -182,7 +190,11 @@ class NamedModel:
 def load_fairseq(
     file: Path, langs: str, dictionaries: Path | None, pieces: Path | None, hardware: Hardware
 ) -> Trained:
-    """The dictionaries and SentencePiece model are looked for beside `file`, unless named."""
+    """Load a fairseq checkpoint.
+
+    Unless they are named, the dictionaries are looked for beside `file`, and the SentencePiece
+    model beside the dictionaries.
+    """
     transformer, folder = import_transformer(file), dictionaries or file.parent
     if pieces is None and (folder / MODEL_FILE).exists():
         pieces = folder / MODEL_FILE

@@ -1,4 +1,4 @@
-"""One model's translations of plain sentences."""
+"""Translation of plain sentences with one model."""
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
@@ -15,18 +15,18 @@ _WIDEST_BEAM = 100
 def translations(
     trained: Trained, sentences: Iterable[str], beam: int, warn: Callable[[str], None]
 ) -> Iterator[str]:
-    """One line for each. It is empty for a sentence that is blank or too long."""
+    """Yield one translation per sentence. It is empty if the sentence is blank or too long."""
     require(1 <= beam <= _WIDEST_BEAM, f"beam must be from 1 to {_WIDEST_BEAM}.")
     remaining, too_long, is_first = iter(sentences), 0, True
-    while some := list(islice(remaining, _AT_ONCE)):
-        ids = trained.source(some)
+    while batch := list(islice(remaining, _AT_ONCE)):
+        ids = trained.source(batch)
         if is_first:
             trained.doubt_cutting([ids], warn)
         is_first = False
-        lengths = dict(zip(some, ids.value_lengths().to_pylist(), strict=True))
+        lengths = dict(zip(batch, ids.value_lengths().to_pylist(), strict=True))
         wanted = [text for text in lengths if text.strip() and lengths[text] <= _MOST_TOKENS]
         outputs = dict(zip(wanted, trained.translate(wanted, beam), strict=True))
-        too_long += sum(lengths[text] > _MOST_TOKENS for text in some)
-        yield from (" ".join(outputs.get(text, "").split()) for text in some)
+        too_long += sum(lengths[text] > _MOST_TOKENS for text in batch)
+        yield from (" ".join(outputs.get(text, "").split()) for text in batch)
     if too_long:
         warn(f"Left empty: {counted(too_long, 'sentence')} of over {_MOST_TOKENS:,} tokens.")
