@@ -1,1 +1,1 @@
-"""Private: memcart's own transformer, numerically the model that fairseq builds."""
+"""memcart's native transformer, numerically the same model as fairseq's (a private package)."""

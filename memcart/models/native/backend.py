@@ -1,4 +1,4 @@
-"""The native engine behind the backend protocol."""
+"""The backend that trains and loads models with the native engine."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -29,17 +29,23 @@ _MOST_PARTS = 256
 
 @dataclass(frozen=True)
 class NativeModel:
+    """A loaded native transformer that implements the `Model` protocol."""
+
     transformer: Transformer
     batch_tokens: int
     limit: Limit = USUAL_LIMIT
 
     @classmethod
     def on(cls, hardware: Hardware, transformer: Transformer) -> Self:
+        """Move `transformer` to `hardware`, and choose a batch size for that device."""
         device = claim(hardware)
         return cls(transformer.to(device), 2048 if device.type == "cpu" else 16_384)
 
     def in_precision(self, precision: Precision) -> Self:
-        """Maps are scored in fp32, since anything less ties a score to its batch."""
+        """Convert the transformer to `precision` in place, and return a model that uses it.
+
+        Maps are scored in fp32, because in a lower precision a score depends on its batch.
+        """
         return replace(self, transformer=self.transformer.to(DTYPES[precision]))
 
     def score(self, pairs: pa.Table) -> pa.Array:
@@ -51,7 +57,7 @@ class NativeModel:
         return self._fitted(lambda n: generate(model, pairs, beam, 2 * n, self.limit, ops))
 
     def _fitted(self, work: Callable[[int], T]) -> T:
-        """With batches as large as the memory allows."""
+        """Call `work` with a batch size in tokens, halving it until the batches fit in memory."""
         return in_parts(lambda parts: work(self.batch_tokens // parts), 1, _MOST_PARTS)[0]
 
 
@@ -73,7 +79,7 @@ class NativeBackend(WithVocabulary):
         self.train_on_ids(pairs, Vocabulary(tokeniser).size, training, folder)
 
     def train_on_ids(self, pairs: pa.Table, size: int, training: Training, folder: Path) -> None:
-        """For any vocabulary of that `size` that has the special ids."""
+        """Train on ids from any vocabulary of `size` entries that has memcart's special ids."""
         device = claim(training.hardware)
         torch.manual_seed(training.seed)
         model = Transformer(self.recipe.model, size)

@@ -16,7 +16,7 @@ Indices = NDArray[np.int64]
 
 
 class Sentences:
-    """A column of token lists, as one flat array."""
+    """A column of token lists, stored as one flat array."""
 
     def __init__(self, column: pa.ChunkedArray) -> None:
         lists = column.combine_chunks()
@@ -25,25 +25,26 @@ class Sentences:
         self.offsets: Indices = np.concatenate([[0], self.lengths.cumsum()])
 
     def places(self, rows: Indices) -> Indices:
-        """Where the tokens of `rows` lie in the flat array."""
+        """Return the indices in the flat array of the tokens of `rows`."""
         lengths = self.lengths[rows]
         shifts = self.offsets[rows] - (lengths.cumsum() - lengths)
         places: Indices = np.repeat(shifts, lengths) + np.arange(lengths.sum())
         return places
 
     def tokens(self, rows: Indices) -> Indices:
+        """Return the tokens of `rows`, concatenated."""
         return np.asarray(self._tokens[self.places(rows)], dtype=np.int64)
 
 
 @dataclass(frozen=True)
 class Packed:
-    """Sentences end to end, with the indices that lay them out as a padded grid for attention.
+    """Concatenated sentences, with the indices that lay them out as a padded grid for attention.
 
-    Filler after the last sentence makes up the wanted shape. Nothing attends to it, and it gets
-    no gradient.
+    Filler tokens after the last sentence pad the batch to the requested shape. Nothing attends to
+    them, and they get no gradient.
     """
 
-    count: int  # of real tokens
+    count: int  # The number of real tokens, without the filler.
     tokens: Tensor  # [tokens]
     positions: Tensor  # [tokens], from 0 in each sentence
     is_token: Tensor  # [tokens]
@@ -54,6 +55,7 @@ class Packed:
 
     @classmethod
     def build(cls, tokens: Indices, lengths: Indices, side: Side, device: torch.device) -> Self:
+        """Pack the concatenated `tokens` of sentences of these `lengths` into the size `side`."""
         lengths = _filled(lengths, side.sentences)
         is_real = np.arange(side.longest) < lengths[:, None]
         cell_of_token = np.flatnonzero(is_real)
@@ -74,15 +76,22 @@ class Packed:
 
     @property
     def visible(self) -> Tensor:
-        """The cells to attend to. A filler sentence shows its first, or its softmax is NaN."""
+        """The mask of the grid cells that may be attended to.
+
+        The first cell of a filler sentence is visible, because its softmax would otherwise be NaN.
+        """
         return self.is_real | (torch.arange(self.longest, device=self.is_real.device) == 0)
 
     def to_grid(self, packed: Tensor) -> Tensor:
-        """[tokens, width] to [sentences, longest, width]. Padding must be masked or dropped."""
+        """Convert [tokens, width] to [sentences, longest, width].
+
+        The padding holds arbitrary values, so the caller must mask or drop it.
+        """
         grid: Tensor = _Gather.apply(packed, self.token_of_cell, self.cell_of_token, self.is_token)
         return grid.view(*self.is_real.shape, -1)
 
     def from_grid(self, grid: Tensor) -> Tensor:
+        """Convert [sentences, longest, width] back to [tokens, width]."""
         back = self.token_of_cell, self.is_real.flatten()
         packed: Tensor = _Gather.apply(grid.flatten(0, 1), self.cell_of_token, *back)
         return packed
@@ -104,9 +113,11 @@ class _Gather(torch.autograd.Function):
 
 @dataclass(frozen=True)
 class Batch:
+    """The packed inputs of the encoder and the decoder, and the target tokens to predict."""
+
     source: Packed
     previous: Packed
-    """The decoder's input: EOS, then the target without its own last token."""
+    """The decoder's input, which is EOS followed by the target without its last token."""
     target: Tensor
 
     @classmethod
@@ -130,10 +141,11 @@ class Batch:
 def plan_batches(
     source_lengths: Indices, target_lengths: Indices, batch_tokens: int, seed: int = 0
 ) -> list[Indices]:
-    """Group rows of like length by fairseq's rule, so that a recipe means the same in both.
+    """Group rows of similar length into batches by fairseq's rule.
 
-    A batch grows while its sentences times its longest side stay within `batch_tokens`, and is
-    then cut to a multiple of 8 sentences. A pair longer than that is a batch of its own.
+    A recipe therefore means the same in both backends. A batch grows while its number of sentences
+    times its longest length stays within `batch_tokens`, and is then cut to a multiple of 8
+    sentences. A pair that is longer than `batch_tokens` forms a batch by itself.
     """
     shuffled = np.random.RandomState(seed).permutation(len(source_lengths))
     order = shuffled[np.lexsort((target_lengths[shuffled], source_lengths[shuffled]))]
@@ -151,11 +163,12 @@ def plan_batches(
 
 
 def _filled(array: NDArray[Any], length: int) -> NDArray[Any]:
+    """Pad `array` with zeros to `length`."""
     return np.append(array, np.zeros(length - len(array), array.dtype))
 
 
 def _send(array: NDArray[Any], device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
-        tensor = tensor.pin_memory()  # Only a copy from pinned memory lets the host run ahead.
+        tensor = tensor.pin_memory()  # Only a copy from pinned memory is asynchronous.
     return tensor.to(device, non_blocking=True)

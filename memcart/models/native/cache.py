@@ -1,4 +1,4 @@
-"""The keys and values that decoding keeps between steps."""
+"""The key-value cache that decoding keeps between steps."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -11,20 +11,26 @@ from memcart.models.native.batches import Packed
 
 @dataclass
 class KeysAndValues:
-    """Of one attention. A row that ends gives up its slot, and nothing is moved."""
+    """The cached keys and values of one attention sublayer.
+
+    Each unfinished row points to a slot of `stored`. When a row finishes, its slot is dropped and
+    no data is moved.
+    """
 
     stored: Tensor  # [positions, slots, 2 * width]
-    slots: Tensor  # of each open row
-    lengths: Tensor  # of each open row
+    slots: Tensor  # The slot of each unfinished row.
+    lengths: Tensor  # The number of cached positions of each unfinished row.
     longest: int
 
     @classmethod
     def of_source(cls, packed: Tensor, source: Packed) -> Self:
+        """Create a cross-attention cache from the packed keys and values of `source`."""
         slots = torch.arange(len(source.lengths), device=packed.device)
         return cls(source.to_grid(packed).transpose(0, 1), slots, source.lengths, source.longest)
 
     @classmethod
     def empty(cls, like: Tensor, rows: int, positions: int) -> Self:
+        """Create an empty cache with the width, type and device of `like`."""
         slots = torch.arange(rows, device=like.device)
         return cls(like.new_empty(positions, rows, like.shape[-1]), slots, 0 * slots, 0)
 
@@ -33,11 +39,11 @@ class KeysAndValues:
         self.lengths, self.longest = self.lengths + 1, self.longest + 1
 
     def keep(self, rows: Tensor) -> None:
-        """No row may be named twice."""
+        """Keep only `rows`, which must not contain duplicates."""
         self.slots, self.lengths = self.slots[rows], self.lengths[rows]
 
     def fork(self, parents: Tensor) -> None:
-        """Each of `parents` gets a slot of its own, with a copy of its past."""
+        """Replace the rows by copies of `parents`, each in a separate slot. Parents may repeat."""
         self.keep(parents)
         past = self.stored[: self.longest]
         past[:, : len(parents)] = past[:, self.slots]
@@ -46,7 +52,7 @@ class KeysAndValues:
 
 @dataclass
 class Cache:
-    """An entry per decoder layer."""
+    """The decoder's key-value caches, with one list entry per layer."""
 
-    memory: list[KeysAndValues]  # a row per sentence
-    past: list[KeysAndValues]  # a row per hypothesis
+    memory: list[KeysAndValues]  # For cross-attention, with one row per sentence.
+    past: list[KeysAndValues]  # For self-attention, with one row per hypothesis.

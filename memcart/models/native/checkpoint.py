@@ -1,6 +1,6 @@
-"""A model as one safetensors file: fp32 weights, with the architecture in its metadata.
+"""Storing a model as one safetensors file of fp32 weights, with the architecture as metadata.
 
-safetensors is imported on use, so that the engine runs on a machine without it.
+safetensors is imported inside the functions, so that the engine runs on a machine without it.
 """
 
 import json
@@ -17,7 +17,8 @@ def save_checkpoint(model: Transformer, folder: Path) -> None:
     from safetensors.torch import save
 
     weights = {name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()}
-    # One metadata key only: several are written in random order, which would change the hash.
+    # There is only one metadata key, because several are written in random order, which would
+    # change the file's hash.
     metadata = {"model": json.dumps(asdict(model.recipe))}
     (folder / _FILE).write_bytes(save(weights, metadata))
 

@@ -25,15 +25,18 @@ class _Hypothesis(NamedTuple):
 def generate(
     model: Transformer, pairs: pa.Table, beam: int, batch_tokens: int, limit: Limit, ops: Operations
 ) -> pa.Table:
-    """Translate each source; `ids` end in EOS, and `log_probs` are the model's own, unmasked."""
+    """Translate each source into the columns `ids` and `log_probs`.
+
+    `ids` end in EOS. `log_probs` are the model's log-probabilities before any token is masked.
+    """
     source = Sentences(pairs["source"])
     best: dict[int, _Hypothesis] = {}
     for rows in plan_batches(source.lengths, source.lengths, max(1, batch_tokens // beam)):
         lengths = source.lengths[rows]
         side = Side.snug(lengths, ops.token_multiple(model.embedding.dtype))
         packed = Packed.build(source.tokens(rows), lengths, side, model.device)
-        found = search_batch(model, packed, beam, limit, ops)
-        best |= {int(rows[sentence]): hypothesis for sentence, hypothesis in found.items()}
+        hypotheses = search_batch(model, packed, beam, limit, ops)
+        best |= {int(rows[sentence]): hypothesis for sentence, hypothesis in hypotheses.items()}
     ordered = [best[row] for row in range(len(pairs))]
     return pa.table(
         {
@@ -46,13 +49,13 @@ def generate(
 def search_batch(
     model: Transformer, source: Packed, beam: int, limit: Limit, ops: Operations
 ) -> dict[int, _Hypothesis]:
-    """By each sentence's place in the batch."""
+    """Decode one batch, and return each sentence's best hypothesis by its index in the batch."""
     search = _Search(model, source, beam, limit, ops)
     return _greedy(search) if beam == 1 else _beam(search)
 
 
 class _Search:
-    """The open hypotheses of one batch: `beam` adjacent rows for each open sentence."""
+    """The unfinished hypotheses of one batch, in `beam` adjacent rows per unfinished sentence."""
 
     def __init__(
         self, model: Transformer, source: Packed, beam: int, limit: Limit, ops: Operations
@@ -65,9 +68,9 @@ class _Search:
         self.log_probs = torch.zeros_like(self.ids, dtype=torch.float32)
 
     def next_logits(self) -> tuple[Tensor, Tensor]:
-        """[hypotheses, vocabulary], and the column of their log-normalisers.
+        """Return the next logits as [hypotheses, vocabulary], and a column of log-normalisers.
 
-        An output is never empty, and ends at its length limit.
+        The logits are masked so that an output is never empty and ends at its length limit.
         """
         logits = self._model.step(self.ids[:, -1], self._cache, self.ops)
         normalisers, ending = self.ops.log_normalisers(logits)[:, None], logits[:, EOS].clone()
@@ -80,14 +83,17 @@ class _Search:
         return self._limits[self.sentences] <= self.ids.shape[1]
 
     def end(self, rows: Tensor, eos_log_probs: Tensor) -> Iterator[tuple[int, _Hypothesis]]:
-        """The hypotheses in `rows`, each closed with EOS and given with its sentence."""
+        """Yield the sentence index and the hypothesis for each of `rows`, with EOS appended."""
         sentences, ids = self.sentences[rows // self.beam].tolist(), self.ids[rows, 1:].tolist()
         log_probs = torch.cat([self.log_probs[rows, 1:], eos_log_probs[:, None]], 1).tolist()
         for sentence, tokens, scores in zip(sentences, ids, log_probs, strict=True):
             yield sentence, _Hypothesis([*tokens, EOS], scores)
 
     def advance(self, is_open: Tensor, parents: Tensor, ids: Tensor, log_probs: Tensor) -> None:
-        """Go on with the open sentences. The last three arguments are [sentences, beam]."""
+        """Extend the hypotheses by one token, and drop the sentences that are not `is_open`.
+
+        `parents`, `ids` and `log_probs` have the shape [sentences, beam].
+        """
         kept = is_open.nonzero().flatten()
         parents = parents[kept].flatten()
         if len(kept) < len(is_open):
@@ -102,19 +108,23 @@ class _Search:
 
 
 def _greedy(search: _Search) -> dict[int, _Hypothesis]:
-    found: dict[int, _Hypothesis] = {}
+    finished: dict[int, _Hypothesis] = {}
     while len(search.sentences):
         logits, normalisers = search.next_logits()
         ids = search.ops.argmax(logits)[:, None]
         log_probs = logits.gather(1, ids) - normalisers
         ends = (ids[:, 0] == EOS) | search.at_limit()
-        found.update(search.end(ends.nonzero().flatten(), log_probs[ends, 0]))
+        finished.update(search.end(ends.nonzero().flatten(), log_probs[ends, 0]))
         search.advance(~ends, torch.arange(len(ids), device=ids.device)[:, None], ids, log_probs)
-    return found
+    return finished
 
 
 def _beam(search: _Search) -> dict[int, _Hypothesis]:
-    """As in fairseq: stop at `beam` ended hypotheses, and rank them by mean log-probability."""
+    """Run beam search as fairseq does.
+
+    A sentence is finished once `beam` of its hypotheses have ended. They are ranked by mean
+    log-probability per token.
+    """
     beam = search.beam
     ended: dict[int, list[_Hypothesis]] = defaultdict(list)
     while count := len(search.sentences):
@@ -122,8 +132,8 @@ def _beam(search: _Search) -> dict[int, _Hypothesis]:
         size = log_probs.shape[1]
         totals = (log_probs + search.log_probs.sum(1, keepdim=True)).view(count, beam, size)
         if search.ids.shape[1] == 1:
-            totals[:, 1:] = -torch.inf  # The hypotheses start as copies of one.
-        # At most `beam` candidates are EOS, so twice as many leave enough to go on with.
+            totals[:, 1:] = -torch.inf  # All hypotheses of a sentence start out identical.
+        # At most `beam` candidates are EOS, so twice as many leave enough to continue with.
         totals, cells = totals.flatten(1).topk(2 * beam)
         log_probs = log_probs.view(count, -1).gather(1, cells)
         first_rows = beam * torch.arange(count, device=cells.device)[:, None]

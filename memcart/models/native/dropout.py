@@ -8,7 +8,7 @@ from torch import Tensor
 
 
 class Dropout:
-    """Drops at `rate`, rounded on a CPU to a multiple of 1/65,536. `Dropout()` drops nothing."""
+    """Dropout at `rate`, which a CPU rounds to a multiple of 1/65,536. The default rate is 0."""
 
     def __init__(self, rate: float = 0.0, seed: int = 0) -> None:
         self.rate, self.threshold = rate, round(rate * 65_536)
@@ -16,7 +16,7 @@ class Dropout:
 
     @property
     def state(self) -> list[int]:
-        """Where its random numbers stand on a CPU."""
+        """The state of the random number generator that is used on a CPU."""
         return [int(word) for word in self._bits.state["state"]["state"]]
 
     @state.setter
@@ -24,7 +24,7 @@ class Dropout:
         self._bits.state = {**self._bits.state, "state": {"state": np.array(words, np.uint64)}}
 
     def draw(self, count: int) -> NDArray[np.uint16]:
-        """A number is dropped where its draw is below `threshold`."""
+        """Draw `count` 16-bit integers. A value is dropped if its draw is below `threshold`."""
         return self._bits.random_raw(-(-count // 4)).view(np.uint16)[:count]
 
     def __call__(self, x: Tensor) -> Tensor:

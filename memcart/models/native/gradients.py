@@ -14,7 +14,7 @@ from memcart.models.native.transformer import Transformer
 
 
 class Gradients:
-    """Adds gradients to those that `optimiser` holds."""
+    """The computation of batch gradients, which are added to those that `optimiser` holds."""
 
     def __init__(
         self,
@@ -33,6 +33,7 @@ class Gradients:
         self._by_autograd = [p for p in others if not (is_taken and p.ndim == 2)]
 
     def shape(self, rows: Indices) -> Shape:
+        """Return the smallest shape that holds `rows` and suits the operations."""
         lengths = self._source.lengths[rows], self._target.lengths[rows]
         return snug(*lengths, self.ops.token_multiple(self.model.embedding.dtype))
 
@@ -40,15 +41,18 @@ class Gradients:
         return Batch.build(self._source, self._target, rows, shape, self.model.device)
 
     def tokens(self, update: Sequence[Indices]) -> int:
+        """Return the number of target tokens in the batches of `update`."""
         return sum(int(self._target.lengths[rows].sum()) for rows in update)
 
     def of_rows(self, rows: Indices, weight: Tensor) -> Tensor:
+        """Build a batch from `rows`, and pass it to `of_batch`."""
         return self.of_batch(self.batch(rows, self.shape(rows)), weight)
 
     def of_batch(self, batch: Batch, weight: Tensor) -> Tensor:
-        """Of the summed loss times `weight`. Returns the summed loss and NLL.
+        """Accumulate the gradient of the summed loss times `weight`.
 
-        The embedding stays out of autograd, which would make a dense gradient for each use of it.
+        Return the summed loss and NLL. The embedding is kept out of autograd, which would create a
+        dense gradient for each use of it.
         """
         model, optimiser, is_token = self.model, self.optimiser, batch.previous.is_token
         embedding, to_embedding = model.embedding.detach(), optimiser.gradient_of(model.embedding)
@@ -59,8 +63,8 @@ class Gradients:
         to_states, losses = smoothed_loss(
             states, embedding, batch.target, weights, self._smoothing, to_embedding, self.ops
         )
-        found = torch.autograd.grad(states, [*words, *self._by_autograd], to_states)
-        for side, gradient in zip(tokens, found[:2], strict=True):
+        gradients = torch.autograd.grad(states, [*words, *self._by_autograd], to_states)
+        for side, gradient in zip(tokens, gradients[:2], strict=True):
             to_embedding.index_add_(0, side, gradient.float())
-        optimiser.add(self._by_autograd, found[2:])
+        optimiser.add(self._by_autograd, gradients[2:])
         return (losses * is_token).sum(1)

@@ -1,4 +1,7 @@
-"""Keeping a GPU busy: compiled layers make its kernels fewer, and a graph launches them at once."""
+"""Faster GPU training through compiled layers, which need fewer kernels, and CUDA graphs.
+
+A CUDA graph launches all the kernels of a training step at once.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -19,7 +22,11 @@ Step = Callable[[], Tensor]
 
 
 def compile_layers(gradients: Gradients, rows: Indices, warn: Callable[[str], None]) -> None:
-    """One encoder layer, one decoder layer and the loss, for every shape; tried out on `rows`."""
+    """Compile the layers and the loss for dynamic shapes, and test them on the batch `rows`.
+
+    One encoder layer, one decoder layer and the loss are compiled, and serve every shape. If the
+    test fails, the compilation is undone and the user is warned.
+    """
     model, ops = gradients.model, gradients.ops
     targets = [(layer, "forward") for layer in (*model.encoder, *model.decoder)]
     for owner, name in (*targets, (ops, "smoothed_errors")):
@@ -27,11 +34,12 @@ def compile_layers(gradients: Gradients, rows: Indices, warn: Callable[[str], No
     try:
         torch._dynamo.config.suppress_errors = False
         weight = torch.zeros((), device=model.device)
-        # Sizes that are equal in this batch, as without padding, would be taken to be so in all.
+        # With duck shaping, sizes that are equal in this batch, as they are without padding, would
+        # be assumed to be equal in all batches.
         with torch.fx.experimental._config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
             _rehearse(lambda: gradients.of_rows(rows, weight), model.device)
         torch._dynamo.config.suppress_errors = True  # A shape that fails later runs uncompiled.
-    except Exception as error:  # A missing compiler or an old card, in any of many types.
+    except Exception as error:  # A missing compiler or an old GPU can raise many types of error.
         for owner, name in (*targets, (ops, "smoothed_errors")):
             delattr(owner, name)
         warn(f"The layers run uncompiled, which is slower: {_first_line(error)}")
@@ -39,19 +47,24 @@ def compile_layers(gradients: Gradients, rows: Indices, warn: Callable[[str], No
 
 
 class Recorder(Protocol):
+    """An object that records a training step so that it can be replayed."""
+
     def record(self, step: Step) -> Step:
-        """A function that repeats `step` on the same memory. Recording does not run it."""
+        """Return a function that repeats `step` on the same memory. Recording does not run it."""
 
 
 class CudaGraphs:
+    """A `Recorder` that captures steps as CUDA graphs."""
+
     def __init__(self) -> None:
-        # Graphs never overlap and hand on nothing but their result, so they can share memory.
+        # The graphs never run concurrently and keep only their result, so they can share memory.
         self._pool = torch.cuda.graph_pool_handle()
 
     def record(self, step: Step) -> Step:
         graph = torch.cuda.CUDAGraph()
         with (
-            torch.cuda.stream(torch.cuda.current_stream()),  # A failed capture keeps its own.
+            # This restores the current stream, which a failed capture does not do.
+            torch.cuda.stream(torch.cuda.current_stream()),
             torch.cuda.graph(graph, self._pool, capture_error_mode="thread_local"),
         ):
             result = step()
@@ -71,7 +84,10 @@ class _Graph:
 
 
 class Replayed:
-    """Pads the batches to a few shapes, and records a graph of the step for the commonest."""
+    """A replacement for `Gradients.of_rows` that replays recorded graphs.
+
+    It pads the batches to a few shapes, and records a graph of the step for the most common shapes.
+    """
 
     def __init__(
         self,
@@ -81,10 +97,10 @@ class Replayed:
         warn: Callable[[str], None],
     ) -> None:
         self._gradients, self._warn = gradients, warn
-        own = [gradients.shape(rows) for rows in batches]
-        self._padded = few_shapes(own)
-        examples = {self._padded[shape]: rows for shape, rows in zip(own, batches, strict=True)}
-        common = Counter(self._padded[shape] for shape in own).most_common(MOST_GRAPHS)
+        shapes = [gradients.shape(rows) for rows in batches]
+        self._padded = few_shapes(shapes)
+        examples = {self._padded[shape]: rows for shape, rows in zip(shapes, batches, strict=True)}
+        common = Counter(self._padded[shape] for shape in shapes).most_common(MOST_GRAPHS)
         try:
             self._graphs = {s: self._record(examples[s], s, recorder) for s, _ in common}
         except RuntimeError as error:
@@ -98,7 +114,8 @@ class Replayed:
         def step() -> Tensor:
             return self._gradients.of_batch(batch, weight)
 
-        _rehearse(step, device)  # Whatever is set up on first use must not end up in the graph.
+        # Run the step once, so that no initialisation ends up in the graph.
+        _rehearse(step, device)
         return _Graph(batch, weight, recorder.record(step))
 
     def of_rows(self, rows: Indices, weight: Tensor) -> Tensor:
@@ -111,7 +128,7 @@ class Replayed:
             return graph.replay()
         except RuntimeError as error:
             if self._graphs and is_out_of_memory(error):
-                self._give_up(error)  # They hold memory that the next try needs.
+                self._give_up(error)  # The graphs hold memory that the retry needs.
             raise
 
     def _give_up(self, error: Exception) -> None:
@@ -120,7 +137,7 @@ class Replayed:
 
 
 def _rehearse(step: Step, device: torch.device) -> None:
-    """Leaves the random numbers where they stood, so that a resumed training goes on the same."""
+    """Run `step` and restore the random state, so that a resumed run continues identically."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         step()
 

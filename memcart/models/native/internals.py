@@ -1,4 +1,4 @@
-"""The native transformer laid open, which is also what a fairseq checkpoint loads as."""
+"""Access to the internals of a native transformer, including an imported fairseq checkpoint."""
 
 from collections.abc import Sequence
 from math import sqrt
@@ -35,7 +35,7 @@ class NativeInternals(Internals):
 
     def cross_attention(self, sources: Ids, targets: Ids, edit: Edit) -> Tensor:
         source, ops = self._packed(sources), _Watching()
-        previous = self._packed([[EOS, *own[:-1]] for own in targets])
+        previous = self._packed([[EOS, *target[:-1]] for target in targets])
         with self._editing(_on_packed(edit, source)):
             self._transformer(Batch(source, previous, torch.empty(0)), ops)
         return torch.stack(ops.weights[len(self.layers) :], 1)
@@ -43,16 +43,19 @@ class NativeInternals(Internals):
     def translate(self, sources: Ids, beam: int, edit: Edit) -> list[list[int]]:
         source = self._packed(sources)
         with self._editing(_on_packed(edit, source)):
-            found = search_batch(self._transformer, source, beam, self._limit, Operations())
-        return [found[row].ids for row in range(len(sources))]
+            hypotheses = search_batch(self._transformer, source, beam, self._limit, Operations())
+        return [hypotheses[row].ids for row in range(len(sources))]
 
     def _packed(self, ids: Ids) -> Packed:
-        lengths = np.array([len(own) for own in ids])
+        lengths = np.array([len(sentence) for sentence in ids])
         return Packed.build(np.concatenate(ids), lengths, Side.snug(lengths, 1), self.device)
 
 
 class _Watching(Operations):
-    """Keeps the weights of all attention to the source, which a fused kernel never forms."""
+    """Operations that record the attention weights over the source.
+
+    A fused attention kernel never forms those weights.
+    """
 
     def __init__(self, hidden: Sequence[int] = ()) -> None:
         super().__init__()
@@ -69,7 +72,7 @@ class _Watching(Operations):
             grids = first.chunk(3, -1)
         else:
             grids = first, *asked.to_grid(parts[1].whole()).chunk(2, -1)
-        queries, keys, values = (own.unflatten(-1, (heads, -1)).transpose(1, 2) for own in grids)
+        queries, keys, values = (grid.unflatten(-1, (heads, -1)).transpose(1, 2) for grid in grids)
         visible = asked.is_real.clone()
         visible[list(range(len(self._hidden))), self._hidden] = False
         logits = queries @ keys.mT / sqrt(keys.shape[-1])
@@ -79,4 +82,5 @@ class _Watching(Operations):
 
 
 def _on_packed(edit: Edit, source: Packed) -> Edit:
+    """Adapt `edit`, which takes a padded grid, to packed states."""
     return lambda number, states: source.from_grid(edit(number, source.to_grid(states)))

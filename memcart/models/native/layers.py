@@ -20,7 +20,7 @@ class _Attention(nn.Module):
         nn.init.zeros_(self.out.bias)
 
     def _projection(self, parts: int) -> nn.Linear:
-        """Several of query, key and value as one multiply, each initialised as on its own."""
+        """Create one linear layer for `parts` of query, key and value, initialised separately."""
         linear = nn.Linear(self._width, parts * self._width)
         for weight in linear.weight.detach().chunk(parts):
             nn.init.xavier_uniform_(weight, gain=1 / sqrt(2))
@@ -66,7 +66,7 @@ class _CrossAttention(_Attention):
 class _FeedForward(nn.Module):
     def __init__(self, recipe: ModelRecipe) -> None:
         super().__init__()
-        # Checkpoints know the two by their places around the ReLU.
+        # Checkpoints name the two layers by their positions around the ReLU.
         self.add_module("0", nn.Linear(recipe.width, recipe.feed_forward))
         self.add_module("2", nn.Linear(recipe.feed_forward, recipe.width))
 
@@ -76,7 +76,7 @@ class _FeedForward(nn.Module):
 
 
 class _Residual(nn.LayerNorm):
-    """The skip connection around a sublayer, normalised before it or after."""
+    """A residual connection around a sublayer, with layer normalisation before or after it."""
 
     def __init__(self, recipe: ModelRecipe) -> None:
         super().__init__(recipe.width)

@@ -1,7 +1,7 @@
 """The output projection and label-smoothed cross-entropy, with their backward pass.
 
-Logits are the largest tensor of a step. They exist here for one chunk of tokens at a time, and
-each chunk's gradient is taken at once, so that nothing of their size is kept.
+The logits are the largest tensor of a step. They are computed for one chunk of tokens at a time,
+and each chunk's gradient is computed immediately, so that no tensor of their full size is kept.
 """
 
 import torch
@@ -11,7 +11,7 @@ from memcart.models.native.operations import Operations, Smoothing
 
 
 def chunks(tokens: int, device: torch.device) -> int:
-    """In how many equal parts to take the logits: on a CPU, small enough for its cache."""
+    """Return the number of equal chunks to compute logits in. On a CPU, a chunk fits the cache."""
     return -(-tokens // (512 if device.type == "cpu" else 4096))
 
 
@@ -25,12 +25,13 @@ def smoothed_loss(
     to_embedding: Tensor,
     ops: Operations,
 ) -> tuple[Tensor, Tensor]:
-    """Take the gradient of the sum of each token's loss, as fairseq defines it, times its weight.
+    """Compute fairseq's label-smoothed loss per token, and the gradient of its weighted sum.
 
     The embedding's gradient is added to `to_embedding`.
 
     Returns:
-        The gradient of `states`; and of each token, its loss and plain negative log-likelihood.
+        The gradient of `states`, and a [2, tokens] tensor of each token's loss and unsmoothed
+        negative log-likelihood.
     """
     to_states, target_logits, log_normalisers = [], [], []
     count = chunks(len(states), states.device)
@@ -38,13 +39,13 @@ def smoothed_loss(
     for part, wanted, weight in zip(*parts, strict=True):
         logits = ops.multiply(part, embedding.T)
         target_logits.append(logits.gather(1, wanted[:, None])[:, 0])
-        errors, found = ops.smoothed_errors(logits, wanted, weight, smoothing)
-        log_normalisers.append(found)
+        errors, part_normalisers = ops.smoothed_errors(logits, wanted, weight, smoothing)
+        log_normalisers.append(part_normalisers)
         to_states.append(ops.multiply(errors, embedding))
         ops.add_product(to_embedding, errors.T, part)
 
-    # Summed over the vocabulary, -log p is size * log Z less the logits' sum, and neither needs
-    # a further pass over the logits.
+    # The sum of -log p over the vocabulary is size * log Z minus the sum of the logits. Neither
+    # term needs another pass over the logits.
     log_z = torch.cat(log_normalisers)
     nll = log_z - torch.cat(target_logits)
     all_logits = states.float() @ embedding.sum(0, dtype=torch.float32)

@@ -1,4 +1,4 @@
-"""Adam and Muon over fp32 master weights, and the learning-rate schedules."""
+"""Adam and Muon over fp32 master weights."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -40,6 +40,7 @@ class _Group:
         return {"weights": self.weights}
 
     def take_up(self, steps: int) -> None:
+        """Resume after `steps` updates, once `tensors` have been overwritten with a saved state."""
         self._working.copy_(self.weights)
 
     def step(self, rate_share: float, overflowed: Tensor | None) -> None:
@@ -47,7 +48,7 @@ class _Group:
         self._working.copy_(self.weights)
 
     def _update(self, rate_share: float, overflowed: Tensor | None) -> None:
-        """Nothing changes if `overflowed` holds 1."""
+        """Update the master weights, unless `overflowed` holds 1."""
         raise NotImplementedError
 
 
@@ -89,10 +90,10 @@ class _Adam(_Group):
 
 
 class _Muon(_Group):
-    """Matrices of one shape, orthogonalised as one batch.
+    """A group of matrices of one shape, which Muon orthogonalises as one batch.
 
-    `torch.optim.Muon` takes them one by one and always in bf16, which a CPU without bf16 emulates
-    many times slower.
+    `torch.optim.Muon` handles matrices one by one and always in bf16, which a CPU without bf16
+    emulates many times more slowly.
     """
 
     def __init__(
@@ -116,7 +117,7 @@ class _Muon(_Group):
         steps = self._recipe.muon_steps
         if overflowed is None:
             direction = orthogonalise(nesterov.to(self._working.dtype), steps)
-        else:  # Unscaled, the gradients are too small for fp16.
+        else:  # The unscaled gradients are too small for fp16.
             direction = orthogonalise(nesterov, steps) * (1 - overflowed)
             decay = decay * (1 - overflowed)
         if self._recipe.weight_decay:
@@ -125,7 +126,10 @@ class _Muon(_Group):
 
 
 def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
-    """Bring the singular values of each of [count, rows, columns] near 1."""
+    """Bring the singular values of each matrix near 1 by Newton-Schulz iteration.
+
+    `matrices` has the shape [count, rows, columns].
+    """
     if matrices.shape[1] > matrices.shape[2]:
         return orthogonalise(matrices.mT.contiguous(), steps).mT
     a, b, c = _NEWTON_SCHULZ
@@ -138,7 +142,7 @@ def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
 
 
 class Optimiser:
-    """Updates an fp32 `model`, which computes in `dtype` from now until `finish`."""
+    """The optimiser of an fp32 `model`, which computes in `dtype` until `finish` is called."""
 
     def __init__(self, model: Transformer, recipe: TrainingRecipe, dtype: torch.dtype) -> None:
         others: list[nn.Parameter] = []
@@ -159,19 +163,21 @@ class Optimiser:
         self.loss_scale = (
             self._scaling.scale if self._scaling else self._groups[0].weights.new_ones(())
         )
-        """What to multiply the loss by. It changes in place."""
+        """The factor by which to multiply the loss. It is updated in place."""
 
     @property
     def masters(self) -> list[Tensor]:
+        """The fp32 master weights, as one flat tensor per group of parameters."""
         return [group.weights for group in self._groups]
 
     def gradient_of(self, parameter: nn.Parameter) -> Tensor:
-        """In fp32, to be added to."""
+        """Return the fp32 buffer in which the gradient of `parameter` is accumulated."""
         return self._gradients[parameter]
 
     def add(self, parameters: Sequence[nn.Parameter], gradients: Sequence[Tensor]) -> None:
+        """Add `gradients` to the accumulated gradients of `parameters`."""
         sums = [self._gradients[parameter] for parameter in parameters]
-        if gradients[0].is_cuda:  # It takes a list in one kernel only if the types are alike.
+        if gradients[0].is_cuda:  # CUDA adds a list in one kernel only if the dtypes match.
             flat = torch.cat([gradient.flatten() for gradient in gradients]).float()
             parts = flat.split([total.numel() for total in sums])
             gradients = [part.view_as(total) for part, total in zip(parts, sums, strict=True)]
@@ -190,7 +196,7 @@ class Optimiser:
         self.clear()
 
     def tensors(self) -> dict[str, Tensor]:
-        """The master weights and moments themselves, to be saved or overwritten."""
+        """Return the master weights, moments and any loss scale, uncopied, to save or overwrite."""
         return (vars(self._scaling) if self._scaling else {}) | {
             f"{number}.{name}": tensor
             for number, group in enumerate(self._groups)
@@ -198,11 +204,11 @@ class Optimiser:
         }
 
     def take_up(self, steps: int) -> None:
-        """Go on from `tensors`, which have been overwritten with those after `steps`."""
+        """Resume after `steps` updates, once `tensors` have been overwritten with a saved state."""
         for group in self._groups:
             group.take_up(steps)
 
     def finish(self) -> None:
-        """Give the model its fp32 weights back."""
+        """Point the model's parameters at their fp32 master weights again."""
         for group in self._groups:
             group.compute_in(torch.float32)

@@ -1,4 +1,4 @@
-"""Loss scaling for fp16, whose small gradients would round to zero. It all stays on the device."""
+"""Loss scaling for fp16, in which small gradients would round to zero."""
 
 import torch
 from torch import Tensor
@@ -8,12 +8,14 @@ _STEPS_TO_DOUBLE = 1000
 
 
 class LossScale:
+    """A dynamic loss scale whose whole state stays on the device."""
+
     def __init__(self, device: torch.device) -> None:
         self.scale = torch.full((), _FIRST_SCALE, device=device)
         self.good_steps = torch.zeros((), dtype=torch.int32, device=device)
 
     def remove(self, gradients: list[Tensor]) -> Tensor:
-        """Unscale in place, and adjust the scale. Returns 1 if a gradient overflowed, or else 0."""
+        """Unscale `gradients` in place and adjust the scale. Return 1 on overflow, or else 0."""
         overflowed = torch.zeros_like(self.scale)
         torch._amp_foreach_non_finite_check_and_unscale_(gradients, overflowed, 1 / self.scale)
         torch._amp_update_scale_(self.scale, self.good_steps, overflowed, 2, 0.5, _STEPS_TO_DOUBLE)

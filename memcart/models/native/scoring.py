@@ -1,4 +1,4 @@
-"""Teacher-forced scoring: every point on a map rests on this."""
+"""Teacher-forced scoring, from which every point on a map is computed."""
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,7 @@ from memcart.models.native.transformer import Transformer
 
 @torch.inference_mode()
 def score(model: Transformer, pairs: pa.Table, batch_tokens: int, ops: Operations) -> pa.Array:
-    """The natural log-probability of each target token, EOS included, as a list per pair."""
+    """Return the natural log-probability of each target token and of EOS, as a list per pair."""
     source, target = Sentences(pairs["source"]), Sentences(pairs["target"])
     log_probs = np.empty(target.offsets[-1], np.float32)
     multiple = ops.token_multiple(model.embedding.dtype)
@@ -23,11 +23,11 @@ def score(model: Transformer, pairs: pa.Table, batch_tokens: int, ops: Operation
         batch = Batch.build(source, target, rows, shape, model.device)
         count = chunks(len(batch.target), model.device)
         parts = model(batch, ops).tensor_split(count), batch.target.tensor_split(count)
-        found = [
+        per_chunk = [
             _log_probs(model.logits(states, ops), wanted, ops)
             for states, wanted in zip(*parts, strict=True)
         ]
-        log_probs[target.places(rows)] = torch.cat(found)[: batch.previous.count].cpu().numpy()
+        log_probs[target.places(rows)] = torch.cat(per_chunk)[: batch.previous.count].cpu().numpy()
     return pa.LargeListArray.from_arrays(target.offsets, log_probs)
 
 

@@ -13,29 +13,33 @@ _LENGTH_RATIO = 1.3
 
 
 class Side(NamedTuple):
+    """The padded size of one side of a batch."""
+
     sentences: int
     longest: int
     tokens: int
 
     @classmethod
     def snug(cls, lengths: NDArray[np.int64], multiple: int) -> Self:
+        """Return the smallest size for `lengths`, with the tokens rounded up to a `multiple`."""
         return cls(len(lengths), int(lengths.max()), _round_up(int(lengths.sum()), multiple))
 
 
 Shape = tuple[Side, Side]
-"""The source's and the target's."""
+"""The padded sizes of a batch's source side and target side."""
 
 
 def snug(source: NDArray[np.int64], target: NDArray[np.int64], multiple: int) -> Shape:
-    """For sentences of these lengths, with the tokens rounded up to a `multiple`."""
+    """Return the smallest shape for these lengths, with the tokens rounded up to a `multiple`."""
     return Side.snug(source, multiple), Side.snug(target, multiple)
 
 
 def few_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
-    """A shape to pad each to, which many of them share, so that a few graphs serve them all.
+    """Map each shape to a padded shape that many share, so that a few CUDA graphs serve them all.
 
-    Matrix multiplies are paid by the token, so those counts must be close. Lengths only size the
-    grid of attention, which costs far less.
+    The cost of matrix multiplications grows with the number of tokens, so shapes are grouped only
+    if those numbers are close. Sentence lengths affect only the attention grid, which costs far
+    less.
     """
     step = max(side.tokens for shape in shapes for side in shape) / _TOKEN_STEPS
     alike = defaultdict(list)
@@ -50,7 +54,7 @@ def few_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
 
 
 def _covering(sides: Sequence[Side]) -> Side:
-    """In the multiples that a GPU's kernels want."""
+    """Return a size that holds all `sides`, rounded up to the multiples that suit GPU kernels."""
     sentences, longest, tokens = map(max, zip(*sides, strict=True))
     return Side(sentences, _round_up(longest, 8), _round_up(tokens, 8))
 

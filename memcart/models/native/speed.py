@@ -1,4 +1,4 @@
-"""Choosing the fastest way to compute that this machine has. Each falls back on plain torch."""
+"""Choosing the fastest implementation for this machine, with plain torch as the fallback."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -18,14 +18,16 @@ from memcart.models.native.transformer import Transformer
 _WIDEST_SMALL_MODEL = 256
 _UPDATES_TO_CAPTURE = 500
 _UPDATES_TO_COMPILE = 10_000
-"""Compiling takes a minute or so, which a shorter training does not win back."""
+"""The fewest updates for which compiling is worth the minute or so that it takes."""
 
 
 def wants_plain() -> bool:
+    """Return whether `MEMCART_PLAIN` turns off the CPU kernels, compilation and CUDA graphs."""
     return os.environ.get("MEMCART_PLAIN", "0") not in ("", "0")
 
 
 def operations_for(model: Transformer, dropout: Dropout = NO_DROPOUT) -> Operations:
+    """Return the fastest available operations for the model's device and precision."""
     may_fuse = model.device.type == "cpu" and not wants_plain()
     library = library_for(model.embedding.dtype) if may_fuse else None
     if library is None:
@@ -34,7 +36,11 @@ def operations_for(model: Transformer, dropout: Dropout = NO_DROPOUT) -> Operati
 
 
 def _outruns_blas(model: Transformer) -> bool:
-    """torch's libraries are tuned for Intel, where they win on large matrices and with AMX."""
+    """Return whether memcart's matrix multiplication is expected to be faster than torch's.
+
+    torch's libraries are tuned for Intel CPUs, where they are faster on large matrices and with
+    AMX.
+    """
     cpu = torch.cpu.get_capabilities()
     return (
         torch.get_num_threads() == 1
@@ -47,7 +53,7 @@ def _outruns_blas(model: Transformer) -> bool:
 def accelerated(
     gradients: Gradients, batches: Sequence[Indices], updates: int, warn: Callable[[str], None]
 ) -> Callable[[Indices, Tensor], Tensor]:
-    """`gradients.of_rows`, or on a GPU something quicker that does the same."""
+    """Return `gradients.of_rows`, or a faster equivalent for a long training run on a GPU."""
     if gradients.model.device.type == "cpu" and not (wants_plain() or library_for(torch.float32)):
         warn("Without a working C++ compiler (c++, or $CXX), a CPU trains more slowly.")
     if gradients.model.device.type != "cuda" or wants_plain() or updates < _UPDATES_TO_CAPTURE:

@@ -1,6 +1,6 @@
-"""All that changes while a model trains, so that a saved run goes on bit for bit.
+"""The state that changes during training, saved so that a run resumes bit for bit.
 
-The order of the batches is not here: it follows from the seed and the number of updates.
+The order of the batches is not stored, because it follows from the seed and the number of updates.
 """
 
 import json
@@ -24,6 +24,8 @@ _TENSORS, _FACTS = "state.safetensors", "state.json"
 
 
 class TrainingState:
+    """The optimiser, weight average, dropout generator and counters of one training run."""
+
     def __init__(
         self, model: Transformer, recipe: TrainingRecipe, training: Training, total: int
     ) -> None:
@@ -33,13 +35,14 @@ class TrainingState:
         self.dropout = Dropout(model.recipe.dropout, training.seed)
         self.tally = Tally()
         if training.start_from:
-            # Trained weights start with a low loss, which sound training may well double.
+            # Trained weights start with a low loss, which even healthy training may double. The
+            # loss of a uniform prediction is the baseline for divergence instead.
             self.tally.first_nll = log(len(model.embedding))
         self.epoch_losses = torch.zeros(2, device=model.device)
-        """The summed loss and NLL."""
+        """The loss and the NLL, summed over the current epoch."""
 
     def count(self, losses: Tensor, tokens: int) -> None:
-        """Add an update."""
+        """Record one update in the counters, the epoch's losses and the weight average."""
         self.epoch_losses += losses
         self.tally.epoch_tokens += tokens
         self.tally.updates += 1
@@ -60,7 +63,7 @@ class TrainingState:
             tensors["cuda_random"] = torch.cuda.get_rng_state(self._device)
         try:
             save_file(tensors, folder / _TENSORS)
-        except SafetensorError as error:  # Such as a full disk.
+        except SafetensorError as error:  # A full disk is one cause.
             raise OSError(str(error)) from error
         facts = {"tally": asdict(self.tally), "dropout": self.dropout.state}
         (folder / _FACTS).write_text(json.dumps(facts))

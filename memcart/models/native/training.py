@@ -21,7 +21,7 @@ from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import TrainingRecipe, rate_share
 
 _CHECK_EVERY = 100
-"""Updates between looks at the loss within an epoch; each look makes the host wait for a GPU."""
+"""The number of updates between checks of the loss. Each check makes the host wait for a GPU."""
 
 
 def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training: Training) -> None:
@@ -41,13 +41,17 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
     of_rows = accelerated(gradients, batches, total, training.warn)
 
     def accumulate(update: list[Indices], parts: int) -> Tensor:
-        """Parts add up to the gradient of the whole, so they leave the recipe as it is."""
+        """Accumulate an update's gradient, with each batch split into `parts`. Return the losses.
+
+        The parts add up to the gradient of the whole update, so splitting does not change the
+        recipe.
+        """
         split = [part for rows in update for part in np.array_split(rows, min(parts, len(rows)))]
         weight = state.optimiser.loss_scale / gradients.tokens(update)
         try:
             return torch.stack([of_rows(rows, weight) for rows in split]).sum(0)
         except RuntimeError:
-            state.optimiser.clear()  # Of the parts that did fit.
+            state.optimiser.clear()  # Discard the gradients of the parts that did fit.
             raise
 
     while tally.updates < last:

@@ -1,6 +1,6 @@
-"""The encoder-decoder transformer: tied embeddings, sinusoidal positions, ReLU.
+"""The encoder-decoder transformer, with tied embeddings, sinusoidal positions and ReLU.
 
-Positions, initialisation and the places of dropout follow fairseq's `transformer` with
+The positions, the initialisation and the placement of dropout follow fairseq's `transformer` with
 `--share-all-embeddings`.
 """
 
@@ -20,8 +20,9 @@ from memcart.models.recipe import ModelRecipe
 _FIRST_POSITION = 2  # fairseq counts from one past its padding id.
 
 
-@cache  # For good, since a captured graph holds the table's address.
+@cache  # Tables are never evicted, since a captured CUDA graph holds their addresses.
 def sinusoids(length: int, width: int, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Return fairseq's sinusoidal position embeddings, as [length, width]."""
     half = width // 2
     rates = torch.exp(torch.arange(half) * -(log(10_000) / (half - 1)))
     angles = torch.arange(_FIRST_POSITION, _FIRST_POSITION + length)[:, None] * rates
@@ -29,6 +30,7 @@ def sinusoids(length: int, width: int, device: torch.device, dtype: torch.dtype)
 
 
 def _close(norm: nn.LayerNorm | None, x: Tensor, ops: Operations) -> Tensor:
+    """Apply the final layer norm, which only pre-norm models have."""
     return x if norm is None else ops.normalise(norm, x)
 
 
@@ -51,21 +53,23 @@ class Transformer(nn.Module):
         return self.embedding.device
 
     def source_words(self, tokens: Tensor) -> Tensor:
+        """Look up the embeddings of source tokens."""
         return F.embedding(tokens, self.embedding)
 
     def target_words(self, tokens: Tensor) -> Tensor:
+        """Look up the embeddings of target tokens."""
         return F.embedding(tokens, self.embedding)
 
     def logits(self, states: Tensor, ops: Operations) -> Tensor:
         return ops.multiply(states, self.embedding.T)
 
     def forward(self, batch: Batch, ops: Operations) -> Tensor:
-        """The decoder's state before each target token."""
+        """Return the decoder state from which each target token is predicted."""
         words = self.source_words(batch.source.tokens), self.target_words(batch.previous.tokens)
         return self.from_words(*words, batch, ops)
 
     def from_words(self, source: Tensor, previous: Tensor, batch: Batch, ops: Operations) -> Tensor:
-        """The same, from embeddings that are looked up already."""
+        """Compute `forward` from token embeddings that have already been looked up."""
         encoded, target = self._encode(source, batch.source, ops), batch.previous
         x = ops.dropout(self._place(previous, target.positions, target.longest))
         for layer in self._decoder:
@@ -73,7 +77,7 @@ class Transformer(nn.Module):
         return _close(self.decoder_norm, x, ops)
 
     def start(self, source: Packed, beam: int, steps: int, ops: Operations) -> Cache:
-        """Encode `source`, ready to decode `beam` hypotheses per sentence."""
+        """Encode `source`, and return a cache for decoding `beam` hypotheses per sentence."""
         encoded = self._encode(self.source_words(source.tokens), source, ops)
         memory = [
             KeysAndValues.of_source(ops.project(d.cross.key_value, encoded).whole(), source)
@@ -83,7 +87,7 @@ class Transformer(nn.Module):
         return Cache(memory, [KeysAndValues.empty(layer.stored, rows, steps) for layer in memory])
 
     def step(self, tokens: Tensor, cache: Cache, ops: Operations) -> Tensor:
-        """Feed one token per hypothesis; return the next one's logits."""
+        """Feed one token per hypothesis to the decoder, and return the next token's logits."""
         position = cache.past[0].longest
         x = self._place(self.target_words(tokens), position, position + 1)
         for layer, past, memory in zip(self._decoder, cache.past, cache.memory, strict=True):
@@ -97,6 +101,7 @@ class Transformer(nn.Module):
         return _close(self.encoder_norm, x, ops)
 
     def _place(self, words: Tensor, positions: Tensor | int, longest: int) -> Tensor:
+        """Scale the token embeddings and add the position embeddings."""
         width = self.recipe.width
         table = sinusoids(1 << longest.bit_length(), width, words.device, words.dtype)
         places = (
@@ -106,7 +111,10 @@ class Transformer(nn.Module):
 
 
 class UntiedTransformer(Transformer):
-    """With three embeddings, as most of fairseq's users have it. It is loaded, never trained."""
+    """A transformer with separate source, target and output embeddings, as is usual in fairseq.
+
+    It is only loaded, never trained.
+    """
 
     def __init__(self, recipe: ModelRecipe, source_size: int, target_size: int) -> None:
         super().__init__(recipe, target_size)

@@ -1,1 +1,1 @@
-"""Fused CPU kernels for what lies between the matrix multiplies."""
+"""Fused CPU kernels for the operations between the matrix multiplications."""

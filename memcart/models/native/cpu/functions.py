@@ -1,4 +1,4 @@
-"""The kernels as autograd functions."""
+"""Wrappers that expose the CPU kernels as autograd functions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,24 +18,26 @@ def _matrix(x: Tensor) -> Matrix:
 
 
 def pack(library: Library, b: Tensor) -> Tensor:
+    """Copy the matrix `b` into the memory layout that the multiplication kernel reads."""
     packed = torch.empty(b.shape[0] * (b.shape[1] + 64))
     library.call("pack_whole", _matrix(b), packed)
     return packed
 
 
 def multiply(library: Library, a: Tensor, b: Tensor, packed: Tensor | None = None) -> Tensor:
-    """`packed` is `pack(b)`, if that is at hand."""
+    """Return `a @ b`. `packed` is the result of `pack` for `b`, if that is available."""
     result = a.new_empty(a.shape[0], b.shape[1])
     library.call("multiply", _matrix(a), _matrix(b), packed, _matrix(result))
     return result
 
 
 def add_product(library: Library, total: Tensor, a: Tensor, b: Tensor) -> None:
+    """Add `a @ b` to `total` in place."""
     library.call("add_product", _matrix(a), _matrix(b), _matrix(total))
 
 
 class Project(Function):
-    """The weight's gradient goes straight into `to_weight`, past autograd."""
+    """A linear projection that adds the weight's gradient to `to_weight`, bypassing autograd."""
 
     @staticmethod
     def forward(ctx: Any, library: Library, x: Tensor, weight: Tensor, to_weight: Tensor) -> Tensor:
@@ -51,6 +53,8 @@ class Project(Function):
 
 
 class Normalise(Function):
+    """Layer normalisation."""
+
     @staticmethod
     def forward(
         ctx: Any, library: Library, x: Tensor, weight: Tensor, bias: Tensor, epsilon: float
@@ -65,12 +69,14 @@ class Normalise(Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         gradient = gradient.contiguous()
         results = torch.empty_like(gradient), *torch.zeros(2, gradient.shape[1])
-        given = gradient, *ctx.saved_tensors
-        ctx.library.call("normalise_backward", *given, *results, *gradient.shape)
+        inputs = gradient, *ctx.saved_tensors
+        ctx.library.call("normalise_backward", *inputs, *results, *gradient.shape)
         return None, *results, None
 
 
 class Attend(Function):
+    """Multi-head attention over packed sentences, fused with the addition of the biases."""
+
     @staticmethod
     def forward(
         ctx: Any,
@@ -89,7 +95,8 @@ class Attend(Function):
         mixed = _for_real_tokens(products[0], width, asking)
         library.call("attend", attention, Rows(mixed.data_ptr(), width))
         ctx.save_for_backward(*products)
-        ctx.kept = library, attention, biases, (asking, asked)  # `attention` points into the rest.
+        # `attention` holds pointers into the other objects, so they must stay alive.
+        ctx.kept = library, attention, biases, (asking, asked)
         return mixed
 
     @staticmethod
@@ -97,8 +104,8 @@ class Attend(Function):
         library, attention, biases, sentences = ctx.kept
         gradient, width = gradient.contiguous(), gradient.shape[1]
         to_products = [
-            _for_real_tokens(product, product.shape[1], own)
-            for product, own in zip(ctx.saved_tensors, sentences, strict=False)
+            _for_real_tokens(product, product.shape[1], packed)
+            for product, packed in zip(ctx.saved_tensors, sentences, strict=False)
         ]
         to_biases = [torch.zeros_like(bias) for bias in biases]
         results = _side_by_side(to_products, to_biases, width)
@@ -108,7 +115,7 @@ class Attend(Function):
 
 
 def _side_by_side(products: Sequence[Tensor], biases: Sequence[Tensor], width: int) -> list[Rows]:
-    """The queries, keys and values that lie in `products`."""
+    """Return pointers to the queries, keys and values that lie side by side in `products`."""
     return [
         Rows(
             product.data_ptr() + left * product.element_size(),
@@ -121,14 +128,16 @@ def _side_by_side(products: Sequence[Tensor], biases: Sequence[Tensor], width: i
 
 
 def _for_real_tokens(like: Tensor, width: int, sentences: Packed) -> Tensor:
-    """To be written by a kernel, which leaves the filler alone."""
-    made = like.new_empty(len(like), width)
+    """Allocate a kernel's output, with zeros in the filler rows, which kernels do not write."""
+    output = like.new_empty(len(like), width)
     if sentences.count < len(like):
-        made[sentences.count :] = 0
-    return made
+        output[sentences.count :] = 0
+    return output
 
 
 class Rectify(Function):
+    """The addition of a bias followed by ReLU, in place."""
+
     @staticmethod
     def forward(ctx: Any, library: Library, product: Tensor, bias: Tensor) -> Tensor:
         library.call("rectify", product, bias.float(), *product.shape)
@@ -139,13 +148,18 @@ class Rectify(Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        """The result has one user, a matrix multiply, so its gradient is ours to overwrite."""
+        """Compute the gradient in place.
+
+        That is safe because the output's only consumer is a matrix multiplication.
+        """
         gradient, to_bias = gradient.contiguous(), torch.zeros(gradient.shape[1])
         ctx.library.call("rectify_backward", gradient, *ctx.saved_tensors, to_bias, *gradient.shape)
         return None, gradient, to_bias
 
 
 class Join(Function):
+    """The addition of a bias, dropout and the residual connection, which overwrites `product`."""
+
     @staticmethod
     def forward(
         ctx: Any, library: Library, dropout: Dropout, x: Tensor, product: Tensor, bias: Tensor

@@ -32,6 +32,8 @@ Argument = Tensor | ctypes.Structure | int | float | None
 
 
 class Library:
+    """A compiled kernel library, called through ctypes."""
+
     def __init__(self, file: Path) -> None:
         self._functions = ctypes.CDLL(str(file))
 
@@ -53,7 +55,10 @@ def _for_c(argument: Argument) -> object:
 
 @cache
 def library_for(dtype: torch.dtype, *more_flags: str) -> Library | None:
-    """None without a compiler that can build it."""
+    """Return the kernels for `dtype`, compiling them unless they are cached.
+
+    Return None if `dtype` is not supported or there is no compiler that can build them.
+    """
     if dtype not in _STORAGE:
         return None
     instructions = _INSTRUCTIONS.get(torch.backends.cpu.get_cpu_capability(), ())
@@ -64,7 +69,7 @@ def library_for(dtype: torch.dtype, *more_flags: str) -> Library | None:
     name = f"kernels-{digest(sources, flags, platform.machine(), platform.libc_ver())}.so"
     caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
     with tempfile.TemporaryDirectory() as scratch:
-        for folder in caches / "memcart", Path(scratch):  # The home may be read-only.
+        for folder in caches / "memcart", Path(scratch):  # The home folder may be read-only.
             try:
                 if not (folder / name).exists():
                     _build(flags, folder / name)

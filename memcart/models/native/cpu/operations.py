@@ -24,7 +24,10 @@ from memcart.models.native.operations import Operations, Projected, Smoothing
 
 
 class FusedOperations(Operations):
-    """Each overwrites the product that it is given, where that saves a pass over memory."""
+    """Operations that run as fused CPU kernels.
+
+    An operation overwrites the product that it is given if that saves a pass over memory.
+    """
 
     def __init__(self, library: Library, dropout: Dropout) -> None:
         super().__init__(dropout)
@@ -60,25 +63,33 @@ class FusedOperations(Operations):
         return normal
 
     def log_normalisers(self, logits: Tensor) -> Tensor:
-        found = torch.empty(len(logits))
-        self._library.call("log_normalisers", logits, *logits.shape, found, self._threads)
-        return found
+        normalisers = torch.empty(len(logits))
+        self._library.call("log_normalisers", logits, *logits.shape, normalisers, self._threads)
+        return normalisers
 
     def argmax(self, logits: Tensor) -> Tensor:
-        return torch.from_numpy(logits.float().numpy().argmax(1))  # torch's is not vectorised.
+        # torch's argmax is not vectorised.
+        return torch.from_numpy(logits.float().numpy().argmax(1))
 
     def smoothed_errors(
         self, logits: Tensor, target: Tensor, weights: Tensor, smoothing: Smoothing
     ) -> tuple[Tensor, Tensor]:
-        found, shares = torch.empty(len(logits)), map(float, smoothing)
+        normalisers, shares = torch.empty(len(logits)), map(float, smoothing)
         self._library.call(
-            "smoothed_errors", logits, *logits.shape, target, weights, *shares, found, self._threads
+            "smoothed_errors",
+            logits,
+            *logits.shape,
+            target,
+            weights,
+            *shares,
+            normalisers,
+            self._threads,
         )
-        return logits, found
+        return logits, normalisers
 
 
 class OneThreadOperations(FusedOperations):
-    """With its own matrix multiply too."""
+    """Fused operations that also use memcart's single-threaded matrix multiplication."""
 
     def __init__(self, library: Library, dropout: Dropout) -> None:
         super().__init__(library, dropout)
@@ -95,7 +106,8 @@ class OneThreadOperations(FusedOperations):
     def multiply(self, a: Tensor, b: Tensor) -> Tensor:
         packed = None
         if not self._sums and (packed := self._packed.get(b.data_ptr())) is None:
-            packed = self._packed[b.data_ptr()] = pack(self._library, b)  # No training changes it.
+            # Outside training the weights do not change, so their packed copies can be cached.
+            packed = self._packed[b.data_ptr()] = pack(self._library, b)
         return multiply(self._library, a, b, packed)
 
     def project(self, linear: nn.Linear, x: Tensor) -> Projected:

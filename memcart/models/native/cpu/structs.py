@@ -1,4 +1,4 @@
-"""The structures that the kernels take. Each mirrors the C++ one of its name."""
+"""The structures that the kernels take. Each mirrors the C++ structure of the same name."""
 
 from ctypes import Structure, c_float, c_int64, c_void_p
 
