@@ -1,1 +1,1 @@
-"""Stock fairseq 0.12.2 as a backend, and checkpoints to and from it."""
+"""Unmodified fairseq 0.12.2 as a backend, and the import and export of its checkpoints."""

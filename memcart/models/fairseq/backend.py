@@ -1,4 +1,4 @@
-"""Stock fairseq behind the backend protocol."""
+"""The backend that trains and loads models with unmodified fairseq."""
 
 import tempfile
 from collections.abc import Sequence
@@ -35,7 +35,10 @@ class FairseqBackend(WithVocabulary):
         return 1 - self.recipe.label_smoothing
 
     def device(self, hardware: Hardware) -> Device:
-        """As fairseq's users run it: `--fp16` on a GPU, and fp32 on any CPU."""
+        """Describe the device, with bf16 as the last choice of precision.
+
+        fairseq's users run `--fp16` on a GPU and fp32 on any CPU.
+        """
         device = describe(hardware)
         return replace(device, precisions=tuple(sorted(device.precisions, key="bf16".__eq__)))
 

@@ -1,4 +1,4 @@
-"""From flags to fairseq's configuration, task and model, as `fairseq-train` makes them."""
+"""Building fairseq's configuration, task and model from flags, as `fairseq-train` does."""
 
 import traceback
 from collections.abc import Iterator, Sequence
@@ -33,10 +33,13 @@ _RESERVED = {
     "skip_remainder_batch": "a model must see all of its half",
     "truncate_source": "a model must see its pairs whole",
 }
+"""The flags that a user may not set, each with the reason that the error message gives."""
 
 
 @dataclass(frozen=True)
 class Setup:
+    """A fairseq configuration, with the task and the model that were built from it."""
+
     config: Any
     task: Any
     model: Any
@@ -50,7 +53,10 @@ class Setup:
         seed: int = 1,
         precision: Precision = "fp32",
     ) -> Self:
-        """`data` is a folder with both dictionaries. fairseq leaves its crash reports there too."""
+        """Parse `flags`, seed the random number generators, and build the task and the model.
+
+        `data` is a folder with both dictionaries. fairseq also writes its crash reports there.
+        """
         fairseq = import_fairseq()
         arguments = _parse(flags, data)
         vars(arguments).update(
@@ -62,9 +68,10 @@ class Setup:
             eval_bleu=False,
             distributed_world_size=1,
             cpu=device.type == "cpu",
-            seed=seed % 2**31,  # fairseq adds epochs to it, and NumPy takes 32 bits.
+            # fairseq adds the epoch to the seed, and NumPy accepts only 32 bits.
+            seed=seed % 2**31,
             fp16=precision == "fp16",
-            bf16=precision == "bf16",  # As a flag, it would imply a TPU.
+            bf16=precision == "bf16",  # Passing this as a flag would imply a TPU.
         )
         with blaming_flags():
             config = fairseq.dataclass.utils.convert_namespace_to_omegaconf(arguments)
@@ -75,16 +82,21 @@ class Setup:
             return cls(config, task, task.build_model(config.model))
 
     def ready_to_infer(self, device: torch.device, precision: Precision = "fp32") -> None:
-        self.config.generation.no_beamable_mm = True  # It would tie the model to one beam size.
+        """Move the model to `device` and `precision`, and prepare it for inference."""
+        # Beamable matrix multiplication would tie the model to one beam size.
+        self.config.generation.no_beamable_mm = True
         self.model.to(device, DTYPES[precision]).prepare_for_inference_(self.config)
 
 
 @contextmanager
 def blaming_flags() -> Iterator[None]:
-    """fairseq checks its flags where it uses them, with all sorts of errors."""
+    """Report an exception inside the block as an `InputError` about the user's flags.
+
+    fairseq checks its flags only where it uses them, and raises many types of exception.
+    """
     try:
         yield
-    except (InputError, MemoryError, RuntimeError):  # The last is how torch reports a device.
+    except (InputError, MemoryError, RuntimeError):  # torch reports device errors as RuntimeError.
         raise
     except Exception as error:
         cause = (
@@ -95,6 +107,7 @@ def blaming_flags() -> Iterator[None]:
 
 
 def _parse(flags: Sequence[str], data: Path) -> Any:
+    """Parse `flags` with fairseq's parser, and reject those that memcart cannot support."""
     options = import_fairseq().options
     parser = options.get_training_parser()
     parser.error = _refuse

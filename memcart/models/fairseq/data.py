@@ -1,4 +1,4 @@
-"""Token ids as fairseq's data folder. The ids are the same on both sides of that line."""
+"""Writing token ids as a fairseq data folder. memcart and fairseq use the same ids."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ def write_dictionaries(pieces: Sequence[str], data: Path) -> None:
 
 
 def write_training_set(pairs: pa.Table, data: Path) -> None:
-    """What `fairseq-preprocess` would write."""
+    """Write `pairs` into `data` as the binary files that `fairseq-preprocess` would write."""
     indexed = import_fairseq().data.indexed_dataset
     for side in SOURCE, TARGET:
         prefix = data / f"train.{SOURCE}-{TARGET}.{side}"
@@ -31,12 +31,16 @@ def write_training_set(pairs: pa.Table, data: Path) -> None:
 
 
 def sentences(column: pa.ChunkedArray) -> list[Tensor]:
+    """Convert a column of token lists to one tensor per sentence."""
     tokens = torch.tensor(pc.list_flatten(column).to_numpy(), dtype=torch.int64)
     return list(tokens.split(pc.list_value_length(column).to_pylist()))
 
 
 def require_fit(pairs: pa.Table, limits: Sequence[int]) -> None:
-    """fairseq would leave a longer pair out in silence, and it would count as trained on."""
+    """Raise an input error if a source or a target is longer than its limit.
+
+    fairseq would silently skip such a pair, and memcart would still count it as trained on.
+    """
     for side, limit in zip((SOURCE, TARGET), limits, strict=True):
         longest = pc.max(pc.list_value_length(pairs[side])).as_py() or 0
         require(

@@ -1,4 +1,8 @@
-"""fairseq's `dict.LANG.txt`: a symbol and its count a line, after four special symbols."""
+"""Reading and writing fairseq's `dict.LANG.txt`, and tokenising text with it.
+
+Each line holds a symbol and its count. The four special symbols come first in the ids, but are not
+in the file.
+"""
 
 import re
 from collections.abc import Sequence
@@ -15,14 +19,14 @@ _BYTE = re.compile("<0x[0-9A-F]{2}>")
 def write_dictionary(symbols: Sequence[str], file: Path) -> None:
     """Write `symbols`, which begin with the special ones. Their order alone decides the ids.
 
-    The format cannot hold white space, so that is written as its code point.
+    The format cannot hold white space, so each white space character is written as its code point.
     """
     escaped = (re.sub(r"\s", lambda space: f"<U+{ord(space[0]):04X}>", s) for s in symbols)
     file.write_text("".join(f"{symbol} 1\n" for symbol in [*escaped][len(SPECIALS) :]), "utf-8")
 
 
 def read_dictionary(file: Path) -> list[str]:
-    """The symbol of each id."""
+    """Return the symbols in order of their ids, beginning with the special ones."""
     try:
         lines = file.read_text("utf-8").removesuffix("\n").split("\n")
     except (OSError, UnicodeDecodeError) as error:
@@ -40,9 +44,10 @@ def read_dictionary(file: Path) -> list[str]:
 
 
 class Dictionary:
-    """Looks up words as `fairseq-preprocess` does: text is cut at white space, or into `pieces`.
+    """A tokeniser that looks tokens up in a fairseq dictionary, as `fairseq-preprocess` does.
 
-    Text that is in pieces already is not cut again.
+    Text is split at white space, or by the SentencePiece model `pieces` if there is one. Text that
+    is already split into pieces is not split again.
     """
 
     def __init__(self, file: Path, pieces: Path | None = None) -> None:
@@ -51,23 +56,28 @@ class Dictionary:
         self._cut = read_cutter(pieces) if pieces else str.split
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
-        cut = (text.split() if text.startswith(WORD_MARK) else self._cut(text) for text in texts)
-        ids = [[*(self._ids.get(word, UNK) for word in words), EOS] for words in cut]
+        tokenised = (
+            text.split() if text.startswith(WORD_MARK) else self._cut(text) for text in texts
+        )
+        ids = [[*(self._ids.get(word, UNK) for word in words), EOS] for words in tokenised]
         return pa.array(ids, pa.list_(pa.int32()))
 
     def decode(self, ids: pa.Array) -> list[str]:
-        """Plain text if `pieces` did the cutting, and else cut as the user's is."""
-        spaced = [" ".join(self._symbols[n] for n in own if n != EOS) for own in ids.to_pylist()]
+        """Return plain text if there is a SentencePiece model, or else space-separated tokens."""
+        spaced = [
+            " ".join(self._symbols[n] for n in sentence if n != EOS) for sentence in ids.to_pylist()
+        ]
         if self._cut is str.split:
             return spaced
         return [_joined(text.split(" ")) for text in spaced]
 
     def plain(self, texts: Sequence[str]) -> list[str]:
-        """In the form that `decode` gives."""
+        """Convert `texts` to the form that `decode` returns, joining any SentencePiece pieces."""
         is_joined = self._cut is not str.split
         return [_joined(t.split()) if is_joined and t.startswith(WORD_MARK) else t for t in texts]
 
 
 def _joined(pieces: list[str]) -> str:
+    """Join SentencePiece pieces, including byte pieces, into plain text."""
     spelt = (bytes.fromhex(p[3:5]) if _BYTE.fullmatch(p) else p.encode() for p in pieces)
     return b"".join(spelt).decode(errors="replace").replace(WORD_MARK, " ").strip()

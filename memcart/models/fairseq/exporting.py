@@ -1,4 +1,4 @@
-"""One of memcart's models as files that stock fairseq loads."""
+"""Exporting one of memcart's models as files that unmodified fairseq can load."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def export(model: Model, tokeniser: Path, languages: Sequence[str], folder: Path
         write_dictionary(pieces, folder / f"dict.{language}.txt")
     (folder / MODEL_FILE).write_bytes((tokeniser / MODEL_FILE).read_bytes())
     history = {"criterion_name": "", "optimizer_name": "", "lr_scheduler_state": {}}
-    state = {  # Plain types only, so that it loads without running code.
+    state = {  # The state holds only plain types, so that it loads without running code.
         "cfg": {"task": {"_name": "translation"} | _positions(settings), "model": settings},
         "model": weights,
         "optimizer_history": [history | {"num_updates": 0}],
@@ -47,12 +47,14 @@ def export(model: Model, tokeniser: Path, languages: Sequence[str], folder: Path
 
 
 def fairseq_weights(transformer: Transformer) -> dict[str, Tensor]:
-    ours = transformer.state_dict()
-    weights = dict.fromkeys(EMBEDDINGS.values(), ours["embedding"])
-    for name, theirs in layer_names(transformer.recipe).items():
-        weights |= zip(theirs, ours[name].chunk(len(theirs)), strict=True)
+    """Return the weights of a native transformer under fairseq's names."""
+    native_weights = transformer.state_dict()
+    weights = dict.fromkeys(EMBEDDINGS.values(), native_weights["embedding"])
+    for name, fairseq_names in layer_names(transformer.recipe).items():
+        weights |= zip(fairseq_names, native_weights[name].chunk(len(fairseq_names)), strict=True)
     for side in "encoder", "decoder":
-        weights[f"{side}.version"] = torch.tensor([3.0])  # Or fairseq drops the closing norm.
+        # Without this version number, fairseq drops the final layer norm.
+        weights[f"{side}.version"] = torch.tensor([3.0])
         weights[f"{side}.embed_positions._float_tensor"] = torch.zeros(1)
     return weights
 
@@ -69,7 +71,7 @@ def _positions(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def _plain(config: Any) -> dict[str, Any]:
-    """A model's configuration is a Namespace of every flag, or else an OmegaConf."""
+    """Convert a model's configuration, a Namespace of all flags or an OmegaConf, to plain types."""
     if isinstance(config, Namespace):
         simple = str, int, float, bool, NoneType
         return {name: value for name, value in vars(config).items() if type(value) in simple}

@@ -1,4 +1,4 @@
-"""A user's fairseq transformer in the native engine. This needs no fairseq."""
+"""Loading a user's fairseq transformer into the native engine, without needing fairseq."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -27,11 +27,16 @@ _ONLY = {
     "layernorm_embedding": False,
     "cross_self_attention": False,
 }
+"""The fairseq settings of which the native engine supports only one value, with that value."""
 _NO_WEIGHTS = re.compile(r".*\.(version|_float_tensor)")
 
 
 def import_transformer(file: Path) -> UntiedTransformer:
-    """Whatever the engine would compute differently is refused by name."""
+    """Load a fairseq checkpoint as a native transformer.
+
+    Any feature that the native engine would compute differently raises an `InputError` that names
+    it.
+    """
     state = read_checkpoint(file)
     require(
         isinstance(state, Mapping) and isinstance(state.get("model"), Mapping),
@@ -51,7 +56,11 @@ def import_transformer(file: Path) -> UntiedTransformer:
 
 
 def _settings(state: Mapping[str, Any]) -> dict[str, Any]:
-    """fairseq has stored them in `args`, in `cfg`, and nested there by side."""
+    """Return the checkpoint's model settings as a flat dictionary.
+
+    Depending on its version, fairseq stores them in `args`, in `cfg`, or in `cfg` nested by encoder
+    and decoder.
+    """
     config = contents(state.get("cfg")) or {}
     settings: dict[str, Any] = {}
     for name, value in (contents(state.get("args") or config.get("model")) or {}).items():
@@ -65,7 +74,7 @@ def _settings(state: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _renamed(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
-    """By the names of fairseq 0.12. Many published models are older."""
+    """Yield the weights under the names of fairseq 0.12, since many published models are older."""
     for name, weight in weights.items():
         if _NO_WEIGHTS.fullmatch(name) or REBUILT_ON_LOADING.fullmatch(name):
             continue
@@ -87,15 +96,19 @@ def _build(settings: dict[str, Any], weights: dict[str, Tensor]) -> UntiedTransf
             f"the native engine has no {name}={settings.get(name)}.",
         )
     weights.setdefault(EMBEDDINGS["embedding"], weights[EMBEDDINGS["target_embedding"]])
-    ours = {name: weights.pop(theirs) for name, theirs in EMBEDDINGS.items()}
-    recipe = _recipe(settings, weights, ours["embedding"].shape[1])
+    native = {name: weights.pop(fairseq_name) for name, fairseq_name in EMBEDDINGS.items()}
+    recipe = _recipe(settings, weights, native["embedding"].shape[1])
     if settings.get("no_scale_embedding"):
-        ours |= {k: ours[k] / sqrt(recipe.width) for k in ("source_embedding", "target_embedding")}
-    for name, theirs in layer_names(recipe).items():
-        ours[name] = _widened(name, torch.cat([weights.pop(part) for part in theirs]), recipe)
+        native |= {
+            k: native[k] / sqrt(recipe.width) for k in ("source_embedding", "target_embedding")
+        }
+    for name, fairseq_name in layer_names(recipe).items():
+        native[name] = _widened(
+            name, torch.cat([weights.pop(part) for part in fairseq_name]), recipe
+        )
     require(not weights, f"the native engine has no place for {listed(list(weights))}.")
-    model = UntiedTransformer(recipe, len(ours["source_embedding"]), len(ours["embedding"]))
-    model.load_state_dict(ours)
+    model = UntiedTransformer(recipe, len(native["source_embedding"]), len(native["embedding"]))
+    model.load_state_dict(native)
     return model
 
 
@@ -118,7 +131,10 @@ def _recipe(settings: dict[str, Any], weights: dict[str, Tensor], width: int) ->
 
 
 def _widened(name: str, weight: Tensor, recipe: ModelRecipe) -> Tensor:
-    """Where one side's feed-forward layers are narrower, units of zeros change nothing."""
+    """Pad a feed-forward weight with zeros to the recipe's size.
+
+    The encoder or the decoder may have narrower layers, and zero units do not change the output.
+    """
     if "feed_forward.0" in name:
         return F.pad(weight, [0, 0] * (weight.ndim - 1) + [0, recipe.feed_forward - len(weight)])
     if "feed_forward.2.weight" in name:

@@ -1,8 +1,8 @@
-"""Installing stock fairseq into a folder of its own.
+"""Installing unmodified fairseq into a separate folder.
 
-It stays out of site-packages, where its old dependencies would trouble every later pip command
-and its torchaudio requirement would replace torch. It shares the environment's torch, NumPy and
-sacreBLEU.
+fairseq is kept out of site-packages, where its old dependencies would disturb every later pip
+command and its torchaudio requirement would replace torch. It shares the environment's torch, NumPy
+and sacreBLEU.
 """
 
 import os
@@ -32,9 +32,12 @@ _LENIENT_PIP = "pip==24.0"
 
 
 def home() -> Path:
-    """In the virtual environment, if there is one. Its compiled parts tie it to one Python."""
-    is_own = sys.prefix != sys.base_prefix or Path(sys.prefix, "conda-meta").is_dir()
-    shared = Path(sys.prefix if is_own else site.getuserbase(), "share", "memcart")
+    """Return the folder of the fairseq installation, by default in the virtual environment if any.
+
+    The folder's name includes the Python version, because fairseq has compiled extensions.
+    """
+    in_environment = sys.prefix != sys.base_prefix or Path(sys.prefix, "conda-meta").is_dir()
+    shared = Path(sys.prefix if in_environment else site.getuserbase(), "share", "memcart")
     parent = Path(os.environ.get("MEMCART_FAIRSEQ_HOME") or shared).expanduser().absolute()
     return parent / f"fairseq-{VERSION}-{sys.implementation.cache_tag}"
 
@@ -44,7 +47,7 @@ def is_installed() -> bool:
 
 
 def install() -> None:
-    """Through the user's pip configuration. The folder appears whole or not at all."""
+    """Install fairseq with the user's pip configuration. The folder is created atomically."""
     require(
         shutil.which(os.environ.get("CXX", "c++").split()[0]) is not None,
         "fairseq is built from source, which takes a C++ compiler. "
@@ -61,13 +64,13 @@ def install() -> None:
 
 def _pip_install(target: Path, *arguments: str, using: Path | None = None) -> None:
     pip = [str(using / "pip")] if using else ["-m", "pip"]
-    done = subprocess.run(
+    process = subprocess.run(
         [sys.executable, *pip, "install", "--no-deps", "--target", str(target), *arguments],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
         errors="replace",
     )
-    if done.returncode:
-        print(done.stdout, file=sys.stderr)
+    if process.returncode:
+        print(process.stdout, file=sys.stderr)
         raise RunError("pip could not install fairseq. Its output is above.")

@@ -18,6 +18,8 @@ from memcart.models.vocabulary import EOS
 
 @dataclass(frozen=True)
 class FairseqModel:
+    """A loaded fairseq model that implements the `Model` protocol."""
+
     setup: Setup
     batch_tokens: int
     limit: Limit = USUAL_LIMIT
@@ -60,19 +62,19 @@ class FairseqModel:
 
     @torch.inference_mode()
     def _best(self, generator: Any, dataset: Any, batch_tokens: int) -> list[dict[str, Tensor]]:
-        """The first hypothesis of each row."""
+        """Run `generator` over `dataset` in batches, and return each row's best hypothesis."""
         if not len(dataset):
             return []
         task, model = self.setup.task, self.setup.model
         device = next(model.parameters()).device
         order = dataset.ordered_indices()
-        most = max(batch_tokens, dataset.num_tokens_vec(order).max())
+        max_tokens = max(batch_tokens, dataset.num_tokens_vec(order).max())
         best = {}
-        for rows in dataset.batch_by_size(order, most, required_batch_size_multiple=8):
+        for rows in dataset.batch_by_size(order, max_tokens, required_batch_size_multiple=8):
             sample = dataset.collater([dataset[row] for row in rows])
             sample = import_fairseq().utils.apply_to_sample(lambda t: t.to(device), sample)
-            found = task.inference_step(generator, [model], sample)
-            for row, (first, *_) in zip(sample["id"].tolist(), found, strict=True):
+            hypotheses = task.inference_step(generator, [model], sample)
+            for row, (first, *_) in zip(sample["id"].tolist(), hypotheses, strict=True):
                 best[row] = {key: first[key] for key in ("tokens", "positional_scores")}
         return [best[row] for row in range(len(dataset))]
 
@@ -86,7 +88,10 @@ def _step_within(
     ids: Tensor,
     rows: Tensor,
 ) -> Any:
-    """End each output at its own limit. fairseq's one limit would tie it to its batch."""
+    """Run one search step, forcing EOS in each output that has reached its length limit.
+
+    fairseq has one limit for a whole batch, which would make an output depend on its batch.
+    """
     at_limit = (limits[rows.cpu()] <= done + 1).nonzero().flatten()
     log_probs[at_limit, :, :EOS] = log_probs[at_limit, :, EOS + 1 :] = -torch.inf
     return step(done, log_probs, scores, ids, rows)

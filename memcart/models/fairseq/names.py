@@ -1,4 +1,4 @@
-"""One transformer's weights, by fairseq's names and by the native engine's."""
+"""The mapping between the native engine's weight names and fairseq's."""
 
 from collections.abc import Iterator
 
@@ -29,10 +29,10 @@ EMBEDDINGS = {
 
 
 def layer_names(model: ModelRecipe) -> dict[str, list[str]]:
-    """For each native weight but the embeddings, those of fairseq's that it stacks."""
+    """Map each native weight, except the embeddings, to the fairseq weights that it stacks."""
     return {
-        f"{ours}.{kind}": [f"{name}.{kind}" for name in theirs]
-        for ours, theirs in _modules(model)
+        f"{native_name}.{kind}": [f"{name}.{kind}" for name in fairseq_names]
+        for native_name, fairseq_names in _modules(model)
         for kind in ("weight", "bias")
     }
 
@@ -43,7 +43,10 @@ def _modules(model: ModelRecipe) -> Iterator[tuple[str, list[str]]]:
         ("decoder", model.decoder_layers, _SELF_ATTENTION | _CROSS_ATTENTION | _FEED_FORWARD),
     ):
         for layer in range(layers):
-            for ours, theirs in parts.items():
-                yield f"{side}.{layer}.{ours}", [f"{side}.layers.{layer}.{name}" for name in theirs]
+            for native_name, fairseq_names in parts.items():
+                yield (
+                    f"{side}.{layer}.{native_name}",
+                    [f"{side}.layers.{layer}.{name}" for name in fairseq_names],
+                )
         if model.norm == "pre":
             yield f"{side}_norm", [f"{side}.layer_norm"]

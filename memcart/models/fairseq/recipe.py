@@ -1,4 +1,4 @@
-"""A recipe as the flags of `fairseq-train`, and the presets that fairseq can train."""
+"""The conversion of a recipe to `fairseq-train` flags, and the presets that fairseq can train."""
 
 import argparse
 import shlex
@@ -13,13 +13,19 @@ from memcart.models.auto import auto as native_auto
 from memcart.models.recipe import ModelRecipe, Recipe, TrainingRecipe
 
 _MOST_POSITIONS = 8192
-"""Sinusoids cost nothing, and fairseq's own 1,024 would turn away pairs that memcart admits."""
+"""The maximum sentence length in tokens.
+
+Sinusoidal positions cost nothing, and fairseq's default of 1,024 would reject pairs that memcart
+accepts.
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Flags:
+    """The `fairseq` section of a recipe."""
+
     flags: str = ""
-    """The user's own, as on a command line."""
+    """The user's extra flags, written as on a command line."""
 
     def __post_init__(self) -> None:
         try:
@@ -30,6 +36,8 @@ class Flags:
 
 @dataclass(frozen=True, kw_only=True)
 class FairseqRecipe(Recipe):
+    """A recipe that fairseq can train, with any extra flags from the user."""
+
     fairseq: Flags = Flags()
 
     def __post_init__(self) -> None:
@@ -49,22 +57,24 @@ class FairseqRecipe(Recipe):
         )
 
     def flags(self) -> list[str]:
-        """The settings' flags, then the user's.
+        """Return the flags for the recipe's settings, followed by the user's flags.
 
-        A user who names a group's subject gets fairseq's defaults for the rest of that group: an
-        LSTM would refuse the transformer's flags. Flags that name both an architecture and an
-        optimiser are a whole recipe, and inherit nothing.
+        The recipe's flags come in groups. If the user gives a group's main flag, the rest of that
+        group takes fairseq's defaults, because an LSTM, for example, would reject the transformer's
+        flags. User flags that name both an architecture and an optimiser are a complete recipe, and
+        inherit nothing.
         """
-        # YAML leaves the backslash that continued a line before a space or a line feed.
-        own = [word.strip() for word in shlex.split(self.fairseq.flags) if word.strip()]
-        named = {word.partition("=")[0] for word in own}
+        # YAML keeps a line-continuation backslash, which then escapes a space or a line feed.
+        user_flags = [word.strip() for word in shlex.split(self.fairseq.flags) if word.strip()]
+        named = {word.partition("=")[0] for word in user_flags}
         if "--optimizer" in named and named & {"--arch", "-a"}:
-            return own
+            return user_flags
         groups = _training_groups(self.training) | {("--arch", "-a"): architecture(self.model)}
-        kept = [group for subjects, group in groups.items() if named.isdisjoint(subjects)]
-        return [word for group in kept for word in _words(group)] + own
+        kept = [group for main_flags, group in groups.items() if named.isdisjoint(main_flags)]
+        return [word for group in kept for word in _words(group)] + user_flags
 
     def passes(self, tokens: int) -> float:
+        """Estimate how many passes the flags make over a training set of `tokens` tokens."""
         per_update = self._number("--max-tokens", 4096) * self._number("--update-freq", 1)
         by_updates = self._number("--max-update", inf) * per_update / tokens
         return min(self._number("--max-epoch", inf), by_updates)
@@ -74,7 +84,10 @@ class FairseqRecipe(Recipe):
         return self._number("--label-smoothing", 0)
 
     def _number(self, flag: str, otherwise: float) -> float:
-        """Read without fairseq, which only the workers need to have."""
+        """Return the value of a numeric flag, or `otherwise` if it is missing, 0 or invalid.
+
+        This does not use fairseq's parser, because only the workers need to have fairseq.
+        """
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
         parser.add_argument(flag, dest="value", type=float)
         try:
@@ -84,7 +97,7 @@ class FairseqRecipe(Recipe):
 
 
 def architecture(model: ModelRecipe) -> dict[str, Any]:
-    """By the names in fairseq's own configuration."""
+    """Return the model's settings under their names in fairseq's configuration."""
     settings: dict[str, Any] = {"arch": "transformer", "share_all_embeddings": True}
     for side, layers in ("encoder", model.encoder_layers), ("decoder", model.decoder_layers):
         settings |= {
@@ -99,6 +112,7 @@ def architecture(model: ModelRecipe) -> dict[str, Any]:
 
 
 def _training_groups(training: TrainingRecipe) -> dict[tuple[str, ...], dict[str, Any]]:
+    """Return the training settings in groups, keyed by the user flags that replace each group."""
     return {
         ("--criterion",): {
             "criterion": "label_smoothed_cross_entropy",
@@ -136,22 +150,24 @@ def _of(recipe: Recipe, **changes: Any) -> FairseqRecipe:
 
 
 def smoke() -> FairseqRecipe:
+    """Return the native `smoke` preset, adapted to Adam and the inverse square root schedule."""
     training = replace(native.smoke().training, optimiser="adam", schedule="inverse_sqrt")
     return _of(native.smoke(), training=replace(training, warmup_updates=20))
 
 
 def tiny() -> FairseqRecipe:
-    """fairseq has no Muon, so this and `small` are the baseline with their own vocabularies."""
+    """Return the baseline with the native `tiny` vocabulary, since fairseq has no Muon."""
     return _of(native.fairseq_baseline(), vocabulary=native.tiny().vocabulary)
 
 
 def small() -> FairseqRecipe:
+    """Return the baseline with the native `small` vocabulary, larger batches and more warm-up."""
     training = replace(tiny().training, batch_tokens=2048, warmup_updates=400)
     return replace(tiny(), vocabulary=native.small().vocabulary, training=training)
 
 
 def auto(text_bytes: int) -> FairseqRecipe:
-    """Derive the native rule's model and vocabulary, and train them with Adam."""
+    """Return the model and vocabulary of the native `auto` preset, with training by Adam."""
     recipe = native_auto(text_bytes)
     training = replace(
         tiny().training,

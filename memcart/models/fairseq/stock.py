@@ -1,4 +1,4 @@
-"""Importing the unmodified fairseq on a Python and a torch that are years newer than it."""
+"""Importing unmodified fairseq on versions of Python and torch that are years newer than it."""
 
 import dataclasses
 import importlib
@@ -18,6 +18,7 @@ from memcart.models.fairseq.installation import COMMAND, VERSION, home, is_insta
 
 @cache
 def import_fairseq() -> Any:
+    """Import and return fairseq from its separate folder, with compatibility patches."""
     require(
         is_installed(),
         f"fairseq {VERSION} is not installed on {socket.gethostname()}. Run there: {COMMAND}",
@@ -26,15 +27,22 @@ def import_fairseq() -> Any:
     process = dataclasses._process_class  # type: ignore[attr-defined]
 
     def hashable(*arguments: Any, **options: Any) -> type:
-        """Since Python 3.11 a field's default must be hashable, and their configs are not."""
-        made: type = process(*arguments, **options)
-        if made.__module__.startswith(("fairseq.", "hydra.")) and made.__hash__ is None:
-            made.__hash__ = object.__hash__
-        return made
+        """Create a dataclass, and make it hashable if it belongs to fairseq or Hydra.
+
+        Since Python 3.11 a field's default must be hashable, and their config classes are not.
+        """
+        config_class: type = process(*arguments, **options)
+        if (
+            config_class.__module__.startswith(("fairseq.", "hydra."))
+            and config_class.__hash__ is None
+        ):
+            config_class.__hash__ = object.__hash__
+        return config_class
 
     with (
         mock.patch.object(dataclasses, "_process_class", hashable),
-        mock.patch.object(logging, "basicConfig"),  # One module would log to standard output.
+        # One of fairseq's modules would otherwise log to standard output.
+        mock.patch.object(logging, "basicConfig"),
     ):
         for module in "options", "sequence_generator", "sequence_scorer", "trainer":
             importlib.import_module(f"fairseq.{module}")
@@ -46,9 +54,10 @@ def import_fairseq() -> Any:
 
 
 def run_tool(name: str, arguments: Sequence[str]) -> None:
-    """Become `fairseq-NAME`. Like it, this lets a checkpoint run code."""
+    """Run the command `fairseq-NAME` in this process. Like it, this lets a checkpoint run code."""
     os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"
     import_fairseq()
-    warnings.filterwarnings("ignore", module="fairseq|torch")  # Of what torch has deprecated.
+    # Hide warnings about features that torch has deprecated.
+    warnings.filterwarnings("ignore", module="fairseq|torch")
     sys.argv = [f"fairseq-{name}", *arguments]
     importlib.import_module(f"fairseq_cli.{name}").cli_main()

@@ -1,4 +1,4 @@
-"""fairseq's nested states as safetensors, where fairseq itself would pickle them."""
+"""Storing fairseq's nested states as safetensors, instead of pickling them as fairseq does."""
 
 import json
 import re
@@ -15,7 +15,11 @@ REBUILT_ON_LOADING = re.compile(r"encoder\.layers\.\d+\.(in_proj|out_proj|fc1|fc
 
 
 def weights_of(model: Any) -> dict[str, Tensor]:
-    """Without the zeros that pad an encoder out by a third, or uninitialised memory."""
+    """Return the model's state dictionary without the data that need not be stored.
+
+    The zero tensors that fairseq rebuilds on loading are left out, since they enlarge an encoder by
+    a third. Placeholders that hold uninitialised memory are set to zero.
+    """
     return {
         name: torch.zeros_like(tensor) if name.endswith("._float_tensor") else tensor
         for name, tensor in model.state_dict().items()
@@ -24,7 +28,10 @@ def weights_of(model: Any) -> dict[str, Tensor]:
 
 
 def save_nested(state: Any, file: Path) -> None:
-    """Dictionaries and lists of numbers, text and tensors. A tied tensor is stored once."""
+    """Save nested dictionaries and lists of numbers, text and tensors.
+
+    A tied tensor is stored only once.
+    """
     tensors: dict[str, Tensor] = {}
     names: dict[tuple[int, torch.Size], str] = {}
 
@@ -34,7 +41,8 @@ def save_nested(state: Any, file: Path) -> None:
             if name == path:
                 tensors[name] = value.detach().to("cpu", copy=True).contiguous()
             return {"tensor": name}
-        if isinstance(value, Mapping):  # As pairs, since JSON would turn numbered keys into text.
+        # Items are stored as pairs, since JSON would turn integer keys into text.
+        if isinstance(value, Mapping):
             return {"items": [[k, outline(v, f"{path}/{k}".lstrip("/"))] for k, v in value.items()]}
         if value is None or isinstance(value, str | int | float):
             return value
@@ -45,6 +53,7 @@ def save_nested(state: Any, file: Path) -> None:
 
 
 def load_nested(path: Path) -> Any:
+    """Load a state that `save_nested` wrote."""
     with safe_open(path, framework="pt") as file:
 
         def filled(value: Any) -> Any:

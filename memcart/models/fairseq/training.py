@@ -1,4 +1,4 @@
-"""The loop of `fairseq-train` around fairseq's own trainer, with memcart's hooks."""
+"""The training loop of `fairseq-train`, built on fairseq's trainer, with memcart's callbacks."""
 
 import time
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _STATE = "state.safetensors"
 
 
 class Loop:
-    """Trains `setup.model` in place."""
+    """A training loop that updates `setup.model` in place."""
 
     def __init__(self, setup: Setup, pairs: pa.Table, training: Training) -> None:
         self._fairseq = fairseq = import_fairseq()
@@ -43,6 +43,7 @@ class Loop:
         self._last = min(self._planned_updates(), training.stop_after or inf)
 
     def run(self, after_epoch: Callable[[int], None] = lambda epoch: None) -> None:
+        """Train to the end, and call `after_epoch` with the number of each finished epoch."""
         limits, nll = self._config.optimization, 0.0
         while (
             self._tally.updates < self._last
@@ -73,7 +74,7 @@ class Loop:
         return int(by_epoch[min(epoch, len(by_epoch)) - 1])
 
     def _epoch(self) -> float | None:
-        """Returns its mean NLL, unless every update overflowed."""
+        """Train for one epoch and return its mean NLL, or None if every update overflowed."""
         tally, epoch = self._tally, self._batches.next_epoch_idx
         batches = self._batches.next_epoch_itr(shuffle=epoch > self._config.dataset.curriculum)
         updates = self._fairseq.data.iterators.GroupedIterator(batches, self._per_update(epoch))
@@ -95,9 +96,10 @@ class Loop:
     def _update(self, samples: list[dict[str, Any]]) -> None:
         try:
             with self._fairseq.metrics.aggregate() as meters:
-                # Short of memory, fairseq would skip the batch, whose pairs count as trained on.
+                # When out of memory, fairseq would skip the batch, although its pairs count as
+                # trained on.
                 logged = self._trainer.train_step(samples, raise_oom=True)
-        except ImportError:  # Some tasks need extensions that its release on PyPI lacks.
+        except ImportError:  # Some tasks need extensions that fairseq's PyPI release lacks.
             with blaming_flags():
                 raise
         except Exception as error:
@@ -106,7 +108,7 @@ class Loop:
                 raise
             done = self._tally.updates
             raise DivergedError(f"its gradients were not finite by update {done + 1}") from error
-        if logged is None:  # In fp16, the loss scale was too high.
+        if logged is None:  # The update was skipped because the fp16 loss scale was too high.
             return
         tokens = sum(sample["ntokens"] for sample in samples)
         in_bits = meters["loss"].sum, meters.get("nll_loss", meters["loss"]).sum
@@ -124,7 +126,8 @@ class Loop:
             "criterion": trainer.get_criterion().state_dict(),
             "schedule": trainer.lr_scheduler.state_dict(),
             "optimiser": trainer.optimizer.state_dict(),
-            "masters": list(trainer.optimizer.params),  # In half precision, its fp32 copies.
+            # In half precision, these are the optimiser's fp32 copies of the weights.
+            "masters": list(trainer.optimizer.params),
             "batches": self._batches.state_dict(),
             "tally": asdict(self._tally),
             "sums": [self._loss, self._nll],
