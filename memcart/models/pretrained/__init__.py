@@ -1,4 +1,4 @@
-"""Fine-tuning a pretrained model through transformers."""
+"""Fine-tuning pretrained models with the transformers library."""
 
 from importlib.util import find_spec
 
@@ -6,6 +6,7 @@ from memcart.errors import require
 
 
 def require_extra() -> None:
+    """Raise an input error unless the packages of the `hf` extra are installed."""
     require(
         all(map(find_spec, ("transformers", "peft"))),
         "Pretrained models need an extra: pip install 'memcart[hf]'",

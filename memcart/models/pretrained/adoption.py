@@ -1,4 +1,4 @@
-"""Fitting a pretrained model to a corpus: choosing its task and prompt, and refusing a misfit."""
+"""Choosing a pretrained model's task and prompt for a corpus, and checking that they match."""
 
 from collections import Counter
 from dataclasses import replace
@@ -15,18 +15,21 @@ from memcart.wording import counted, listed, printable
 
 _DOUBTFUL_SHARE_UNKNOWN = 0.01
 _FEWEST_PER_LABEL = 4
-"""On average. With fewer, the targets are texts."""
+"""The lowest mean number of examples per label. With fewer, the targets count as free text."""
 
 
 def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser, list[str]]:
-    """With what the user should be told."""
+    """Choose the task and prompt of the model `name`, and check them against `texts`.
+
+    Return the tokeniser and the messages for the user.
+    """
     base = Base.named(name)
-    tokenizer, task, doubts = base.tokenizer(), recipe.model.task, []
+    tokenizer, task, warnings = base.tokenizer(), recipe.model.task, []
     if task == "classify" or (task == "auto" and base.kind == "encoder"):
         require_classifier(base)
         frame = plain_frame(base, tokenizer, recipe.prompt.template or SLOT)
-        labels = Counter(own.strip() for b in texts.usable() for own in b["target"].to_pylist())
-        doubts = checked_labels(labels, f"As a classifier, the {base.kind} {name}")
+        labels = Counter(text.strip() for b in texts.usable() for text in b["target"].to_pylist())
+        warnings = checked_labels(labels, f"As a classifier, the {base.kind} {name}")
         frame = replace(frame, labels=sorted(labels))
     else:
         require_writer(base)
@@ -34,17 +37,18 @@ def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser,
     longest, unknown = _measured(PretrainedTokeniser(tokenizer, frame), texts)
     frame = replace(frame, longest_output=0 if texts.languages else longest)
     if unknown > _DOUBTFUL_SHARE_UNKNOWN:
-        doubts.append(
+        warnings.append(
             f"{name} cannot spell {unknown:.0%} of the tokens, and scores them all as "
             "one unknown token. Take a model that knows this script."
         )
     return PretrainedTokeniser(tokenizer, frame), [
         _described(frame),
-        *(f"Warning: {own}" for own in doubts),
+        *(f"Warning: {warning}" for warning in warnings),
     ]
 
 
 def require_writer(base: Base) -> None:
+    """Raise an input error unless `base` can generate text, which an encoder cannot."""
     require(
         base.kind != "encoder",
         f"{base.name} is an encoder, which can classify but cannot write. Take an encoder-decoder "
@@ -53,6 +57,7 @@ def require_writer(base: Base) -> None:
 
 
 def require_classifier(base: Base) -> None:
+    """Raise an input error unless `base` can classify, which an encoder-decoder cannot."""
     require(
         base.kind != "encoder-decoder",
         f"{base.name} is an encoder-decoder. To classify, take an encoder such as "
@@ -61,7 +66,10 @@ def require_classifier(base: Base) -> None:
 
 
 def checked_labels(labels: Counter[str], where: str) -> list[str]:
-    """`labels` were counted in the order of the file. Returns any warning."""
+    """Check that the targets look like class labels, and return any warning.
+
+    `labels` must have been counted in the order of the file, so that a header row can be noticed.
+    """
     examples, first = labels.total(), next(iter(labels))
     shown = listed([repr(printable(label, 40)) for label in sorted(labels)])
     require(len(labels) > 1, f"{where} needs two labels or more, but there is only {shown}.")
@@ -71,21 +79,24 @@ def checked_labels(labels: Counter[str], where: str) -> list[str]:
         f"ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal model "
         "can be trained to write text.",
     )
-    doubt = (
+    warning = (
         f"Only the first record has the label {printable(first, 40)!r}. If that row is a header, "
         "add --header."
     )
-    return [doubt] * (labels[first] == 1)
+    return [warning] * (labels[first] == 1)
 
 
 def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]:
-    """The most tokens of a target, and the share of all tokens that are unknown."""
+    """Return the longest target's length in tokens, and the fraction of unknown tokens.
+
+    Raise an input error if any pair is too long for the model.
+    """
     frame, unknown_id = tokeniser.frame, tokeniser.tokenizer.unk_token_id
     longest, tokens, unknown, too_long = 0, 0, 0, []
     for batch in texts.usable():
         sources, targets = batch["source"].to_pylist(), batch["target"].to_pylist()
         ids = tokeniser.encode_sources(sources), tokeniser.encode(targets)
-        lengths = [own.value_lengths().to_pylist() for own in ids]
+        lengths = [side.value_lengths().to_pylist() for side in ids]
         for row, length in enumerate(map(frame.length, *lengths)):
             if length > frame.positions:
                 characters = max(len(sources[row]), len(targets[row]))
@@ -98,7 +109,7 @@ def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]
                 unknown + (pc.sum(pc.equal(flat, unknown_id)).as_py() or 0),
             )
     if too_long:
-        (line, length, _), characters = too_long[0], min(own[2] for own in too_long)
+        (line, length, _), characters = too_long[0], min(pair[2] for pair in too_long)
         raise InputError(
             f"{frame.base.name} takes {frame.positions:,} tokens, which is too few for "
             f"{counted(len(too_long), 'pair')}: record {line:,} has {length:,}, with the prompt. "

@@ -1,4 +1,4 @@
-"""Fine-tuning behind the backend protocol."""
+"""The backend that fine-tunes a pretrained model."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -43,10 +43,13 @@ class PretrainedBackend:
         return 1
 
     def device(self, hardware: Hardware) -> Device:
-        """Never fp16 by choice: models that were pretrained in bf16, as T5, overflow in it."""
-        found = describe(hardware)
-        precisions = sorted(found.precisions, key=lambda precision: precision == "fp16")
-        return Device(found.name, found.is_gpu, tuple(precisions))
+        """Describe the device, with fp16 as the last choice of precision.
+
+        Models that were pretrained in bf16, such as T5, overflow in fp16.
+        """
+        device = describe(hardware)
+        precisions = sorted(device.precisions, key=lambda precision: precision == "fp16")
+        return Device(device.name, device.is_gpu, tuple(precisions))
 
     def learn_tokeniser(self, texts: Texts, folder: Path) -> list[str]:
         tokeniser, notes = adopt(self.name, self.recipe, texts)
@@ -97,7 +100,7 @@ class PretrainedBackend:
 def as_it_is(
     name: str, languages: Languages, hardware: Hardware
 ) -> tuple[Writer, PretrainedTokeniser]:
-    """Not fine-tuned, and with the prompt that a map would give it."""
+    """Load a model without fine-tuning it, with the default prompt that a map would give it."""
     base = Base.named(name)
     require_writer(base)
     tokenizer = base.tokenizer()
@@ -107,6 +110,7 @@ def as_it_is(
 
 
 def _built(frame: Frame, lora_rank: int, hardware: Hardware) -> Writer | Labeller:
+    """Load the pretrained model as a classifier or a generator, with LoRA if the rank is not 0."""
     device = claim(hardware)
     model: Writer | Labeller
     if frame.labels:

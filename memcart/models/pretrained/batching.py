@@ -1,4 +1,4 @@
-"""Lists of ids as batches."""
+"""Padding and batching lists of token ids."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
@@ -18,30 +18,40 @@ _BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 
 
 def padded(ids: Ids, device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
-    """With its mask. Any id can pad, since it is masked."""
-    rows = [torch.tensor(own, dtype=torch.long) for own in ids]
+    """Return the padded batch and its attention mask.
+
+    The id that is used for padding does not matter, since it is masked.
+    """
+    rows = [torch.tensor(sentence, dtype=torch.long) for sentence in ids]
     both = rows, [torch.ones_like(row) for row in rows]
-    batch, mask = (pad_sequence(own, batch_first=True, padding_side=side) for own in both)
+    batch, mask = (pad_sequence(part, batch_first=True, padding_side=side) for part in both)
     return batch.to(device), mask.to(device)
 
 
 def each_by_length(
     lengths: Sequence[int], work: Callable[[NDArray[np.int64]], Sequence[T]], device: torch.device
 ) -> list[T]:
-    """`work` takes the numbers of a batch's examples, and gives a result for each."""
+    """Run `work` on batches of similar length, and return the results in the original order.
+
+    `work` takes the indices of a batch's examples and returns one result for each. It runs without
+    gradients, and the batches are made smaller if the GPU runs out of memory.
+    """
 
     def attempt(parts: int) -> list[T]:
-        found: dict[int, T] = {}
+        results: dict[int, T] = {}
         for rows in _batches(np.array(lengths), _BATCH_TOKENS[device.type] // parts):
-            found.update(zip(rows.tolist(), work(rows), strict=True))
-        return [found[row] for row in range(len(lengths))]
+            results.update(zip(rows.tolist(), work(rows), strict=True))
+        return [results[row] for row in range(len(lengths))]
 
     with torch.no_grad():
         return in_parts(attempt, 1, 256)[0]
 
 
 def _batches(lengths: NDArray[np.int64], tokens: int) -> Iterator[NDArray[np.int64]]:
-    """The longest first, so that a lack of memory shows at once. A third at most is padding."""
+    """Yield batches of indices in which at most a third is padding.
+
+    The longest examples come first, so that a lack of memory shows immediately.
+    """
     order = np.argsort(-lengths, kind="stable")
     while len(order):
         batch = order[: max(1, tokens // lengths[order[0]])]

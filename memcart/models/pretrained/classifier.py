@@ -1,4 +1,4 @@
-"""An encoder or a causal model with new heads, which labels whole texts or their words."""
+"""Classification of texts or their words by an encoder or a causal model with new heads."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,29 +16,39 @@ from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.tokeniser import IDS
 
 MAIN = "main"
+"""The name of the default head."""
 
 
 class Input(NamedTuple):
+    """The token ids of one text, and the positions in it to classify."""
+
     ids: Sequence[int]
     places: Sequence[int]
-    """Of the tokens that stand for what is labelled."""
+    """The positions of the tokens that represent the items to label."""
 
     @classmethod
     def whole(cls, ids: Sequence[int], base: Base) -> Self:
-        """Only a causal model's last token has seen all of the text."""
+        """Create the input for labelling a whole text.
+
+        An encoder uses its first token. A causal model uses its last token, the only one that has
+        seen the whole text.
+        """
         return cls(ids, [len(ids) - 1 if base.kind == "causal model" else 0])
 
 
 class Classifier(nn.Module):
+    """A pretrained model with one or more new linear classification heads."""
+
     def __init__(self, base: Base, heads: Mapping[str, int]) -> None:
-        """`heads` gives the outputs of each, by name."""
+        """Load `base`, and add a head for each name and number of outputs in `heads`."""
         super().__init__()
         self.base, self.body, self.dropout = base, base.body(), nn.Dropout(0.1)
         with torch.no_grad():  # Not every model's output is as wide as its layers.
             width = self.body(torch.ones(1, 1, dtype=torch.long)).last_hidden_state.shape[-1]
         self.heads = nn.ModuleDict({name: nn.Linear(width, size) for name, size in heads.items()})
         for head in self.heads.values():
-            for parameter in head.parameters():  # Small, as GPT-2's outputs reach hundreds.
+            # The initial weights are small, since GPT-2's outputs reach the hundreds.
+            for parameter in head.parameters():
                 nn.init.normal_(parameter, std=0.002)
 
     @property
@@ -54,48 +64,57 @@ class Classifier(nn.Module):
         raise InputError(f"The layers of {self.base.name} share their weights, or are in no list.")
 
     def forward(self, inputs: Sequence[Input], head: str = MAIN) -> Tensor:
-        """A row for each place, one input after another."""
+        """Return one row of logits for each position to classify, in the order of `inputs`."""
         return self.on_top(self.vectors(inputs), head)
 
     def on_top(self, vectors: Tensor, head: str = MAIN) -> Tensor:
+        """Apply dropout and the named head to `vectors`."""
         return torch.as_tensor(self.heads[head](self.dropout(vectors)))
 
     def vectors(self, inputs: Sequence[Input], of_each_layer: bool = False) -> Tensor:
-        """(places, width); or (places, 1 + layers, width), with the embeddings first."""
-        ids, mask = padded([own.ids for own in inputs], self.device)
-        found = self.body(ids, attention_mask=mask, output_hidden_states=of_each_layer)
-        rows = [row for row, own in enumerate(inputs) for _ in own.places]
-        places = [place for own in inputs for place in own.places]
+        """Return the last hidden state at each position to classify, as (places, width).
+
+        With `of_each_layer`, return (places, 1 + layers, width), with the embeddings first.
+        """
+        ids, mask = padded([example.ids for example in inputs], self.device)
+        outputs = self.body(ids, attention_mask=mask, output_hidden_states=of_each_layer)
+        rows = [row for row, example in enumerate(inputs) for _ in example.places]
+        places = [place for example in inputs for place in example.places]
         if of_each_layer:
-            return torch.stack([states[rows, places] for states in found.hidden_states], 1)
-        return torch.as_tensor(found.last_hidden_state[rows, places])
+            return torch.stack([states[rows, places] for states in outputs.hidden_states], 1)
+        return torch.as_tensor(outputs.last_hidden_state[rows, places])
 
     def all_vectors(self, inputs: Sequence[Input], of_each_layer: bool = False) -> Tensor:
-        """As `vectors`, for any number of inputs, without dropout or gradients."""
+        """Compute `vectors` in batches for any number of inputs, without dropout or gradients."""
 
         def work(rows: Any) -> Sequence[Tensor]:
-            some = [inputs[row] for row in rows]
-            found = self.vectors(some, of_each_layer).split([len(own.places) for own in some])
-            return list(found)
+            batch = [inputs[row] for row in rows]
+            vectors = self.vectors(batch, of_each_layer).split(
+                [len(example.places) for example in batch]
+            )
+            return list(vectors)
 
         self.eval()
-        return torch.cat(each_by_length([len(own.ids) for own in inputs], work, self.device))
+        return torch.cat(
+            each_by_length([len(example.ids) for example in inputs], work, self.device)
+        )
 
     @torch.no_grad()
     def predict(self, inputs: Sequence[Input]) -> Tensor:
-        """Log-probabilities, on the CPU."""
+        """Return the main head's log-probabilities, on the CPU."""
         return self.on_top(self.all_vectors(inputs)).log_softmax(-1).cpu()
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """A classifier behind the protocol: a target is one token, its label."""
+    """A classifier that implements the `Model` protocol. Each target is one token, its label."""
 
     network: Classifier
     frame: Frame
 
     def losses(self, sources: Ids, targets: Ids) -> Tensor:
-        wanted = torch.tensor([own[0] for own in targets], device=self.network.device)
+        """Return the cross-entropy of each example."""
+        wanted = torch.tensor([target[0] for target in targets], device=self.network.device)
         return F.cross_entropy(
             self.network(self._inputs(sources)).float(), wanted, reduction="none"
         )
@@ -117,8 +136,9 @@ class Labeller:
         )
 
     def predict(self, sources: Ids) -> Tensor:
+        """Return the log-probabilities of the labels, after checking that the sources fit."""
         self.frame.lengths(sources, sources)
         return self.network.predict(self._inputs(sources))
 
     def _inputs(self, sources: Ids) -> list[Input]:
-        return [Input.whole(self.frame.around(list(own)), self.frame.base) for own in sources]
+        return [Input.whole(self.frame.around(list(source)), self.frame.base) for source in sources]

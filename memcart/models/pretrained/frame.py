@@ -1,4 +1,4 @@
-"""What a pretrained model reads around a pair: its prompt, special tokens and language codes."""
+"""The input format of a pretrained model: its prompt, special tokens and language codes."""
 
 import json
 import re
@@ -20,32 +20,42 @@ _FILE = "memcart-frame.json"
 _ANSWER = "{target}"
 _UNBOUNDED = 1_000_000
 _TRANSLATORS = "marian", "m2m_100", "nllb-moe", "mbart", "fsmt"
-"""They take no prompt."""
+"""The model types that are dedicated translation models and need no prompt."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Frame:
-    """It lies beside the tokeniser, so it is part of a run's identity."""
+    """The tokens that surround a pair in a model's input, and the model's limits and defaults.
+
+    It is stored beside the tokeniser, so it is part of a run's identity.
+    """
 
     base: Base
     positions: int
-    """The most tokens that the model takes."""
+    """The maximum number of tokens that the model accepts."""
     end: int
-    """Closes a target, and is scored with it."""
+    """The id of the token that ends a target and is scored with it."""
     prompt: str = SLOT
-    """For the user to see."""
+    """The prompt as text, which is only for display to the user."""
     before: list[int] = field(default_factory=list)
+    """The ids that precede a source."""
     after: list[int] = field(default_factory=list)
-    """These stand around a source."""
+    """The ids that follow a source."""
     opening: list[int] = field(default_factory=list)
-    """What a decoder reads before a target."""
+    """The ids that an encoder-decoder's decoder reads before a target."""
     source_space: str = ""
+    """The space, if any, to put before a source when it is tokenised.
+
+    A space at the end of a prompt belongs to the next word's first token.
+    """
     target_space: str = ""
-    """A space at the end of a prompt belongs to the next word's first token."""
+    """The space, if any, to put before a target when it is tokenised, for the same reason."""
     labels: list[str] = field(default_factory=list)
+    """The class labels, which are empty unless the model classifies."""
     longest_output: int = 0
-    """In tokens, where the source's length says nothing of it."""
+    """The longest target in tokens, for tasks in which the source's length does not predict it."""
     usual_rate: float = 5e-5
+    """The default learning rate for fine-tuning all weights."""
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -55,11 +65,11 @@ class Frame:
         (folder / _FILE).write_text(json.dumps(asdict(self), indent=2))
 
     def around(self, source: list[int]) -> list[int]:
-        """`source` has an end token, as memcart stores it, which the model does not see."""
+        """Return `source` inside the prompt, without the end token that memcart stores with it."""
         return [*self.before, *source[:-1], *self.after]
 
     def length(self, source: int, target: int) -> int:
-        """The positions that a pair with so many stored ids takes."""
+        """Return the positions needed by a pair with `source` and `target` stored ids."""
         prompt = len(self.before) + source - 1 + len(self.after)
         if self.labels:
             return prompt
@@ -68,7 +78,7 @@ class Frame:
         return max(prompt, len(self.opening) + target - 1)
 
     def lengths(self, sources: Iterable[Sized], targets: Iterable[Sized]) -> list[int]:
-        """Of pairs that must all fit."""
+        """Return the positions that each pair needs. Raise an input error if one is too long."""
         lengths = list(map(self.length, map(len, sources), map(len, targets)))
         require(
             max(lengths, default=0) <= self.positions,
@@ -79,12 +89,13 @@ class Frame:
 
 
 def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> Frame:
-    """`template`, inside the special tokens that the tokeniser adds by itself."""
+    """Build a frame from `template` and the special tokens that the tokeniser adds by default."""
     first, last = _specials(tokenizer, "text")
     config = base.config()
     positions = getattr(config, "max_position_embeddings", None) or _UNBOUNDED
     if re.search("roberta|camembert|mpnet|longformer", config.model_type):
-        positions -= config.pad_token_id + 1  # They count from there.
+        # These models number their positions from one past the padding id.
+        positions -= config.pad_token_id + 1
     frame = Frame(
         base=base,
         positions=min(positions, tokenizer.model_max_length),
@@ -96,6 +107,7 @@ def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> Frame:
 
 
 def generating_frame(base: Base, tokenizer: Any, recipe: PromptRecipe, both: Languages) -> Frame:
+    """Build the frame for generating text, with a default prompt that suits the kind of model."""
     require(tokenizer.eos_token_id is not None, f"{base.name} has no token to end a text with.")
     task = f"{both[0].name} to {both[1].name}: " if both else ""
     if base.kind == "encoder-decoder":
@@ -114,13 +126,17 @@ def _for_encoder_decoder(
         task, code = "", _set_languages(base, tokenizer, both)
     frame = plain_frame(base, tokenizer, template or f"{task and 'translate '}{task}{SLOT}")
     first, last = _specials(tokenizer, "text_target")
-    start = last[-1] if len(last) > 1 else config.decoder_start_token_id  # mBART's is a language.
+    # mBART's decoder starts with a language code.
+    start = last[-1] if len(last) > 1 else config.decoder_start_token_id
     frame = replace(frame, before=code + frame.before, opening=[start, *first])
     return replace(frame, usual_rate=5e-4) if "t5" in config.model_type else frame
 
 
 def _set_languages(base: Base, tokenizer: Any, both: Languages) -> list[int]:
-    """Tell a multilingual model's tokeniser. Marian's code is returned, to go before the source."""
+    """Set the source and target languages of a multilingual model's tokeniser.
+
+    For Marian, return the target language's code instead, which must precede the source.
+    """
     tokens = tokenizer.get_vocab()
     marian = {token[2:-2]: id_ for token, id_ in tokens.items() if re.fullmatch(r">>\w+<<", token)}
     listed = getattr(tokenizer, "lang_code_to_id", tokenizer.all_special_tokens)
@@ -142,6 +158,7 @@ def _set_languages(base: Base, tokenizer: Any, both: Languages) -> list[int]:
 
 
 def _for_chat(base: Base, tokenizer: Any, template: str) -> Frame:
+    """Build a frame in which `template` is the user's turn of the model's chat template."""
     turns = [{"role": "user", "content": template}, {"role": "assistant", "content": _ANSWER}]
     prompt, _, closing = tokenizer.apply_chat_template(turns, tokenize=False).rpartition(_ANSWER)
     require(
@@ -166,7 +183,7 @@ def _prompted(frame: Frame, tokenizer: Any, prompt: str) -> Frame:
 
 
 def _specials(tokenizer: Any, side: str) -> tuple[list[int], list[int]]:
-    """Those that it puts before and after a text."""
+    """Return the special tokens that the tokeniser puts before and after a text."""
     ids = tokenizer(**{side: "a"})["input_ids"]
     bare = tokenizer(**{side: "a"}, add_special_tokens=False)["input_ids"]
     start = ids.index(bare[0])

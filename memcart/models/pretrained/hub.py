@@ -1,4 +1,4 @@
-"""Finding and loading a pretrained model, from a folder or the hub. Its own code never runs."""
+"""Finding and loading a pretrained model from a folder or the hub, without running its code."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,7 +20,10 @@ Kind = Literal["encoder", "causal model", "encoder-decoder"]
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja", "*.tiktoken"]
 _WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
-"""The second only for want of the first. transformers loads it with `weights_only`."""
+"""The patterns of weight files, in order of preference.
+
+The second is used only if the first is missing. transformers loads it with `weights_only`.
+"""
 
 transformers.logging.set_verbosity_error()
 transformers.logging.disable_progress_bar()
@@ -33,13 +36,16 @@ class Base:
 
     name: str
     revision: str
-    """The hub's commit, or a hash of a folder's weights."""
+    """The commit on the hub, or a hash of a local folder's weights."""
     kind: Kind
     is_folder: bool
 
     @classmethod
     def named(cls, name: str) -> Self:
-        """A folder, or the hub's `NAME` or `NAME@REVISION`. A copy in the cache is preferred."""
+        """Find the model in a folder, or on the hub as `NAME` or `NAME@REVISION`.
+
+        A copy in the local cache is preferred to a download.
+        """
         is_folder = bool(name) and Path(name).expanduser().is_dir()
         folder = Path(name).expanduser() if is_folder else _from_hub(*name.partition("@")[::2])
         require(
@@ -62,18 +68,18 @@ class Base:
     def tokenizer(self) -> Any:
         with _reading(self.name):
             tokenizer = load_tokenizer(self._folder())
-        require(  # Without its files, transformers makes up an empty one.
+        require(  # If the tokeniser's files are missing, transformers creates an empty one.
             len(tokenizer) > len(tokenizer.all_special_ids) + 1,
             f"{self.name} has no tokeniser. Save that into the model's folder too.",
         )
         return tokenizer
 
     def body(self) -> Any:
-        """Without any head."""
+        """Load the model without any head."""
         return self._load(transformers.AutoModel)
 
     def generator(self) -> Any:
-        """With the head that predicts tokens: for an encoder, masked ones."""
+        """Load the model with the head that predicts tokens (masked tokens, for an encoder)."""
         autos = {
             "encoder": transformers.AutoModelForMaskedLM,
             "causal model": transformers.AutoModelForCausalLM,
@@ -82,7 +88,7 @@ class Base:
         return self._load(autos[self.kind])
 
     def classifier(self) -> Any:
-        """With the head that it was fine-tuned with."""
+        """Load the model with the classification head that it was fine-tuned with."""
         return self._load(transformers.AutoModelForSequenceClassification)
 
     def _load(self, auto: Any) -> Any:
@@ -95,7 +101,7 @@ class Base:
             )
         missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
         require(not missing, f"{self.name} lacks weights that are needed: {listed(missing)}.")
-        for parameter in model.parameters():  # Converted ones can be transposed in memory.
+        for parameter in model.parameters():  # Converted weights can be transposed in memory.
             parameter.data = parameter.data.contiguous()
         return model
 
@@ -117,14 +123,14 @@ def load_tokenizer(folder: Path) -> Any:
 
 def _from_hub(name: str, revision: str) -> Path:
     def snapshot(weights: str, is_cached: bool) -> Path:
-        found = huggingface_hub.snapshot_download(
+        path = huggingface_hub.snapshot_download(
             name,
             revision=revision or None,
             allow_patterns=[*_SMALL_FILES, weights],
             ignore_patterns=["*/*"],
             local_files_only=is_cached,
         )
-        return Path(found)
+        return Path(path)
 
     for weights in _WEIGHTS:
         with suppress(OSError, ValueError):
@@ -142,7 +148,7 @@ def _from_hub(name: str, revision: str) -> Path:
 
 
 def _weights(folder: Path) -> list[Path]:
-    return next((files for own in _WEIGHTS if (files := sorted(folder.glob(own)))), [])
+    return next((files for pattern in _WEIGHTS if (files := sorted(folder.glob(pattern)))), [])
 
 
 def _is_whole(folder: Path) -> bool:
@@ -174,7 +180,10 @@ def _kind_of(config: Any, name: str) -> Kind:
 
 @contextmanager
 def _reading(name: str) -> Iterator[None]:
-    """transformers and its parsers have no common error for a damaged or foreign file."""
+    """Report an exception inside the block as an `InputError` about loading `name`.
+
+    transformers and its parsers have no common exception for a damaged or unsupported file.
+    """
     try:
         yield
     except (InputError, MemoryError):

@@ -1,4 +1,4 @@
-"""A pretrained encoder-decoder laid open."""
+"""Access to the internals of a pretrained encoder-decoder."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,7 @@ from memcart.models.pretrained.batching import padded
 from memcart.models.pretrained.writer import Writer
 
 _FAMILIES = "bart", "m2m_100", "marian", "mbart", "mt5", "t5", "umt5"
-"""Others attend in blocks, or lay their states out otherwise."""
+"""The supported model types. Others use block attention or a different layout of states."""
 
 
 class PretrainedInternals(Internals):
@@ -25,7 +25,9 @@ class PretrainedInternals(Internals):
         self._writer, self._frame, self._encoder = writer, frame, network.get_encoder()
         for part in network, self._encoder, network.get_decoder():
             part.set_attn_implementation("eager")  # Fused kernels return no weights.
-        (self.layers,) = (own for own in self._encoder.children() if isinstance(own, nn.ModuleList))
+        (self.layers,) = (
+            child for child in self._encoder.children() if isinstance(child, nn.ModuleList)
+        )
         self.device, self.most_places = network.device, frame.positions
         self.width = network.config.d_model
 
@@ -37,22 +39,22 @@ class PretrainedInternals(Internals):
         ids, mask = self._batch(sources)
         mask[list(range(len(hidden))), list(hidden)] = 0
         with self._editing(edit):
-            found = self._encoder(ids, attention_mask=mask, output_attentions=True)
-        return torch.stack([layer.mean(1) for layer in found.attentions], 1)
+            outputs = self._encoder(ids, attention_mask=mask, output_attentions=True)
+        return torch.stack([layer.mean(1) for layer in outputs.attentions], 1)
 
     def cross_attention(self, sources: Ids, targets: Ids, edit: Edit) -> Tensor:
         opening = self._frame.opening
-        previous = padded([[*opening, *own[:-1]] for own in targets], self.device)[0]
+        previous = padded([[*opening, *target[:-1]] for target in targets], self.device)[0]
         ids, mask = self._batch(sources)
         with self._editing(edit):
-            found = self._writer.network.get_decoder()(
+            outputs = self._writer.network.get_decoder()(
                 previous,
                 encoder_hidden_states=self._encoder(ids, attention_mask=mask).last_hidden_state,
                 encoder_attention_mask=mask,
                 use_cache=False,
                 output_attentions=True,
             )
-        weights = torch.stack([layer.mean(1) for layer in found.cross_attentions], 1)
+        weights = torch.stack([layer.mean(1) for layer in outputs.cross_attentions], 1)
         return weights[:, :, len(opening) - 1 :]
 
     def translate(self, sources: Ids, beam: int, edit: Edit) -> list[list[int]]:
@@ -60,4 +62,4 @@ class PretrainedInternals(Internals):
             return self._writer.continued(sources, beam)
 
     def _batch(self, sources: Ids) -> tuple[Tensor, Tensor]:
-        return padded([self._frame.around(list(own)) for own in sources], self.device)
+        return padded([self._frame.around(list(source)) for source in sources], self.device)

@@ -1,4 +1,4 @@
-"""A pretrained model as it is, asked in words: its free reply, or how likely given replies are."""
+"""Prompting a pretrained model without fine-tuning, to generate replies or score given ones."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,21 +20,28 @@ from memcart.models.pretrained.writer import Writer
 from memcart.wording import printable
 
 CUE = "\nAnswer: "
-"""Follows the prompt of a causal model without a chat template, whose reply is then one line."""
+"""The text that follows the prompt of a causal model that has no chat template.
+
+The reply of such a model is cut to one line.
+"""
 
 Tokens = tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Prompter:
-    """A prompt is the user's turn of the chat template, if there is one."""
+    """A pretrained model that answers prompts.
+
+    If the model has a chat template, a prompt becomes the user's turn.
+    """
 
     tokeniser: PretrainedTokeniser
     is_cued: bool
+    """Whether `CUE` is appended to each prompt."""
 
     @classmethod
     def of(cls, base: Base) -> Self:
-        """No weights are read yet."""
+        """Create a prompter for `base`, without loading its weights yet."""
         require_writer(base)
         tokenizer = base.tokenizer()
         is_cued = base.kind == "causal model" and not tokenizer.chat_template
@@ -42,33 +49,40 @@ class Prompter:
         return cls(PretrainedTokeniser(tokenizer, frame), is_cued)
 
     def sources(self, prompts: Sequence[str]) -> list[list[int]]:
-        """It refuses one that is too long."""
+        """Tokenise `prompts`, and raise an input error if one is too long."""
         sources: list[list[int]] = self.tokeniser.encode_sources(prompts).to_pylist()
         self.tokeniser.frame.lengths(sources, [[0]] * len(sources))
         return sources
 
     def spellings(self, words: Sequence[str]) -> dict[Tokens, int]:
-        """As given and capitalised, each with its word's place. It refuses unknown letters."""
+        """Map the tokens of each word, as given and capitalised, to the word's index.
+
+        A spelling that is a prefix of another word's gets the end token appended. Raise an input
+        error if a word as given contains an unknown token.
+        """
         frame, unknown = self.tokeniser.frame, self.tokeniser.tokenizer.unk_token_id
-        found: dict[Tokens, int] = {}
+        word_of: dict[Tokens, int] = {}
         for place, word in enumerate(words):
             given, capitalised = self.tokeniser.encode([word, word.capitalize()]).to_pylist()
             require(
                 len(given) > 1 and unknown not in given[:-1],
                 f"{frame.base.name} cannot spell the answer {printable(word, 40)!r}.",
             )
-            found |= {
-                tuple(own[:-1]): place for own in (given, capitalised) if unknown not in own[:-1]
+            word_of |= {
+                tuple(ids[:-1]): place for ids in (given, capitalised) if unknown not in ids[:-1]
             }
 
         def begins_another(own: Tokens) -> bool:
-            return any(found[it] != found[own] and it[: len(own)] == own for it in found)
+            return any(
+                word_of[other] != word_of[own] and other[: len(own)] == own for other in word_of
+            )
 
-        return {(*own, frame.end) if begins_another(own) else own: n for own, n in found.items()}
+        return {(*ids, frame.end) if begins_another(ids) else ids: n for ids, n in word_of.items()}
 
     def replies(
         self, prompts: Sequence[str], limit: Limit, temperature: float, device: torch.device
     ) -> list[str]:
+        """Generate the model's reply to each prompt."""
         writer = replace(self._writer(device), limit=limit, temperature=temperature)
         texts = self.tokeniser.decode(pa.array(writer.outputs(self.sources(prompts)), IDS))
         return [text.strip().partition("\n")[0] if self.is_cued else text.strip() for text in texts]
@@ -76,15 +90,15 @@ class Prompter:
     def likelihoods(
         self, prompts: Sequence[str], words: Sequence[str], device: torch.device
     ) -> Tensor:
-        """For each prompt and word, the log-probability that the reply opens with it."""
+        """Return, for each prompt and word, the log-probability that the reply starts with it."""
         sources, spellings = self.sources(prompts), self.spellings(words)
         writer = self._writer(device)
-        found = torch.full((len(prompts), len(words)), -torch.inf)
-        for stem in dict.fromkeys(own[:-1] for own in spellings):
-            alike = [own for own in spellings if own[:-1] == stem]
-            for own, column in zip(alike, _scored(writer, sources, alike).T, strict=True):
-                found[:, spellings[own]] = found[:, spellings[own]].logaddexp(column)
-        return found
+        log_probs = torch.full((len(prompts), len(words)), -torch.inf)
+        for stem in dict.fromkeys(ids[:-1] for ids in spellings):
+            same_stem = [ids for ids in spellings if ids[:-1] == stem]
+            for ids, column in zip(same_stem, _scored(writer, sources, same_stem).T, strict=True):
+                log_probs[:, spellings[ids]] = log_probs[:, spellings[ids]].logaddexp(column)
+        return log_probs
 
     def _writer(self, device: torch.device) -> Writer:
         frame = self.tokeniser.frame
@@ -92,7 +106,10 @@ class Prompter:
 
 
 def _scored(writer: Writer, sources: list[list[int]], targets: list[Tokens]) -> Tensor:
-    """The targets differ only in their last token, so one pass over a prompt scores them all."""
+    """Return the log-probability of each target after each source, as [sources, targets].
+
+    The targets must differ only in their last token, so one pass over a prompt scores them all.
+    """
     places, device = range(len(targets[0])), writer.network.device
 
     def work(rows: Any) -> list[list[float]]:

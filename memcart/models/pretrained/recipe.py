@@ -1,4 +1,4 @@
-"""Everything that decides what a fine-tuned model learns, and the named presets."""
+"""Recipes (the settings that decide what a fine-tuned model learns) and their named presets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,14 +8,15 @@ from memcart.errors import require
 from memcart.models.recipe import require_positive, require_share
 
 SLOT = "{source}"
+"""The placeholder for the source text in a prompt template."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRecipe:
     task: Literal["auto", "generate", "classify"] = "auto"
-    """By itself, an encoder classifies and any other model generates."""
+    """The task. With `auto`, an encoder classifies and any other model generates."""
     lora_rank: int = 0
-    """With 0, all weights are trained."""
+    """The rank of the LoRA adapters, or 0 to train all weights."""
 
     def __post_init__(self) -> None:
         require(self.lora_rank >= 0, f"model.lora_rank must be 0 or more, not {self.lora_rank}.")
@@ -24,9 +25,9 @@ class ModelRecipe:
 @dataclass(frozen=True, kw_only=True)
 class PromptRecipe:
     template: str | None = None
-    """With `{source}` in it. By default it suits the model and names the languages."""
+    """The prompt, containing `{source}`. The default suits the model and names the languages."""
     chat: bool = True
-    """Make it the user's turn of the model's chat template, if there is one."""
+    """Whether the prompt becomes the user's turn of the model's chat template, if it has one."""
 
     def __post_init__(self) -> None:
         require(
@@ -37,13 +38,13 @@ class PromptRecipe:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """AdamW, with a linear warm-up and decay, and gradients clipped at 1."""
+    """The settings for fine-tuning with AdamW, linear warm-up and decay, and clipping at norm 1."""
 
     epochs: int = 3
     max_updates: int | None = None
     batch_size: int = 16
     learning_rate: float | None = None
-    """By default, the usual one for the kind of model."""
+    """The peak learning rate. The default is the usual one for the kind of model."""
     warmup_share: float = 0.1
     weight_decay: float = 0.01
 

@@ -1,4 +1,4 @@
-"""How unexpected each token of a plain sentence is to a causal or a masked model, in nats."""
+"""The surprisal in nats of each token of a sentence, under a causal or a masked model."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,28 +17,33 @@ from memcart.models.pretrained.writer import Writer
 
 
 def surprisals(base: Base, sentences: Sequence[str], device: torch.device) -> list[list[float]]:
-    """Special tokens are read, and not scored. A causal model always gets one to start from."""
+    """Return the surprisal of each token of each sentence.
+
+    The model reads its special tokens, but they are not scored. A causal model always gets a start
+    token.
+    """
     tokenizer = base.tokenizer()
     frame, ids = plain_frame(base, tokenizer), bare_ids(tokenizer, sentences)
     network = base.generator().to(device).eval()
     if base.kind == "encoder":
         require(tokenizer.mask_token_id is not None, f"{base.name} has no token to mask with.")
         return _masked(network, frame, ids, tokenizer.mask_token_id)
-    is_start_plain = tokenizer.bos_token and not tokenizer.chat_template  # A chat's opens a turn.
+    # A chat model's BOS token opens a turn.
+    is_start_plain = tokenizer.bos_token and not tokenizer.chat_template
     start = tokenizer.bos_token_id if is_start_plain else frame.end
     writer = Writer(network, replace(frame, before=frame.before or [start]))
     scores = writer.score(pa.table({"source": [[frame.end]] * len(ids), "target": ids}))
-    return [[-value for value in own] for own in scores.to_pylist()]
+    return [[-value for value in log_probs] for log_probs in scores.to_pylist()]
 
 
 def _masked(network: Any, frame: Frame, sentences: Ids, mask: int) -> list[list[float]]:
-    """Each token is hidden in turn."""
-    texts = [frame.around([*own, frame.end]) for own in sentences]
-    frame.lengths([[*own, frame.end] for own in sentences], [[0]] * len(sentences))
+    """Return each token's surprisal under a masked model, masking one token at a time."""
+    texts = [frame.around([*sentence, frame.end]) for sentence in sentences]
+    frame.lengths([[*sentence, frame.end] for sentence in sentences], [[0]] * len(sentences))
     gaps = [
         (text, len(frame.before) + place)
-        for text, own in zip(texts, sentences, strict=True)
-        for place in range(len(own))
+        for text, sentence in zip(texts, sentences, strict=True)
+        for place in range(len(sentence))
     ]
 
     def work(rows: Any) -> list[float]:
@@ -49,5 +54,5 @@ def _masked(network: Any, frame: Frame, sentences: Ids, mask: int) -> list[list[
         logits = network(ids, attention_mask=attended).logits[hidden]
         return F.cross_entropy(logits.float(), wanted, reduction="none").tolist()
 
-    found = iter(each_by_length([len(text) for text, _ in gaps], work, network.device))
-    return [[next(found) for _ in own] for own in sentences]
+    losses = iter(each_by_length([len(text) for text, _ in gaps], work, network.device))
+    return [[next(losses) for _ in sentence] for sentence in sentences]

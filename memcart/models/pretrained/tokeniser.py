@@ -1,4 +1,7 @@
-"""A pretrained model's tokeniser behind the protocol. The prompt is added only in a batch."""
+"""An adapter from a pretrained model's tokeniser to the `Tokeniser` protocol.
+
+Encoded texts do not include the prompt, which is added only when a batch is built.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -18,7 +21,7 @@ IDS = pa.list_(pa.int32())
 
 
 def bare_ids(tokenizer: Any, texts: Sequence[str], side: str = "text") -> list[list[int]]:
-    """`</s>` in a user's text stays text."""
+    """Encode `texts` without special tokens. A string such as `</s>` is treated as plain text."""
     return list(_encoded(tokenizer, texts, side)["input_ids"]) if texts else []
 
 
@@ -37,7 +40,8 @@ class PretrainedTokeniser:
         return cls(load_tokenizer(folder), Frame.read(folder))
 
     def write(self, folder: Path) -> None:
-        self.tokenizer.chat_template = None  # The frame has it, and several would need a subfolder.
+        # The frame already includes the chat template, and saving several would need a subfolder.
+        self.tokenizer.chat_template = None
         self.tokenizer.save_pretrained(folder)
         self.frame.write(folder)
 
@@ -62,7 +66,8 @@ class PretrainedTokeniser:
         if self.labels:
             return [self.labels[number] for (number,) in ids.to_pylist()]
         texts = (
-            self.tokenizer.decode(own[:-1], skip_special_tokens=True) for own in ids.to_pylist()
+            self.tokenizer.decode(output[:-1], skip_special_tokens=True)
+            for output in ids.to_pylist()
         )
         return [text.removeprefix(self.frame.target_space) for text in texts]
 
@@ -71,28 +76,32 @@ class PretrainedTokeniser:
             return [[(0, len(text))] for text in texts]
         shift = len(self.frame.target_space)
         return [
-            [(max(0, start - shift), max(0, end - shift)) for start, end in own]
+            [(max(0, start - shift), max(0, end - shift)) for start, end in offsets]
             + [(len(text),) * 2]
-            for text, own in zip(texts, self._offsets(self._spaced(texts)), strict=True)
+            for text, offsets in zip(texts, self._offsets(self._spaced(texts)), strict=True)
         ]
 
     def _offsets(self, texts: list[str]) -> list[list[Span]]:
         if self.tokenizer.is_fast and texts:
-            found = _encoded(self.tokenizer, texts, "text_target", return_offsets_mapping=True)
-            return list(found["offset_mapping"])
+            encoding = _encoded(self.tokenizer, texts, "text_target", return_offsets_mapping=True)
+            return list(encoding["offset_mapping"])
         pieces = map(
             self.tokenizer.convert_ids_to_tokens, bare_ids(self.tokenizer, texts, "text_target")
         )
-        return [list(_found_in(text, own)) for text, own in zip(texts, pieces, strict=True)]
+        return [
+            list(_found_in(text, text_pieces))
+            for text, text_pieces in zip(texts, pieces, strict=True)
+        ]
 
     def _spaced(self, texts: Sequence[str]) -> list[str]:
         return [self.frame.target_space + text for text in texts]
 
     def _ended(self, ids: list[list[int]]) -> pa.Array:
-        return pa.array([[*own, self.frame.end] for own in ids], IDS)
+        return pa.array([[*sentence, self.frame.end] for sentence in ids], IDS)
 
 
 def label_numbers(given: Sequence[str], known: Sequence[str], where: str = "") -> list[int]:
+    """Return the index in `known` of each `given` label. An unknown label is an input error."""
     numbers = {label: number for number, label in enumerate(known)}
     unknown = [repr(printable(label, 40)) for label in dict.fromkeys(given) if label not in numbers]
     require(
@@ -104,7 +113,10 @@ def label_numbers(given: Sequence[str], known: Sequence[str], where: str = "") -
 
 
 def _found_in(text: str, pieces: list[str]) -> Iterator[Span]:
-    """For a tokeniser that keeps no offsets, as Marian's. A piece that it has changed is empty."""
+    """Yield the span of each piece in `text`, for a tokeniser without offsets, such as Marian's.
+
+    A piece that the tokeniser has changed gets an empty span.
+    """
     end = 0
     for piece in pieces:
         letters = piece.replace("\N{LOWER ONE EIGHTH BLOCK}", "")

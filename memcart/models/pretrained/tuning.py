@@ -1,4 +1,4 @@
-"""The fine-tuning loop, for maps and studies alike."""
+"""The fine-tuning loop, which both maps and studies use."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -27,28 +27,32 @@ Rows = NDArray[np.int64]
 
 _STATE = "state.safetensors"
 _SORTED_TOGETHER = 16
-"""Batches. More would save more padding, but keep the same examples together in every epoch."""
+"""The number of batches whose examples are sorted by length together.
+
+More would save more padding, but would keep the same examples together in every epoch.
+"""
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """One task. Several may take turns on one model, each with an optimiser of its own."""
+    """One training task. Several can alternate on one model, each with a separate optimiser."""
 
     batches: Callable[[np.random.Generator], Sequence[Rows]]
-    """An epoch's; as many every time."""
+    """A function that returns one epoch's batches. It must return the same number every time."""
     losses: Callable[[Rows], Tensor]
-    """One for each token or label of these examples."""
+    """A function that returns the loss of each token or label of the given examples."""
     parameters: Sequence[nn.Parameter]
     rate: float
+    """The peak learning rate."""
     is_divisible: bool = True
-    """Whether a batch may go through in parts, if it does not fit the GPU."""
+    """Whether a batch may be split into parts if it does not fit in GPU memory."""
 
 
 def shuffled_batches(lengths: Rows, size: int, random: np.random.Generator) -> list[Rows]:
-    """Examples of like length go together, to spare padding."""
+    """Return batches in random order, each with examples of similar length to reduce padding."""
     order = random.permutation(len(lengths))
     pools = _cut(order, size * _SORTED_TOGETHER)
-    batches = [b for own in pools for b in _cut(own[lengths[own].argsort(kind="stable")], size)]
+    batches = [b for pool in pools for b in _cut(pool[lengths[pool].argsort(kind="stable")], size)]
     return [batches[place] for place in random.permutation(len(batches))]
 
 
@@ -58,17 +62,20 @@ def _cut(rows: Rows, size: int) -> list[Rows]:
 
 @dataclass
 class Tuner:
-    """Every update is seeded by its number, so a resumed training equals an unbroken one."""
+    """A loop that fine-tunes a model on one or more tasks.
+
+    Every update is seeded by its number, so a resumed run equals an uninterrupted one.
+    """
 
     model: nn.Module
     lessons: Sequence[Lesson]
-    """The loss curve is the first one's."""
+    """The tasks to train on. The reported loss curve is that of the first."""
     recipe: Tuning
     training: Training
     journal: dict[str, Tensor] = field(default_factory=dict)
-    """What the caller notes down in training. It is saved and resumed with the state."""
+    """The tensors that the caller records in training, which are saved with the state."""
     after_epoch: Callable[[int], bool | None] = lambda number: None
-    """Ends the training early by returning True."""
+    """A callback that gets each finished epoch's number, and returns True to stop early."""
 
     def __post_init__(self) -> None:
         self._device = next(self.model.parameters()).device
@@ -81,10 +88,10 @@ class Tuner:
         self._scaler = torch.GradScaler(self._device.type, 1024.0, enabled=is_fp16)
         self._updates, self._parts = 0, 1
         self._sums = torch.zeros(3, dtype=torch.float64)
-        """The epoch's loss, tokens and seconds."""
+        """The current epoch's total loss, tokens and seconds."""
 
     def run(self) -> int:
-        """Returns the number of epochs."""
+        """Train the model, and return the number of epochs that it was trained for."""
         if self.training.resume_from:
             self._resume(self.training.resume_from)
         per_epoch = len(self._plan(1))
@@ -110,8 +117,11 @@ class Tuner:
         return ceil(self._updates / per_epoch)
 
     def _plan(self, epoch: int) -> list[tuple[int, Rows]]:
+        """Return the steps of `epoch` in random order, each as a task's index and a batch."""
         random = np.random.default_rng([self.training.seed, epoch])
-        steps = [(n, rows) for n, own in enumerate(self.lessons) for rows in own.batches(random)]
+        steps = [
+            (n, rows) for n, lesson in enumerate(self.lessons) for rows in lesson.batches(random)
+        ]
         return [steps[place] for place in random.permutation(len(steps))]
 
     def _share_of_rate(self, total: int) -> float:
@@ -129,9 +139,12 @@ class Tuner:
         if not isfinite(loss):
             raise DivergedError(f"its loss was not finite at update {self._updates + 1}")
         self._scaler.unscale_(optimiser)
-        gradients = [own.grad for own in lesson.parameters if own.grad is not None]
+        gradients = [
+            parameter.grad for parameter in lesson.parameters if parameter.grad is not None
+        ]
         to_unit_norm = 1 / nn.utils.get_total_norm(gradients)
-        torch._foreach_mul_(gradients, to_unit_norm.clamp(max=len(rows) / tokens))  # Per token.
+        # This converts the gradient to a mean per token, and clips its norm at 1.
+        torch._foreach_mul_(gradients, to_unit_norm.clamp(max=len(rows) / tokens))
         optimiser.param_groups[0]["lr"] = lesson.rate * share_of_rate
         self._scaler.step(optimiser)
         self._scaler.update()
@@ -141,13 +154,17 @@ class Tuner:
         return self.lessons[0].rate * share_of_rate
 
     def _backward(self, lesson: Lesson, rows: Rows, parts: int) -> tuple[float, int]:
-        """The gradient is of the loss per example, until the number of tokens is known."""
+        """Compute a batch's gradient, and return its summed loss and number of tokens.
+
+        The gradient is of the mean loss per example, because the number of tokens is known only
+        afterwards.
+        """
         torch.manual_seed(int(digest(self.training.seed, self._updates), 16) >> 1)
         self.model.zero_grad()
         precision, loss, tokens = self.training.precision, 0.0, 0
-        for some in np.array_split(rows, min(parts, len(rows)) if lesson.is_divisible else 1):
+        for part in np.array_split(rows, min(parts, len(rows)) if lesson.is_divisible else 1):
             with torch.autocast(self._device.type, DTYPES[precision], precision != "fp32"):
-                losses = lesson.losses(some).float()
+                losses = lesson.losses(part).float()
             self._scaler.scale(losses.sum() / len(rows)).backward(inputs=lesson.parameters)
             loss, tokens = loss + losses.sum().item(), tokens + len(losses)
         return loss, tokens
@@ -156,8 +173,8 @@ class Tuner:
         moments = (
             (f"optimiser/{number}/{place}/{name}", value)
             for number, optimiser in enumerate(self._optimisers)
-            for place, own in optimiser.state_dict()["state"].items()
-            for name, value in own.items()
+            for place, parameter_state in optimiser.state_dict()["state"].items()
+            for name, value in parameter_state.items()
         )
         tensors = chain(
             moments,

@@ -1,4 +1,7 @@
-"""A checkpoint holds only what was trained. The rest is the pretrained model's."""
+"""Adding LoRA adapters, and saving and restoring fine-tuned weights.
+
+A checkpoint holds only the weights that were trained. The rest come from the pretrained model.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,10 +14,11 @@ _FILE = "tuned.safetensors"
 
 
 def add_lora(model: nn.Module, rank: int) -> None:
-    """To every linear layer but the output's. All else is frozen."""
-    import peft  # It takes seconds.
+    """Add LoRA adapters to every linear layer except the output layer, and freeze the rest."""
+    import peft  # This import takes seconds.
 
-    is_transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())  # GPT-2
+    # GPT-2's Conv1D layers store their weights transposed.
+    is_transposed = any(type(module).__name__ == "Conv1D" for module in model.modules())
     config = peft.LoraConfig(
         r=rank, lora_alpha=2 * rank, target_modules="all-linear", fan_in_fan_out=is_transposed
     )
@@ -22,15 +26,20 @@ def add_lora(model: nn.Module, rank: int) -> None:
 
 
 def trainable(model: nn.Module) -> list[nn.Parameter]:
+    """Return the parameters that are not frozen."""
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
 def trained(model: nn.Module) -> dict[str, Tensor]:
-    return {name: own.detach() for name, own in model.named_parameters() if own.requires_grad}
+    """Return the values of the parameters that are not frozen, by name."""
+    return {
+        name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad
+    }
 
 
 @torch.no_grad()
 def restore(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
+    """Copy `weights` into the model's parameters of the same names."""
     for name, value in weights.items():
         model.get_parameter(name).copy_(value)
 

@@ -1,4 +1,4 @@
-"""An encoder-decoder or a causal model, which scores and writes targets but never its prompt."""
+"""Scoring and generating targets with a pretrained encoder-decoder or causal model."""
 
 from dataclasses import dataclass
 from inspect import signature
@@ -18,25 +18,35 @@ from memcart.models.pretrained.tokeniser import IDS
 
 @dataclass(frozen=True)
 class Writer:
+    """A generative model that implements the `Model` protocol.
+
+    Its scores and outputs cover only the target, never the prompt.
+    """
+
     network: Any
     frame: Frame
     limit: Limit = USUAL_LIMIT
     temperature: float = 0
-    """Above 0, tokens are drawn."""
+    """The sampling temperature. At 0, decoding searches instead of sampling."""
 
     def losses(self, sources: Ids, targets: Ids) -> Tensor:
-        """Of each target token, one pair after another."""
-        wanted = torch.tensor([id_ for own in targets for id_ in own], device=self.network.device)
+        """Return the cross-entropy of each target token, concatenated over the pairs."""
+        wanted = torch.tensor(
+            [id_ for target in targets for id_ in target], device=self.network.device
+        )
         return F.cross_entropy(self.logits(sources, targets), wanted, reduction="none")
 
     def logits(self, sources: Ids, targets: Ids) -> Tensor:
-        """A row for each target token."""
-        prompts, device = [self.frame.around(list(own)) for own in sources], self.network.device
+        """Return one row of logits for each target token, concatenated over the pairs."""
+        prompts, device = (
+            [self.frame.around(list(source)) for source in sources],
+            self.network.device,
+        )
         if self._is_causal:
             logits = self._logits(prompts, targets)
         else:
             ids, mask = padded(prompts, device)
-            read = padded([[*self.frame.opening, *own[:-1]] for own in targets], device)[0]
+            read = padded([[*self.frame.opening, *target[:-1]] for target in targets], device)[0]
             logits = self.network(ids, mask, decoder_input_ids=read, use_cache=False).logits
             logits = _taken(logits, [len(self.frame.opening) - 1] * len(targets), targets)
         return logits.float()
@@ -45,12 +55,12 @@ class Writer:
         sources, targets = pairs["source"].to_pylist(), pairs["target"].to_pylist()
 
         def work(rows: Any) -> list[list[float]]:
-            some = [targets[row] for row in rows]
-            log_probs = -self.losses([sources[row] for row in rows], some).cpu()
-            return [own.tolist() for own in log_probs.split([*map(len, some)])]
+            batch_targets = [targets[row] for row in rows]
+            log_probs = -self.losses([sources[row] for row in rows], batch_targets).cpu()
+            return [scores.tolist() for scores in log_probs.split([*map(len, batch_targets)])]
 
-        found = each_by_length(self.frame.lengths(sources, targets), work, self.network.device)
-        return pa.array(found, pa.list_(pa.float32()))
+        per_pair = each_by_length(self.frame.lengths(sources, targets), work, self.network.device)
+        return pa.array(per_pair, pa.list_(pa.float32()))
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
         outputs = self.outputs(pairs["source"].to_pylist(), beam)
@@ -58,6 +68,7 @@ class Writer:
         return pa.table({"ids": written["target"], "log_probs": self.score(written)})
 
     def outputs(self, sources: Ids, beam: int = 1) -> list[list[int]]:
+        """Generate the output ids for any number of sources, in batches."""
         lengths = self.frame.lengths(sources, [[0]] * len(sources))
         return each_by_length(
             [beam * length for length in lengths],
@@ -80,18 +91,20 @@ class Writer:
         return _taken(logits, [len(prompt) - 1 - skipped for prompt in prompts], targets)
 
     def continued(self, sources: Ids, beam: int) -> list[list[int]]:
-        """Plain search or sampling, whatever the model's own settings. Each ends in `end`."""
+        """Generate the output ids for one batch. Each output ends in `frame.end`.
+
+        This uses plain search or sampling, and ignores the model's generation settings.
+        """
         frame, device = self.frame, self.network.device
-        prompts = [frame.around(list(own)) for own in sources]
+        prompts = [frame.around(list(source)) for source in sources]
         ids, mask = padded(prompts, device, "left" if self._is_causal else "right")
         opening = ids if self._is_causal else padded([frame.opening] * len(ids), device)[0]
         limits = [
-            max(frame.longest_output, self.limit.factor * len(own) + self.limit.slack)
-            for own in sources
+            max(frame.longest_output, self.limit.factor * len(source) + self.limit.slack)
+            for source in sources
         ]
-        is_marian = (
-            self.network.config.model_type == "marian"
-        )  # Its padding has an untrained logit.
+        # Marian's padding token has an untrained logit, so it is suppressed.
+        is_marian = self.network.config.model_type == "marian"
         self.network.generation_config = transformers.GenerationConfig(
             num_beams=beam,
             do_sample=self.temperature > 0,
@@ -102,17 +115,19 @@ class Writer:
             suppress_tokens=[self.network.config.pad_token_id] if is_marian else None,
             **({"temperature": self.temperature, "top_k": 0} if self.temperature else {}),
         )
-        more = {} if self._is_causal else {"decoder_input_ids": opening}
-        found = self.network.generate(ids, attention_mask=mask, **more)[:, opening.shape[1] :]
+        extra = {} if self._is_causal else {"decoder_input_ids": opening}
+        generated = self.network.generate(ids, attention_mask=mask, **extra)[:, opening.shape[1] :]
         outputs = [
-            [*own[: n - 1], frame.end] for own, n in zip(found.tolist(), limits, strict=True)
+            [*output[: n - 1], frame.end]
+            for output, n in zip(generated.tolist(), limits, strict=True)
         ]
-        return [own[: own.index(frame.end) + 1] for own in outputs]
+        return [output[: output.index(frame.end) + 1] for output in outputs]
 
 
 def _taken(logits: Tensor, starts: list[int], targets: Ids) -> Tensor:
-    rows = [row for row, own in enumerate(targets) for _ in own]
+    """Select the logits that predict each target's tokens, from its position in `starts` on."""
+    rows = [row for row, target in enumerate(targets) for _ in target]
     places = [
-        start + n for start, own in zip(starts, targets, strict=True) for n in range(len(own))
+        start + n for start, target in zip(starts, targets, strict=True) for n in range(len(target))
     ]
     return logits[rows, places]
