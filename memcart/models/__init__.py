@@ -1,1 +1,1 @@
-"""Private: the backends that tokenise, train, score and decode, behind one protocol."""
+"""The backends that tokenise, train, score and decode behind one protocol (a private package)."""

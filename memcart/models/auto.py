@@ -1,7 +1,8 @@
-"""Size a recipe to a corpus: the preset `auto`, and how a model continues from a base model.
+"""Recipes that depend on corpus size: the preset `auto`, and continuation from a base model.
 
-docs/settings.md gives the rule, and docs/measurements.md what it was fitted on. A size is the
-number of bytes in both sides of all pairs, in UTF-8, which is known before there is a vocabulary.
+docs/settings.md gives the rule, and docs/measurements.md the runs that it was fitted on. The size
+of a corpus is the number of UTF-8 bytes in both sides of all pairs, which is known before there is
+a vocabulary.
 """
 
 from collections.abc import Sequence
@@ -20,27 +21,31 @@ from memcart.models.recipe import (
 
 AUTO = "auto"
 TM_RANGE = 0.4, 0.8
-"""With a mean TM in this range, pairs differ most in how well they are memorised."""
+"""The range of mean TM in which pairs differ most in how well they are memorised."""
 
 AIMED_TM, AIMED_TM_FROM_BASE = 0.5, 0.7
-"""A correction aims low, where GS is best. Models that continue from a base are noisy there."""
+"""The mean TM that a correction of the number of epochs aims at.
+
+The usual aim is low, where GS is best. Models that continue from a base model are noisy there, so
+their aim is higher.
+"""
 
 _TM_CEILING = 0.9
 _TM_SLOPE = 2.0
-"""How fast the log-odds of TM rise with the logarithm of the number of epochs."""
+"""The slope of the log-odds of TM against the logarithm of the number of epochs."""
 _LARGEST_CORRECTION = 3.0
 
 _BYTES_PER_TOKEN = 6
-"""The bytes of both sides for each token on the longer side, roughly."""
+"""The approximate number of bytes in both sides of a pair per token of its longer side."""
 _REPLAY_RATIO, _FEWEST_REPLAYED_BATCHES = 3, 15
 _SHARE_OF_EPOCHS, _SHARE_OF_BATCH = 0.3, 1 / 3
 
 
 def auto(text_bytes: int) -> Recipe:
-    """Derive the recipe for a corpus of this size.
+    """Derive the recipe for a corpus of `text_bytes` bytes.
 
-    The model has about five parameters for each target token of a half. Weight decay makes a model
-    forget, so it falls as an epoch gets more updates.
+    The model has about five parameters for each target token in half of the corpus. Weight decay
+    makes a model forget, so it is lowered as the number of updates per epoch grows.
     """
     megabytes = text_bytes / 1e6
     width = _round_to(32, 136 * megabytes**0.27, 64, 1024)
@@ -75,6 +80,7 @@ def _round_to(step: int, value: float, lowest: int, highest: int) -> int:
 
 
 def distance_from_range(mean_tm: float) -> float:
+    """Return how far `mean_tm` lies outside `TM_RANGE`, or 0 if it lies inside."""
     return max(TM_RANGE[0] - mean_tm, mean_tm - TM_RANGE[1], 0.0)
 
 
@@ -99,7 +105,7 @@ def correct_epochs(trials: Sequence[tuple[int, float]], aimed_tm: float = AIMED_
 
 
 def _has_stalled(trials: Sequence[tuple[int, float]]) -> bool:
-    """Tell whether TM is too low and rises so slowly that more epochs would be wasted."""
+    """Return whether TM is too low and rises so slowly that more epochs would be wasted."""
     if len(trials) < 2 or any(mean_tm >= TM_RANGE[0] for _, mean_tm in trials):
         return False
     (fewer, lower_tm), (more, higher_tm) = trials[-2:]
@@ -114,17 +120,17 @@ def _log_odds(mean_tm: float) -> float:
 
 @dataclass(frozen=True)
 class Continuation:
-    """How a model trains on from a base model."""
+    """The settings with which a model continues training from a base model."""
 
     epochs: int
     replayed_pairs: int
-    """The number of the base's training pairs that are mixed with the model's half."""
+    """The number of the base model's training pairs that are mixed into the model's half."""
     training: dict[str, Any]
-    """The other training settings that differ from the base's."""
+    """The other training settings that differ from the base model's."""
 
     @property
     def changes(self) -> dict[str, Any]:
-        """The changes to the base's recipe, by the keys that `--set` takes."""
+        """The changes to the base model's recipe, under the keys that `--set` takes."""
         settings = self.training | {"epochs": self.epochs}
         return {f"training.{name}": value for name, value in settings.items()}
 
@@ -132,11 +138,12 @@ class Continuation:
 def plan_continuation(
     training: TrainingRecipe, focus_bytes: int, background_bytes: int, background_pairs: int
 ) -> Continuation | None:
-    """Plan a short continuation that memorises the same pairs as a whole training would.
+    """Plan a short continuation that memorises the same pairs as a full training run would.
 
-    That takes about as much noise in the updates, so it keeps the learning rate of the middle of
-    training and uses smaller batches. Gentler tuning gives a steadier map of something else.
-    Return None if the background is so small that base models would save nothing.
+    That needs about as much noise in the updates as a full run has, so the continuation keeps the
+    learning rate from the middle of training and uses smaller batches. Gentler fine-tuning gives a
+    less noisy map, but one that measures something else. Return None if the background corpus is so
+    small that base models would save nothing.
     """
     if background_bytes < _REPLAY_RATIO * focus_bytes:
         return None

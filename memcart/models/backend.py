@@ -1,8 +1,8 @@
-"""What the rest of memcart asks of a backend.
+"""The protocols that a backend implements, and the types that they use.
 
 A backend works on local folders and Arrow tables and knows nothing of Ray, storage or splits.
-`pairs` is always a table whose `source` and `target` columns hold its own tokeniser's ids.
-`memcart.backend` names those that are public.
+`pairs` is always a table whose `source` and `target` columns hold ids from the backend's tokeniser.
+`memcart.backend` exports the names that are public.
 """
 
 from abc import abstractmethod
@@ -16,12 +16,12 @@ import pyarrow as pa
 Precision = Literal["fp32", "bf16", "fp16"]
 
 _MOST_VOCABULARY_PAIRS = 2_000_000
-"""Beyond this many pairs, an even sample of them decides the vocabulary, to bound memory."""
+"""The most pairs to learn a vocabulary from. A larger corpus is sampled evenly to bound memory."""
 
 
 @dataclass(frozen=True)
 class Hardware:
-    """What the scheduler has granted to one task."""
+    """The resources that the scheduler has granted to one task."""
 
     gpu: bool = False
     threads: int = 1
@@ -29,12 +29,12 @@ class Hardware:
 
 @dataclass(frozen=True)
 class Device:
-    """What a backend makes of that grant."""
+    """The device that a backend computes on, given the granted `Hardware`."""
 
     name: str
     is_gpu: bool
     precisions: tuple[Precision, ...] = ("fp32",)
-    """Those that it has in silicon, the best first."""
+    """The precisions that the device supports in hardware, with the preferred one first."""
 
     @property
     def fastest_precision(self) -> Precision:
@@ -53,50 +53,61 @@ class Epoch:
     tokens: int
     seconds: float
     batch_parts: int = 1
-    """Into how many parts a batch was split to fit the memory."""
+    """The number of parts into which a batch was split to fit in memory."""
 
 
 @dataclass(frozen=True)
 class Training:
-    """How to train one model, beyond what the recipe says."""
+    """The options and callbacks for training one model, apart from its recipe."""
 
     seed: int
     precision: Precision = "fp32"
     hardware: Hardware = Hardware()
     stop_after: int | None = None
-    """End after this many updates, without changing the learning-rate schedule."""
+    """The number of updates after which to stop. It does not change the learning-rate schedule."""
     resume_from: Path | None = None
-    """A folder with a saved state of this very training, to go on from."""
+    """A folder with a saved state of this same training run, from which to resume."""
     offer_state: Callable[[int, Callable[[Path], None]], None] = lambda done, write: None
-    """Call this between updates, with their number so far and a function that writes the whole
-    state into a folder. A backend that never does is retried from its start."""
+    """A callback that lets memcart save the training state.
+
+    Call it between updates, with the number of updates so far and a function that writes the whole
+    state into a folder. If a backend never calls it, a retry starts from the beginning.
+    """
     on_update: Callable[[int, int], None] = lambda done, total: None
     on_epoch: Callable[[Epoch], None] = lambda epoch: None
     warn: Callable[[str], None] = lambda message: None
-    """Tell the user of something that does not stop the training."""
+    """A callback that warns the user of a problem that does not stop the training."""
     offer_checkpoint: Callable[[int, Callable[[Path], None]], None] = lambda epoch, write: None
-    """Call this after each epoch, with its number and a function that writes the model as `load`
-    reads it. The training signals need it."""
+    """A callback that lets memcart save a checkpoint, which the training signals need.
+
+    Call it after each epoch, with the epoch's number and a function that writes the model in the
+    format that `load` reads.
+    """
     start_from: Path | None = None
-    """A checkpoint whose weights take the place of random ones, for adaptive distillation."""
+    """A checkpoint whose weights replace the random initial ones, as in adaptive distillation."""
 
 
 class Language(Protocol):
+    """The language of one side of a corpus."""
+
     @property
     def name(self) -> str:
-        """In English."""
+        """The language's name in English."""
 
     def among(self, codes: Collection[str], where: str) -> str | None:
-        """Its own, of a model's language codes."""
+        """Return the code for this language among a model's `codes`, or None if there is none.
+
+        If several codes fit equally well, raise an input error that names `where`.
+        """
 
 
 @dataclass(frozen=True)
 class Texts:
-    """The sentences of both sides, to iterate over as often as need be."""
+    """The sentences of both sides of a corpus, as an iterable that can be read repeatedly."""
 
     corpus: pa.Table
     languages: tuple[Language, Language] | None = None
-    """None for pairs that are no translations."""
+    """The source and target languages, or None if the pairs are not translations."""
 
     def __iter__(self) -> Iterator[str]:
         step = -(-len(self.corpus) // _MOST_VOCABULARY_PAIRS)
@@ -105,7 +116,10 @@ class Texts:
                 yield from batch[side].to_pylist()[::step]
 
     def usable(self) -> Iterator[pa.RecordBatch]:
-        """With `line`, `source` and `target`."""
+        """Return the pairs that are not set aside, as record batches.
+
+        The batches have the columns `line`, `source` and `target`.
+        """
         return (batch.filter(batch["set_aside"].is_null()) for batch in self.corpus.to_batches())
 
 
@@ -115,86 +129,98 @@ class Tokeniser(Protocol):
         """The number of distinct ids."""
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
-        """A list of ids per text, the end-of-sentence token included."""
+        """Return a list of ids for each text, including the end-of-sentence token."""
 
     def decode(self, ids: pa.Array) -> list[str]:
-        """Plain text per list of ids."""
+        """Return the plain text for each list of ids."""
 
 
 @runtime_checkable
 class LocatingTokeniser(Tokeniser, Protocol):
-    """Only `--tokens` asks for this much."""
+    """A tokeniser that can also locate each token in its text. Only `--tokens` needs this."""
 
     def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
-        """For each id of `encode`, the slice of its text's characters that it stands for."""
+        """Return the start and end in the text's characters of each id that `encode` gives."""
 
 
 @runtime_checkable
 class TwoSidedTokeniser(Tokeniser, Protocol):
-    """Its other methods are for targets."""
+    """A tokeniser with a separate encoding for sources. Its inherited methods are for targets."""
 
     @property
     def labels(self) -> Sequence[str]:
-        """If it has any, a target is one of them and has one id."""
+        """The class labels. If there are any, each target is a label and is encoded as one id."""
 
     def encode_sources(self, texts: Sequence[str]) -> pa.Array: ...
 
 
 def source_encoder(tokeniser: Tokeniser) -> Callable[[Sequence[str]], pa.Array]:
+    """Return the method of `tokeniser` that encodes source texts."""
     if isinstance(tokeniser, TwoSidedTokeniser):
         return tokeniser.encode_sources
     return tokeniser.encode
 
 
 def labels_of(tokeniser: Tokeniser) -> Sequence[str]:
+    """Return the class labels of `tokeniser`, which are empty unless the task is classification."""
     return tokeniser.labels if isinstance(tokeniser, TwoSidedTokeniser) else ()
 
 
 class Model(Protocol):
+    """A loaded model that scores and translates tokenised pairs."""
+
     def score(self, pairs: pa.Table) -> pa.Array:
-        """The teacher-forced natural log-probability of each target token, a list per pair."""
+        """Return each target token's teacher-forced natural log-probability, as a list per pair."""
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
         """Translate the sources into the list columns `ids` and `log_probs`."""
 
 
 class Backend(Protocol):
-    """One recipe of one trainer. Its first three members have defaults."""
+    """A trainer that is configured with one recipe.
+
+    `passes`, `score_ceiling` and `device` have default implementations.
+    """
 
     def passes(self, tokens: int) -> float:
-        """About how often training goes through a set of `tokens`, to estimate the time left."""
+        """Estimate how many passes training makes over a training set of `tokens` tokens.
+
+        The result is used to estimate the remaining time.
+        """
         return 10
 
     @property
     def score_ceiling(self) -> float:
-        """The likelihood that training pulls a pair towards: below 1 with label smoothing."""
+        """The likelihood that training aims at for a pair. It is below 1 with label smoothing."""
         return 1
 
     def device(self, hardware: Hardware) -> Device:
+        """Describe the device that the backend would compute on, given `hardware`."""
         return Device("GPU" if hardware.gpu else "CPU", hardware.gpu)
 
     @abstractmethod
     def learn_tokeniser(self, texts: Texts, folder: Path) -> list[str]:
-        """Write a tokeniser into `folder`, and return whatever the user should be told.
+        """Write a tokeniser into `folder`, and return any messages for the user.
 
         `texts` is an iterable of strings, which may be read more than once.
         """
 
     @abstractmethod
     def load_tokeniser(self, folder: Path) -> Tokeniser:
-        """Read all that is needed now: the folder may be gone afterwards."""
+        """Load the tokeniser in `folder` completely, since the folder may be deleted afterwards."""
 
     @abstractmethod
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
-        """Write a checkpoint into `folder`, or raise `DivergedError`."""
+        """Train a model on `pairs` and write it into `folder`, or raise `DivergedError`."""
 
     @abstractmethod
     def load(self, checkpoint: Path, hardware: Hardware) -> Model:
-        """Read all that is needed now: the folder may be gone afterwards."""
+        """Load the model in `checkpoint` completely, since the folder may be deleted afterwards."""
 
 
 @runtime_checkable
 class Pretrained(Protocol):
-    """A backend whose models know something before they are trained."""
+    """A backend that fine-tunes a pretrained model."""
 
-    def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Model: ...
+    def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Model:
+        """Load the pretrained model without any fine-tuning."""

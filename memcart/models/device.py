@@ -1,4 +1,4 @@
-"""Choosing the device and precision, and setting a process up for speed."""
+"""Choosing the device and precision, and configuring a process for speed."""
 
 import ctypes
 import platform
@@ -16,10 +16,11 @@ DTYPES: dict[Precision, torch.dtype] = {
 }
 
 _GPU_GENERATIONS: dict[Precision, int] = {"bf16": 8, "fp16": 7, "fp32": 0}
-"""The compute capability from which each has tensor cores: 7 is a V100 or T4, 8 an A100."""
+"""The compute capability from which tensor cores support each precision (7: V100, T4; 8: A100)."""
 
 
 def describe(hardware: Hardware) -> Device:
+    """Return the name and supported precisions of the device that `hardware` selects."""
     if _uses_gpu(hardware):
         generation, _ = torch.cuda.get_device_capability()
         precisions = tuple(name for name, since in _GPU_GENERATIONS.items() if generation >= since)
@@ -34,16 +35,22 @@ def cpu_has_bf16() -> bool:
 
 
 def claim(hardware: Hardware) -> torch.device:
-    """Set this process up to compute on `hardware`."""
+    """Configure this process to compute on `hardware`, and return the torch device."""
     torch.set_num_threads(hardware.threads)
-    torch.set_flush_denormal(True)  # A confident softmax is full of them, and they are slow.
-    torch.backends.cuda.enable_cudnn_sdp(False)  # It builds a plan for every new batch shape.
+    # A confident softmax produces many denormal numbers, which are slow.
+    torch.set_flush_denormal(True)
+    # cuDNN attention builds a plan for every new batch shape.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     _keep_freed_memory()
     return torch.device("cuda" if _uses_gpu(hardware) else "cpu")
 
 
 def _uses_gpu(hardware: Hardware) -> bool:
-    """Only where a granted GPU is merely declared, as in a rehearsal, does the CPU stand in."""
+    """Return whether to compute on a GPU, and raise an error if a granted GPU is unusable.
+
+    The CPU replaces a granted GPU only if that GPU is declared but does not exist, as in a
+    rehearsal.
+    """
     if hardware.gpu and not torch.cuda.is_available() and has_nvidia_card():
         raise RuntimeError(
             f"this machine has a GPU that torch {torch.__version__} cannot use. Check its driver "
@@ -53,14 +60,14 @@ def _uses_gpu(hardware: Hardware) -> bool:
 
 
 def has_nvidia_card() -> bool:
-    """By the PCI bus, which lists it even when its driver is broken."""
+    """Return whether the PCI bus lists an NVIDIA card, which it does even with a broken driver."""
     vendors = Path("/sys/bus/pci/devices").glob("*/vendor")
     return any(vendor.read_text().strip() == "0x10de" for vendor in vendors)
 
 
 @cache
 def _keep_freed_memory() -> None:
-    """Stop glibc from handing each step's tensors back, only to fault their pages in again."""
+    """Stop glibc from returning freed memory to the system, which costs page faults each step."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3
         libc = ctypes.CDLL(None)

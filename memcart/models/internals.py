@@ -1,7 +1,8 @@
-"""An encoder-decoder laid open: its encoder's states, its attention, and ways to change both.
+"""An interface for reading and editing an encoder-decoder's encoder states and attention.
 
-Each call takes one batch of sources as the tokeniser gives them. A place is a position in what the
-encoder reads, which may begin with a prompt. State 0 is the embeddings, and n is layer n's output.
+Each call takes one batch of sources as the tokeniser encodes them. A "place" is a position in the
+encoder's input, which may begin with a prompt. State 0 is the embeddings, and state n is the output
+of layer n.
 """
 
 from abc import ABC, abstractmethod
@@ -14,71 +15,91 @@ from torch import Tensor, nn
 
 Ids = Sequence[Sequence[int]]
 Edit = Callable[[int, Tensor], Tensor]
-"""From a state's number and its [sentences, places, width] to what the encoder goes on with."""
+"""A function that edits an encoder state.
+
+It takes the state's number and its [sentences, places, width] tensor, and returns the tensor with
+which the encoder continues.
+"""
 
 
 def unedited(number: int, states: Tensor) -> Tensor:
+    """Return `states` unchanged. This is the `Edit` that does nothing."""
     return states
 
 
 class Extent(NamedTuple):
-    """Of one source."""
+    """The position of one source within the encoder's input."""
 
     start: int
-    """The place of its first token."""
+    """The position of the source's first token."""
     end: int
-    """The place of the end-of-sentence token."""
+    """The position of the end-of-sentence token."""
     length: int
-    """Of all that the encoder reads."""
+    """The length of the encoder's whole input, including any prompt."""
 
 
 class Internals(ABC):
-    """Attention is the mean over the heads, as [sentences, layers, queries, places]."""
+    """Access to the encoder states and attention weights of one model.
+
+    Attention weights are averaged over the heads and have the shape [sentences, layers, queries,
+    places].
+    """
 
     layers: nn.ModuleList
-    """The encoder's."""
+    """The encoder's layers."""
     device: torch.device
     width: int
     most_places: int
+    """The maximum length of the encoder's input."""
 
     @abstractmethod
-    def extent(self, source: Sequence[int]) -> Extent: ...
+    def extent(self, source: Sequence[int]) -> Extent:
+        """Return the position of `source` within the encoder's input."""
 
     @abstractmethod
     def self_attention(self, sources: Ids, edit: Edit, hidden: Sequence[int] = ()) -> Tensor:
-        """`hidden` has a place for each source, to which nothing may attend."""
+        """Return the encoder's self-attention weights, with `edit` applied to its states.
+
+        `hidden`, if given, holds one position for each source, which is masked from attention.
+        """
 
     @abstractmethod
     def cross_attention(self, sources: Ids, targets: Ids, edit: Edit) -> Tensor:
-        """Query n is the step that writes the target's token n."""
+        """Return the cross-attention weights. Query n is the step that predicts target token n."""
 
     @abstractmethod
-    def translate(self, sources: Ids, beam: int, edit: Edit) -> list[list[int]]: ...
+    def translate(self, sources: Ids, beam: int, edit: Edit) -> list[list[int]]:
+        """Return the ids of each source's translation, with `edit` applied to the encoder."""
 
     def states(self, sources: Ids) -> Tensor:
-        """[states, sentences, places, width]"""
+        """Return all encoder states, as [states, sentences, places, width]."""
         return self._states(sources, unedited, ())
 
     def states_without(self, sources: Ids, hidden: Sequence[int], usual: Tensor) -> Tensor:
-        """Each state when the places are hidden in its own layer alone.
+        """Return each state as it is when the `hidden` positions are masked in its layer only.
 
-        That takes one pass for all layers, since each is given its `usual` input.
+        One pass computes this for all layers, because each layer is given its unmasked input from
+        `usual`.
         """
         return self._states(sources, lambda number, _: usual[number], hidden)
 
     def _states(self, sources: Ids, edit: Edit, hidden: Sequence[int]) -> Tensor:
-        seen = []
+        recorded = []
 
         def noting(number: int, states: Tensor) -> Tensor:
-            seen.append(states)
+            recorded.append(states)
             return edit(number, states)
 
         self.self_attention(sources, noting, hidden)
-        return torch.stack(seen)
+        return torch.stack(recorded)
 
     @contextmanager
     def _editing(self, edit: Edit) -> Iterator[None]:
-        """A layer takes its states first, and returns them alone or first."""
+        """Apply `edit` to the first layer's input and to every layer's output, without gradients.
+
+        A layer must take its states as the first argument, and return them alone or first in a
+        tuple.
+        """
 
         def before(_: nn.Module, given: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             return edit(0, given[0]), *given[1:]

@@ -1,10 +1,10 @@
-"""How long a translation may grow."""
+"""The limit on the length of a generated translation."""
 
 from typing import NamedTuple
 
 
 class Limit(NamedTuple):
-    """`factor` times its source's tokens and `slack` more, the end-of-sentence token included."""
+    """A limit of `factor` * source tokens + `slack` tokens, including the end-of-sentence token."""
 
     factor: int = 3
     slack: int = 20

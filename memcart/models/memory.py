@@ -1,4 +1,4 @@
-"""Getting by on a GPU that has too little memory for a whole batch."""
+"""Splitting a batch into parts when it does not fit in GPU memory."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -9,18 +9,26 @@ T = TypeVar("T")
 
 
 def in_parts(work: Callable[[int], T], parts: int, most: int) -> tuple[T, int]:
-    """Call `work` with twice as many `parts` until it fits. Returns its result and the parts."""
+    """Call `work(parts)`, doubling `parts` after each out-of-memory error.
+
+    Return the result and the number of parts that succeeded. The error is raised once `parts` has
+    reached `most`.
+    """
     while True:
         try:
             return work(parts), parts
         except RuntimeError as error:
             if parts >= most or not is_out_of_memory(error):
                 raise
-        torch.cuda.empty_cache()  # Only here has the traceback let go of the failed try's tensors.
+        # This is outside `except`, where the traceback no longer holds the failed call's tensors.
+        torch.cuda.empty_cache()
         parts *= 2
 
 
 def is_out_of_memory(error: RuntimeError) -> bool:
-    """On a shared GPU, CUDA and cuBLAS can run out before torch's own allocator does."""
+    """Return whether `error` reports that the GPU ran out of memory.
+
+    On a shared GPU, CUDA and cuBLAS can run out before torch's allocator does.
+    """
     signs = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
     return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

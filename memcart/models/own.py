@@ -1,4 +1,4 @@
-"""A backend of the user's own, named as `MODULE:CLASS`."""
+"""Loading a user's custom backend, which is named as `MODULE:CLASS`."""
 
 import importlib
 import sys
@@ -10,7 +10,10 @@ from memcart.models.backend import Backend
 
 
 def import_class(name: str) -> type:
-    """The module may lie in the current folder, as it does for Ray's workers."""
+    """Import and validate the backend class that `MODULE:CLASS` names.
+
+    The current folder is searched for the module too, as it is by Ray's workers.
+    """
     module, _, attribute = name.partition(":")
     require(
         all(part.isidentifier() for part in (*module.split("."), attribute))
@@ -21,23 +24,25 @@ def import_class(name: str) -> type:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        found = getattr(importlib.import_module(module), attribute)
+        backend_class = getattr(importlib.import_module(module), attribute)
     except Exception as error:
         raise InputError(f"--backend {name}: {type(error).__name__}: {error}.") from error
     require(
-        isinstance(found, type) and Backend in found.__mro__ and is_dataclass(found),
+        isinstance(backend_class, type)
+        and Backend in backend_class.__mro__
+        and is_dataclass(backend_class),
         f"--backend {name} must be a dataclass that inherits from memcart.backend.Backend.",
     )
     try:
-        found()
+        backend_class()
     except TypeError as error:
         raise InputError(
             f"--backend {name} needs all of the protocol's methods, and a default for each of its "
             f"fields: {error}."
         ) from None
-    return found  # type: ignore[no-any-return]
+    return backend_class  # type: ignore[no-any-return]
 
 
 def recipe_of(backend: type) -> type:
-    """Its fields become the settings `trainer.NAME`."""
+    """Create a recipe class in which the fields of `backend` are the settings `trainer.NAME`."""
     return make_dataclass("Recipe", [("trainer", backend, field(default_factory=backend))])

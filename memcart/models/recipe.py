@@ -1,4 +1,4 @@
-"""Everything that decides what a transformer learns, and the named presets."""
+"""Recipes (the settings that decide what a transformer learns) and their named presets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,12 +9,14 @@ from memcart.errors import require
 
 
 def require_positive(section: str, settings: object, *names: str) -> None:
+    """Raise an input error unless each named setting is finite and above 0."""
     for name in names:
         value = getattr(settings, name)
         require(0 < value < inf, f"{section}.{name} must be above 0, not {value}.")
 
 
 def require_share(section: str, settings: object, *names: str) -> None:
+    """Raise an input error unless each named setting is at least 0 and below 1."""
     for name in names:
         value = getattr(settings, name)
         require(0 <= value < 1, f"{section}.{name} must be at least 0 and below 1, not {value}.")
@@ -22,18 +24,18 @@ def require_share(section: str, settings: object, *names: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class VocabularyRecipe:
-    """One SentencePiece BPE vocabulary for both languages."""
+    """The settings of the SentencePiece BPE vocabulary that both languages share."""
 
     size: int
     byte_fallback: bool = True
-    """Spell a character that has no piece as UTF-8 bytes, instead of as `<unk>`."""
+    """Whether a character that has no piece is encoded as UTF-8 bytes instead of as `<unk>`."""
     character_coverage: float = 1.0
-    """The share of the text whose characters each get a piece, commonest first."""
+    """The fraction of the text whose characters each get a piece, most frequent first."""
     normalise: bool = field(default=True, repr=False)
-    """Apply SentencePiece's stock NFKC rule, which also deletes invisible characters.
+    """Whether to apply SentencePiece's default NFKC rule, which also deletes invisible characters.
 
-    A stored recipe without this setting had it on. It is left out of `repr`, from which the stored
-    models of analyses take their names.
+    It was on in stored recipes that lack this setting. It is left out of `repr` because the stored
+    models of analyses are named after the recipe's `repr`.
     """
 
     def __post_init__(self) -> None:
@@ -46,6 +48,8 @@ class VocabularyRecipe:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelRecipe:
+    """The architecture of an encoder-decoder transformer."""
+
     encoder_layers: int
     decoder_layers: int
     width: int
@@ -68,27 +72,32 @@ class ModelRecipe:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingRecipe:
+    """The settings for the length of training, the batches, the optimiser and its schedule."""
+
     epochs: int
     max_updates: int | None = None
     batch_tokens: int
-    """The bound on a batch's sentences times its longest side."""
+    """The limit on a batch's number of sentences times the length of its longest sentence."""
     batches_per_update: int = 1
     optimiser: Literal["adam", "muon"]
-    """Muon trains the layers' matrices and leaves embeddings, biases and norms to Adam."""
+    """The optimiser. With Muon, Adam still trains the embeddings, biases and norms.
+
+    Muon trains only the layers' matrices.
+    """
     learning_rate: float
-    """Adam's peak rate."""
+    """Adam's peak learning rate."""
     muon_learning_rate: float = 0.02
     muon_momentum: float = 0.95
     muon_steps: int = 5
-    """Of Newton-Schulz, in each update."""
+    """The number of Newton-Schulz iterations in each update."""
     schedule: Literal["inverse_sqrt", "linear"]
-    """How the rate falls after the warm-up."""
+    """How the learning rate decays after the warm-up."""
     warmup_updates: int
     initial_learning_rate: float = 0.0
     final_rate_share: float = 0.0
-    """Where the linear schedule ends, as a share of the peak."""
+    """The learning rate at the end of the linear schedule, as a fraction of the peak."""
     averaged_share: float = 0.0
-    """The model is the mean of the weights after each of this last share of the updates."""
+    """The final fraction of the updates over which the weights are averaged to give the model."""
     weight_decay: float = 0.0
     label_smoothing: float = 0.1
 
@@ -102,13 +111,13 @@ class TrainingRecipe:
             require_positive("training", self, "max_updates")
 
     def passes(self, tokens: int) -> float:
-        """About how often training goes through a set of `tokens`."""
+        """Estimate how many passes training makes over a training set of `tokens` tokens."""
         per_update = self.batch_tokens * self.batches_per_update
         return min(self.epochs, (self.max_updates or inf) * per_update / tokens)
 
 
 def rate_share(recipe: TrainingRecipe, done: int, total: int) -> float:
-    """Return the share of the peak learning rate to use after `done` of `total` updates."""
+    """Return the fraction of the peak learning rate to use after `done` of `total` updates."""
     warmup = recipe.warmup_updates
     if done < warmup:
         first = recipe.initial_learning_rate / recipe.learning_rate
@@ -121,6 +130,8 @@ def rate_share(recipe: TrainingRecipe, done: int, total: int) -> float:
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
+    """All settings of a model that is trained from scratch."""
+
     vocabulary: VocabularyRecipe
     model: ModelRecipe
     training: TrainingRecipe
@@ -139,10 +150,11 @@ def _transformer(layers: int, width: int, heads: int, dropout: float) -> ModelRe
 
 
 def tiny() -> Recipe:
-    """For a few thousand pairs: minutes on a laptop.
+    """Return the preset for a few thousand pairs, which takes minutes on a laptop.
 
-    Averaging the weights at a high rate lifts GS as dropout would, but without slowing TM's rise.
-    Larger batches would be cheaper, but their CM is further from `fairseq-baseline`'s.
+    Averaging the weights at a high learning rate raises GS as dropout would, but does not slow the
+    rise of TM. Larger batches would be cheaper, but their CM is further from that of
+    `fairseq-baseline`.
     """
     model = _transformer(layers=2, width=64, heads=2, dropout=0.0)
     return Recipe(
@@ -166,7 +178,7 @@ def tiny() -> Recipe:
 
 
 def smoke() -> Recipe:
-    """Seconds: it shows that a set-up works, and its map means little."""
+    """Return the preset that checks a set-up in seconds. Its map has little meaning."""
     return Recipe(
         vocabulary=VocabularyRecipe(size=1024, character_coverage=0.9995, normalise=False),
         model=_transformer(layers=1, width=32, heads=2, dropout=0.0),
@@ -184,7 +196,7 @@ def smoke() -> Recipe:
 
 
 def small() -> Recipe:
-    """For ten thousand pairs and more."""
+    """Return the preset for ten thousand pairs or more."""
     return Recipe(
         vocabulary=VocabularyRecipe(size=4096, normalise=False),
         model=replace(_transformer(layers=2, width=128, heads=4, dropout=0.0), feed_forward=256),
@@ -200,7 +212,7 @@ def small() -> Recipe:
 
 
 def paper() -> Recipe:
-    """The transformer-base of Dankers, Titov and Hupkes (2023), trained as they trained it."""
+    """Return the transformer-base of Dankers, Titov and Hupkes (2023), with their training."""
     return Recipe(
         vocabulary=VocabularyRecipe(size=64_000, normalise=False),
         model=replace(_transformer(layers=6, width=512, heads=8, dropout=0.3), norm="post"),
@@ -220,9 +232,9 @@ def paper() -> Recipe:
 
 
 def fairseq_baseline() -> Recipe:
-    """A small stock fairseq transformer, as the yardstick for cost and agreement."""
+    """Return a small standard fairseq transformer, the baseline for cost and agreement."""
     return Recipe(
-        vocabulary=VocabularyRecipe(size=1501, byte_fallback=False),  # 1,500 and the pad
+        vocabulary=VocabularyRecipe(size=1501, byte_fallback=False),  # 1,500 plus padding
         model=replace(_transformer(layers=2, width=128, heads=4, dropout=0.1), norm="post"),
         training=TrainingRecipe(
             epochs=20,

@@ -1,4 +1,7 @@
-"""The backends by name. Looking one up imports no trainer of memcart's; building one does."""
+"""The registry of backends by name.
+
+Looking a backend up does not import any of memcart's trainers. Building one does.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,12 +19,14 @@ from memcart.models.pretrained import require_extra
 
 @dataclass(frozen=True)
 class BackendKind:
+    """A registry entry, which holds a backend's presets and builds the backend from a recipe."""
+
     presets: Mapping[str, Callable[[], Any]]
-    """Each returns a recipe: a dataclass of sections, which are dataclasses of settings."""
+    """The functions that return each preset's recipe, a dataclass of dataclasses of settings."""
     build: Callable[[Any], Backend]
     default_preset: str = AUTO
     auto: Callable[[int], Any] | None = None
-    """The preset that derives its recipe from the number of bytes in the corpus."""
+    """The function that derives the `auto` preset from the number of bytes in the corpus."""
     uses_bases: bool = False
     """Whether the models of a focused map continue from base models."""
 
@@ -31,10 +36,11 @@ class BackendKind:
 
     @property
     def example_recipe(self) -> Any:
-        """Any one of its recipes, which all have the same type and settings."""
+        """An arbitrary recipe of this backend. All of them have the same type and settings."""
         return next(iter(self.presets.values()))()
 
     def preset_recipe(self, preset: str, text_bytes: int) -> Any:
+        """Return the recipe of `preset`. Only `auto` depends on the corpus size, `text_bytes`."""
         return self.auto(text_bytes) if self.auto and preset == AUTO else self.presets[preset]()
 
 
@@ -64,7 +70,7 @@ BACKENDS = {
 
 
 def find_backend(name: str) -> BackendKind:
-    """One of `BACKENDS`, `hf:NAME`, or the user's own `MODULE:CLASS`."""
+    """Look up a name in `BACKENDS`, a pretrained `hf:NAME`, or a user's `MODULE:CLASS`."""
     if name in BACKENDS:
         return BACKENDS[name]
     if name.startswith("hf:"):
@@ -75,7 +81,7 @@ def find_backend(name: str) -> BackendKind:
 
 
 def count_gpus() -> int:
-    """The GPUs of this machine that the installed torch can use."""
+    """Return the number of GPUs on this machine that the installed torch can use."""
     import torch
 
     return torch.cuda.device_count()

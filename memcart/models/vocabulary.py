@@ -13,15 +13,17 @@ from memcart.errors import InputError
 from memcart.models.recipe import Recipe, VocabularyRecipe
 
 BOS, PAD, EOS, UNK = range(4)
-"""fairseq's ids, so that a model's weights mean the same in both backends."""
+"""The special token ids. They are fairseq's, so that weights mean the same in both backends."""
 SPECIALS = "<s>", "<pad>", "</s>", "<unk>"
 
 WORD_MARK = "\u2581"
-"""SentencePiece puts it before each word."""
+"""The character that SentencePiece puts before each word."""
 MODEL_FILE = "sentencepiece.model"
 
 
 class Vocabulary:
+    """A tokeniser that uses the SentencePiece model stored in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._pieces = sentencepiece.SentencePieceProcessor(
             model_proto=(folder / MODEL_FILE).read_bytes()
@@ -43,16 +45,16 @@ class Vocabulary:
         return [self._pieces.decode(sentence) for sentence in ids.to_pylist()]
 
     def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
-        found = self._pieces.encode(list(texts), return_type="offset_mapping", num_threads=1)
+        encodings = self._pieces.encode(list(texts), return_type="offset_mapping", num_threads=1)
         return [
-            _spans(text, cut["pieces"], cut["offsets"])
-            for text, cut in zip(texts, found, strict=True)
+            _spans(text, encoding["pieces"], encoding["offsets"])
+            for text, encoding in zip(texts, encodings, strict=True)
         ]
 
 
 @dataclass(frozen=True)
 class WithVocabulary:
-    """The tokeniser of a backend that trains from scratch."""
+    """A base class that provides the tokeniser methods of a backend that trains from scratch."""
 
     recipe: Recipe
 
@@ -65,7 +67,11 @@ class WithVocabulary:
 
 
 def _spans(text: str, pieces: list[str], offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Without leading space. Tokens that spell one character all get it, and EOS gets nothing."""
+    """Return the character span of each piece and of EOS, without leading white space.
+
+    Tokens that together encode one character all get that character's span. The span of EOS is
+    empty.
+    """
     spans = [(len(text), len(text))]
     for piece, (start, end) in zip(reversed(pieces), reversed(offsets), strict=True):
         visible, is_shared = len(text[start:end].lstrip()), start == end and piece != WORD_MARK
@@ -74,7 +80,7 @@ def _spans(text: str, pieces: list[str], offsets: list[tuple[int, int]]) -> list
 
 
 def read_cutter(file: Path) -> Callable[[str], list[str]]:
-    """A function from text to pieces, by any SentencePiece model."""
+    """Load any SentencePiece model, and return a function that splits a text into its pieces."""
     try:
         model = sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes() or b"empty")
     except (OSError, RuntimeError, ValueError) as error:
@@ -84,9 +90,10 @@ def read_cutter(file: Path) -> Callable[[str], list[str]]:
 
 
 def learn_vocabulary(texts: Iterable[str], recipe: VocabularyRecipe, folder: Path) -> Vocabulary:
-    """Learn `recipe.size` pieces, or as many as the text can fill.
+    """Learn `recipe.size` pieces, or as many as the text allows, and write them into `folder`.
 
-    Where single characters alone take more than that, as in Chinese, they come on top.
+    If the single characters alone need more pieces than that, as in Chinese, their number is added
+    to the size.
     """
     try:
         model = _train(texts, recipe)
@@ -100,7 +107,7 @@ def learn_vocabulary(texts: Iterable[str], recipe: VocabularyRecipe, folder: Pat
 
 
 def size_notes(recipe: VocabularyRecipe, vocabulary: Vocabulary) -> list[str]:
-    """What to tell the user of a vocabulary that came out at another size."""
+    """Return a message for the user if the vocabulary's size differs from the recipe's."""
     wanted, size = recipe.size, vocabulary.size
     if size < wanted:
         return [f"The corpus cannot fill {wanted:,} pieces: the vocabulary is lowered to {size:,}."]
@@ -124,7 +131,7 @@ def _train(texts: Iterable[str], recipe: VocabularyRecipe) -> bytes:
         byte_fallback=recipe.byte_fallback,
         character_coverage=recipe.character_coverage,
         normalization_rule_name="nmt_nfkc" if recipe.normalise else "identity",
-        max_sentence_length=1 << 30,  # The default would skip long sentences in silence.
+        max_sentence_length=1 << 30,  # The default would silently skip long sentences.
         num_threads=1,
         minloglevel=2,
     )
