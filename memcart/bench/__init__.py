@@ -1,1 +1,1 @@
-"""Private: the benchmarks that users can run, as `memcart bench`."""
+"""The benchmarks that users run with `memcart bench` (a private package)."""

@@ -1,4 +1,4 @@
-"""The fastest that this machine multiplies matrices."""
+"""Measuring this machine's peak matrix multiplication speed."""
 
 import time
 from collections.abc import Callable
@@ -17,27 +17,32 @@ _TRIES, _SECONDS = 5, 0.2
 
 
 def ceiling(hardware: Hardware, precision: Precision) -> float:
-    """Floating-point operations a second: the best of any shape, layout, library and try."""
+    """Measure the peak floating-point operations per second of matrix multiplication.
+
+    The result is the best over several shapes, memory layouts, libraries and repetitions.
+    """
     device, best = claim(hardware), 0.0
     for rows, depth, columns in _GPU_SHAPES if hardware.gpu else _CPU_SHAPES:
         sizes = (rows, depth), (depth, columns), (columns, depth), (rows, columns)
-        a, b, turned, out = (torch.randn(s, device=device, dtype=DTYPES[precision]) for s in sizes)
-        ways: list[Callable[[], object]] = [partial(torch.mm, a, w, out=out) for w in (b, turned.T)]
+        a, b, b_t, out = (torch.randn(s, device=device, dtype=DTYPES[precision]) for s in sizes)
+        methods: list[Callable[[], object]] = [partial(torch.mm, a, w, out=out) for w in (b, b_t.T)]
         if precision == "fp32" and not hardware.gpu and torch.backends.mkldnn.is_available():
-            # On some CPUs oneDNN is well ahead of the library behind `torch.mm`.
-            ways.append(partial(torch._C._nn.mkldnn_linear, a.to_mkldnn(), turned.to_mkldnn()))
+            # On some CPUs oneDNN is much faster than the library behind `torch.mm`.
+            methods.append(partial(torch._C._nn.mkldnn_linear, a.to_mkldnn(), b_t.to_mkldnn()))
         if not hardware.gpu and (library := library_for(a.dtype)):
-            ways.append(partial(multiply, library, a, b, pack(library, b)))
-        calls = max(_calls_per_second(way, hardware.gpu) for way in ways for _ in range(_TRIES))
+            methods.append(partial(multiply, library, a, b, pack(library, b)))
+        calls = max(
+            _calls_per_second(method, hardware.gpu) for method in methods for _ in range(_TRIES)
+        )
         best = max(best, 2 * rows * depth * columns * calls)
     return best
 
 
-def _calls_per_second(way: Callable[[], object], is_gpu: bool) -> float:
+def _calls_per_second(method: Callable[[], object], is_gpu: bool) -> float:
     began, calls = time.perf_counter(), 0
     while (seconds := time.perf_counter() - began) < _SECONDS:
         for _ in range(10 if is_gpu else 1):
-            way()
+            method()
             calls += 1
         if is_gpu:
             torch.cuda.synchronize()

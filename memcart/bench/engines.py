@@ -17,23 +17,31 @@ from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import Recipe
 
 _EPOCHS = 100_000
-"""As long as any real training, so that an engine prepares itself as it would for one."""
+"""The number of epochs to plan. It is large, so that an engine prepares as for a real run."""
 
 
 class Engine(Protocol):
-    def train(self, pairs: pa.Table, training: Training) -> None:
-        """Until `training.on_epoch` raises."""
+    """A transformer implementation that the benchmark can train and run."""
 
-    def model(self, hardware: Hardware, precision: Precision) -> Model: ...
+    def train(self, pairs: pa.Table, training: Training) -> None:
+        """Train until `training.on_epoch` raises an exception."""
+
+    def model(self, hardware: Hardware, precision: Precision) -> Model:
+        """Return the model to time for scoring and decoding."""
 
 
 def _endless(recipe: Recipe) -> Recipe:
-    """The rate stays tiny, since random targets could make a model diverge."""
+    """Return `recipe` with practically endless training at a tiny learning rate.
+
+    The rate is kept tiny because random targets could make a model diverge.
+    """
     training = replace(recipe.training, epochs=_EPOCHS, max_updates=None, warmup_updates=10**6)
     return replace(recipe, training=training)
 
 
 class Native:
+    """The benchmark's adapter for memcart's native engine."""
+
     def __init__(self, workload: Workload) -> None:
         self._workload, self._recipe = workload, _endless(workload.recipe)
         self._transformer = Transformer(self._recipe.model, self._recipe.vocabulary.size)
@@ -48,7 +56,10 @@ class Native:
 
 
 class Fairseq:
-    """It gets the native engine's process settings too: a tuned malloc, and no denormals."""
+    """The benchmark's adapter for fairseq.
+
+    fairseq also gets the native engine's process settings, which tune malloc and flush denormals.
+    """
 
     def __init__(self, workload: Workload) -> None:
         self._workload, self._data = workload, tempfile.TemporaryDirectory()

@@ -1,7 +1,8 @@
 """Timing engines against each other.
 
-Each has a process of its own, which makes its peak memory its own. They take turns, a lap each,
-so that a machine that speeds up or slows down does so for all of them.
+Each engine runs in a separate process, so that its peak memory is measured separately. The engines
+take turns at one lap (a pass over the workload) each, so that any change in the machine's speed
+affects all of them.
 """
 
 import multiprocessing
@@ -27,6 +28,8 @@ from memcart.models.backend import Hardware, Precision, Training
 
 @dataclass(frozen=True)
 class Entry:
+    """One combination of engine, precision, workload, activity and hardware to time."""
+
     engine: str
     precision: Precision
     workload: Workload
@@ -36,44 +39,46 @@ class Entry:
 
 @dataclass(frozen=True)
 class Pace:
+    """The measured throughput and peak memory of one entry."""
+
     tokens_per_second: float
     operations_per_second: float
     peak_bytes: int
-    """On a GPU what torch has reserved there, and otherwise the whole process's."""
+    """The peak memory that torch reserved on a GPU, or else that of the whole process."""
 
 
 def race(entries: Sequence[Entry], laps: int) -> list[Pace]:
-    """The median lap of each, after one that warms it up."""
+    """Time the entries in turns, and return each one's median over `laps` after a warm-up lap."""
     context = multiprocessing.get_context("spawn")
     pipes = [context.Pipe() for _ in entries]
     runners = [
-        context.Process(target=_run, args=(entry, theirs), daemon=True)
-        for entry, (_, theirs) in zip(entries, pipes, strict=True)
+        context.Process(target=_run, args=(entry, child_end), daemon=True)
+        for entry, (_, child_end) in zip(entries, pipes, strict=True)
     ]
     paces: list[list[Pace]] = [[] for _ in entries]
     try:
         for lap in range(laps + 1):
-            for entry, runner, (ours, theirs), own in zip(
+            for entry, runner, (parent_end, child_end), entry_paces in zip(
                 entries, runners, pipes, paces, strict=True
             ):
                 if lap == 0:
                     runner.start()
-                    theirs.close()
+                    child_end.close()
                 else:
-                    ours.send("go")
-                own.append(_receive(ours, entry))
+                    parent_end.send("go")
+                entry_paces.append(_receive(parent_end, entry))
     finally:
-        for runner, (ours, _) in zip(runners, pipes, strict=True):
-            ours.close()
+        for runner, (parent_end, _) in zip(runners, pipes, strict=True):
+            parent_end.close()
             if runner.pid:
                 runner.join()
     return [
         Pace(
-            median(pace.tokens_per_second for pace in own[1:]),
-            median(pace.operations_per_second for pace in own[1:]),
-            own[-1].peak_bytes,
+            median(pace.tokens_per_second for pace in entry_paces[1:]),
+            median(pace.operations_per_second for pace in entry_paces[1:]),
+            entry_paces[-1].peak_bytes,
         )
-        for own in paces
+        for entry_paces in paces
     ]
 
 
@@ -89,7 +94,9 @@ def _receive(pipe: Connection, entry: Entry) -> Pace:
 
 
 def _run(entry: Entry, pipe: Connection) -> None:
-    warnings.simplefilter("ignore")  # fairseq's, of what torch has deprecated.
+    """Run one entry in a child process, sending each lap's result and waiting for its next turn."""
+    # fairseq triggers warnings about features that torch has deprecated.
+    warnings.simplefilter("ignore")
     torch.manual_seed(0)
     engine, pairs = ENGINES[entry.engine](entry.workload), entry.workload.pairs(entry.activity)
     began = time.perf_counter()
@@ -103,10 +110,10 @@ def _run(entry: Entry, pipe: Connection) -> None:
         pipe.recv()
         began = time.perf_counter()
 
-    with suppress(EOFError, ConnectionError, KeyboardInterrupt):  # The race is over.
+    with suppress(EOFError, ConnectionError, KeyboardInterrupt):  # These end the benchmark.
         if entry.activity == "training":
-            how = 1, entry.precision, entry.hardware
-            engine.train(pairs, Training(*how, on_epoch=lambda _: end_lap(pairs), warn=_say))
+            arguments = 1, entry.precision, entry.hardware
+            engine.train(pairs, Training(*arguments, on_epoch=lambda _: end_lap(pairs), warn=_say))
         model = engine.model(entry.hardware, entry.precision)
         while entry.activity == "scoring":
             model.score(pairs)

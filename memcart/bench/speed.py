@@ -1,4 +1,7 @@
-"""`memcart bench speed`; with only the engine's libraries, `python -m memcart.bench.speed`."""
+"""The speed benchmark, `memcart bench speed`.
+
+Where only the engine's libraries are installed, run it as `python -m memcart.bench.speed`.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,7 +22,7 @@ _HEAD = "model", "", "engine", "", "tokens/s", "GFLOPS", "of ceiling", "memory",
 def report(
     sizes: Sequence[str] = (), threads: int = 1, laps: int = 5, cpu: bool = False
 ) -> Iterator[str]:
-    """The lines of the report, each as soon as it is measured."""
+    """Run the benchmark, and yield each line of the report as soon as it is measured."""
     hardware = Hardware(gpu=torch.cuda.is_available() and not cpu, threads=threads)
     known = workloads(hardware.gpu)
     for size in sizes:
@@ -28,6 +31,7 @@ def report(
 
 
 def compare(chosen: Sequence[Workload], hardware: Hardware, laps: int) -> Iterator[str]:
+    """Time the native engine against fairseq or `torch.nn.Transformer`, and yield the report."""
     device = describe(hardware)
     precisions: list[Precision] = sorted({"fp32", device.fastest_precision}, key="fp32".__ne__)
     rival = "fairseq" if is_installed() and not hardware.gpu else "torch"
@@ -54,12 +58,16 @@ def compare(chosen: Sequence[Workload], hardware: Hardware, laps: int) -> Iterat
 def _worth_timing(
     precisions: list[Precision], activity: Activity, hardware: Hardware
 ) -> list[Precision]:
-    """Nobody trains in fp32 on a GPU that has something better."""
+    """Return the precisions to time, leaving out fp32 for training on a GPU with a faster one."""
     return precisions[-1:] if hardware.gpu and activity == "training" else precisions
 
 
 def _rows(paces: dict[Entry, Pace], ceilings: dict[Precision, float]) -> Iterator[str]:
-    """Entries come in twos, the yardstick first, and fp32 before any lower precision."""
+    """Yield a table row for each entry.
+
+    The entries must come in twos with the baseline engine first, and with fp32 before any lower
+    precision.
+    """
     to_beat = 0.0
     for entry, pace in paces.items():
         is_native = entry.engine == "native"

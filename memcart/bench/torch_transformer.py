@@ -1,4 +1,4 @@
-"""The yardstick where there is no fairseq: `torch.nn.Transformer` as one would first write it."""
+"""A straightforward `torch.nn.Transformer`, the speed baseline where fairseq is not used."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -20,7 +20,10 @@ from memcart.models.vocabulary import EOS, PAD
 
 
 class TorchTransformer:
-    """On the same batches, under autocast and with fused Adam. It has no cache for decoding."""
+    """A baseline engine that uses the native engine's batches, autocast and fused Adam.
+
+    It has no key-value cache for decoding.
+    """
 
     def __init__(self, workload: Workload) -> None:
         self._workload, model = workload, workload.recipe.model
@@ -38,14 +41,15 @@ class TorchTransformer:
     def model(self, hardware: Hardware, precision: Precision) -> Self:
         self._device, self._dtype = claim(hardware), DTYPES[precision]
         self._all.to(self._device).eval()
-        torch.backends.mha.set_fastpath_enabled(precision == "fp32")  # It fails under autocast.
+        # The fast path fails under autocast.
+        torch.backends.mha.set_fastpath_enabled(precision == "fp32")
         return self
 
     def _autocast(self) -> Any:
         return torch.autocast(self._device.type, self._dtype, self._dtype != torch.float32)
 
     def _batches(self, pairs: pa.Table, tokens: int, seed: int = 0) -> Iterator[list[Any]]:
-        """The rows, and each column as a padded grid."""
+        """Yield each batch as its row indices, followed by a padded grid for each column."""
         sides = [Sentences(column) for column in pairs.columns]
         for rows in plan_batches(sides[0].lengths, sides[-1].lengths, tokens, seed):
             grids = []
@@ -100,13 +104,13 @@ class TorchTransformer:
         log_probs = np.empty(target.offsets[-1], np.float32)
         for rows, source, wanted in self._batches(pairs, self._workload.inference_batch_tokens):
             with self._autocast():
-                found = self._logits(source, wanted).log_softmax(-1).gather(2, wanted[..., None])
-            log_probs[target.places(rows)] = found[wanted != PAD][:, 0].float().cpu().numpy()
+                scores = self._logits(source, wanted).log_softmax(-1).gather(2, wanted[..., None])
+            log_probs[target.places(rows)] = scores[wanted != PAD][:, 0].float().cpu().numpy()
         return pa.LargeListArray.from_arrays(target.offsets, log_probs)
 
     @torch.inference_mode()
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
-        """Greedy, and always up to the batch's limit."""
+        """Decode greedily, always up to the batch's length limit."""
         outputs: dict[int, list[int]] = {}
         tokens = 2 * self._workload.inference_batch_tokens
         for rows, source in self._batches(pairs.select(["source"]), tokens):

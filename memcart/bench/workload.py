@@ -1,4 +1,4 @@
-"""What the speed benchmark gives every engine to do. Speed depends on lengths, not on words."""
+"""The synthetic workloads of the speed benchmark. Speed depends on lengths, not on words."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -15,20 +15,26 @@ Activity = Literal["training", "scoring", "decoding"]
 ACTIVITIES: tuple[Activity, ...] = "training", "scoring", "decoding"
 
 OUTPUT_LIMIT = Limit(factor=1, slack=2)
-"""An untrained model never ends a sentence, so this gives its outputs a real one's length."""
+"""The limit that gives outputs a realistic length. An untrained model never ends a sentence."""
 
 
 @dataclass(frozen=True)
 class Workload:
+    """A recipe, and the amount of data on which each engine is timed."""
+
     name: str
     recipe: Recipe
     training_pairs: int
-    """In one lap, which is an epoch."""
+    """The number of pairs in one timed lap of training, which is one epoch."""
     inference_pairs: int
     inference_batch_tokens: int
 
     def pairs(self, activity: Activity) -> pa.Table:
-        """Lengths as in Multi30k under the baseline's vocabulary, and tokens by Zipf's law."""
+        """Generate random pairs for `activity`.
+
+        Their lengths are like those of Multi30k under the baseline's vocabulary, and their tokens
+        follow Zipf's law.
+        """
         count = self.training_pairs if activity == "training" else self.inference_pairs
         rng, size = np.random.default_rng(0), self.recipe.vocabulary.size
         source = rng.lognormal(2.903, 0.324, count)
@@ -44,7 +50,7 @@ class Workload:
         return pa.table(sides)
 
     def operations(self, activity: Activity, pairs: pa.Table) -> float:
-        """The floating-point operations in the matrix multiplies that `pairs` need, unpadded."""
+        """Count the floating-point operations in the matrix products that unpadded `pairs` need."""
         model = self.recipe.model
         source, target = (pc.list_value_length(side).to_numpy() * 1.0 for side in pairs.columns)
         square, feed_forward = model.width**2, 2 * model.width * model.feed_forward
@@ -59,14 +65,14 @@ class Workload:
 
 
 def workloads(is_gpu: bool) -> dict[str, Workload]:
-    """Sized so that a lap takes seconds."""
+    """Return the workloads by name, sized so that one lap takes seconds."""
     base = paper()
     if is_gpu:
         chosen = [
             Workload("baseline", fairseq_baseline(), 20_000, 50_000, 16_384),
             Workload("base", base, 50_000, 20_000, 16_384),
         ]
-    else:  # One update of the paper's would take a core minutes.
+    else:  # One update with the paper's batch size would take minutes on one core.
         training = replace(base.training, batch_tokens=2048, batches_per_update=1)
         chosen = [
             Workload("baseline", fairseq_baseline(), 1500, 3000, 2048),

@@ -1,1 +1,1 @@
-"""`memcart bench cost`: the CPU seconds from text to map, against stock fairseq's."""
+"""`memcart bench cost`, which compares the CPU time from text to map with that of fairseq."""

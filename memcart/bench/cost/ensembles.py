@@ -1,4 +1,4 @@
-"""The benchmark's ensembles. Each is an ordinary run, so it resumes and stays on disk."""
+"""The cost benchmark's ensembles. Each is an ordinary run, so it resumes and stays on disk."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -25,6 +25,8 @@ from memcart.storage.outputs import require_replaceable
 
 @dataclass(frozen=True)
 class Ensemble:
+    """The scores of a finished run, by round, and the run's cost in CPU seconds."""
+
     name: str
     rounds: list[Round]
     traits: pl.DataFrame
@@ -35,6 +37,7 @@ class Ensemble:
     def run(
         cls, name: str, folder: Location, settings: Mapping[str, Any], display: Display
     ) -> Self:
+        """Run or resume an ensemble in `folder`, and load its scores and costs."""
         display.say(f"\n{name}")
         costs = metered_run(folder, settings)
         identity = RunFolder(folder).identity()
@@ -46,20 +49,25 @@ class Ensemble:
         return cls(name, rounds, traits_of(tokens), *costs)
 
     def seconds(self, rounds: float) -> float:
+        """Return the CPU seconds of a run with `rounds` rounds of two models each."""
         return self.seconds_per_run + 2 * rounds * self.seconds_per_model
 
     def map_of(self, rounds: Sequence[int] | None = None) -> pl.DataFrame:
+        """Aggregate the given rounds, by default all of them, into a map."""
         return aggregate(self.rounds if rounds is None else [self.rounds[n] for n in rounds])
 
     def smoothed_cm(self, rounds: Sequence[int]) -> pl.Series:
-        """Raw where there is too little to smooth by. The sample has no twins."""
+        """Return the smoothed CM from `rounds`, or the raw CM if there is too little to fit.
+
+        Each pair is a group by itself, because the sample has no twins.
+        """
         scores = self.map_of(rounds)
         groups = pl.int_range(len(scores), eager=True)
         return smoothed(scores, self.traits, groups).fill_null(scores["cm"])
 
 
 def write_sample(source: Source, count: int, file: Location) -> None:
-    """Distinct pairs at random, since many corpora are sorted."""
+    """Write `count` distinct pairs to `file`, chosen at random because many corpora are sorted."""
     pairs = dict.fromkeys((normalise(left), normalise(right)) for left, right in source.pairs())
     usable = [p for p in pairs if all(0 < len(side) <= Settings.max_characters for side in p)]
     require(len(usable) >= count, f"--sample is {count:,}, but {source} has {len(usable):,}.")

@@ -1,4 +1,4 @@
-"""The benchmark's two figures: the cost of the same map, and of a map as good."""
+"""The cost benchmark's two results: the cost of the same map and of an equally reliable one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -22,31 +22,35 @@ from memcart.storage.location import Location
 from memcart.storage.outputs import require_replaceable
 
 _AS_GOOD = 0.8
+"""The correlation between independent reruns at which maps count as equally reliable."""
 _CONDITIONS = {
     "gs": ("mean GS", 0.9),
     "tm_spread": ("TM's spread", 0.5),
     "cm": ("CM's correlation", 0.75),
 }
+"""The label and the minimum value of each measure that `likeness` returns."""
 _ROW = "  {:26}{:>8}{:>13}{:>9}{:>17}"
 _ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
 class Design:
-    """Ensembles are counted in rounds."""
+    """The size of the benchmark. The sizes of ensembles are numbers of rounds."""
 
     pairs: int
     reference: int = 6
+    """The rounds of the fairseq map that the others are compared with."""
     yardstick: int = 4
+    """The rounds of the fairseq map whose agreement with the reference is the level to reach."""
     native: int = 4
     as_good: int = 14
-    """For the two maps together."""
+    """The total rounds of the two independent maps in the second comparison."""
     changes: Mapping[str, Any] = field(default_factory=dict)
-    """To every recipe."""
+    """The changes to the settings of every run."""
 
 
 def measure(source: Source, out: Location, design: Design, display: Display) -> Iterator[str]:
-    """The lines of the report. The curves go to `out`/cost.png."""
+    """Run the benchmark, yield the lines of its report, and draw the curves in `out`/cost.png."""
     import_fairseq()
     corpus = out / f"sample.{source.langs}.tsv"
     is_benchmark = (out / "fairseq/run.json").exists()
@@ -67,11 +71,15 @@ def measure(source: Source, out: Location, design: Design, display: Display) -> 
     fairseq = run("fairseq", "fairseq", both, backend="fairseq", seed=1)
     native, cheap = [], []
     for precision in reversed(describe(Hardware()).precisions):
-        how: dict[str, Any] = {"seed": 2, "precision": precision}
-        native.append(run(f"native, {precision}", f"native-{precision}", design.native, **how))
-        how |= {"seed": 3, "preset": "tiny", "vocabulary": asdict(fairseq_baseline().vocabulary)}
+        options: dict[str, Any] = {"seed": 2, "precision": precision}
+        native.append(run(f"native, {precision}", f"native-{precision}", design.native, **options))
+        options |= {
+            "seed": 3,
+            "preset": "tiny",
+            "vocabulary": asdict(fairseq_baseline().vocabulary),
+        }
         folder = f"tiny-{precision}-{digest(asdict(tiny()))[:8]}"
-        cheap.append(run(f"tiny, {precision}", folder, design.as_good, **how))
+        cheap.append(run(f"tiny, {precision}", folder, design.as_good, **options))
 
     same = [within(fairseq, [(n + 1, design.reference) for n in range(design.yardstick)])]
     same += [with_reference(e, fairseq, design.reference, s) for e in native for s in (False, True)]
@@ -107,13 +115,20 @@ def measure(source: Source, out: Location, design: Design, display: Display) -> 
 
 
 def _rows(curves: Sequence[Curve], level: float) -> Iterator[str]:
-    """The first curve is fairseq's. Models come in twos, so the last column rounds both up."""
+    """Yield a table of each curve's cost to reach `level`, and its saving over fairseq.
+
+    The first curve must be fairseq's. Models come in twos, so the last column rounds both costs up
+    to whole rounds.
+    """
     yield _ROW.format("", "models", "CPU seconds", "saving", "in whole rounds")
     costs = [(curve.seconds_for(level), _in_whole_rounds(curve, level)) for curve in curves]
-    for curve, own in zip(curves, costs, strict=True):
+    for curve, curve_costs in zip(curves, costs, strict=True):
         rounds = curve.rounds_for(level)
-        savings = (f"{theirs / ours:.1f}x" for theirs, ours in zip(costs[0], own, strict=True))
-        row = _ROW.format(curve.name, f"{2 * rounds:.1f}", f"{own[0]:,.0f}", *savings)
+        savings = (
+            f"{baseline_cost / cost:.1f}x"
+            for baseline_cost, cost in zip(costs[0], curve_costs, strict=True)
+        )
+        row = _ROW.format(curve.name, f"{2 * rounds:.1f}", f"{curve_costs[0]:,.0f}", *savings)
         yield row + "  (extrapolated)" * (rounds > len(curve.correlations) + _ROUNDING)
 
 
@@ -122,9 +137,9 @@ def _in_whole_rounds(curve: Curve, level: float) -> float:
 
 
 def _conditions(ensemble: Ensemble, baseline: Ensemble) -> str:
-    found = likeness(ensemble, baseline)
+    measures = likeness(ensemble, baseline)
     parts = [
-        f"{words} {found[key]:.2f} ({'meets' if found[key] >= least else 'MISSES'} {least})"
+        f"{words} {measures[key]:.2f} ({'meets' if measures[key] >= least else 'MISSES'} {least})"
         for key, (words, least) in _CONDITIONS.items()
     ]
     return f"  {ensemble.name} against fairseq: {', '.join(parts)}"

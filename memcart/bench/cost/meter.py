@@ -1,4 +1,4 @@
-"""The CPU seconds of a run, kept in its folder with the machine that spent them."""
+"""Measuring the CPU seconds of a run, and storing them in its folder with the machine's name."""
 
 import sys
 import time
@@ -25,15 +25,19 @@ from memcart.storage.location import Location
 
 _PER_MODEL = "training", "scoring"
 _LATEST = 4
-"""A shared machine's pace changes from day to day, so only the last timings of a step count. Their
-median is taken, since a training that was resumed books only its last part."""
+"""The number of a step's most recent timings whose median is used.
+
+Older timings are ignored because a shared machine's speed changes from day to day. The median is
+used because a resumed training run records only its last part.
+"""
 _OUTSIDE_TASKS = "imports, Ray and MLflow"
 
 
 def metered_run(folder: Location, settings: Mapping[str, Any]) -> tuple[float, float]:
-    """The seconds for the run and for each model. fairseq, which needs no Ray, pays only for tasks.
+    """Run an ensemble, and return its fixed CPU seconds and its CPU seconds per model.
 
-    The run has a process of its own, so that it pays for its imports.
+    The run has a separate process, so that its imports are counted. fairseq needs no Ray, so only
+    the time inside its tasks is counted.
     """
     with ProcessPoolExecutor(1, get_context("spawn")) as process:
         process.submit(_run, folder, settings).result()
@@ -49,6 +53,7 @@ def metered_run(folder: Location, settings: Mapping[str, Any]) -> tuple[float, f
 
 
 def machine() -> str:
+    """Return a description of the CPU and the torch version, which identifies the machine."""
     cpu = torch.cpu.get_capabilities()
     cache = f"{cpu.get('l2_cache_size', 0) >> 10:,} KiB of L2"
     return f"{cpu.get('cpu_name')}, {describe(Hardware()).name}, {cache}, torch {torch.__version__}"
@@ -76,15 +81,20 @@ class _Meter:
         self._by_process: dict[int, float] = {}
 
     def book(self, spent: Spent) -> None:
+        """Record the CPU seconds of one task, and note the CPU time of all child processes."""
         self._booked += spent.cpu_seconds
         self.seconds[spent.step].append(spent.cpu_seconds)
         self._file.write_json({"machine": machine(), "seconds": self.seconds})
-        for process in psutil.Process().children(recursive=True):  # They are gone by the end.
+        # The children will have exited by the end of the run.
+        for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 self._by_process[process.pid] = sum(process.cpu_times()[:2])
 
     def book_the_rest(self) -> None:
-        """A Ray that was running before is none of this process's children, and goes uncounted."""
+        """Record the CPU time that was spent outside tasks.
+
+        A Ray cluster that was already running is not a child of this process, so it is not counted.
+        """
         if self._booked:
             children = max(0.0, sum(self._by_process.values()) - self._booked)
             self.book(Spent(_OUTSIDE_TASKS, time.process_time() + children))
