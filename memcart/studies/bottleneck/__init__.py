@@ -1,9 +1,10 @@
-"""Rank examples by how little compositional they are.
+"""Rank examples by how non-compositional they are.
 
-A Tree-LSTM that can pass little upwards must settle each phrase's meaning locally. The examples
-that it represents most differently from an unconstrained one are the least compositional. The
-rankings are compared with a memorisation map. The method is that of Dankers and Titov (2022).
-With --ratings, it tests a sentiment system on NonCompSST (Dankers and Lucas, 2023) instead.
+A bottleneck limits the information that each node of a Tree-LSTM passes to its parent, which forces
+the model to compute each phrase's meaning locally. The examples whose representations differ most
+from those of a base model without a bottleneck are the least compositional. The rankings are
+compared with a memorisation map. The method is that of Dankers and Titov (2022). With --ratings,
+the study tests a sentiment system on NonCompSST (Dankers and Lucas, 2023) instead.
 
 Examples:
   memcart study bottleneck --out studies/arithmetic
@@ -25,6 +26,7 @@ __all__ = ["Options", "conduct", "read"]
 
 
 def read(options: Options, display: Display) -> Corpus | Benchmark:
+    """Read and check the NonCompSST benchmark if its files are given, or else the corpus."""
     if options.ratings is not None or options.stimuli is not None:
         return Benchmark.read(options)
     require(
@@ -35,6 +37,7 @@ def read(options: Options, display: Display) -> Corpus | Benchmark:
 
 
 def conduct(inputs: Corpus | Benchmark, options: Options, lab: Lab) -> Outcome:
+    """Evaluate a system on NonCompSST, or rank the corpus and compare the rankings with a map."""
     if isinstance(inputs, Benchmark):
         return inputs.conduct(lab)
     task = task_of(inputs, options, lab)

@@ -1,4 +1,8 @@
-"""Sums and differences in which 0, to the right of the root, stands for the leftmost number."""
+"""The arithmetic task: sums and differences with an ambiguous 0.
+
+A 0 in the root's right subtree stands for the expression's leftmost number. An expression is an
+exception if its label differs from its value in ordinary arithmetic.
+"""
 
 from itertools import product
 
@@ -13,10 +17,11 @@ NUMBERS = [str(number) for number in range(-10, 11)]
 
 _SIGNS = {"+": 1, "-": -1}
 _TRAINED, _RANKED = 2000, 1000
-"""For each length from three numbers up."""
+"""The numbers of training and ranked expressions generated for each length of three or more."""
 
 
 def parse(expression: str) -> Tree | None:
+    """Parse a fully bracketed expression into a tree, or return None if it is malformed."""
     tree: list[Node] = []
     pending: list[str] = []
     for token in expression.replace("(", " ( ").replace(")", " ) ").split():
@@ -35,19 +40,20 @@ def parse(expression: str) -> Tree | None:
 
 
 def values(tree: Tree) -> tuple[int, int]:
-    """By ordinary arithmetic, and with the ambiguous 0."""
+    """Return the tree's value in ordinary arithmetic, and its value with the ambiguous 0."""
     stack: list[tuple[int, int]] = []
-    for place, node in enumerate(tree, 1):
+    for position, node in enumerate(tree, 1):
         if node.is_leaf:
             stack.append((int(node.word), int(node.word) or int(tree[0].word)))
             continue
         sign, right, left = _SIGNS[node.word], stack.pop(), stack.pop()
-        is_root = place == len(tree)
+        is_root = position == len(tree)
         stack.append((left[0] + sign * right[0], left[0 if is_root else 1] + sign * right[1]))
     return stack[0]
 
 
 def example(line: int, expression: str, value: float | None = None, where: str = "") -> Example:
+    """Build an example whose label is `value`, or by default its value with the ambiguous 0."""
     if (tree := parse(expression)) is None:
         raise InputError(
             f"{where}: expected the numbers -10 to 10, with spaces around each + and - and "
@@ -60,18 +66,25 @@ def example(line: int, expression: str, value: float | None = None, where: str =
 
 
 def read_expressions(table: Table) -> list[Example]:
-    """A column `value` takes the place of the rule, so that other exceptions can be tried."""
+    """Read the examples in the table's `expression` column.
+
+    An optional column `value` overrides the labels that the rule for 0 would give, so that users
+    can try other kinds of exception.
+    """
     texts = table.columns(expression=str)["expression"]
-    given = table.columns(value=float)["value"] if table.has("value") else [None] * len(table)
+    labels = table.columns(value=float)["value"] if table.has("value") else [None] * len(table)
     return [
         example(table.numbers[row], text, value, table.where(row))
-        for row, (text, value) in enumerate(zip(texts, given, strict=True))
+        for row, (text, value) in enumerate(zip(texts, labels, strict=True))
     ]
 
 
 def generate(longest: int, random: np.random.Generator) -> tuple[list[Example], list[Example]]:
-    """To train on, and to rank. All differ, and the first has every expression of two numbers."""
-    trained = NUMBERS + [f"( {' '.join(own)} )" for own in product(NUMBERS, _SIGNS, NUMBERS)]
+    """Generate training examples and examples to rank, with at most `longest` numbers each.
+
+    All examples are distinct. The training examples include every expression of one or two numbers.
+    """
+    trained = NUMBERS + [f"( {' '.join(tokens)} )" for tokens in product(NUMBERS, _SIGNS, NUMBERS)]
     ranked: list[str] = []
     for length in range(3, longest + 1):
         distinct: dict[str, None] = {}
@@ -84,6 +97,7 @@ def generate(longest: int, random: np.random.Generator) -> tuple[list[Example], 
 
 
 def _drawn(length: int, random: np.random.Generator) -> str:
+    """Draw a random expression with `length` numbers."""
     if length == 1:
         return NUMBERS[random.integers(len(NUMBERS))]
     left, operator = int(random.integers(1, length)), "+-"[random.integers(2)]

@@ -1,4 +1,4 @@
-"""The examples of either task, and which of them are ranked by models of which others."""
+"""The examples of the arithmetic or sentiment task, split into training and ranked examples."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -20,21 +20,28 @@ from memcart.wording import counted
 
 _FOLDS, _FEWEST, _USUAL_LENGTH = 4, 20, 5
 _PER_DIRECTION = 20
-"""With fewer examples than that, CCA fits the unusual ones too, and so hides them."""
+"""The minimum number of examples for each CCA dimension.
+
+With fewer, CCA also fits the non-compositional examples, so that they no longer stand out.
+"""
 
 
 class Fold(NamedTuple):
+    """The rows that a model trains on, and the held-out rows that it ranks."""
+
     trained: Rows
     ranked: Rows
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """All examples, both as a table and as trees in the same order, with their folds."""
+
     examples: pl.DataFrame
     forest: Forest
     folds: list[Fold]
     vectors: Vectors | None = None
-    """Of the words, for sentiment."""
+    """The word vectors for the sentiment task, or None for arithmetic."""
 
     @property
     def is_sentiment(self) -> bool:
@@ -42,11 +49,12 @@ class Corpus:
 
     @property
     def ranked(self) -> Rows:
-        """Fold after fold."""
+        """Return the ranked rows of all folds, concatenated in fold order."""
         return np.concatenate([fold.ranked for fold in self.folds])
 
 
 def read_corpus(options: Options, display: Display) -> Corpus:
+    """Read or generate the examples, split them into folds, and load any word vectors."""
     random, is_sentiment = np.random.default_rng(options.seed), _holds_trees(options.data, options)
     options.channels(is_sentiment)
     if options.data is None:
@@ -65,8 +73,10 @@ def read_corpus(options: Options, display: Display) -> Corpus:
     examples, table = trained + ranked, _table(trained + ranked)
     folds = _folds(table["group"].to_numpy(), len(trained), random)
     _check(folds, table, options, display)
-    words = sorted({node.word for own in examples for node in own.tree})
-    forest = Forest.of([own.tree for own in examples], {word: n for n, word in enumerate(words)})
+    words = sorted({node.word for example in examples for node in example.tree})
+    forest = Forest.of(
+        [example.tree for example in examples], {word: n for n, word in enumerate(words)}
+    )
     corpus = Corpus(table, forest, folds)
     if not is_sentiment:
         return corpus
@@ -77,50 +87,60 @@ def read_corpus(options: Options, display: Display) -> Corpus:
 
 
 def _holds_trees(data: Any, options: Options) -> bool:
-    """A table starts with its header."""
+    """Tell whether `data` is a file of trees, which starts with a bracket instead of a header."""
     if not isinstance(data, str) or data.endswith((".parquet", ".arrow", ".feather")):
         return False
     return next(text_lines(data, options), (0, ""))[1].startswith("(")
 
 
 def _read(data: Any, is_sentiment: bool, options: Options) -> list[Example]:
+    """Read trees or expressions, and drop those that are longer than --max-length."""
     if is_sentiment:
         examples = read_trees(data, options)
     else:
         examples = arithmetic.read_expressions(Table.read(data, options))
-    shortest = min(own.length for own in examples)
+    shortest = min(example.length for example in examples)
     require(
         shortest <= (options.max_length or shortest),
         f"--max-length is {options.max_length}, but the shortest example has {shortest}.",
     )
-    return [own for own in examples if own.length <= (options.max_length or own.length)]
+    return [
+        example for example in examples if example.length <= (options.max_length or example.length)
+    ]
 
 
 def _table(examples: list[Example]) -> pl.DataFrame:
-    """Equal texts share a `group`."""
+    """Return a table with a row for each example. Examples with equal texts share a `group`."""
     return pl.DataFrame(
         {
-            "line": [own.line for own in examples],
-            "text": [own.text for own in examples],
-            "length": [own.length for own in examples],
-            "label": np.array([own.tree[-1].label for own in examples], float),
-            "ordinary": np.array([own.ordinary for own in examples], float),
-            "exception": [own.is_exception for own in examples],
-            "group": np.array([fingerprint(own.text) for own in examples], np.uint64),
+            "line": [example.line for example in examples],
+            "text": [example.text for example in examples],
+            "length": [example.length for example in examples],
+            "label": np.array([example.tree[-1].label for example in examples], float),
+            "ordinary": np.array([example.ordinary for example in examples], float),
+            "exception": [example.is_exception for example in examples],
+            "group": np.array([fingerprint(example.text) for example in examples], np.uint64),
         }
     )
 
 
 def _folds(groups: Any, trained: int, random: np.random.Generator) -> list[Fold]:
-    """One, if there are examples beyond the `trained` ones."""
+    """Split the examples into folds.
+
+    If held-out examples follow the first `trained` ones, a single fold ranks them. Otherwise the
+    groups are divided at random for cross-validation.
+    """
     if trained < len(groups):
         return [Fold(np.arange(trained), np.arange(trained, len(groups)))]
-    distinct, places = np.unique(groups, return_inverse=True)
-    own = random.permutation(len(distinct))[places] % _FOLDS
-    return [Fold(np.flatnonzero(own != n), np.flatnonzero(own == n)) for n in range(_FOLDS)]
+    distinct, group_ids = np.unique(groups, return_inverse=True)
+    fold_ids = random.permutation(len(distinct))[group_ids] % _FOLDS
+    return [
+        Fold(np.flatnonzero(fold_ids != n), np.flatnonzero(fold_ids == n)) for n in range(_FOLDS)
+    ]
 
 
 def _check(folds: list[Fold], table: pl.DataFrame, options: Options, display: Display) -> None:
+    """Reject folds that are too small, and warn of an unreliable CCA or of leaked examples."""
     groups = table["group"].to_numpy()
     trained, ranked = (
         min(len(set(groups[rows])) for rows in side) for side in zip(*folds, strict=True)
@@ -130,10 +150,10 @@ def _check(folds: list[Fold], table: pl.DataFrame, options: Options, display: Di
         f"Each model needs {_FEWEST} distinct examples to train on and {_FEWEST} to rank, but "
         f"would have {trained:,} and {ranked:,}.",
     )
-    enough = _PER_DIRECTION * min(options.width, REPRESENTATION)
-    if "pp" in options.metrics and ranked < enough:
+    needed = _PER_DIRECTION * min(options.width, REPRESENTATION)
+    if "pp" in options.metrics and ranked < needed:
         display.warn(
-            f"The metric pp fits CCA on {ranked:,} examples, and is unreliable below {enough:,}."
+            f"The metric pp fits CCA on {ranked:,} examples, and is unreliable below {needed:,}."
         )
-    if seen := int(np.isin(groups[folds[0].ranked], groups[folds[0].trained]).sum()):
-        display.warn(f"The training data has {counted(seen, 'example')} of --validation too.")
+    if overlap := int(np.isin(groups[folds[0].ranked], groups[folds[0].trained]).sum()):
+        display.warn(f"The training data has {counted(overlap, 'example')} of --validation too.")

@@ -1,4 +1,4 @@
-"""The sentiment system under test: classifiers, or a table of any other system's outputs."""
+"""The sentiment system tested on NonCompSST: classifiers, or a table of any system's outputs."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -19,7 +19,7 @@ from memcart.studies.tables import Table
 from memcart.wording import listed, printable
 
 Judge = Callable[[Lab], dict[str, float]]
-"""Gives each text's sentiment, from 0 to `HIGHEST`."""
+"""A function that returns the sentiment of each text, from 0 to `HIGHEST`."""
 
 HIGHEST = 6
 
@@ -27,6 +27,7 @@ _SCALE = "very negative", "negative", "neutral", "positive", "very positive"
 
 
 def judge_of(texts: list[str], options: Options) -> Judge:
+    """Check the system in --model or --outputs, and return a function that rates `texts`."""
     require(
         bool(options.model) != (options.outputs is not None),
         "--ratings needs a system to test: either --model or --outputs.",
@@ -37,44 +38,53 @@ def judge_of(texts: list[str], options: Options) -> Judge:
     for row, value in enumerate(table.columns(source=str, output=float)["output"]):
         require(0 <= value <= HIGHEST, f"{table.where(row)}: output must be from 0 to {HIGHEST}.")
     system = Recorded.read(options.outputs, options)
-    return lambda lab: {text: float(own) for text, own in system.answers(texts, lab).items()}
+    return lambda lab: {text: float(output) for text, output in system.answers(texts, lab).items()}
 
 
 def _classified(texts: list[str], jobs: dict[str, Job], lab: Lab) -> dict[str, float]:
-    runs = [own["sentiments"] for own in lab.run("Classifying", jobs).values()]
+    """Run the classifiers' jobs, and return each text's mean sentiment over the classifiers."""
+    runs = [result["sentiments"] for result in lab.run("Classifying", jobs).values()]
     return dict(zip(texts, np.mean(runs, 0).tolist(), strict=True))
 
 
 def _job(name: str, texts: list[str]) -> Job:
+    """Check the named classifier, tokenise the texts, and return the job that classifies them."""
     base = Base.named(name)
     require(base.kind == "encoder", f"--model must be an encoder, and {name} is none.")
     labels, tokenizer = base.classifier().config.id2label, base.tokenizer()
     frame = plain_frame(base, tokenizer)
-    ids = [[*frame.before, *own, *frame.after] for own in bare_ids(tokenizer, texts)]
-    for text, own in zip(texts, ids, strict=True):
+    ids = [[*frame.before, *text_ids, *frame.after] for text_ids in bare_ids(tokenizer, texts)]
+    for text, input_ids in zip(texts, ids, strict=True):
         require(
-            len(own) <= frame.positions,
-            f"{printable(text, 40)!r} has {len(own):,} tokens, but {name} takes "
+            len(input_ids) <= frame.positions,
+            f"{printable(text, 40)!r} has {len(input_ids):,} tokens, but {name} takes "
             f"{frame.positions:,}.",
         )
     return Job(0, classify, base, ids, ascending([labels[n] for n in sorted(labels)], name))
 
 
 def ascending(labels: Sequence[str], model: str) -> list[int]:
-    """The classes from negative to positive: by their names, or by the numbers in those."""
-    names = [label.lower().replace("_", " ") for label in labels]
+    """Return the class indices in order from most negative to most positive.
+
+    The order follows the numbers in the labels if all have one, and otherwise their names.
+    """
+    names = [raw.lower().replace("_", " ") for raw in labels]
     numbers = ["".join(filter(str.isdecimal, name)) for name in names]
     require(
         len(names) > 1 and (set(names) <= set(_SCALE) or all(numbers)),
-        f"{model} has the classes {listed([printable(own, 30) for own in labels], most=7)}. They "
+        f"{model} has the classes {listed([printable(raw, 30) for raw in labels], most=7)}. They "
         "must be numbered from negative to positive, or be named so. Give its --outputs instead.",
     )
-    places = [*map(int, numbers)] if all(numbers) else [*map(_SCALE.index, names)]
-    return sorted(range(len(names)), key=places.__getitem__)
+    ranks = [*map(int, numbers)] if all(numbers) else [*map(_SCALE.index, names)]
+    return sorted(range(len(names)), key=ranks.__getitem__)
 
 
 def classify(desk: Desk, base: Base, ids: Ids, classes: list[int]) -> Arrays:
-    """By the likeliest class. Two classes would be too coarse, so there the probability counts."""
+    """Predict the sentiment of each tokenised text, on a scale from 0 to `HIGHEST`.
+
+    The most likely class is placed on that scale. That would be too coarse with two classes, so in
+    that case the probability of the positive class is scaled instead.
+    """
     model = base.classifier().to(desk.device).eval()
 
     def work(rows: Any) -> Any:
@@ -82,5 +92,7 @@ def classify(desk: Desk, base: Base, ids: Ids, classes: list[int]) -> Arrays:
         return model(batch, attention_mask=mask).logits[:, classes].cpu()
 
     logits = torch.stack(each_by_length([*map(len, ids)], work, desk.device))
-    shares = logits.softmax(1)[:, 1] if len(classes) == 2 else logits.argmax(1) / (len(classes) - 1)
-    return {"sentiments": HIGHEST * shares}
+    positivity = (
+        logits.softmax(1)[:, 1] if len(classes) == 2 else logits.argmax(1) / (len(classes) - 1)
+    )
+    return {"sentiments": HIGHEST * positivity}

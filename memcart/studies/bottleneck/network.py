@@ -1,4 +1,4 @@
-"""A binary Tree-LSTM, and three ways to limit what a node passes upwards."""
+"""A binary Tree-LSTM with three kinds of bottleneck between a node and its parent."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,28 +11,35 @@ from torch.nn import functional as F
 from memcart.studies.bottleneck.trees import Batch
 
 REPRESENTATION = 100
+"""The size of the vector that represents a tree, and from which its label is predicted."""
 
 _LEAST_VARIANCE, _FIRST_SCALE = 1e-8, 0.1
 
 
 @dataclass(frozen=True)
 class Channel:
-    """What lies between a node and its parent."""
+    """The bottleneck settings for the states that a node passes to its parent."""
 
     size: int
     dropout: float = 0
     beta: float = 0
+    """The weight of the variational bottleneck's KL loss. With 0, states are not sampled."""
 
 
 class Encoded(NamedTuple):
+    """The output of the Tree-LSTM for one batch."""
+
     states: Tensor
-    """The h of each node, in the batch's order."""
+    """The hidden state h of each node, in the batch's order."""
     information: Tensor
-    """The mean over inner nodes of the divergence of h and c from their priors."""
+    """The KL divergence of h and c from their priors, averaged over the inner nodes."""
 
 
 class Gaussian(nn.Module):
-    """The variational bottleneck, for h or for c. It starts as the identity with a little noise."""
+    """The variational information bottleneck for the hidden state h or the cell state c.
+
+    It is initialised as the identity function plus a little noise.
+    """
 
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -45,7 +52,10 @@ class Gaussian(nn.Module):
         nn.init.constant_(self.scale.bias, _FIRST_SCALE)
 
     def forward(self, states: Tensor, is_noisy: bool) -> tuple[Tensor, Tensor]:
-        """What is passed on, and each row's KL divergence from the prior."""
+        """Return the states to pass on, and each row's KL divergence from the prior.
+
+        Without `is_noisy`, the states are the means and the divergences are 0.
+        """
         mean = self.mean(states).float()
         if not is_noisy:
             return mean, mean.new_zeros(len(mean))
@@ -57,6 +67,8 @@ class Gaussian(nn.Module):
 
 
 class TreeLstm(nn.Module):
+    """A binary Tree-LSTM whose inner nodes pass their states through a bottleneck."""
+
     def __init__(self, embedding: nn.Embedding, channel: Channel, outputs: int) -> None:
         super().__init__()
         self.embedding, self.channel, size = embedding, channel, channel.size
@@ -67,12 +79,13 @@ class TreeLstm(nn.Module):
         self.output = nn.Linear(REPRESENTATION, outputs)
 
     def forward(self, batch: Batch, is_noisy: bool = False) -> Encoded:
+        """Encode the batch one height at a time. `is_noisy` turns on dropout and sampling."""
         device, size = self.output.weight.device, self.channel.size
-        words, places = (
-            torch.as_tensor(own, device=device)
-            for own in np.unique(batch.tokens, return_inverse=True)
+        words, word_indices = (
+            torch.as_tensor(array, device=device)
+            for array in np.unique(batch.tokens, return_inverse=True)
         )
-        inputs = self.from_word(self.embedding(words)).float().index_select(0, places)
+        inputs = self.from_word(self.embedding(words)).float().index_select(0, word_indices)
         orders = torch.as_tensor(np.concatenate(batch.orders), device=device)
         queue, information = inputs.new_zeros(0, 2, size), inputs.new_zeros(())
         states: list[Tensor] = []
@@ -94,19 +107,25 @@ class TreeLstm(nn.Module):
         return torch.as_tensor(self.output(representations.relu())).float()
 
     def _composed(self, gates: Tensor, children: Tensor | None) -> tuple[Tensor, Tensor]:
-        """`children` is (nodes, left and right, h and c, size). Leaves have none."""
+        """Compute the states h and c of some nodes from their gate inputs and their children.
+
+        `children` has the shape (nodes, left and right, h and c, size), and is None for leaves.
+        """
         size = self.channel.size
         if children is not None:
-            below_h, below_c = children.unbind(2)
-            gates = gates + self.from_children(below_h.flatten(1))
-        update, others = gates.split([size, 4 * size], 1)
-        admit, emit, keep = others.sigmoid().split([size, size, 2 * size], 1)
-        c = admit * update.tanh()
+            child_h, child_c = children.unbind(2)
+            gates = gates + self.from_children(child_h.flatten(1))
+        update, gate_logits = gates.split([size, 4 * size], 1)
+        input_gate, output_gate, forget_gates = gate_logits.sigmoid().split(
+            [size, size, 2 * size], 1
+        )
+        c = input_gate * update.tanh()
         if children is not None:
-            c = c + (keep.unflatten(1, (2, size)) * below_c).sum(1)
-        return emit * c.tanh(), c
+            c = c + (forget_gates.unflatten(1, (2, size)) * child_c).sum(1)
+        return output_gate * c.tanh(), c
 
     def _passed(self, h: Tensor, c: Tensor, is_noisy: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """Apply the bottleneck to h and c, and return both with the summed KL divergence."""
         is_sampled, dropout = is_noisy and self.channel.beta > 0, self.channel.dropout
-        (h, of_h), (c, of_c) = self.pass_h(h, is_sampled), self.pass_c(c, is_sampled)
-        return F.dropout(h, dropout, is_noisy), F.dropout(c, dropout, is_noisy), (of_h + of_c).sum()
+        (h, kl_h), (c, kl_c) = self.pass_h(h, is_sampled), self.pass_c(c, is_sampled)
+        return F.dropout(h, dropout, is_noisy), F.dropout(c, dropout, is_noisy), (kl_h + kl_c).sum()

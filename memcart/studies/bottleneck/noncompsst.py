@@ -1,4 +1,8 @@
-"""NonCompSST: how far a phrase's sentiment lies from that of controls with one part replaced."""
+"""The NonCompSST benchmark, which rates how non-compositional a phrase's sentiment is.
+
+Each phrase has two parts, and control phrases in which one part is replaced. Its rating (MaxAbs) is
+the larger of the two absolute differences between its sentiment and that of the controls.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,17 +25,23 @@ from memcart.wording import printable
 
 _KINDS = "natural", "a_replaced", "b_replaced"
 _MIDDLE, _NEUTRAL_REACH = HIGHEST / 2, HIGHEST / 10
-"""The middle fifth of the scale is neutral, as in the treebank."""
+"""The midpoint of the scale, and the distance from it within which a sentiment is neutral.
+
+As in the treebank, the middle fifth of the scale is neutral.
+"""
 _HIGH_RATING, _PARTS = 1, 4
 
 
 @dataclass(frozen=True)
 class Benchmark:
+    """NonCompSST's data, together with the sentiment system under test."""
+
     phrases: pl.DataFrame
-    """`id`, `text`, and the human `maxabs` and `sentiment`."""
+    """The rated phrases, with their `id` and `text` and the human `maxabs` and `sentiment`."""
     stimuli: pl.DataFrame
+    """The phrases and their controls, with the columns `id`, `kind`, `text` and `ungrammatical`."""
     ordinary: pl.DataFrame
-    """The `text` and `sentiment` of other sentences."""
+    """The `text` and `sentiment` of the ordinary sentences in --validation, if it is given."""
     judge: Judge
 
     @classmethod
@@ -42,11 +52,11 @@ class Benchmark:
         )
         require(options.data is None, "--ratings tests a sentiment system, and takes no FILE.")
         phrases, stimuli = _checked(
-            *(Table.read(own, options) for own in (options.ratings, options.stimuli))
+            *(Table.read(file, options) for file in (options.ratings, options.stimuli))
         )
         trees = [] if options.validation is None else read_trees(options.validation, options)
         ordinary = pl.DataFrame(
-            [(own.text, own.tree[-1].label * _MIDDLE / NEUTRAL) for own in trees],
+            [(example.text, example.tree[-1].label * _MIDDLE / NEUTRAL) for example in trees],
             {"text": pl.String, "sentiment": pl.Float64},
             orient="row",
         )
@@ -54,9 +64,11 @@ class Benchmark:
         return cls(phrases, stimuli, ordinary, judge_of(texts, options))
 
     def conduct(self, lab: Lab) -> Outcome:
+        """Run the system on all texts and evaluate its predictions."""
         return self.outcome(self.judge(lab))
 
     def outcome(self, sentiments: Mapping[str, float]) -> Outcome:
+        """Build the tables and the figure from the system's sentiment for each text."""
         predicted = pl.col("text").replace_strict(sentiments, return_dtype=pl.Float64)
         rated = rate(self.stimuli.with_columns(predicted=predicted))
         phrases = self.phrases.join(rated, "id", maintain_order="left")
@@ -65,9 +77,9 @@ class Benchmark:
             "all phrases": phrases,
             f"phrases rated over {_HIGH_RATING}": phrases.filter(pl.col("maxabs") > _HIGH_RATING),
         }
-        accuracy = pl.concat(_accuracy(name, own) for name, own in sets.items() if len(own))
+        accuracy = pl.concat(_accuracy(name, texts) for name, texts in sets.items() if len(texts))
         columns = {"human": "maxabs", "system": "system_maxabs", "system, clean": "system_clean"}
-        ratings = pl.concat(_agreement(name, own, phrases) for name, own in columns.items())
+        ratings = pl.concat(_agreement(name, column, phrases) for name, column in columns.items())
         return Outcome(
             main={"ratings": ratings, "polarity": accuracy},
             further={"phrases": phrases},
@@ -76,19 +88,20 @@ class Benchmark:
 
 
 def _checked(ratings: Table, controls: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Check the two tables, and return the rated phrases and the stimuli that belong to them."""
     phrases = ratings.columns(id=str, maxabs=float, sentiment=float)
     stimuli = controls.columns(id=str, kind=_KINDS, text=str, ungrammatical=("0", "1"))
     kinds = dict(stimuli.group_by("id").agg("kind").iter_rows())
     is_repeated = ~phrases["id"].is_first_distinct()
     for row, (id_, maxabs, sentiment) in enumerate(phrases.iter_rows()):
-        where, own = f"{ratings.where(row)}, id {printable(id_, 30)}", kinds.get(id_, [])
+        where, phrase_kinds = f"{ratings.where(row)}, id {printable(id_, 30)}", kinds.get(id_, [])
         require(not is_repeated[row], f"{where}: that id stands further up too.")
         require(
             0 <= maxabs <= HIGHEST and 0 <= sentiment <= HIGHEST,
             f"{where}: maxabs and sentiment must lie between 0 and {HIGHEST}.",
         )
         require(
-            set(own) == set(_KINDS) and own.count("natural") == 1,
+            set(phrase_kinds) == set(_KINDS) and phrase_kinds.count("natural") == 1,
             f"{where}: {controls.name} must have one natural phrase for it, and controls of both "
             "a_replaced and b_replaced.",
         )
@@ -98,16 +111,20 @@ def _checked(ratings: Table, controls: Table) -> tuple[pl.DataFrame, pl.DataFram
 
 
 def rate(stimuli: pl.DataFrame) -> pl.DataFrame:
-    """From the `predicted` sentiments. The clean rating leaves the ungrammatical ones out."""
+    """Compute the system's rating of each phrase from the stimuli's `predicted` sentiments.
+
+    The rating `system_clean` leaves out the ungrammatical stimuli.
+    """
 
     def shifts(counts: pl.Expr) -> list[pl.Expr]:
+        """Return the natural phrase's sentiment minus the mean of each kind of control."""
         natural, *sides = (
             pl.col("predicted").filter(counts & (pl.col("kind") == kind)).mean() for kind in _KINDS
         )
         return [natural - side for side in sides]
 
     def larger(a: pl.Expr, b: pl.Expr) -> pl.Expr:
-        """Null if either is."""
+        """Return the value with the larger magnitude, or null if either is null."""
         return pl.when(a.abs() >= b.abs()).then(a).when(a.abs() < b.abs()).then(b)
 
     a, b = shifts(pl.lit(True))
@@ -122,7 +139,10 @@ def rate(stimuli: pl.DataFrame) -> pl.DataFrame:
 
 
 def _agreement(name: str, column: str, phrases: pl.DataFrame) -> pl.DataFrame:
-    """Pearson's r. Unrelated ratings stay within `chance` of 0 in 95% of cases."""
+    """Summarise one column of ratings, including its Pearson's r with the human ratings.
+
+    Unrelated ratings have a correlation within `chance` of 0 in 95% of cases.
+    """
     rating = pl.col(column)
     return phrases.drop_nulls(column).select(
         rating=pl.lit(name),
@@ -136,12 +156,12 @@ def _agreement(name: str, column: str, phrases: pl.DataFrame) -> pl.DataFrame:
 
 
 def _accuracy(name: str, texts: pl.DataFrame) -> pl.DataFrame:
-    """Of the polarity, where people found one."""
-    true, found = pl.col("sentiment") - _MIDDLE, pl.col("predicted") - _MIDDLE
+    """Compute the accuracy of the predicted polarity on the texts not rated neutral by people."""
+    true, predicted = pl.col("sentiment") - _MIDDLE, pl.col("predicted") - _MIDDLE
     return texts.filter(true.abs() > _NEUTRAL_REACH).select(
         texts=pl.lit(name),
         not_neutral=pl.len(),
-        accuracy=(true * found > 0).mean(),
+        accuracy=(true * predicted > 0).mean(),
         majority=pl.max_horizontal((true > 0).mean(), (true < 0).mean()),
     )
 

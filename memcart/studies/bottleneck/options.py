@@ -1,4 +1,4 @@
-"""The study's options."""
+"""The options of the bottleneck study."""
 
 from math import inf, nan
 from typing import Literal
@@ -16,47 +16,64 @@ Metric = Literal["pp", "tt"]
 
 class Options(StudyOptions):
     data: Data = None
-    """Sentiment trees, or a table of expressions.  [default: generated arithmetic]"""
+    """File of sentiment trees, or table of arithmetic expressions.  [default: generated arithmetic]
+    """
     validation: Data = None
-    """Further examples, to rank.  [default: all of FILE, in four folds]"""
+    """File of held-out examples to rank.  [default: rank all of FILE, in four folds]"""
     sample: Count | None = None
-    """Use this many of FILE, drawn at random."""
+    """Number of examples to use from FILE, drawn at random."""
     max_length: Count | None = None
-    """The most words or numbers in an example.  [default: 5 for generated ones]"""
+    """Maximum number of words or numbers in an example.  [default: 5 for generated expressions]"""
     embeddings: Place = Field("distilbert/distilbert-base-uncased", title="NAME")
-    """For sentiment: a model on the hub or in a folder, or a text file such as GloVe's."""
+    """Source of the word vectors for sentiment: a model on the hub or in a folder, or a text file
+    in GloVe's format.
+    """
     width: Count = 64
-    """Of the base model's states."""
+    """Size of the base model's hidden states."""
     bottlenecks: Several[str] = Field((), title="KIND=N,...")
-    """Any number of size=N, dropout=P and dvib=BETA.  [default: one of each, to suit the task]"""
+    """Bottlenecks to compare: any number of size=N, dropout=P and dvib=BETA.  [default: one of
+    each, chosen to suit the task]
+    """
     metrics: Several[Metric] = Field(("pp", "tt"), title="NAME,...", min_length=1)
-    """By post-processing with CCA, and by training under a teacher."""
+    """Ranking metrics to compute: pp compares separately trained models with CCA, and tt trains the
+    bottleneck model with the base model as its teacher.
+    """
     seeds: Seeds = 1
-    """How often each model is trained. A score is the mean."""
+    """Number of seeds with which each model is trained. Scores are averaged over the seeds."""
     map_models: int = Field(4, ge=0, le=1000, multiple_of=2)
-    """On random halves, for the map that the rankings are compared with. With 0, there is none."""
+    """Number of models to train on random halves of the data, for the memorisation map that the
+    rankings are compared with. Must be even; 0 skips the map.
+    """
     epochs: Count | None = None
-    """Of each training.  [default: 30 for arithmetic, 5 for sentiment]"""
+    """Number of epochs for which each model trains.  [default: 30 for arithmetic, 5 for sentiment]
+    """
     batch_size: Count = 64
-    """Trees for each update."""
+    """Number of trees in each training batch."""
     learning_rate: Rate = Field(1e-2, title="RATE")
-    """AdamW's peak rate."""
+    """Peak learning rate of the AdamW optimiser."""
     ratings: Data = None
-    """NonCompSST's ratings, to test a sentiment system instead of ranking."""
+    """Table of NonCompSST's human ratings. With it, the study tests a sentiment system instead of
+    ranking examples.
+    """
     stimuli: Data = None
-    """Its phrases with their controls."""
+    """Table of NonCompSST's phrases and their control phrases, for use with --ratings."""
     model: Several[Place] = Field((), title="NAME,...")
-    """For --ratings: a sentiment classifier on the hub or in a folder, or several runs of one."""
+    """Sentiment classifier to test with --ratings, on the hub or in a folder. Name several runs of
+    one classifier to average them.
+    """
     outputs: Data = None
-    """For --ratings: any other system, by a table of `source` and `output`, from 0 to 6."""
+    """Predictions of any other system to test with --ratings: a table with the columns `source` and
+    `output`, where the output is a sentiment from 0 to 6.
+    """
 
     def channels(self, is_sentiment: bool) -> dict[str, Channel]:
-        """The bottlenecks, by name."""
-        usual = ("dropout=0.65", "dvib=0.0025") if is_sentiment else ("dropout=0.5", "dvib=0.25")
-        names = self.bottlenecks or (f"size={max(1, self.width // 12)}", *usual)
+        """Return the bottlenecks by name: those in --bottlenecks, or the task's defaults."""
+        defaults = ("dropout=0.65", "dvib=0.0025") if is_sentiment else ("dropout=0.5", "dvib=0.25")
+        names = self.bottlenecks or (f"size={max(1, self.width // 12)}", *defaults)
         return {name.strip(): self._channel(name.strip()) for name in names}
 
     def _channel(self, name: str) -> Channel:
+        """Parse and check one bottleneck, written as `KIND=VALUE`."""
         kind, _, text = name.partition("=")
         try:
             value = float(text)

@@ -1,4 +1,4 @@
-"""The two metrics, and the map that they are compared with."""
+"""The two ranking metrics (pp and tt), and the memorisation map that they are compared with."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,18 +26,21 @@ from memcart.studies.lab import Arrays, Desk, Job, Lab, Result
 BASE = "base"
 
 Runs = NDArray[Any]
-"""A row for each seed, and a column for each ranked example."""
+"""An array with a row for each seed and a column for each ranked example."""
 
 
 @dataclass(frozen=True)
 class Rankings:
+    """The models' predictions and the metrics' scores for the held-out examples."""
+
     predicted: dict[str, Runs]
-    """By model, for those that had no teacher."""
+    """The predicted labels by model name, for the models that were trained without a teacher."""
     scores: dict[str, Runs]
-    """By bottleneck and metric. Higher is less compositional."""
+    """The scores by bottleneck and metric. A higher score means a less compositional example."""
 
 
 def task_of(corpus: Corpus, options: Options, lab: Lab) -> Task:
+    """Build the training task, storing the word vectors first if the corpus has any."""
     tuning = Tuning(
         epochs=options.epochs or (5 if corpus.is_sentiment else 30),
         batch_size=options.batch_size,
@@ -50,18 +53,22 @@ def task_of(corpus: Corpus, options: Options, lab: Lab) -> Task:
 
 
 def _stored(desk: Desk, vectors: Vectors) -> Arrays:
-    """Once, so that they do not travel with each job."""
+    """Store the word vectors once as a job result, so that they are not sent with every job."""
     return {"vectors": vectors}
 
 
 def rank(corpus: Corpus, task: Task, options: Options, lab: Lab) -> Rankings:
+    """Train the base and bottleneck models, and score the held-out examples with each metric."""
     channels, folds = options.channels(corpus.is_sentiment), corpus.folds
     runs = list(product(range(options.seeds), range(len(folds))))
 
     def trained(
         models: Mapping[str, Channel], teachers: list[Result] | None = None
     ) -> dict[str, list[Result]]:
-        """For each of the `runs`. A run's models share a seed, so only the bottleneck differs."""
+        """Train each model once for each of the `runs`, and return the results by model name.
+
+        The models of one run share a seed, so that they differ only in their bottleneck.
+        """
         suffix = ", taught" if teachers else ""
         jobs = {
             f"{name}{suffix}, seed {seed + 1}, fold {fold + 1}": Job(
@@ -75,23 +82,32 @@ def rank(corpus: Corpus, task: Task, options: Options, lab: Lab) -> Rankings:
         return {name: [next(results) for _ in runs] for name in models}
 
     def held_out(measure: Callable[..., NDArray[Any]], *models: list[Result]) -> Runs:
+        """Apply `measure` to each run's models on the ranked rows of that run's fold."""
         parts = (
-            measure(folds[fold].ranked, *own) for (_, fold), *own in zip(runs, *models, strict=True)
+            measure(folds[fold].ranked, *run_models)
+            for (_, fold), *run_models in zip(runs, *models, strict=True)
         )
         return np.concatenate([*parts]).reshape(options.seeds, -1)
 
     def by_teacher(rows: Rows, *both: Result) -> NDArray[Any]:
-        return task.distances(*(torch.tensor(own["representations"][rows]) for own in both)).numpy()
+        """Return the tt score of each row: the distance between teacher and student."""
+        return task.distances(
+            *(torch.tensor(model["representations"][rows]) for model in both)
+        ).numpy()
 
-    alone = trained({BASE: Channel(options.width), **(channels if "pp" in options.metrics else {})})
-    taught = trained(channels, alone[BASE]) if "tt" in options.metrics else {}
+    untaught = trained(
+        {BASE: Channel(options.width), **(channels if "pp" in options.metrics else {})}
+    )
+    taught = trained(channels, untaught[BASE]) if "tt" in options.metrics else {}
     scores = {
-        f"{name}, {metric}": held_out(measure, alone[BASE], models[name])
-        for metric, measure, models in [("pp", by_cca, alone), ("tt", by_teacher, taught)]
+        f"{name}, {metric}": held_out(measure, untaught[BASE], models[name])
+        for metric, measure, models in [("pp", by_cca, untaught), ("tt", by_teacher, taught)]
         for name in channels
         if name in models
     }
-    return Rankings({name: held_out(_predicted, own) for name, own in alone.items()}, scores)
+    return Rankings(
+        {name: held_out(_predicted, results) for name, results in untaught.items()}, scores
+    )
 
 
 def _predicted(rows: Rows, model: Result) -> NDArray[Any]:
@@ -99,13 +115,16 @@ def _predicted(rows: Rows, model: Result) -> NDArray[Any]:
 
 
 def by_cca(rows: Rows, *both: Result) -> NDArray[Any]:
-    """The cosine distance between the two models' projections."""
-    first, second = (own["representations"][rows] for own in both)
+    """Return each row's pp score: the cosine distance between two models' CCA projections."""
+    first, second = (model["representations"][rows] for model in both)
     return 1 - Cca.fit(first, second).similarities(first, second)
 
 
 def map_of(corpus: Corpus, task: Task, options: Options, lab: Lab) -> pl.DataFrame:
-    """TM, GS and CM of the ranked examples, from base models on halves of all examples."""
+    """Return TM, GS and CM of the ranked examples.
+
+    They come from base models that are trained on random halves of all examples.
+    """
     groups = Groups.from_keys(corpus.examples["group"].to_numpy())
     rounds, base = range(options.map_models // 2), Channel(options.width)
     halves = [groups.draw_halves(options.seed, n) for n in rounds]
@@ -116,6 +135,6 @@ def map_of(corpus: Corpus, task: Task, options: Options, lab: Lab) -> pl.DataFra
         )
         for n in range(options.map_models)
     }
-    scores = [pl.Series(own["scores"]) for own in lab.run("Mapping", jobs).values()]
-    found = aggregate(Round(pl.Series(halves[n]), *scores[2 * n : 2 * n + 2]) for n in rounds)
-    return found[corpus.ranked].select("tm", "gs", "cm", "cm_se")
+    scores = [pl.Series(result["scores"]) for result in lab.run("Mapping", jobs).values()]
+    mapped = aggregate(Round(pl.Series(halves[n]), *scores[2 * n : 2 * n + 2]) for n in rounds)
+    return mapped[corpus.ranked].select("tm", "gs", "cm", "cm_se")

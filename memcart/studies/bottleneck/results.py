@@ -1,4 +1,4 @@
-"""The tables and figures of the rankings."""
+"""The tables and figures that report on the rankings."""
 
 from collections.abc import Mapping
 from math import nan
@@ -24,6 +24,7 @@ _KIND = pl.when("exception").then(pl.lit("exceptions")).otherwise(pl.lit("regula
 
 
 def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) -> Outcome:
+    """Build the study's tables, figures and warnings from the rankings and the optional map."""
     scores = {name: runs.mean(0) for name, runs in rankings.scores.items()}
     examples = corpus.examples[corpus.ranked].drop("group").with_columns(**scores)
     models, warnings = _models(corpus, rankings.predicted), []
@@ -35,12 +36,12 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
             "The base model has not learnt the exceptions, so the rankings may be noise. Give it "
             "more examples or --epochs."
         )
-    others = {"length alone": examples["length"].to_numpy()}
+    baselines = {"length alone": examples["length"].to_numpy()}
     if mapped is not None:
         examples = examples.hstack(mapped)
-        others = {"CM": examples["cm"].to_numpy()} | others
+        baselines = {"CM": examples["cm"].to_numpy()} | baselines
     main["rankings"] = pl.DataFrame(
-        [_judged(name, values, examples) for name, values in (scores | others).items()]
+        [_judged(name, values, examples) for name, values in (scores | baselines).items()]
     )
     figures = {"rankings": _draw_rankings(models, main["rankings"], corpus.is_sentiment)}
     if mapped is not None:
@@ -52,15 +53,18 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
 
 
 def _models(corpus: Corpus, predicted: Mapping[str, NDArray[Any]]) -> pl.DataFrame:
-    """Errors on held-out examples. The last two rows are guesses that need no model."""
+    """Tabulate each model's error on the held-out examples.
+
+    The last two rows are baselines that need no model.
+    """
     examples, seen = corpus.examples[corpus.ranked], corpus.examples[corpus.folds[0].trained]
     label, ordinary, is_exception = (
         examples[name].to_numpy() for name in ("label", "ordinary", "exception")
     )
     if corpus.is_sentiment:
-        guesses = {"sum of words": ordinary, "commonest label": seen["label"].mode().min()}
+        baselines = {"sum of words": ordinary, "commonest label": seen["label"].mode().min()}
     else:
-        guesses = {"ordinary arithmetic": ordinary, "mean value": seen["label"].mean()}
+        baselines = {"ordinary arithmetic": ordinary, "mean value": seen["label"].mean()}
 
     def error(guess: Any, wanted: NDArray[Any], among: NDArray[np.bool_]) -> float:
         errors = guess != wanted if corpus.is_sentiment else (guess - wanted) ** 2
@@ -73,18 +77,21 @@ def _models(corpus: Corpus, predicted: Mapping[str, NDArray[Any]]) -> pl.DataFra
             "exceptions": error(guess, label, is_exception),
             "exceptions_as_ordinary": error(guess, ordinary, is_exception),
         }
-        for name, guess in {**predicted, **guesses}.items()
+        for name, guess in {**predicted, **baselines}.items()
     )
 
 
 def _has_learnt(models: pl.DataFrame) -> bool:
-    """Whether the base model is nearer to the exceptions' labels than to their ordinary ones."""
+    """Tell whether the base model's error on exceptions is below that on their ordinary labels."""
     base = models.row(by_predicate=pl.col("model") == BASE, named=True)
     return bool(base["exceptions"] < base["exceptions_as_ordinary"])
 
 
 def _judged(name: str, scores: NDArray[Any], examples: pl.DataFrame) -> dict[str, object]:
-    """A ROC area is how often an exception is ranked above a regular example."""
+    """Return a table row with the ranking's ROC areas, overall and among equal lengths.
+
+    The ROC area is the probability that an exception is ranked above a regular example.
+    """
     is_exception, lengths = examples["exception"].to_numpy(), examples["length"].to_numpy()
 
     def area(groups: NDArray[Any]) -> float:
@@ -104,6 +111,7 @@ def _judged(name: str, scores: NDArray[Any], examples: pl.DataFrame) -> dict[str
 
 
 def _places(examples: pl.DataFrame) -> pl.DataFrame:
+    """Summarise TM, GS and CM for the regular examples and for the exceptions."""
     return (
         examples.group_by(_KIND)
         .agg(
@@ -117,16 +125,21 @@ def _places(examples: pl.DataFrame) -> pl.DataFrame:
 
 
 def against_map(examples: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """Spearman's rho. Unrelated rankings stay within `chance` of 0 in 95% of cases."""
+    """Return Spearman's rho of each named ranking, and of length, with TM, GS and CM.
+
+    An unrelated ranking has a correlation within `chance` of 0 in 95% of cases.
+    """
     columns = [*names, "length"]
-    found = correlations(examples["line", *columns], examples, "spearman")
-    places = examples.with_columns(pl.col("cm").clip(0)).select(
+    rhos = correlations(examples["line", *columns], examples, "spearman")
+    quantiles = examples.with_columns(pl.col("cm").clip(0)).select(
         ((pl.col(*columns, "cm").rank() - 0.5) / pl.len()).over("length")
     )
-    return found.select(
+    return rhos.select(
         pl.col("name").replace("length", "length alone").alias("ranking"),
         *SCORES,
-        cm_within_lengths=pl.Series(places.select(pl.corr(own, "cm") for own in columns).row(0)),
+        cm_within_lengths=pl.Series(
+            quantiles.select(pl.corr(column, "cm") for column in columns).row(0)
+        ),
         chance=1.96 / (pl.col("pairs") - 1).sqrt(),
     )
 

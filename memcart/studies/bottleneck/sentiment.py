@@ -1,4 +1,4 @@
-"""Trees with a sentiment on every node, and frozen vectors for their words."""
+"""The sentiment task: trees with a sentiment label on every node, and frozen word vectors."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,11 @@ _ESCAPES = {"-LRB-": "(", "-RRB-": ")", r"\/": "/", r"\*": "*"}
 
 
 def parse(line: str) -> Tree | None:
-    """An only child takes its parent's place and label. The treebank has three."""
+    """Parse a tree in the Stanford Sentiment Treebank's format, or return None if it is malformed.
+
+    A node with only one child is replaced by that child, which takes the node's label. The treebank
+    has three such nodes.
+    """
     tree: list[Node] = []
     pending: list[str | None] = []  # None stands for a finished subtree.
     for token in _TOKEN.findall(line):
@@ -55,7 +59,11 @@ def _unescaped(word: str) -> str:
 
 
 def read_trees(file: Any, options: StudyOptions) -> list[Example]:
-    """An exception is a tree whose polarity is opposite to that of the sum of its words."""
+    """Read a file with one sentiment tree on each line.
+
+    A tree is an exception if the polarity of its root is opposite to that of the sum of its words'
+    labels.
+    """
     require(isinstance(file, str), "Trees must be given as a file, with one on each line.")
     examples = []
     for number, line in text_lines(file, options):
@@ -65,30 +73,36 @@ def read_trees(file: Any, options: StudyOptions) -> list[Example]:
                 f"each node, as in (1 (2 not) (3 good)), not {printable(line, 60)!r}."
             )
         words = [node for node in tree if node.is_leaf]
-        leaning = float(np.clip(sum(word.label - NEUTRAL for word in words), -NEUTRAL, NEUTRAL))
+        polarity_sum = float(
+            np.clip(sum(word.label - NEUTRAL for word in words), -NEUTRAL, NEUTRAL)
+        )
         text = " ".join(node.word for node in words)
-        is_opposite = leaning * (tree[-1].label - NEUTRAL) < 0
-        examples.append(Example(number, text, tree, NEUTRAL + leaning, is_opposite))
+        is_opposite = polarity_sum * (tree[-1].label - NEUTRAL) < 0
+        examples.append(Example(number, text, tree, NEUTRAL + polarity_sum, is_opposite))
     require(bool(examples), f"{file} holds no trees.")
     return examples
 
 
 def word_vectors(source: str, words: Sequence[str], options: StudyOptions) -> Vectors:
-    """Centred, and of unit variance overall. A word that `source` lacks gets zeros."""
+    """Return a vector for each word, from a text file of vectors or from a pretrained model.
+
+    The vectors are centred and scaled to an overall variance of 1. A word that `source` lacks gets
+    zeros.
+    """
     is_file = Path(source).is_file() or source.endswith((".txt", ".vec", ".gz"))
-    found = dict(_listed(source, words, options) if is_file else _of_model(source, words))
-    known = np.array([*found.values()], np.float32)
+    by_word = dict(_listed(source, words, options) if is_file else _of_model(source, words))
+    known = np.array([*by_word.values()], np.float32)
     require(
         len(known) > 1 and bool(known.std(0).any()),
         f"{source} has no vectors that tell the words of the trees apart.",
     )
     mean = known.mean(0)
-    vectors = np.array([found.get(word, mean) for word in words], np.float32)
+    vectors = np.array([by_word.get(word, mean) for word in words], np.float32)
     return np.asarray((vectors - mean) / (known - mean).std())
 
 
 def _of_model(name: str, words: Sequence[str]) -> Iterator[tuple[str, Vectors]]:
-    """The mean of its input embeddings for a word's pieces."""
+    """Yield each word with the mean of the model's input embeddings for its subword tokens."""
     base = Base.named(name)
     table = base.body().get_input_embeddings().weight.detach().numpy()
     for word, ids in zip(words, bare_ids(base.tokenizer(), [f" {w}" for w in words]), strict=True):
@@ -97,8 +111,12 @@ def _of_model(name: str, words: Sequence[str]) -> Iterator[tuple[str, Vectors]]:
 
 
 def _listed(file: str, words: Sequence[str], options: StudyOptions) -> list[tuple[str, Vectors]]:
-    """As GloVe's. The first line of word2vec's text format is passed over."""
-    wanted, found, size = {*words, *map(str.lower, words)}, {}, 0
+    """Read the vectors of `words` from a text file in GloVe's format.
+
+    The header line of word2vec's text format is skipped. A word that the file lacks gets the vector
+    of its lower-case form, if there is one.
+    """
+    wanted, vectors, size = {*words, *map(str.lower, words)}, {}, 0
     for number, line in text_lines(file, options):
         if number == 1 and re.fullmatch(r"\d+ \d+", line):
             continue
@@ -106,12 +124,12 @@ def _listed(file: str, words: Sequence[str], options: StudyOptions) -> list[tupl
         word, *cells = line.rsplit(" ", size)
         if word in wanted:
             try:
-                found[word] = np.array(cells, np.float32)
+                vectors[word] = np.array(cells, np.float32)
             except ValueError:
                 cells = []
             require(
-                len(cells) == size and bool(np.isfinite(found[word]).all()),
+                len(cells) == size and bool(np.isfinite(vectors[word]).all()),
                 f"{file}, line {number:,}: expected a word and then {size} numbers.",
             )
-    spellings = ((word, word if word in found else word.lower()) for word in words)
-    return [(word, found[own]) for word, own in spellings if own in found]
+    spellings = ((word, word if word in vectors else word.lower()) for word in words)
+    return [(word, vectors[spelling]) for word, spelling in spellings if spelling in vectors]

@@ -1,4 +1,4 @@
-"""The job that trains one Tree-LSTM, by itself or under a teacher."""
+"""The job that trains one Tree-LSTM, with or without a teacher model."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -22,16 +22,19 @@ _LEARNT_EMBEDDING, _TREES_AT_ONCE = 150, 256
 
 @dataclass(frozen=True)
 class Task:
+    """The trees and training settings of the arithmetic or sentiment task, with its losses."""
+
     forest: Forest
     tuning: Tuning
     words: Result | None = None
-    """Frozen `vectors` for sentiment. Arithmetic learns its own."""
+    """The job result with the frozen word `vectors`, or None for arithmetic, which learns them."""
 
     @property
     def is_sentiment(self) -> bool:
         return self.words is not None
 
     def network(self, channel: Channel) -> TreeLstm:
+        """Build an untrained Tree-LSTM for this task, with the given bottleneck."""
         if self.words is None:
             tokens = int(self.forest.tokens.max()) + 1
             return TreeLstm(nn.Embedding(tokens, _LEARNT_EMBEDDING), channel, 1)
@@ -39,7 +42,7 @@ class Task:
         return TreeLstm(frozen, channel, CLASSES)
 
     def losses(self, model: TreeLstm, states: Tensor, batch: Batch) -> Tensor:
-        """Of each node that has a label."""
+        """Return the loss of each labelled node: all nodes for sentiment, roots for arithmetic."""
         nodes = slice(None) if self.is_sentiment else batch.roots
         outputs = model.predict(model.represent(states[nodes]))
         labels = torch.as_tensor(batch.labels[nodes], device=states.device)
@@ -48,19 +51,27 @@ class Task:
         return (outputs[:, 0] - labels).square()
 
     def distances(self, first: Tensor, second: Tensor) -> Tensor:
-        """Between a student's representations and its teacher's."""
+        """Return the distance between each student representation and the teacher's.
+
+        This is the cosine distance for sentiment, and the mean squared error for arithmetic.
+        """
         if self.is_sentiment:
             return 1 - F.cosine_similarity(first, second)
         return (first - second).square().mean(1)
 
 
 def train(desk: Desk, task: Task, channel: Channel, rows: Rows, teacher: Result | None) -> Arrays:
-    """On the trees at `rows`. The arrays of `_described` are for all trees."""
+    """Train a Tree-LSTM on the trees at `rows`.
+
+    With a `teacher`, the model uses the teacher's frozen output layer, and the loss includes the
+    distance to the teacher's representations. The result holds the output layer's parameters, and
+    the arrays of `_described` for all trees, including those outside `rows`.
+    """
     model, tuning = task.network(channel).to(desk.device), task.tuning
     if teacher:
         model.output.load_state_dict({k: torch.tensor(teacher[k]) for k in ("weight", "bias")})
         model.output.requires_grad_(False)
-        taught = torch.tensor(teacher["representations"], device=desk.device)
+        targets = torch.tensor(teacher["representations"], device=desk.device)
     per_epoch, journal = ceil(len(rows) / tuning.batch_size), {"updates": torch.tensor(0)}
 
     def losses(some: Rows) -> Tensor:
@@ -68,11 +79,14 @@ def train(desk: Desk, task: Task, channel: Channel, rows: Rows, teacher: Result 
         states, information = model(batch, is_noisy=True)
         beta = channel.beta * int(journal["updates"]) / (per_epoch * tuning.epochs)
         journal["updates"] += 1
-        found: Tensor = task.losses(model, states, batch) + beta * information
+        node_losses: Tensor = task.losses(model, states, batch) + beta * information
         if not teacher:
-            return found
-        calm = model(batch).states if channel.dropout or channel.beta else states
-        return found + task.distances(model.represent(calm[batch.roots]), taught[some]).mean()
+            return node_losses
+        clean_states = model(batch).states if channel.dropout or channel.beta else states
+        return (
+            node_losses
+            + task.distances(model.represent(clean_states[batch.roots]), targets[some]).mean()
+        )
 
     def batches(random: np.random.Generator) -> list[Rows]:
         return np.array_split(random.permutation(rows), per_epoch)
@@ -85,7 +99,11 @@ def train(desk: Desk, task: Task, channel: Channel, rows: Rows, teacher: Result 
 
 @torch.no_grad()
 def _described(model: TreeLstm, task: Task) -> dict[str, Tensor]:
-    """A score lies between 0 and 1, as on any map: the likelihood of the root's label."""
+    """Return the root representation, predicted label and score of every tree.
+
+    The score is the likelihood of the root's label, so it lies between 0 and 1 as on any
+    memorisation map. For arithmetic, the likelihood is exp(-error² / 2).
+    """
     count = len(task.forest.starts) - 1
     parts = np.array_split(np.arange(count), ceil(count / _TREES_AT_ONCE))
     roots = [model(batch).states[batch.roots] for batch in map(task.forest.batch, parts)]

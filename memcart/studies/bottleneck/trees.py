@@ -1,4 +1,4 @@
-"""Binary trees in flat arrays, and the order in which many of them are computed together."""
+"""Binary trees stored in flat arrays, and their batching for the Tree-LSTM."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,76 +17,90 @@ class Node(NamedTuple):
 
 
 Tree = Sequence[Node]
-"""Each node follows its left and then its right subtree, so the root is last."""
+"""A tree's nodes in post-order: left subtree, right subtree, parent. The root is last."""
 
 
 class Example(NamedTuple):
+    """A labelled tree, with its text and the number of its line in the input."""
+
     line: int
     text: str
     tree: Tree
     ordinary: float
-    """The root's label, if the words' own meanings were all that mattered."""
+    """The label that the root would have if only the words' usual meanings mattered."""
     is_exception: bool
 
     @property
     def length(self) -> int:
+        """Return the number of leaves in the tree."""
         return (len(self.tree) + 1) // 2
 
 
 class Batch(NamedTuple):
-    """The nodes of several trees, lowest first. Those of one height are computed at once."""
+    """The nodes of several trees, sorted by height, so that each height is computed at once."""
 
     tokens: Rows
     labels: NDArray[np.float32]
     roots: Rows
+    """The position of each tree's root among the sorted nodes."""
     sizes: list[int]
     """The number of nodes at each height."""
     orders: list[Rows]
-    """A node waits for its parent in a queue. When a height's nodes have joined it, this order
-    brings the next height's children to the front, in pairs. In the end it holds the roots."""
+    """A permutation, for each height, of the queue of nodes that wait for their parent.
+
+    It is applied after that height's nodes are appended to the queue, and moves the children of the
+    next height's nodes to the front, in left-right pairs. At the end the queue holds the roots.
+    """
 
 
 @dataclass(frozen=True)
 class Forest:
+    """The nodes of many trees, concatenated in post-order, with one array for each property."""
+
     tokens: Rows
     labels: NDArray[np.float32]
     heights: Rows
     steps: Rows
-    """From each node forward to its parent: 1 from a right child, and 0 from a root."""
+    """The offset from each node to its parent, which is 1 for a right child and 0 for a root."""
     starts: Rows
-    """Each tree's first node, and the end of the last."""
+    """The index of each tree's first node, followed by the total number of nodes."""
 
     @classmethod
     def of(cls, trees: Sequence[Tree], vocabulary: Mapping[str, int]) -> Self:
+        """Flatten the trees, mapping their words to token ids with `vocabulary`."""
         nodes = [node for tree in trees for node in tree]
         heights, steps = np.zeros((2, len(nodes)), np.int64)
-        orphans: list[int] = []
-        for place, node in enumerate(nodes):
+        parentless: list[int] = []
+        for index, node in enumerate(nodes):
             if not node.is_leaf:
-                right, left = orphans.pop(), orphans.pop()
-                heights[place] = 1 + max(heights[left], heights[right])
-                steps[left], steps[right] = place - left, place - right
-            orphans.append(place)
+                right, left = parentless.pop(), parentless.pop()
+                heights[index] = 1 + max(heights[left], heights[right])
+                steps[left], steps[right] = index - left, index - right
+            parentless.append(index)
         tokens = np.array([vocabulary[node.word] for node in nodes])
         labels = np.array([node.label for node in nodes], np.float32)
         return cls(tokens, labels, heights, steps, np.cumsum([0, *map(len, trees)]))
 
     def batch(self, rows: Rows) -> Batch:
+        """Build a batch from the trees whose indices are in `rows`."""
         counts = self.starts[rows + 1] - self.starts[rows]
         ends = counts.cumsum()
         nodes = np.arange(ends[-1]) + np.repeat(self.starts[rows + 1] - ends, counts)
-        heights, steps, own = self.heights[nodes], self.steps[nodes], np.arange(len(nodes))
-        upwards = heights.argsort(kind="stable")
-        places = upwards.argsort()
-        turns = np.where(steps, 2 * places[own + steps] + (steps == 1), 2 * len(nodes) + own)
-        sizes, nodes = np.bincount(heights).tolist(), nodes[upwards]
-        orders = list(_orders(turns[upwards], sizes))
-        return Batch(self.tokens[nodes], self.labels[nodes], places[ends - 1], sizes, orders)
+        heights, steps, indices = self.heights[nodes], self.steps[nodes], np.arange(len(nodes))
+        by_height = heights.argsort(kind="stable")
+        positions = by_height.argsort()
+        sort_keys = np.where(
+            steps, 2 * positions[indices + steps] + (steps == 1), 2 * len(nodes) + indices
+        )
+        sizes, nodes = np.bincount(heights).tolist(), nodes[by_height]
+        orders = list(_orders(sort_keys[by_height], sizes))
+        return Batch(self.tokens[nodes], self.labels[nodes], positions[ends - 1], sizes, orders)
 
 
-def _orders(turns: Rows, sizes: list[int]) -> Iterator[Rows]:
-    queue = turns[:0]
-    for joining in np.split(turns, np.cumsum(sizes[:-1], dtype=int)):
-        queue = np.append(queue[2 * len(joining) :], joining)
+def _orders(sort_keys: Rows, sizes: list[int]) -> Iterator[Rows]:
+    """Yield `Batch.orders`, given each node's sort key and the number of nodes at each height."""
+    queue = sort_keys[:0]
+    for new_keys in np.split(sort_keys, np.cumsum(sizes[:-1], dtype=int)):
+        queue = np.append(queue[2 * len(new_keys) :], new_keys)
         yield (order := queue.argsort())
         queue = queue[order]
