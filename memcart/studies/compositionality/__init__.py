@@ -1,8 +1,9 @@
-"""Test whether translations change only where their sources do, idioms aside.
+"""Test whether a model translates compositionally, except where an idiom needs a paraphrase.
 
-It tests systematicity, substitutivity and the overgeneralisation of idioms, after Dankers, Bruni
-and Hupkes (2022). By default it generates English sentences, and trains a small transformer to
-translate them into Dutch. For your own system, the target language's words are options.
+The study tests systematicity and substitutivity (a translation should change only where its source
+does) and the overgeneralisation of idioms, following Dankers, Bruni and Hupkes (2022). By default
+it generates English sentences and trains a small transformer to translate them into Dutch. To test
+your own system in another target language, give that language's words through the options.
 
 Examples:
   memcart study compositionality --out studies/toy
@@ -52,54 +53,69 @@ Test = Literal["systematicity", "substitutivity", "overgeneralisation"]
 
 _ITEMS = 240
 _ENTRIES = {SYNONYMS: "synonyms", IDIOMS: "idioms"}
-"""The name of both the option and the table."""
+"""The name of both the option and the table that hold each test's entries."""
 
 
 class Options(ScratchOptions):
     data: Annotated[Place | None, Field(title="DIR")] = None
-    """A folder with the published tables, or yours in their layout.  [default: generate items]"""
+    """Folder with the published tables, or with your own in the same layout.  [default: generate
+    test items]
+    """
     tests: Annotated[Several[Test], Field(title="NAME,...")] = ()
-    """Of systematicity, substitutivity and overgeneralisation.  [default: all]"""
+    """Tests to run: any of systematicity, substitutivity and overgeneralisation.  [default: all]"""
     sample: Count | None = None
-    """The items of each table and kind of input.  [default: 240, or all of DIR's]"""
+    """Number of test items for each table and kind of input.  [default: 240, or all that DIR has]
+    """
     examples: int = Field(8000, ge=100)
-    """To generate for training."""
+    """Number of sentence pairs to generate, or to draw from DIR, for training the transformer."""
     conjunction: str = Field("en", title="WORD")
-    """The target language's "and"."""
+    """The word for "and" in the target language."""
     agreeing: Annotated[Several[str], Field(title="A=B,...")] = ("het=de", "Het=De", "dat=die")
-    """Its words that change with a noun's gender: each A is read as B."""
+    """Target-language words that change with a noun's gender. Each A is read as B when outputs are
+    compared.
+    """
     synonyms: Data = None
-    """A table of id, en1, en2, translations, singular, plural.  [default: DIR's, or built in]"""
+    """Table of synonym pairs, with the columns id, en1, en2, translations, singular and plural.
+    [default: the table in DIR, or the built-in pairs]
+    """
     idioms: Data = None
-    """A table of id, idiom, keywords and clause.  [default: DIR's, or built in]"""
+    """Table of idioms, with the columns id, idiom, keywords and clause.  [default: the table in
+    DIR, or the built-in idioms]
+    """
     shortest_conjunct: Count = 5
 
     @property
     def is_dutch(self) -> bool:
+        """Tell whether the target language and the conjunction are both Dutch."""
         language = LanguagePair.parse(self.langs).target if self.langs else "nl"
         return self.conjunction == "en" and fits(language, "nl")
 
     @property
     def target(self) -> Target:
+        """Check the options that describe the target language, and return them as a `Target`."""
         require(len(self.conjunction.split()) == 1, "--conjunction must be one word.")
         agreeing = {}
-        for own in filter(None, self.agreeing):
-            word, _, standing = own.partition("=")
-            is_pair = len(word.split()) == len(standing.split()) == 1
-            require(is_pair, f"--agreeing: write WORD=WORD, not {printable(own, 40)!r}.")
-            agreeing[word.strip()] = standing.strip()
+        for rule in filter(None, self.agreeing):
+            word, _, replacement = rule.partition("=")
+            is_pair = len(word.split()) == len(replacement.split()) == 1
+            require(is_pair, f"--agreeing: write WORD=WORD, not {printable(rule, 40)!r}.")
+            agreeing[word.strip()] = replacement.strip()
         return Target(self.conjunction.strip(), agreeing, self.shortest_conjunct)
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """The test material, with either the user's checkpoints or data to train transformers on."""
+
     material: Material
     target: Target
     checkpoints: Sequence[System]
     training: Pairs
+    """The sentence pairs to train on. It is empty if there are checkpoints."""
 
 
 def read(options: Options, display: Display) -> Inputs | Scores:
+    """Read or generate the test items and any training data, or read the released scores."""
     target, checkpoints = options.target, options.checkpoints()
     shelf = Shelf(options.data, options) if options.data else None
     if options.released:
@@ -129,8 +145,8 @@ def read(options: Options, display: Display) -> Inputs | Scores:
 
 
 def _chosen(shelf: Shelf | None, options: Options) -> list[str]:
-    """The names of their tables."""
-    tests = [own for own in SOURCES if own.startswith(options.tests or "")]
+    """Return the table names of the tests to run, checking that the system can take them."""
+    tests = [test for test in SOURCES if test.startswith(options.tests or "")]
     if not (options.model or options.outputs):
         require(
             options.is_dutch and options.synonyms is None and options.idioms is None,
@@ -147,20 +163,22 @@ def _chosen(shelf: Shelf | None, options: Options) -> list[str]:
     if shelf is None:
         return tests
     for name in options.tests:
-        shelf.require_any(own for own in tests if own.startswith(name))
+        shelf.require_any(test for test in tests if test.startswith(name))
     shelf.require_any(tests)
     return [*filter(shelf.has, tests)]
 
 
 def _entries(test: str, shelf: Shelf | None, options: Options) -> Entries:
-    if (given := getattr(options, _ENTRIES[test])) is not None:
-        return read_entries(test, Table.read(given, options), with_clauses=shelf is None)
+    """Return a test's synonyms or idioms from their option, or else DIR, or else the lexicon."""
+    if (file := getattr(options, _ENTRIES[test])) is not None:
+        return read_entries(test, Table.read(file, options), with_clauses=shelf is None)
     if shelf:
         return read_entries(test, shelf.table(_ENTRIES[test]), with_clauses=False)
     return generation.built_in(test)
 
 
 def _items(test: str, entries: Entries, shelf: Shelf | None, options: Options) -> pl.DataFrame:
+    """Generate a test's items, or read them from DIR and sample them."""
     if shelf is None:
         random = Random(f"{options.seed} {test}")
         return generation.generated_items(test, options.sample or _ITEMS, entries, random)
@@ -168,13 +186,17 @@ def _items(test: str, entries: Entries, shelf: Shelf | None, options: Options) -
     if not (options.model or options.outputs):
         items = items.filter(data="synthetic")
         require(len(items) > 0, f"{test} has no item whose data is synthetic.")
-    # Evenly over the entries, or else the templates.
+    # Sample evenly over the entries, or over the templates if the test has no entries.
     turn = pl.int_range(pl.len()).shuffle(options.seed).over("data", UNITS.get(test, "template"))
     return items.filter(turn.rank("ordinal").over("data") <= (options.sample or len(items)))
 
 
 def _without_dutch(material: Material, is_generated: bool, conjunction: str) -> Material:
-    """For another target language: Dutch entries are refused, and Dutch references dropped."""
+    """Adapt the material to a target language other than Dutch.
+
+    Dutch entries raise an error. A test's references are dropped as Dutch if they were generated,
+    or if most of those whose source has "and" lack `conjunction`.
+    """
     for test, entries in material.entries.items():
         require(
             not any(entry.is_dutch for entry in entries.values()),
@@ -182,15 +204,16 @@ def _without_dutch(material: Material, is_generated: bool, conjunction: str) -> 
             f"leave {test} out of --tests.",
         )
     items = dict(material.items)
-    for test, own in items.items():
-        references = own.filter(pl.col(SOURCES[test][0]).str.contains(" and "))["reference"]
-        agree = [conjunction in text.split() for text in references if text]
-        if is_generated or 2 * sum(agree) < len(agree):
-            items[test] = own.with_columns(reference=pl.lit(""))
+    for test, test_items in items.items():
+        references = test_items.filter(pl.col(SOURCES[test][0]).str.contains(" and "))["reference"]
+        has_conjunction = [conjunction in text.split() for text in references if text]
+        if is_generated or 2 * sum(has_conjunction) < len(has_conjunction):
+            items[test] = test_items.with_columns(reference=pl.lit(""))
     return replace(material, items=items)
 
 
 def conduct(inputs: Inputs | Scores, options: Options, lab: Lab) -> Outcome:
+    """Test the user's checkpoints or newly trained transformers, or report the released scores."""
     if isinstance(inputs, Scores):
         return outcome_of(inputs)
     material, target = inputs.material, inputs.target
@@ -204,8 +227,11 @@ def conduct(inputs: Inputs | Scores, options: Options, lab: Lab) -> Outcome:
         f"run {run}": Job(model_seed(options.seed, run), learn, lesson, watched, options.beam)
         for run in range(1, options.seeds + 1)
     }
-    models = [Learnt.of(name, own, options) for name, own in lab.run("Training", jobs).items()]
+    models = [
+        Learnt.of(name, result, options) for name, result in lab.run("Training", jobs).items()
+    ]
     runs = [
-        Tested.of(own, own.epochs() if watched else [], material, target, lab) for own in models
+        Tested.of(model, model.epochs() if watched else [], material, target, lab)
+        for model in models
     ]
     return outcome_of_runs(runs, "A small transformer")

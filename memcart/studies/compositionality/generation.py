@@ -1,4 +1,4 @@
-"""Synthetic items, and a parallel corpus in which the tests make sense."""
+"""Generators of synthetic test items, and of a parallel training corpus that suits the tests."""
 
 from collections.abc import Collection, Iterator, Sequence
 from itertools import cycle, islice, product
@@ -20,13 +20,18 @@ from memcart.studies.compositionality.material import (
 from memcart.studies.compositionality.sentences import TEMPLATES, Sentence, conjoined
 
 _KINDS = {"plain": 60, "conjoined": 12, "American": 10, "British": 0.5, "literal": 16.5, "idiom": 1}
-"""Their percentages in the corpus."""
+"""The percentage of each kind of sentence in the training corpus."""
 
 
 def built_in(test: str) -> Entries:
+    """Return the lexicon's synonyms or idioms as entries, keyed by id."""
     if test == SYNONYMS:
         entries = [
-            Entry(" / ".join(pair), (noun.split()[1],), tuple(_buying(own, noun) for own in pair))
+            Entry(
+                " / ".join(pair),
+                (noun.split()[1],),
+                tuple(_buying(synonym, noun) for synonym in pair),
+            )
             for *pair, noun in lexicon.SYNONYMS
         ]
     else:
@@ -39,18 +44,18 @@ def built_in(test: str) -> Entries:
 
 
 def generated_items(test: str, count: int, entries: Entries, random: Random) -> pl.DataFrame:
-    """Evenly over the templates and the entries."""
+    """Generate `count` items for a test, spread evenly over the templates and the entries."""
     rows = []
     for template, unit in islice(cycle(product(TEMPLATES, entries or [""])), count):
         sentence = Sentence.drawn(template, random)
         has_reference = True
         if test == NP_VP:
             changed = sentence.with_other_subject(random), sentence.with_other_object(random)
-            texts = [own.text() for own in (sentence, *changed)]
+            texts = [variant.text() for variant in (sentence, *changed)]
         elif test == CONJUNCTION:
             first, third = (Sentence.drawn(n, random) for n in random.sample([*TEMPLATES], 2))
             firsts = first, first.with_other_object(random), third
-            texts = [conjoined(own.text(), sentence.text()) for own in firsts]
+            texts = [conjoined(conjunct.text(), sentence.text()) for conjunct in firsts]
         else:
             texts = [sentence.text(clause) for clause in entries[unit].clauses]
             has_reference = bool(entries[unit].clauses[0].singular.nl)
@@ -64,16 +69,22 @@ def generated_items(test: str, count: int, entries: Entries, random: Random) -> 
 
 
 def corpus(size: int, held_out: Collection[str], random: Random) -> list[Word]:
-    """British words and idioms are rare in it, and the idioms' words mostly have a literal use."""
-    return list(islice((own for own in _sentences(random) if own.en not in held_out), size))
+    """Generate `size` training pairs whose English side is not in `held_out`.
+
+    British words and idioms are rare in the corpus, and the words of the idioms mostly occur in
+    their literal sense.
+    """
+    return list(islice((pair for pair in _sentences(random) if pair.en not in held_out), size))
 
 
 def with_conjunctions(pairs: Sequence[Word], random: Random) -> list[Word]:
+    """Return the pairs followed by random conjunctions of them, in the ratio of `_KINDS`."""
     count = round(len(pairs) * _KINDS["conjoined"] / _KINDS["plain"])
     return [*pairs, *(conjoined(*random.choices(pairs, k=2)) for _ in range(count))]
 
 
 def _sentences(random: Random) -> Iterator[Word]:
+    """Yield random sentence pairs endlessly, in the proportions of `_KINDS`."""
     synonyms, idioms = [*built_in(SYNONYMS).values()], [*map(_paraphrased, lexicon.IDIOMS)]
     literal = [
         Word(f"{a.preposition.en} {b.noun.en}", f"{a.preposition.nl} {b.noun.nl}")
@@ -98,10 +109,12 @@ def _any(random: Random) -> Sentence:
 
 
 def _paraphrased(idiom: lexicon.Idiom) -> Word:
+    """Return the English idiom paired with its Dutch paraphrase."""
     return Word(f"{idiom.preposition.en} {idiom.noun.en}", idiom.paraphrase)
 
 
 def _buying(english: str, dutch: str) -> Inflected:
+    """Return the relative clause "that buys the ..." for a noun."""
     return Inflected(
         Word(f"that buys the {english}", f"{dutch} koopt"),
         Word(f"that buy the {english}", f"{dutch} kopen"),
@@ -109,6 +122,7 @@ def _buying(english: str, dutch: str) -> Inflected:
 
 
 def _quoting(phrase: Word, verb: Inflected) -> Inflected:
+    """Return a relative clause that quotes a sentence with the given verb and phrase."""
     english = f'that said " we {verb.plural.en} {phrase.en} "'
     dutch = f'" wij {verb.plural.nl} {phrase.nl} "'
     return Inflected(Word(english, f"zei {dutch}"), Word(english, f"zeiden {dutch}"))

@@ -1,14 +1,18 @@
-"""A fragment of English and Dutch, large enough for the ten templates."""
+"""A small English and Dutch lexicon that fills the ten sentence templates."""
 
 from typing import NamedTuple
 
 
 class Word(NamedTuple):
+    """A word, phrase or sentence in both English and Dutch."""
+
     en: str
     nl: str
 
 
 class Inflected(NamedTuple):
+    """The singular and plural forms of a word or phrase."""
+
     singular: Word
     plural: Word
 
@@ -21,7 +25,10 @@ def _words(*pairs: str) -> list[Word]:
 
 
 def _nouns(*entries: str) -> list[Inflected]:
-    """With their articles."""
+    """Parse nouns, and put the definite article before each form.
+
+    An entry lists the English singular and plural, and the Dutch article, singular and plural.
+    """
     return [
         Inflected(Word(f"the {one}", f"{article} {een}"), Word(f"the {more}", f"de {meer}"))
         for one, more, article, een, meer in map(str.split, entries)
@@ -29,6 +36,7 @@ def _nouns(*entries: str) -> list[Inflected]:
 
 
 def _verbs(*entries: str) -> list[Inflected]:
+    """Parse verbs. An entry lists the English stem, and the Dutch singular and plural."""
     return [
         Inflected(Word(f"{stem}s", singular), Word(stem, plural))
         for stem, singular, plural in map(str.split, entries)
@@ -98,15 +106,16 @@ SYNONYMS = [
     ("pushchair", "stroller", "de wandelwagen"),
     ("torch", "flashlight", "de zaklamp"),
 ]
-"""British, American and Dutch."""
+"""Triples of a British word, its American synonym and their Dutch translation."""
 
 
 class Idiom(NamedTuple):
-    """A preposition and a noun, each of which also has a literal use."""
+    """An idiom made of a preposition and a noun, each of which also has a literal use."""
 
     preposition: Word
     noun: Word
     paraphrase: str
+    """The Dutch translation of the idiom as a whole."""
 
 
 IDIOMS = [

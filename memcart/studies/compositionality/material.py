@@ -1,4 +1,4 @@
-"""What the tests take: their items, and the words of the two languages that they look for."""
+"""The tests' material: their items, and the synonyms and idioms that they look for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,9 +18,9 @@ SOURCES = {
     SYNONYMS: ("british", "american"),
     IDIOMS: ("source",),
 }
-"""Each table's columns to translate. `reference` is of the first."""
+"""The columns to translate in each test's table. `reference` is the translation of the first."""
 UNITS = {SYNONYMS: "synonym", IDIOMS: "idiom"}
-"""The columns that hold the `id` of an `Entry`."""
+"""The column that holds the `id` of an item's `Entry`, for each test that has entries."""
 
 _DUTCH = {
     SYNONYMS: ["nl", "model_translations1", "model_translations2"],
@@ -33,9 +33,12 @@ class Entry(NamedTuple):
 
     name: str
     words: tuple[str, ...]
-    """In the target language: the pair's translations, or the idiom's literal keywords."""
+    """The synonyms' translations or the idiom's literal keywords, in the target language."""
     clauses: tuple[Inflected, ...] = ()
-    """One for each of the table's `SOURCES`. Only the built-in ones have a Dutch side."""
+    """The relative clauses for generating items, one for each of the test's `SOURCES`.
+
+    Only the built-in entries have Dutch translations of their clauses.
+    """
     is_dutch: bool = True
 
 
@@ -44,31 +47,43 @@ Entries = Mapping[str, Entry]
 
 @dataclass(frozen=True)
 class Material:
+    """The items and entries of the chosen tests, keyed by the name of each test's table."""
+
     items: Mapping[str, pl.DataFrame]
-    """With `data`, `template`, the `SOURCES`, `reference`, and the `UNITS`."""
+    """Each test's items, with `data`, `template`, `reference` and its `SOURCES` and `UNITS`."""
     entries: Mapping[str, Entries]
 
     def sources(self, *tests: str) -> list[str]:
+        """Return the distinct, non-empty source sentences of the given tests."""
         columns = (self.items[t][c] for t in tests if t in self.items for c in SOURCES[t])
         return list(dict.fromkeys(text for column in columns for text in column if text))
 
 
 def read_items(test: str, table: Table, entries: Entries) -> pl.DataFrame:
-    """Without `data` and `template`, all rows are of one kind."""
+    """Read and check a test's items.
+
+    If the table lacks the column `data` or `template`, all rows get the same value for it.
+    """
     unit = {UNITS[test]: entries} if test in UNITS else {}
     texts = dict.fromkeys(SOURCES[test], str)
     defaults = {"data": "all", "template": "0", "reference": ""}
     if test == NP_VP:
         del texts["vp_changed"]
         defaults["vp_changed"] = ""
-    given = dict.fromkeys(filter(table.has, defaults), str)
-    items = table.columns(**texts, **unit, **given).with_columns(pl.all().str.strip_chars())
+    optional = dict.fromkeys(filter(table.has, defaults), str)
+    items = table.columns(**texts, **unit, **optional).with_columns(pl.all().str.strip_chars())
     for column in texts:
         _require_filled(table, items[column])
-    return items.with_columns(**{c: pl.lit(own) for c, own in defaults.items() if c not in given})
+    return items.with_columns(
+        **{c: pl.lit(default) for c, default in defaults.items() if c not in optional}
+    )
 
 
 def read_entries(test: str, table: Table, with_clauses: bool) -> Entries:
+    """Read and check a table of synonyms or idioms, and return its entries by id.
+
+    With `with_clauses`, the table must also have the clauses that are needed to generate items.
+    """
     if test == SYNONYMS:
         names, clauses, lists = ["en1", "en2"], ["singular", "plural"], ["translations"]
     else:
@@ -84,10 +99,10 @@ def read_entries(test: str, table: Table, with_clauses: bool) -> Entries:
     for number, row in enumerate(cells.to_dicts()):
         where = table.where(number)
         require(row["id"] not in entries, f"{where}: its id stands further up too.")
-        words = [word.strip().lower() for own in lists for word in row[own].split(";")]
+        words = [word.strip().lower() for column in lists for word in row[column].split(";")]
         require(any(words), f"{where}: {lists[0]} has no word.")
         entries[row["id"]] = Entry(
-            " / ".join(row[own] for own in names),
+            " / ".join(row[column] for column in names),
             tuple(filter(None, words)),
             _clauses(test, row, where) if with_clauses else (),
             is_dutch,
@@ -96,6 +111,7 @@ def read_entries(test: str, table: Table, with_clauses: bool) -> Entries:
 
 
 def _clauses(test: str, row: Mapping[str, str], where: str) -> tuple[Inflected, ...]:
+    """Return a row's English clauses: one for an idiom, or one for each of two synonyms."""
     if test == IDIOMS:
         return (Inflected(Word(row["clause"], ""), Word(row["clause"], "")),)
     parts = [row[number].rpartition(row["en1"]) for number in Inflected._fields]

@@ -1,4 +1,4 @@
-"""From translations to scores, by pair of inputs or by idiom."""
+"""The measures that score translations: consistency by pair of inputs, literalness by idiom."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,6 +21,7 @@ from memcart.studies.compositionality.material import (
 from memcart.studies.consistency import consistency
 
 Outputs = Mapping[str, str]
+"""A system's translations, keyed by source sentence."""
 
 _SCORES = {
     **dict.fromkeys(["measure", "data", "template", "synonym", "first", "second"], pl.String),
@@ -31,18 +32,23 @@ _SCORES = {
 
 @dataclass(frozen=True)
 class Target:
-    """What the tests must know of the target language."""
+    """The facts about the target language that the tests need."""
 
     conjunction: str
     agreeing: Mapping[str, str]
-    """Words that change with a noun's gender, and the one form that stands for them."""
+    """A map from each word that changes with a noun's gender to the form that replaces it."""
     shortest_conjunct: int
 
     def neutral(self, output: str) -> tuple[str, ...]:
+        """Split an output into words, and normalise those that agree with a noun's gender."""
         return tuple(self.agreeing.get(word, word) for word in output.split())
 
     def second_conjunct(self, output: str) -> str | None:
-        """A conjunction that comes early joins two nouns, if another follows it."""
+        """Return the text after the conjunction that joins two sentences, or None without one.
+
+        If fewer than `shortest_conjunct` words precede the first conjunction and another follows,
+        the first is taken to join two nouns, and the second is used.
+        """
         words = output.split()
         places = [n for n, word in enumerate(words[1:-1], 1) if word == self.conjunction]
         if not places:
@@ -52,56 +58,83 @@ class Target:
 
 
 class _Comparison(NamedTuple):
+    """The way in which one measure compares the outputs for two source columns."""
+
     measure: str
     columns: tuple[str, str]
     reduce: Callable[[str, Mapping[str, str]], Hashable]
-    """Of an output and its item. None skips the item."""
+    """A function from an output and its item to the value to compare, or None to skip the item."""
     agree: Callable[[Any, Any], bool] | None = None
+    """A function that tells whether two values are consistent. None means equality."""
 
 
 def synonym_in(output: str, translations: Sequence[str]) -> str:
-    """The first word that holds the first of `translations` to occur, or else all of `output`."""
+    """Return the word of `output` that translates the synonym, or all of `output` if none does.
+
+    The `translations` are tried in order, and the first word that contains one is returned. A
+    translation of several words is joined with underscores, so that it counts as one word.
+    """
     for phrase in translations:
         output = output.replace(phrase, phrase.replace(" ", "_"))
-    found = (
-        w for own in translations for w in output.split() if own.replace(" ", "_") in w.lower()
+    matches = (
+        w
+        for translation in translations
+        for w in output.split()
+        if translation.replace(" ", "_") in w.lower()
     )
-    return next(found, output)
+    return next(matches, output)
 
 
 def is_literal(output: str, keywords: Sequence[str]) -> bool:
+    """Tell whether the output contains one of an idiom's keywords, even inside a word."""
     return any(keyword in output.lower() for keyword in keywords)
 
 
 def compared(material: Material, outputs: Outputs, target: Target) -> pl.DataFrame:
-    """A row for each pair of inputs. A skipped one has no `score`."""
+    """Return the consistency scores, one row for each measure and pair of inputs.
+
+    The `score` of a skipped pair is null.
+    """
     rows: list[tuple[object, ...]] = []
-    for test, own in _comparisons(material, outputs, target):
+    for test, comparison in _comparisons(material, outputs, target):
         if test not in material.items:
             continue
-        items = material.items[test].filter(pl.col(own.columns[1]) != "")
+        items = material.items[test].filter(pl.col(comparison.columns[1]) != "")
         for kind in items.partition_by("data", maintain_order=True):
-            rows += _scored(kind.to_dicts(), own, outputs)
+            rows += _scored(kind.to_dicts(), comparison, outputs)
     return pl.DataFrame(rows, _SCORES, orient="row")
 
 
 def literal_rates(items: pl.DataFrame, idioms: Entries, outputs: Outputs) -> pl.DataFrame:
-    """`chance` is how often an idiom's keywords turn up in the outputs for the other idioms."""
+    """Return the share of each idiom's outputs that are literal, for each kind of input.
+
+    `chance` is the share of the other idioms' outputs that contain this idiom's keywords.
+    """
     rows = []
     for (data,), kind in items.group_by("data", maintain_order=True):
-        found = [(idiom, outputs[source]) for idiom, source in kind["idiom", "source"].rows()]
-        for idiom in dict(found):
-            hits = [(own == idiom, is_literal(text, idioms[idiom].words)) for own, text in found]
-            own, others = (
-                [hit for is_own, hit in hits if is_own == side] for side in (True, False)
+        translated = [(idiom, outputs[source]) for idiom, source in kind["idiom", "source"].rows()]
+        for idiom in dict(translated):
+            hits = [
+                (item_idiom == idiom, is_literal(text, idioms[idiom].words))
+                for item_idiom, text in translated
+            ]
+            idiom_hits, other_hits = (
+                [hit for is_same, hit in hits if is_same == side] for side in (True, False)
             )
-            rows.append((data, idioms[idiom].name, fmean(own), fmean(others) if others else None))
+            rows.append(
+                (
+                    data,
+                    idioms[idiom].name,
+                    fmean(idiom_hits),
+                    fmean(other_hits) if other_hits else None,
+                )
+            )
     schema = {"data": pl.String, "idiom": pl.String, "rate": pl.Float64, "chance": pl.Float64}
     return pl.DataFrame(rows, schema, orient="row")
 
 
 def paraphrased(material: Material) -> Material:
-    """Without the idioms' items whose reference has a keyword itself."""
+    """Return the material without the idiom items whose reference is itself literal."""
     if (items := material.items.get(IDIOMS)) is None:
         return material
     idioms, rows = material.entries[IDIOMS], items["idiom", "reference"].rows()
@@ -113,9 +146,13 @@ def paraphrased(material: Material) -> Material:
 def _comparisons(
     material: Material, outputs: Outputs, target: Target
 ) -> Iterator[tuple[str, _Comparison]]:
+    """Yield each consistency measure, with the name of the test that it applies to."""
+
     def conjunct(output: str, item: Mapping[str, str]) -> str | None:
-        three = (target.second_conjunct(outputs[item[c]]) for c in ("s1_s2", "s1prime_s2", "s3_s2"))
-        return target.second_conjunct(output) if all(three) else None
+        conjuncts = (
+            target.second_conjunct(outputs[item[c]]) for c in ("s1_s2", "s1prime_s2", "s3_s2")
+        )
+        return target.second_conjunct(output) if all(conjuncts) else None
 
     def synonym(output: str, item: Mapping[str, str]) -> str:
         return synonym_in(output, material.entries[SYNONYMS][item["synonym"]].words)
@@ -130,17 +167,22 @@ def _comparisons(
 
 
 def _scored(
-    items: Sequence[Mapping[str, str]], how: _Comparison, outputs: Outputs
+    items: Sequence[Mapping[str, str]], comparison: _Comparison, outputs: Outputs
 ) -> Iterator[tuple[object, ...]]:
-    pairs = [[how.reduce(outputs[item[column]], item) for column in how.columns] for item in items]
+    """Yield a row with the columns of `_SCORES` for each item."""
+    pairs = [
+        [comparison.reduce(outputs[item[column]], item) for column in comparison.columns]
+        for item in items
+    ]
     firsts, seconds = ([pair[side] for pair in pairs if None not in pair] for side in (0, 1))
-    chance = consistency(firsts, seconds, how.agree).chance
+    chance = consistency(firsts, seconds, comparison.agree).chance
     for item, pair in zip(items, pairs, strict=True):
-        sources = [item[column] for column in how.columns]
-        scores = (None, None) if None in pair else (float((how.agree or eq)(*pair)), chance)
-        place = how.measure, item["data"], item["template"], item.get("synonym")
-        yield *place, *sources, *(outputs[source] for source in sources), *scores
+        sources = [item[column] for column in comparison.columns]
+        scores = (None, None) if None in pair else (float((comparison.agree or eq)(*pair)), chance)
+        keys = comparison.measure, item["data"], item["template"], item.get("synonym")
+        yield *keys, *sources, *(outputs[source] for source in sources), *scores
 
 
 def _one_apart(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+    """Tell whether two sequences of words are at an edit distance of exactly 1."""
     return Levenshtein.distance(first, second) == 1

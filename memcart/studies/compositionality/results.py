@@ -1,4 +1,4 @@
-"""The tables and figures, of a system's scores or of the released ones."""
+"""The study's tables and figures, built from a system's scores or from the released scores."""
 
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -17,20 +17,23 @@ _UNKNOWN = pl.lit(None, pl.Float64)
 
 @dataclass(frozen=True)
 class Scores:
-    """Both tables also have `system`, `run`, `data` and `chance`. Either may be empty."""
+    """The scores of the consistency tests and of the idiom test.
+
+    Both tables also have the columns `system`, `run`, `data` and `chance`. Either may be empty.
+    """
 
     consistency: pl.DataFrame
-    """`measure`, `template`, `synonym` and `score`."""
+    """The consistency scores, with the columns `measure`, `template`, `synonym` and `score`."""
     rates: pl.DataFrame
-    """`idiom`, `checkpoint` and `rate`."""
+    """The shares of literal translations, with the columns `idiom`, `checkpoint` and `rate`."""
 
 
 def released_scores(shelf: Shelf, idioms: Entries) -> Scores:
-    """A system is a size of training set."""
+    """Read the authors' released scores, treating each size of training set as a system."""
 
     def read(test: str, **kinds: type | list[str]) -> pl.DataFrame:
         table = shelf.table(f"scores_{test}")
-        if table.has("rate"):  # An empty one is undefined.
+        if table.has("rate"):  # An empty rate is undefined, so its row is dropped.
             is_kept = table.cells["rate"] != ""
             numbers = [*compress(table.numbers, is_kept)]
             table = replace(table, cells=table.cells.filter(is_kept), numbers=numbers)
@@ -55,6 +58,7 @@ def released_scores(shelf: Shelf, idioms: Entries) -> Scores:
 
 
 def outcome_of(scores: Scores) -> Outcome:
+    """Average the scores, and build the study's tables and figures from them."""
     main, further, figures = {}, {}, {}
     if len(scores.consistency):
         means = _means(scores.consistency, "system", "measure", "data")
@@ -80,7 +84,7 @@ def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
 
 
 def _named(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """The system is named only if there are several."""
+    """Join the key columns into a column `test`, adding the system only if there are several."""
     names = [*keys, *["system"] * (table["system"].n_unique() > 1)]
     return table.select(pl.concat_str(names, separator=", ").alias("test"), pl.selectors.float())
 
@@ -91,28 +95,34 @@ def _draw_consistency(means: pl.DataFrame) -> Figure:
     figure, grid = panels(
         "How often translations change only where they should", 1, len(systems), 4.8, height
     )
-    for axes, own in zip(grid, systems, strict=True):
+    for axes, scores in zip(grid, systems, strict=True):
         draw_scores(
-            axes, _named(own, "measure", "data"), "test", "score", "chance", own["system"][0]
+            axes, _named(scores, "measure", "data"), "test", "score", "chance", scores["system"][0]
         )
         axes.set_xlim(-0.02, 1.02)
     return figure
 
 
 def _draw_idioms(curves: pl.DataFrame, idioms: pl.DataFrame) -> Figure:
-    """Over the checkpoints where there are several, and by idiom where there is one system."""
+    """Draw the shares of literal translations.
+
+    The figure has curves over the checkpoints, unless there is only one system with one checkpoint.
+    If there is only one system, it has a panel with each idiom's rate.
+    """
     systems = curves.partition_by("system", maintain_order=True)
-    has_curves, is_alone = curves["checkpoint"].n_unique() > 1, len(systems) == 1
-    systems = [] if is_alone and not has_curves else systems
+    has_curves, one_system = curves["checkpoint"].n_unique() > 1, len(systems) == 1
+    systems = [] if one_system and not has_curves else systems
     figure, grid = panels(
-        "Idioms that are translated word for word", 1, len(systems) + is_alone, 4.8, 4.6
+        "Idioms that are translated word for word", 1, len(systems) + one_system, 4.8, 4.6
     )
-    for axes, own in zip(grid, systems, strict=False):
-        chance = own.with_columns(data=pl.lit("chance"), rate="chance")
-        draw_lines(axes, pl.concat([own, chance]), "checkpoint", "rate", "data", own["system"][0])
+    for axes, rates in zip(grid, systems, strict=False):
+        chance = rates.with_columns(data=pl.lit("chance"), rate="chance")
+        draw_lines(
+            axes, pl.concat([rates, chance]), "checkpoint", "rate", "data", rates["system"][0]
+        )
         axes.set_ylim(-0.02, 1.02)
-    if is_alone:
-        each = _means(idioms, "idiom").rename({"final": "final_rate"})
-        draw_scores(grid[-1], each, "idiom", "final_rate", "chance", "Each idiom", "peak")
+    if one_system:
+        by_idiom = _means(idioms, "idiom").rename({"final": "final_rate"})
+        draw_scores(grid[-1], by_idiom, "idiom", "final_rate", "chance", "Each idiom", "peak")
         grid[-1].set_xlim(-0.02, 1.02)
     return figure

@@ -31,16 +31,21 @@ _WITHOUT_OBJECT = 6, 7, 8
 
 @dataclass(frozen=True)
 class Sentence:
+    """A synthetic sentence, defined by its template and the words that fill it."""
+
     template: int
     is_plural: bool
     subject: Inflected
     others: Inflected
+    """A second noun for people, which is always used in the plural."""
     elite: Inflected
+    """The object, in the templates that have one."""
     seed: float
-    """Decides the other words."""
+    """The random seed that selects the remaining words."""
 
     @classmethod
     def drawn(cls, template: int, random: Random) -> Self:
+        """Draw a random sentence for the template."""
         subject, others = random.sample(lexicon.PEOPLE, 2)
         is_plural, elite = random.random() < 0.5, random.choice(lexicon.ELITE)
         return cls(template, is_plural, subject, others, elite, random.random())
@@ -49,17 +54,22 @@ class Sentence:
         return replace(self, subject=self._unused(lexicon.PEOPLE, random))
 
     def with_other_object(self, random: Random) -> Self:
+        """Return a copy with another object, or another embedded subject if there is no object."""
         if self.template in _WITHOUT_OBJECT:
             return replace(self, others=self._unused(lexicon.PEOPLE, random))
         return replace(self, elite=self._unused(lexicon.ELITE, random))
 
     def text(self, clause: Inflected | None = None) -> Word:
-        """A Dutch `clause` lacks its relative pronoun."""
+        """Render the sentence in both languages, optionally with a relative clause.
+
+        The clause follows the object, or the subject if there is no object. Its Dutch side must
+        lack the relative pronoun, which is added here.
+        """
         words = self._words()
         if clause:
             host = "n" if self.template in _WITHOUT_OBJECT else "e"
-            noun, own = words[host], clause.form(host == "n" and self.is_plural)
-            words[host] = Word(f"{noun.en} {own.en}", f"{noun.nl} {_who(noun)} {own.nl}")
+            noun, relative = words[host], clause.form(host == "n" and self.is_plural)
+            words[host] = Word(f"{noun.en} {relative.en}", f"{noun.nl} {_who(noun)} {relative.nl}")
         texts = (
             template.format_map({slot: word[side] for slot, word in words.items()})
             for side, template in enumerate(TEMPLATES[self.template])
@@ -70,13 +80,14 @@ class Sentence:
         return random.choice([n for n in nouns if n not in (self.subject, self.others, self.elite)])
 
     def _words(self) -> dict[str, Word]:
+        """Return the word for each slot of the templates."""
         random, number = Random(self.seed), self.is_plural
         verb, second = random.sample(lexicon.TRANSITIVE, 2)
         act, subject = random.choice(lexicon.INTRANSITIVE), self.subject.form(number)
         return {
             "n": subject,
             "who": Word("that", _who(subject)),
-            "members": Word(*(own.partition(" ")[2] for own in self.subject.plural)),
+            "members": Word(*(phrase.partition(" ")[2] for phrase in self.subject.plural)),
             "others": self.others.plural,
             "e": self.elite.singular,
             "v": verb.form(number),
@@ -95,9 +106,11 @@ class Sentence:
 
 
 def conjoined(first: Word, second: Word) -> Word:
+    """Join two sentences with "and" in English and with "en" in Dutch."""
     sides = zip(first, Word("and", "en"), second, strict=True)
     return Word(*(f"{a.rstrip(' .')} , {word} {b[:1].lower()}{b[1:]}" for a, word, b in sides))
 
 
 def _who(noun: Word) -> str:
+    """Return the Dutch relative pronoun that agrees with the noun."""
     return "dat" if noun.nl.startswith("het ") else "die"

@@ -1,4 +1,4 @@
-"""One system through the tests, with what shows whether its scores mean anything."""
+"""The evaluation of one system on the tests, with checks that its scores are meaningful."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -18,16 +18,22 @@ from memcart.studies.systems import Loadable, System
 from memcart.wording import listed, printable
 
 _LEAST_GAIN = 0.1
-"""In chrF, over a copy of the source."""
+"""The gain in chrF over a copy of the source below which the study warns."""
 _MOST_SKIPPED, _MOST_UNKNOWN = 0.5, 0.01
 
 
 @dataclass(frozen=True)
 class Tested:
+    """The test results of one system, or of one training run."""
+
     pairs: pl.DataFrame
+    """The consistency score of each pair of inputs."""
     rates: pl.DataFrame
+    """The share of literal translations by idiom and checkpoint."""
     quality: pl.DataFrame
+    """The mean chrF for each kind of input."""
     doubts: Sequence[str]
+    """The warnings about the model's vocabulary."""
 
     @classmethod
     def of(
@@ -38,16 +44,20 @@ class Tested:
         target: Target,
         lab: Lab,
     ) -> Self:
-        """`checkpoints` are asked only for the idioms."""
+        """Run all tests on `last`, and only the test of idioms on each of the `checkpoints`."""
         outputs, rates = last.answers(material.sources(*SOURCES), lab), []
         for number, checkpoint in enumerate(checkpoints if IDIOMS in material.items else [], 1):
-            own = (
+            answers = (
                 outputs if checkpoint is last else checkpoint.answers(material.sources(IDIOMS), lab)
             )
-            found = measures.literal_rates(material.items[IDIOMS], material.entries[IDIOMS], own)
-            quality = _quality(replace(material, items={IDIOMS: material.items[IDIOMS]}), own)
-            found = found.join(quality["data", "chrf"], "data", "left", maintain_order="left")
-            rates.append(found.with_columns(checkpoint=number))
+            idiom_rates = measures.literal_rates(
+                material.items[IDIOMS], material.entries[IDIOMS], answers
+            )
+            quality = _quality(replace(material, items={IDIOMS: material.items[IDIOMS]}), answers)
+            idiom_rates = idiom_rates.join(
+                quality["data", "chrf"], "data", "left", maintain_order="left"
+            )
+            rates.append(idiom_rates.with_columns(checkpoint=number))
         return cls(
             measures.compared(material, outputs, target),
             pl.concat(rates) if rates else pl.DataFrame(),
@@ -57,19 +67,21 @@ class Tested:
 
 
 def outcome_of_runs(runs: Sequence[Tested], system: str) -> Outcome:
+    """Combine the results of a system's runs into the study's tables, figures and warnings."""
+
     def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
         numbered = (
-            own.select(pl.repeat(n, pl.len()).alias("run"), pl.all())
-            for n, own in enumerate(tables, 1)
+            table.select(pl.repeat(n, pl.len()).alias("run"), pl.all())
+            for n, table in enumerate(tables, 1)
         )
         return pl.concat(numbered).with_columns(system=pl.lit(system))
 
-    pairs, rates = joined([own.pairs for own in runs]), joined([own.rates for own in runs])
-    places = "system", "run", "measure", "data", "template", "synonym"
-    scores = pairs.group_by(places, maintain_order=True).agg(pl.mean("score", "chance"))
+    pairs, rates = joined([run.pairs for run in runs]), joined([run.rates for run in runs])
+    keys = "system", "run", "measure", "data", "template", "synonym"
+    scores = pairs.group_by(keys, maintain_order=True).agg(pl.mean("score", "chance"))
     outcome = outcome_of(Scores(scores, rates))
     main, further = dict(outcome.main), dict(outcome.further)
-    doubts = list(dict.fromkeys(doubt for own in runs for doubt in own.doubts))
+    warnings = list(dict.fromkeys(warning for run in runs for warning in run.doubts))
     if len(pairs):
         counts = pairs.group_by(test=pl.concat_str("measure", "data", separator=", ")).agg(
             pairs=pl.len(), skipped=pl.col("score").null_count()
@@ -77,38 +89,45 @@ def outcome_of_runs(runs: Sequence[Tested], system: str) -> Outcome:
         main["consistency"] = main["consistency"].join(counts, "test", maintain_order="left")
         further["pairs"] = pairs.drop("system", "chance")
         if counts.select((pl.col("skipped") > _MOST_SKIPPED * pl.col("pairs")).any()).item():
-            doubts.append("Most outputs for conjoined sentences lack the word of --conjunction.")
+            warnings.append("Most outputs for conjoined sentences lack the word of --conjunction.")
     main["quality"] = (
-        pl.concat(own.quality for own in runs).group_by("data", maintain_order=True).mean()
+        pl.concat(run.quality for run in runs).group_by("data", maintain_order=True).mean()
     )
     gain = main["quality"].select((pl.col("chrf") - pl.col("chrf_of_copy")).max()).item()
     if gain is None:
-        doubts.append("No item has a reference, so nothing shows whether the outputs make sense.")
+        warnings.append("No item has a reference, so nothing shows whether the outputs make sense.")
     elif gain < _LEAST_GAIN:
-        doubts.append(
+        warnings.append(
             "The outputs are hardly closer to the references than the sources are. Nonsense passes "
             "for a paraphrase, so the scores say little."
         )
     if len(rates) and rates["checkpoint"].n_unique() == 1:
-        doubts.append("With one checkpoint, an idiom's peak is its final rate. Name several.")
-    return replace(outcome, main=main, further=further, warnings=doubts)
+        warnings.append("With one checkpoint, an idiom's peak is its final rate. Name several.")
+    return replace(outcome, main=main, further=further, warnings=warnings)
 
 
 def _quality(material: Material, outputs: Outputs) -> pl.DataFrame:
-    """The mean over sentences, from 0 to 1."""
+    """Return the mean sentence chrF (0 to 1) of the outputs, and of copies of the sources.
+
+    There is a row for each kind of input. Only items with a reference count.
+    """
     items = pl.concat(
-        own.select("data", "reference", source=SOURCES[test][0]).filter(pl.col("reference") != "")
-        for test, own in material.items.items()
+        test_items.select("data", "reference", source=SOURCES[test][0]).filter(
+            pl.col("reference") != ""
+        )
+        for test, test_items in material.items.items()
     )
     sources, references = items["source"].to_list(), items["reference"].to_list()
     texts = {"chrf": [outputs[source] for source in sources], "chrf_of_copy": sources}
     scores = (
-        pl.Series(name, sentence_chrf(own, references), pl.Float64) for name, own in texts.items()
+        pl.Series(name, sentence_chrf(hypotheses, references), pl.Float64)
+        for name, hypotheses in texts.items()
     )
     return items.select("data").with_columns(scores).group_by("data", maintain_order=True).mean()
 
 
 def _about_vocabulary(model: Loadable, material: Material) -> Iterator[str]:
+    """Yield warnings about unknown tokens, and about synonyms that get identical token ids."""
     trained = model.load(Hardware())
     ids = trained.source(material.sources(*SOURCES)).flatten().to_pylist()
     if (unknown := ids.count(trained.unknown_id) / len(ids)) > _MOST_UNKNOWN:
@@ -117,8 +136,12 @@ def _about_vocabulary(model: Loadable, material: Material) -> Iterator[str]:
         british, american = (
             trained.source(items[c].to_list()).to_pylist() for c in SOURCES[SYNONYMS]
         )
-        alike = {
-            own for own, a, b in zip(items["synonym"], british, american, strict=True) if a == b
+        identical = {
+            synonym
+            for synonym, a, b in zip(items["synonym"], british, american, strict=True)
+            if a == b
         }
-        if names := [printable(material.entries[SYNONYMS][own].name, 40) for own in sorted(alike)]:
+        if names := [
+            printable(material.entries[SYNONYMS][synonym].name, 40) for synonym in sorted(identical)
+        ]:
             yield f"The model cannot tell these synonyms apart, and so passes: {listed(names)}."
