@@ -1,8 +1,9 @@
 """Find which idioms a translation model paraphrases, and what differs inside it when it does.
 
-Keywords label each translation as a paraphrase or as word for word. For a model, it then compares
-the two in attention, in CCA similarity and by linear probes, and erases what the probes use to see
-whether paraphrases turn word for word. The method is that of Dankers, Lucas and Titov (2022).
+The study uses keyword lists to label each translation as a paraphrase or as word for word. Given a
+model, it then compares the two groups by attention, CCA similarity and linear probes. Finally, it
+erases the directions that the probes use from the encoder's states, to see whether paraphrases
+become word-for-word translations. The method is that of Dankers, Lucas and Titov (2022).
 
 Examples:
   memcart study idioms magpie.tsv --keywords de.tsv --model MODEL --langs en-de --out studies/ours
@@ -43,54 +44,69 @@ _SHORTEST_TRANSLATION = 3
 
 class Options(SystemOptions):
     data: Data
-    """Sentences with their idiom. To look inside a model, also their usage, mask and pos."""
+    """Table of sentences, each with its idiom. To analyse a model's internals, it also needs the
+    columns usage, mask and pos.
+    """
     keywords: Data
-    """Each idiom's english_keywords and literal_translations."""
+    """Table with the english_keywords and literal_translations of each idiom."""
     model: Annotated[Place | None, Field(title="MODEL")] = None
-    """An encoder-decoder: a model of a run, a fairseq checkpoint or a pretrained model."""
+    """Encoder-decoder model to study: a model of a run, a fairseq checkpoint or a pretrained model.
+    """
     outputs: Data = None
-    """Or any system's translations, to label only.  [default: FILE's column model_output]"""
+    """Table of any system's translations, to label instead of running a model.  [default: the
+    column model_output of FILE]
+    """
     sample: Count | None = None
-    """Take only so many of the sentences whose idiom has keywords."""
+    """Number of sentences to use, drawn at random from those whose idiom has keywords."""
     erase_at: Several[Annotated[int, Field(ge=0)]] = ()
-    """These layers; 0 is the embeddings.  [default: 0 to two thirds of the encoder]"""
+    """Encoder layers at which to erase directions; 0 is the embeddings.  [default: from 0 to two
+    thirds of the encoder's depth]
+    """
     directions: Count | None = None
-    """How many to erase in each.  [default: a tenth of the width, up to 50]"""
+    """Number of directions to erase in each layer.  [default: a tenth of the model's width, up to
+    50]
+    """
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """The checked sentences and keywords, and the system whose translations are labelled."""
+
     name: str
     sentences: pl.DataFrame
     keywords: dict[str, Keywords]
     system: System | None
-    """None where the sentences come with their outputs."""
+    """The system that translates the sentences, or None if they come with their outputs."""
     plan: Plan | None
+    """The settings for analysing the model's internals, or None if outputs are only labelled."""
     warnings: list[str]
 
 
 def read(options: Options, display: Display) -> Inputs:
+    """Read and check the sentences, the keywords and the system under test."""
     require(
         options.model is None or options.outputs is None, "Give --model or --outputs, not both."
     )
-    table, lists = Table.read(options.data, options), Table.read(options.keywords, options)
-    everything, keywords = read_sentences(table), read_keywords(lists, options.seed)
+    table, keyword_table = Table.read(options.data, options), Table.read(options.keywords, options)
+    all_sentences, keywords = read_sentences(table), read_keywords(keyword_table, options.seed)
     require(
-        everything["idiom"].is_in(list(keywords)).any(),
-        f"{lists.name} has keywords for none of the idioms of {table.name}, such as "
-        f"{printable(everything['idiom'][0], 60)!r}. They must be spelt alike.",
+        all_sentences["idiom"].is_in(list(keywords)).any(),
+        f"{keyword_table.name} has keywords for none of the idioms of {table.name}, such as "
+        f"{printable(all_sentences['idiom'][0], 60)!r}. They must be spelt alike.",
     )
-    order = np.random.default_rng(options.seed).permutation
-    sentences = with_keywords(everything, keywords)
-    sentences = sentences[np.sort(order(len(sentences))[: options.sample])]
+    permutation = np.random.default_rng(options.seed).permutation
+    sentences = with_keywords(all_sentences, keywords)
+    sentences = sentences[np.sort(permutation(len(sentences))[: options.sample])]
     system: System | None = None
     plan: Plan | None = None
     warnings: list[str] = []
     if options.model is not None:
         system = model = Loadable.named(options.model, options)
         if table.has(*MARKS):
-            spare = everything.filter(~pl.col("idiom").is_in(list(keywords)))
-            plan = _planned(model, sentences, spare[order(len(spare))], table, options, warnings)
+            spare = all_sentences.filter(~pl.col("idiom").is_in(list(keywords)))
+            plan = _planned(
+                model, sentences, spare[permutation(len(spare))], table, options, warnings
+            )
         else:
             warnings.append("To look inside the model, FILE needs the columns usage, mask and pos.")
     elif options.outputs is not None:
@@ -113,12 +129,17 @@ def _planned(
     options: Options,
     warnings: list[str],
 ) -> Plan:
+    """Check the sentences and options against the model, and plan the analysis of its internals.
+
+    `spare` holds the sentences whose idiom has no keywords. If they have too few words to fit CCA
+    on, CCA is left out and a warning is appended to `warnings`.
+    """
     opened = Opened(model.load(Hardware()))
     internals = opened.internals
     spare = spare.filter(pl.col("mask").list.len().cum_sum() <= _MOST_FITTED_WORDS)
-    for some in sentences, spare:
-        sources = opened.trained.source(some["sentence"].to_list()).to_pylist()
-        for number, source in zip(some["number"], sources, strict=True):
+    for subset in sentences, spare:
+        sources = opened.trained.source(subset["sentence"].to_list()).to_pylist()
+        for number, source in zip(subset["number"], sources, strict=True):
             require(
                 (length := internals.extent(source).length) <= internals.most_places,
                 f"{table.name}, {table.unit} {number:,}: the sentence has {length:,} tokens, but "
@@ -140,6 +161,7 @@ def _planned(
 
 
 def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+    """Translate and label the sentences, and then analyse the model's internals if planned."""
     sentences = inputs.sentences
     if inputs.system:
         outputs = inputs.system.answers(sentences["sentence"].to_list(), lab)
@@ -156,15 +178,18 @@ def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
             inquiry.intervention(inputs.keywords, options.beam, language),
         ]
     return Outcome(
-        main={name: own for part in parts for name, own in part.main.items()},
-        further={name: own for part in parts for name, own in part.further.items() if len(own)},
-        figures={name: own for part in parts for name, own in part.figures.items()},
-        warnings=[own for part in parts for own in part.warnings],
+        main={name: table for part in parts for name, table in part.main.items()},
+        further={
+            name: table for part in parts for name, table in part.further.items() if len(table)
+        },
+        figures={name: figure for part in parts for name, figure in part.figures.items()},
+        warnings=[warning for part in parts for warning in part.warnings],
     )
 
 
 def _labels(sentences: pl.DataFrame, inputs: Inputs) -> Outcome:
-    has_frequencies = any(own.frequency is not None for own in inputs.keywords.values())
+    """Build the tables, figure and warnings that report on the labels."""
+    has_frequencies = any(keywords.frequency is not None for keywords in inputs.keywords.values())
     main = {"labels": results.label_shares(sentences, has_frequencies)}
     if "reference" in sentences.columns:
         main["references"] = results.against_references(sentences)
@@ -178,6 +203,7 @@ def _labels(sentences: pl.DataFrame, inputs: Inputs) -> Outcome:
 
 
 def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:
+    """Yield warnings about empty translations and about labels that may be unreliable."""
     if empty := len(inputs.sentences) - len(sentences):
         yield f"Left out, as the translation is empty: {counted(empty, 'sentence')}."
     share = dict(shares["group", "paraphrased"].iter_rows())
@@ -188,7 +214,9 @@ def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> It
             "sentences.csv, and check the language of --keywords."
         )
     lists = (inputs.keywords[idiom].translations for idiom in sentences["idiom"].unique())
-    if short := sum(any(len(own) < _SHORTEST_TRANSLATION for own in some) for some in lists):
+    if short := sum(
+        any(len(word) < _SHORTEST_TRANSLATION for word in translations) for translations in lists
+    ):
         yield (
             f"{counted(short, 'idiom')} may be missed as paraphrases: a literal translation of "
             "one or two letters matches inside many words."

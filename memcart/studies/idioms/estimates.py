@@ -1,4 +1,7 @@
-"""Means and their differences, with intervals that allow for an idiom's sentences being alike."""
+"""Means and differences of means, with confidence intervals that are clustered by idiom.
+
+The sentences of one idiom resemble each other, so they are not independent samples.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,17 +15,17 @@ FEWEST_IDIOMS = 5
 
 @dataclass(frozen=True)
 class Estimate:
-    """The error is the cluster-robust one, with idioms for clusters."""
+    """A weighted mean, with the terms of its cluster-robust standard error. Idioms are clusters."""
 
     mean: float
     pulls: dict[str, float]
-    """How far each idiom moves the mean."""
+    """Each idiom's influence on the mean: the weighted sum of its residuals."""
     idioms: int
-    """In the smaller group, for a difference."""
+    """The number of idioms. For a difference, it is the number in the group that has fewer."""
 
     @classmethod
     def of(cls, rows: pl.DataFrame) -> Self:
-        """`rows` has `idiom`, `value` and `weight`."""
+        """Estimate the mean of a table with the columns `idiom`, `value` and `weight`."""
         if not len(rows):
             return cls(np.nan, {}, 0)
         values, weights = rows["value"].to_numpy(), rows["weight"].to_numpy()
@@ -39,9 +42,12 @@ class Estimate:
         return type(self)(self.mean - other.mean, pulls, min(self.idioms, other.idioms))
 
     def cells(self, name: str) -> dict[str, float]:
-        """With the 95% interval, if there are idioms enough."""
-        reach, count = np.nan, self.idioms
+        """Return the mean under `name`, and its 95% interval under `low` and `high`.
+
+        The bounds are NaN if there are fewer than `FEWEST_IDIOMS` idioms.
+        """
+        margin, count = np.nan, self.idioms
         if count >= FEWEST_IDIOMS:
-            variance = sum(own**2 for own in self.pulls.values()) * count / (count - 1)
-            reach = float(stats.t.ppf(0.975, count - 1) * variance**0.5)
-        return {name: self.mean, "low": self.mean - reach, "high": self.mean + reach}
+            variance = sum(pull**2 for pull in self.pulls.values()) * count / (count - 1)
+            margin = float(stats.t.ppf(0.975, count - 1) * variance**0.5)
+        return {name: self.mean, "low": self.mean - margin, "high": self.mean + margin}

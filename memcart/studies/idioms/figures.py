@@ -13,6 +13,7 @@ _CONTRASTS = {
 
 
 def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
+    """Draw the share of word-for-word translations in each group of sentences."""
     heading = f"Idioms that are translated word for word: {name}"
     figure, (axes,) = panels(heading, 1, 1, height=1.3 + len(shares) / 2)
     title = "The share of sentences. Chance is by another idiom's keywords."
@@ -22,32 +23,35 @@ def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
 
 
 def measures_figure(groups: pl.DataFrame, measures: tuple[str, ...], y: str, title: str) -> Figure:
+    """Draw each measure by layer, for figurative paraphrases and literal word-for-word outputs."""
     figure, all_axes = panels(f"{title}, with 95% intervals", 2, 3)
     for axes, measure in zip(all_axes, measures, strict=True):
-        own = pl.concat(groups.filter(measure=measure, group=group) for group in _SHOWN)
-        if not len(own):
+        rows = pl.concat(groups.filter(measure=measure, group=group) for group in _SHOWN)
+        if not len(rows):
             axes.set_axis_off()
             continue
         if y == "attention":
-            even = {own: pl.col("chance") for own in ("value", "low", "high")}
-            own = pl.concat([own, own.with_columns(group=pl.lit("if spread evenly"), **even)])
-        draw_lines(axes, own.rename({"value": y}), "layer", y, "group", measure.capitalize())
+            uniform = {column: pl.col("chance") for column in ("value", "low", "high")}
+            rows = pl.concat([rows, rows.with_columns(group=pl.lit("if spread evenly"), **uniform)])
+        draw_lines(axes, rows.rename({"value": y}), "layer", y, "group", measure.capitalize())
     return figure
 
 
 def probes_figure(scores: pl.DataFrame, name: str) -> Figure:
+    """Draw each probe's macro-F1 by layer, next to that for shuffled labels."""
     contrasts = scores.partition_by("contrast", maintain_order=True)
     title = f"Linear probes on unseen idioms, from the embeddings (0) up: {name}"
     figure, all_axes = panels(title, 1, len(contrasts))
-    for axes, own in zip(all_axes, contrasts, strict=True):
-        named = own.select("layer", probe="f1", **{"shuffled labels": "chance"})
+    for axes, rows in zip(all_axes, contrasts, strict=True):
+        named = rows.select("layer", probe="f1", **{"shuffled labels": "chance"})
         lines = named.unpivot(index="layer", value_name="macro-F1")
-        draw_lines(axes, lines, "layer", "macro-F1", "variable", _CONTRASTS[own["contrast"][0]])
+        draw_lines(axes, lines, "layer", "macro-F1", "variable", _CONTRASTS[rows["contrast"][0]])
         axes.set_ylim(0, 1.02)
     return figure
 
 
 def intervention_figure(successes: pl.DataFrame, changes: pl.DataFrame, name: str) -> Figure:
+    """Draw the erasure's success rate and its effect on attention, next to the control's."""
     title = f"Erasing the paraphrase label from an idiom's states, and the control: {name}"
     figure, (left, right) = panels(title, 1, 2, width=5.5)
     rates = dict(successes.select("erased", "success").iter_rows())

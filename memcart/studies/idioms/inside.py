@@ -1,4 +1,4 @@
-"""The steps that look into a model, in order: CCA's fit, the measures, probes and erasure."""
+"""The analysis of a model's internals: fitting CCA, measuring, probing and erasing, in order."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -26,15 +26,23 @@ _TOO_FEW = "It needs both kinds of sentence in three of the five folds of idioms
 
 @dataclass(frozen=True)
 class Plan:
+    """The model to analyse, and the settings for CCA and for erasure."""
+
     model: Loadable
     spare: pl.DataFrame
-    """The sentences that CCA is fitted on. Without any, it is left out."""
+    """The sentences on which CCA is fitted. If there are none, CCA is left out."""
     layers: tuple[int, ...]
+    """The encoder layers at which directions are erased; 0 is the embeddings."""
     directions: int
+    """The number of directions to erase in each layer."""
 
 
 class Inquiry:
-    """Each step gives its part of the outcome."""
+    """The analysis of one model's internals on the labelled sentences.
+
+    The constructor runs the jobs that fit CCA and take the measures. Each public method returns its
+    part of the study's outcome.
+    """
 
     def __init__(self, plan: Plan, sentences: pl.DataFrame, lab: Lab) -> None:
         self._plan, self._lab, self._seed = plan, lab, lab.options.seed
@@ -43,6 +51,7 @@ class Inquiry:
         self._observed, self._measures = self._observe()
 
     def _observe(self) -> tuple[list[Result], pl.DataFrame]:
+        """Fit CCA and measure all sentences. Return the jobs' results and a table of measures."""
         model, fitted = self._plan.model, None
         if len(self._plan.spare):
             job = Job(self._seed, fit_yardsticks, model, self._marked(self._plan.spare))
@@ -50,50 +59,54 @@ class Inquiry:
         names = ATTENTION + SIMILARITY if fitted else ATTENTION
         shards = list(self._sentences.iter_slices(_SENTENCES_PER_JOB))
         jobs = {
-            f"Measures, part {n}": Job(self._seed, observe, model, self._marked(own), fitted)
-            for n, own in enumerate(shards, 1)
+            f"Measures, part {n}": Job(self._seed, observe, model, self._marked(shard), fitted)
+            for n, shard in enumerate(shards, 1)
         }
-        found = self._lab.run("Measuring", jobs)
-        observed = [found[name] for name in jobs]
+        by_job = self._lab.run("Measuring", jobs)
+        observed = [by_job[name] for name in jobs]
         tables = [
-            as_table(result, own["row"].to_numpy(), names)
-            for result, own in zip(observed, shards, strict=True)
+            as_table(result, shard["row"].to_numpy(), names)
+            for result, shard in zip(observed, shards, strict=True)
         ]
-        even = 1 / np.concatenate([own["lengths"] for own in observed])
-        traits = self._sentences.select("row", "^(idiom|usage|variant|paraphrased)$", chance=even)
+        uniform = 1 / np.concatenate([result["lengths"] for result in observed])
+        traits = self._sentences.select(
+            "row", "^(idiom|usage|variant|paraphrased)$", chance=uniform
+        )
         measures = pl.concat(tables).join(traits, "row", maintain_order="left")
         is_attention = pl.col("measure").is_in(ATTENTION)
         return observed, measures.with_columns(chance=pl.col("chance") * is_attention)
 
     def measures(self) -> Outcome:
+        """Compare attention and CCA similarity between the groups of sentences."""
         groups, contrasts = results.by_group(self._measures), results.contrasts(self._measures)
-        main, drawn = {}, {}
+        main, plots = {}, {}
         for kind, names, title in (
             ("attention", ATTENTION, "Attention in the encoder (top) and to it"),
             ("similarity", SIMILARITY, "CCA similarity (1 is no change, 0 is chance)"),
         ):
             if self._measures["measure"].is_in(names).any():
                 main[kind] = results.main_contrast(contrasts, names)
-                drawn[kind] = figures.measures_figure(groups, names, kind, f"{self._name}: {title}")
-        return Outcome(main=main, further={"groups": groups, "contrasts": contrasts}, figures=drawn)
+                plots[kind] = figures.measures_figure(groups, names, kind, f"{self._name}: {title}")
+        return Outcome(main=main, further={"groups": groups, "contrasts": contrasts}, figures=plots)
 
     def probes(self) -> Outcome:
+        """Train and score linear probes for each contrast that has enough data."""
         questions = {name: self._question(*sides) for name, sides in CONTRASTS.items()}
         jobs = {
-            name: Job(self._seed, probe, self._observed, own)
-            for name, own in questions.items()
-            if own.is_learnable
+            name: Job(self._seed, probe, self._observed, question)
+            for name, question in questions.items()
+            if question.is_learnable
         }
         warnings = [
-            f"There is no probe for {own}. {_TOO_FEW}" for own in questions if own not in jobs
+            f"There is no probe for {name}. {_TOO_FEW}" for name in questions if name not in jobs
         ]
         if not jobs:
             return Outcome(main={}, warnings=warnings)
         scores = pl.concat(
-            pl.DataFrame({"f1": own["f1"], "chance": own["chance"]})
+            pl.DataFrame({"f1": result["f1"], "chance": result["chance"]})
             .with_row_index("layer")
             .select(pl.lit(name).alias("contrast"), pl.all())
-            for name, own in self._lab.run("Probing", jobs).items()
+            for name, result in self._lab.run("Probing", jobs).items()
         )
         return Outcome(
             main={"probes": results.best_probes(scores)},
@@ -103,67 +116,77 @@ class Inquiry:
         )
 
     def intervention(self, keywords: Mapping[str, Keywords], beam: int, language: str) -> Outcome:
+        """Erase the paraphrase label from the idioms' states, and see which outputs change.
+
+        As a control, the label for frequent idioms is erased in the same way.
+        """
         questions = {
             name: question
             for name, label in _ERASED.items()
             if (question := self._question(FIGURATIVE & label, FIGURATIVE & ~label)).is_learnable
         }
         if "paraphrase" not in questions:
-            doubt = f"Nothing is erased, for want of figurative paraphrases or others. {_TOO_FEW}"
-            return Outcome(main={}, warnings=[doubt])
-        again, after = [], []
+            warning = f"Nothing is erased, for want of figurative paraphrases or others. {_TOO_FEW}"
+            return Outcome(main={}, warnings=[warning])
+        retranslated, after = [], []
         validation: dict[str, list[list[float]]] = defaultdict(list)
-        for name, own, result in self._erase(questions, beam):
+        for name, sentences, result in self._erase(questions, beam):
             outputs = result.texts("outputs")
             turned = [
-                not keywords[i].are_absent(t) for i, t in zip(own["idiom"], outputs, strict=True)
+                not keywords[i].are_absent(t)
+                for i, t in zip(sentences["idiom"], outputs, strict=True)
             ]
-            again.append(
-                own.select("number", "idiom", "sentence", "output").with_columns(
+            retranslated.append(
+                sentences.select("number", "idiom", "sentence", "output").with_columns(
                     erased=pl.lit(name), new_output=pl.Series(outputs), turned=pl.Series(turned)
                 )
             )
-            table = as_table(result, own["row"].to_numpy(), ATTENTION)
+            table = as_table(result, sentences["row"].to_numpy(), ATTENTION)
             after.append(table.with_columns(erased=pl.lit(name)))
             validation[name] += result["validation"].tolist()
-        successes = results.interventions(pl.concat(again), validation, language)
+        successes = results.interventions(pl.concat(retranslated), validation, language)
         changes = results.attention_changes(self._measures, pl.concat(after))
-        doubt = (
+        warning = (
             "The erasure has no control, as too few idioms are more frequent than average, or too "
             "few are less so. Give --keywords a column `frequency`."
         )
         return Outcome(
             main={"intervention": successes},
-            further={"attention_changes": changes, "retranslations": pl.concat(again)},
+            further={"attention_changes": changes, "retranslations": pl.concat(retranslated)},
             figures={"intervention": figures.intervention_figure(successes, changes, self._name)},
-            warnings=[] if "frequency" in questions else [doubt],
+            warnings=[] if "frequency" in questions else [warning],
         )
 
     def _erase(
         self, questions: Mapping[str, Question], beam: int
     ) -> list[tuple[str, pl.DataFrame, Result]]:
-        """For each label and each fold, that fold's figurative paraphrases and what they became."""
+        """Retranslate the figurative paraphrases with each label erased, one fold at a time.
+
+        Each returned tuple holds the label's name, the fold's sentences and the job's result.
+        """
         plan, jobs, parts = self._plan, {}, {}
         folds = self._sentences.filter(FIGURATIVE & PARAPHRASED).sort("fold", maintain_order=True)
         for name, question in questions.items():
-            for (fold,), own in folds.group_by("fold", maintain_order=True):
+            for (fold,), sentences in folds.group_by("fold", maintain_order=True):
                 erasure = Erasure(question, fold, plan.layers, plan.directions)
-                arguments = plan.model, self._observed, erasure, self._marked(own), beam
+                arguments = plan.model, self._observed, erasure, self._marked(sentences), beam
                 jobs[key := f"Without {name}, fold {fold}"] = Job(self._seed, erase, *arguments)
-                parts[key] = name, own
-        found = self._lab.run("Erasing", jobs)
-        return [(*own, found[key]) for key, own in parts.items()]
+                parts[key] = name, sentences
+        by_job = self._lab.run("Erasing", jobs)
+        return [(*part, by_job[key]) for key, part in parts.items()]
 
     def _question(self, yes: pl.Expr, no: pl.Expr) -> Question:
+        """Label the sentences that match `yes` as 1 and `no` as 0, and leave out the others."""
         labels = pl.when(yes).then(1).when(no).then(0).otherwise(LEFT_OUT).cast(int)
-        return Question(*(own.to_numpy() for own in self._sentences.select(labels, "fold")))
+        return Question(*(column.to_numpy() for column in self._sentences.select(labels, "fold")))
 
     def _marked(self, sentences: pl.DataFrame) -> list[Sentence]:
+        """Convert the table's rows to the annotated sentences that jobs take."""
         return [
             Sentence(
                 text=row["sentence"],
-                in_idiom=[own == "1" for own in row["mask"]],
-                is_noun=[own == "NOUN" for own in row["pos"]],
+                in_idiom=[flag == "1" for flag in row["mask"]],
+                is_noun=[tag == "NOUN" for tag in row["pos"]],
                 output=row.get("output", ""),
                 seed=f"{self._seed} {row['number']}",
             )

@@ -1,4 +1,4 @@
-"""Whether a translation renders an idiom word for word, judged by the idiom's keywords."""
+"""The keyword heuristic that labels an idiom's translation as a paraphrase or as word for word."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -18,63 +18,81 @@ Judge = Callable[["Keywords", str], bool]
 
 @dataclass(frozen=True)
 class Keywords:
+    """One idiom's English keywords and their literal translations, with its fold and frequency."""
+
     words: tuple[str, ...]
     translations: tuple[str, ...]
     fold: int
     frequency: float | None
 
     def are_copied(self, output: str) -> bool:
+        """Tell whether the output contains one of the English keywords as a whole word."""
         text = output.lower()
-        return any(re.search(rf"(?<!\w){re.escape(own)}(?!\w)", text) for own in self.words)
+        return any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) for word in self.words)
 
     def are_absent(self, output: str) -> bool:
-        """Then it is a paraphrase. A translation counts inside a word too, as in a compound."""
+        """Tell whether the output is a paraphrase: it neither copies nor translates a keyword.
+
+        A literal translation also counts inside a longer word, such as a compound.
+        """
         text = output.lower()
-        return not (any(own in text for own in self.translations) or self.are_copied(output))
+        return not (any(word in text for word in self.translations) or self.are_copied(output))
 
 
 def read_keywords(table: Table, seed: int) -> dict[str, Keywords]:
-    """By idiom. One with two empty lists has none."""
+    """Read the keywords by idiom, leaving out idioms whose two lists are both empty.
+
+    Folds are assigned at random unless the table has a column `fold`.
+    """
     lists = table.columns(idiom=str, english_keywords=str, literal_translations=str)
     folds = (np.random.default_rng(seed).permutation(len(table)) % FOLDS).tolist()
     if table.has("fold"):
         folds = table.columns(fold=map(str, range(FOLDS)))["fold"].cast(int).to_list()
     frequencies = table.columns(frequency=float)["frequency"] if table.has("frequency") else None
-    found: dict[str, Keywords] = {}
+    by_idiom: dict[str, Keywords] = {}
     for row, (idiom, words, translations) in enumerate(lists.iter_rows()):
         require(
-            idiom.strip() not in found,
+            idiom.strip() not in by_idiom,
             f"{table.where(row)}: {printable(idiom, 60)!r} has a row further up already.",
         )
         frequency = None if frequencies is None else frequencies[row]
-        found[idiom.strip()] = Keywords(_split(words), _split(translations), folds[row], frequency)
-    return {idiom: own for idiom, own in found.items() if own.words or own.translations}
+        by_idiom[idiom.strip()] = Keywords(
+            _split(words), _split(translations), folds[row], frequency
+        )
+    return {
+        idiom: keywords
+        for idiom, keywords in by_idiom.items()
+        if keywords.words or keywords.translations
+    }
 
 
 def _split(cell: str) -> tuple[str, ...]:
-    return tuple(filter(None, (own.strip() for own in cell.lower().split(";"))))
+    return tuple(filter(None, (word.strip() for word in cell.lower().split(";"))))
 
 
 def labelled(sentences: pl.DataFrame, keywords: Mapping[str, Keywords], seed: int) -> pl.DataFrame:
-    """Judges `output`, and any `reference`. An empty text is no paraphrase, and gets no label.
+    """Return the sentences with label columns for their `output` and, if present, `reference`.
 
-    Chance is the verdict of another idiom's keywords, which shows how often such lists misfire.
+    An empty text is not a paraphrase, and gets a null label. `paraphrased_by_chance` is the label
+    according to another idiom's keywords, which shows how often such lists match by accident.
     """
-    own = [keywords[idiom] for idiom in sentences["idiom"]]
+    matching = [keywords[idiom] for idiom in sentences["idiom"]]
     idioms, numbers = np.unique(sentences["idiom"], return_inverse=True)
     shifts = np.random.default_rng(seed).integers(1, max(2, len(idioms)), len(numbers))
-    others = [keywords[idiom] for idiom in idioms[(numbers + shifts) % len(idioms)]]
+    mismatched = [keywords[idiom] for idiom in idioms[(numbers + shifts) % len(idioms)]]
 
     def judged(column: str, lists: list[Keywords], judge: Judge = Keywords.are_absent) -> pl.Series:
         pairs = zip(lists, sentences[column], strict=True)
-        verdicts = [judge(own, text) if text.strip() else None for own, text in pairs]
+        verdicts = [
+            judge(idiom_keywords, text) if text.strip() else None for idiom_keywords, text in pairs
+        ]
         return pl.Series(verdicts, dtype=pl.Boolean)
 
     columns = {
-        "paraphrased": judged("output", own),
-        "copied": judged("output", own, Keywords.are_copied),
-        "paraphrased_by_chance": judged("output", others),
+        "paraphrased": judged("output", matching),
+        "copied": judged("output", matching, Keywords.are_copied),
+        "paraphrased_by_chance": judged("output", mismatched),
     }
     if "reference" in sentences.columns:
-        columns["reference_paraphrased"] = judged("reference", own)
+        columns["reference_paraphrased"] = judged("reference", matching)
     return sentences.with_columns(**columns)

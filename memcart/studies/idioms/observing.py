@@ -1,4 +1,4 @@
-"""The pass over all sentences, which measures attention and similarity and keeps idioms' states."""
+"""The job that measures attention and CCA similarity, and stores the idioms' hidden states."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,18 +21,27 @@ ATTENTION, SIMILARITY = ENCODER + CROSS, CHANGE + INFLUENCE
 def observe(
     desk: Desk, model: Loadable, sentences: list[Sentence], fitted: Result | None
 ) -> Arrays:
+    """Run the model on the sentences, and return their measures and their idioms' states.
+
+    Similarity is measured only if `fitted`, the result of `fit_yardsticks`, is given.
+    """
     opened = Opened(model.load(desk.training.hardware))
     yardsticks = Yardsticks.of(fitted) if fitted else None
 
     def work(batch: Batch) -> list[tuple[Measures, Tensor, int]]:
         states = opened.internals.states(batch.sources)
-        measures = attention_measures(opened, batch, [own.output for own in batch.sentences])
+        measures = attention_measures(
+            opened, batch, [sentence.output for sentence in batch.sentences]
+        )
         if yardsticks:
-            more = similarity_measures(opened, batch, states, yardsticks)
-            measures = [own | further for own, further in zip(measures, more, strict=True)]
+            similarities = similarity_measures(opened, batch, states, yardsticks)
+            measures = [
+                attention | similarity
+                for attention, similarity in zip(measures, similarities, strict=True)
+            ]
         return [
-            (measures[row], states[:, row, own.idiom].cpu(), own.length)
-            for row, own in enumerate(batch.places)
+            (measures[row], states[:, row, places.idiom].cpu(), places.length)
+            for row, places in enumerate(batch.places)
         ]
 
     measures, states, lengths = zip(*opened.each(sentences, work), strict=True)
@@ -40,20 +49,29 @@ def observe(
         **as_arrays(measures),
         "lengths": lengths,
         "states": torch.cat(states, 1),
-        "words": [own.shape[1] for own in states],
+        "words": [word_states.shape[1] for word_states in states],
     }
 
 
 def as_arrays(measures: Sequence[Measures]) -> dict[str, Tensor]:
+    """Convert the sentences' measures into two arrays for each measure.
+
+    One holds the means over the samples, as [sentences, layers]. The other holds each sentence's
+    number of samples.
+    """
     arrays = {}
     for name in measures[0]:
-        arrays[name] = torch.stack([own[name].mean(1) for own in measures])
-        arrays[f"{name}: samples"] = torch.tensor([own[name].shape[1] for own in measures])
+        arrays[name] = torch.stack([by_name[name].mean(1) for by_name in measures])
+        arrays[f"{name}: samples"] = torch.tensor([by_name[name].shape[1] for by_name in measures])
     return arrays
 
 
 def as_table(result: Result, rows: Labels, names: Iterable[str]) -> pl.DataFrame:
-    """Each measure in each layer, for those of the sentences `rows` that it applies to."""
+    """Tabulate the named measures of a job's result, by sentence and layer.
+
+    `rows` holds the row numbers of the job's sentences, and `weight` is the number of samples. A
+    sentence is left out of any measure that does not apply to it.
+    """
     tables = [
         pl.DataFrame({"row": rows, "value": values, "weight": result[f"{name}: samples"]}).select(
             "row", "weight", pl.col("value").cast(float), measure=pl.lit(name), layer=layer
@@ -65,7 +83,7 @@ def as_table(result: Result, rows: Labels, names: Iterable[str]) -> pl.DataFrame
 
 
 def idiom_states(observed: Sequence[Result]) -> tuple[Vectors, Labels]:
-    """[states, words, width], and the sentence that each word is from."""
-    words = np.concatenate([own["words"] for own in observed])
-    states = np.concatenate([own["states"] for own in observed], 1)
+    """Return the idiom words' states, as [states, words, width], and each word's sentence index."""
+    words = np.concatenate([result["words"] for result in observed])
+    states = np.concatenate([result["states"] for result in observed], 1)
     return states, np.arange(len(words)).repeat(words)

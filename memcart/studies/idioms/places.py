@@ -1,4 +1,7 @@
-"""Where an idiom, its noun and its context lie among a model's tokens."""
+"""The token positions of an idiom, its noun and its context, and batched access to a model.
+
+A "place" is a position in the encoder's input, which may begin with a prompt.
+"""
 
 import random
 from collections.abc import Callable, Sequence
@@ -18,63 +21,76 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 REACH = 10
-"""In tokens. What lies further from an idiom is not its context."""
+"""The maximum distance, in tokens, between an idiom and a word of its context."""
 
 
 @dataclass(frozen=True)
 class Sentence:
+    """A source sentence with its word-level annotations and the model's translation."""
+
     text: str
     in_idiom: list[bool]
+    """Whether each word belongs to the idiom."""
     is_noun: list[bool]
-    """Both are by word."""
+    """Whether each word is a noun."""
     output: str
     seed: str
+    """The random seed for drawing `Places.noun` and `Places.context_noun`."""
 
 
 @dataclass(frozen=True)
 class Places:
-    """A word's place is that of its first token."""
+    """A tokenised sentence, with the positions in the encoder's input that the measures use.
+
+    A word's position is that of its first token.
+    """
 
     source: list[int]
+    """The sentence's token ids."""
     tokens: range
-    """All of the sentence itself, without any prompt."""
+    """The positions of all tokens of the sentence itself, without any prompt."""
     end: int
+    """The position of the end-of-sentence token."""
     length: int
+    """The length of the encoder's whole input."""
     idiom_tokens: list[int]
-    """With the later ones of each word."""
+    """The positions of all the idiom's tokens, not only the first of each word."""
     words: list[int]
     nouns: list[int]
     idiom: list[int]
     context: list[int]
+    """The positions of the words outside the idiom that lie within `REACH` of it."""
     noun: list[int]
+    """The position of one random noun of the idiom. The list is empty if there is none."""
     context_noun: list[int]
-    """Of the idiom's nouns and of the context's, one is drawn, where there is any."""
+    """The position of one random noun of the context. The list is empty if there is none."""
 
     @classmethod
     def of(cls, sentence: Sentence, encode: Encode, internals: Internals) -> Self:
+        """Tokenise the sentence and convert its word-level annotations to token positions."""
         source = encode([sentence.text])[0].as_py()
         start, end, length = internals.extent(source)
         spans = word_spans(sentence.text, encode, start)
 
         def marked(flags: list[bool]) -> list[range]:
-            return [own for own, flag in zip(spans, flags, strict=True) if flag and own]
+            return [span for span, flag in zip(spans, flags, strict=True) if flag and span]
 
-        words = [own[0] for own in spans if own]
+        words = [span[0] for span in spans if span]
         nouns, idiom = (
-            [own[0] for own in marked(flags)] for flags in (sentence.is_noun, sentence.in_idiom)
+            [span[0] for span in marked(flags)] for flags in (sentence.is_noun, sentence.in_idiom)
         )
-        context, draw = without(near(words, idiom), idiom), random.Random(sentence.seed)
+        context, rng = without(near(words, idiom), idiom), random.Random(sentence.seed)
 
         def one_noun(among: list[int]) -> list[int]:
-            found = [own for own in among if own in nouns]
-            return [draw.choice(found)] if found else []
+            candidates = [place for place in among if place in nouns]
+            return [rng.choice(candidates)] if candidates else []
 
         return cls(
             source=source,
             tokens=range(start, start + len(source) - 1),
             end=end,
             length=length,
-            idiom_tokens=[place for own in marked(sentence.in_idiom) for place in own],
+            idiom_tokens=[place for span in marked(sentence.in_idiom) for place in span],
             words=words,
             nouns=nouns,
             idiom=idiom,
@@ -85,19 +101,24 @@ class Places:
 
 
 def word_spans(text: str, encode: Encode, start: int = 0) -> list[range]:
-    """By the lengths of the text's beginnings, since not every tokeniser keeps offsets."""
+    """Return the range of token positions of each word, counting from `start`.
+
+    The ranges come from the token counts of the text's prefixes, because not every tokeniser keeps
+    offsets.
+    """
     words = text.split()
-    beginnings = [" ".join(words[:n]) for n in range(1, len(words) + 1)]
-    ends = [start + length - 1 for length in encode(beginnings).value_lengths().to_pylist()]
+    prefixes = [" ".join(words[:n]) for n in range(1, len(words) + 1)]
+    ends = [start + length - 1 for length in encode(prefixes).value_lengths().to_pylist()]
     return list(map(range, [start, *ends], ends))
 
 
 def near(places: list[int], centres: list[int]) -> list[int]:
-    return [own for own in places if any(abs(own - centre) <= REACH for centre in centres)]
+    """Return the positions that lie within `REACH` of any of the `centres`."""
+    return [place for place in places if any(abs(place - centre) <= REACH for centre in centres)]
 
 
 def without(places: list[int], others: list[int]) -> list[int]:
-    return [own for own in places if own not in others]
+    return [place for place in places if place not in others]
 
 
 @dataclass(frozen=True)
@@ -107,11 +128,11 @@ class Batch:
 
     @property
     def sources(self) -> Ids:
-        return [own.source for own in self.places]
+        return [places.source for places in self.places]
 
 
 class Opened:
-    """A model with its tokeniser and its internals."""
+    """A loaded model and its tokeniser, with access to its hidden states and attention."""
 
     def __init__(self, trained: Trained) -> None:
         self.trained, self.internals = trained, _internals_of(trained)
@@ -119,10 +140,15 @@ class Opened:
     def each(
         self, sentences: Sequence[Sentence], work: Callable[[Batch], Sequence[T]], beam: int = 1
     ) -> list[T]:
-        """`work` gives a result for each sentence of its batch."""
-        places = [Places.of(own, self.trained.source, self.internals) for own in sentences]
+        """Apply `work` to batches of sentences of similar length, and return all its results.
+
+        `work` must return one result for each sentence of its batch.
+        """
+        places = [
+            Places.of(sentence, self.trained.source, self.internals) for sentence in sentences
+        ]
         return each_by_length(
-            [beam * own.length for own in places],
+            [beam * located.length for located in places],
             lambda rows: work(Batch([sentences[n] for n in rows], [places[n] for n in rows])),
             self.internals.device,
         )

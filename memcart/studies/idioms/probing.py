@@ -1,4 +1,4 @@
-"""What an idiom's states tell a linear probe, and what the model does once that is erased."""
+"""Linear probes on an idiom's hidden states, and amnesic probing, which erases what probes use."""
 
 from dataclasses import dataclass
 
@@ -23,28 +23,35 @@ LEFT_OUT = -1
 
 @dataclass(frozen=True)
 class Question:
-    """Each sentence's answer (0, 1 or `LEFT_OUT`) and its idiom's fold."""
+    """A probing task: each sentence's label (0, 1 or `LEFT_OUT`) and the fold of its idiom."""
 
     labels: Labels
     folds: Labels
 
     @property
     def is_learnable(self) -> bool:
-        """Whichever two folds are held out."""
+        """Tell whether both labels remain for training, whichever two folds are held out."""
         return all(len(set(self.folds[self.labels == label])) > 2 for label in (0, 1))
 
     def of_words(self, sentences: Labels) -> tuple[Labels, Labels]:
-        """A word that is left out is in no fold."""
+        """Return each word's label and fold, given the index of each word's sentence.
+
+        A word whose label is `LEFT_OUT` also has the fold `LEFT_OUT`.
+        """
         labels = self.labels[sentences]
         return labels, np.where(labels == LEFT_OUT, LEFT_OUT, self.folds[sentences])
 
 
 def probe(desk: Desk, observed: list[Result], question: Question) -> Arrays:
-    """For each state, the macro-F1 on unseen idioms; and the same for shuffled labels."""
+    """Cross-validate a linear probe on the states of the embeddings and of each layer.
+
+    The result holds the macro-F1 on unseen idioms as `f1`, and that for shuffled labels as
+    `chance`.
+    """
     states, sentences = idiom_states(observed)
     labels, folds = question.of_words(sentences)
-    asked = folds != LEFT_OUT
-    states, labels, folds = states[:, asked], labels[asked], folds[asked]
+    is_used = folds != LEFT_OUT
+    states, labels, folds = states[:, is_used], labels[is_used], folds[is_used]
     shuffled = np.random.default_rng(desk.training.seed).permutation(labels)
 
     def score(vectors: Vectors, wanted: Labels) -> float:
@@ -55,16 +62,18 @@ def probe(desk: Desk, observed: list[Result], question: Question) -> Arrays:
         return macro_f1(wanted, predicted)
 
     return {
-        "f1": [score(own, labels) for own in states],
-        "chance": [score(own, shuffled) for own in states],
+        "f1": [score(vectors, labels) for vectors in states],
+        "chance": [score(vectors, shuffled) for vectors in states],
     }
 
 
 @dataclass(frozen=True)
 class Erasure:
+    """The settings of one erasure job: which label to erase, in which fold and at which layers."""
+
     question: Question
     fold: int
-    """Its idioms are translated again. The next fold validates, and the other three train."""
+    """The fold to retranslate. The next fold validates the probes, and the other three train."""
     layers: tuple[int, ...]
     directions: int
 
@@ -77,15 +86,20 @@ def erase(
     sentences: list[Sentence],
     beam: int,
 ) -> Arrays:
-    """Amnesic probing: the sentences' translations, when their idioms' states lack the answer."""
-    found, scores = _bases(observed, erasure, np.random.default_rng(desk.training.seed))
+    """Retranslate the sentences with a label erased from their idioms' states (amnesic probing).
+
+    The result holds the new outputs, their attention measures and the probes' validation scores.
+    """
+    directions, scores = _bases(observed, erasure, np.random.default_rng(desk.training.seed))
     opened = Opened(model.load(desk.training.hardware))
-    bases = {layer: torch.tensor(own).float().to(desk.device) for layer, own in found.items()}
+    bases = {
+        layer: torch.tensor(basis).float().to(desk.device) for layer, basis in directions.items()
+    }
 
     def work(batch: Batch) -> list[tuple[str, Measures]]:
-        edit = erasing(bases, [own.idiom_tokens for own in batch.places])
+        edit = erasing(bases, [places.idiom_tokens for places in batch.places])
         ids = opened.internals.translate(batch.sources, beam, edit)
-        outputs = [" ".join(own.split()) for own in opened.trained.text(pa.array(ids))]
+        outputs = [" ".join(text.split()) for text in opened.trained.text(pa.array(ids))]
         return list(zip(outputs, attention_measures(opened, batch, outputs, edit), strict=True))
 
     outputs, measures = zip(*opened.each(sentences, work, beam), strict=True)
@@ -93,8 +107,9 @@ def erase(
 
 
 def erasing(bases: dict[int, Tensor], tokens: list[list[int]]) -> Edit:
-    rows = [row for row, own in enumerate(tokens) for _ in own]
-    places = [place for own in tokens for place in own]
+    """Return an edit that projects each layer's basis out of the states at the given tokens."""
+    rows = [row for row, positions in enumerate(tokens) for _ in positions]
+    places = [place for positions in tokens for place in positions]
 
     def edit(number: int, states: Tensor) -> Tensor:
         if number in bases:
@@ -108,12 +123,16 @@ def erasing(bases: dict[int, Tensor], tokens: list[list[int]]) -> Edit:
 def _bases(
     observed: list[Result], erasure: Erasure, random: np.random.Generator
 ) -> tuple[dict[int, Vectors], Vectors]:
-    """By layer; and each layer's macro-F1 on the validation fold, before and after."""
+    """Find the directions to erase in each layer, by iterative null-space projection.
+
+    Return the bases by layer, and each layer's macro-F1 on the validation fold before and after the
+    erasure.
+    """
     states, sentences = idiom_states(observed)
     labels, folds = erasure.question.of_words(sentences)
-    checking = (erasure.fold + 1) % FOLDS
-    train = _balanced(labels, ~np.isin(folds, [LEFT_OUT, erasure.fold, checking]), random)
-    validation = _balanced(labels, folds == checking, random)
+    validation_fold = (erasure.fold + 1) % FOLDS
+    train = _balanced(labels, ~np.isin(folds, [LEFT_OUT, erasure.fold, validation_fold]), random)
+    validation = _balanced(labels, folds == validation_fold, random)
 
     def score(vectors: Vectors) -> float:
         if not len(validation):
@@ -125,10 +144,11 @@ def _bases(
         layer: telling_directions(states[layer, train], labels[train], erasure.directions)
         for layer in erasure.layers
     }
-    scores = [(score(states[n]), score(projected(states[n], own))) for n, own in bases.items()]
+    scores = [(score(states[n]), score(projected(states[n], basis))) for n, basis in bases.items()]
     return bases, np.array(scores)
 
 
 def _balanced(labels: Labels, among: NDArray[np.bool_], random: np.random.Generator) -> Labels:
-    classes = [random.permutation(np.flatnonzero(among & (labels == own))) for own in (0, 1)]
-    return np.concatenate([own[: min(map(len, classes))] for own in classes])
+    """Return the indices of a random sample of `among` in which both labels are equally common."""
+    classes = [random.permutation(np.flatnonzero(among & (labels == label))) for label in (0, 1)]
+    return np.concatenate([rows[: min(map(len, classes))] for rows in classes])

@@ -1,4 +1,4 @@
-"""The user's sentences, checked and joined to their idioms."""
+"""Functions that read and check the user's sentences, and join them to their idioms' keywords."""
 
 import polars as pl
 
@@ -8,19 +8,23 @@ from memcart.studies.tables import Table
 from memcart.wording import counted, printable
 
 MARKS = "usage", "mask", "pos"
-"""The columns without which a study can only label."""
+"""The columns needed to analyse a model's internals. Without them, outputs are only labelled."""
 
 _TEXTS = {"variant": "variant", "reference": "reference", "model_output": "output"}
 
 
 def read_sentences(table: Table) -> pl.DataFrame:
-    """`number` is the user's. Texts are spaced once, and `mask` and `pos` are lists."""
+    """Read and check the table of sentences.
+
+    In the result, `number` is the row's number in the user's table, whitespace in the texts is
+    normalised to single spaces, and `mask` and `pos` are lists with an entry for each word.
+    """
     names = {"idiom": "idiom", "source" if table.has("source") else "sentence": "sentence"}
-    names |= {own: new for own, new in _TEXTS.items() if table.has(own)}
+    names |= {old: new for old, new in _TEXTS.items() if table.has(old)}
     texts = table.columns(**dict.fromkeys(names, str)).rename(names)
     sentences = texts.select(
         pl.Series("number", table.numbers),
-        *(pl.Series(own.name, [" ".join(text.split()) for text in own]) for own in texts),
+        *(pl.Series(column.name, [" ".join(text.split()) for text in column]) for column in texts),
     )
     for row in (sentences["sentence"] == "").arg_true()[:1]:
         raise InputError(f"{table.where(row)}: the sentence is empty.")
@@ -49,15 +53,19 @@ def _check_marks(sentence: str, mask: list[str], tags: list[str], where: str) ->
 
 
 def with_keywords(sentences: pl.DataFrame, keywords: dict[str, Keywords]) -> pl.DataFrame:
-    """Those whose idiom has any, with its fold and whether it is more frequent than average."""
+    """Return the sentences whose idiom has keywords, with the columns `fold` and `frequent`.
+
+    `frequent` tells whether the idiom is more frequent than the average idiom. An idiom without a
+    given frequency uses its number of sentences.
+    """
     known = sentences.filter(pl.col("idiom").is_in(list(keywords)))
     idioms = known.group_by("idiom").len().sort("idiom")
-    own = [keywords[idiom] for idiom in idioms["idiom"]]
-    given = pl.Series([one.frequency for one in own], dtype=pl.Float64)
+    entries = [keywords[idiom] for idiom in idioms["idiom"]]
+    given = pl.Series([entry.frequency for entry in entries], dtype=pl.Float64)
     frequencies = given.fill_null(idioms["len"])
     traits = idioms.select(
         "idiom",
-        fold=pl.Series([one.fold for one in own], dtype=pl.Int64),
+        fold=pl.Series([entry.fold for entry in entries], dtype=pl.Int64),
         frequent=frequencies > frequencies.mean(),
     )
     return known.join(traits, "idiom", maintain_order="left")

@@ -1,4 +1,8 @@
-"""The study's tables. `sentences` has a row for each labelled sentence, numbered by `row`."""
+"""The study's tables.
+
+The argument `sentences` has one row for each labelled sentence. In tables of measures, the column
+`row` is the index of a sentence in it.
+"""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -27,6 +31,7 @@ Row = dict[str, Any]
 
 
 def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame:
+    """Tabulate the shares of paraphrased, word-for-word and copied outputs in each group."""
     groups = {"all": pl.lit(True)}
     if "usage" in sentences.columns:
         groups |= {"literal": ~FIGURATIVE, "figurative": FIGURATIVE}
@@ -51,7 +56,10 @@ def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame
 
 
 def against_references(sentences: pl.DataFrame) -> pl.DataFrame:
-    """Chance is the share of all these outputs that are paraphrases."""
+    """Tabulate the labels of the outputs against the labels of their references.
+
+    `chance` is the share of paraphrases among all outputs that have a labelled reference.
+    """
     both = sentences.drop_nulls("reference_paraphrased")
     kind = pl.when("reference_paraphrased").then(pl.lit("paraphrased"))
     return (
@@ -67,31 +75,41 @@ def against_references(sentences: pl.DataFrame) -> pl.DataFrame:
 
 
 def by_idiom(sentences: pl.DataFrame) -> pl.DataFrame:
-    keys = [own for own in ("idiom", "usage") if own in sentences.columns]
+    """Tabulate the share of paraphrases for each idiom, by usage if that is known."""
+    keys = [column for column in ("idiom", "usage") if column in sentences.columns]
     return sentences.group_by(keys).agg(PARAPHRASED.mean(), sentences=pl.len()).sort(keys)
 
 
 def by_group(measures: pl.DataFrame) -> pl.DataFrame:
-    """`measures` has each sentence's `measure`, `layer`, `value`, `weight` and `chance`."""
+    """Tabulate each measure's mean and 95% interval by layer, for each of the `GROUPS`.
+
+    `measures` has the columns `measure`, `layer`, `value`, `weight` and `chance` for each sentence.
+    """
     rows = [
-        {"measure": measure, "group": name, "layer": layer, "sentences": len(own)}
-        | Estimate.of(own).cells("value")
-        | {"chance": own["chance"].mean()}
-        for (measure, layer), some in measures.group_by("measure", "layer", maintain_order=True)
+        {"measure": measure, "group": name, "layer": layer, "sentences": len(group_rows)}
+        | Estimate.of(group_rows).cells("value")
+        | {"chance": group_rows["chance"].mean()}
+        for (measure, layer), layer_rows in measures.group_by(
+            "measure", "layer", maintain_order=True
+        )
         for name, chosen in GROUPS.items()
-        if len(own := some.filter(chosen))
+        if len(group_rows := layer_rows.filter(chosen))
     ]
     return pl.DataFrame(rows)
 
 
 def contrasts(measures: pl.DataFrame) -> pl.DataFrame:
+    """Tabulate the difference between the two sides of each contrast, by measure and layer.
+
+    The rows whose layer is `ALL_LAYERS` average over all layers.
+    """
     layers = pl.concat([measures.with_columns(layer=ALL_LAYERS), measures], how="vertical_relaxed")
     rows = [
         {"measure": measure, "contrast": contrast, "subset": subset, "layer": layer}
         | _difference(first, second)
-        for (measure, layer), some in layers.group_by("measure", "layer", maintain_order=True)
+        for (measure, layer), layer_rows in layers.group_by("measure", "layer", maintain_order=True)
         for contrast, sides in CONTRASTS.items()
-        for subset, first, second in _subsets(*map(some.filter, sides))
+        for subset, first, second in _subsets(*map(layer_rows.filter, sides))
         if len(first) and len(second)
     ]
     return pl.DataFrame(rows)
@@ -100,6 +118,7 @@ def contrasts(measures: pl.DataFrame) -> pl.DataFrame:
 def _subsets(
     first: pl.DataFrame, second: pl.DataFrame
 ) -> Iterator[tuple[str, pl.DataFrame, pl.DataFrame]]:
+    """Yield both sides in full, then for idioms in dictionary form, then for shared idioms."""
     yield "all", first, second
     if "variant" in first.columns:
         yield "identical", first.filter(variant="identical"), second.filter(variant="identical")
@@ -109,7 +128,7 @@ def _subsets(
 def _difference(first: pl.DataFrame, second: pl.DataFrame) -> Row:
     means = Estimate.of(first), Estimate.of(second)
     difference = means[0] - means[1]
-    chances = [np.mean(own["chance"].to_numpy()) for own in (first, second)]
+    chances = [np.mean(side["chance"].to_numpy()) for side in (first, second)]
     return {
         "figurative": means[0].mean,
         "literal": means[1].mean,
@@ -120,6 +139,7 @@ def _difference(first: pl.DataFrame, second: pl.DataFrame) -> Row:
 
 
 def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
+    """Select the paraphrase contrast of the named measures, over all sentences and layers."""
     if not len(all_contrasts):
         return all_contrasts
     chosen = {"contrast": "paraphrase", "subset": "all", "layer": ALL_LAYERS}
@@ -128,6 +148,7 @@ def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.Dat
 
 
 def best_probes(scores: pl.DataFrame) -> pl.DataFrame:
+    """Summarise each probe by its macro-F1 at the embeddings, the last layer and the best layer."""
     best = pl.col("f1").arg_max()
     return scores.group_by("contrast", maintain_order=True).agg(
         embeddings=pl.col("f1").first(),
@@ -141,15 +162,18 @@ def best_probes(scores: pl.DataFrame) -> pl.DataFrame:
 def interventions(
     again: pl.DataFrame, validation: Mapping[str, Any], language: str
 ) -> pl.DataFrame:
-    """`again` has a row for each sentence and each label that was `erased`."""
+    """Tabulate, for each erased label, how often paraphrases became word-for-word translations.
+
+    `again` holds the retranslations, with a row for each sentence and each label that was `erased`.
+    """
     rows = []
-    for (erased,), own in again.group_by("erased", maintain_order=True):
-        turned = own.filter("turned")
+    for (erased,), sentences in again.group_by("erased", maintain_order=True):
+        turned = sentences.filter("turned")
         texts = turned["new_output"].to_list(), turned["output"].to_list()
-        idioms = own.group_by("idiom").agg(value=pl.col("turned").mean(), weight=1)
+        idioms = sentences.group_by("idiom").agg(value=pl.col("turned").mean(), weight=1)
         before, after = pl.DataFrame(validation[erased], orient="row").fill_nan(None).mean().row(0)
         rows.append(
-            {"erased": erased, "sentences": len(own)}
+            {"erased": erased, "sentences": len(sentences)}
             | Estimate.of(idioms.sort("idiom")).cells("success")
             | {"bleu": corpus_bleu(*texts, language) if len(turned) else np.nan}
             | {"f1_before": before, "f1_after": after, "chance_f1": 0.5}
@@ -158,13 +182,16 @@ def interventions(
 
 
 def attention_changes(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
-    """Over all layers, in the sentences that a measure applies to both times."""
+    """Tabulate how each erasure changed each attention measure, averaged over all layers.
+
+    Only the sentences to which a measure applies both before and after the erasure count.
+    """
     keys = "row", "measure", "layer"
     both = after.join(before.select(*keys, "idiom", old="value"), keys, maintain_order="left")
     rows = [
-        {"measure": measure, "erased": erased, "before": own["old"].mean()}
-        | Estimate.of(own.with_columns(value=pl.col("value") - pl.col("old"))).cells("change")
+        {"measure": measure, "erased": erased, "before": pairs["old"].mean()}
+        | Estimate.of(pairs.with_columns(value=pl.col("value") - pl.col("old"))).cells("change")
         for measure in ATTENTION
-        for (erased,), own in both.filter(measure=measure).group_by("erased", maintain_order=True)
+        for (erased,), pairs in both.filter(measure=measure).group_by("erased", maintain_order=True)
     ]
     return pl.DataFrame(rows)

@@ -1,4 +1,8 @@
-"""Two-step CCA: how much a word's state changes in a layer, and how much a noun sways others."""
+"""Similarity measures based on two-step CCA, which is fitted once and then applied to any words.
+
+The `CHANGE` measures compare a word's states before and after a layer. The `INFLUENCE` measures
+compare a word's usual state with its state when the layer cannot attend to a nearby noun.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -26,13 +30,15 @@ _KINDS = "change", "influence"
 
 @dataclass(frozen=True)
 class Yardsticks:
-    """For each layer."""
+    """The fitted CCA projections of each encoder layer, for the change and influence measures."""
 
     change: list[Cca]
     influence: list[Cca]
 
     @classmethod
     def of(cls, fitted: Result) -> Self:
+        """Load the projections from the result of a `fit_yardsticks` job."""
+
         def each_layer(kind: str) -> Iterator[Cca]:
             for layer in range(int(fitted["depth"])):
                 parts = [fitted[f"{kind} {layer} {part}"] for part in range(4)]
@@ -42,29 +48,38 @@ class Yardsticks:
 
 
 def fit_yardsticks(desk: Desk, model: Loadable, sentences: list[Sentence]) -> Arrays:
+    """Fit both kinds of CCA for each encoder layer, and return their means and projections."""
     opened = Opened(model.load(desk.training.hardware))
 
     def vectors(batch: Batch) -> list[tuple[Tensor, Tensor, Tensor]]:
         usual = opened.internals.states(batch.sources)
-        hidden = [[*own.noun, *own.context_noun, *own.words, own.end][0] for own in batch.places]
+        hidden = [
+            [*located.noun, *located.context_noun, *located.words, located.end][0]
+            for located in batch.places
+        ]
         altered = opened.internals.states_without(batch.sources, hidden, usual).cpu()
-        usual, found = usual.cpu(), []
+        usual, per_sentence = usual.cpu(), []
         for row, places in enumerate(batch.places):
             around = without(near(places.words, [hidden[row]]), [hidden[row]])
-            found.append(
+            per_sentence.append(
                 (usual[:, row, places.words], usual[:, row, around], altered[:, row, around])
             )
-        return found
+        return per_sentence
 
-    of_words, usual, altered = zip(*opened.each(sentences, vectors), strict=True)
+    word_states, usual, altered = zip(*opened.each(sentences, vectors), strict=True)
     depth, arrays = len(opened.internals.layers), {}
     for layer in range(depth):
         pairs = (
-            ((of_words, layer), (of_words, layer + 1)),
+            ((word_states, layer), (word_states, layer + 1)),
             ((usual, layer + 1), (altered, layer + 1)),
         )
         for kind, pair in zip(_KINDS, pairs, strict=True):
-            cca = Cca.fit(*(torch.cat([own[n] for own in states]) for states, n in pair))
+            cca = Cca.fit(
+                *(
+                    torch.cat([sentence_states[n] for sentence_states in states])
+                    for states, n in pair
+                )
+            )
             for part, array in enumerate([*cca.means, *cca.projections]):
                 arrays[f"{kind} {layer} {part}"] = array
     return {"depth": depth, **arrays}
@@ -73,34 +88,48 @@ def fit_yardsticks(desk: Desk, model: Loadable, sentences: list[Sentence]) -> Ar
 def similarity_measures(
     model: Opened, batch: Batch, usual: Tensor, yardsticks: Yardsticks
 ) -> list[Measures]:
-    """`usual` is the batch's states. Each word is a sample."""
+    """Compute each sentence's `CHANGE` and `INFLUENCE` measures, with each word as one sample.
+
+    `usual` holds the batch's hidden states when no token is masked.
+    """
     nouns = [
-        ([place for place in own.idiom if place in own.nouns], without(own.nouns, own.idiom))
-        for own in batch.places
+        (
+            [place for place in places.idiom if place in places.nouns],
+            without(places.nouns, places.idiom),
+        )
+        for places in batch.places
     ]
-    found = _compared(yardsticks.change, usual[:-1], usual[1:], nouns)
-    for nouns_hidden in zip(*((own.noun, own.context_noun) for own in batch.places), strict=True):
-        hidden = [[*noun, own.end][0] for noun, own in zip(nouns_hidden, batch.places, strict=True)]
+    measures = _compared(yardsticks.change, usual[:-1], usual[1:], nouns)
+    for nouns_hidden in zip(
+        *((places.noun, places.context_noun) for places in batch.places), strict=True
+    ):
+        hidden = [
+            [*noun, places.end][0] for noun, places in zip(nouns_hidden, batch.places, strict=True)
+        ]
         altered = model.internals.states_without(batch.sources, hidden, usual)
-        swayed = list(map(_within_reach, batch.places, nouns_hidden))
-        more = _compared(yardsticks.influence, usual[1:], altered[1:], swayed)
-        found = [[*own, *further] for own, further in zip(found, more, strict=True)]
-    return [dict(zip(CHANGE + INFLUENCE, own, strict=True)) for own in found]
+        affected = list(map(_within_reach, batch.places, nouns_hidden))
+        influences = _compared(yardsticks.influence, usual[1:], altered[1:], affected)
+        measures = [[*earlier, *added] for earlier, added in zip(measures, influences, strict=True)]
+    return [dict(zip(CHANGE + INFLUENCE, values, strict=True)) for values in measures]
 
 
 def _within_reach(places: Places, noun: list[int]) -> tuple[list[int], list[int]]:
+    """Return the positions of the other idiom words and context words that are near the noun."""
     return without(near(places.idiom, noun), noun), without(near(places.context, noun), noun)
 
 
 def _compared(
     ccas: list[Cca], first: Tensor, second: Tensor, sets: list[tuple[list[int], list[int]]]
 ) -> list[list[Tensor]]:
-    """Each sentence has two sets of places. The whole batch takes one product for each layer."""
-    rows = [row for row, both in enumerate(sets) for own in both for _ in own]
-    places = [place for both in sets for own in both for place in own]
+    """Return the CCA similarities of `first` and `second` at each sentence's two sets of places.
+
+    Each set gets a tensor of [layers, places]. The whole batch is projected at once in each layer.
+    """
+    rows = [row for row, pair in enumerate(sets) for positions in pair for _ in positions]
+    places = [place for pair in sets for positions in pair for place in positions]
     sides = first[:, rows, places].cpu(), second[:, rows, places].cpu()
     cosines = torch.stack(
         [torch.tensor(cca.similarities(x, y)) for cca, x, y in zip(ccas, *sides, strict=True)]
     )
-    parts = cosines.split([len(own) for both in sets for own in both], 1)
+    parts = cosines.split([len(positions) for pair in sets for positions in pair], 1)
     return [list(parts[n : n + 2]) for n in range(0, len(parts), 2)]
