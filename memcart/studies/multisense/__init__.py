@@ -1,8 +1,9 @@
 """Test whether a model's answers depend on meaning, or on wording.
 
-The model translates or paraphrases a task itself, and then answers in each of these senses. No
-right answers are needed. The method is that of Ohmer, Bruni and Hupkes (2023, 2024). Given
-MultiLoKo's folder, it computes the scores of Hupkes and Bogoychev (2025) instead.
+The model translates or paraphrases a task itself, and then answers each of these versions, which
+are called senses. The study measures how consistent the answers are, so it needs no gold answers.
+The method is that of Ohmer, Bruni and Hupkes (2023, 2024). Given the folder of the MultiLoKo
+benchmark, the study computes the scores of Hupkes and Bogoychev (2025) instead.
 
 Examples:
   memcart study multisense firms.csv --instruction 'Where is {name} based?' --gold city \\
@@ -26,6 +27,7 @@ Inputs = Asked | Answered | Benchmark
 
 
 def read(options: Options, display: Display) -> Inputs:
+    """Read FILE as MultiLoKo's folder, as a table of answers, or as inputs for --instruction."""
     if isinstance(options.data, str) and (folder := Location.of(options.data)).names():
         return Benchmark.read(folder, options)
     table = Table.read(options.data, options)

@@ -1,4 +1,4 @@
-"""How far the answers in one sense agree with those in the sense that it was made from."""
+"""The consistency between the answers in each sense and those in the sense it was derived from."""
 
 import re
 from collections import Counter
@@ -25,6 +25,8 @@ _DOUBTFUL_SHARE_ALIKE = 0.9
 
 @dataclass(frozen=True)
 class Sense:
+    """The normalised answers in one sense, and the gold answers if they are known."""
+
     answers: Sequence[Answer]
     gold: Sequence[Answer] | None
 
@@ -32,29 +34,36 @@ class Sense:
     def are_right(self) -> list[bool] | None:
         if self.gold is None:
             return None
-        return [own == right for own, right in zip(self.answers, self.gold, strict=True)]
+        return [answer == right for answer, right in zip(self.answers, self.gold, strict=True)]
 
 
 def source_of(name: str) -> str | None:
-    """`en` for `en_rerun`, `de_from_en` and `de_from_en_input_only`."""
+    """Return the name of the sense from which `name` was derived, or None if it is not derived.
+
+    The source of `en_rerun`, `de_from_en` and `de_from_en_input_only` is `en`.
+    """
     return found[1] or found[2] if (found := _DERIVED.fullmatch(name)) else None
 
 
 def agreement(pairs: Sequence[tuple[Answer, Answer]]) -> Consistency:
-    """An invalid answer agrees with nothing. Items with two of them are left out."""
+    """Return the share of pairs whose answers agree, and its chance level.
+
+    An invalid answer never agrees with another. Pairs in which both are invalid are left out.
+    """
     kept = [(first or object(), second or object()) for first, second in pairs if first or second]
     return consistency([first for first, _ in kept], [second for _, second in kept])
 
 
 def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
+    """Build the study's tables, figure and warnings from the answers in each sense."""
     compared = pl.DataFrame(
         [_compared(name, source, senses) for name in senses if (source := source_of(name))]
     )
-    answers = pl.DataFrame([{"sense": name} | _described(own) for name, own in senses.items()])
+    answers = pl.DataFrame([{"sense": name} | _described(sense) for name, sense in senses.items()])
     shares = [
-        {"sense": name, "answer": answer, "share": count / len(own.answers)}
-        for name, own in senses.items()
-        for answer, count in Counter(own.answers).most_common()
+        {"sense": name, "answer": answer, "share": count / len(sense.answers)}
+        for name, sense in senses.items()
+        for answer, count in Counter(sense.answers).most_common()
     ]
     return Outcome(
         main={"consistency": compared, "answers": answers},
@@ -65,20 +74,25 @@ def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
 
 
 def _doubts(compared: pl.DataFrame, answers: pl.DataFrame) -> list[str]:
+    """Return warnings about chance-level consistency, near-constant answers and invalid replies."""
     chance = pl.col("chance")
     error = (chance * (1 - chance) / pl.col("items")).sqrt()
     at_chance = compared.filter(pl.col("consistency") <= chance + 2 * error)
     alike = answers.filter(pl.col("commonest") > _DOUBTFUL_SHARE_ALIKE)
     invalid = answers.filter(pl.col("invalid") > DOUBTFUL_SHARE_INVALID)
-    doubts = {
+    warnings = {
         "Consistency is not clearly above chance in {}. A poor rewording can cause that": at_chance,
         "Nearly all answers are the same in {}, so only the lead over chance counts": alike,
         "Over a tenth of the replies name no answer in {}": invalid,
     }
-    return [f"{text.format(listed([*own['sense']]))}." for text, own in doubts.items() if len(own)]
+    return [
+        f"{text.format(listed([*rows['sense']]))}." for text, rows in warnings.items() if len(rows)
+    ]
 
 
 def _compared(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, Any]:
+    """Return the row of the consistency table that compares a sense with its source."""
+
     def pairs_with(other: Sense) -> list[tuple[Answer, Answer]]:
         return list(zip(senses[source].answers, other.answers, strict=True))
 
@@ -88,12 +102,13 @@ def _compared(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, 
     row["ceiling"] = agreement(pairs_with(rerun)).share if rerun else nan
     if are_right := senses[source].are_right:
         for word, wanted in ("right", True), ("wrong", False):
-            own = [pair for n, pair in enumerate(pairs) if are_right[n] == wanted]
-            row[f"if_{word}"], row[f"chance_if_{word}"] = agreement(own)
+            subset = [pair for n, pair in enumerate(pairs) if are_right[n] == wanted]
+            row[f"if_{word}"], row[f"chance_if_{word}"] = agreement(subset)
     return row
 
 
 def _described(sense: Sense) -> dict[str, float]:
+    """Return a sense's accuracy, if known, and the shares of its commonest and invalid answers."""
     size, row = len(sense.answers), {}
     if sense.gold and (are_right := sense.are_right):
         row = {"accuracy": sum(are_right) / size, "majority": commonest_share(sense.gold)}
@@ -105,11 +120,11 @@ def _described(sense: Sense) -> dict[str, float]:
 
 def _draw(compared: pl.DataFrame, title: str) -> Figure:
     has_gold = "if_wrong" in compared.columns
-    figure, every = panels(title, 1, 1 + has_gold, 6, 1.3 + 0.35 * len(compared))
-    draw_scores(every[0], compared, "sense", "consistency", "chance", "All items", mark="ceiling")
+    figure, grid = panels(title, 1, 1 + has_gold, 6, 1.3 + 0.35 * len(compared))
+    draw_scores(grid[0], compared, "sense", "consistency", "chance", "All items", mark="ceiling")
     if has_gold:
         wrong = compared.select("sense", consistency="if_wrong", chance="chance_if_wrong")
-        draw_scores(every[1], wrong, "sense", "consistency", "chance", "Wrong in the source sense")
-    for axes in every:
+        draw_scores(grid[1], wrong, "sense", "consistency", "chance", "Wrong in the source sense")
+    for axes in grid:
         axes.set_xlim(0, 1.03)
     return figure

@@ -1,4 +1,4 @@
-"""Replies in a standard form, so that two which mean the same are equal. None is invalid."""
+"""The normalisation of replies, so that two replies with the same meaning compare as equal."""
 
 import re
 import unicodedata
@@ -12,27 +12,31 @@ from memcart.errors import require
 from memcart.wording import printable
 
 Answer = str | None
+"""A normalised reply, or None if the reply is invalid."""
 
 _UNSPACED = "\u0e00-\u0eff\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-"""Thai, Lao, Khmer, Japanese and Chinese put no spaces between words."""
+"""The character ranges of Thai, Lao, Khmer, Japanese and Chinese, which do not space words."""
 _LETTER = rf"[^\W{_UNSPACED}]"
 _NUMBER = re.compile(r"\d{1,3}(?:[,.]\d{3})+(?!\d)|\d+")
 
 
 @dataclass(frozen=True)
 class Labels:
-    """For classification."""
+    """The normaliser for a classification task, which maps replies to labels."""
 
     labels: Mapping[str, str]
-    """By answer word, in any language."""
+    """The label of each answer word, for the words of all languages."""
 
     @classmethod
     def parse(cls, entries: Iterable[str]) -> Self:
-        """An entry is `LABEL=WORD/WORD`, or only words, of which the first is the label."""
+        """Parse the entries of --answers.
+
+        An entry is `LABEL=WORD/WORD`, or `WORD/WORD`, in which case the first word is the label.
+        """
         labels: dict[str, str] = {}
         for entry in entries:
             name, equals, rest = entry.partition("=")
-            words = [own.strip() for own in (rest if equals else name).split("/")]
+            words = [word.strip() for word in (rest if equals else name).split("/")]
             label, shown = name.strip() if equals else words[0], printable(entry, 40)
             require(all([label, *words]), f"--answers: write {shown!r} as LABEL=WORD/WORD.")
             for word in map(_plain, words):
@@ -50,10 +54,15 @@ class Labels:
         return list(self.labels)
 
     def named_in(self, text: str) -> set[str]:
+        """Return the labels whose answer words occur in the text."""
         return {self.labels[word] for word in self._pattern.findall(_plain(text))}
 
     def standard(self, reply: str, item: int) -> Answer:
-        """By the word that opens it, or else if its words are all of one label."""
+        """Return the label of the answer word that starts the reply.
+
+        If no answer word starts it, return the only label that it names, or None if it names none
+        or several.
+        """
         text = _plain(reply)
         first = self._pattern.search(text)
         if first and not any(map(str.isalnum, text[: first.start()])):
@@ -63,7 +72,7 @@ class Labels:
 
     @cached_property
     def _pattern(self) -> re.Pattern[str]:
-        """Longer words come first, as 不是 holds 是."""
+        """Compile a pattern for all answer words, trying longer ones first as 不是 contains 是."""
 
         def whole(word: str) -> str:
             before = f"(?<!{_LETTER})" * bool(re.match(_LETTER, word[0]))
@@ -74,13 +83,14 @@ class Labels:
 
 @dataclass(frozen=True)
 class Entities:
-    """For open questions."""
+    """The normaliser for open questions, which maps the aliases of an answer to one name."""
 
     aliases: Sequence[Sequence[str]]
-    """Of each item's right answer, if those are known."""
+    """The aliases of each item's correct answer. It is empty if those answers are unknown."""
 
     @classmethod
     def parse(cls, cells: Iterable[str]) -> Self:
+        """Parse one cell for each item, with semicolons between the aliases."""
         return cls([[*filter(None, map(_bare, cell.split(";")))] for cell in cells])
 
     @property
@@ -88,9 +98,16 @@ class Entities:
         return []
 
     def standard(self, reply: str, item: int) -> Answer:
+        """Return the normalised reply to the item at index `item`, or None if nothing remains.
+
+        A known alias becomes its entity's canonical name. If all correct answers are whole numbers,
+        only the reply's last number counts.
+        """
         if self._are_numbers:
             last = _NUMBER.findall(reply)[-1:]
-            reply = "".join(str(unicodedata.digit(c)) for own in last for c in own if c.isdigit())
+            reply = "".join(
+                str(unicodedata.digit(c)) for number in last for c in number if c.isdigit()
+            )
         if not (text := _bare(reply)):
             return None
         if self.aliases and text in self.aliases[item]:
@@ -99,25 +116,33 @@ class Entities:
 
     @cached_property
     def _are_numbers(self) -> bool:
-        return bool(self.aliases) and all(name.isdecimal() for own in self.aliases for name in own)
+        return bool(self.aliases) and all(
+            name.isdecimal() for names in self.aliases for name in names
+        )
 
     @cached_property
     def _names(self) -> dict[str, str]:
-        """An entity goes by its first name, in the first item that has it."""
+        """Map each alias to its entity's canonical name.
+
+        That name is the first alias in the first item that has the entity.
+        """
         names: dict[str, str] = {}
-        for own in self.aliases:
-            name = next((names[alias] for alias in own if alias in names), own[0])
-            names |= {alias: name for alias in own if alias not in names}
+        for aliases in self.aliases:
+            name = next((names[alias] for alias in aliases if alias in names), aliases[0])
+            names |= {alias: name for alias in aliases if alias not in names}
         return names
 
 
 def commonest_share(answers: Sequence[Answer]) -> float:
+    """Return the share of all answers that equal the most common valid answer."""
     return max(Counter(filter(None, answers)).values(), default=0) / len(answers)
 
 
 def _plain(text: str) -> str:
+    """Apply NFKC normalisation, convert to lower case and collapse whitespace."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
 def _bare(text: str) -> str:
+    """Normalise the text as `_plain` does, and strip full stops from both ends."""
     return _plain(text).strip(" .。")

@@ -1,4 +1,4 @@
-"""MultiLoKo's scores, for questions that are local to each language, and their translations."""
+"""Scoring for MultiLoKo, a benchmark of questions local to each language and their translations."""
 
 import json
 import string
@@ -31,6 +31,10 @@ _KEYS = "set", "id"
 
 
 def normalised(text: str) -> str:
+    """Convert an answer to lower case, and remove punctuation and English articles.
+
+    An answer that consists only of articles keeps them.
+    """
     kept = (
         c for c in text.lower() if c not in string.punctuation and unicodedata.category(c)[0] != "P"
     )
@@ -39,14 +43,20 @@ def normalised(text: str) -> str:
 
 
 def token_f1(prediction: str, target: str) -> float:
-    given, wanted = Counter(prediction.split()), Counter(target.split())
-    return 2 * (given & wanted).total() / max(1, given.total() + wanted.total())
+    predicted, expected = Counter(prediction.split()), Counter(target.split())
+    return 2 * (predicted & expected).total() / max(1, predicted.total() + expected.total())
 
 
 @dataclass(frozen=True)
 class Benchmark:
+    """MultiLoKo's questions, together with a model to prompt or a table of its predictions."""
+
     questions: pl.DataFrame
-    """With `set`, `id`, `prompt` and `targets`. A set is named as in a file of predictions."""
+    """The questions, with the columns `set`, `id`, `prompt` and `targets`.
+
+    A set has the same name as in a file of predictions, such as `dutch` or
+    `dutch_translated_human_english`.
+    """
     languages: list[str]
     system: Prompted | pl.DataFrame
     name: str
@@ -56,14 +66,16 @@ class Benchmark:
         unused = "answers", "gold", "language", "senses", "reword", "likeliest"
         options.refuse("MultiLoKo's folder", *unused)
         languages = [
-            own for own in folder.names() if f"{options.subset}.jsonl" in (folder / own).names()
+            name for name in folder.names() if f"{options.subset}.jsonl" in (folder / name).names()
         ]
         require(
             bool(languages),
             f"{folder} needs a folder for each language, as in dutch/{options.subset}.jsonl.",
         )
         questions = pl.concat(
-            own for language in languages for own in _sets(folder / language, options)
+            question_set
+            for language in languages
+            for question_set in _sets(folder / language, options)
         )
         if options.model is not None and isinstance(system := respondent(options), Prompted):
             system.check(questions["prompt"].to_list(), [])
@@ -82,15 +94,16 @@ class Benchmark:
         return cls(questions, languages, predictions, table.name.rpartition("/")[2])
 
     def outcome(self, options: Options, lab: Lab) -> Outcome:
-        doubts: list[str] = []
+        """Get a prediction for each question, and build the tables and figure of the scores."""
+        warnings: list[str] = []
         if isinstance(self.system, Prompted):
             prompts = self.questions["prompt"].to_list()
             replies = self.system.answers(prompts, [], lab, options.temperature)
             items = self.questions.with_columns(prediction=pl.Series(replies))
         else:
-            items, doubts = _matched(self.questions, self.system, options)
+            items, warnings = _matched(self.questions, self.system, options)
         items = _scored(items)
-        rows = [_language(items, own, options) for own in self.languages if own in items["set"]]
+        rows = [_language(items, name, options) for name in self.languages if name in items["set"]]
         require(
             bool(rows), "The predictions are all for translations, and none for local questions."
         )
@@ -99,22 +112,22 @@ class Benchmark:
             main={"multiloko": _averages(languages), "languages": languages},
             further={"predictions": items.drop("prompt", "targets").rename({"set": "language"})},
             figures={"languages": _draw(languages, f"Local knowledge: {self.name}")},
-            warnings=doubts,
+            warnings=warnings,
         )
 
 
 def _sets(folder: Location, options: Options) -> Iterator[pl.DataFrame]:
-    """The language's own questions, and then the same ones in other languages."""
+    """Yield a table of one language's local questions, and then one for each translation."""
     ids: set[str] = set()
-    own_file = f"{options.subset}.jsonl"
+    local_file = f"{options.subset}.jsonl"
     translated = f"{options.subset}_translated_{options.translations}_"
-    for name in own_file, *(own for own in folder.names() if own.startswith(translated)):
+    for name in local_file, *(file for file in folder.names() if file.startswith(translated)):
         table = Table.read(str(folder / name), options)
         cells = table.columns(id=str, targets=str)
         _require_distinct(table, cells.select("id"))
         ids = ids or set(cells["id"][options.sampled(len(table))])
         rows = [row for row, id_ in enumerate(cells["id"]) if id_ in ids]
-        require(bool(rows), f"{table.name} has none of the ids in use from {own_file}.")
+        require(bool(rows), f"{table.name} has none of the ids in use from {local_file}.")
         columns = {
             "set": folder.name + name.removeprefix(options.subset).removesuffix(".jsonl"),
             "id": cells["id"][rows],
@@ -125,9 +138,10 @@ def _sets(folder: Location, options: Options) -> Iterator[pl.DataFrame]:
 
 
 def _targets(cell: str, where: str) -> list[str]:
+    """Parse a JSON list of correct answers, and normalise them."""
     with suppress(ValueError):
         if isinstance(targets := json.loads(cell), list) and targets:
-            return [normalised(str(own)) for own in targets]
+            return [normalised(str(target)) for target in targets]
     raise InputError(f"{where}: targets must be a list of answers, not {printable(cell, 40)!r}.")
 
 
@@ -141,51 +155,58 @@ def _require_distinct(table: Table, keys: pl.DataFrame) -> None:
 def _matched(
     questions: pl.DataFrame, predictions: pl.DataFrame, options: Options
 ) -> tuple[pl.DataFrame, list[str]]:
+    """Join the predictions to the questions, and return them with warnings about mismatches.
+
+    A set without any prediction is left out.
+    """
     items = questions.join(predictions, _KEYS, "left", maintain_order="left")
     is_attempted = pl.col("prediction").is_not_null().any().over("set")
     absent = items.filter(~is_attempted)["set"].unique(maintain_order=True).to_list()
     items = items.filter(is_attempted)
     missing = items["prediction"].null_count()
     surplus = 0 if options.sample else len(predictions.join(questions, _KEYS, "anti"))
-    doubts = {
+    warnings = {
         f"Left out, for want of any prediction: {listed(absent)}.": len(absent),
         f"Counted as wrong, for want of a prediction: {counted(missing, 'question')}.": missing,
         f"Passed over, for want of a question: {counted(surplus, 'prediction')}.": surplus,
     }
-    return items, [text for text, count in doubts.items() if count]
+    return items, [text for text, count in warnings.items() if count]
 
 
 def _scored(items: pl.DataFrame) -> pl.DataFrame:
+    """Add each prediction's exact match (`is_right`) and its token F1 against the best target."""
     pairs = [
-        (normalised(own or ""), targets) for own, targets in items["prediction", "targets"].rows()
+        (normalised(text or ""), targets) for text, targets in items["prediction", "targets"].rows()
     ]
     return items.with_columns(
-        is_right=pl.Series([bool(own) and own in targets for own, targets in pairs]),
-        f1=pl.Series([max(token_f1(own, target) for target in targets) for own, targets in pairs]),
+        is_right=pl.Series([bool(text) and text in targets for text, targets in pairs]),
+        f1=pl.Series(
+            [max(token_f1(text, target) for target in targets) for text, targets in pairs]
+        ),
     )
 
 
 def _language(items: pl.DataFrame, language: str, options: Options) -> dict[str, Any]:
-    """In percent, but for consistency."""
+    """Compute one language's scores, in percent except for `consistency` and its `chance`."""
     marker = f"_translated_{options.translations}_"
-    own, in_english, from_english = (
+    local, in_english, from_english = (
         items.filter(set=name)
         for name in (language, language + marker + _ENGLISH, _ENGLISH + marker + language)
     )
-    both = own.join(in_english, "id", suffix="_in_english")
-    here, there = _share(both["is_right"]), _share(both["is_right_in_english"])
+    both = local.join(in_english, "id", suffix="_in_english")
+    local_em, english_em = _share(both["is_right"]), _share(both["is_right_in_english"])
     in_both = _share(both["is_right"] & both["is_right_in_english"])
-    commonest = Counter(target for targets in own["targets"] for target in set(targets))
+    commonest = Counter(target for targets in local["targets"] for target in set(targets))
     return {
         "language": language,
-        "questions": len(own),
-        "exact_match": 100 * _share(own["is_right"]),
-        "majority": 100 * max(commonest.values()) / len(own),
-        "f1": 100 * _share(own["f1"]),
-        "mother_tongue": 100 * (here - there),
-        "locality": 100 * (_share(own["is_right"]) - _share(from_english["is_right"])),
-        "consistency": _overlap(here, there, in_both),
-        "chance": _overlap(here, there, here * there),
+        "questions": len(local),
+        "exact_match": 100 * _share(local["is_right"]),
+        "majority": 100 * max(commonest.values()) / len(local),
+        "f1": 100 * _share(local["f1"]),
+        "mother_tongue": 100 * (local_em - english_em),
+        "locality": 100 * (_share(local["is_right"]) - _share(from_english["is_right"])),
+        "consistency": _overlap(local_em, english_em, in_both),
+        "chance": _overlap(local_em, english_em, local_em * english_em),
     }
 
 
@@ -194,11 +215,12 @@ def _share(values: pl.Series) -> float:
 
 
 def _overlap(first: float, second: float, both: float) -> float:
+    """Return the share that is right in both sets, out of the share that is right in either."""
     return both / (first + second - both) if first + second else nan
 
 
 def _averages(languages: pl.DataFrame) -> pl.DataFrame:
-    """The error is twice the standard error over languages."""
+    """Summarise each score over the languages. `error` is twice the standard error of the mean."""
     scores = (
         languages.drop("questions").fill_nan(None).unpivot(index="language", variable_name="score")
     )
@@ -212,7 +234,7 @@ def _averages(languages: pl.DataFrame) -> pl.DataFrame:
 
 
 def _draw(languages: pl.DataFrame, title: str) -> Figure:
-    figure, every = panels(title, 1, 4, 3.6, 1.4 + 0.3 * len(languages))
+    figure, grid = panels(title, 1, 4, 3.6, 1.4 + 0.3 * len(languages))
     table = languages.with_columns(no_effect=0)
     contents: Sequence[tuple[str, str, str]] = [
         ("exact_match", "majority", "Local questions, in percent"),
@@ -220,6 +242,6 @@ def _draw(languages: pl.DataFrame, title: str) -> Figure:
         ("locality", "no_effect", "Minus English ones, translated"),
         ("consistency", "chance", "Right in both, of right in either"),
     ]
-    for axes, own in zip(every, contents, strict=True):
-        draw_scores(axes, table, "language", *own)
+    for axes, panel in zip(grid, contents, strict=True):
+        draw_scores(axes, table, "language", *panel)
     return figure

@@ -1,4 +1,4 @@
-"""A task, and the other forms of it that the system under test writes itself."""
+"""A task and its senses: the translations and paraphrases that the system under test writes."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,22 +19,31 @@ Part = Literal["both", "instruction", "input"]
 _SLOT = re.compile(r"\{(\w[\w -]*)\}")
 _REWORDING = Limit(factor=2, slack=10)
 _PLEA = "Reply with only the new text. "
-"""Against a chat model's remarks. T5 makes none, and would translate this instead."""
+"""A prefix that keeps chat models from adding remarks to a rewording.
+
+Encoder-decoder models do not get it: T5 adds no remarks, and would translate the prefix instead.
+"""
 
 Line = tuple[str, ...]
-"""Words and the names of slots, by turns. It begins and ends with words, which may be empty."""
+"""One line of an instruction, as alternating pieces of literal text and slot names.
+
+It begins and ends with literal text, which may be empty.
+"""
 
 
 @dataclass(frozen=True)
 class Task:
+    """An instruction template, and for each item the inputs that fill its slots."""
+
     lines: tuple[Line, ...]
-    """Of the instruction."""
+    """The lines of the instruction."""
     inputs: Sequence[Mapping[str, str]]
 
     @classmethod
     def read(cls, instruction: str, table: Table, rows: Iterable[int]) -> Self:
+        """Parse the instruction, and read the inputs for its slots from the given table rows."""
         lines = tuple(
-            tuple(_SLOT.split(own)) for own in instruction.replace("\\n", "\n").split("\n")
+            tuple(_SLOT.split(text)) for text in instruction.replace("\\n", "\n").split("\n")
         )
         slots = {slot: str for line in lines for slot in line[1::2]}
         require(
@@ -44,19 +53,20 @@ class Task:
 
     @property
     def instruction(self) -> str:
+        """Return the instruction as text, with the names of its slots in braces."""
         return self._filled({slot: f"{{{slot}}}" for line in self.lines for slot in line[1::2]})
 
     @property
     def prompts(self) -> list[str]:
-        return [self._filled(own) for own in self.inputs]
+        return [self._filled(cells) for cells in self.inputs]
 
     def texts(self, parts: Iterable[Part]) -> list[str]:
-        """What a system must reword. The instruction goes line by line."""
+        """Return the distinct texts to reword for `parts`: instruction lines, inputs or both."""
         wanted, texts = set(parts), []
         if wanted != {"input"}:
-            texts += [_Marked(own).text for own in self.lines if _has_words("".join(own[::2]))]
+            texts += [_Marked(line).text for line in self.lines if _has_words("".join(line[::2]))]
         if wanted != {"instruction"}:
-            texts += [cell for own in self.inputs for cell in own.values() if _has_words(cell)]
+            texts += [cell for cells in self.inputs for cell in cells.values() if _has_words(cell)]
         return list(dict.fromkeys(texts))
 
     def _filled(self, cells: Mapping[str, str]) -> str:
@@ -65,54 +75,70 @@ class Task:
 
 @dataclass(frozen=True)
 class Rewording:
-    """One sense of a task."""
+    """The translation or paraphrase of a task into one sense."""
 
     original: Task
     language: str
     sense: str
+    """The code of the language to translate into, or `PARAPHRASE`."""
 
     def request(self, text: str) -> str:
+        """Return the prompt that asks the system to reword `text`."""
         if self.sense == PARAPHRASE:
             return f"Rewrite in other words: {text}"
         return f"Translate {Language(self.language).name} to {Language(self.sense).name}: {text}"
 
     def name(self, part: Part) -> str:
+        """Return the sense's name in tables, such as `de_from_en` or `de_from_en_input_only`."""
         return f"{self.sense}_from_{self.language}" + f"_{part}_only" * (part != "both")
 
     def task(self, part: Part, written: Mapping[str, str]) -> Task:
+        """Return the task with `part` reworded. `written` maps original texts to new ones."""
         lines, inputs = self.original.lines, self.original.inputs
         if part != "input":
             lines = tuple(_Marked(line).reworded(written) for line in lines)
         if part != "instruction":
-            inputs = [{k: written.get(cell, cell) for k, cell in own.items()} for own in inputs]
+            inputs = [{k: written.get(cell, cell) for k, cell in cells.items()} for cells in inputs]
         return Task(lines, inputs)
 
     def lost_slots(self, written: Mapping[str, str]) -> list[str]:
+        """Return the slots that are missing from the reworded instruction."""
         return [slot for line in self.original.lines for slot in _Marked(line).lost(written)]
 
 
 def written_by(
     system: Respondent, rewordings: Sequence[Rewording], parts: Sequence[Part], lab: Lab
 ) -> list[dict[str, str]]:
-    """For each sense, the new texts by the old ones. The search is always greedy."""
+    """Ask the system to reword the task, and return a map from old to new texts for each sense.
+
+    Decoding is always greedy.
+    """
     is_terse = isinstance(system, Prompted) and system.base.kind == "encoder-decoder"
-    plea = "" if is_terse else _PLEA
+    prefix = "" if is_terse else _PLEA
     requests = [
-        plea + own.request(text) for own in rewordings for text in own.original.texts(parts)
+        prefix + rewording.request(text)
+        for rewording in rewordings
+        for text in rewording.original.texts(parts)
     ]
-    replies = (" ".join(own.split()) for own in system.replies(requests, lab, _REWORDING))
-    return [{text: next(replies) for text in own.original.texts(parts)} for own in rewordings]
+    replies = (" ".join(reply.split()) for reply in system.replies(requests, lab, _REWORDING))
+    return [
+        {text: next(replies) for text in rewording.original.texts(parts)}
+        for rewording in rewordings
+    ]
 
 
 @dataclass(frozen=True)
 class _Marked:
-    """A line with X1, X2 and so on for its slots: models copy those, and translate names."""
+    """An instruction line whose slots are replaced by placeholders X1, X2 and so on.
+
+    Models copy such placeholders unchanged, whereas they would translate the slots' names.
+    """
 
     line: Line
 
     @property
     def marks(self) -> dict[str, str]:
-        """By slot."""
+        """Return the placeholder of each slot, chosen not to clash with the line's text."""
         stem = "X"
         while re.search(rf"{stem}\d", "".join(self.line[::2])):
             stem += "X"
@@ -123,26 +149,28 @@ class _Marked:
         return _filled(self.line, self.marks)
 
     def lost(self, written: Mapping[str, str]) -> list[str]:
+        """Return the slots whose placeholder is missing from the reworded line."""
         kept = self._parsed(written)[1::2]
         return [slot for slot in self.marks if slot not in kept]
 
     def reworded(self, written: Mapping[str, str]) -> Line:
-        """A slot that was lost is put at the end."""
+        """Return the reworded line, with any slot that the system lost appended to its end."""
         line = self._parsed(written)
         for slot in self.lost(written):
             line = (*line[:-1], f"{line[-1]} ", slot, "")
         return line
 
     def _parsed(self, written: Mapping[str, str]) -> Line:
+        """Split the reworded text at its placeholders, or return the line if not reworded."""
         slots, text = {mark: slot for slot, mark in self.marks.items()}, written.get(self.text)
         if text is None:
             return self.line
         pieces = re.split(f"({'|'.join(reversed(slots))})", text) if slots else [text]
-        return tuple(slots[own] if n % 2 else own for n, own in enumerate(pieces))
+        return tuple(slots[piece] if n % 2 else piece for n, piece in enumerate(pieces))
 
 
 def _filled(line: Line, cells: Mapping[str, str]) -> str:
-    return "".join(cells[own] if n % 2 else own for n, own in enumerate(line))
+    return "".join(cells[piece] if n % 2 else piece for n, piece in enumerate(line))
 
 
 def _has_words(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""The study's options. FILE decides which of them apply."""
+"""The options of the multisense study. Which of them apply depends on the kind of FILE."""
 
 from typing import Literal
 
@@ -11,21 +11,27 @@ from memcart.studies.options import Data, Several
 
 class Options(AskingOptions):
     data: Data
-    """A table of inputs; a table with a column of answers for each sense; or MultiLoKo's folder."""
+    """Table of inputs, table with a column of answers for each sense, or MultiLoKo's folder."""
     instruction: str | None = Field(None, title="TEXT")
-    r"""The prompt, with {column} for an input and \n for a new line."""
+    r"""Prompt template, in which {column} stands for an input and \n for a new line."""
     answers: Several[str] = Field((), title="LABEL=WORD/WORD,...")
-    """For classification: each label's words, in the languages of all senses."""
+    """Labels of a classification task, each with its answer words in the languages of all senses.
+    """
     gold: str | None = Field(None, title="COLUMN")
-    """Of right answers, with ; between aliases.  [default: gold, if there is one]"""
+    """Column that holds the correct answers, with ; between aliases.  [default: gold, if there is
+    one]
+    """
     language: str = Field("en", title="CODE")
-    """Of the instruction and the inputs."""
+    """Language of the instruction and the inputs."""
     senses: Several[str] = Field((PARAPHRASE,), min_length=1, title="CODE,...")
-    """Languages to translate into, or paraphrase."""
+    """Senses to create: codes of languages to translate the task into, or the word paraphrase."""
     reword: Several[Part] = Field(("both",), min_length=1, title="PART,...")
-    """instruction, input or both. Each makes a sense of its own."""
+    """Parts of the task to reword: instruction, input or both. Each value makes a separate sense.
+    """
     temperature: float = Field(0, ge=0, allow_inf_nan=False)
-    """Of the answers. Above 0, a second run measures the ceiling."""
+    """Sampling temperature for the answers. Above 0, a second run of the original task measures the
+    ceiling on consistency.
+    """
     subset: str = Field("dev", title="NAME")
-    """Of MultiLoKo."""
+    """Subset of MultiLoKo to score."""
     translations: Literal["human", "machine"] = "human"

@@ -1,4 +1,4 @@
-"""The answers in each sense: asked of a system, or read from a table."""
+"""The two sources of answers in each sense: a system that is prompted, or a table of answers."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,18 +23,22 @@ _MISSING = "", "na"
 _INVALID = "-1"
 _DOUBTFUL_SHARE_UNCHANGED = 0.2
 _SHORTEST_SHARE = 0.15
-"""Of a text's characters. Chinese needs about twice that for English."""
+"""The share of a text's characters below which its rewording counts as truncated.
+
+A Chinese translation of English needs about twice this share.
+"""
 
 
 @dataclass(frozen=True)
 class Key:
-    """How replies to some of a table's rows are read, and which answers are right."""
+    """The answer key for some rows of a table: a normaliser for replies, and any gold answers."""
 
     reader: Labels | Entities
     gold: list[Answer] | None
 
     @classmethod
     def read(cls, table: Table, column: str | None, rows: list[int], labels: Labels | None) -> Self:
+        """Read the gold answers of `rows` from `column`. If that is None, the key has none."""
         if column is None:
             return cls(labels or Entities([]), None)
         if labels:
@@ -45,23 +49,28 @@ class Key:
         for row, names in zip(rows, entities.aliases, strict=True):
             require(bool(names), f"{table.where(row)}: {column} holds no answer.")
         return cls(
-            entities, [entities.standard(own[0], n) for n, own in enumerate(entities.aliases)]
+            entities,
+            [entities.standard(aliases[0], n) for n, aliases in enumerate(entities.aliases)],
         )
 
     def sense(self, replies: Sequence[str]) -> Sense:
-        return Sense([self.reader.standard(own, n) for n, own in enumerate(replies)], self.gold)
+        """Normalise one reply for each row, and pair the answers with the gold answers."""
+        return Sense([self.reader.standard(reply, n) for n, reply in enumerate(replies)], self.gold)
 
 
 @dataclass(frozen=True)
 class Answered:
-    """A table with a column for each sense, which is named after its source."""
+    """Answers read from a table with a column for each sense.
+
+    The name of a derived sense includes that of its source sense, as in `de_from_en`.
+    """
 
     name: str
     senses: dict[str, Sense]
 
     @classmethod
     def read(cls, table: Table, options: Options) -> Self:
-        sources = {name: own for name in table.cells.columns if (own := source_of(name))}
+        sources = {name: source for name in table.cells.columns if (source := source_of(name))}
         require(
             bool(sources),
             f"To ask about the rows of {table.name}, add --instruction. If it holds answers, name "
@@ -70,13 +79,13 @@ class Answered:
         asking = "model", "outputs", "likeliest", "language", "senses", "reword", "temperature"
         options.refuse("a table of answers", *asking, "subset")
         table.columns(**dict.fromkeys(sources.values(), str))
-        names = [own for own in table.cells.columns if own in {*sources, *sources.values()}]
+        names = [name for name in table.cells.columns if name in {*sources, *sources.values()}]
         golds = {name: _gold_column(table, options, sources.get(name, name)) for name in names}
         rows, labels = _rows(table, options, *golds.values()), _labels(options)
         keys = {column: Key.read(table, column, rows, labels) for column in golds.values()}
 
         def replies(name: str) -> list[str]:
-            return ["" if own.strip() == _INVALID else own for own in table.cells[name][rows]]
+            return ["" if cell.strip() == _INVALID else cell for cell in table.cells[name][rows]]
 
         senses = {name: keys[golds[name]].sense(replies(name)) for name in names}
         return cls(table.name.rpartition("/")[2], senses)
@@ -87,17 +96,20 @@ class Answered:
 
 @dataclass(frozen=True)
 class Asked:
+    """A task to put to a system, in its original form and in each reworded sense."""
+
     system: Respondent
     task: Task
     key: Key
     numbers: list[int]
-    """Of the items' rows in FILE."""
+    """The number of each item's row in FILE."""
     skipped: int
+    """The number of rows that were left out because they have no gold answer."""
 
     @classmethod
     def read(cls, table: Table, instruction: str, options: Options) -> Self:
         options.refuse("a table of inputs", "subset")
-        for code in options.language, *(own for own in options.senses if own != PARAPHRASE):
+        for code in options.language, *(sense for sense in options.senses if sense != PARAPHRASE):
             require(
                 is_known(code), f"{printable(code, 30)!r} is no language code, as de or zh are."
             )
@@ -122,16 +134,19 @@ class Asked:
         return cls(system, task, key, [table.numbers[row] for row in rows], skipped)
 
     def outcome(self, options: Options, lab: Lab) -> Outcome:
-        tasks, doubts = {options.language: self.task}, []
+        """Have the system reword the task and answer it in each sense, and compare the answers."""
+        tasks, warnings = {options.language: self.task}, []
         if isinstance(self.system, Prompted):
             tasks[options.language + RERUN] = self.task
         rewordings = [
-            Rewording(self.task, options.language, own) for own in dict.fromkeys(options.senses)
+            Rewording(self.task, options.language, sense) for sense in dict.fromkeys(options.senses)
         ]
         texts = written_by(self.system, rewordings, options.reword, lab)
-        for own, written in zip(rewordings, texts, strict=True):
-            tasks |= {own.name(part): own.task(part, written) for part in options.reword}
-            doubts += self._doubts(own, written)
+        for rewording, written in zip(rewordings, texts, strict=True):
+            tasks |= {
+                rewording.name(part): rewording.task(part, written) for part in options.reword
+            }
+            warnings += self._doubts(rewording, written)
         prompts = [prompt for task in tasks.values() for prompt in task.prompts]
         replies = self.system.answers(prompts, self.key.reader.words, lab, options.temperature)
         size = len(self.numbers)
@@ -143,36 +158,42 @@ class Asked:
             "row": self.numbers * len(tasks),
             "prompt": prompts,
             "reply": replies,
-            "answer": [answer for own in senses.values() for answer in own.answers],
+            "answer": [answer for sense in senses.values() for answer in sense.answers],
             "gold": self.key.gold and self.key.gold * len(tasks),
         }
         wordings = {
             "sense": list(tasks),
-            "instruction": [own.instruction for own in tasks.values()],
+            "instruction": [task.instruction for task in tasks.values()],
         }
         further = {"replies": pl.DataFrame(items), "instructions": pl.DataFrame(wordings)}
         if self.skipped:
-            doubts.append(f"Left out for want of a right answer: {counted(self.skipped, 'row')}.")
+            warnings.append(f"Left out for want of a right answer: {counted(self.skipped, 'row')}.")
         outcome = outcome_of(senses, self.system.name)
         return replace(
-            outcome, further={**outcome.further, **further}, warnings=[*outcome.warnings, *doubts]
+            outcome, further={**outcome.further, **further}, warnings=[*outcome.warnings, *warnings]
         )
 
-    def _doubts(self, own: Rewording, written: Mapping[str, str]) -> list[str]:
-        """A poor rewording lowers consistency, and a copy raises it."""
-        name, reader, doubts = own.name("both"), self.key.reader, []
-        if lost := own.lost_slots(written):
-            doubts.append(f"lost {listed(lost)} from the instruction. That now ends its line")
+    def _doubts(self, rewording: Rewording, written: Mapping[str, str]) -> list[str]:
+        """Return warnings about one rewording.
+
+        A poor rewording lowers consistency, and an unchanged copy raises it.
+        """
+        name, reader, problems = rewording.name("both"), self.key.reader, []
+        if lost := rewording.lost_slots(written):
+            problems.append(f"lost {listed(lost)} from the instruction. That now ends its line")
         if isinstance(reader, Labels):
-            kept = reader.named_in(own.task("instruction", written).instruction)
+            kept = reader.named_in(rewording.task("instruction", written).instruction)
             if gone := sorted(reader.named_in(self.task.instruction) - kept):
-                doubts.append(f"wrote an instruction with no --answers word for {listed(gone)}")
+                problems.append(f"wrote an instruction with no --answers word for {listed(gone)}")
         copies = sum(" ".join(text.split()) == new for text, new in written.items())
         if copies > _DOUBTFUL_SHARE_UNCHANGED * len(written):
-            doubts.append(f"copied {copies:,} of the {len(written):,} texts unchanged")
+            problems.append(f"copied {copies:,} of the {len(written):,} texts unchanged")
         if stubs := sum(len(new) < _SHORTEST_SHARE * len(text) for text, new in written.items()):
-            doubts.append(f"cut {counted(stubs, 'text')} to almost nothing")
-        return [f"For {name}, the system {doubt}. replies.csv has the prompts." for doubt in doubts]
+            problems.append(f"cut {counted(stubs, 'text')} to almost nothing")
+        return [
+            f"For {name}, the system {problem}. replies.csv has the prompts."
+            for problem in problems
+        ]
 
 
 def _labels(options: Options) -> Labels | None:
@@ -180,15 +201,20 @@ def _labels(options: Options) -> Labels | None:
 
 
 def _gold_column(table: Table, options: Options, source: str) -> str | None:
+    """Return the name of the column with the gold answers for a source sense, if there is one."""
     return options.gold or next(filter(table.has, [f"{_GOLD}_{source}", _GOLD]), None)
 
 
 def _rows_with(table: Table, *golds: str | None) -> list[int]:
-    columns = [table.columns(**{own: str})[own] for own in set(golds) if own]
-    return [n for n in range(len(table)) if all(own[n].strip() not in _MISSING for own in columns)]
+    """Return the indices of the rows that have an answer in each of the given gold columns."""
+    columns = [table.columns(**{gold: str})[gold] for gold in set(golds) if gold]
+    return [
+        n for n in range(len(table)) if all(cells[n].strip() not in _MISSING for cells in columns)
+    ]
 
 
 def _rows(table: Table, options: Options, *golds: str | None) -> list[int]:
+    """Return the rows to use: those of `_rows_with`, reduced to --sample if it is given."""
     rows = _rows_with(table, *golds)
     require(bool(rows), f"No row of {table.name} has a right answer. Check --gold.")
-    return [rows[place] for place in options.sampled(len(rows))]
+    return [rows[index] for index in options.sampled(len(rows))]
