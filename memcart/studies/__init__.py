@@ -1,1 +1,1 @@
-"""Further methods, each on the same frame."""
+"""The studies that `memcart study` runs, one in each subpackage, and the code that they share."""

@@ -1,4 +1,4 @@
-"""Putting prompts to the system under test: a pretrained model, or a table of its replies."""
+"""Prompting of the system under test, which is a pretrained model or a table of its replies."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,49 +21,68 @@ from memcart.studies.options import Data, Place, StudyOptions
 from memcart.studies.systems import Recorded
 
 SHORT = Limit(factor=0, slack=24)
-"""Of an answer."""
+"""The length limit of a short answer: 24 tokens, whatever the length of the prompt."""
 
 DOUBTFUL_SHARE_INVALID = 0.1
+"""The share of invalid answers above which a study warns."""
 
 _TEXTS_PER_JOB = 2000
 
 
 class AskingOptions(StudyOptions):
+    """The options of the studies that prompt a system."""
+
     model: Annotated[Place | None, Field(title="NAME")] = None
-    """A pretrained model, on the hub or in a folder."""
+    """Pretrained model to test: a name on the Hugging Face hub, or a folder."""
     outputs: Data = None
-    """In place of a model: another system's replies, in the columns source and output."""
+    """Table of another system's replies, with the columns source and output, to use instead of
+    --model."""
     likeliest: bool = False
-    """Take the answer that the model finds likeliest, and not its free reply."""
+    """Take the allowed answer that the model finds most likely, instead of its free reply."""
     sample: Count | None = None
-    """Use only so many of FILE's items."""
+    """Number of FILE's items to use, drawn at random."""
 
     def sampled(self, size: int) -> list[int]:
-        """Places in order. Those of a smaller sample are in each larger one."""
+        """Return the sorted indices of the sampled items, out of `size` items.
+
+        With the same seed, a smaller sample is a subset of every larger one.
+        """
         return sorted(np.random.default_rng(self.seed).permutation(size)[: self.sample].tolist())
 
     def refuse(self, case: str, *names: str) -> None:
-        """So that none is passed over in silence."""
+        """Raise an error if the user set any of the options `names`, which `case` does not use.
+
+        This prevents an option from being silently ignored.
+        """
         for name in names:
             require(name not in self.model_fields_set, f"--{name} does not apply to {case}.")
 
 
 class Respondent(Protocol):
+    """A system that replies to prompts."""
+
     @property
     def name(self) -> str: ...
 
     def replies(
         self, prompts: Sequence[str], lab: Lab, limit: Limit = SHORT, temperature: float = 0
     ) -> list[str]:
-        """With a temperature, equal prompts get independent replies."""
+        """Return a free reply to each prompt.
+
+        With a temperature above 0, equal prompts get independently sampled replies.
+        """
 
     def answers(
         self, prompts: Sequence[str], words: Sequence[str], lab: Lab, temperature: float = 0
     ) -> list[str]:
-        """Replies to prompts that ask for one of `words`, if there are any."""
+        """Return a short reply to each prompt.
+
+        `words` lists the answers that the prompts ask to choose from. It may be empty.
+        """
 
 
 def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
+    """Return the system that --model or --outputs names, or None if neither is given."""
     require(
         options.model is None or options.outputs is None, "Give --model or --outputs, not both."
     )
@@ -71,21 +90,29 @@ def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
     if options.model is not None:
         return Prompted(Base.named(options.model), options.likeliest)
     if isinstance(options.outputs, str) and not Location.of(options.outputs).exists():
-        return Transcript(Recorded(options.outputs, {}))  # The first start lists the prompts.
+        # The file need not exist yet: the first run writes out the prompts that need replies.
+        return Transcript(Recorded(options.outputs, {}))
     return None if options.outputs is None else Transcript(Recorded.read(options.outputs, options))
 
 
 @dataclass(frozen=True)
 class Prompted:
+    """A respondent that runs a pretrained model."""
+
     base: Base
     likeliest: bool = False
+    """Whether `answers` chooses among the allowed words by likelihood instead of generating."""
 
     @property
     def name(self) -> str:
         return self.base.short_name
 
     def check(self, prompts: Sequence[str], words: Sequence[str]) -> None:
-        """Before any work: that it can write, read the prompts, and spell what it chooses from."""
+        """Raise an error, before any job starts, if the model cannot answer these prompts.
+
+        The model must generate text, and the prompts must fit it. With `likeliest`, its tokeniser
+        must also be able to encode `words`.
+        """
         prompter = Prompter.of(self.base)
         prompter.sources(prompts)
         prompter.spellings(words if self.likeliest else [])
@@ -107,12 +134,16 @@ class Prompted:
         results = in_jobs(lab, "Choosing", _weigh, self.base, asked, list(words))
         scores = joined(results, "likelihoods")[_places(prompts, asked)]
         noise = np.random.default_rng(lab.options.seed).gumbel(size=scores.shape)
-        return [words[n] for n in (scores + temperature * noise).argmax(1)]  # A softmax's draw.
+        # Adding Gumbel noise before the argmax samples from the softmax at this temperature.
+        return [words[n] for n in (scores + temperature * noise).argmax(1)]
 
 
 @dataclass(frozen=True)
 class Transcript:
-    """It has one reply for a prompt, however that was drawn."""
+    """A respondent that looks its replies up in a table.
+
+    The table has one reply for each prompt, however that reply was sampled.
+    """
 
     recorded: Recorded
 
@@ -135,7 +166,10 @@ class Transcript:
 def in_jobs(
     lab: Lab, step: str, work: Callable[..., Arrays], base: Base, texts: list[str], *more: object
 ) -> list[Result]:
-    """`work` takes a desk, the model, a part of `texts`, and `more`."""
+    """Split `texts` into shards, run a job on each, and return the results in order.
+
+    Each job calls `work(desk, base, shard, *more)`.
+    """
     jobs = {}
     for start in range(0, len(texts), _TEXTS_PER_JOB):
         part = texts[start : start + _TEXTS_PER_JOB]
@@ -145,17 +179,20 @@ def in_jobs(
 
 
 def joined(results: Sequence[Result], name: str) -> NDArray[Any]:
+    """Concatenate the arrays called `name` of all results."""
     return np.concatenate([result[name] for result in results])
 
 
 def in_precision(desk: Desk) -> torch.autocast:
+    """Return an autocast context for the job's device and precision."""
     precision = desk.training.precision
     return torch.autocast(desk.device.type, DTYPES[precision], precision != "fp32")
 
 
 def _places(prompts: Sequence[str], distinct: Sequence[str]) -> list[int]:
-    places = {prompt: place for place, prompt in enumerate(distinct)}
-    return [places[prompt] for prompt in prompts]
+    """Return the index of each prompt in `distinct`."""
+    indices = {prompt: index for index, prompt in enumerate(distinct)}
+    return [indices[prompt] for prompt in prompts]
 
 
 def _reply(desk: Desk, base: Base, prompts: list[str], limit: Limit, temperature: float) -> Arrays:

@@ -1,7 +1,8 @@
-"""The studies by name. A new one takes a line here, and a module.
+"""The registry of studies. To add a study, write its module and add a line to `STUDIES`.
 
-The module's docstring is its help. It has `Options`; `read(options, display)`, which checks and
-returns its inputs; and `conduct(inputs, options, lab)`, which returns an `Outcome`.
+The module's docstring is the help of the study's command. The module must also define `Options`;
+`read(options, display)`, which validates and returns the inputs; and `conduct(inputs, options,
+lab)`, which returns an `Outcome`.
 """
 
 from importlib import import_module
@@ -20,7 +21,7 @@ STUDIES = {
 
 
 def find_study(name: str) -> Any:
-    """Its module."""
+    """Import and return the module of the study called `name`."""
     from memcart.ensemble.given import require_known
     from memcart.models.pretrained import require_extra
 

@@ -1,4 +1,4 @@
-"""Canonical correlation, fitted once so that groups of any size can be compared under it."""
+"""Canonical correlation analysis (CCA), fitted once and then applied to groups of any size."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,19 +10,26 @@ Vectors = NDArray[np.float64]
 
 _RIDGE = 1e-7
 _LEAST_VARIANCE = 1e-10
-"""Relative to the largest. Below it lies rounding error, which whitening would blow up."""
+"""The variance, relative to the largest, below which a direction is dropped.
+
+Smaller variances are rounding error, which whitening would amplify.
+"""
 
 
 @dataclass(frozen=True)
 class Cca:
-    """scikit-learn's is iterative, and takes minutes for all directions of a wide model."""
+    """A fitted CCA: the mean and the projection matrix of each of two sets of vectors.
+
+    It is solved in closed form, because scikit-learn's CCA is iterative and takes minutes for all
+    the directions of a wide model.
+    """
 
     means: tuple[Vectors, Vectors]
     projections: tuple[Vectors, Vectors]
 
     @classmethod
     def fit(cls, first: ArrayLike, second: ArrayLike) -> Self:
-        """On paired rows, of which it needs many more than there are dimensions."""
+        """Fit the CCA on paired rows. It needs many more rows than there are dimensions."""
         x, y = np.asarray(first, np.float64), np.asarray(second, np.float64)
         means = x.mean(0), y.mean(0)
         x, y = x - means[0], y - means[1]
@@ -31,10 +38,13 @@ class Cca:
         return cls(means, (white_x @ u, white_y @ v.T))
 
     def similarities(self, first: ArrayLike, second: ArrayLike) -> Vectors:
-        """Each pair's cosine. It is 0 where a side does not vary."""
+        """Return the cosine similarity of each pair of rows after projection.
+
+        The similarity is 0 where either side projects to zero, as it does if it does not vary.
+        """
         x, y = (
-            (np.asarray(own, np.float64) - mean) @ projection
-            for own, mean, projection in zip(
+            (np.asarray(vectors, np.float64) - mean) @ projection
+            for vectors, mean, projection in zip(
                 (first, second), self.means, self.projections, strict=True
             )
         )
@@ -43,6 +53,7 @@ class Cca:
 
 
 def _whitening(centred: Vectors) -> Vectors:
+    """Return the matrix that whitens centred rows, without directions of negligible variance."""
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
     kept = variances > _LEAST_VARIANCE * variances.max()
     return np.asarray(directions[:, kept] / np.sqrt(variances[kept] + _RIDGE))

@@ -1,4 +1,4 @@
-"""All of a study but its method: settings, Ray, the folder and MLflow."""
+"""The runner that all studies share, which handles options, Ray, the output folder and MLflow."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -27,16 +27,21 @@ from memcart.version import __version__
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    """What a study's `conduct` returns."""
+    """The tables, figures and warnings that a study's `conduct` returns."""
 
     main: Mapping[str, pl.DataFrame]
-    """Small tables, which are also printed and logged. A row is named by its first column."""
+    """The small tables, which are printed and logged to MLflow as well as written to files.
+
+    The first column of each table names its rows.
+    """
     further: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """The tables that are only written to files."""
     figures: Mapping[str, Figure] = field(default_factory=dict)
     warnings: Sequence[str] = ()
 
 
 def conduct(name: str, given: Given, display: Display) -> Summary:
+    """Run the study called `name`, write its results, and return their summary."""
     module = find_study(name)
     options = _settled(name, module.Options, given)
     place = output_folder(options.out)
@@ -45,7 +50,8 @@ def conduct(name: str, given: Given, display: Display) -> Summary:
     store = store_to_log_to(
         place, options.tracking_uri, options.experiment, options.log_text, display.warn
     )
-    inputs = module.read(options, display)  # Bad input leaves nothing behind.
+    # The inputs are read before anything is written, so that bad input leaves no files behind.
+    inputs = module.read(options, display)
     record = Record(name, options.deciding(), options.experiment)
     with Tracker(store, display.warn) as tracker:
         with place.writing():
@@ -72,11 +78,12 @@ def conduct(name: str, given: Given, display: Display) -> Summary:
 
 
 def _settled(name: str, kind: Any, given: Given) -> Any:
+    """Validate the given settings, and return them as an instance of the options class `kind`."""
     for key, (_, origin) in given.items():
         require_known(f"setting of the study {name} called", key, kind.model_fields, origin)
-    for key, own in kind.model_fields.items():
+    for key, field_info in kind.model_fields.items():
         what = "its FILE" if key == "data" else f"--{key.replace('_', '-')}"
-        require(key in given or not own.is_required(), f"The study {name} needs {what}.")
+        require(key in given or not field_info.is_required(), f"The study {name} needs {what}.")
     return validate(kind, given)
 
 
@@ -85,6 +92,7 @@ def _for_mlflow(name: object) -> str:
 
 
 def _published(outcome: Outcome, record: Record, folder: StudyFolder) -> Summary:
+    """Write the outcome to the study's folder, and return its summary."""
     main = {name: table.fill_nan(None) for name, table in outcome.main.items() if len(table)}
     metrics = {
         f"{name}/{_for_mlflow(row[table.columns[0]])}/{column}": row[column]

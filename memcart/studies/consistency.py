@@ -1,4 +1,4 @@
-"""How often two answers that ought to agree do, and how often unrelated ones would."""
+"""The consistency of paired answers that ought to agree, and its chance level."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
@@ -13,17 +13,25 @@ _MOST_PARTNERS = 50
 
 
 class Consistency(NamedTuple):
-    """Both are NaN without any pair."""
+    """An observed rate of agreement and its chance level. Both are NaN if there are no pairs."""
 
     share: float
+    """The share of the pairs that agree."""
     chance: float
-    """With the second answers in a random order. A constant output has 1 here too."""
+    """The expected share if the second answers were shuffled.
+
+    For a system with a constant output, this is 1, as `share` is.
+    """
 
 
 def consistency(
     first: Sequence[T], second: Sequence[T], agree: Callable[[T, T], bool] | None = None
 ) -> Consistency:
-    """By equality, unless `agree` is given; then chance is estimated from a sample of pairs."""
+    """Measure how often the answers in `first` agree with those in `second`.
+
+    Answers agree if they are equal, unless `agree` is given. In that case, the chance level is
+    estimated from a sample of pairs.
+    """
     if not (size := len(first)):
         return Consistency(nan, nan)
     pairs = list(zip(first, second, strict=True))

@@ -1,6 +1,7 @@
-"""Where a study's jobs run: as Ray tasks, each stored under a hash of what decides it.
+"""The job runner of the studies, which runs jobs as Ray tasks and caches their results.
 
-So any study resumes, and one with other options repeats only the jobs that they change.
+Each result is stored under a hash of everything that determines it. An interrupted study therefore
+resumes, and a study with changed options repeats only the jobs that those options affect.
 """
 
 import json
@@ -31,37 +32,41 @@ from memcart.storage.location import Location
 from memcart.studies.options import StudyOptions
 
 Arrays = Mapping[str, Any]
-"""Of NumPy or torch, single numbers, or lists of texts."""
+"""A job's return values by name: NumPy arrays, torch tensors, numbers or lists of strings."""
 
 _ARRAYS, _TEXTS = "arrays.safetensors", "texts.json"
 
 
 @dataclass(frozen=True)
 class Desk:
-    """What a job gets on its worker, with torch already seeded."""
+    """The context that a job receives on its worker. By then, torch is already seeded."""
 
     device: torch.device
     training: Training
     folder: Path
-    """For files that later jobs need, such as weights."""
+    """The folder in which the job saves files that later jobs need, such as weights."""
 
 
 class Job:
+    """A seeded function call that runs on a worker, and whose result is cached."""
+
     def __init__(self, seed: int, work: Callable[..., Arrays], *arguments: object) -> None:
-        """`work` takes a desk and the `arguments`, and may depend on nothing else."""
+        """Define the call `work(desk, *arguments)`, which must not depend on anything else."""
         self.seed, self._work, self._arguments = seed, work, arguments
 
     @property
     def key(self) -> str:
+        """The cache key: a hash of the seed, the function's name and the arguments."""
         return digest(self.seed, self._work.__name__, _described(self._arguments))
 
     def __call__(self, training: Training, folder: Path) -> None:
+        """Run the function, and save the values that it returns in `folder`."""
         torch.manual_seed(self.seed)
-        found = self._work(Desk(claim(training.hardware), training, folder), *self._arguments)
-        texts = {name: own for name, own in found.items() if _are_texts(own)}
+        returned = self._work(Desk(claim(training.hardware), training, folder), *self._arguments)
+        texts = {name: value for name, value in returned.items() if _are_texts(value)}
         arrays = {
-            name: torch.as_tensor(own).detach().cpu().numpy().copy()
-            for name, own in found.items()
+            name: torch.as_tensor(value).detach().cpu().numpy().copy()
+            for name, value in returned.items()
             if name not in texts
         }
         (folder / _TEXTS).write_text(json.dumps(texts))
@@ -70,7 +75,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Result:
-    """A job's arrays by name, and its files. It can be another job's argument."""
+    """A finished job's arrays, by name, and its files. It can be an argument of another job."""
 
     location: Location
 
@@ -78,14 +83,17 @@ class Result:
         return self._contents[0][name]
 
     def texts(self, name: str) -> list[str]:
+        """Return the list of strings that the job returned as `name`."""
         texts = self._contents[1]
-        return list(texts[name] if name in texts else self[name])  # An empty list is an array.
+        # An empty list is not recognised as strings, so it was stored as an array.
+        return list(texts[name] if name in texts else self[name])
 
     def __reduce__(self) -> tuple[type, tuple[Location]]:
-        return Result, (self.location,)  # The arrays stay behind.
+        return Result, (self.location,)  # Pickle the location without the loaded arrays.
 
     @contextmanager
     def files(self) -> Iterator[Path]:
+        """Yield a local folder that holds the job's files."""
         with opened_bundle(self.location) as folder:
             yield folder
 
@@ -98,18 +106,21 @@ class Result:
 
 @dataclass(frozen=True)
 class Lab:
+    """The runner of one study's jobs."""
+
     place: Location
+    """The folder in which the jobs' results are stored."""
     options: StudyOptions
     scheduler: Scheduler
     display: Display
     on_done: Callable[[dict[str, str]], None] = field(default=lambda folders: None)
-    """Gets the names of the jobs' folders."""
+    """A callback that receives each job's folder name, by job name, after a step has run."""
 
     def run(self, step: str, jobs: Mapping[str, Job]) -> dict[str, Result]:
-        """Side by side."""
+        """Run the jobs in parallel, skip finished ones, and return their results by name."""
         fittings = {name: self._fitting(job) for name, job in jobs.items()}
         records, results = train_all(fittings, self.scheduler, step), {}
-        self.on_done({name: own.folder.location.name for name, own in fittings.items()})
+        self.on_done({name: fitting.folder.location.name for name, fitting in fittings.items()})
         for name, record in records.items():
             if record.checkpoint is None:
                 raise RunError(f"{name} diverged: {record.diverged}. Lower the learning rate.")
@@ -123,11 +134,14 @@ class Lab:
 
 
 def _are_texts(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(own, str) for own in value[:1])
+    return isinstance(value, list) and any(isinstance(first, str) for first in value[:1])
 
 
 def _described(value: Any) -> object:
-    """As JSON, by content. What has an `identity` is known by that alone."""
+    """Describe a value by its content, in a form that can be hashed as JSON for a cache key.
+
+    A value that has an `identity` attribute is described by that attribute alone.
+    """
     if hasattr(value, "identity"):
         return _described(value.identity)
     if isinstance(value, Result):

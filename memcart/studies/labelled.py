@@ -1,4 +1,4 @@
-"""Labelled texts and tagged words, read from the user's files and cut into a model's tokens."""
+"""Labelled texts and tagged words, read from the user's files and tokenised for a model."""
 
 import re
 from collections import Counter
@@ -30,6 +30,7 @@ from memcart.studies.options import Data, Place, Rate, Several, StudyOptions
 from memcart.wording import counted, printable
 
 OUTSIDE = "O"
+"""The BIO tag of a word that is outside any entity."""
 
 _TAG = r"O|[BI]-\S+"
 _CONLL = "conll", "iob", "iob2", "bio"
@@ -40,27 +41,30 @@ _READING = (
 
 
 class LabelledOptions(StudyOptions):
+    """The options of the studies that fine-tune a classifier on labelled data."""
+
     data: Data
-    """Texts and their labels, in any format that `run` reads."""
+    """File of texts and their labels, in any format that `run` reads."""
     model: Place = Field("distilbert/distilbert-base-uncased", title="NAME")
-    """An encoder or a causal model: a name on the hub, or a folder."""
+    """Encoder or causal model to fine-tune: a name on the Hugging Face hub, or a folder."""
     columns: Several[str] = Field((), title="TEXT,LABEL")
-    """Of FILE and --validation, by name or number, unless the header tells them."""
+    """Text and label columns of FILE and --validation, by name or number. Not needed if the header
+    identifies them."""
     header: bool | None = None
-    """Whether those have one."""
+    """Whether FILE and --validation have a header row."""
     sheet: str | None = None
     skip_ragged: bool = False
     validation: Data = None
-    """Further examples, with true labels."""
+    """File of validation examples, with their true labels."""
     sample: Count | None = None
-    """Train on this many, drawn at random."""
+    """Number of examples to train on, drawn at random."""
     max_tokens: Count | None = None
-    """Cut each text after this many tokens. Tagged sentences are never cut."""
+    """Truncate each text to this many tokens. Tagged sentences are never truncated."""
     epochs: Count
     batch_size: Count = 16
-    """Texts for each update."""
+    """Number of texts in each update."""
     learning_rate: Rate = Field(5e-5, title="RATE")
-    """AdamW's peak rate."""
+    """Peak learning rate of AdamW."""
 
     @property
     def tuning(self) -> Tuning:
@@ -72,47 +76,57 @@ class LabelledOptions(StudyOptions):
 class _Sentence(NamedTuple):
     line: int
     parts: list[str]
-    """Its words, or all of it."""
+    """The words of a tagged sentence, or else the whole text as a single part."""
     labels: list[str]
 
 
 @dataclass(frozen=True)
 class Examples:
-    """A unit is what has a label: a text, or each of its words."""
+    """A tokenised dataset of labelled sentences.
+
+    A unit is whatever has a label: a whole text, or each word of a tagged sentence. A row is the
+    index of a sentence.
+    """
 
     lines: list[int]
+    """The line or record number at which each sentence starts in its file."""
     texts: list[list[str]]
-    """Of each sentence's units."""
+    """For each sentence, the texts of its units."""
     inputs: list[Input]
     labels: Labels
-    """Of all units, as places among the `classes`."""
+    """The label of every unit, as an index into `classes`."""
     classes: list[str]
     is_tagged: bool
+    """Whether the units are words instead of whole texts."""
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     @cached_property
     def starts(self) -> Rows:
-        """Each sentence's first unit, and the end of the last."""
+        """The index of each sentence's first unit, followed by the total number of units."""
         return np.array([0, *accumulate(map(len, self.texts))])
 
     @property
     def lengths(self) -> Rows:
-        return np.array([len(own.ids) for own in self.inputs])
+        """The number of tokens in each sentence."""
+        return np.array([len(sentence.ids) for sentence in self.inputs])
 
     def units(self, rows: Rows) -> Rows:
+        """Return the indices of all units of the sentences `rows`."""
         return np.array([n for row in rows for n in range(*self.starts[row : row + 2])], np.int64)
 
     def inputs_of(self, rows: Rows) -> list[Input]:
         return [self.inputs[row] for row in rows]
 
     def take(self, rows: Rows) -> Self:
+        """Return the dataset of only the sentences `rows`."""
         lines, texts = [self.lines[row] for row in rows], [self.texts[row] for row in rows]
         labels = self.labels[self.units(rows)]
         return replace(self, lines=lines, texts=texts, inputs=self.inputs_of(rows), labels=labels)
 
     def sample(self, most: int | None, random: np.random.Generator) -> Self:
+        """Return a random sample of at most `most` sentences, in their original order."""
         return self.take(np.sort(random.permutation(len(self))[:most]))
 
     def batches(self, size: int, random: np.random.Generator) -> list[Rows]:
@@ -120,6 +134,8 @@ class Examples:
 
 
 class Reader:
+    """A reader that loads labelled files and tokenises them for the model in the options."""
+
     def __init__(self, options: LabelledOptions, display: Display) -> None:
         self.base, self._options, self._display = Base.named(options.model), options, display
         require_classifier(self.base)
@@ -127,10 +143,14 @@ class Reader:
         self._frame = plain_frame(self.base, self._tokenizer)
 
     def read(self, data: Any, like: Examples | None = None, is_foreign: bool = False) -> Examples:
-        """With the classes of `like`, or else its own. A foreign file has a layout of its own."""
+        """Read and tokenise `data`.
+
+        The classes are those of `like` if it is given, and otherwise those found in the data. With
+        `is_foreign`, the file has its own layout, so the user's reading options are not applied.
+        """
         given = {} if is_foreign else {key: getattr(self._options, key) for key in _READING}
-        own = {"name": "study", "max_characters": MOST_CHARACTERS}
-        settings = corpus_settings(from_arguments("--{}", corpus=data, **given, **own))
+        fixed = {"name": "study", "max_characters": MOST_CHARACTERS}
+        settings = corpus_settings(from_arguments("--{}", corpus=data, **given, **fixed))
         where = str(settings.corpus[0])
         is_tagged = isinstance(data, str) and CorpusFile.at(data).suffix in _CONLL
         require(
@@ -158,9 +178,12 @@ class Reader:
         )
 
     def _input(self, sentence: _Sentence, is_tagged: bool, where: str) -> Input:
+        """Tokenise a sentence, and record the token position at which each unit is classified."""
         frame, tokenizer = self._frame, self._tokenizer
         spaced = [" " * bool(n) + part for n, part in enumerate(sentence.parts)]
-        pieces = [own or [tokenizer.unk_token_id or 0] for own in bare_ids(tokenizer, spaced)]
+        pieces = [
+            part_ids or [tokenizer.unk_token_id or 0] for part_ids in bare_ids(tokenizer, spaced)
+        ]
         most = None if is_tagged else self._options.max_tokens
         ids = [*frame.before, *islice(chain(*pieces), most), *frame.after]
         room = frame.positions - len(frame.before) - len(frame.after)
@@ -176,22 +199,31 @@ class Reader:
 
 
 def _classes(names: Sequence[str], is_tagged: bool, where: str, display: Display) -> list[str]:
-    """Both tags of each type of entity, whichever of them occur."""
+    """Check the labels `names`, and return the list of classes.
+
+    For tagged words, both the B- and the I- tag of each entity type are classes, whichever of them
+    occur.
+    """
     if not is_tagged:
         are_tags = all(re.fullmatch(_TAG, name) for name in set(names))
         require(not are_tags, f"{where} holds tagged words. Give it a name that ends in .conll.")
-        for doubt in checked_labels(Counter(names), where):
-            display.warn(f"{where}: {doubt}")
+        for warning in checked_labels(Counter(names), where):
+            display.warn(f"{where}: {warning}")
         return sorted(set(names))
     types = sorted({name[2:] for name in names if name != OUTSIDE})
     require(bool(types), f"{where} holds no entity.")
-    return [OUTSIDE, *(f"{place}-{own}" for own in types for place in "BI")]
+    return [OUTSIDE, *(f"{prefix}-{entity_type}" for entity_type in types for prefix in "BI")]
 
 
 def _tagged(file: str, settings: CorpusSettings) -> Iterator[_Sentence]:
-    """A word and its tag on each line, as its first and last columns."""
+    """Yield the sentences of a CoNLL file.
+
+    Each line has a word in its first column and the word's tag in its last.
+    """
     numbered = enumerate(lines_of(file, settings), 1)
-    for is_gap, lines in groupby(numbered, lambda own: own[1].split()[:1] in ([], ["-DOCSTART-"])):
+    for is_gap, lines in groupby(
+        numbered, lambda entry: entry[1].split()[:1] in ([], ["-DOCSTART-"])
+    ):
         if is_gap:
             continue
         rows = [(number, re.split(r"[ \t]+", line.strip(" \t"))) for number, line in lines]
@@ -201,4 +233,6 @@ def _tagged(file: str, settings: CorpusSettings) -> Iterator[_Sentence]:
                     f"{file}, line {number:,}: expected a word and then a tag such as O, B-person "
                     f"or I-person, not {printable(' '.join(cells), 60)!r}."
                 )
-        yield _Sentence(rows[0][0], [own[0] for _, own in rows], [own[-1] for _, own in rows])
+        yield _Sentence(
+            rows[0][0], [cells[0] for _, cells in rows], [cells[-1] for _, cells in rows]
+        )

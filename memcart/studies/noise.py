@@ -1,4 +1,4 @@
-"""Making labels wrong on purpose."""
+"""Label noise, which makes some labels wrong on purpose."""
 
 from math import floor
 
@@ -11,16 +11,22 @@ Labels = NDArray[np.int64]
 def flipped_by_class(
     labels: Labels, classes: int, share: float, random: np.random.Generator
 ) -> Labels:
-    """In each class, `share` of the examples, rounded down, get one of the other labels."""
+    """Return a copy of the labels in which `share` of each class, rounded down, is flipped.
+
+    A flipped example gets one of the other labels, at random.
+    """
     noisy = labels.copy()
     for label in range(classes):
-        own = np.flatnonzero(labels == label)
-        chosen = random.choice(own, floor(round(share * len(own), 9)), replace=False)
+        members = np.flatnonzero(labels == label)
+        chosen = random.choice(members, floor(round(share * len(members), 9)), replace=False)
         noisy[chosen] = (label + random.integers(1, classes, len(chosen))) % classes
     return noisy
 
 
 def redrawn(labels: Labels, classes: int, share: float, random: np.random.Generator) -> Labels:
-    """Each label is drawn anew with the probability `share`, and may come out the same."""
+    """Return a copy of the labels in which each is redrawn with probability `share`.
+
+    A redrawn label can come out the same as before.
+    """
     is_chosen = random.random(len(labels)) < share
     return np.where(is_chosen, random.integers(classes, size=len(labels)), labels)

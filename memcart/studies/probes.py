@@ -1,4 +1,4 @@
-"""What a small classifier can tell from a model's vectors."""
+"""Probing classifiers, which test what can be predicted from a model's hidden vectors."""
 
 import warnings
 from dataclasses import dataclass
@@ -22,16 +22,16 @@ _EPOCHS, _EARLIEST = 100, 27
 
 
 def split_three_ways(groups: NDArray[np.bool_], random: np.random.Generator) -> list[Labels]:
-    """70% to train, 10% to validate and 20% to test, of each group."""
+    """Split each group into 70% training, 10% validation and 20% test, and return the indices."""
     parts = [
-        np.split(own, [int(0.7 * len(own)), int(0.8 * len(own))])
-        for own in (random.permutation(np.flatnonzero(groups == g)) for g in np.unique(groups))
+        np.split(members, [int(0.7 * len(members)), int(0.8 * len(members))])
+        for members in (random.permutation(np.flatnonzero(groups == g)) for g in np.unique(groups))
     ]
-    return [np.concatenate(own) for own in zip(*parts, strict=True)]
+    return [np.concatenate(by_group) for by_group in zip(*parts, strict=True)]
 
 
 def f1_by_class(wanted: Labels, predicted: Labels) -> NDArray[np.float64]:
-    """NaN for a class that neither has."""
+    """Return the F1 of each class, or NaN for a class that occurs in neither array."""
     size = max(wanted.max(), predicted.max()) + 1
     both = np.bincount(wanted, minlength=size) + np.bincount(predicted, minlength=size)
     right = np.bincount(wanted[wanted == predicted], minlength=size)
@@ -45,7 +45,11 @@ def macro_f1(wanted: Labels, predicted: Labels) -> float:
 def probed(
     vectors: Tensor, labels: Labels, parts: list[Labels], class_weights: list[float] | None = None
 ) -> Labels:
-    """The test part's labels by a two-layer probe, at its best epoch on the validation part."""
+    """Train a probe with two hidden layers, and return its predictions for the test split.
+
+    `parts` holds the training, validation and test indices. The predictions are those of the epoch,
+    from `_EARLIEST` on, with the best macro-F1 on the validation split.
+    """
     (train, validation, test), device = parts, vectors.device
     probe = nn.Sequential(
         nn.Dropout(0.1),
@@ -77,14 +81,17 @@ def probed(
 
 @dataclass(frozen=True)
 class LinearProbe:
-    """Logistic regression for the labels 0 and 1, which weigh alike however rare one is."""
+    """A logistic regression for the labels 0 and 1, weighted equally however rare one is."""
 
     weights: Vectors
     bias: float
 
     @classmethod
     def fit(cls, vectors: Vectors, labels: Labels) -> Self:
-        """All dimensions share one scale, so that the weights lie in the span of the vectors."""
+        """Fit the probe on standardised vectors.
+
+        All dimensions share one scale, so that the weights lie in the span of the vectors.
+        """
         mean = vectors.mean(0)
         scale = float((vectors - mean).std()) or 1
         regression = LogisticRegression(class_weight="balanced")
@@ -98,9 +105,10 @@ class LinearProbe:
 
 
 def telling_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
-    """By iterative null-space projection (Ravfogel et al., 2020), as orthonormal columns.
+    """Return up to `count` directions that predict the labels, as orthonormal columns.
 
-    There are fewer than `count` if nothing is left to tell the labels apart.
+    The method is iterative null-space projection (INLP; Ravfogel et al., 2020). It returns fewer
+    directions if nothing is left that separates the labels.
     """
     basis = np.empty((vectors.shape[1], 0), vectors.dtype)
     for _ in range(count):
@@ -112,5 +120,5 @@ def telling_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
 
 
 def projected(vectors: Vectors, basis: Vectors) -> Vectors:
-    """Without the directions of `basis`."""
+    """Return the vectors with the directions of `basis` projected out."""
     return np.asarray(vectors - vectors @ basis @ basis.T)

@@ -1,4 +1,4 @@
-"""A study's folder, and how MLflow shows it: one run, with its trainings below it."""
+"""A study's output folder, and its MLflow record: one run, with a child run for each training."""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
@@ -15,19 +15,21 @@ from memcart.version import FORMAT_VERSION
 
 @dataclass(frozen=True)
 class Record:
-    """`study.json`: what was last asked for, and how far it came."""
+    """The contents of `study.json`: the most recent options, and the study's progress with them."""
 
     study: str
     options: dict[str, Any]
     experiment: str
     status: Status = "RUNNING"
     jobs: dict[str, str] = field(default_factory=dict)
-    """Their folders in `work`, by name."""
+    """The name of each job's folder under `work`, by job name."""
     format_version: int = FORMAT_VERSION
 
 
 @dataclass(frozen=True)
 class StudyFolder:
+    """The output folder of a study."""
+
     location: Location
 
     @classmethod
@@ -36,6 +38,7 @@ class StudyFolder:
 
     @property
     def work(self) -> Location:
+        """The folder in which the jobs' results are cached."""
         return self.location / "work"
 
     @property
@@ -51,9 +54,12 @@ class StudyFolder:
         return bool(self.work.names()) and self.file.exists() and self.file.read_json() is None
 
     def require_free_for(self, study: str) -> None:
-        """A study writes many files by plain names, so it needs a folder of its own."""
+        """Raise an error if the folder holds another study or unrelated files.
+
+        A study writes many files with generic names, so it needs a folder of its own.
+        """
         if self._is_record_damaged:
-            return  # The study writes it anew.
+            return  # The study will overwrite the damaged record.
         if earlier := self.record():
             require(
                 earlier.study == study,
@@ -64,10 +70,12 @@ class StudyFolder:
             require(is_empty, f"{self.location} holds other files. Choose a new --out.")
 
     def note(self, record: Record, tracker: Tracker) -> None:
+        """Write the record to `study.json`, and log it to MLflow."""
         self.file.write_json(asdict(record))
         self.log(record, tracker)
 
     def log(self, record: Record, tracker: Tracker) -> None:
+        """Log the study to MLflow, with a child run for each job that trained or diverged."""
         key = digest(self.location.address, record.study, record.options)
         name, params = f"{record.study}: {self.location.name}", record.options
         study = Entry(key, name, None, record.status, params)

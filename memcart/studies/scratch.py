@@ -1,4 +1,4 @@
-"""For studies that test the user's checkpoints, or else train small word-level transformers."""
+"""Support for studies that test the user's checkpoints or train small word-level transformers."""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -30,25 +30,33 @@ _HEAD_WIDTH = 32
 
 
 class ScratchOptions(SystemOptions):
+    """The options of the studies that train transformers from scratch unless given a system."""
+
     model: Annotated[Several[Place], Field(title="MODEL,...")] = ()
-    """Your model, or its checkpoints from first to last.  [default: train small transformers]"""
+    """Your model to test, or its checkpoints from first to last.  [default: train small
+    transformers]"""
     outputs: Annotated[Several[Place], Field(title="FILE,...")] = ()
-    """Or any system's `source` and `output`, in a table for each checkpoint."""
+    """Tables of any system's outputs to test instead of a model, one for each checkpoint, with the
+    columns `source` and `output`."""
     released: bool = False
-    """Or score the authors' results, which DIR holds."""
+    """Score the authors' released results, which DIR holds, instead of a system of your own."""
     seeds: Seeds = 1
-    """How often each transformer is trained."""
+    """Number of times that each transformer is trained, each with another seed."""
     epochs: Count = 10
-    """Of each training."""
+    """Number of epochs for which each transformer trains."""
     layers: Count = 2
-    """Of the encoder, and of the decoder."""
+    """Number of layers in each transformer's encoder, and in its decoder."""
     width: int = Field(64, gt=0, multiple_of=_HEAD_WIDTH)
-    """Of the transformers."""
+    """Hidden size of the transformers. Must be a multiple of 32."""
     batch_tokens: Count = 1024
 
     @property
     def recipe(self) -> Recipe:
-        """The rate falls to 0, and no weights are averaged, so the last epoch's model is final."""
+        """The architecture and training settings of the small transformers.
+
+        The learning rate decays to 0 and no weights are averaged, so the model of the last epoch is
+        the final model.
+        """
         recipe, width = small(), self.width
         model = replace(
             recipe.model,
@@ -69,7 +77,8 @@ class ScratchOptions(SystemOptions):
         return replace(recipe, model=model, training=training)
 
     def checkpoints(self) -> list[System]:
-        """The user's, if any."""
+        """Return the systems that --model or --outputs names, or an empty list if there are
+        none."""
         require(
             sum(map(bool, (self.model, self.outputs, self.released))) <= 1,
             "Give only one of --model, --outputs and --released.",
@@ -80,12 +89,13 @@ class ScratchOptions(SystemOptions):
 
 @dataclass(frozen=True)
 class Lesson:
-    """What one transformer learns, and how."""
+    """The training data and the recipe of one transformer."""
 
     pairs: Pairs
     recipe: Recipe
 
     def teach(self, desk: Desk) -> Trained:
+        """Build a word vocabulary, train the transformer in the job's folder, and return it."""
         words = {word for pair in self.pairs for text in pair for word in text.split()}
         write_dictionary([*SPECIALS, *sorted(words - {*SPECIALS})], desk.folder / _DICTIONARY)
         dictionary = Dictionary(desk.folder / _DICTIONARY)
@@ -95,12 +105,13 @@ class Lesson:
 
 
 def encoded(pairs: Pairs, encode: Callable[[Sequence[str]], pa.Array]) -> pa.Table:
+    """Return a table of the token ids of the pairs' sources and targets."""
     sources, targets = zip(*pairs, strict=True)
     return pa.table({"source": encode(sources), "target": encode(targets)})
 
 
 def learn(desk: Desk, lesson: Lesson, watched: Sequence[str], beam: int) -> Arrays:
-    """A job. It translates `watched` after each epoch."""
+    """Train a transformer as a job, and translate the inputs `watched` after each epoch."""
     outputs: list[str] = []
     longest = max(len(target.split()) for _, target in lesson.pairs)
 
@@ -110,7 +121,8 @@ def learn(desk: Desk, lesson: Lesson, watched: Sequence[str], beam: int) -> Arra
             trained = _loaded(Path(scratch), desk.folder, desk.training.hardware)
         outputs.extend(_with_room(trained, longest).translate(watched, beam))
 
-    if watched:  # A saved state lacks the outputs so far, so this training cannot go on from one.
+    if watched:
+        # A saved state would lack the outputs so far, so this training saves none to resume from.
         training = replace(desk.training, offer_checkpoint=watch, offer_state=lambda *_: None)
         desk = replace(desk, training=training)
     lesson.teach(desk)
@@ -119,7 +131,7 @@ def learn(desk: Desk, lesson: Lesson, watched: Sequence[str], beam: int) -> Arra
 
 @dataclass(frozen=True)
 class Learnt(Loadable):
-    """The model of a job `learn`."""
+    """A model that a `learn` job trained."""
 
     result: Result
 
@@ -132,7 +144,7 @@ class Learnt(Loadable):
             return _loaded(folder, folder, hardware)
 
     def epochs(self) -> list[System]:
-        """They know only the watched inputs."""
+        """Return a system for each epoch, which has outputs only for the watched inputs."""
         watched, outputs = self.result.texts("watched"), self.result.texts("outputs")
         return [
             Recorded(self.name, dict(zip(watched, outputs[start:], strict=False)))
@@ -142,7 +154,7 @@ class Learnt(Loadable):
 
 @dataclass(frozen=True)
 class Roomy(Loadable):
-    """A model whose outputs may be longer than a translation's."""
+    """A model whose limit on output length is `further_tokens` above that for a translation."""
 
     model: Loadable
     further_tokens: int
@@ -157,8 +169,10 @@ class Roomy(Loadable):
 
 
 def _with_room(trained: Trained, tokens: int) -> Trained:
+    """Return the model with a limit on output length that is `tokens` above the usual one."""
     model: Any = trained.model
-    if not (is_dataclass(model) and hasattr(model, "limit")):  # A user's own backend has its own.
+    # A backend that the user wrote sets its own limit.
+    if not (is_dataclass(model) and hasattr(model, "limit")):
         return trained
     limit = USUAL_LIMIT._replace(slack=USUAL_LIMIT.slack + tokens)
     return replace(trained, model=replace(cast(Any, model), limit=limit))

@@ -1,4 +1,4 @@
-"""A folder of tables, each known by its name without the ending."""
+"""Access to a folder of input tables."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -12,6 +12,8 @@ from memcart.wording import listed, printable
 
 @dataclass(frozen=True)
 class Shelf:
+    """A folder of tables, each of which is looked up by its file name without the extension."""
+
     place: str
     options: StudyOptions
     _read: dict[str, Table] = field(default_factory=dict)
@@ -20,6 +22,7 @@ class Shelf:
         return bool(self._files(name))
 
     def require_any(self, names: Iterable[str]) -> None:
+        """Raise an error unless the folder has at least one of the tables `names`."""
         require(bool(Location.of(self.place).names()), f"{self.place} is no folder with files.")
         wanted = list(names)
         require(
@@ -28,6 +31,7 @@ class Shelf:
         )
 
     def table(self, name: str) -> Table:
+        """Return the table called `name`, which is read only once and must match only one file."""
         self.require_any([name])
         first, *others = files = self._files(name)
         shown = listed([printable(file) for file in files], " and ")

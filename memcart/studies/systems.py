@@ -1,4 +1,4 @@
-"""The system under test, as a function from texts to texts: a model, or a table of its outputs."""
+"""The text-to-text system under test, which is either a model or a table of its outputs."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -30,38 +30,50 @@ _UNANSWERED = "unanswered.jsonl"
 
 
 class SystemOptions(StudyOptions):
-    """Each study adds `model`, `outputs` or both: one of each, or several."""
+    """The options of the studies that test a text-to-text system.
+
+    Each study adds the field `model`, `outputs` or both, which take either one value or several.
+    """
 
     langs: str | None = Field(None, title="SRC-TGT")
-    """For a fairseq checkpoint's dictionaries, or a pretrained model's prompt."""
+    """Language pair, which selects a fairseq checkpoint's dictionaries or goes into a pretrained
+    model's prompt."""
     dictionaries: Annotated[Place | None, Field(title="DIR")] = None
-    """Of a fairseq checkpoint, unless they lie beside it."""
+    """Folder with a fairseq checkpoint's dictionaries, if they are not beside the checkpoint."""
     sentencepiece: Annotated[Place | None, Field(title="FILE")] = None
-    """Of a fairseq checkpoint, unless your text is already cut."""
+    """SentencePiece model of a fairseq checkpoint. Not needed if your text is already tokenised."""
     beam: Count = 1
-    """1 is greedy search."""
+    """Beam size for decoding. 1 is greedy search."""
 
 
 class System(Protocol):
+    """A system that maps input texts to output texts."""
+
     @property
     def name(self) -> str: ...
 
     def answers(self, texts: Iterable[str], lab: Lab) -> dict[str, str]:
-        """Its output for each."""
+        """Return a mapping from each text to the system's output for it."""
 
 
 @dataclass(frozen=True)
 class Loadable:
-    """A run's model, a fairseq checkpoint or a pretrained model. It can be a job's argument."""
+    """A reference to a run's model, a fairseq checkpoint or a pretrained model.
+
+    It can be an argument of a job.
+    """
 
     name: str
     identity: tuple[object, ...]
-    """What decides its outputs."""
+    """The values that determine the model's outputs, which represent it in a job's cache key."""
     options: SystemOptions
 
     @classmethod
     def named(cls, place: str, options: SystemOptions) -> Self:
-        """It is loaded once, so that a fault shows before any work."""
+        """Return a reference to the model at `place`.
+
+        The model is loaded once here, so that any error appears before the jobs start.
+        """
         if _is_pretrained(place):
             require_extra()
             from memcart.models.pretrained.hub import Base
@@ -76,7 +88,9 @@ class Loadable:
             require(Path(place).is_file(), f"{place}: there is no such file.")
             folder = Path(options.dictionaries or Path(place).parent)
             files = [Path(place), *sorted(folder.glob("dict.*.txt")), *folder.glob("*.model")]
-            files += [Path(own) for own in [options.sentencepiece] if own and Path(own).is_file()]
+            files += [
+                Path(file) for file in [options.sentencepiece] if file and Path(file).is_file()
+            ]
             identity = options.langs, *map(file_sha256, files)
         (model := cls(place, identity, options)).load(Hardware())
         return model
@@ -106,7 +120,7 @@ class Loadable:
 
 @dataclass(frozen=True)
 class Recorded:
-    """Any other system, by a table with the columns `source` and `output`."""
+    """Any other system, represented by a table with the columns `source` and `output`."""
 
     name: str
     outputs: Mapping[str, str]
@@ -124,7 +138,11 @@ class Recorded:
         return cls(table.name, outputs)
 
     def answers(self, texts: Iterable[str], lab: Lab) -> dict[str, str]:
-        """Those that it lacks are written down, for the user to run through that system."""
+        """Return a mapping from each text to its recorded output.
+
+        If any outputs are missing, write their inputs to `unanswered.jsonl` and raise an error, so
+        that the user can run them through the system.
+        """
         found = {text: self.outputs.get(_spaced_once(text)) for text in texts}
         missing = [text for text, output in found.items() if output is None]
         if not missing:
@@ -152,6 +170,7 @@ def _answer(desk: Desk, model: Loadable, texts: list[str], beam: int) -> Arrays:
 
 
 def _is_pretrained(place: str) -> bool:
+    """Tell whether `place` names a pretrained model, not a run's model or a fairseq checkpoint."""
     location = Location.of(place)
     if location.parent.name == "models" and not (location / "config.json").exists():
         return False
@@ -160,7 +179,7 @@ def _is_pretrained(place: str) -> bool:
 
 def _named(place: str, options: SystemOptions) -> NamedModel:
     given = options.dictionaries, options.sentencepiece
-    return NamedModel(place, *(Path(own) if own else None for own in given))
+    return NamedModel(place, *(Path(path) if path else None for path in given))
 
 
 def _spaced_once(text: str) -> str:

@@ -1,4 +1,4 @@
-"""A user's table whose columns have names, read as text and then cast with clear errors."""
+"""The user's tables with named columns, which are read as text and then cast with clear errors."""
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
@@ -29,16 +29,19 @@ _READING = "quoted", "encoding", "format", "delimiter", "replace_bad_bytes"
 
 @dataclass(frozen=True)
 class Table:
+    """An input table, with the position of each row in its file for error messages."""
+
     name: str
     cells: pl.DataFrame
-    """All text. A missing cell is empty, and a list or an object is JSON."""
+    """The cells as strings. A missing cell is empty, and a list or an object is JSON text."""
     numbers: list[int]
-    """By which the user finds each row."""
+    """The number by which the user can find each row in the file."""
     unit: str
+    """The word for what `numbers` counts: "line", "record" or "row"."""
 
     @classmethod
     def read(cls, data: Any, options: StudyOptions) -> Self:
-        """TSV or CSV with a header, JSON, Parquet, Arrow, or rows in memory."""
+        """Read a table from TSV or CSV with a header, JSON, Parquet, Arrow, or rows in memory."""
         given = {key: getattr(options, key) for key in _READING}
         settings = corpus_settings(from_arguments("--{}", corpus=data, **given))
         require(len(settings.corpus) == 1, "Give one table, not several.")
@@ -55,19 +58,24 @@ class Table:
         return len(self.numbers)
 
     def has(self, *names: str) -> bool:
+        """Tell whether the table has all the columns `names`."""
         return set(names) <= set(self.cells.columns)
 
     def where(self, row: int) -> str:
-        """For a message about the row at that place."""
+        """Return the table's name and the position of the row with this index, for a message."""
         return f"{self.name}, {self.unit} {self.numbers[row]:,}"
 
     def columns(self, **kinds: type | Iterable[str]) -> pl.DataFrame:
-        """A kind is `str`, `int`, `float` or the allowed texts. Only text may be empty."""
+        """Return the named columns, each validated and cast to its kind.
+
+        A kind is `str`, `int`, `float` or a collection of allowed strings. Only a `str` column may
+        have empty cells.
+        """
         missing = [name for name in kinds if not self.has(name)]
         require(
             not missing,
             f"{self.name} has no column {listed(missing)}. Its header names "
-            f"{listed([printable(own, 30) for own in self.cells.columns], most=20)}.",
+            f"{listed([printable(column, 30) for column in self.cells.columns], most=20)}.",
         )
         return pl.DataFrame([self._cast(self.cells[name], kind) for name, kind in kinds.items()])
 
@@ -88,13 +96,14 @@ class Table:
 
 
 def text_lines(file: str, options: StudyOptions) -> Iterator[tuple[int, str]]:
-    """Of a file that is no table: those that are not blank, trimmed, with their numbers."""
+    """Yield the number and stripped text of each non-blank line of a plain text file."""
     given = {key: getattr(options, key) for key in _READING}
     lines = lines_of(file, corpus_settings(from_arguments("--{}", corpus=file, **given)))
     return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
 
 
 def _opened(source: str | InMemory, settings: CorpusSettings) -> tuple[str, str, Numbered]:
+    """Return the table's name, the word for what its row numbers count, and its numbered rows."""
     if isinstance(source, InMemory):
         return str(source), "row", enumerate(source.rows(), 1)
     file = CorpusFile.at(source)
@@ -118,6 +127,7 @@ def _opened(source: str | InMemory, settings: CorpusSettings) -> tuple[str, str,
 
 
 def _headed(grid: Grid) -> Numbered:
+    """Yield each non-blank row after the header, with its number and its cells by column name."""
     rows = ((number, cells) for number, cells in grid.rows() if any(map(str.strip, cells)))
     number, header = next(rows, (0, []))
     names = [name.strip() for name in header]
