@@ -1,7 +1,7 @@
 """Find the layers of a fine-tuned classifier that memorise wrong labels.
 
-It flips some labels, trains until they are memorised, and weighs each layer by four methods.
-The method is that of Dankers and Titov (2024).
+The study flips some labels, trains until they are memorised, and gives each layer a weight by four
+methods: swapping, retraining, probing and gradients. It follows Dankers and Titov (2024).
 
 Example:
   memcart study layers trec.tsv --sample 500 --out studies/trec-layers
@@ -25,31 +25,34 @@ from memcart.studies.noise import flipped_by_class
 from memcart.studies.options import Data, Rate, Seeds
 
 _FEWEST_FLIPPED = 10
-"""A probe needs some to train, validate and test on."""
+"""The minimum number of flipped labels, since a probe needs some to train, validate and test on."""
 _BY_TEXT = "The study layers needs a label for each text, not tagged words."
 
 
 class Options(LabelledOptions):
     flip: float = Field(0.15, gt=0, le=0.4, title="SHARE")
-    """The share of each class to flip."""
+    """Share of the examples in each class whose labels are flipped."""
     epochs: Count = 30
-    """At most."""
+    """Maximum number of epochs for which each model trains."""
     stop_early: bool = True
-    """Stop once the labels are memorised.  [default: yes]"""
+    """Stop training once the labels are memorised.  [default: yes]"""
     seeds: Seeds = 1
-    """How often each model is trained, on the same flipped labels."""
+    """Number of times that each model is trained, with other seeds but the same flipped labels."""
     window: Count = 2
-    """The most layers to retrain together, besides all of them."""
+    """Largest number of adjacent layers to retrain together. All layers together are also
+    retrained."""
     retraining_rate: Rate = Field(3e-5, title="RATE")
-    """For five epochs on clean examples."""
+    """Peak learning rate for retraining layers, which takes five epochs on clean examples."""
     control_task: Data = None
-    """A clean second task, with the columns text and label. With it, also test the methods on
-    models whose memorising layers are known."""
+    """File of a second task with clean labels, with the columns text and label. If given, the
+    methods are also tested on control models whose memorising layers are known."""
     control_sample: Count | None = None
-    """Of the second task.  [default: a quarter of the examples]"""
+    """Number of examples to use from --control-task.  [default: a quarter as many as the main task
+    has]"""
 
 
 def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
+    """Read the data and flip some labels. Return the task and any validation examples."""
     reader, random = Reader(options, display), np.random.default_rng(options.seed)
     clean = reader.read(options.data).sample(options.sample, random)
     require(not clean.is_tagged, _BY_TEXT)
@@ -72,11 +75,14 @@ def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
 
 
 def conduct(inputs: tuple[Task, Examples | None], options: Options, lab: Lab) -> Outcome:
+    """Analyse a freely trained model, and the control models if there is a control task."""
     task, validation = inputs
     settings = [replace(task, auxiliary=None)]
     if task.auxiliary:
         firsts = dict.fromkeys([1, task.depth // 2, task.depth - 1])
         settings += [replace(task, open_layers=(first, first + 1)) for first in firsts]
-    cases = [Case(run + 1, own, validation) for own in settings for run in range(options.seeds)]
-    how = options.stop_early, options.window, options.retraining_rate
-    return outcome_of(examined(cases, lab, *how))
+    cases = [
+        Case(run + 1, setting, validation) for setting in settings for run in range(options.seeds)
+    ]
+    case_options = options.stop_early, options.window, options.retraining_rate
+    return outcome_of(examined(cases, lab, *case_options))

@@ -1,4 +1,4 @@
-"""The jobs that each memorising model needs, in the order in which they can run."""
+"""The jobs that analyse each memorising model, scheduled in the order of their dependencies."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,19 +11,24 @@ from memcart.studies.layers.jobs import Task
 from memcart.studies.layers.measures import windows_of
 
 Orders = dict[str, tuple[Callable[..., Arrays], *tuple[object, ...]]]
+"""Jobs by name, each given as a function followed by its arguments."""
 
 
 @dataclass
 class Case:
+    """One run of one setting, which is either free training or a control, with its results."""
+
     run: int
     task: Task
     validation: Examples | None
     found: dict[str, Result] = field(default_factory=dict)
+    """The results of the finished jobs, by name."""
     retrained: list[range] = field(default_factory=list)
+    """The windows of layers that are retrained."""
 
     @property
     def known_layers(self) -> tuple[int, ...]:
-        """Empty unless it is a control."""
+        """The only layers that can memorise in a control, or an empty tuple in any other case."""
         return self.task.open_layers or ()
 
     @property
@@ -41,29 +46,38 @@ def retraining_name(window: range) -> str:
 def examined(
     cases: Sequence[Case], lab: Lab, stops_early: bool, window: int, rate: float
 ) -> Sequence[Case]:
+    """Run all jobs of the cases, store the results in each case, and return the cases."""
+
     def run(step: str, orders_of: Callable[[Case], Orders]) -> None:
-        own = {(n, name): o for n, case in enumerate(cases) for name, o in orders_of(case).items()}
+        orders = {
+            (n, name): order
+            for n, case in enumerate(cases)
+            for name, order in orders_of(case).items()
+        }
         seeds = [model_seed(lab.options.seed, case.run) for case in cases]
         results = lab.run(
-            step, {f"{name}, {cases[n]}": Job(seeds[n], *order) for (n, name), order in own.items()}
+            step,
+            {f"{name}, {cases[n]}": Job(seeds[n], *order) for (n, name), order in orders.items()},
         )
-        for n, name in own:
+        for n, name in orders:
             cases[n].found[name] = results[f"{name}, {cases[n]}"]
 
     def beside_m(case: Case) -> Orders:
+        """Return the jobs that train models O and F, and that retrain windows of model M."""
         task, m, depth = case.task, case.found["M"], case.task.depth
         case.retrained = [
-            own for own in windows_of(depth) if len(own) <= window or len(own) == depth
+            layers for layers in windows_of(depth) if len(layers) <= window or len(layers) == depth
         ]
         orders: Orders = {
             "O": (jobs.learn_original, task, int(m["epochs"])),
             "F": (jobs.learn_frozen, replace(task, open_layers=()), int(m["epochs"])),
         }
-        for own in reversed(case.retrained):
-            orders[retraining_name(own)] = jobs.retrain, task, m, own, rate
+        for layers in reversed(case.retrained):
+            orders[retraining_name(layers)] = jobs.retrain, task, m, layers, rate
         return orders
 
     def measures(case: Case) -> Orders:
+        """Return the jobs that swap layers, probe them and measure validation accuracy."""
         task, (m, o, f) = case.task, (case.found[name] for name in "MOF")
         orders: Orders = {
             "swapping": (jobs.swap, task, m, o, windows_of(task.depth)),

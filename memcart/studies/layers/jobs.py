@@ -1,4 +1,9 @@
-"""What runs on the workers. Layers are numbered from 1."""
+"""The jobs of the layers study, which run on the workers. Layers are numbered from 1.
+
+Three models start from the same weights. M trains on the partly flipped labels, O trains on the
+original labels, and in F the task trains only the head. A noisy example is one whose label is
+flipped, and a window is a range of adjacent layers.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -20,7 +25,7 @@ from memcart.studies.noise import Labels
 from memcart.studies.probes import f1_by_class, macro_f1, probed, split_three_ways
 
 MEMORISED = 0.993
-"""The macro-F1 on its training labels from which a model counts as having memorised them."""
+"""The macro-F1 on its training labels at which a model counts as having memorised them."""
 
 _AUXILIARY = "auxiliary"
 _RETRAINING_EPOCHS, _PROBES = 5, 5
@@ -28,15 +33,21 @@ _RETRAINING_EPOCHS, _PROBES = 5, 5
 
 @dataclass(frozen=True)
 class Task:
+    """A classification task with flipped labels, and the settings for fine-tuning on it."""
+
     base: Base
     examples: Examples
-    """With the labels to train on."""
+    """The examples, with the labels to train on."""
     original: Labels
+    """The labels before flipping."""
     tuning: Tuning
     auxiliary: Examples | None = None
-    """It trains all layers in turn with the task, at half the rate."""
+    """The control's second task, which trains all layers at half the learning rate.
+
+    Its batches are interleaved with those of the main task.
+    """
     open_layers: tuple[int, ...] | None = None
-    """Those that the task itself may change. None stands for all."""
+    """The layers that the main task may change, or None for all layers."""
 
     @property
     def depth(self) -> int:
@@ -44,16 +55,25 @@ class Task:
 
     @property
     def noisy(self) -> Rows:
+        """The indices of the examples whose labels are flipped."""
         return np.flatnonzero(self.examples.labels != self.original)
 
     def clean(self, seed: int) -> list[Rows]:
-        """As many as are noisy, and the rest."""
+        """Split the clean examples at random, and return the indices of both parts.
+
+        The first part has as many examples as are noisy, and the second has the rest.
+        """
         rows = np.flatnonzero(self.examples.labels == self.original)
         return np.split(np.random.default_rng(seed).permutation(rows), [len(self.noisy)])
 
 
 def memorise(desk: Desk, task: Task, stops_early: bool) -> Arrays:
-    """Model M."""
+    """Train model M on the flipped labels, and save its weights.
+
+    Return its vectors in each layer, its predictions, its number of epochs and the epoch at which
+    it memorised the labels (0 for never). Also return its gradient norms at that epoch, or at the
+    end if it never memorised them.
+    """
     model, journal = _new(desk, task), {"memorised_at": torch.tensor(0)}
 
     def after_epoch(epoch: int) -> bool:
@@ -68,22 +88,25 @@ def memorise(desk: Desk, task: Task, stops_early: bool) -> Arrays:
     epochs = Tuner(model, lessons, task.tuning, desk.training, journal, after_epoch).run()
     write_weights(model, desk.folder)
     vectors = model.all_vectors(task.examples.inputs, of_each_layer=True)
-    found = {"epochs": epochs, "vectors": vectors}
-    found["predicted"] = model.predict(task.examples.inputs).argmax(1)
+    outputs = {"epochs": epochs, "vectors": vectors}
+    outputs["predicted"] = model.predict(task.examples.inputs).argmax(1)
     if "gradients" not in journal:
         journal["gradients"] = _gradient_norms(model, task, desk.training.seed)
-    return found | journal
+    return outputs | journal
 
 
 def learn_original(desk: Desk, task: Task, epochs: int) -> Arrays:
-    """Model O: M's start and batches, with the true labels."""
+    """Train and save model O, which has M's initial weights and batches but the true labels."""
     task = replace(task, examples=replace(task.examples, labels=task.original))
     write_weights(_trained(desk, task, epochs), desk.folder)
     return {}
 
 
 def learn_frozen(desk: Desk, task: Task, epochs: int) -> Arrays:
-    """Model F, in which the task changes only the head."""
+    """Train model F, in which the main task changes only the head.
+
+    Return its gradient norms, and its vectors after the embeddings and the first layer.
+    """
     model = _trained(desk, task, epochs)
     vectors = model.all_vectors(task.examples.inputs, of_each_layer=True)
     gradients = _gradient_norms(model, task, desk.training.seed)
@@ -91,23 +114,27 @@ def learn_frozen(desk: Desk, task: Task, epochs: int) -> Arrays:
 
 
 def validate(desk: Desk, task: Task, m: Result, examples: Examples) -> Arrays:
+    """Return the accuracy of model M on `examples`."""
     predicted = _loaded(desk, task, m).predict(examples.inputs).argmax(1).numpy()
     return {"accuracy": np.mean(predicted == examples.labels)}
 
 
 def swap(desk: Desk, task: Task, m: Result, o: Result, windows: Sequence[range]) -> Arrays:
-    """For each window of O's layers in M, the accuracy on noisy labels and on clean ones."""
+    """Swap each window of O's layers into M, and return its accuracy on noisy and clean labels."""
     model, donor = _loaded(desk, task, m), _loaded(desk, task, o)
-    own, found = list(model.layers), []
+    m_layers, accuracies = list(model.layers), []
     for window in windows:
-        for place, layers in enumerate(zip(own, donor.layers, strict=True)):
-            model.layers[place] = layers[place + 1 in window]
-        found.append(_accuracies(model, task, desk.training.seed))
-    return {"accuracies": found}
+        for index, layers in enumerate(zip(m_layers, donor.layers, strict=True)):
+            model.layers[index] = layers[index + 1 in window]
+        accuracies.append(_accuracies(model, task, desk.training.seed))
+    return {"accuracies": accuracies}
 
 
 def retrain(desk: Desk, task: Task, m: Result, window: range, rate: float) -> Arrays:
-    """The same two accuracies, once the window is reset and trained on clean examples."""
+    """Reset a window of M's layers to the pretrained weights, and retrain it on clean examples.
+
+    The head trains too. Return the accuracies on noisy and on clean labels, as `swap` does.
+    """
     model, pretrained = _loaded(desk, task, m).requires_grad_(False), _new(desk, task)
     for layer in window:
         model.layers[layer - 1] = pretrained.layers[layer - 1].requires_grad_(True)
@@ -120,7 +147,7 @@ def retrain(desk: Desk, task: Task, m: Result, window: range, rate: float) -> Ar
 
 
 def probe_noise(desk: Desk, task: Task, model: Result) -> Arrays:
-    """By layer, the F1 with which the noisy examples can be told."""
+    """Return, for each layer, the F1 of a probe that detects the noisy examples."""
     is_noisy = (task.examples.labels != task.original).astype(np.int64)
 
     def score(vectors: Tensor, parts: list[Labels]) -> float:
@@ -128,22 +155,28 @@ def probe_noise(desk: Desk, task: Task, model: Result) -> Arrays:
         return float(f1_by_class(is_noisy[parts[2]], predicted)[1])
 
     layers, splits = _probe_inputs(desk, task, model)
-    return {"f1": [np.mean([score(own, parts) for parts in splits]) for own in layers]}
+    return {"f1": [np.mean([score(vectors, parts) for parts in splits]) for vectors in layers]}
 
 
 def probe_labels(desk: Desk, task: Task, model: Result, are_original: bool) -> Arrays:
-    """By layer, the macro-F1 of a probe for the labels: on noisy examples, and on clean ones."""
+    """Return, for each layer, a label probe's macro-F1 on noisy examples and on clean ones.
+
+    The probe predicts the original labels if `are_original`, and otherwise the training labels.
+    """
     labels = task.original if are_original else task.examples.labels
 
     def scores(vectors: Tensor, parts: list[Labels]) -> list[float]:
         predicted, is_noisy = probed(vectors, labels, parts), np.isin(parts[2], task.noisy)
-        return [macro_f1(labels[parts[2]][own], predicted[own]) for own in (is_noisy, ~is_noisy)]
+        return [macro_f1(labels[parts[2]][mask], predicted[mask]) for mask in (is_noisy, ~is_noisy)]
 
     layers, splits = _probe_inputs(desk, task, model)
-    return {"f1": np.array([np.mean([scores(own, p) for p in splits], 0) for own in layers])}
+    return {
+        "f1": np.array([np.mean([scores(vectors, p) for p in splits], 0) for vectors in layers])
+    }
 
 
 def _probe_inputs(desk: Desk, task: Task, model: Result) -> tuple[Tensor, list[list[Labels]]]:
+    """Return the model's vectors by layer, and a random three-way split for each probe."""
     random, is_noisy = (
         np.random.default_rng(desk.training.seed),
         task.examples.labels != task.original,
@@ -153,7 +186,10 @@ def _probe_inputs(desk: Desk, task: Task, model: Result) -> tuple[Tensor, list[l
 
 
 def _new(desk: Desk, task: Task) -> Classifier:
-    """Only its heads and layers train: not the embeddings, nor a norm above the last layer."""
+    """Build a classifier in which only the heads and the layers can train.
+
+    The embeddings, and any normalisation above the last layer, stay frozen.
+    """
     heads = {MAIN: len(task.examples.classes)}
     heads |= {_AUXILIARY: len(task.auxiliary.classes)} if task.auxiliary else {}
     model = Classifier(task.base, heads).to(desk.device)
@@ -177,16 +213,22 @@ def _trained(desk: Desk, task: Task, epochs: int) -> Classifier:
 
 
 def _lessons(model: Classifier, task: Task) -> list[Lesson]:
+    """Return the training objectives of the main task and of any auxiliary task."""
+
     def parameters(head: str, layers: Sequence[int] | None) -> list[nn.Parameter]:
         modules = model.layers if layers is None else [model.layers[n - 1] for n in layers]
-        return [own for module in (*modules, model.heads[head]) for own in module.parameters()]
+        return [
+            weights for module in (*modules, model.heads[head]) for weights in module.parameters()
+        ]
 
-    rate, own = task.tuning.learning_rate, parameters(MAIN, task.open_layers)
+    rate, main_parameters = task.tuning.learning_rate, parameters(MAIN, task.open_layers)
     assert rate
-    lessons = [_lesson(model, task.examples, MAIN, own, rate, task.tuning)]
+    lessons = [_lesson(model, task.examples, MAIN, main_parameters, rate, task.tuning)]
     if task.auxiliary:
-        every = parameters(_AUXILIARY, None)
-        lessons.append(_lesson(model, task.auxiliary, _AUXILIARY, every, rate / 2, task.tuning))
+        all_parameters = parameters(_AUXILIARY, None)
+        lessons.append(
+            _lesson(model, task.auxiliary, _AUXILIARY, all_parameters, rate / 2, task.tuning)
+        )
     return lessons
 
 
@@ -208,16 +250,21 @@ def _losses(model: Classifier, examples: Examples, head: str, rows: Rows) -> Ten
 
 
 def _accuracies(model: Classifier, task: Task, seed: int) -> list[float]:
+    """Return the accuracy on the noisy examples' flipped labels, and on as many clean examples."""
     groups = [task.examples.take(rows) for rows in (task.noisy, task.clean(seed)[0])]
-    return [np.mean(model.predict(own.inputs).argmax(1).numpy() == own.labels) for own in groups]
+    return [
+        np.mean(model.predict(group.inputs).argmax(1).numpy() == group.labels) for group in groups
+    ]
 
 
 def _gradient_norms(model: Classifier, task: Task, seed: int) -> Tensor:
-    """By layer, the L1 norm of the noisy examples' mean gradient less that of clean ones."""
+    """Return each layer's L1 norm of the noisy examples' mean gradient minus the clean ones'."""
     model.eval().zero_grad()
     model.layers.requires_grad_(True)
     for sign, rows in (-1, task.noisy), (1, task.clean(seed)[0]):
-        for some in np.array_split(rows, -(-len(rows) // task.tuning.batch_size)):
-            (sign * _losses(model, task.examples, MAIN, some).sum() / len(rows)).backward()
-    gradients = ([p.grad for p in own.parameters() if p.grad is not None] for own in model.layers)
-    return torch.stack([nn.utils.get_total_norm(own, 1.0) for own in gradients]).cpu()
+        for batch in np.array_split(rows, -(-len(rows) // task.tuning.batch_size)):
+            (sign * _losses(model, task.examples, MAIN, batch).sum() / len(rows)).backward()
+    gradients = (
+        [p.grad for p in layer.parameters() if p.grad is not None] for layer in model.layers
+    )
+    return torch.stack([nn.utils.get_total_norm(of_layer, 1.0) for of_layer in gradients]).cpu()

@@ -1,4 +1,7 @@
-"""From what the models show to weights and events. Layers are numbered from 1."""
+"""The layer weights and the events that are computed from the jobs' results.
+
+An event is the layer at which something first or last happens. Layers are numbered from 1.
+"""
 
 from collections.abc import Collection, Sequence
 from itertools import permutations
@@ -15,29 +18,42 @@ NOISY, CLEAN_GIVEN, CLEAN_TRUE = "flipped", "clean, of the given label", "clean,
 
 
 def windows_of(depth: int) -> list[range]:
-    """The last is the whole model."""
+    """Return all ranges of adjacent layers, shortest first, so that the last is the whole model."""
     sizes = range(1, depth + 1)
     return [range(first, first + size) for size in sizes for first in range(1, depth - size + 2)]
 
 
 def by_size_and_layer(windows: Sequence[range], errors: Values) -> pl.DataFrame:
-    """The mean `error` of the windows of each `size` that hold each `layer`."""
-    rows = [(len(own), n, error) for own, error in zip(windows, errors, strict=True) for n in own]
+    """Return the mean `error` of the windows of each `size` that contain each `layer`."""
+    rows = [
+        (len(window), n, error)
+        for window, error in zip(windows, errors, strict=True)
+        for n in window
+    ]
     table = pl.DataFrame(rows, ["size", "layer", "error"], orient="row")
     return table.group_by("size", "layer").mean().sort("size", "layer")
 
 
 def window_weights(table: pl.DataFrame) -> Values:
+    """Return each layer's mean error over all window sizes, with negative means set to 0."""
     return table.group_by("layer").agg(pl.mean("error")).sort("layer")["error"].to_numpy().clip(0)
 
 
 def retraining_errors(accuracies: Values) -> Values:
-    """The last accuracy is that of retraining all layers. If that forgets nothing, none counts."""
+    """Convert accuracies on flipped labels to errors, scaled so that the last error is 1.
+
+    The last accuracy is that after retraining all layers. If that forgets no flipped label, all
+    errors are 0.
+    """
     floor = accuracies[-1]
     return 1 - (accuracies - floor) / (1 - floor) if floor < 1 else np.zeros(len(accuracies))
 
 
 def probing_weights(f1: Values, frozen_f1: float) -> Values:
+    """Return each layer's gain in probe F1 over the layer below, with losses set to 0.
+
+    The first layer is compared with `frozen_f1`.
+    """
     return np.diff(f1, prepend=frozen_f1).clip(0)
 
 
@@ -46,31 +62,40 @@ def as_shares(weights: Values) -> Values:
 
 
 def centre_of_gravity(weights: Values) -> float | None:
+    """Return the weighted mean of the layer numbers, or None if all weights are 0."""
     return (
         float(weights @ np.arange(1, len(weights) + 1) / weights.sum()) if weights.any() else None
     )
 
 
 def accuracy_at(k: int, weights: Values, known: Collection[int]) -> float:
-    """The share of the top `k` layers that are `known`. Tied layers share their places."""
+    """Return the share of the `k` layers with the highest weights that are in `known`.
+
+    Tied layers share their ranks equally.
+    """
     above, level = ((op(weights[None], weights[:, None])).sum(1) for op in (np.greater, np.equal))
     in_top = ((k - above) / level).clip(0, 1)
     return float(sum(in_top[layer - 1] for layer in known) / k)
 
 
 def centroid_positions(vectors: NDArray[np.float32], given: Labels, true: Labels) -> pl.DataFrame:
-    """By `layer` and `group`, from 0 at the given label's centroid to 1 at the true label's."""
+    """Project the examples on the lines between class centroids, and summarise their positions.
+
+    A position is 0 at the centroid of the given label, and 1 at that of the true label. For each
+    `layer` and `group`, the table has the `mean` and the bounds `low` and `high` of the central
+    75%.
+    """
     is_clean, rows = given == true, []
     clean = {label: is_clean & (true == label) for label in np.unique(true[is_clean])}
     for layer in range(1, vectors.shape[1]):
-        own = vectors[:, layer].astype(np.float64)
-        centres = {label: own[members].mean(0) for label, members in clean.items()}
+        layer_vectors = vectors[:, layer].astype(np.float64)
+        centres = {label: layer_vectors[members].mean(0) for label, members in clean.items()}
         groups: dict[str, list[Values]] = {CLEAN_TRUE: [], CLEAN_GIVEN: [], NOISY: []}
         for a, b in permutations(clean, 2):
             axis = centres[b] - centres[a]
             members = clean[b], clean[a], (true == b) & (given == a)
-            for positions, some in zip(groups.values(), members, strict=True):
-                positions.append((own[some] - centres[a]) @ axis / (axis @ axis))
+            for positions, mask in zip(groups.values(), members, strict=True):
+                positions.append((layer_vectors[mask] - centres[a]) @ axis / (axis @ axis))
         for group, positions in groups.items():
             pooled = np.concatenate(positions)
             rows.append((layer, group, pooled.mean(), *np.quantile(pooled, [0.125, 0.875])))
@@ -78,24 +103,26 @@ def centroid_positions(vectors: NDArray[np.float32], given: Labels, true: Labels
 
 
 def crossing(positions: pl.DataFrame) -> int | None:
-    """The last layer at which the flipped examples pass the middle, towards their given label."""
+    """Return the last layer at which flipped examples cross the midpoint to their given label."""
     is_below = positions.filter(group=NOISY)["mean"].to_numpy() < 0.5
     layers = np.flatnonzero(is_below & ~np.append(False, is_below[:-1])) + 1
     return int(layers[-1]) if len(layers) else None
 
 
 def initiation(positions: pl.DataFrame) -> int | None:
-    """The first layer from which the two clean groups stay apart."""
+    """Return the first layer from which the two clean groups' central 75% no longer overlap."""
     given, true = positions.filter(group=CLEAN_GIVEN), positions.filter(group=CLEAN_TRUE)
     are_apart = (given["high"] < true["low"]).to_numpy()
     return _first(np.logical_and.accumulate(are_apart[::-1])[::-1])
 
 
 def probed_memorisation(given_f1: Values, true_f1: Values) -> int | None:
+    """Return the first layer at which F1 is over 0.1 higher for given labels than for true ones."""
     return _first(given_f1 > true_f1 + 0.1)
 
 
 def probed_initiation(f1: Values, classes: int) -> int | None:
+    """Return the first layer at which F1 has risen 90% of the way from chance to its maximum."""
     chance = 1 / classes
     return _first(f1 >= chance + 0.9 * (f1.max() - chance)) if f1.max() > chance else None
 

@@ -1,4 +1,4 @@
-"""The study's tables."""
+"""The result tables and warnings of the layers study."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -17,6 +17,7 @@ _LEAST_CLEAN_ACCURACY = 0.9
 
 
 def outcome_of(cases: Sequence[Case]) -> Outcome:
+    """Build the study's tables, figures and warnings from the finished cases."""
     free, controls = ([c for c in cases if bool(c.known_layers) == kind] for kind in (False, True))
     further = {
         "weights": _stacked(cases, _weight_rows),
@@ -30,10 +31,14 @@ def outcome_of(cases: Sequence[Case]) -> Outcome:
         "events": pl.DataFrame(map(_event_row, free), infer_schema_length=None),
     }
     model, title = free[0].task.base.short_name, "Where {} memorises flipped labels"
-    own = {name: table.filter(setting="free") for name, table in further.items()}
+    free_tables = {name: table.filter(setting="free") for name, table in further.items()}
     figures = {
-        "weights": draw_weights(own["weights"], own["windows"], title.format(model)),
-        "depths": draw_depths(own["centroids"], own["probes"], f"Flipped labels inside {model}"),
+        "weights": draw_weights(
+            free_tables["weights"], free_tables["windows"], title.format(model)
+        ),
+        "depths": draw_depths(
+            free_tables["centroids"], free_tables["probes"], f"Flipped labels inside {model}"
+        ),
     }
     if controls:
         main["control"] = _control(controls)
@@ -44,6 +49,7 @@ def outcome_of(cases: Sequence[Case]) -> Outcome:
 
 
 def _stacked(cases: Sequence[Case], table_of: Callable[[Case], pl.DataFrame]) -> pl.DataFrame:
+    """Concatenate the cases' tables, with columns for the setting and the run in front."""
     return pl.concat(
         table_of(c).select(pl.lit(c.setting).alias("setting"), pl.lit(c.run).alias("run"), pl.all())
         for c in cases
@@ -51,6 +57,7 @@ def _stacked(cases: Sequence[Case], table_of: Callable[[Case], pl.DataFrame]) ->
 
 
 def _errors(case: Case) -> pl.DataFrame:
+    """Return the errors of swapping and of retraining, by window size and layer."""
     retrained = np.array([case.found[retraining_name(w)]["accuracies"][0] for w in case.retrained])
     swapped = case.found["swapping"]["accuracies"][:, 0]
     tables = {
@@ -63,6 +70,7 @@ def _errors(case: Case) -> pl.DataFrame:
 
 
 def _weights(case: Case) -> dict[str, Values]:
+    """Return each method's layer weights, as shares of their sum."""
     found, errors = case.found, _errors(case)
     weights = {
         "swapping": measures.window_weights(errors.filter(method="swapping")),
@@ -70,11 +78,15 @@ def _weights(case: Case) -> dict[str, Values]:
         "probing": measures.probing_weights(found["probing M"]["f1"], found["probing F"]["f1"][0]),
         "gradients": found["M"]["gradients"].astype(float) / found["F"]["gradients"],
     }
-    return {method: measures.as_shares(own) for method, own in weights.items()}
+    return {method: measures.as_shares(values) for method, values in weights.items()}
 
 
 def _weight_rows(case: Case) -> pl.DataFrame:
-    rows = [(k, n, w) for k, own in _weights(case).items() for n, w in enumerate(own, 1)]
+    rows = [
+        (method, n, w)
+        for method, weights in _weights(case).items()
+        for n, w in enumerate(weights, 1)
+    ]
     return pl.DataFrame(rows, ["method", "layer", "weight"], orient="row")
 
 
@@ -93,7 +105,7 @@ def _probes(case: Case) -> pl.DataFrame:
         "true label, of flipped": true[:, 0],
         "true label, of clean": true[:, 1],
     }
-    rows = [(name, n, f1) for name, own in curves.items() for n, f1 in enumerate(own, 1)]
+    rows = [(name, n, f1) for name, curve in curves.items() for n, f1 in enumerate(curve, 1)]
     return pl.DataFrame(rows, ["probe", "layer", "f1"], orient="row")
 
 
@@ -114,19 +126,22 @@ def _model_row(case: Case) -> dict[str, object]:
 
 
 def _centres(cases: Sequence[Case]) -> pl.DataFrame:
-    """Of the runs' mean weights, and how those agree with swapping's."""
+    """Tabulate each method's centre of gravity, and its rank correlation with swapping.
+
+    Both are computed from the mean weights over the runs.
+    """
     runs = [_weights(case) for case in cases]
     means = pl.DataFrame({k: np.mean([run[k] for run in runs], 0) for k in runs[0]})
     return pl.DataFrame(
         {
-            "method": own.name,
-            "centre": measures.centre_of_gravity(own.to_numpy()),
-            "if_flat": (len(own) + 1) / 2,
+            "method": weights.name,
+            "centre": measures.centre_of_gravity(weights.to_numpy()),
+            "if_flat": (len(weights) + 1) / 2,
             "spearman_with_swapping": means.select(
-                pl.corr(own, "swapping", method="spearman")
+                pl.corr(weights, "swapping", method="spearman")
             ).item(),
         }
-        for own in means
+        for weights in means
     )
 
 
@@ -143,10 +158,15 @@ def _event_row(case: Case) -> dict[str, object]:
 
 
 def _control(cases: Sequence[Case]) -> pl.DataFrame:
+    """Tabulate how often each method's top layer and top two layers are the known ones."""
     rows = [
-        (method, *(measures.accuracy_at(k, own, case.known_layers) for k in (1, 2)), 2 / len(own))
+        (
+            method,
+            *(measures.accuracy_at(k, weights, case.known_layers) for k in (1, 2)),
+            2 / len(weights),
+        )
         for case in cases
-        for method, own in _weights(case).items()
+        for method, weights in _weights(case).items()
     ]
     table = pl.DataFrame(rows, ["method", "accuracy_at_1", "accuracy_at_2", "chance"], orient="row")
     return table.group_by("method", maintain_order=True).mean()
