@@ -1,8 +1,8 @@
 """Follow fine-tuning on noisy labels, epoch by epoch.
 
-It finds the phases of fitting, settling and memorisation, counts learning and forgetting events,
-and detects noise from the loss. With --minority, it compares fine-tuning with ProtoBERT on a class
-that has few examples. The method is that of Tänzer, Ruder and Rei (2022).
+The study finds the phases of fitting, settling and memorisation, counts learning and forgetting
+events, and detects noisy labels from their loss. With --minority, it compares fine-tuning with
+ProtoBERT on a class that has few examples. It follows Tänzer, Ruder and Rei (2022).
 
 Examples:
   memcart study phases trec.tsv --sample 1000 --out studies/trec-phases
@@ -38,23 +38,27 @@ _MOST_HELD_OUT = 1000
 
 class Options(LabelledOptions):
     data: Data
-    """Texts and their labels, in any format that `run` reads; or tagged words in a .conll file."""
+    """File of texts and their labels, in any format that `run` reads, or a .conll file of tagged
+    words."""
     validation: Data = None
-    """Further examples, with true labels.  [default: a fifth of FILE, up to 1,000]"""
+    """File of validation examples, with their true labels.  [default: a fifth of FILE, up to
+    1,000]"""
     epochs: Count = 10
-    """Of each training."""
+    """Number of epochs for which each model is fine-tuned."""
     noise: Several[Annotated[float, Field(ge=0, lt=1)]] = Field((0, 0.3), min_length=1)
-    """For each training, the probability that a label is drawn anew."""
+    """Noise levels, each the probability that a label is redrawn at random. One model is fine-tuned
+    for each level."""
     minority: str | None = Field(None, title="LABEL")
-    """A label, or a type of entity, to make rare."""
+    """Label or entity type to make rare."""
     shots: Several[Annotated[int, Field(ge=2)]] = Field((5, 25, 95), min_length=1)
-    """How many of its sentences stay."""
+    """Numbers of training sentences with the --minority class to keep. Each number is tested
+    separately."""
     proto_steps: Count = 150
-    """ProtoBERT's updates."""
+    """Number of updates for which ProtoBERT trains."""
     proto_support: Count = 20
-    """Sentences without the rare class in each support set."""
+    """Number of sentences without the rare class in each of ProtoBERT's support sets."""
     proto_rate: Rate = Field(1e-4, title="RATE")
-    """ProtoBERT's peak rate."""
+    """Peak learning rate of ProtoBERT."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,7 @@ class Inputs:
     train: Examples
     validation: Examples
     scarce: dict[int, Examples]
-    """By the number of sentences with the rare class."""
+    """The training sets for the rare class, by their number of sentences with that class."""
 
 
 def read(options: Options, display: Display) -> Inputs:
@@ -84,8 +88,8 @@ def read(options: Options, display: Display) -> Inputs:
 
 
 def _held_out(examples: Examples, random: np.random.Generator) -> tuple[Examples, Examples]:
-    """Equal texts stay together."""
-    _, groups = np.unique([" ".join(own) for own in examples.texts], return_inverse=True)
+    """Split the examples into a training and a validation set, keeping equal texts together."""
+    _, groups = np.unique([" ".join(parts) for parts in examples.texts], return_inverse=True)
     count = groups.max() + 1
     is_held = random.permutation(count)[groups] < max(1, min(_MOST_HELD_OUT, count // 5))
     require(not is_held.all(), "All texts are the same, so none can be held out.")
@@ -95,11 +99,17 @@ def _held_out(examples: Examples, random: np.random.Generator) -> tuple[Examples
 def _scarce(
     train: Examples, validation: Examples, options: Options, random: np.random.Generator
 ) -> dict[int, Examples]:
-    """Only the rare class's sentences differ, and those of a smaller set are in each larger one."""
+    """Return a training set for each number of shots.
+
+    The sets differ only in their sentences with the rare class, and each smaller set is a subset of
+    every larger one.
+    """
     minority = str(options.minority)
     label_numbers([minority], list(dict.fromkeys(filter(None, types_of(train)))), "--minority")
-    has = holding(train, minority)
-    rare, others = (random.permutation(np.flatnonzero(own)) for own in (has, ~has))
+    has_minority = holding(train, minority)
+    rare, others = (
+        random.permutation(np.flatnonzero(mask)) for mask in (has_minority, ~has_minority)
+    )
     require(
         max(options.shots) <= len(rare),
         f"--shots is up to {max(options.shots)}, but only {len(rare)} sentences have {minority}.",
@@ -107,10 +117,11 @@ def _scarce(
     require(len(others) > 1, f"--minority: nearly all sentences have {minority}.")
     require(any(holding(validation, minority)), f"The validation data has no {minority}.")
     rows = {k: np.append(others[: options.sample], rare[:k]) for k in sorted(set(options.shots))}
-    return {shots: train.take(np.sort(own)) for shots, own in rows.items()}
+    return {shots: train.take(np.sort(kept)) for shots, kept in rows.items()}
 
 
 def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+    """Fine-tune at each noise level, and also train both methods on each rare-class set."""
     base, clean, validation = inputs.base, inputs.train, inputs.validation
     seed, noisy, jobs = model_seed(options.seed, 0), {}, {}
     for level in sorted(set(options.noise)):
@@ -122,17 +133,19 @@ def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
     episodes = Episodes(
         str(options.minority), options.proto_steps, options.proto_support, options.proto_rate
     )
-    for shots, own in inputs.scarce.items():
-        jobs[f"{shots} shots"] = Job(seed, follow, base, own, validation, options.tuning)
+    for shots, examples in inputs.scarce.items():
+        jobs[f"{shots} shots"] = Job(seed, follow, base, examples, validation, options.tuning)
         jobs[f"ProtoBERT, {shots} shots"] = Job(
-            seed, learn_prototypes, base, own, validation, episodes
+            seed, learn_prototypes, base, examples, validation, episodes
         )
-    found = lab.run("Fine-tuning", jobs)
+    results = lab.run("Fine-tuning", jobs)
 
-    trainings = [Noisy(p, own, clean.labels, found[f"noise {p:g}"]) for p, own in noisy.items()]
+    trainings = [
+        Noisy(p, examples, clean.labels, results[f"noise {p:g}"]) for p, examples in noisy.items()
+    ]
     outcome = outcome_of(trainings, validation, base.short_name)
     rare = [
-        Rare(shots, own, found[f"{shots} shots"], found[f"ProtoBERT, {shots} shots"])
-        for shots, own in inputs.scarce.items()
+        Rare(shots, examples, results[f"{shots} shots"], results[f"ProtoBERT, {shots} shots"])
+        for shots, examples in inputs.scarce.items()
     ]
     return with_rarity(outcome, rare, validation, episodes.minority) if rare else outcome

@@ -1,4 +1,4 @@
-"""Fine-tuning, with a record of each unit in each epoch."""
+"""The fine-tuning job, which records the prediction and the loss of each unit in each epoch."""
 
 from functools import partial
 
@@ -16,9 +16,10 @@ from memcart.studies.labelled import Examples
 
 
 def follow(desk: Desk, base: Base, train: Examples, validation: Examples, tuning: Tuning) -> Arrays:
-    """Each array has a row for each epoch, and a column for each unit.
+    """Fine-tune a classifier, and return arrays with a row per epoch and a column per unit.
 
-    `right` is from the unit's own batch. The others are from after the epoch, without dropout.
+    `right` says whether a unit was predicted correctly in its own training batch. `losses`,
+    `predicted` and `validation` are measured after the epoch, without dropout.
     """
     model = Classifier(base, {MAIN: len(train.classes)}).to(desk.device)
     labels, shape = torch.tensor(train.labels), (tuning.epochs, len(train.labels))

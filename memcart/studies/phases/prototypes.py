@@ -1,4 +1,4 @@
-"""ProtoBERT: a unit gets the label whose mean vector is nearest."""
+"""ProtoBERT, which gives a unit the label whose prototype, or mean vector, is nearest."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,22 +24,28 @@ _FIRST_OUTSIDE_LOGIT, _ABSENT_LOGIT = -4.0, -400.0
 
 @dataclass(frozen=True)
 class Episodes:
+    """The settings of ProtoBERT's training, in which each update is on one random episode."""
+
     minority: str
     steps: int
     support: int
-    """Sentences without the rare class."""
+    """The number of sentences without the rare class in each support set."""
     rate: float
 
     def draw(self, examples: Examples, random: np.random.Generator) -> tuple[Rows, Rows]:
-        """A support set and a query set, which share no sentence."""
-        has = holding(examples, self.minority)
-        rare, others = (random.permutation(np.flatnonzero(own)) for own in (has, ~has))
+        """Draw the rows of a support set and a query set, which share no sentence."""
+        has_minority = holding(examples, self.minority)
+        rare, others = (
+            random.permutation(np.flatnonzero(mask)) for mask in (has_minority, ~has_minority)
+        )
         few, many = min(_RARE_SUPPORT, len(rare) // 2), min(self.support, len(others) - 1)
         support = np.append(rare[:few], others[:many])
         return support, np.append(rare[few:_MOST_RARE], others[many : many + 2 * few])
 
 
 class Prototypes(nn.Module):
+    """The ProtoBERT model: an encoder with a projection, and a learnt logit for the tag O."""
+
     def __init__(self, base: Base, train: Examples) -> None:
         super().__init__()
         self.encoder, self._classes = Classifier(base, {MAIN: _WIDTH}), len(train.classes)
@@ -48,12 +54,19 @@ class Prototypes(nn.Module):
 
     @torch.no_grad()
     def scale_to(self, inputs: Sequence[Input]) -> None:
-        """Start with distances as large as the outside's logit, or few steps would go on that."""
+        """Scale the projection so that squared distances start as large as the logit of the tag O.
+
+        Otherwise, a short training would spend its few steps on matching the two scales.
+        """
         spread = self.encoder.on_top(self.encoder.all_vectors(inputs)).var(0).sum()
         self.encoder.heads[MAIN].get_parameter("weight").mul_((-self.outside / spread).sqrt())
 
     def forward(self, support: Tensor, labels: Tensor, query: Tensor) -> Tensor:
-        """The words outside entities have too little in common for a prototype."""
+        """Return each query's logits: its negative squared distances to the class prototypes.
+
+        Words outside entities have too little in common for a prototype, so their tag has a single
+        learnt logit instead.
+        """
         members = F.one_hot(labels, self._classes).T.float()
         counts = members.sum(1)
         means = members @ support.float() / counts.clamp(1)[:, None]
@@ -65,7 +78,10 @@ class Prototypes(nn.Module):
 def learn_prototypes(
     desk: Desk, base: Base, train: Examples, validation: Examples, episodes: Episodes
 ) -> Arrays:
-    """Predictions, by prototypes of the whole training set."""
+    """Train ProtoBERT, and return its predictions for the training and validation units.
+
+    The predictions use prototypes of the whole training set.
+    """
     model = Prototypes(base, train).to(desk.device)
     labels, encoder = torch.tensor(train.labels, device=desk.device), model.encoder
     lengths = train.lengths
@@ -74,22 +90,29 @@ def learn_prototypes(
 
     def batches(random: np.random.Generator) -> list[Rows]:
         drawn = (episodes.draw(train, random) for _ in range(episodes.steps))
-        return [np.concatenate([own[lengths[own].argsort()] for own in both]) for both in drawn]
+        return [
+            np.concatenate([rows[lengths[rows].argsort()] for rows in episode]) for episode in drawn
+        ]
 
     def embedded(rows: Rows) -> Tensor:
-        """In parts, since sentences of like length need little padding."""
+        """Encode the sentences in several parts, since similar lengths need little padding."""
         parts = np.array_split(rows, min(len(rows), _PARTS))
-        return torch.cat([encoder(train.inputs_of(own)) for own in parts])
+        return torch.cat([encoder(train.inputs_of(part)) for part in parts])
 
     def losses(rows: Rows) -> Tensor:
         support, query = np.split(rows, [len(first_support)])
-        known, asked = (embedded(own) for own in (support, query))
-        logits = model(known, labels[train.units(support)], asked)
+        support_vectors, query_vectors = (embedded(part) for part in (support, query))
+        logits = model(support_vectors, labels[train.units(support)], query_vectors)
         return F.cross_entropy(logits, labels[train.units(query)], reduction="none")
 
     lesson = Lesson(batches, losses, trainable(model), episodes.rate, is_divisible=False)
     Tuner(model, [lesson], Tuning(epochs=1), desk.training).run()
     with torch.no_grad():
-        own, held_out = (encoder.on_top(encoder.all_vectors(e.inputs)) for e in (train, validation))
-        vectors = {"predicted": own, "validation": held_out}
-        return {name: model(own, labels, some).argmax(1) for name, some in vectors.items()}
+        train_vectors, held_out = (
+            encoder.on_top(encoder.all_vectors(e.inputs)) for e in (train, validation)
+        )
+        vectors = {"predicted": train_vectors, "validation": held_out}
+        return {
+            name: model(train_vectors, labels, queries).argmax(1)
+            for name, queries in vectors.items()
+        }

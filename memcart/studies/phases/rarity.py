@@ -1,4 +1,4 @@
-"""The tables and figure of the trainings with a rare class."""
+"""The tables and the figure that compare fine-tuning with ProtoBERT on a rare class."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +17,8 @@ from memcart.studies.phases.spans import f1, units_of
 
 @dataclass(frozen=True)
 class Rare:
+    """A training set with `shots` sentences of the rare class, and both methods' results on it."""
+
     shots: int
     examples: Examples
     tuned: Result
@@ -26,18 +28,19 @@ class Rare:
 def with_rarity(
     outcome: Outcome, trainings: Sequence[Rare], validation: Examples, minority: str
 ) -> Outcome:
+    """Return the outcome with the tables and the figure of the rare class added."""
     epochs = pl.DataFrame(
         {
-            "shots": own.shots,
+            "shots": training.shots,
             "epoch": epoch + 1,
-            "training_f1": f1(own.examples, own.tuned["predicted"][epoch], minority),
-            "validation_f1": f1(validation, own.tuned["validation"][epoch], minority),
-            "first_learnt": np.mean(_firsts(own, minority) == epoch + 1),
+            "training_f1": f1(training.examples, training.tuned["predicted"][epoch], minority),
+            "validation_f1": f1(validation, training.tuned["validation"][epoch], minority),
+            "first_learnt": np.mean(_firsts(training, minority) == epoch + 1),
         }
-        for own in trainings
-        for epoch in range(len(own.tuned["predicted"]))
+        for training in trainings
+        for epoch in range(len(training.tuned["predicted"]))
     )
-    table = pl.DataFrame(_row(own, validation, minority) for own in trainings)
+    table = pl.DataFrame(_row(training, validation, minority) for training in trainings)
     return replace(
         outcome,
         main={**outcome.main, "rare_class": table},
@@ -46,21 +49,25 @@ def with_rarity(
     )
 
 
-def _firsts(own: Rare, minority: str) -> np.ndarray:
-    return first_learnt(own.tuned["right"][:, units_of(own.examples, minority)])
+def _firsts(training: Rare, minority: str) -> np.ndarray:
+    """Return the epoch in which each unit of the rare class was first learnt, or 0 for never."""
+    return first_learnt(training.tuned["right"][:, units_of(training.examples, minority)])
 
 
-def _row(own: Rare, validation: Examples, minority: str) -> dict[str, object]:
-    """Chance is guessing each unit's label by the training labels' shares."""
-    firsts = _firsts(own, minority)
-    guesses = np.random.default_rng(0).choice(own.examples.labels, len(validation.labels))
+def _row(training: Rare, validation: Examples, minority: str) -> dict[str, object]:
+    """Return the scores for one number of shots.
+
+    The chance baseline guesses each unit's label from the distribution of the training labels.
+    """
+    firsts = _firsts(training, minority)
+    guesses = np.random.default_rng(0).choice(training.examples.labels, len(validation.labels))
     return {
-        "shots": own.shots,
+        "shots": training.shots,
         "learnt": np.mean(firsts > 0),
         "in_epoch": float(np.median(firsts[firsts > 0])) if firsts.any() else None,
-        "training_f1": f1(own.examples, own.tuned["predicted"][-1], minority),
-        "validation_f1": f1(validation, own.tuned["validation"][-1], minority),
-        "protobert_f1": f1(validation, own.prototypes["validation"], minority),
+        "training_f1": f1(training.examples, training.tuned["predicted"][-1], minority),
+        "validation_f1": f1(validation, training.tuned["validation"][-1], minority),
+        "protobert_f1": f1(validation, training.prototypes["validation"], minority),
         "chance_f1": f1(validation, guesses, minority),
     }
 
@@ -69,11 +76,11 @@ def _draw(epochs: pl.DataFrame, table: pl.DataFrame, minority: str) -> Figure:
     figure, grid = panels(f"Learning the rare class {minority}", 1, 3)
     epochs = epochs.with_columns(group=pl.format("{} sentences", "shots"))
     for axes, kind in zip(grid, ("training", "validation"), strict=False):
-        own = epochs.rename({f"{kind}_f1": "F1"})
-        draw_lines(axes, own, "epoch", "F1", "group", f"Fine-tuning, on {kind} data")
+        curves = epochs.rename({f"{kind}_f1": "F1"})
+        draw_lines(axes, curves, "epoch", "F1", "group", f"Fine-tuning, on {kind} data")
     names = {"validation_f1": "fine-tuning", "protobert_f1": "ProtoBERT", "chance_f1": "chance"}
-    both = table.rename(names | {"shots": "sentences"})
-    scores = both.unpivot([*names.values()], index="sentences", value_name="F1")
+    renamed = table.rename(names | {"shots": "sentences"})
+    scores = renamed.unpivot([*names.values()], index="sentences", value_name="F1")
     draw_lines(grid[2], scores, "sentences", "F1", "variable", "At the end, on validation data")
     for axes in grid:
         axes.set_ylim(-0.02, 1.02)

@@ -1,4 +1,4 @@
-"""The tables and figures of the trainings on noisy labels."""
+"""The tables and figures of the models that are fine-tuned on noisy labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,10 +25,15 @@ _CURVES = "training_f1", "validation_f1", "noisy_accuracy", "detection_f1"
 
 @dataclass(frozen=True)
 class Noisy:
+    """One fine-tuning run at one noise level."""
+
     level: float
     examples: Examples
+    """The training examples, with the noise applied to their labels."""
     true: Labels
+    """The labels before the noise was applied."""
     record: Result
+    """The result of the `follow` job."""
 
     @property
     def name(self) -> str:
@@ -40,21 +45,26 @@ class Noisy:
 
 
 def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> Outcome:
-    curves = [_curves(own, validation) for own in trainings]
+    """Build the study's tables, figures and warnings from the runs at all noise levels."""
+    curves = [_curves(training, validation) for training in trainings]
     phases = [_phases(table) for table in curves]
     commonest = np.full(len(validation.labels), np.bincount(trainings[0].true).argmax())
     rows = [
-        {"noise": own.name, "changed": own.is_noisy.mean(), **its._asdict()}
+        {"noise": training.name, "changed": training.is_noisy.mean(), **bounds._asdict()}
         | {"best_f1": table["validation_f1"].max(), "last_f1": table["validation_f1"][-1]}
         | {"majority_f1": f1(validation, commonest)}
-        for own, table, its in zip(trainings, curves, phases, strict=True)
+        for training, table, bounds in zip(trainings, curves, phases, strict=True)
     ]
-    ends = [(own, its.fitting_ends) for own, its in zip(trainings, phases, strict=True)]
-    units = pl.concat(_units(*own) for own in ends)
+    ends = [
+        (training, bounds.fitting_ends) for training, bounds in zip(trainings, phases, strict=True)
+    ]
+    units = pl.concat(_units(*end) for end in ends)
     main = {
         "phases": pl.DataFrame(rows),
         "forgetting": _forgetting(units),
-        "detection": pl.DataFrame([_detection(own, n) for own, n in ends if own.is_noisy.any()]),
+        "detection": pl.DataFrame(
+            [_detection(training, n) for training, n in ends if training.is_noisy.any()]
+        ),
     }
     firsts = _first_learnt(units, len(curves[0]))
     return Outcome(
@@ -65,22 +75,26 @@ def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> 
             "first_learnt": _draw_firsts(firsts),
         },
         warnings=[
-            f"With noise {own.name}, memorisation did not begin. Raise --epochs to see it."
-            for own, its in zip(trainings, phases, strict=True)
-            if own.is_noisy.any() and its.memorising_starts is None
+            f"With noise {training.name}, memorisation did not begin. Raise --epochs to see it."
+            for training, bounds in zip(trainings, phases, strict=True)
+            if training.is_noisy.any() and bounds.memorising_starts is None
         ],
     )
 
 
-def _curves(own: Noisy, validation: Examples) -> pl.DataFrame:
+def _curves(training: Noisy, validation: Examples) -> pl.DataFrame:
+    """Tabulate a run's scores by epoch. The scores about noise are null if no label changed."""
     rows = []
-    for epoch, predicted in enumerate(own.record["predicted"], 1):
-        scores = f1(own.examples, predicted), f1(validation, own.record["validation"][epoch - 1])
-        of_noise: Sequence[object] = None, None
-        if own.is_noisy.any():
-            fitted = (predicted == own.examples.labels)[own.is_noisy].mean()
-            of_noise = fitted, _detection(own, epoch)["f1"]
-        rows.append((own.name, epoch, *scores, *of_noise))
+    for epoch, predicted in enumerate(training.record["predicted"], 1):
+        scores = (
+            f1(training.examples, predicted),
+            f1(validation, training.record["validation"][epoch - 1]),
+        )
+        noise_scores: Sequence[object] = None, None
+        if training.is_noisy.any():
+            fitted = (predicted == training.examples.labels)[training.is_noisy].mean()
+            noise_scores = fitted, _detection(training, epoch)["f1"]
+        rows.append((training.name, epoch, *scores, *noise_scores))
     schema = {"noise": pl.String, "epoch": pl.Int64} | dict.fromkeys(_CURVES, pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")
 
@@ -92,28 +106,33 @@ def _phases(curves: pl.DataFrame) -> Phases:
     )
 
 
-def _detection(own: Noisy, epoch: int) -> dict[str, object]:
-    losses = own.record["losses"][epoch - 1]
+def _detection(training: Noisy, epoch: int) -> dict[str, object]:
+    """Score how well the losses at the end of `epoch` detect the noisy labels."""
+    losses = training.record["losses"][epoch - 1]
     flagged = measures.flagged_by_loss(losses)
     scores = precision_recall_fscore_support(
-        own.is_noisy, flagged, average="binary", zero_division=0
+        training.is_noisy, flagged, average="binary", zero_division=0
     )
     return {
-        "noise": own.name,
+        "noise": training.name,
         "epoch": epoch,
         **dict(zip(("precision", "recall", "f1"), scores[:3], strict=True)),
-        "average_precision": average_precision_score(own.is_noisy, losses),
-        "chance_precision": own.is_noisy.mean(),
+        "average_precision": average_precision_score(training.is_noisy, losses),
+        "chance_precision": training.is_noisy.mean(),
     }
 
 
-def _units(own: Noisy, epoch: int) -> pl.DataFrame:
-    """With their losses at the end of `epoch`."""
-    examples, right, losses = own.examples, own.record["right"], own.record["losses"][epoch - 1]
+def _units(training: Noisy, epoch: int) -> pl.DataFrame:
+    """Return a table with a row for each unit, including its loss at the end of `epoch`."""
+    examples, right, losses = (
+        training.examples,
+        training.record["right"],
+        training.record["losses"][epoch - 1],
+    )
     classes = pl.Series(examples.classes)
     return pl.DataFrame(
         {
-            "noise": own.name,
+            "noise": training.name,
             "line": np.concatenate(
                 [
                     line + np.arange(len(t))
@@ -122,7 +141,7 @@ def _units(own: Noisy, epoch: int) -> pl.DataFrame:
             ),
             "text": [text for texts in examples.texts for text in texts],
             "label": classes.gather(examples.labels),
-            "true_label": classes.gather(own.true),
+            "true_label": classes.gather(training.true),
             "first_learnt": pl.Series(measures.first_learnt(right)).replace(0, None),
             "forgetting_events": measures.forgetting_events(right),
             "loss": losses,
@@ -144,6 +163,7 @@ def _forgetting(units: pl.DataFrame) -> pl.DataFrame:
 
 
 def _first_learnt(units: pl.DataFrame, epochs: int) -> pl.DataFrame:
+    """Tabulate the shares of clean and of noisy units that are first learnt in each epoch."""
     kind = (
         pl.when(pl.col("label") == pl.col("true_label"))
         .then(pl.lit("clean"))

@@ -1,4 +1,4 @@
-"""Scoring entities. A whole text's label counts as an entity of one unit."""
+"""Entity spans and their F1. The label of a whole text counts as an entity of one unit."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -17,24 +17,32 @@ class Span(NamedTuple):
 
 
 def entities(tags: Sequence[str], starts: Sequence[int] = (0,)) -> Iterator[Span]:
-    """An `I-` tag that continues no entity of its type opens one. `starts` are of sentences."""
+    """Yield the entities in a sequence of BIO tags.
+
+    An `I-` tag that does not continue an entity of its type starts a new one. `starts` holds the
+    index at which each sentence starts, and no entity continues across sentences.
+    """
     firsts, opened = set(starts), 0
-    for place, (last, tag) in enumerate(zip(["O", *tags], [*tags, "O"], strict=True)):
-        if tag != f"I-{last[2:]}" or place in firsts:
+    for index, (last, tag) in enumerate(zip(["O", *tags], [*tags, "O"], strict=True)):
+        if tag != f"I-{last[2:]}" or index in firsts:
             if last != "O":
-                yield Span(opened, place, last[2:])
-            opened = place
+                yield Span(opened, index, last[2:])
+            opened = index
 
 
 def spans_of(examples: Examples, labels: Labels) -> set[Span]:
+    """Return the entities that `labels` marks in the examples."""
     names = [examples.classes[label] for label in labels]
     if examples.is_tagged:
         return set(entities(names, examples.starts.tolist()))
-    return {Span(place, place + 1, name) for place, name in enumerate(names)}
+    return {Span(index, index + 1, name) for index, name in enumerate(names)}
 
 
 def f1(examples: Examples, predicted: Labels, only: str | None = None) -> float:
-    """Micro F1, or that of one type. For whole texts, the first is the accuracy."""
+    """Return the micro F1 over all entities, or the F1 of the entity type `only`.
+
+    For whole texts, the micro F1 equals the accuracy.
+    """
     wanted, found = (
         {span for span in spans_of(examples, labels) if only in (None, span.type)}
         for labels in (examples.labels, predicted)
@@ -43,14 +51,15 @@ def f1(examples: Examples, predicted: Labels, only: str | None = None) -> float:
 
 
 def types_of(examples: Examples) -> list[str]:
-    """Of each class; empty for the words outside any entity."""
+    """Return the entity type of each class. It is empty for the tag of words outside entities."""
     return [name[2:] for name in examples.classes] if examples.is_tagged else examples.classes
 
 
 def units_of(examples: Examples, type_: str) -> NDArray[np.bool_]:
-    return np.array([own == type_ for own in types_of(examples)])[examples.labels]
+    """Return a mask of the units whose label has the entity type `type_`."""
+    return np.array([class_type == type_ for class_type in types_of(examples)])[examples.labels]
 
 
 def holding(examples: Examples, type_: str) -> NDArray[np.bool_]:
-    """Whether each sentence has such a unit."""
+    """Return a mask of the sentences that have a unit of the entity type `type_`."""
     return np.logical_or.reduceat(units_of(examples, type_), examples.starts[:-1])
