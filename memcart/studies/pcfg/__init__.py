@@ -1,8 +1,8 @@
 """Test whether a model composes the functions of PCFG SET, a language that edits strings.
 
-It tests systematicity, productivity, substitutivity, localism and overgeneralisation, after Hupkes,
-Dankers, Mul and Bruni (2020). By default it generates the data, trains a small transformer for each
-test, and maps how exceptions are memorised.
+The study tests systematicity, productivity, substitutivity, localism and overgeneralisation,
+following Hupkes, Dankers, Mul and Bruni (2020). By default it generates the data, trains a small
+transformer for each test, and maps how exceptions are memorised.
 
 Examples:
   memcart study pcfg --out studies/pcfg
@@ -51,33 +51,38 @@ Test = Literal[
 
 _ITEMS, _RATIO = 500, 0.005
 _PLAIN = "task", "localism"
-"""They need no training set of their own."""
+"""The tests that use the ordinary training set instead of one of their own."""
 
 
 class Options(ScratchOptions):
     data: Annotated[Place | None, Field(title="DIR")] = None
-    """A folder with the published tables, or those of --data-only.  [default: generate them]"""
+    """Folder with the published tables, or with those that --data-only writes.  [default: generate
+    them]"""
     tests: Annotated[Several[Test], Field(title="NAME,...")] = ()
-    """Of task, systematicity, productivity, substitutivity (or its conditions equal and primitive),
-    localism and overgeneralisation.  [default: all; for your own system, task and localism]"""
+    """Tests to run, out of task, systematicity, productivity, substitutivity (or its conditions
+    equal and primitive), localism and overgeneralisation.  [default: all; for your own system, task
+    and localism]"""
     sample: Count | None = None
-    """The items of each test.  [default: 500, or all of DIR's]"""
+    """Number of items in each test, except overgeneralisation.  [default: 500, or all of DIR's]"""
     examples: int = Field(10_000, ge=100)
-    """To generate for training."""
+    """Number of training examples to generate."""
     epochs: Count = 25
-    """Of each training."""
+    """Number of epochs for which each transformer trains."""
     symbols: int = Field(26, ge=2, le=len(SYMBOLS))
-    """To generate strings from."""
+    """Number of distinct symbols from which strings are generated."""
     functions: int = Field(3, ge=2, le=50)
-    """The most in a generated input. For productivity, items have up to twice as many."""
+    """Maximum number of functions in a generated input. The productivity test's items have up to
+    twice as many."""
     longest: int = Field(30, ge=5)
-    """The most symbols in a generated target."""
+    """Maximum number of symbols in a generated target."""
     exception_ratio: float | None = Field(None, gt=0, le=0.5, title="SHARE")
-    """Of the count of a pair's rarer function.  [default: 0.005; in DIR, 0.001 or its only one]"""
+    """Number of exceptions for each pair of functions, as a share of how often the rarer of the two
+    occurs in training.  [default: 0.005; with DIR, 0.001 or the only ratio that it has]"""
     map_models: int = Field(4, ge=0, le=1000, multiple_of=2)
-    """For the map of exceptions. 0 makes none."""
+    """Number of models to train for the memorisation map of the exceptions. Must be even; 0 makes
+    no map."""
     data_only: bool = False
-    """Only write the items and each test's training set, to train your own system on."""
+    """Only write each test's items and training set, so that you can train your own system."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +93,7 @@ class Inputs:
 
 
 def read(options: Options, display: Display) -> Inputs:
+    """Generate or read the data of the chosen tests, and find the user's systems, if any."""
     checkpoints, random = options.checkpoints(), Random(options.seed)
     is_given = bool(checkpoints) or options.released
     require(not (is_given and options.data_only), "--data-only tests no system, so name none.")
@@ -107,7 +113,7 @@ def read(options: Options, display: Display) -> Inputs:
         require(not options.sample, "--released scores all items, so it takes no --sample.")
         return Inputs({}, released=[a for t in tests for a in released(t, items[t], shelf, ratio)])
     if checkpoints:
-        trials = {test: Trial(own) for test, own in items.items()}
+        trials = {test: Trial(test_items) for test, test_items in items.items()}
     else:
         trials = data.with_training(items, data.stored_training(shelf), options.seed)
     for test, trial in trials.items():
@@ -119,6 +125,7 @@ def read(options: Options, display: Display) -> Inputs:
 
 
 def _chosen(options: Options) -> list[str]:
+    """Return the tests to run, with substitutivity expanded into its two conditions."""
     tests: set[str] = {*options.tests}
     if "substitutivity" in tests:
         tests |= {"equal", "primitive"}
@@ -141,30 +148,36 @@ def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
 
 
 def _of_users_system(inputs: Inputs, lab: Lab) -> Outcome:
-    room = max(len(text) for own in inputs.trials.values() for text in own.items["target"])
+    """Run the tests on the user's checkpoints or recorded outputs."""
+    room = max(len(text) for trial in inputs.trials.values() for text in trial.items["target"])
     systems = [
-        Roomy.of(own, room) if isinstance(own, Loadable) else own for own in inputs.checkpoints
+        Roomy.of(system, room) if isinstance(system, Loadable) else system
+        for system in inputs.checkpoints
     ]
-    if isinstance(last := systems[-1], Recorded):  # So that all which it lacks is listed at once.
-        last.answers([s for own in inputs.trials.values() for s in inputs_of(own.items)], lab)
-    answered = [_taken(t, 1, own.items, systems, lab) for t, own in inputs.trials.items()]
-    outcome, doubts = outcome_of(answered, f"PCFG SET: {last.name}"), []
+    if isinstance(last := systems[-1], Recorded):
+        # Ask for the inputs of all tests first, so that the missing ones are listed together.
+        last.answers([s for trial in inputs.trials.values() for s in inputs_of(trial.items)], lab)
+    answered = [_taken(t, 1, trial.items, systems, lab) for t, trial in inputs.trials.items()]
+    outcome, warnings = outcome_of(answered, f"PCFG SET: {last.name}"), []
     if special := [test for test in inputs.trials if test not in _PLAIN]:
-        doubts.append(
+        warnings.append(
             f"A score for {listed(special, most=5)} holds only if the system was trained on that "
             "test's own training set. --data-only writes them."
         )
     if "overgeneralisation" in inputs.trials and len(systems) == 1:
-        doubts.append("Overgeneralisation is a peak over training, but there is one checkpoint.")
-    return replace(outcome, warnings=[*outcome.warnings, *doubts])
+        warnings.append("Overgeneralisation is a peak over training, but there is one checkpoint.")
+    return replace(outcome, warnings=[*outcome.warnings, *warnings])
 
 
 def _of_transformers(trials: Mapping[str, Trial], options: Options, lab: Lab) -> Outcome:
-    """Tests whose training sets are equal share a model."""
-    lessons = {t: Lesson(own.training, options.recipe) for t, own in trials.items()}
+    """Train small transformers, and run the tests on them.
+
+    Tests whose training sets are equal share a model.
+    """
+    lessons = {t: Lesson(trial.training, options.recipe) for t, trial in trials.items()}
     exceptions, jobs, ensemble = trials.get("overgeneralisation"), {}, None
-    takers = {f"{t}, run {n}": (t, n) for t in trials for n in range(1, options.seeds + 1)}
-    for name, (test, run) in takers.items():
+    test_runs = {f"{t}, run {n}": (t, n) for t in trials for n in range(1, options.seeds + 1)}
+    for name, (test, run) in test_runs.items():
         watched = inputs_of(trials[test].items) if trials[test] is exceptions else []
         jobs[name] = Job(
             model_seed(options.seed, -run), learn, lessons[test], watched, options.beam
@@ -173,7 +186,7 @@ def _of_transformers(trials: Mapping[str, Trial], options: Options, lab: Lab) ->
         ensemble = Ensemble(lessons["overgeneralisation"], options.map_models, options.seed)
     results = lab.run("Training", jobs | (ensemble.jobs() if ensemble else {}))
     answered = []
-    for name, (test, run) in takers.items():
+    for name, (test, run) in test_runs.items():
         model, items = Learnt.of(name, results[name], options), trials[test].items
         room = max(len(target.split()) for target in items["target"])
         systems = model.epochs() if trials[test] is exceptions else [Roomy.of(model, room)]
@@ -187,6 +200,7 @@ def _of_transformers(trials: Mapping[str, Trial], options: Options, lab: Lab) ->
 def _taken(
     test: str, run: int, items: pl.DataFrame, systems: Sequence[System], lab: Lab
 ) -> Answered:
+    """Run one test: overgeneralisation on every checkpoint, and any other test on the last."""
     asks = [partial(system.answers, lab=lab) for system in systems]
     if test == "overgeneralisation":
         return Answered(test, run, items, curve_of(items, asks))
@@ -194,7 +208,7 @@ def _taken(
 
 
 def _data_alone(trials: Mapping[str, Trial]) -> Outcome:
-    """In the layout of DIR."""
+    """Return the items and the training sets as tables, in the layout that DIR has."""
     tables = {}
     for test, trial in trials.items():
         items = trial.items

@@ -1,4 +1,4 @@
-"""The items of each test and the training set that it needs, generated or from a folder."""
+"""The items and the training set of each test, either generated or read from a folder."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -23,7 +23,10 @@ TABLES = {
     "localism": "localism_sample",
     "overgeneralisation": "exceptions",
 }
-"""Where each test's items lie. Substitutivity has two conditions, which count as tests here."""
+"""The name of the table that holds each test's items.
+
+Substitutivity has two conditions, `equal` and `primitive`, which count as separate tests here.
+"""
 TRAINING_TABLES = "train", "train_sample"
 
 _PRIMITIVE_SHARE = 0.001
@@ -32,35 +35,47 @@ _PUBLISHED_RATIO = 0.001
 
 @dataclass(frozen=True)
 class Trial:
-    """A test's items, and what a system must have been trained on."""
+    """A test's items, and the pairs on which a system must be trained for that test."""
 
     items: pl.DataFrame
-    """`source` and `target`, which is the rule's; also `source_twin` or `exception_target`."""
+    """The items, with the columns `source` and `target`, which is the output by the rules.
+
+    Substitutivity adds `source_twin`, and overgeneralisation adds `exception_target`.
+    """
     training: Sequence[Pair] = ()
 
 
 def generated(
     tests: Collection[str], generator: Generator, training: int, size: int, most: int, ratio: float
 ) -> dict[str, Trial]:
-    """With `size` items each. No test's data depends on which others are chosen."""
+    """Generate the items and the training set of each test.
+
+    `training` is the number of training examples, `size` the number of items in each test except
+    overgeneralisation, `most` the maximum number of functions in a training input, and `ratio` the
+    exception ratio. No test's data depends on which other tests are chosen.
+    """
     seed, usual, composed = generator.random.random(), range(1, most + 1), range(2, most + 1)
     sources = generator.inputs(training + size, usual)
-    pairs, known = [(own, language.interpret(own)) for own in sources[size:]], {*sources[size:]}
+    pairs, known = (
+        [(source, language.interpret(source)) for source in sources[size:]],
+        {*sources[size:]},
+    )
 
     def items_of(test: str, own: Generator) -> pl.DataFrame:
         if test == "systematicity":
             return _items(own.inputs(size, composed, lambda s: bool(_held(s, HELD_OUT))))
-        if test == "localism":  # With one function, the only step would be the input itself.
+        if test == "localism":
+            # An input needs two functions or more: with one, its only step is the input itself.
             return _items(own.inputs(size, composed, lambda s: s not in known))
         if test == "productivity":
             return _items(own.inputs(size, range(most + 1, 2 * most + 1)))
         if test == "overgeneralisation":
             return _exceptions(own, pairs, composed, ratio)
         if test in ("equal", "primitive"):
-            found = own.inputs(size, usual, lambda s: s not in known and bool(_twinned(s)))
-            names = [own.random.choice(_twinned(source)) for source in found]
-            twins = [language.renamed(s, {n: TWINS[n]}) for s, n in zip(found, names, strict=True)]
-            return _items(found).with_columns(source_twin=pl.Series(twins))
+            inputs = own.inputs(size, usual, lambda s: s not in known and bool(_twinned(s)))
+            names = [own.random.choice(_twinned(source)) for source in inputs]
+            twins = [language.renamed(s, {n: TWINS[n]}) for s, n in zip(inputs, names, strict=True)]
+            return _items(inputs).with_columns(source_twin=pl.Series(twins))
         return _items(sources[:size])
 
     items = {
@@ -71,6 +86,7 @@ def generated(
 
 
 def stored_items(test: str, shelf: Shelf, ratio: float | None) -> pl.DataFrame:
+    """Read a test's items from the folder, and check their targets."""
     table = shelf.table(TABLES[test])
     if test == "overgeneralisation":
         cells = table.columns(ratio=float, source=str, rule_target=str, exception_target=str)
@@ -78,25 +94,31 @@ def stored_items(test: str, shelf: Shelf, ratio: float | None) -> pl.DataFrame:
     if test in ("equal", "primitive"):
         return _checked(table, table.columns(source=str, source_twin=str, target=str))
     items = table.columns(source=str, target=str)
-    if test == "localism" and table.has("kind"):  # The steps follow from the whole input.
+    if test == "localism" and table.has("kind"):
+        # The unrolled rows are skipped, since the steps are derived from the original input.
         items = items.with_columns(table.columns(kind=["original", "unrolled"]))
         return _checked(table, items, pl.col("kind") == "original").drop("kind")
     return _checked(table, items)
 
 
 def stored_training(shelf: Shelf) -> list[Pair]:
+    """Read the training pairs from the folder, and check their targets."""
     shelf.require_any(TRAINING_TABLES)
     table = shelf.table(next(filter(shelf.has, TRAINING_TABLES)))
     return _checked(table, table.columns(source=str, target=str)).rows()
 
 
 def at_ratio(rows: pl.DataFrame, ratio: float | None, table: Table) -> pl.DataFrame:
+    """Return the rows that have the exception ratio `ratio`.
+
+    The default is the table's only ratio, or the published one if the table has several.
+    """
     ratios = rows["ratio"].unique().sort().to_list()
     ratio = ratio or (ratios[0] if len(ratios) == 1 else _PUBLISHED_RATIO)
     require(
         ratio in ratios,
         f"--exception-ratio is {ratio:g}, but {table.name} has "
-        f"{listed([f'{own:g}' for own in ratios], most=10)}.",
+        f"{listed([f'{value:g}' for value in ratios], most=10)}.",
     )
     return rows.filter(ratio=ratio)
 
@@ -104,15 +126,19 @@ def at_ratio(rows: pl.DataFrame, ratio: float | None, table: Table) -> pl.DataFr
 def with_training(
     items: Mapping[str, pl.DataFrame], pairs: Sequence[Pair], seed: float
 ) -> dict[str, Trial]:
+    """Derive each test's training set from `pairs`, leaving out the sources of its items."""
     trials = {}
-    for test, own in items.items():
-        asked = set(own["source"])
+    for test, test_items in items.items():
+        asked = set(test_items["source"])
         unasked = [pair for pair in pairs if pair[0] not in asked]
-        trials[test] = Trial(own, _training(test, own, unasked, Random(f"{seed} {test}")))
+        trials[test] = Trial(
+            test_items, _training(test, test_items, unasked, Random(f"{seed} {test}"))
+        )
     return trials
 
 
 def _training(test: str, items: pl.DataFrame, pairs: list[Pair], random: Random) -> list[Pair]:
+    """Filter, rewrite or extend the training pairs as the test requires."""
     if test == "systematicity":
         pairs = [pair for pair in pairs if not _held(pair[0], HELD_OUT)]
     elif test == "productivity":
@@ -140,7 +166,11 @@ def _items(sources: Sequence[str]) -> pl.DataFrame:
 def _exceptions(
     generator: Generator, pairs: Sequence[Pair], functions: range, ratio: float
 ) -> pl.DataFrame:
-    """Each has one pair, and a meaning that differs for it."""
+    """Generate the exceptions for the overgeneralisation test.
+
+    Each input contains exactly one of the pairs in `EXCEPTIONS`, and its exceptional meaning
+    differs from its regular one.
+    """
     counts, sources = Counter(word for source, _ in pairs for word in source.split()), []
     for pair in EXCEPTIONS:
 
@@ -155,19 +185,22 @@ def _exceptions(
 
 
 def _held(source: str, pairs: Collection[Pair]) -> list[Pair]:
+    """Return each occurrence in `source` of adjacent functions that are among `pairs`."""
     return [pair for pair in language.adjacent(source) if pair in pairs]
 
 
 def _twinned(source: str) -> list[str]:
+    """Return the functions in `source` that have a synonym."""
     return sorted(TWINS.keys() & source.split())
 
 
 def _half_renamed(source: str, random: Random) -> str:
+    """Replace each function that has a synonym by that synonym, with probability one half."""
     return " ".join(random.choice((word, TWINS.get(word, word))) for word in source.split())
 
 
 def _checked(table: Table, cells: pl.DataFrame, *kept: pl.Expr) -> pl.DataFrame:
-    """Against the interpreter."""
+    """Normalise whitespace, filter by `kept`, and check each target against the interpreter."""
     spaced = pl.selectors.string().str.replace_all(r"\s+", " ").str.strip_chars()
     rows = cells.with_columns(spaced).with_row_index().filter(True, *kept)
     require(len(rows) > 0, f"{table.name} holds no whole input.")

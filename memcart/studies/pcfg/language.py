@@ -31,18 +31,21 @@ FUNCTIONS: Mapping[str, Callable[..., Symbols]] = {**UNARY, **BINARY}
 SYMBOLS = [f"{letter}{number}" for number in range(1, 21) for letter in ascii_uppercase]
 
 TWINS = {name: f"{name}_twin" for name in ("swap_first_last", "repeat", "append", "remove_second")}
+"""The synonyms that the substitutivity test introduces, by function."""
 HELD_OUT = {
     ("swap_first_last", "repeat"),
     ("append", "remove_second"),
     ("repeat", "remove_second"),
     ("append", "swap_first_last"),
 }
+"""The pairs of adjacent functions that the systematicity test leaves out of training."""
 EXCEPTIONS = {
     ("reverse", "echo"): ("echo", "copy"),
     ("prepend", "remove_first"): ("remove_second", "append"),
     ("echo", "remove_first"): ("copy", "append"),
     ("prepend", "reverse"): ("remove_second", "echo"),
 }
+"""The pairs of adjacent functions that are exceptions, each with the pair that it means instead."""
 
 _NAMES = {name: name for name in FUNCTIONS} | {twin: name for name, twin in TWINS.items()}
 _RESERVED = {*_NAMES, ","}
@@ -51,19 +54,26 @@ _MOST_MISSES = 20_000
 
 
 class Call(NamedTuple):
+    """A node of a parse tree: a function and its arguments."""
+
     function: str
     arguments: tuple["Call | str", ...]
-    """A text is a string of symbols."""
+    """The arguments, each of which is another call or a string of space-separated symbols."""
 
     def __str__(self) -> str:
         return f"{self.function} {' , '.join(map(str, self.arguments))}"
 
     def value(self) -> Symbols:
-        values = (own.split() if isinstance(own, str) else own.value() for own in self.arguments)
+        """Evaluate the call, and return the resulting symbols."""
+        values = (
+            argument.split() if isinstance(argument, str) else argument.value()
+            for argument in self.arguments
+        )
         return FUNCTIONS[_NAMES[self.function]](*values)
 
 
 def parse(source: str) -> Call:
+    """Parse an input into a tree, or raise an `InputError` if it is not in the language."""
     waiting = source.split()[::-1]
 
     def refuse(fault: str) -> NoReturn:
@@ -93,16 +103,18 @@ def parse(source: str) -> Call:
 
 
 def interpret(source: str) -> str:
+    """Return the correct output for an input."""
     return " ".join(parse(source).value())
 
 
 def is_string(text: str) -> bool:
+    """Tell whether `text` has at least one symbol, and no functions or commas."""
     words = text.split()
     return bool(words) and _RESERVED.isdisjoint(words)
 
 
 def symbols_of(source: str) -> str:
-    """What a system would write that copies, and passes over the functions."""
+    """Return the output of a baseline that copies the input's symbols and skips its functions."""
     return " ".join(word for word in source.split() if word not in _RESERVED)
 
 
@@ -111,6 +123,7 @@ def count_functions(source: str) -> int:
 
 
 def adjacent(source: str) -> list[Pair]:
+    """Return all pairs of adjacent tokens."""
     return list(pairwise(source.split()))
 
 
@@ -119,24 +132,29 @@ def renamed(source: str, names: Mapping[str, str]) -> str:
 
 
 def exceptional_meaning(source: str) -> str:
-    """Of an input with one of the `EXCEPTIONS`."""
+    """Return an input's output when the pairs in `EXCEPTIONS` have their exceptional meaning."""
     words = source.split()
-    for place, pair in enumerate(adjacent(source)):
-        words[place : place + 2] = EXCEPTIONS.get(pair, words[place : place + 2])
+    for index, pair in enumerate(adjacent(source)):
+        words[index : index + 2] = EXCEPTIONS.get(pair, words[index : index + 2])
     return interpret(" ".join(words))
 
 
 @dataclass(frozen=True)
 class Generator:
+    """A generator of random inputs of the language."""
+
     symbols: Sequence[str]
     longest: int
-    """Of the meanings, in symbols."""
+    """The maximum number of symbols in an input's output."""
     random: Random
 
     def inputs(
         self, count: int, functions: range, wanted: Callable[[str], bool] = lambda source: True
     ) -> list[str]:
-        """Distinct ones."""
+        """Generate `count` distinct inputs that `wanted` accepts.
+
+        The number of functions in each candidate is drawn from `functions`.
+        """
         found: dict[str, None] = {}
         candidates, misses = self._candidates(functions), 0
         while len(found) < count:
@@ -151,10 +169,11 @@ class Generator:
         return list(found)
 
     def string(self) -> str:
+        """Generate a string of two to five symbols."""
         return " ".join(self.random.choices(self.symbols, k=self.random.randint(2, 5)))
 
     def applied(self, function: str, within: int = 0) -> Call:
-        """With `within` further functions in its arguments."""
+        """Generate a call of `function` that has `within` further functions in its arguments."""
         left = self.random.randint(0, within)
         shares = [within] if _NAMES[function] in UNARY else [left, within - left]
         return Call(function, tuple(self._tree(n) if n else self.string() for n in shares))
@@ -163,7 +182,7 @@ class Generator:
         return self.applied(self.random.choice([*FUNCTIONS]), functions - 1)
 
     def _candidates(self, functions: range) -> Iterator[str]:
-        """One that is too long is empty."""
+        """Yield random inputs without end, and an empty string for any whose output is too long."""
         while True:
             tree = self._tree(self.random.choice(functions))
             yield str(tree) if len(tree.value()) <= self.longest else ""

@@ -1,4 +1,4 @@
-"""The memorisation map of the training set that has the exceptions."""
+"""The memorisation map of the training set that contains the exceptions."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -15,12 +15,15 @@ from memcart.studies.scratch import Lesson, Pairs, encoded
 
 
 class Ensemble:
+    """The models of the map, which train in pairs on complementary halves of the training set."""
+
     def __init__(self, lesson: Lesson, models: int, seed: int) -> None:
         self._lesson, self._seed, size = lesson, seed, len(lesson.pairs)
         lines = Groups.from_keys(np.arange(1, size + 1))
         self._halves = [pl.Series(lines.draw_halves(seed, n)) for n in range(models // 2)]
 
     def jobs(self) -> dict[str, Job]:
+        """Return a job for each model, which trains on its half and then scores all examples."""
         jobs, pairs = {}, self._lesson.pairs
         for model in range(2 * len(self._halves)):
             half = [pairs[row] for row in (self._halves[model // 2] == model % 2).arg_true()]
@@ -29,6 +32,7 @@ class Ensemble:
         return jobs
 
     def map(self, results: Mapping[str, Result], exceptions: Collection[str]) -> pl.DataFrame:
+        """Return the map: each example, whether it is an exception, and its memorisation scores."""
         rounds = [
             Round(half, *(pl.Series(results[_name(2 * n + k)]["scores"]) for k in (0, 1)))
             for n, half in enumerate(self._halves)

@@ -1,4 +1,4 @@
-"""The outputs of the authors' Transformer, which lie beside the items."""
+"""The released outputs of the authors' Transformer, which are stored in the folder of the items."""
 
 import re
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from memcart.studies.shelf import Shelf
 def released(
     test: str, items: pl.DataFrame, shelf: Shelf, ratio: float | None
 ) -> Iterator[Answered]:
-    """Each of its runs."""
+    """Yield the authors' results on one test, one for each of their runs."""
     if test == "overgeneralisation":
         table = shelf.table("overgeneralisation_curves")
         shares = dict.fromkeys(["overgeneralisation", "memorisation"], float)

@@ -1,4 +1,4 @@
-"""The tables and figures."""
+"""The tables and figures of the PCFG SET study."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,15 +17,18 @@ _LEAST_ACCURACY = 0.5
 
 
 def outcome_of(answered: Sequence[Answered], title: str) -> Outcome:
-    runs = pl.DataFrame([own.scores() for own in answered], infer_schema_length=None)
+    """Build the study's tables, figures and warnings from the outputs of all tests and runs."""
+    runs = pl.DataFrame([result.scores() for result in answered], infer_schema_length=None)
     runs = runs.with_columns(pl.col("test").replace(_NAMES), pl.col("accuracy").cast(pl.Float64))
     tests = runs.group_by("test", maintain_order=True).agg(
         pl.mean("score", "baseline", "accuracy"), pl.first("items"), runs=pl.len()
     )
     further = {"runs": runs}
-    if curves := [own.curve.with_columns(run=own.run) for own in answered if len(own.curve)]:
+    if curves := [
+        result.curve.with_columns(run=result.run) for result in answered if len(result.curve)
+    ]:
         further["checkpoints"] = pl.concat(curves)
-    if items := [_items(own) for own in answered if not len(own.curve)]:
+    if items := [_items(result) for result in answered if not len(result.curve)]:
         further["items"] = pl.concat(items, how="diagonal")
     weak = tests.filter(pl.col("test") == "task", pl.col("score") < _LEAST_ACCURACY)
     return Outcome(
@@ -41,32 +44,36 @@ def outcome_of(answered: Sequence[Answered], title: str) -> Outcome:
 
 
 def with_map(outcome: Outcome, scores: pl.DataFrame) -> Outcome:
+    """Return the outcome with the memorisation map added, and how well it detects exceptions."""
     kind = pl.when("exception").then(pl.lit("exception")).otherwise(pl.lit("regular"))
     kinds = scores.with_columns(kind=kind).sort("exception")
     means = kinds.group_by("kind", maintain_order=True).agg(
         pl.len().alias("examples"), pl.mean("tm", "gs", "cm")
     )
-    signs = {
+    signals = {
         "high CM": scores["cm"],
         "low TM": -scores["tm"],
         "low GS": -scores["gs"],
-        "many functions": [*map(count_functions, scores["source"])],  # Large inputs are hard too.
+        # This is a baseline, since inputs with many functions are hard even if they are regular.
+        "many functions": [*map(count_functions, scores["source"])],
     }
-    detection = [(by, roc_auc_score(scores["exception"], own), 0.5) for by, own in signs.items()]
-    found = pl.DataFrame(detection, ["by", "auc", "chance"], orient="row")
+    detection = [
+        (by, roc_auc_score(scores["exception"], signal), 0.5) for by, signal in signals.items()
+    ]
+    detection_table = pl.DataFrame(detection, ["by", "auc", "chance"], orient="row")
     return replace(
         outcome,
-        main={**outcome.main, "memorisation": means, "finding_exceptions": found},
+        main={**outcome.main, "memorisation": means, "finding_exceptions": detection_table},
         further={**outcome.further, "map": scores},
         figures={**outcome.figures, "map": _draw_map(kinds)},
     )
 
 
-def _items(own: Answered) -> pl.DataFrame:
-    return own.items.select(
-        pl.lit(_NAMES.get(own.test, own.test)).alias("test"),
-        pl.lit(own.run).alias("run"),
-        pl.Series("functions", map(count_functions, own.items["source"])),
+def _items(result: Answered) -> pl.DataFrame:
+    return result.items.select(
+        pl.lit(_NAMES.get(result.test, result.test)).alias("test"),
+        pl.lit(result.run).alias("run"),
+        pl.Series("functions", map(count_functions, result.items["source"])),
         pl.all(),
     )
 

@@ -1,4 +1,4 @@
-"""From a system's outputs to the scores of the tests."""
+"""The scoring of a system's outputs on the PCFG SET tests."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,21 +11,25 @@ from memcart.studies.consistency import consistency
 from memcart.studies.pcfg.language import Call, is_string, parse, symbols_of
 
 Ask = Callable[[Iterable[str]], Mapping[str, str]]
-"""A system's output for each input."""
+"""A function that returns a system's output for each input."""
 
 
 @dataclass(frozen=True)
 class Answered:
-    """One system on one test."""
+    """The outputs of one system on one test."""
 
     test: str
     run: int
     items: pl.DataFrame
-    """With `output`; for consistency also with `second`, the output that ought to equal it."""
+    """The test's items, with the system's `output` except for overgeneralisation.
+
+    A consistency test also has `second`, the output that ought to equal `output`.
+    """
     curve: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """For overgeneralisation, as `curve_of` gives it."""
+    """The result of `curve_of` for overgeneralisation, and an empty table for other tests."""
 
     def scores(self) -> dict[str, object]:
+        """Return the test's score and its baseline, and for a consistency test the accuracy too."""
         items, accuracy = self.items, None
         baseline = fmean(map(eq, map(symbols_of, items["source"]), items["target"]))
         if len(self.curve):
@@ -40,10 +44,12 @@ class Answered:
 
 
 def inputs_of(items: pl.DataFrame) -> list[str]:
+    """Return the items' sources, followed by their versions with synonyms if there are any."""
     return [text for column in items.select("^source(_twin)?$") for text in column]
 
 
 def take(test: str, run: int, items: pl.DataFrame, ask: Ask) -> Answered:
+    """Collect a system's outputs for any test except overgeneralisation."""
     outputs = ask(inputs_of(items))
     items = items.with_columns(output=pl.col("source").replace_strict(outputs))
     if test == "localism":
@@ -56,7 +62,11 @@ def take(test: str, run: int, items: pl.DataFrame, ask: Ask) -> Answered:
 
 
 def curve_of(items: pl.DataFrame, checkpoints: Sequence[Ask]) -> pl.DataFrame:
-    """The shares of the exceptions that get the rule's target, and their own."""
+    """Tabulate how each checkpoint treats the exceptions.
+
+    `overgeneralisation` is the share that get the rule's target, and `memorisation` is the share
+    that get their exceptional target.
+    """
     rows = []
     for number, ask in enumerate(checkpoints, 1):
         outputs = items["source"].replace_strict(ask(items["source"]))
@@ -65,9 +75,9 @@ def curve_of(items: pl.DataFrame, checkpoints: Sequence[Ask]) -> pl.DataFrame:
 
 
 def unrolled(sources: Iterable[str], ask: Ask) -> list[str | None]:
-    """The outputs when the system evaluates one function at a time, from the inside out.
+    """Return the outputs when the system evaluates one function at a time, from the inside out.
 
-    Where a step's output is no string of symbols, there is none.
+    An output is None if an intermediate step's output is not a string of symbols.
     """
     trees: list[Call | str | None] = [*map(parse, sources)]
     while steps := [step for tree in trees for step in _innermost(tree)]:
@@ -77,16 +87,22 @@ def unrolled(sources: Iterable[str], ask: Ask) -> list[str | None]:
 
 
 def _innermost(tree: Call | str | None) -> list[str]:
+    """Return the calls in the tree whose arguments are all strings, as inputs."""
     if not isinstance(tree, Call):
         return []
-    return [step for own in tree.arguments for step in _innermost(own)] or [str(tree)]
+    return [step for argument in tree.arguments for step in _innermost(argument)] or [str(tree)]
 
 
 def _reduced(tree: Call | str | None, outputs: Mapping[str, str]) -> Call | str | None:
+    """Replace the innermost calls by their outputs. Return None if an argument becomes invalid."""
     if not isinstance(tree, Call):
         return tree
-    if all(isinstance(own, str) for own in tree.arguments):
+    if all(isinstance(argument, str) for argument in tree.arguments):
         return outputs[str(tree)]
-    reduced = [_reduced(own, outputs) for own in tree.arguments]
-    sound = tuple(own for own in reduced if isinstance(own, Call) or (own and is_string(own)))
-    return Call(tree.function, sound) if len(sound) == len(reduced) else None
+    reduced = [_reduced(argument, outputs) for argument in tree.arguments]
+    valid = tuple(
+        argument
+        for argument in reduced
+        if isinstance(argument, Call) or (argument and is_string(argument))
+    )
+    return Call(tree.function, valid) if len(valid) == len(reduced) else None
