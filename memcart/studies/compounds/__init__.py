@@ -1,9 +1,9 @@
 """Test whether a model knows the unstated relation inside a noun compound.
 
 A plastic bag is composed of plastic, and a trash bag contains trash. The model picks one of nine
-paraphrases, by their surprisal and by being asked. With --novel or --wordnet, it also gets new
-compounds with the same relations. The method is that of Rambelli, Chersoni, Collacciani and
-Bolognesi (2024).
+paraphrases in two ways: by their surprisal, and in reply to a prompt. With --novel or --wordnet, it
+is also tested on new compounds with the same relations. The study follows Rambelli, Chersoni,
+Collacciani and Bolognesi (2024).
 
 Examples:
   memcart study compounds lnc.tsv --model distilbert/distilgpt2 --likeliest --out studies/gpt
@@ -45,15 +45,17 @@ _NEEDS = {
 
 class Options(AskingOptions):
     data: Data
-    """A table with compound and relation; for your own paraphrases, also paraphrase and correct."""
+    """Table with the columns compound and relation. To give your own paraphrases, add the columns
+    paraphrase and correct."""
     methods: Several[Method] = Field((), title="NAME,...")
-    """surprisal, prompting or both.  [default: all that the system allows]"""
+    """Methods to use: surprisal, prompting or both.  [default: all that the system allows]"""
     solved: int = Field(1, ge=0, le=len(SOLVED))
-    """Solved examples before each question, up to 3."""
+    """Number of solved examples to show before each question, up to 3."""
     novel: Data = None
-    """A table with original and compound, which differ in one noun."""
+    """Table of novel compounds, with the columns original and compound, which must differ in one
+    noun."""
     wordnet: Annotated[Place | None, Field(title="DIR")] = None
-    """WordNet's database, to make novel compounds from hypernyms."""
+    """Folder with WordNet's database, to make novel compounds from hypernyms."""
 
 
 @dataclass(frozen=True)
@@ -61,43 +63,47 @@ class Inputs:
     compounds: list[Compound]
     novel: list[Novel]
     recorded: dict[str, Scores]
+    """The surprisals that the input table itself contains, by the name of their model."""
     system: Respondent | None
     methods: set[Method]
 
 
 def read(options: Options, display: Display) -> Inputs:
+    """Read and sample the compounds, and check that the system can run the chosen methods."""
     table = Table.read(options.data, options)
-    every, recorded = read_compounds(table)
-    rows, system = options.sampled(len(every)), respondent(options)
-    compounds = [every[row] for row in rows]
+    all_compounds, recorded = read_compounds(table)
+    rows, system = options.sampled(len(all_compounds)), respondent(options)
+    compounds = [all_compounds[row] for row in rows]
     require(
         system is not None or bool(recorded),
         f"Give --model or --outputs, or add a column surprisal_NAME to {table.name}.",
     )
-    novel, methods = _novel(every, set(compounds), options), _methods(system, options)
+    novel, methods = _novel(all_compounds, set(compounds), options), _methods(system, options)
     require(system is not None or not novel, "Novel compounds need --model or --outputs.")
     if "prompting" not in methods:
         options.refuse("surprisal", "likeliest", "solved")
     inputs = Inputs(compounds, novel, {k: v[rows] for k, v in recorded.items()}, system, methods)
     if isinstance(system, Prompted) and "prompting" in methods:
-        system.check([own.prompt for own in _questions(inputs, options)], NUMBERS)
+        system.check([question.prompt for question in _questions(inputs, options)], NUMBERS)
     return inputs
 
 
-def _novel(every: list[Compound], sample: set[Compound], options: Options) -> list[Novel]:
+def _novel(all_compounds: list[Compound], sample: set[Compound], options: Options) -> list[Novel]:
+    """Return the novel compounds from --novel or --wordnet whose originals are in `sample`."""
     if options.novel is not None:
         require(options.wordnet is None, "Give --novel or --wordnet, not both.")
-        found = read_novel(Table.read(options.novel, options), every)
+        candidates = read_novel(Table.read(options.novel, options), all_compounds)
     elif options.wordnet is not None:
-        found = by_hypernyms(Path(options.wordnet).expanduser(), every)
+        candidates = by_hypernyms(Path(options.wordnet).expanduser(), all_compounds)
     else:
         return []
-    novel = [own for own in found if own.original in sample]
+    novel = [candidate for candidate in candidates if candidate.original in sample]
     require(bool(novel), f"None of the {len(sample):,} compounds in use has a novel one.")
     return novel
 
 
 def _methods(system: Respondent | None, options: Options) -> set[Method]:
+    """Return the methods that the user chose, or else all that the system supports."""
     kind = system.base.kind if isinstance(system, Prompted) else None
     possible: set[Method] = set()
     if kind in ("causal model", "encoder"):
@@ -110,18 +116,22 @@ def _methods(system: Respondent | None, options: Options) -> set[Method]:
 
 
 def _questions(inputs: Inputs, options: Options) -> list[Question]:
-    pairs = [(own, own) for own in inputs.compounds]
-    pairs += [(own.compound, own.original) for own in inputs.novel]
+    """Return a question for each compound, followed by one for each novel compound."""
+    pairs = [(compound, compound) for compound in inputs.compounds]
+    pairs += [(novel.compound, novel.original) for novel in inputs.novel]
     return [Question.of(*pair, options.solved, options.seed) for pair in pairs]
 
 
 def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+    """Collect each method's choices of paraphrase, and score them."""
     system = inputs.system
     choices: dict[str, Choices] = {}
     if isinstance(system, Prompted) and "surprisal" in inputs.methods:
-        asked = inputs.compounds + [own.compound for own in inputs.novel]
+        asked = inputs.compounds + [novel.compound for novel in inputs.novel]
         choices |= by_surprisal(system.base, asked, lab)
     if system and "prompting" in inputs.methods:
         choices["prompting"] = by_prompting(system, _questions(inputs, options), lab)
-    choices |= {f"recorded: {name}": Choices.lowest(own) for name, own in inputs.recorded.items()}
+    choices |= {
+        f"recorded: {name}": Choices.lowest(scores) for name, scores in inputs.recorded.items()
+    }
     return outcome_of(inputs.compounds, inputs.novel, choices, system.name if system else None)

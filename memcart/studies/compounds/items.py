@@ -1,4 +1,4 @@
-"""Compounds, each with a paraphrase for every relation."""
+"""The noun compounds of the study, each with a paraphrase for every relation."""
 
 import json
 import re
@@ -28,24 +28,33 @@ RELATIONS = list(_WORDINGS)
 
 _SCORES = "surprisal_"
 _SLIPS = re.compile(r" s(?= )| that is(?= that | intended for )")
-"""Stray words in the published paraphrases, as in `contains s roses`. They give the answer away."""
+"""A pattern for the stray words in the published paraphrases, as in `contains s roses`.
+
+They are removed because they give the answer away.
+"""
 
 Scores = NDArray[np.float64]
-"""A row for each compound, and a column for each relation. The lowest wins."""
+"""Surprisals, with a row for each compound and a column for each relation. The lowest wins."""
 
 
 @dataclass(frozen=True)
 class Compound:
+    """A noun compound, its correct relation and its candidate paraphrases."""
+
     text: str
     relation: str
     paraphrases: tuple[str, ...]
-    """In the order of `RELATIONS`."""
+    """A paraphrase for each relation, in the order of `RELATIONS`."""
     is_plural: bool = False
     is_malformed: bool = False
+    """Whether the input table marks the compound's paraphrases as malformed."""
 
     @classmethod
     def worded(cls, text: str, relation: str, modifier: str = "", is_plural: bool = False) -> Self:
-        """`modifier` is how the first noun stands in a paraphrase, as `olives` or `a car`."""
+        """Build a compound whose paraphrases are made from the standard templates.
+
+        `modifier` is the form of the first noun in a paraphrase, such as `olives` or `a car`.
+        """
         first, _, head = text.rpartition(" ")
         parts = {
             "head": head if is_plural else f"{article(head)} {head}",
@@ -55,28 +64,34 @@ class Compound:
             "its_s": "" if modifier.endswith(plural(first)) else "s",
         }
         return cls(
-            text, relation, tuple(own.format(**parts) for own in _WORDINGS.values()), is_plural
+            text,
+            relation,
+            tuple(template.format(**parts) for template in _WORDINGS.values()),
+            is_plural,
         )
 
     @property
     def gold(self) -> int:
+        """The index of the correct relation in `RELATIONS`."""
         return RELATIONS.index(self.relation)
 
     @property
     def sentences(self) -> list[str]:
+        """A full sentence for each paraphrase, in the form "<compound> is <paraphrase>"."""
         return [
-            f"{self.text} {'are' if self.is_plural else 'is'} {own}" for own in self.paraphrases
+            f"{self.text} {'are' if self.is_plural else 'is'} {paraphrase}"
+            for paraphrase in self.paraphrases
         ]
 
 
 def article(noun: str) -> str:
-    """By its spelling."""
+    """Return the indefinite article for a noun, judging by its spelling."""
     sounds_otherwise = noun.lower().startswith(("eu", "unit", "univ", "use", "uti", "hour", "hon"))
     return "an" if (noun[0].lower() in "aeiou") != sounds_otherwise else "a"
 
 
 def plural(noun: str) -> str:
-    """By its ending alone."""
+    """Return the plural of a noun, judging only by its ending."""
     if noun.endswith(("ies", "ics")):
         return noun
     if noun.endswith("y") and noun[-2:-1] not in "aeiou":
@@ -85,7 +100,7 @@ def plural(noun: str) -> str:
 
 
 def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
-    """With the surprisals that the table itself has, by the name of their model."""
+    """Return the compounds in a table, and any surprisals that it has, by their model's name."""
     if table.has("incorrect"):
         table = _flattened(table)
     texts = two_nouns(table, "compound")
@@ -96,7 +111,9 @@ def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
         return list(map(Compound.worded, texts, relations, modifiers, are_plural)), {}
 
     paraphrases = table.columns(paraphrase=str, correct="01")["paraphrase"].str.strip_chars()
-    are_correct, are_malformed = (_flags(table, own, "0", "1") for own in ("correct", "malformed"))
+    are_correct, are_malformed = (
+        _flags(table, column, "0", "1") for column in ("correct", "malformed")
+    )
     groups: dict[tuple[str, str], list[int]] = {}
     ids = table.cells["id"] if table.has("id") else texts
     for row, key in enumerate(zip(ids, texts, strict=True)):
@@ -107,29 +124,38 @@ def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
     for (_, text), rows in groups.items():
         where = f"{table.where(rows[0])}: {printable(text, 40)!r}"
         rows.sort(key=lambda row: RELATIONS.index(relations[row]))
-        own = [relations[row] for row in rows]
-        faults = [f"{own.count(name)} for {name}" for name in RELATIONS if own.count(name) != 1]
+        row_relations = [relations[row] for row in rows]
+        faults = [
+            f"{row_relations.count(name)} for {name}"
+            for name in RELATIONS
+            if row_relations.count(name) != 1
+        ]
         require(not faults, f"{where} needs one row for each relation, but has {listed(faults)}.")
         right = [row for row in rows if are_correct[row]]
         require(len(right) == 1, f"{where} needs one correct paraphrase, not {len(right)}.")
         traits = are_plural[right[0]], are_malformed[right[0]]
         compounds.append(Compound(text, relations[right[0]], tuple(paraphrases[rows]), *traits))
-    places = np.array(list(groups.values()))
+    row_indices = np.array(list(groups.values()))
     return compounds, {
-        name.removeprefix(_SCORES): table.columns(**{name: float})[name].to_numpy()[places]
+        name.removeprefix(_SCORES): table.columns(**{name: float})[name].to_numpy()[row_indices]
         for name in table.cells.columns
         if name.startswith(_SCORES)
     }
 
 
 def _flattened(table: Table) -> Table:
-    """The published JSON has a record for each compound, with its paraphrases inside."""
+    """Convert the published JSON to a table with a row for each paraphrase.
+
+    The JSON has a record for each compound, with its paraphrases nested inside.
+    """
     rows, numbers = [], []
     cells = table.columns(id=str, compound=str, num=["s", "p"], correct=str, incorrect=str)
     for row, (id_, text, number, right, wrong) in enumerate(cells.rows()):
         try:
             given = json.loads(right), *json.loads(wrong)
-            options = [(str(own["label"]), " ".join(own["paraphrase"].split())) for own in given]
+            options = [
+                (str(option["label"]), " ".join(option["paraphrase"].split())) for option in given
+            ]
         except (ValueError, TypeError, KeyError, AttributeError):
             raise InputError(
                 f"{table.where(row)}: correct, and each of the list incorrect, needs a label and "
@@ -144,7 +170,8 @@ def _flattened(table: Table) -> Table:
 
 
 def two_nouns(table: Table, column: str) -> list[str]:
-    texts = [" ".join(own.split()) for own in table.columns(**{column: str})[column]]
+    """Return a column's compounds, after checking that each has a modifier and a head."""
+    texts = [" ".join(cell.split()) for cell in table.columns(**{column: str})[column]]
     for row, text in enumerate(texts):
         require(
             " " in text,
@@ -155,6 +182,7 @@ def two_nouns(table: Table, column: str) -> list[str]:
 
 
 def _flags(table: Table, column: str, no: str, yes: str) -> list[bool]:
+    """Return an optional two-valued column as booleans, which are all False if it is absent."""
     if not table.has(column):
         return [False] * len(table)
     return (table.columns(**{column: [no, yes]})[column] == yes).to_list()

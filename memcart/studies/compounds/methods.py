@@ -1,4 +1,4 @@
-"""The two ways to learn which paraphrase a model prefers: its surprisal, and asking it."""
+"""The two methods that find which paraphrase a model prefers: surprisal and prompting."""
 
 import re
 from collections.abc import Sequence
@@ -27,69 +27,95 @@ SOLVED = (
 
 @dataclass(frozen=True)
 class Choices:
-    """One method's, for some compounds."""
+    """The relations that one method chose for a list of compounds."""
 
     relations: NDArray[np.int64]
-    """Places in `RELATIONS`; `INVALID` for a tie, or a reply that names no option."""
+    """The indices in `RELATIONS`, or `INVALID` for a tie or a reply that names no option."""
     scores: Scores | None = None
     replies: Sequence[str] | None = None
 
     @classmethod
     def lowest(cls, scores: Scores) -> Self:
+        """Choose the relation with the lowest score for each compound."""
         is_alone = (scores == scores.min(1, keepdims=True)).sum(1) == 1
         return cls(np.where(is_alone, scores.argmin(1), INVALID), scores)
 
 
 def by_surprisal(base: Base, compounds: Sequence[Compound], lab: Lab) -> dict[str, Choices]:
-    sentences = [sentence for own in compounds for sentence in own.sentences]
+    """Return the choices by mean surprisal per token, and those by summed surprisal."""
+    sentences = [sentence for compound in compounds for sentence in compound.sentences]
     results = in_jobs(lab, "Scoring", _score, base, sentences)
-    sums, tokens = (joined(results, own).reshape(len(compounds), -1) for own in ("sums", "tokens"))
+    sums, tokens = (
+        joined(results, name).reshape(len(compounds), -1) for name in ("sums", "tokens")
+    )
     return {"surprisal": Choices.lowest(sums / tokens), "summed surprisal": Choices.lowest(sums)}
 
 
 def _score(desk: Desk, base: Base, sentences: list[str]) -> Arrays:
     with in_precision(desk):
-        found = surprisals(base, sentences, desk.device)
-    return {"sums": np.array([sum(own) for own in found]), "tokens": [*map(len, found)]}
+        token_surprisals = surprisals(base, sentences, desk.device)
+    return {
+        "sums": np.array([sum(of_sentence) for of_sentence in token_surprisals]),
+        "tokens": [*map(len, token_surprisals)],
+    }
 
 
 @dataclass(frozen=True)
 class Question:
+    """A multiple-choice question about the meaning of one compound."""
+
     compound: Compound
     order: list[int]
-    """Of the relations, as they are listed."""
+    """The indices of the relations, in the order in which the prompt lists them."""
     solved: Sequence["Question"] = ()
+    """The solved examples that precede the question in the prompt."""
 
     @classmethod
     def of(cls, compound: Compound, original: Compound, shots: int, seed: int) -> Self:
-        """A novel compound has its own order, or a favourite number would pass for an analogy."""
+        """Build a question with shuffled options, preceded by up to `shots` solved examples.
+
+        A novel compound does not share its original's order of options. Otherwise, a model that
+        always gives the same number would seem to reason by analogy.
+        """
         random = np.random.default_rng([seed, crc32(compound.text.encode())])
         order = random.permutation(len(RELATIONS)).tolist()
-        others = [own for own in SOLVED if own.text not in (compound.text, original.text)][:shots]
+        others = [
+            example for example in SOLVED if example.text not in (compound.text, original.text)
+        ][:shots]
         return cls(
-            compound, order, [cls(own, random.permutation(order).tolist()) for own in others]
+            compound,
+            order,
+            [cls(example, random.permutation(order).tolist()) for example in others],
         )
 
     @property
     def prompt(self) -> str:
         examples = [
-            f"{own.prompt}{CUE}{own.order.index(own.compound.gold) + 1}" for own in self.solved
+            f"{example.prompt}{CUE}{example.order.index(example.compound.gold) + 1}"
+            for example in self.solved
         ]
-        options = [f"{n}. {self.compound.paraphrases[own]}" for n, own in enumerate(self.order, 1)]
+        options = [
+            f"{n}. {self.compound.paraphrases[relation]}"
+            for n, relation in enumerate(self.order, 1)
+        ]
         question = (
             f'Which is the most likely description of "{self.compound.text}"? Give its number.'
         )
         return "\n\n".join([*examples, "\n".join([question, *options])])
 
     def relation_in(self, reply: str) -> int:
-        """By the first number; failing that, by the only paraphrase that is quoted."""
+        """Return the index of the relation that a reply chooses, or `INVALID`.
+
+        The reply's first number decides. If it has no number, it must quote exactly one paraphrase.
+        """
         if number := re.search(r"\b\d+\b", reply):
             return self.order[NUMBERS.index(number[0])] if number[0] in NUMBERS else INVALID
         text = " ".join(reply.lower().split())
-        quoted = [n for n, own in enumerate(self.compound.paraphrases) if own.lower() in text]
+        quoted = [n for n, option in enumerate(self.compound.paraphrases) if option.lower() in text]
         return quoted[0] if len(quoted) == 1 else INVALID
 
 
 def by_prompting(system: Respondent, questions: Sequence[Question], lab: Lab) -> Choices:
-    replies = system.answers([own.prompt for own in questions], NUMBERS, lab)
+    """Ask the system the questions, and return the choices in its replies."""
+    replies = system.answers([question.prompt for question in questions], NUMBERS, lab)
     return Choices(np.array([*map(Question.relation_in, questions, replies)]), replies=replies)

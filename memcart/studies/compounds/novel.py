@@ -1,4 +1,7 @@
-"""Novel compounds: one noun gives way to a more general one, and the relation is taken to stay."""
+"""Novel compounds, in which one noun of a known compound is replaced by a more general one.
+
+The relation is assumed to stay the same.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -16,18 +19,27 @@ CONDITIONS = "sameHead", "sameMod"
 
 @dataclass(frozen=True)
 class Novel:
+    """A novel compound and the original from which it is derived."""
+
     original: Compound
     compound: Compound
     condition: str
+    """`sameHead` if the modifier is replaced, or `sameMod` if the head is."""
 
     @classmethod
     def of(cls, original: Compound, text: str) -> Self | None:
-        """Only the noun changes in the paraphrases. None unless they all have the old one."""
+        """Derive the novel compound `text`, changing only the replaced noun in the paraphrases.
+
+        Return None unless all the paraphrases contain the old noun.
+        """
         old, new = original.text.rsplit(" ", 1), text.rsplit(" ", 1)
         is_head = old[0] == new[0]
         forms = {old[is_head]: new[is_head], plural(old[is_head]): plural(new[is_head])}
         for before, after in forms.items():
-            changed = [_exchanged(own, before, after, is_head) for own in original.paraphrases]
+            changed = [
+                _exchanged(paraphrase, before, after, is_head)
+                for paraphrase in original.paraphrases
+            ]
             if all(changed):
                 compound = replace(original, text=text, paraphrases=tuple(changed))
                 return cls(original, compound, CONDITIONS[is_head])
@@ -35,17 +47,21 @@ class Novel:
 
 
 def _exchanged(paraphrase: str, old: str, new: str, is_head: bool) -> str:
-    """The head comes first. Empty if there is no such word."""
-    found = list(re.finditer(rf"\b(an? )?{re.escape(old)}\b", paraphrase))
-    if not found:
+    """Replace the noun `old` and adjust its article, or return "" if the noun does not occur.
+
+    The head comes first in a paraphrase, so a head is the first match and a modifier the last.
+    """
+    matches = list(re.finditer(rf"\b(an? )?{re.escape(old)}\b", paraphrase))
+    if not matches:
         return ""
-    own = found[0 if is_head else -1]
-    phrase = f"{article(new)} {new}" if own[1] else new
-    return paraphrase[: own.start()] + phrase + paraphrase[own.end() :]
+    match = matches[0 if is_head else -1]
+    phrase = f"{article(new)} {new}" if match[1] else new
+    return paraphrase[: match.start()] + phrase + paraphrase[match.end() :]
 
 
 def read_novel(table: Table, compounds: Sequence[Compound]) -> Iterator[Novel]:
-    known = {own.text: own for own in compounds}
+    """Yield the novel compounds in the user's table, after checking each against its original."""
+    known = {compound.text: compound for compound in compounds}
     stated = table.columns(condition=CONDITIONS)["condition"] if table.has("condition") else None
     pairs = zip(two_nouns(table, "original"), two_nouns(table, "compound"), strict=True)
     for row, (original, text) in enumerate(pairs):
@@ -63,39 +79,51 @@ def read_novel(table: Table, compounds: Sequence[Compound]) -> Iterator[Novel]:
 
 
 def by_hypernyms(folder: Path, compounds: Sequence[Compound]) -> Iterator[Novel]:
-    """Both conditions or neither, so that they are compared on the same originals."""
-    hypernyms = _hypernyms(folder, {noun for own in compounds for noun in own.text.rsplit(" ", 1)})
-    known = {own.text for own in compounds}
-    for own in compounds:
-        modifier, head = own.text.rsplit(" ", 1)
-        if own.is_plural or not {modifier, head} <= hypernyms.keys():
+    """Yield novel compounds in which a noun is replaced by its hypernym in WordNet.
+
+    An original yields both conditions or neither, so that they are compared on the same originals.
+    """
+    hypernyms = _hypernyms(
+        folder, {noun for compound in compounds for noun in compound.text.rsplit(" ", 1)}
+    )
+    known = {compound.text for compound in compounds}
+    for original in compounds:
+        modifier, head = original.text.rsplit(" ", 1)
+        if original.is_plural or not {modifier, head} <= hypernyms.keys():
             continue
         texts = f"{hypernyms[modifier]} {head}", f"{modifier} {hypernyms[head]}"
         are_new = all(text not in known and len(set(text.split())) > 1 for text in texts)
-        both = [novel for text in texts if (novel := Novel.of(own, text))]
+        both = [novel for text in texts if (novel := Novel.of(original, text))]
         if are_new and len(both) == len(CONDITIONS):
             yield from both
 
 
 def _hypernyms(folder: Path, nouns: set[str]) -> dict[str, str]:
-    """Of each noun's commonest sense, where one is a single word. The format is `wndb(5)`."""
+    """Return a single-word hypernym of each noun's most common sense, where there is one.
+
+    The format of WordNet's files is described in `wndb(5)`.
+    """
 
     def synset(offset: str) -> list[str]:
         return data[int(offset) : data.index(b"\n", int(offset))].decode().partition("|")[0].split()
 
-    found: dict[str, str] = {}
+    hypernyms: dict[str, str] = {}
     try:
         data = (folder / "data.noun").read_bytes()
         entries = map(str.split, (folder / "index.noun").read_text().splitlines())
-        senses = {own[0]: own[-int(own[2])] for own in entries if own[1:2] == ["n"]}
+        senses = {entry[0]: entry[-int(entry[2])] for entry in entries if entry[1:2] == ["n"]}
         for noun in nouns & senses.keys():
             if "@" in (fields := synset(senses[noun])):
                 above = synset(fields[fields.index("@") + 1])
                 lemmas = above[4 : 4 + 2 * int(above[3], 16) : 2]
-                words = [own for own in lemmas if own.isalpha() and own.islower() and own != noun]
-                found |= {noun: words[0]} if words else {}
+                words = [
+                    lemma
+                    for lemma in lemmas
+                    if lemma.isalpha() and lemma.islower() and lemma != noun
+                ]
+                hypernyms |= {noun: words[0]} if words else {}
     except (OSError, ValueError, IndexError):
         raise InputError(
             f"--wordnet: {folder} must hold WordNet's files index.noun and data.noun, unchanged."
         ) from None
-    return found
+    return hypernyms

@@ -1,4 +1,4 @@
-"""The tables and figures of the choices."""
+"""The tables, figures and warnings of the compounds study."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ _CHANCE_RANK = _CHANCE * sum(1 / rank for rank in range(1, len(RELATIONS) + 1))
 _ABREAST = 3
 
 _IS_RIGHT = pl.col("chosen") == pl.col("relation")
-_BY_RELATION = [_IS_RIGHT.filter(relation=own).mean().alias(own) for own in RELATIONS]
+_BY_RELATION = [_IS_RIGHT.filter(relation=name).mean().alias(name) for name in RELATIONS]
 _MAJORITY = pl.col("relation").unique_counts().max() / pl.len()
 
 
@@ -33,9 +33,14 @@ def outcome_of(
     choices: Mapping[str, Choices],
     system: str | None,
 ) -> Outcome:
-    """A method's choices for the novel compounds, if it has any, follow the others."""
-    every = [Novel(own, own, "original") for own in compounds] + list(novel)
-    items = pl.concat(_items(every, method, own) for method, own in choices.items())
+    """Build the study's tables, figures and warnings from each method's choices.
+
+    If a method has choices for the novel compounds, they follow those for the original ones.
+    """
+    all_compounds = [Novel(compound, compound, "original") for compound in compounds] + list(novel)
+    items = pl.concat(
+        _items(all_compounds, method, method_choices) for method, method_choices in choices.items()
+    )
     known = items.filter(condition="original")
     main = {
         "accuracy": _accuracy(known),
@@ -45,15 +50,15 @@ def outcome_of(
         "malformed": _malformed(known),
         "novel": _novel(items),
     }
-    confusion, of = _confusion(known), f": {system}" if system else ""
+    confusion, suffix = _confusion(known), f": {system}" if system else ""
     figures = {
         "accuracy": _draw_accuracy(
-            main["accuracy"], f"Right relations of {len(compounds):,} compounds{of}"
+            main["accuracy"], f"Right relations of {len(compounds):,} compounds{suffix}"
         ),
-        "confusion": _draw_confusion(confusion, f"The shares of chosen relations{of}"),
+        "confusion": _draw_confusion(confusion, f"The shares of chosen relations{suffix}"),
     }
     if novel:
-        figures["novel"] = _draw_novel(main["novel"], f"Novel compounds{of}")
+        figures["novel"] = _draw_novel(main["novel"], f"Novel compounds{suffix}")
     return Outcome(
         main=main,
         further={"choices": items, "confusion": confusion},
@@ -65,6 +70,7 @@ def outcome_of(
 def _doubts(
     accuracy: pl.DataFrame, known: pl.DataFrame, compounds: Sequence[Compound]
 ) -> Iterator[str]:
+    """Yield warnings about invalid choices, a mostly constant reply and malformed items."""
     for method, share in accuracy.select("method", "invalid").iter_rows():
         if share > DOUBTFUL_SHARE_INVALID:
             yield (
@@ -75,27 +81,28 @@ def _doubts(
         if count > max(len(compounds) / 2, len(RELATIONS)):
             shown = printable(reply, 40)
             yield f"The reply is {shown!r} for {counted(count, 'compound')}, whatever its options."
-    if marked := sum(own.is_malformed for own in compounds):
+    if marked := sum(compound.is_malformed for compound in compounds):
         yield (
             f"Marked as malformed: {counted(marked, 'compound')}. A method that saw the faulty "
             "wording scores too high, so compare methods by if_other in malformed.csv."
         )
 
 
-def _items(every: Sequence[Novel], method: str, choices: Choices) -> pl.DataFrame:
-    asked, ranks = every[: len(choices.relations)], None
+def _items(all_compounds: Sequence[Novel], method: str, choices: Choices) -> pl.DataFrame:
+    """Return a table with a row for each compound for which the method made a choice."""
+    asked, ranks = all_compounds[: len(choices.relations)], None
     if (scores := choices.scores) is not None:
-        right = scores[range(len(asked)), [own.compound.gold for own in asked]]
+        right = scores[range(len(asked)), [item.compound.gold for item in asked]]
         ranks = (scores <= right[:, None]).sum(1)
     columns = {
         "method": method,
-        "compound": [own.compound.text for own in asked],
-        "condition": [own.condition for own in asked],
-        "original": [own.original.text for own in asked],
-        "malformed": [own.compound.is_malformed for own in asked],
-        "relation": [own.compound.relation for own in asked],
-        "paraphrase": [own.compound.paraphrases[own.compound.gold] for own in asked],
-        "chosen": [_CHOSEN[own] for own in choices.relations],
+        "compound": [item.compound.text for item in asked],
+        "condition": [item.condition for item in asked],
+        "original": [item.original.text for item in asked],
+        "malformed": [item.compound.is_malformed for item in asked],
+        "relation": [item.compound.relation for item in asked],
+        "paraphrase": [item.compound.paraphrases[item.compound.gold] for item in asked],
+        "chosen": [_CHOSEN[index] for index in choices.relations],
         "rank": ranks,
         "reply": choices.replies,
     }
@@ -115,7 +122,10 @@ def _accuracy(known: pl.DataFrame) -> pl.DataFrame:
 
 
 def _malformed(known: pl.DataFrame) -> pl.DataFrame:
-    """A wrong paraphrase that is ungrammatical gives the answer away."""
+    """Tabulate the accuracy on the malformed items and on the others.
+
+    They are kept apart because an ungrammatical wrong paraphrase gives the answer away.
+    """
 
     def scores(name: str, is_malformed: bool) -> pl.DataFrame:
         methods = known.filter(malformed=is_malformed).group_by("method", maintain_order=True)
@@ -126,17 +136,18 @@ def _malformed(known: pl.DataFrame) -> pl.DataFrame:
 
 
 def _novel(items: pl.DataFrame) -> pl.DataFrame:
+    """Compare the choices for the novel compounds with those for their originals."""
     keys = "method", "original", "relation"
     before = items.filter(condition="original").select(*keys, before="chosen").unique(keys)
     pairs = items.filter(pl.col("condition").is_in(CONDITIONS)).join(
         before, keys, maintain_order="left"
     )
     rows: list[dict[str, Any]] = []
-    for (method, condition), own in pairs.group_by("method", "condition", maintain_order=True):
+    for (method, condition), group in pairs.group_by("method", "condition", maintain_order=True):
         kept = consistency(
-            own["before"].to_list(), own["chosen"].replace(_CHOSEN[INVALID], "").to_list()
+            group["before"].to_list(), group["chosen"].replace(_CHOSEN[INVALID], "").to_list()
         )
-        scores = own.select(
+        scores = group.select(
             compounds=pl.len(),
             accuracy=_IS_RIGHT.mean(),
             originals=(pl.col("before") == pl.col("relation")).mean(),
@@ -177,12 +188,12 @@ def _draw_confusion(confusion: pl.DataFrame, title: str) -> Figure:
         chosen_relation=pl.col("chosen").replace_strict(places),
     ).partition_by("method", maintain_order=True)
     rows = ceil(len(methods) / _ABREAST)
-    figure, every = panels(title, rows, ceil(len(methods) / rows), 5, 4.3)
-    for axes, own in zip(every, methods, strict=False):
-        draw_heat(axes, own, "chosen_relation", "right_relation", "share", own["method"][0])
+    figure, grid = panels(title, rows, ceil(len(methods) / rows), 5, 4.3)
+    for axes, cells in zip(grid, methods, strict=False):
+        draw_heat(axes, cells, "chosen_relation", "right_relation", "share", cells["method"][0])
         axes.set_xticklabels(_CHOSEN, rotation=45, ha="right")
-        axes.set_yticklabels([name for name in RELATIONS if name in own["relation"]])
-    for axes in every[len(methods) :]:
+        axes.set_yticklabels([name for name in RELATIONS if name in cells["relation"]])
+    for axes in grid[len(methods) :]:
         axes.remove()
     return figure
 
