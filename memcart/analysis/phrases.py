@@ -77,19 +77,21 @@ def holding(pairs: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
     return first.drop("key").sort("line", maintain_order=True)
 
 
-def compared(own: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    """Yield, for each score, the mean difference between the pairs in `own` and their controls.
+def compared(with_phrase: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, Any]]:
+    """Yield, for each score, the mean difference between the pairs in `with_phrase` and their controls.
 
     Each pair is compared with the mean of all controls of its length. Pairs with the same phrase
     are similar, so the 95% interval counts phrases and not pairs. It also includes the error of the
     controls' means.
     """
-    phrases = own["phrase"].n_unique()
+    phrases = with_phrase["phrase"].n_unique()
     for score in SCORES:
         by_length = controls.group_by("length").agg(
             expected=pl.mean(score), variance=pl.var(score), controls=pl.len()
         )
-        rows = own.join(by_length, "length").with_columns(gap=pl.col(score) - pl.col("expected"))
+        rows = with_phrase.join(by_length, "length").with_columns(
+            gap=pl.col(score) - pl.col("expected")
+        )
         difference, control = rows.select(pl.mean("gap", "expected")).row(0)
         low = high = None
         if errors := errors_each_side(phrases):
@@ -97,7 +99,7 @@ def compared(own: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, An
             low, high = difference - margin, difference + margin
         yield {
             "score": score,
-            "pairs": len(own),
+            "pairs": len(with_phrase),
             "phrases": phrases,
             "mean": control + difference,
             "control": control,

@@ -130,7 +130,9 @@ def _findings(
         for k, part in parts.items()
     )
     asked = {key: str(value)[:1000] for key, value in vars(criteria).items() if value is not None}
-    title = f"Selected from {subject.folder.langs}" + ", as predicted" * subject.is_predicted
+    title = f"Selected from {subject.folder.langs}" + (
+        ", as predicted" if subject.is_predicted else ""
+    )
     return Findings(
         name,
         {"criteria": asked, **written},

@@ -60,8 +60,10 @@ def select(
     from memcart.analysis.subcorpus import write_selection
 
     share = None if top is None else f"{top:.12f}" if isinstance(top, float) else str(top)
-    own = _path(lines) if lines is None or isinstance(lines, str | os.PathLike) else list(lines)
-    criteria = Criteria(where, own, _spelt(polygon), share, budget, by, complement, seed)
+    chosen_lines = (
+        _path(lines) if lines is None or isinstance(lines, str | os.PathLike) else list(lines)
+    )
+    criteria = Criteria(where, chosen_lines, _spelt(polygon), share, budget, by, complement, seed)
     names = os.fspath(to), None if control is None else os.fspath(control)
     recording = settings_for(folder, settings) if record else None
     with shown(progress) as display:
@@ -107,9 +109,9 @@ def ablate(
     files = [train_on] if isinstance(train_on, str | os.PathLike) else train_on
     named = [os.fspath(file) for file in files]
     plan = ablation.Ablation(grid, _spelt(regions), named, _number(remove), seeds, comet)
-    own = settings_for(folder, settings, corpus=test, langs=langs)
+    checked = settings_for(folder, settings, corpus=test, langs=langs)
     with shown(progress) as display:
-        return ablation.ablate(folder, plan, own, display)
+        return ablation.ablate(folder, plan, checked, display)
 
 
 def distil(
@@ -144,9 +146,9 @@ def distil(
     from memcart.ensemble.given import from_mapping
 
     plan = distillation.Distillation(from_mapping(teacher or {}, "teacher"), adaptive, seeds, comet)
-    own = settings_for(folder, settings, corpus=test, langs=langs)
+    checked = settings_for(folder, settings, corpus=test, langs=langs)
     with shown(progress) as display:
-        return distillation.distil(folder, plan, own, display)
+        return distillation.distil(folder, plan, checked, display)
 
 
 def audit(

@@ -33,5 +33,5 @@ def demo(
 
     messages = read_messages(fetch_wheel(say))
     say(CREDIT)
-    own = {"corpus": messages, "langs": "en-nl", "preset": "tiny", "tokens": True}
-    return run_and_summarise(from_arguments("--{}", out=out, models=models, **own))
+    settings = {"corpus": messages, "langs": "en-nl", "preset": "tiny", "tokens": True}
+    return run_and_summarise(from_arguments("--{}", out=out, models=models, **settings))

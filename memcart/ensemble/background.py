@@ -71,6 +71,8 @@ def continue_from_base(job: TrainingJob, pair: PairFolder, round_: int) -> Train
     """Make a job start from the round's base model, and replay pairs that the base trained on."""
     base, replayed = base_of_round(round_), pair.design.continuations[pair.langs].replayed_pairs
     record = pair.base(base).result()
+    if record and record.diverged:
+        raise RunError(f"The base model {pair.base(base).location} diverged: {record.diverged}.")
     if record is None or record.checkpoint is None:
         raise RunError(f"{pair.base(base).location} is missing. Run the map's command again.")
     seed = int(digest("replay", pair.design.seed, round_), 16)

@@ -1,5 +1,6 @@
 """Comparison of two maps on the pairs that they share."""
 
+import re
 from dataclasses import dataclass
 from math import sqrt
 from typing import Any
@@ -28,7 +29,8 @@ class Side:
     @property
     def parts(self) -> dict[str, str]:
         """Return the fields of the signature by name."""
-        return dict(part.split(":", 1) for part in self.signature.split("|"))
+        fields = re.split(r"\|(?=[a-z]+:)", self.signature)  # A column's name may hold a bar.
+        return dict(field.split(":", 1) for field in fields)
 
     @property
     def rounds(self) -> int:
@@ -125,7 +127,6 @@ def _share_splits(a: Side, b: Side) -> bool:
 
     A pair's half depends mostly on the seed and on the pair's text, whatever the corpus.
     """
-    deciding_parts = (
-        ["seed", "split", "langs"] if a.parts["split"].startswith("pair") else ["seed", "split"]
-    )
+    is_by_pair = re.fullmatch(r"pair(\.v\d+)?", a.parts["split"])
+    deciding_parts = ["seed", "split", "langs"] if is_by_pair else ["seed", "split"]
     return all(a.parts[part] == b.parts[part] for part in deciding_parts)

@@ -77,7 +77,7 @@ def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
 
 def small_map(axes: Axes, title: str, is_leftmost: bool, is_lowest: bool) -> None:
     """Set up empty TM and GS axes for one panel in a grid of small maps."""
-    frame(axes, "TM" * is_lowest, "GS" * is_leftmost)
+    frame(axes, ("TM" if is_lowest else ""), ("GS" if is_leftmost else ""))
     axes.plot([0, 1], [0, 1], **DASHED)
     axes.set(xlim=_LIMITS, ylim=_LIMITS, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], box_aspect=1)
     axes.set_title(title, loc="left", size=9.5, color=INK)

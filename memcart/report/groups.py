@@ -30,16 +30,16 @@ def draw_groups(groups: Mapping[str, pl.DataFrame], others: pl.DataFrame, title:
 
 
 def draw_differences(
-    own: pl.DataFrame, controls: pl.DataFrame, table: pl.DataFrame, title: str
+    matching: pl.DataFrame, controls: pl.DataFrame, table: pl.DataFrame, title: str
 ) -> Figure:
-    """Draw the pairs in `own` on a small map, beside their differences from the controls.
+    """Draw the pairs in `matching` on a small map, beside their differences from the controls.
 
     For each `kind` and `score`, `table` has a `difference` and its interval from `low` to `high`.
     """
     figure = titled((10, 4.8), title)
     left, right = figure.subplots(1, 2)
-    small_map(left, f"{counted(len(own), 'pair')}, and in grey all others", True, True)
-    _draw_among(left, own, controls)
+    small_map(left, f"{counted(len(matching), 'pair')}, and in grey all others", True, True)
+    _draw_among(left, matching, controls)
     for offset, (score, (colour, marker)) in enumerate(_SCORES.items(), -1):
         rows = table.filter(score=score).with_columns(at=pl.int_range(pl.len()) + offset * 0.18)
         right.hlines(*rows["at", "low", "high"].to_numpy().T, color=colour)

@@ -180,7 +180,7 @@ class Reader:
     def _input(self, sentence: _Sentence, is_tagged: bool, where: str) -> Input:
         """Tokenise a sentence, and record the token position at which each unit is classified."""
         frame, tokenizer = self._frame, self._tokenizer
-        spaced = [" " * bool(n) + part for n, part in enumerate(sentence.parts)]
+        spaced = [(" " if n else "") + part for n, part in enumerate(sentence.parts)]
         pieces = [
             part_ids or [tokenizer.unk_token_id or 0] for part_ids in bare_ids(tokenizer, spaced)
         ]

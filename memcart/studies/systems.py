@@ -87,7 +87,8 @@ class Loadable:
             )
             require(Path(place).is_file(), f"{place}: there is no such file.")
             folder = Path(options.dictionaries or Path(place).parent)
-            files = [Path(place), *sorted(folder.glob("dict.*.txt")), *folder.glob("*.model")]
+            files = [Path(place), *sorted(folder.glob("dict.*.txt"))]
+            files += sorted(folder.glob("*.model"))
             files += [
                 Path(file) for file in [options.sentencepiece] if file and Path(file).is_file()
             ]

@@ -37,6 +37,14 @@ def test_a_planted_difference_comes_first_across_languages_spacing_and_order():
     assert found["differences"] == {"langs": ["en-de", "en-nl"], "seed": ["1", "2"]}
 
 
+@pytest.mark.parametrize("column", ["pair_id", "doc|id"])
+def test_two_languages_that_are_split_by_a_column_with_one_seed_share_their_splits(column):
+    sides = [side(World(), 4, 1, langs) for langs in ("en-de", "en-nl")]
+    by_column = [Side(s.table, s.signature.replace("split:pair", f"split:{column}")) for s in sides]
+    assert compare(*sides)[1]["warnings"] == []
+    assert "share splits" in compare(*by_column)[1]["warnings"][0]
+
+
 def test_what_cannot_be_told_is_null_or_said():
     world = World()
     _, found = compare(side(world, 1, 1), side(world, 4, 2))

@@ -73,7 +73,8 @@ def _from_file(file: str, subject: Subject, settings: Settings) -> pl.Series:
     is_left_over = (lines[last:].str.strip_chars() != "").any()
     require(
         len(lines) >= last and (is_sample or not is_left_over),
-        f"{file} has {counted(len(lines), 'line')}, but the corpus has {'at least ' * is_sample}"
+        f"{file} has {counted(len(lines), 'line')}, but the corpus has "
+        f"{'at least ' if is_sample else ''}"
         f"{counted(last, 'record')}. Each needs its back-translation, or an empty line.",
     )
     return lines.gather(subject.usable["line"] - 1).str.strip_chars().replace("", None)

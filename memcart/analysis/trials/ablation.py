@@ -57,7 +57,8 @@ def ablate(place: Place, plan: Ablation, settings: Settings, display: Display) -
                 orders[name] = Order(subject.dataset, workshop.rows(kept["line"]), seed)
                 names.append({"model": name, "arm": arm.name, "seed": seed + 1})
         trained = workshop.train(orders)
-        if not any(row["model"] in trained for row in names if row["arm"] == arms[-1].name):
+        with_models = {row["arm"] for row in names if row["model"] in trained}
+        if any(arm.control and arm.control not in with_models for arm in arms):
             raise RunError("All models of a control have diverged. Add --seeds.")
         measured, method = test_set.sit(trained, workshop)
     results = pl.DataFrame(names).join(measured, "model", maintain_order="left").drop("model")
@@ -81,7 +82,9 @@ def _findings(
     whole = "focus" if subject.is_focused else "tokens"
     removal = f"Removing {sizes['share'][-1]:.1%} of the {whole}"
     what = "Training on a selection" if plan.train_on else removal
-    title = f"{what}, against as many at random, {langs}" + ", predicted map" * subject.is_predicted
+    title = f"{what}, against as many at random, {langs}" + (
+        ", predicted map" if subject.is_predicted else ""
+    )
     figures = {"differences": draw_contrasts(differences, title)}
     if not plan.train_on:
         removed = pl.concat(arm.pairs[0].select("tm", "gs", arm=pl.lit(arm.name)) for arm in arms)

@@ -73,7 +73,9 @@ def with_reference(ensemble: Ensemble, reference: Ensemble, rounds: int, smooth:
     for size in every:
         estimates = map(estimate, combinations(every, size + 1))
         correlations.append(fmean(_pearson(cm, other) for cm in estimates for other in references))
-    return Curve(ensemble.name + ", smoothed" * smooth, ensemble, correlations, growing=1)
+    return Curve(
+        ensemble.name + (", smoothed" if smooth else ""), ensemble, correlations, growing=1
+    )
 
 
 def likeness(ensemble: Ensemble, baseline: Ensemble) -> dict[str, float]:

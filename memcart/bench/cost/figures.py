@@ -63,8 +63,8 @@ def measure(source: Source, out: Location, design: Design, display: Display) -> 
         "quoted": False,
     }
 
-    def run(name: str, folder: str, rounds: int, **own: Any) -> Ensemble:
-        settings = {**common, "models": 2 * rounds, **own, **design.changes}
+    def run(name: str, folder: str, rounds: int, **overrides: Any) -> Ensemble:
+        settings = {**common, "models": 2 * rounds, **overrides, **design.changes}
         return Ensemble.run(name, out / folder, settings, display)
 
     both = max(design.reference + design.yardstick, design.as_good)
@@ -129,7 +129,7 @@ def _rows(curves: Sequence[Curve], level: float) -> Iterator[str]:
             for baseline_cost, cost in zip(costs[0], curve_costs, strict=True)
         )
         row = _ROW.format(curve.name, f"{2 * rounds:.1f}", f"{curve_costs[0]:,.0f}", *savings)
-        yield row + "  (extrapolated)" * (rounds > len(curve.correlations) + _ROUNDING)
+        yield row + ("  (extrapolated)" if rounds > len(curve.correlations) + _ROUNDING else "")
 
 
 def _in_whole_rounds(curve: Curve, level: float) -> float:

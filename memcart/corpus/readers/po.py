@@ -59,7 +59,7 @@ def read_po(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettin
     if langs and not source and not target and fits(langs.target, "en"):
         source = "en"
     backwards = is_reversed(source, target, langs, file)
-    how = f"gettext PO in {text.encoding.upper()}" + ", from msgstr to msgid" * backwards
+    how = f"gettext PO in {text.encoding.upper()}" + (", from msgstr to msgid" if backwards else "")
     told = LanguagePair.told(source or "en", target)
     return Reading(
         how, partial(_records, text, _plural_forms(header), backwards), told and (langs or told)

@@ -117,7 +117,9 @@ class Loop:
         self._tally.epoch_tokens += tokens
         self._tally.updates = self._trainer.get_num_updates()
         if self._tally.updates == 1:
-            self._tally.first_nll = nll / tokens
+            # Trained weights start with a low loss, which even healthy training may double.
+            uniform = log(len(self._trainer.task.target_dictionary))
+            self._tally.first_nll = uniform if self._training.start_from else nll / tokens
 
     def _save(self, folder: Path) -> None:
         trainer = self._trainer

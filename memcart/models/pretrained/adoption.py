@@ -83,7 +83,7 @@ def checked_labels(labels: Counter[str], where: str) -> list[str]:
         f"Only the first record has the label {printable(first, 40)!r}. If that row is a header, "
         "add --header."
     )
-    return [warning] * (labels[first] == 1)
+    return [warning] if labels[first] == 1 else []
 
 
 def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]:

@@ -177,8 +177,8 @@ def _prompted(frame: Frame, tokenizer: Any, prompt: str) -> Frame:
         prompt=prompt,
         before=_ids(tokenizer, before.removesuffix(" ")),
         after=_ids(tokenizer, after.removesuffix(" ")),
-        source_space=" " * before.endswith(" "),
-        target_space=" " * (after.endswith(" ") and frame.base.kind == "causal model"),
+        source_space=(" " if before.endswith(" ") else ""),
+        target_space=(" " if after.endswith(" ") and frame.base.kind == "causal model" else ""),
     )
 
 

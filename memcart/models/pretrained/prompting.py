@@ -72,9 +72,10 @@ class Prompter:
                 tuple(ids[:-1]): place for ids in (given, capitalised) if unknown not in ids[:-1]
             }
 
-        def begins_another(own: Tokens) -> bool:
+        def begins_another(beginning: Tokens) -> bool:
             return any(
-                word_of[other] != word_of[own] and other[: len(own)] == own for other in word_of
+                word_of[other] != word_of[beginning] and other[: len(beginning)] == beginning
+                for other in word_of
             )
 
         return {(*ids, frame.end) if begins_another(ids) else ids: n for ids, n in word_of.items()}

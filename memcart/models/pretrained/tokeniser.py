@@ -106,7 +106,7 @@ def label_numbers(given: Sequence[str], known: Sequence[str], where: str = "") -
     unknown = [repr(printable(label, 40)) for label in dict.fromkeys(given) if label not in numbers]
     require(
         not unknown,
-        f"{where}{': ' * bool(where)}the training data has no label {listed(unknown)}. "
+        f"{where + ': ' if where else ''}the training data has no label {listed(unknown)}. "
         f"It has {listed([printable(label, 40) for label in known], most=20)}.",
     )
     return [numbers[label] for label in given]

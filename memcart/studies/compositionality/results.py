@@ -85,7 +85,7 @@ def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
 
 def _named(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
     """Join the key columns into a column `test`, adding the system only if there are several."""
-    names = [*keys, *["system"] * (table["system"].n_unique() > 1)]
+    names = [*keys, *(["system"] if table["system"].n_unique() > 1 else [])]
     return table.select(pl.concat_str(names, separator=", ").alias("test"), pl.selectors.float())
 
 

@@ -76,7 +76,11 @@ def _doubts(
             yield (
                 f"{method}: {share:.0%} of the choices are invalid, and count as wrong. See "
                 "choices.csv."
-            ) + " With --likeliest, a model always names an option." * (method == "prompting")
+            ) + (
+                " With --likeliest, a model always names an option."
+                if method == "prompting"
+                else ""
+            )
     for reply, count in Counter(known["reply"].drop_nulls()).most_common(1):
         if count > max(len(compounds) / 2, len(RELATIONS)):
             shown = printable(reply, 40)

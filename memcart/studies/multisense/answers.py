@@ -75,8 +75,10 @@ class Labels:
         """Compile a pattern for all answer words, trying longer ones first as 不是 contains 是."""
 
         def whole(word: str) -> str:
-            before = f"(?<!{_LETTER})" * bool(re.match(_LETTER, word[0]))
-            return before + re.escape(word) + f"(?!{_LETTER})" * bool(re.match(_LETTER, word[-1]))
+            before = f"(?<!{_LETTER})" if re.match(_LETTER, word[0]) else ""
+            return (
+                before + re.escape(word) + (f"(?!{_LETTER})" if re.match(_LETTER, word[-1]) else "")
+            )
 
         return re.compile("|".join(map(whole, sorted(self.labels, key=len, reverse=True))))
 

@@ -90,7 +90,7 @@ class Rewording:
 
     def name(self, part: Part) -> str:
         """Return the sense's name in tables, such as `de_from_en` or `de_from_en_input_only`."""
-        return f"{self.sense}_from_{self.language}" + f"_{part}_only" * (part != "both")
+        return f"{self.sense}_from_{self.language}" + (f"_{part}_only" if part != "both" else "")
 
     def task(self, part: Part, written: Mapping[str, str]) -> Task:
         """Return the task with `part` reworded. `written` maps original texts to new ones."""

@@ -61,19 +61,21 @@ def generated(
         {*sources[size:]},
     )
 
-    def items_of(test: str, own: Generator) -> pl.DataFrame:
+    def items_of(test: str, test_generator: Generator) -> pl.DataFrame:
         if test == "systematicity":
-            return _items(own.inputs(size, composed, lambda s: bool(_held(s, HELD_OUT))))
+            return _items(test_generator.inputs(size, composed, lambda s: bool(_held(s, HELD_OUT))))
         if test == "localism":
             # An input needs two functions or more: with one, its only step is the input itself.
-            return _items(own.inputs(size, composed, lambda s: s not in known))
+            return _items(test_generator.inputs(size, composed, lambda s: s not in known))
         if test == "productivity":
-            return _items(own.inputs(size, range(most + 1, 2 * most + 1)))
+            return _items(test_generator.inputs(size, range(most + 1, 2 * most + 1)))
         if test == "overgeneralisation":
-            return _exceptions(own, pairs, composed, ratio)
+            return _exceptions(test_generator, pairs, composed, ratio)
         if test in ("equal", "primitive"):
-            inputs = own.inputs(size, usual, lambda s: s not in known and bool(_twinned(s)))
-            names = [own.random.choice(_twinned(source)) for source in inputs]
+            inputs = test_generator.inputs(
+                size, usual, lambda s: s not in known and bool(_twinned(s))
+            )
+            names = [test_generator.random.choice(_twinned(source)) for source in inputs]
             twins = [language.renamed(s, {n: TWINS[n]}) for s, n in zip(inputs, names, strict=True)]
             return _items(inputs).with_columns(source_twin=pl.Series(twins))
         return _items(sources[:size])
