@@ -78,7 +78,7 @@ def holding(pairs: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
 
 
 def compared(with_phrase: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, Any]]:
-    """Yield, for each score, the mean difference between the pairs in `with_phrase` and their controls.
+    """Yield, for each score, the mean difference between the pairs and their controls.
 
     Each pair is compared with the mean of all controls of its length. Pairs with the same phrase
     are similar, so the 95% interval counts phrases and not pairs. It also includes the error of the
