@@ -88,6 +88,6 @@ def test_it_runs_resumes_and_keeps_to_one_machine(fairseq, shared_ray, tmp_path,
     assert len(costs["seconds"]["training"]) == 4
     (outside,) = costs["seconds"]["imports, Ray and MLflow"]
     assert outside > 0
-    file.write_text(json.dumps(costs | {"machine": "an abacus"}))
+    Location.of(file).write_json({"machine": "an abacus", "seconds": costs["seconds"]})
     with pytest.raises(InputError, match="was timed on an abacus"):
         report()

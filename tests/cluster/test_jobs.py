@@ -58,7 +58,8 @@ def assert_tracked_once(job):
     client, runs = job.runs()
     assert len(runs) == 6
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
-    assert len(client.list_artifacts(runs["xx-yy"].info.run_id)) == 3
+    artifacts = {artifact.path for artifact in client.list_artifacts(runs["xx-yy"].info.run_id)}
+    assert artifacts == {"map-without-text.html", "map.png"}
     for model in range(4):
         stored = (Location.of(job.out) / f"xx-yy/models/{model:03}/model.json").read_json()
         curve = client.get_metric_history(runs[f"xx-yy model {model:02}"].info.run_id, "loss")
