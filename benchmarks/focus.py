@@ -11,7 +11,7 @@ from pathlib import Path
 import memcart
 
 SCORES = "tm", "gs", "cm"
-FULL_MODELS, FOCUSED_MODELS = 8, 20
+FULL_MODELS, FOCUSED_MODELS = 8, 12
 
 
 def training_seconds(folder):

@@ -202,8 +202,7 @@ def _quicker_routes(
         pairs = max(facts.pairs for facts in plan.design.corpora.values())
         yield (
             f"--focus {pairs // 20} maps a twentieth of the pairs, as models that learn from the "
-            "whole corpus see them. With 40 models it takes about a fifth of the time, but is "
-            "noisier."
+            "whole corpus see them. With 40 models it takes about a fifth of the time."
         )
     if plan.design.backgrounds:
         yield "A smaller background makes the recipe smaller, and the map less like the whole's."

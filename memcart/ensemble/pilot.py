@@ -68,6 +68,8 @@ def _conclude_trial(
         trials.append(PilotTrial(epochs, level.mean_tm))
         aimed_tm = AIMED_TM_FROM_BASE if pair.has_bases else AIMED_TM
         untried = correct_epochs([(trial.epochs, trial.mean_tm) for trial in trials], aimed_tm)
+        if pair.has_bases and untried and untried < trials[0].epochs:
+            untried = None  # A shorter continuation agrees less with an ordinary map.
     if untried and len(trials) < _MOST_TRIALS:
         identity = identity.with_pilot(langs, Pilot(trials), untried)
         decision = f"Trying {counted(untried, 'epoch')} before the other rounds."
