@@ -37,14 +37,14 @@ class PageJob:
 
     def is_done(self) -> bool:
         """Return whether the pages exist, are complete, and were made from the current inputs."""
-        folder = self.maps[0][0]
+        folder, made_from = self.maps[0][0], self._made_from().encode()
         try:
             smaller = [folder.page_for_mlflow] if folder.page_for_mlflow.exists() else []
             for page in folder.page, folder.page_without_text, *smaller:
                 with page.open_checked() as file:
                     head, size = file.read(_HEAD_BYTES), file.size()
                     tail = file.read_at(_HEAD_BYTES, max(0, size - _HEAD_BYTES))
-                if self._made_from().encode() not in head or b"</html>" not in tail:
+                if made_from not in head or b"</html>" not in tail:
                     return False
         except (FileNotFoundError, DamagedError):
             return False
