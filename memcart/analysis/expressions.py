@@ -10,8 +10,8 @@ from typing import Any
 import polars as pl
 
 from memcart.errors import InputError, require
+from memcart.formatting import printable
 from memcart.maps.table import FEATURE_PREFIX
-from memcart.wording import printable
 
 HIDDEN = "^"
 """The prefix of internal columns, which expressions cannot use. No map has such a column."""

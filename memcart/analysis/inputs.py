@@ -4,7 +4,7 @@ from dataclasses import fields
 
 import polars as pl
 
-from memcart.corpus.loading import loaded
+from memcart.corpus.loading import open_corpora
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.given import Given, require_known, validate
@@ -12,7 +12,7 @@ from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import require
 from memcart.execution.display import Display
-from memcart.wording import counted
+from memcart.formatting import pluralise
 
 _ONLY_FOR_RUNS = {"multi_way", "seed", "group_by", "background", "focus"}
 _READING = {field.name for field in fields(CorpusSettings)} - _ONLY_FOR_RUNS
@@ -35,11 +35,11 @@ def read_usable(settings: CorpusSettings, what: str, display: Display) -> tuple[
 
     The pairs include their `line` and fingerprints. `what` names the corpus in messages.
     """
-    with loaded(settings, display.say) as corpora:
+    with open_corpora(settings, display.say) as corpora:
         require(len(corpora) == 1, f"{what} holds {', '.join(corpora)}. Name one with --langs.")
         ((langs, corpus),) = corpora.items()
         for warning in corpus.warnings:
             display.warn(f"{what}: {warning}")
         aside = describe_set_aside(corpus.facts.set_aside)
-        display.say(f"{what}: read {counted(corpus.facts.pairs, 'pair')}{aside}.")
+        display.say(f"{what}: read {pluralise(corpus.facts.pairs, 'pair')}{aside}.")
         return langs, pl.read_ipc(corpus.file.read_bytes()).filter(pl.col("set_aside").is_null())

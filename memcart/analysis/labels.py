@@ -18,9 +18,9 @@ from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
+from memcart.formatting import join_some, printable
 from memcart.maps import SCORES
 from memcart.report.groups import draw_groups
-from memcart.wording import listed, printable
 
 LABELS = (
     "word_for_word",
@@ -150,7 +150,7 @@ def _rows(
         labels = {label: _MARKS[mark.lower()] for label, mark in marks.items()}
         yield {"line": int(line), "source": record.source, "target": record.target, **labels}
     if unknown:
-        warn(printable(f"Passed over, as none of the seven labels: {listed(sorted(unknown))}."))
+        warn(printable(f"Passed over, as none of the seven labels: {join_some(sorted(unknown))}."))
 
 
 def _is_same(in_sheet: str, mapped: str | None) -> bool:

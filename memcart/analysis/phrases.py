@@ -14,10 +14,10 @@ from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise
 from memcart.maps import SCORES
 from memcart.maps.uncertainty import errors_each_side
 from memcart.report.groups import draw_differences
-from memcart.wording import counted
 
 _ALL = "all"
 _MOST_KINDS = 12
@@ -41,7 +41,7 @@ def analyse_phrases(
     )
     if unmatched := found["line"].n_unique() - matched["line"].n_unique():
         display.warn(
-            f"Left out, for want of a control of their length: {counted(unmatched, 'pair')}."
+            f"Left out, for want of a control of their length: {pluralise(unmatched, 'pair')}."
         )
     groups = {_ALL: matched.unique("line", keep="first", maintain_order=True)}
     if phrases["kind"].n_unique() > 1:

@@ -13,7 +13,7 @@ from memcart.analysis.expressions import HIDDEN, evaluate
 from memcart.analysis.subject import Subject
 from memcart.corpus.selection import read_line_numbers
 from memcart.errors import InputError, require
-from memcart.wording import printable
+from memcart.formatting import printable
 
 SUBWORDS = f"{HIDDEN}subwords"
 TWIN = f"{HIDDEN}twin"

@@ -13,10 +13,10 @@ from memcart.ensemble.results import Place, read_features
 from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise
 from memcart.maps import SCORES
 from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX
 from memcart.report.groups import draw_groups
-from memcart.wording import counted
 
 Written = dict[str, dict[str, Any]]
 """The `files`, `pairs`, `subwords` and `share` of usable pairs, for `selection` and `control`."""
@@ -107,10 +107,10 @@ def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: D
     if chosen.is_empty():
         display.warn("No pair fits, so the selection is empty.")
     if criteria.top and not criteria.complement and chosen[TWIN].is_duplicated().any():
-        distinct = counted(chosen[TWIN].n_unique(), "distinct pair")
+        distinct = pluralise(chosen[TWIN].n_unique(), "distinct pair")
         display.say(f"Twins stay together, so the selection has {distinct} and their twins.")
     if criteria.complement and aside:
-        display.warn(f"Not in the complement: {counted(aside, 'pair')} set aside.")
+        display.warn(f"Not in the complement: {pluralise(aside, 'pair')} set aside.")
     if criteria.complement and subject.is_partial:
         part = "focus" if subject.is_focused else "sample"
         display.warn(f"This map is of a {part}, so the complement is only the rest of that {part}.")

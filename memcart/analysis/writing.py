@@ -8,9 +8,9 @@ import polars as pl
 
 from memcart.analysis.spreadsheets import count_formulas, write_workbook
 from memcart.errors import InputError, require
+from memcart.formatting import pluralise
 from memcart.storage.location import Location
 from memcart.storage.outputs import require_writable
-from memcart.wording import counted
 
 Warn = Callable[[str], None]
 Writer = Callable[[pl.DataFrame, Path, Warn], None]
@@ -26,7 +26,7 @@ def _delimited(separator: str) -> Writer:
     def write(table: pl.DataFrame, file: Path, warn: Warn) -> None:
         if formulas := count_formulas(table):
             warn(
-                f"A spreadsheet would run {counted(formulas, 'cell')} of this file as a formula. "
+                f"A spreadsheet would run {pluralise(formulas, 'cell')} of this file as a formula. "
                 "For a spreadsheet, write an .xlsx file."
             )
         write_csv(table, file, separator)
@@ -38,7 +38,7 @@ def _moses(side: str) -> Writer:
     def write(table: pl.DataFrame, file: Path, warn: Warn) -> None:
         text = table[side].str.replace_all(r"\r\n|[\r\n]", " ")
         if changed := int((text != table[side]).sum()):
-            warn(f"Line breaks have become spaces in {counted(changed, side)}.")
+            warn(f"Line breaks have become spaces in {pluralise(changed, side)}.")
         text.to_frame().write_csv(file, include_header=False, quote_style="never")
 
     return write

@@ -13,7 +13,7 @@ from memcart.cli.options import AsJson, Overwrite
 from memcart.cli.output import WIDTH, paragraph, say, show
 from memcart.cli.settings_options import assigned, configured, with_options
 from memcart.errors import InputError, require
-from memcart.wording import counted, listed, printable
+from memcart.formatting import join_some, pluralise, printable
 
 if TYPE_CHECKING:
     from memcart.corpus.table import Corpus
@@ -49,11 +49,11 @@ def check(
       memcart check opus:Tatoeba --langs en-de,en-nl --multi-way --sample 5000
     """
     from memcart.corpus.inspection import inspect
-    from memcart.corpus.loading import loaded
+    from memcart.corpus.loading import open_corpora
     from memcart.ensemble.given import corpus_settings
 
     settings = corpus_settings(given)
-    with loaded(settings, say) as corpora:
+    with open_corpora(settings, say) as corpora:
         report = inspect(corpora, settings.group_by)
         if dump:
             _dump(corpora, dump, overwrite)
@@ -89,14 +89,17 @@ def _dump(corpora: dict[str, "Corpus"], name: str, overwrite: bool) -> None:
 
 
 def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:
-    pairs, records = counted(report["pairs"], "usable pair"), counted(report["records"], "record")
+    pairs, records = (
+        pluralise(report["pairs"], "usable pair"),
+        pluralise(report["records"], "record"),
+    )
     yield f"{langs}: {pairs} in {records}"
     for part in report["read"][:_MOST_PARTS]:
         yield paragraph(f"Read {part['files']} as {part['as']}.")
     if (more := len(report["read"]) - _MOST_PARTS) > 0:
         yield paragraph(f"Read {more:,} more, which --json lists.")
     if report["further_columns"]:
-        yield paragraph(f"The map will also have {listed(report['further_columns'], most=12)}.")
+        yield paragraph(f"The map will also have {join_some(report['further_columns'], most=12)}.")
     if report["not_selected"]:
         yield paragraph(f"--sample, --focus or --multi-way leaves out {report['not_selected']:,}.")
     if background := report["background_pairs"]:

@@ -8,7 +8,7 @@ import typer
 
 from memcart.cli.options import AsJson
 from memcart.cli.output import WIDTH, cells, paragraph, show
-from memcart.wording import counted, printable
+from memcart.formatting import pluralise, printable
 
 _MAP = "The first map: a run folder, a language pair's folder in it, or a map.parquet."
 _SHOWN_PAIRS = 5
@@ -53,7 +53,7 @@ def _describe(found: dict[str, Any], a: str, b: str, out: str) -> Iterator[str]:
 
     differences = [f"{name} ({x}, {y})" for name, (x, y) in found["differences"].items()]
     for side, place in ("a", a), ("b", b):
-        yield printable(f"{side.upper()}  {place}: {counted(found['pairs'][side], 'pair')}")
+        yield printable(f"{side.upper()}  {place}: {pluralise(found['pairs'][side], 'pair')}")
     yield ""
     yield f"{found['shared']:,} shared {'pairs' if 'target' in found['matched_by'] else 'sources'}"
     yield paragraph(f"The signatures differ in {', '.join(differences) or 'nothing'}.")

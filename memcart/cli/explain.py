@@ -16,8 +16,8 @@ from memcart.cli.options import (
 from memcart.cli.output import SCORE_HEADS, paragraph, scores_of, show, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
 from memcart.cli.working import working
+from memcart.formatting import join_some, pluralise, printable
 from memcart.maps import SCORES
-from memcart.wording import counted, listed, printable
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -91,7 +91,9 @@ def draw(
     from memcart.analysis.labels import write_sheet
 
     count = write_sheet(folder, langs, to, pairs, seed, overwrite)
-    show([f"{counted(count, 'pair')}: {printable(to)}", "Put an x under each label that applies."])
+    show(
+        [f"{pluralise(count, 'pair')}: {printable(to)}", "Put an x under each label that applies."]
+    )
     return folder
 
 
@@ -159,11 +161,11 @@ def _describe_features(langs: str, summary: dict[str, Any]) -> Iterator[str]:
     for name, gap in summary["missing"].items():
         gaps.setdefault((gap["pairs"], gap["reason"]), []).append(name)
     for (count, reason), names in gaps.items():
-        yield paragraph(f"Null for {counted(count, 'pair')}: {listed(names)} ({reason}).")
+        yield paragraph(f"Null for {pluralise(count, 'pair')}: {join_some(names)} ({reason}).")
 
 
 def _describe_labels(summary: dict[str, Any]) -> Iterator[str]:
-    yield f"{counted(summary['labelled'], 'pair')} labelled, and {summary['unlabelled']:,} not"
+    yield f"{pluralise(summary['labelled'], 'pair')} labelled, and {summary['unlabelled']:,} not"
     yield f"  {'':22}{'pairs':>7}{SCORE_HEADS}"
     for row in summary["labels"]:
         yield f"  {row['label']:22}{row['pairs']:7,}{scores_of(row)}"
@@ -172,7 +174,7 @@ def _describe_labels(summary: dict[str, Any]) -> Iterator[str]:
 def _describe_phrases(summary: dict[str, Any]) -> Iterator[str]:
     for row in summary["differences"]:
         if row["score"] == SCORES[0]:
-            size = f"{counted(row['pairs'], 'pair')} with {counted(row['phrases'], 'phrase')}"
+            size = f"{pluralise(row['pairs'], 'pair')} with {pluralise(row['phrases'], 'phrase')}"
             head = f"{printable(row['kind'], 20)}: {size}"
             yield f"{head:50}   mean control  difference (95% interval)"
         ends = "one phrase has none" if row["low"] is None else "{low:+.3f} to {high:+.3f}"

@@ -28,8 +28,8 @@ from memcart.cli.study import OWN_OPTIONS, study
 from memcart.cli.track import track
 from memcart.cli.trials import ablate, distil
 from memcart.errors import InputError, RunError, naming_full_folder
+from memcart.formatting import printable
 from memcart.version import __version__
-from memcart.wording import printable
 
 
 class _Finished(Exception):  # noqa: N818 (it is no error)

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from memcart.errors import naming_full_folder
+from memcart.formatting import printable
 from memcart.maps import SCORES
 from memcart.uris import safe_uri
-from memcart.wording import printable
 
 if TYPE_CHECKING:
     from memcart.execution.mlflow_store import MlflowStore

@@ -14,7 +14,7 @@ from memcart.cli.output import paragraph, show
 from memcart.cli.run_options import with_run_options
 from memcart.cli.working import working
 from memcart.errors import require
-from memcart.wording import counted, duration, file_size
+from memcart.formatting import duration, file_size, pluralise
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -82,7 +82,11 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
     done = found["models"] - found["models_left"]
     rows = {
         "Models": f"{bound}{found['models']:,} ({found['backend']}, preset {found['preset']})"
-        + (f", from {counted(found['base_models'], 'base model')}" if found["base_models"] else "")
+        + (
+            f", from {pluralise(found['base_models'], 'base model')}"
+            if found["base_models"]
+            else ""
+        )
         + (f"; {done:,} are done" if done else ""),
         "Tasks": f"{bound}{found['tasks']:,} that train or score",
         "Disk": f"{bound}{file_size(found['disk_bytes'])}",
@@ -90,12 +94,12 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
         f"{file_size(found['memory_bytes_per_model'])} for each model at work",
         "Here": f"{bound or 'about '}{duration(found['seconds'])}, on {found['device']} in "
         f"{found['precision']}",
-        "": f"{counted(found['models_at_once'], 'model')} at once, each training on "
+        "": f"{pluralise(found['models_at_once'], 'model')} at once, each training on "
         f"{found['tokens_per_second']:,} tokens a second",
     }
     if fleet := found["fleet"]:
         cost = "" if fleet["cost"] is None else f", which cost {fleet['cost']:,.2f}"
-        rows[counted(fleet["gpus"], "GPU")] = (
+        rows[pluralise(fleet["gpus"], "GPU")] = (
             f"{bound or 'about '}{duration(3600 * fleet['hours'])}; "
             f"{fleet['gpu_hours']:,.1f} GPU-hours{cost}"
         )

@@ -11,7 +11,7 @@ from memcart.cli.options import AnyLanguagePairs, BackTranslation, RunFolderArgu
 from memcart.cli.output import SCORE_HEADS, cells, scores_of, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
 from memcart.cli.working import working
-from memcart.wording import counted
+from memcart.formatting import pluralise
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -114,7 +114,7 @@ def predict(
         found = predict_maps(fitted, given, back_translation, display)
     for pair, summary in found.items():
         lines = [
-            f"{pair + ': ' + counted(summary['pairs'], 'pair'):36}{SCORE_HEADS}",
+            f"{pair + ': ' + pluralise(summary['pairs'], 'pair'):36}{SCORE_HEADS}",
             f"  {'Predicted mean':34}{cells(summary['mean'].values())}",
             f"  {'r on held-out pairs of ' + summary['proxy']['langs']:34}"
             f"{scores_of(summary['proxy']['r'])}",

@@ -9,7 +9,7 @@ from memcart.cli.options import OneLanguagePair, Overwrite, RunFolderArgument
 from memcart.cli.output import show
 from memcart.cli.settings_options import assigned, tracked, with_options
 from memcart.cli.working import working
-from memcart.wording import counted, printable
+from memcart.formatting import pluralise, printable
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given
@@ -111,7 +111,7 @@ def select(
             folder, langs, criteria, (to, control), overwrite, recording, display
         )
     for part in parts.values():
-        size = f"{counted(part['pairs'], 'pair')} ({part['share']:.1%})"
+        size = f"{pluralise(part['pairs'], 'pair')} ({part['share']:.1%})"
         files = printable(" and ".join(part["files"]))
-        show([f"{size} with {counted(part['subwords'], 'source subword')}: {files}"])
+        show([f"{size} with {pluralise(part['subwords'], 'source subword')}: {files}"])
     return folder

@@ -7,7 +7,7 @@ from typing import Any
 
 from memcart.cli.options import AsJson, RunFolderArgument
 from memcart.cli.output import show
-from memcart.wording import printable
+from memcart.formatting import printable
 
 _COUNTS = "done", "running", "waiting", "failed"
 

@@ -9,8 +9,8 @@ import typer
 from memcart.cli.output import paragraph, show, show_findings
 from memcart.cli.settings_options import assigned, configured, tracked, with_options
 from memcart.cli.working import working
+from memcart.formatting import printable
 from memcart.studies.catalogue import STUDIES, find_study
-from memcart.wording import printable
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo

@@ -7,9 +7,9 @@ from memcart.cli.output import WIDTH, cells, how_to_open, installed, paragraph, 
 from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.mapping import Summary
 from memcart.ensemble.pipeline import Outcome
+from memcart.formatting import duration, pluralise, printable
 from memcart.maps import SCORES
 from memcart.maps.advice import explain_focus, explain_trust
-from memcart.wording import counted, duration, printable
 
 _SHOWN_PAIRS, _SHOWN_SUSPECTS = 5, 3
 
@@ -31,7 +31,7 @@ def print_summary(outcome: Outcome, seconds: float) -> None:
 def describe_map(summary: Summary) -> Iterator[str]:
     yield ""
     yield (
-        f"{summary['langs']}: {counted(summary['pairs'], 'pair')}, {summary['models']} models"
+        f"{summary['langs']}: {pluralise(summary['pairs'], 'pair')}, {summary['models']} models"
         + describe_set_aside(summary["set_aside"])
     )
     if not summary["usable"]:

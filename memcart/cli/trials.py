@@ -11,7 +11,7 @@ from memcart.cli.options import RunFolderArgument
 from memcart.cli.output import SCORE_HEADS, scores_of, show_findings
 from memcart.cli.settings_options import assigned, tracked, with_options
 from memcart.cli.working import working
-from memcart.wording import printable
+from memcart.formatting import printable
 
 if TYPE_CHECKING:
     from memcart.ensemble.given import Given

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from memcart.corpus.table import Corpus
-from memcart.wording import counted
+from memcart.formatting import pluralise
 
 Floats = NDArray[np.float32]
 
@@ -48,7 +48,7 @@ def drift_warnings(corpus: Corpus) -> list[str]:
         (row, offset), share = slips[0], min(1.0, len(slips) * _WINDOW / start)
         return [
             f"The two sides seem to drift out of step near line {row + 1:,}: a source there fits "
-            f"the target {counted(abs(offset), 'line')} {'below' if offset > 0 else 'above'} "
+            f"the target {pluralise(abs(offset), 'line')} {'below' if offset > 0 else 'above'} "
             f"better than its own. That shows in about {max(share, 0.01):.0%} of the corpus. "
             "Look there for a line that one side has lost or gained."
         ]

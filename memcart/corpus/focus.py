@@ -14,8 +14,8 @@ from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Say
 from memcart.corpus.table import SCHEMA, Corpus, CorpusFacts, group_column
 from memcart.errors import require
+from memcart.formatting import pluralise
 from memcart.hashing import digest, mix
-from memcart.wording import counted
 
 Mask = NDArray[np.bool_]
 
@@ -35,7 +35,7 @@ def separate_background(
         return corpus
     kept = [part.usable() & ~_is_related(part, mapped, settings.group_by) for part in parts]
     if extra and (dropped := extra.facts.pairs - int(kept[-1].sum())):
-        say(f"{extra.source}: left out {counted(dropped, 'pair')} with a mapped twin or group.")
+        say(f"{extra.source}: left out {pluralise(dropped, 'pair')} with a mapped twin or group.")
     require(
         any(mask.any() for mask in kept),
         f"{parts[-1].source}: no background is left, since each pair is a twin of a mapped pair.",
@@ -63,7 +63,7 @@ def _choose_focus(corpus: Corpus, settings: CorpusSettings, say: Say) -> Mask:
     require(bool((is_listed & usable).any()), f"--focus {file} lists no usable pair.")
     is_added = usable & ~is_listed & np.isin(groups, groups[is_listed & usable])
     if is_added.any():
-        added = counted(int(is_added.sum()), "more pair")
+        added = pluralise(int(is_added.sum()), "more pair")
         say(f"{corpus.source}: mapping {added}, to keep twins and groups together.")
     return np.asarray(is_listed | is_added)
 

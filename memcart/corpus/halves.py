@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside, group_column
 from memcart.errors import InputError, require
+from memcart.formatting import pluralise
 from memcart.hashing import digest, mix
 from memcart.storage.location import Location
-from memcart.wording import counted
 
 FEWEST_GROUPS = 20
 """The fewest groups in a corpus. With fewer, a half is too small to be a training set."""
@@ -88,7 +88,9 @@ def require_splittable(corpus: Corpus, group_by: str, split_version: int = SPLIT
     """Refuse a corpus that has too few groups, or groups too large for balanced halves."""
     table = Location.of(corpus.file).read_table()
     groups = Groups.from_table(table, group_by, split_version)
-    pairs = counted(corpus.facts.pairs, "usable pair") + describe_set_aside(corpus.facts.set_aside)
+    pairs = pluralise(corpus.facts.pairs, "usable pair") + describe_set_aside(
+        corpus.facts.set_aside
+    )
     count = len(groups.keys)
     require(
         count >= FEWEST_GROUPS or group_by in ("pair", "line"),
@@ -110,5 +112,5 @@ def require_splittable(corpus: Corpus, group_by: str, split_version: int = SPLIT
         raise InputError(
             f"{corpus.source}: with group_by={group_by}, the corpus cannot be split into balanced "
             f"halves. A group stays in one half, and the largest holds {groups.largest_share:.0%} "
-            f"of the text ({counted(len(lines), 'pair')}, starting at line {lines[0]}). {remedy}"
+            f"of the text ({pluralise(len(lines), 'pair')}, starting at line {lines[0]}). {remedy}"
         )

@@ -23,7 +23,7 @@ from memcart.errors import InputError, naming_full_folder, require
 
 
 @contextmanager
-def loaded(
+def open_corpora(
     settings: CorpusSettings, say: Say, split_version: int = SPLIT_VERSION
 ) -> Iterator[dict[str, Corpus]]:
     """Read the corpora, and yield them keyed by language pair or by --name.
@@ -58,7 +58,7 @@ def _read_all(
     for source in sources:
         corpus = read_corpus(source, settings, split_version, folder / f"{source.langs}.arrow")
         require_any(corpus)
-        corpora.append(replace(corpus, warnings=source.doubts + drift_warnings(corpus)))
+        corpora.append(replace(corpus, warnings=source.warnings + drift_warnings(corpus)))
     return corpora
 
 

@@ -15,9 +15,9 @@ import platformdirs
 
 from memcart.corpus.languages import LanguagePair
 from memcart.errors import InputError, RunError
+from memcart.formatting import join_some
 from memcart.storage.location import Location
 from memcart.version import __version__
-from memcart.wording import listed
 
 PREFIX = "opus:"
 
@@ -43,7 +43,7 @@ def fetch(name: str, langs: LanguagePair | None, say: Callable[[str], None]) -> 
         if not offers:
             others = _ask(source=first, target=second, version="latest")
             names = sorted({f"{offer['corpus']}/{offer['version']}" for offer in others})
-            hint = f"It has {listed(names, most=40)}." if names else "Check the language codes."
+            hint = f"It has {join_some(names, most=40)}." if names else "Check the language codes."
             raise InputError(f"OPUS has no {name.removeprefix(PREFIX)} for {langs}. {hint}")
         say(f"Fetching {offers[0]['url']} into {cached.parent}")
         with _get(offers[0]["url"]) as response, cached.publishing() as draft:

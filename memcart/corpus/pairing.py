@@ -15,7 +15,7 @@ from memcart.corpus.languages import (
     words_in_path,
 )
 from memcart.errors import InputError, require
-from memcart.wording import counted, listed
+from memcart.formatting import join_some, pluralise
 
 _ROLES = dict.fromkeys(("src", "source"), "source") | dict.fromkeys(
     ("tgt", "trg", "ref", "target"), "target"
@@ -80,12 +80,12 @@ def _paired(sides: list[_Side], langs: LanguagePair | None) -> Iterator[tuple[_S
     chosen = [choose(code, known, first) for code in langs or ()]
     if chosen and all(chosen) and chosen[0] != chosen[1] and None not in marks:
         return _by_stem(*([side for side in sides if side.mark == mark] for mark in chosen))
-    names = listed([str(side.file) for side in sides], most=6)
+    names = join_some([str(side.file) for side in sides], most=6)
     if first.member and langs and None not in marks and all(map(is_known, known)):
         raise InputError(f"{first.address} holds no Moses pair of {langs}, only {names}.")
     require(
         len(sides) % 2 == 0,
-        f"{counted(len(sides), 'file')} of plain lines cannot make Moses pairs: {names}. Give "
+        f"{pluralise(len(sides), 'file')} of plain lines cannot make Moses pairs: {names}. Give "
         "two for each. If one is a table, name its --format.",
     )
     require(
@@ -107,4 +107,4 @@ def _by_stem(sources: list[_Side], targets: list[_Side]) -> Iterator[tuple[_Side
         require(bool(same_stem), f"{source.file} {no_partner}")
         unpaired.remove(target := (same_folder or same_stem)[0])
         yield source, target
-    require(not unpaired, f"{listed([str(side.file) for side in unpaired])} {no_partner}")
+    require(not unpaired, f"{join_some([str(side.file) for side in unpaired])} {no_partner}")

@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.table import Corpus, CorpusFacts, batches_of
 from memcart.errors import InputError, require
+from memcart.formatting import printable
 from memcart.hashing import digest, mix
 from memcart.storage.location import Location
-from memcart.wording import printable
 
 Rows = NDArray[np.intp]
 Keys = NDArray[np.uint64]
@@ -90,7 +90,7 @@ def keep_rows(corpus: Corpus, rows: Rows) -> Corpus:
     return replace(
         corpus,
         file=file,
-        further=corpus.further and _taken(corpus.further, rows),
+        extra_columns=corpus.extra_columns and _taken(corpus.extra_columns, rows),
         facts=CorpusFacts(sha256, len(rows), dict(Counter(reasons))),
         left_out=corpus.left_out + facts.rows - len(rows),
     )

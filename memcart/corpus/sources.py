@@ -15,7 +15,7 @@ from memcart.corpus.readers.formats import format_of
 from memcart.corpus.readers.reading import Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
-from memcart.wording import listed
+from memcart.formatting import join_some
 
 Say = Callable[[str], None]
 """A function that shows a message to the user."""
@@ -29,10 +29,10 @@ class Source:
     parts: Sequence[Part]
 
     def __str__(self) -> str:
-        return listed([part.name for part in self.parts])
+        return join_some([part.name for part in self.parts])
 
     @property
-    def doubts(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """Return a warning for each part whose file name indicates other languages."""
         return [
             f"Reading {part.name} as {self.langs}, though named for {part.named}."
@@ -46,7 +46,7 @@ class Source:
         if len(self.parts) == 1:
             return self.parts[0].reading.records()
         return (
-            record._replace(further={"file": part.name, **record.further})
+            record._replace(extra_columns={"file": part.name, **record.extra_columns})
             for part in self.parts
             for record in part.reading.records()
         )

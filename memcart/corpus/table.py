@@ -13,14 +13,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from memcart.corpus.further import FurtherColumns
+from memcart.corpus.extra_columns import ExtraColumns
 from memcart.corpus.readers.reading import Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Source
 from memcart.corpus.twins import fingerprint, normalise, simplify
 from memcart.errors import require
+from memcart.formatting import join_some, pluralise
 from memcart.storage.location import Location
-from memcart.wording import counted, listed
 
 SCHEMA = pa.schema(
     {
@@ -66,7 +66,7 @@ class Corpus:
     source: Source
     file: Path
     facts: CorpusFacts
-    further: Path | None = None
+    extra_columns: Path | None = None
     """The Arrow file of the user's extra columns, with the same rows as `file`."""
     warnings: Sequence[str] = ()
     left_out: int = 0
@@ -114,7 +114,7 @@ def group_column(schema: pa.Schema, group_by: str) -> str:
 def read_corpus(source: Source, settings: CorpusSettings, split_version: int, file: Path) -> Corpus:
     """Stream `source` into the Arrow file `file`."""
     content, reasons, count = hashlib.sha256(), Counter[str](), 0
-    further = FurtherColumns(file.with_suffix(".further"), source)
+    extra_columns = ExtraColumns(file.with_suffix(".further"), source)
     column_groups = settings.group_by not in _GROUP_COLUMNS
     source_groups = settings.group_by == "source" and split_version > 1
     schema = SCHEMA.append(_OWN_GROUPS) if column_groups or source_groups else SCHEMA
@@ -130,11 +130,11 @@ def read_corpus(source: Source, settings: CorpusSettings, split_version: int, fi
             for left, right, _, reason in records:
                 content.update(f"{len(left)},{len(right)},{left}{right}{reason or ''}".encode())
             writer.write_batch(pa.record_batch(columns, schema=schema))
-            further.add([record.further for record in records])
+            extra_columns.add([record.extra_columns for record in records])
             reasons.update(filter(None, columns[3]))
             count += len(rows)
     facts = CorpusFacts(content.hexdigest(), count, dict(reasons))
-    return Corpus(source, file, facts, further.finish())
+    return Corpus(source, file, facts, extra_columns.finish())
 
 
 def require_group_column(corpus: Corpus, group_by: str) -> None:
@@ -142,13 +142,15 @@ def require_group_column(corpus: Corpus, group_by: str) -> None:
     require(
         group_by in _GROUP_COLUMNS or group_by in further_names(corpus),
         f"group_by must be pair, source, line or a further column, not {group_by!r}. "
-        f"{corpus.source} has {listed(further_names(corpus), most=20) or 'none'}.",
+        f"{corpus.source} has {join_some(further_names(corpus), most=20) or 'none'}.",
     )
 
 
 def further_names(corpus: Corpus) -> list[str]:
     """Return the names of the corpus's extra columns."""
-    return Location.of(corpus.further).read_table().column_names if corpus.further else []
+    return (
+        Location.of(corpus.extra_columns).read_table().column_names if corpus.extra_columns else []
+    )
 
 
 def _batched(records: Iterator[Record]) -> Iterator[list[Record]]:
@@ -156,8 +158,8 @@ def _batched(records: Iterator[Record]) -> Iterator[list[Record]]:
     for record in records:
         batch.append(record)
         size += len(record.source) + len(record.target)
-        if record.further:
-            size += sum(20 + length_hint(value) for value in record.further.values())
+        if record.extra_columns:
+            size += sum(20 + length_hint(value) for value in record.extra_columns.values())
         if len(batch) == _BATCH_ROWS or size > _BATCH_CHARACTERS:
             yield batch
             batch, size = [], 0
@@ -176,7 +178,7 @@ def _row(
 
 def _groups(records: list[Record], column: str, twins: Sequence[int]) -> list[int]:
     """Return each record's group key. A record with no value in `column` stays with its twins."""
-    values = (record.further.get(column) for record in records)
+    values = (record.extra_columns.get(column) for record in records)
     return [
         twin_key if value is None else fingerprint(ascii(value))
         for value, twin_key in zip(values, twins, strict=True)
@@ -194,7 +196,7 @@ def require_any(corpus: Corpus) -> None:
     facts, aside = corpus.facts, describe_set_aside(corpus.facts.set_aside)
     require(
         facts.pairs > 0,
-        f"{corpus.source}: no usable pair in {counted(facts.rows, 'record')}{aside}.",
+        f"{corpus.source}: no usable pair in {pluralise(facts.rows, 'record')}{aside}.",
     )
 
 

@@ -9,7 +9,7 @@ from typing import Self
 from memcart.corpus.files import BLOCK, CorpusFile
 from memcart.corpus.settings import CorpusSettings, is_encoding
 from memcart.errors import InputError, require
-from memcart.wording import printable
+from memcart.formatting import printable
 
 MOST_CHARACTERS = 10_000_000
 """The maximum length of a line, a row, a JSON value or an XML unit."""

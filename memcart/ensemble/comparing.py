@@ -4,12 +4,12 @@ from typing import Any
 
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.results import Place, read_map
+from memcart.formatting import printable
 from memcart.maps import SCORES
 from memcart.maps.comparison import Side, compare
 from memcart.report.comparison import draw_comparison
 from memcart.report.style import save_png
 from memcart.storage.outputs import require_replaceable
-from memcart.wording import printable
 
 
 def compare_maps(a: Place, b: Place, out: Place) -> dict[str, Any]:

@@ -22,11 +22,11 @@ from memcart.execution.record import ModelRecord
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import ScoringJob
 from memcart.execution.task import Task
+from memcart.formatting import join_some, pluralise, printable
 from memcart.maps.advice import Level, explain_unusable
 from memcart.models.backend import Precision
 from memcart.storage.bundle import Bundle
 from memcart.storage.heartbeat import seconds_between_beats
-from memcart.wording import counted, listed, printable
 
 
 @dataclass
@@ -86,10 +86,10 @@ class Completion:
             if member.error:
                 by_cause[member.failure].append(str(member))
         if by_cause:
-            causes = [f"{listed(names)} {cause}" for cause, names in by_cause.items()]
+            causes = [f"{join_some(names)} {cause}" for cause, names in by_cause.items()]
             raise RunError(
-                f"{counted(sum(map(len, by_cause.values())), 'model')} could not be finished; "
-                f"{listed(causes, '; ')}. All else is kept in "
+                f"{pluralise(sum(map(len, by_cause.values())), 'model')} could not be finished; "
+                f"{join_some(causes, '; ')}. All else is kept in "
                 f"{self.members[0].pair.location.parent}, with a map of the whole rounds if there "
                 "are any. `memcart status` lists the failures, and the same command again tries "
                 "only those."

@@ -219,7 +219,7 @@ class PairFolder:
         tokeniser = self.vocabularies / vocabulary.hash
         return Dataset(backend, tokeniser, self.tokens(vocabulary), self.languages.target)
 
-    def further_columns(self, sha256: str) -> Location:
+    def extra_columns(self, sha256: str) -> Location:
         """Return the file of the corpus's extra columns, given the hash of its content."""
         return self._data / f"columns-{sha256[:16]}.arrow"
 

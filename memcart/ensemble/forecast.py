@@ -20,9 +20,9 @@ from memcart.execution.probe import Pace, probe
 from memcart.execution.scheduler import Scheduler
 from memcart.execution.scoring import SCORING_PASSES, measures_for
 from memcart.execution.training import held_out_sample
+from memcart.formatting import duration, pluralise
 from memcart.models.auto import AUTO
 from memcart.models.backend import Hardware, Precision
-from memcart.wording import counted, duration
 
 _PADDING = 1.15
 """The size of a padded batch, relative to the tokens on the longer side of its pairs."""
@@ -140,13 +140,13 @@ def describe_recipe(design: Design, langs: str) -> str:
         f"The recipe has {model['encoder_layers']} encoder and {model['decoder_layers']} decoder "
         f"layers of width {model['width']}, a vocabulary of {vocabulary['size']:,}, batches of "
         f"{training['batch_tokens'] * training['batches_per_update']:,} tokens and "
-        f"{counted(training['epochs'], 'epoch')}."
+        f"{pluralise(training['epochs'], 'epoch')}."
     )
     if continuation := design.continuations.get(langs):
         text += (
             " It trains the base models. Each model of the map continues from one of them for "
-            f"{counted(continuation.epochs, 'epoch')}, on its half and "
-            f"{counted(continuation.replayed_pairs, 'pair')} of the background."
+            f"{pluralise(continuation.epochs, 'epoch')}, on its half and "
+            f"{pluralise(continuation.replayed_pairs, 'pair')} of the background."
         )
     return text
 
@@ -177,7 +177,7 @@ class Forecaster:
         )
         seconds, at_most = self._seconds(plan, members), settings.until_reliability is not None
         self.display.say(
-            f"The {counted(left, 'model')} {'that --models allows would' if at_most else 'will'} "
+            f"The {pluralise(left, 'model')} {'that --models allows would' if at_most else 'will'} "
             f"take about {duration(seconds)}, with {max(1, self.scheduler.slots)} training at once."
         )
         if seconds > _MANY_HOURS * 3600:

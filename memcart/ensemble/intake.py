@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from memcart.corpus.halves import require_splittable
-from memcart.corpus.loading import loaded
+from memcart.corpus.loading import open_corpora
 from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.given import validate
@@ -16,12 +16,12 @@ from memcart.ensemble.settings import Request, Settings
 from memcart.errors import require
 from memcart.execution.cluster.connection import dies_with_job
 from memcart.execution.display import Display
+from memcart.formatting import pluralise
 from memcart.hashing import file_sha256
 from memcart.models.auto import AUTO, Continuation, plan_continuation
 from memcart.models.backend import Backend
 from memcart.models.registry import BackendKind, find_backend
 from memcart.storage.location import Location
-from memcart.wording import counted
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Plan:
     """The backend for each language pair, since each may have its own recipe."""
     resumed: Identity | None
     """The stored identity, if the folder already holds this run."""
-    further_columns: dict[str, Location] = field(default_factory=dict)
+    extra_columns: dict[str, Location] = field(default_factory=dict)
     """The file of extra columns for each language pair. It is not part of the run's identity."""
 
 
@@ -49,9 +49,9 @@ def admit(request: Request, display: Display) -> Plan:
             files = {pair.corpus: corpus.file}
             if corpus.background:
                 files[pair.background] = corpus.background.file
-            if corpus.further:
-                plan.further_columns[langs] = pair.further_columns(file_sha256(corpus.further))
-                files[plan.further_columns[langs]] = corpus.further
+            if corpus.extra_columns:
+                plan.extra_columns[langs] = pair.extra_columns(file_sha256(corpus.extra_columns))
+                files[plan.extra_columns[langs]] = corpus.extra_columns
             for place, file in files.items():
                 if not place.holds_table():
                     place.upload(file, checksum=True)
@@ -73,7 +73,7 @@ def examined(request: Request, display: Display) -> Iterator[tuple[Plan, dict[st
     preset = settings.preset or (resumed.design.preset if resumed else kind.default_preset)
     split_version = resumed.design.split_version if resumed else SPLIT_VERSION
     recipe_type = type(kind.example_recipe)
-    with loaded(settings, display.say, split_version) as corpora:
+    with open_corpora(settings, display.say, split_version) as corpora:
         for langs, corpus in corpora.items():
             if not resumed:
                 require_splittable(corpus, settings.group_by)
@@ -158,4 +158,4 @@ def _report(langs: str, corpus: Corpus, display: Display) -> None:
     chosen = f" of {facts.rows + corpus.left_out:,}" if corpus.left_out else ""
     aside = describe_set_aside(facts.set_aside)
     background = f", with a background of {b.facts.pairs:,}" if (b := corpus.background) else ""
-    display.say(f"{langs}: read {counted(facts.pairs, 'pair')}{chosen}{aside}{background}.")
+    display.say(f"{langs}: read {pluralise(facts.pairs, 'pair')}{chosen}{aside}{background}.")

@@ -22,7 +22,7 @@ from memcart.execution.scoring import measures_for
 from memcart.maps.advice import judge, stragglers, warnings_about
 from memcart.maps.aggregate import aggregate
 from memcart.maps.shared_noise import variance_of_mean
-from memcart.maps.smoothing import smoothed
+from memcart.maps.smoothing import smooth_cm
 from memcart.maps.summary import forecast, highest, statistics, usable_scores
 from memcart.maps.suspects import suspicion
 from memcart.maps.table import (
@@ -55,7 +55,7 @@ class MapJob:
     failures: dict[int, str]
     """The reason that each left-out model failed, by model number."""
     dataset: Dataset
-    further_columns: Location | None = None
+    extra_columns: Location | None = None
 
     def existing(self) -> Summary | None:
         """Return the stored summary, if it and the other files are what this job would make."""
@@ -90,7 +90,7 @@ class MapJob:
                 folder.token_map.upload(table, checksum=True)
             elif sound_metadata(folder.token_map):
                 folder.token_map.delete()  # It was made from other models than this map.
-            frames = map_frames(folder.corpus, scores, folder.shards, self.further_columns)
+            frames = map_frames(folder.corpus, scores, folder.shards, self.extra_columns)
             write_frames(frames, metadata, table)
             scores = usable_scores(scores, corpus)
             summary = self._summarise(scores, corpus, base_shares["likelihood"]) | provenance
@@ -109,7 +109,7 @@ class MapJob:
             "signature": self.identity.signature(rounds.folder.langs, len(rounds.checkpoints)),
             "measures": measures_for(rounds.have("bleu"), rounds.have("tokens")),
             "columns": COLUMNS,
-            "further_columns": self.further_columns and self.further_columns.name,
+            "further_columns": self.extra_columns and self.extra_columns.name,
             "rounds": rounds.numbers,
             "checkpoints": {str(model): files.hash for model, files in rounds.checkpoints.items()},
             "failures": {str(model): why for model, why in self.failures.items()},
@@ -121,7 +121,7 @@ class MapJob:
         traits, twins = traits_of(self.dataset.tokens.read_table()), corpus["pair_fingerprint"]
         return scores.with_columns(
             **interval(len(self.rounds.numbers)),
-            cm_smoothed=smoothed(scores, traits, pl.Series(twins)),
+            cm_smoothed=smooth_cm(scores, traits, pl.Series(twins)),
         )
 
     def _shard(self, shard: int, base_shares: BaseShares) -> pl.DataFrame:

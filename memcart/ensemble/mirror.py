@@ -16,11 +16,11 @@ from memcart.execution.cluster.connection import dies_with_job
 from memcart.execution.mlflow_store import MlflowStore
 from memcart.execution.record import ModelRecord
 from memcart.execution.tracking import Entry, Status, Tracker
+from memcart.formatting import pluralise
 from memcart.hashing import digest
 from memcart.maps import SCORES
 from memcart.storage.location import Location
 from memcart.uris import safe_uri
-from memcart.wording import counted
 
 
 def users_store(tracking_uri: str | None) -> str | None:
@@ -152,7 +152,7 @@ class Mirror:
             if langs in design.pilots and number < 2:
                 key += f"/epochs-{design.epochs(langs)}"
             if is_trial:
-                name = f"{langs} pilot {number:02}, {counted(design.epochs(langs), 'epoch')}"
+                name = f"{langs} pilot {number:02}, {pluralise(design.epochs(langs), 'epoch')}"
         tags = {
             "memcart.level": level,
             "mlflow.runName": name,

@@ -16,6 +16,7 @@ from memcart.ensemble.results import dataset_of
 from memcart.ensemble.rounds import Rounds
 from memcart.execution.record import ModelFolder
 from memcart.execution.scoring import measures_for
+from memcart.formatting import pluralise
 from memcart.models.auto import (
     AIMED_TM,
     AIMED_TM_FROM_BASE,
@@ -23,8 +24,7 @@ from memcart.models.auto import (
     correct_epochs,
     distance_from_range,
 )
-from memcart.storage.bundle import Bundle, opened_bundle
-from memcart.wording import counted
+from memcart.storage.bundle import Bundle, open_bundle
 
 _MOST_TRIALS = 4
 
@@ -72,7 +72,7 @@ def _conclude_trial(
             untried = None  # A shorter continuation agrees less with an ordinary map.
     if untried and len(trials) < _MOST_TRIALS:
         identity = identity.with_pilot(langs, Pilot(trials), untried)
-        decision = f"Trying {counted(untried, 'epoch')} before the other rounds."
+        decision = f"Trying {pluralise(untried, 'epoch')} before the other rounds."
     else:
         closest = min(trials, key=lambda trial: distance_from_range(trial.mean_tm), default=None)
         chosen = closest.epochs if closest else epochs
@@ -81,13 +81,13 @@ def _conclude_trial(
             _copy_model(
                 pair.pilot_model(model, chosen), folder.pair(langs, identity.design).model(model)
             )
-        decision = f"The run uses {counted(chosen, 'epoch')}."
+        decision = f"The run uses {pluralise(chosen, 'epoch')}."
     folder.store(identity)
     for member in members:
         completion.mirror.model(member, is_trial=identity.design.epochs(langs) != epochs)
     if checkpoints:
         completion.display.say(
-            f"{langs}: with {counted(epochs, 'epoch')}, the pilot round has a mean TM of "
+            f"{langs}: with {pluralise(epochs, 'epoch')}, the pilot round has a mean TM of "
             f"{trials[-1].mean_tm:.2f}, and the aim is {TM_RANGE[0]} to {TM_RANGE[1]}. {decision}"
         )
         if not identity.design.is_piloting(langs) or not level.generalises:
@@ -99,7 +99,7 @@ def _copy_model(source: ModelFolder, target: ModelFolder) -> None:
     if (record := source.result()) is None:
         return
     if record.checkpoint and record.checkpoint.is_whole(source.location):
-        with opened_bundle(source.checkpoint(record.checkpoint)) as files:
+        with open_bundle(source.checkpoint(record.checkpoint)) as files:
             Bundle.publish(files, target.location)
     target.conclude(record)
 

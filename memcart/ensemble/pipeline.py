@@ -138,7 +138,7 @@ def _make_maps(
             member.number: str(member.failure) for member in pair_members if not member.is_mappable
         }
         if kept := whole_rounds(pair_members):
-            tables = datasets[pair.langs], plan.further_columns.get(pair.langs)
+            tables = datasets[pair.langs], plan.extra_columns.get(pair.langs)
             jobs[pair.langs] = MapJob(Rounds(pair, kept), identity, failures, *tables)
     existing = {langs: scheduler.patiently(job.existing) for langs, job in jobs.items()}
     made = scheduler.gather("Making the map", {k: j for k, j in jobs.items() if not existing[k]})

@@ -18,7 +18,7 @@ from memcart.models.backend import (
     labels_of,
     source_encoder,
 )
-from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.location import Location
 
 _SIDES = "source", "target"
@@ -54,7 +54,7 @@ class Dataset:
         return self.tokens.read_table().rename_columns(swap)
 
     def load_tokeniser(self) -> Tokeniser:
-        with opened_bundle(self.tokeniser) as folder:
+        with open_bundle(self.tokeniser) as folder:
             return self.backend.load_tokeniser(folder)
 
     def labels(self) -> Sequence[str]:

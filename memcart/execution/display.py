@@ -7,7 +7,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn
 
-from memcart.wording import duration
+from memcart.formatting import duration
 
 _SECONDS_BETWEEN_LINES = 15.0
 _SECONDS_BEFORE_ESTIMATE = 4.0

@@ -12,7 +12,7 @@ from memcart.errors import DiskFullError, DivergedError, naming_full_folder
 from memcart.execution.record import ModelFolder, ModelRecord
 from memcart.execution.states import furthest_state, save_state
 from memcart.models.backend import Device, Hardware, Precision, Training
-from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.heartbeat import heartbeat
 from memcart.storage.location import Location
 
@@ -81,7 +81,7 @@ class Fitting:
             with heartbeat(self.folder.progress_file, lambda: asdict(record)):
                 try:
                     with (
-                        opened_bundle(self.start_from)
+                        open_bundle(self.start_from)
                         if self.start_from
                         else nullcontext() as initial_checkpoint
                     ):

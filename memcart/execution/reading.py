@@ -10,7 +10,7 @@ from memcart.execution.bleu import sentence_chrf
 from memcart.execution.dataset import Dataset, Selection
 from memcart.execution.scoring import geometric_means, likelihood
 from memcart.models.backend import Hardware, Model, Tokeniser
-from memcart.storage.bundle import opened_bundle
+from memcart.storage.bundle import open_bundle
 from memcart.storage.location import Location
 
 Columns = dict[str, pa.Array]
@@ -42,7 +42,7 @@ class Reading:
         pairs = self.dataset.read_tokens().slice(*span).filter(wanted.slice(*span))
         columns = {}
         if len(pairs):
-            with opened_bundle(self.checkpoint) as checkpoint:
+            with open_bundle(self.checkpoint) as checkpoint:
                 model = self.dataset.backend.load(checkpoint, hardware)
             columns = self.instrument(model, self.dataset.load_tokeniser(), pairs)
         out.write_table(pa.table({"line": pairs["line"], **columns}))

@@ -18,9 +18,9 @@ from memcart.execution.display import Display
 from memcart.execution.ledger import Ledger, Spent, metered
 from memcart.execution.supply import Supply
 from memcart.execution.task import Task
+from memcart.formatting import printable
 from memcart.models.registry import count_gpus
 from memcart.storage.heartbeat import seconds_between_beats
-from memcart.wording import printable
 
 T = TypeVar("T")
 

@@ -13,7 +13,7 @@ from memcart.execution.bleu import sentence_bleu
 from memcart.execution.dataset import Dataset, Selection, sample, spread
 from memcart.execution.decoys import no_longer_than, with_decoy_sources
 from memcart.models.backend import Hardware, Model, Pretrained, Tokeniser
-from memcart.storage.bundle import opened_bundle
+from memcart.storage.bundle import open_bundle
 from memcart.storage.location import Location
 
 Measure = Literal["likelihood", "bleu", "tokens"]
@@ -49,7 +49,7 @@ class ScoringJob:
         tokens = self.dataset.read_tokens()
         shard = tokens.slice(self.rows.start, len(self.rows))
         usable = shard["target"].is_valid()
-        with opened_bundle(self.checkpoint) as checkpoint:
+        with open_bundle(self.checkpoint) as checkpoint:
             model = self.dataset.backend.load(checkpoint, hardware)
         columns = self._measure(model, shard.filter(usable))
         spread_out = {name: spread(column, usable) for name, column in columns.items()}
@@ -87,7 +87,7 @@ def score_as_it_is(dataset: Dataset, rows: range, out: Location, hardware: Hardw
     assert isinstance(dataset.backend, Pretrained)
     shard = dataset.read_tokens().slice(rows.start, len(rows))
     usable = shard["target"].is_valid()
-    with opened_bundle(dataset.tokeniser) as tokeniser:
+    with open_bundle(dataset.tokeniser) as tokeniser:
         model = dataset.backend.load_untuned(tokeniser, hardware)
     scores = pa.array(likelihood(model, shard.filter(usable)), pa.float32())
     out.write_table(pa.table({"line": shard["line"], "score": spread(scores, usable)}))

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from memcart.errors import RunError
 from memcart.execution.record import ModelRecord
-from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.location import Location
 
 _RECORD = "memcart-record.json"
@@ -56,7 +56,7 @@ def _whole_states(states: Location, stack: ExitStack) -> Iterator[State]:
         for bundle in (states / name).names():
             # The state is incomplete, or was just deleted.
             with suppress(RunError, FileNotFoundError):
-                files = stack.enter_context(opened_bundle(states / name / bundle))
+                files = stack.enter_context(open_bundle(states / name / bundle))
                 if record := ModelRecord.parse(Location.of(files / _RECORD).read_json()):
                     yield State(int(name), files, record)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from memcart.execution.fitting import Fitting
 from memcart.execution.record import ModelRecord
 from memcart.execution.scheduler import Scheduler
-from memcart.wording import printable
+from memcart.formatting import printable
 
 
 def train_all(

@@ -25,7 +25,7 @@ from memcart.models.backend import (
     Training,
     labels_of,
 )
-from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.location import Location
 
 HELD_OUT_SAMPLE = 500
@@ -64,7 +64,7 @@ class TrainingJob:
         record = self.fitting(hardware)
         if self.held_out and record.checkpoint and not record.held_out and not record.diverged:
             rows = sample(self.held_out.rows(), held_out_sample(self.dataset.backend), self.seed)
-            with opened_bundle(self.folder.checkpoint(record.checkpoint)) as checkpoint:
+            with open_bundle(self.folder.checkpoint(record.checkpoint)) as checkpoint:
                 model = self.dataset.backend.load(checkpoint, hardware)
             try:
                 record.held_out = _evaluate(
@@ -101,7 +101,7 @@ def try_recipe(dataset: Dataset, precision: Precision, hardware: Hardware) -> No
 
 def train_into(dataset: Dataset, pairs: pa.Table, training: Training, checkpoint: Path) -> None:
     """Train a model on `pairs`, and write it to the folder `checkpoint`."""
-    with opened_bundle(dataset.tokeniser) as tokeniser:
+    with open_bundle(dataset.tokeniser) as tokeniser:
         dataset.backend.train(pairs, tokeniser, training, checkpoint)
 
 

@@ -12,8 +12,8 @@ from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Source, find_source
 from memcart.errors import require
 from memcart.execution.dataset import spread
+from memcart.formatting import pluralise
 from memcart.inference.trained import Trained
-from memcart.wording import counted
 
 _PAIRS_AT_ONCE = 20_000
 _MOST_TOKENS = 4096
@@ -26,7 +26,7 @@ def checked_source(settings: CorpusSettings, warn: Callable[[str], None]) -> Sou
     """
     source = find_source(settings)
     require(sum(1 for _ in source.records()) > 0, f"There are no pairs in {source}.")
-    for warning in source.doubts:
+    for warning in source.warnings:
         warn(warning)
     return source
 
@@ -52,7 +52,7 @@ def score_lines(
             too_long += log_probs is None
             yield f"{line}\t{_scores(log_probs)}"
     if too_long:
-        warn(f"Not scored: {counted(too_long, 'pair')} of over {_MOST_TOKENS:,} tokens.")
+        warn(f"Not scored: {pluralise(too_long, 'pair')} of over {_MOST_TOKENS:,} tokens.")
 
 
 def _scores(log_probs: list[float] | None) -> str:

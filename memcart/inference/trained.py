@@ -33,7 +33,7 @@ from memcart.models.fairseq.importing import import_transformer
 from memcart.models.native.backend import NativeModel
 from memcart.models.registry import count_gpus
 from memcart.models.vocabulary import MODEL_FILE, UNK
-from memcart.storage.bundle import opened_bundle
+from memcart.storage.bundle import open_bundle
 from memcart.storage.location import Location
 
 Encode = Callable[[Sequence[str]], pa.Array]
@@ -127,7 +127,7 @@ class RunModel:
         return cls(str(pair.languages), dataset.backend, dataset.tokeniser, checkpoint)
 
     def load(self, hardware: Hardware) -> Trained:
-        with opened_bundle(self.tokeniser) as pieces, opened_bundle(self.checkpoint) as checkpoint:
+        with open_bundle(self.tokeniser) as pieces, open_bundle(self.checkpoint) as checkpoint:
             model = self.backend.load(checkpoint, hardware)
             return Trained.of(model, self.backend.load_tokeniser(pieces))
 
@@ -145,7 +145,7 @@ class RunModel:
             tempfile.TemporaryDirectory(dir=folder.parent) as scratch,
         ):
             (draft := Path(scratch, "draft")).mkdir()
-            with opened_bundle(self.tokeniser) as pieces:
+            with open_bundle(self.tokeniser) as pieces:
                 export(model, pieces, self.langs.split("-"), draft)
             if folder.exists():
                 shutil.copymode(folder, draft)

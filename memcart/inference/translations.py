@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from memcart.errors import require
+from memcart.formatting import pluralise
 from memcart.inference.trained import Trained
-from memcart.wording import counted
 
 _AT_ONCE = 2000
 _MOST_TOKENS = 1024
@@ -29,4 +29,4 @@ def translations(
         too_long += sum(lengths[text] > _MOST_TOKENS for text in batch)
         yield from (" ".join(outputs.get(text, "").split()) for text in batch)
     if too_long:
-        warn(f"Left empty: {counted(too_long, 'sentence')} of over {_MOST_TOKENS:,} tokens.")
+        warn(f"Left empty: {pluralise(too_long, 'sentence')} of over {_MOST_TOKENS:,} tokens.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from memcart.wording import counted
+from memcart.formatting import pluralise
 
 _GS_FLOOR, _LOWEST_TM = 0.05, 0.3
 _LEAST_GAIN = 0.1
@@ -97,8 +97,8 @@ def explain_focus(summary: Mapping[str, Any]) -> str | None:
     """Describe the background of a focused map. Return None for any other map."""
     if not (focus := summary.get("focus")):
         return None
-    through = f", through {counted(focus['bases'], 'base model')}" if focus["bases"] else ""
-    pairs = counted(focus["background_pairs"], "pair")
+    through = f", through {pluralise(focus['bases'], 'base model')}" if focus["bases"] else ""
+    pairs = pluralise(focus["background_pairs"], "pair")
     return f"The models also learnt from an unmapped background of {pairs}{through}."
 
 

@@ -21,7 +21,7 @@ _MOST_FITTED, _FOLDS = 50_000, 5
 _RIDGE, _PRODUCT_SCALE, _FURTHEST_TRAIT = 3.0, 0.3, 4.0
 
 
-def smoothed(scores: pl.DataFrame, traits: pl.DataFrame, groups: pl.Series) -> pl.Series:
+def smooth_cm(scores: pl.DataFrame, traits: pl.DataFrame, groups: pl.Series) -> pl.Series:
     """Return the smoothed CM of each pair, or nulls if there are too few pairs to fit.
 
     All three arguments have one row per pair, and `groups` identifies twins. The regression is

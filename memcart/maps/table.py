@@ -24,7 +24,7 @@ PREDICTED = "tm_predicted", "gs_predicted", "cm_predicted"
 
 
 def map_frames(
-    corpus: Location, scores: pl.DataFrame, shards: Iterable[range], further: Location | None
+    corpus: Location, scores: pl.DataFrame, shards: Iterable[range], extra_columns: Location | None
 ) -> Iterator[pl.DataFrame]:
     """Yield each shard of the map: the text, its `scores` and the user's extra columns."""
     scores = scores.with_columns(copies=_copies(corpus.read_table()))
@@ -34,21 +34,25 @@ def map_frames(
         text = corpus.read_table().slice(*span)
         frame = pl.DataFrame(text).hstack(scores.slice(*span))
         frame = frame.select(*COLUMNS, pl.selectors.matches(f"^({UNTUNED}$|{BLEU_PREFIX})"))
-        yield frame.hstack(renamed(further.read_table().slice(*span))) if further else frame
+        yield (
+            frame.hstack(rename_extra_columns(extra_columns.read_table().slice(*span)))
+            if extra_columns
+            else frame
+        )
 
 
-def renamed(further: pa.Table) -> pl.DataFrame:
+def rename_extra_columns(extra_columns: pa.Table) -> pl.DataFrame:
     """Return the user's extra columns, adding the prefix `input_` to names that would clash.
 
     A name clashes if a map uses it or if Polars would interpret it as a pattern.
     """
     names: list[str] = []
     prefixes = BLEU_PREFIX, FEATURE_PREFIX, "^"
-    for name in further.column_names:
+    for name in extra_columns.column_names:
         while name in (*COLUMNS, UNTUNED, *PREDICTED, *names, "", "*") or name.startswith(prefixes):
             name = f"input_{name}"
         names.append(name)
-    return pl.DataFrame(further.rename_columns(names))
+    return pl.DataFrame(extra_columns.rename_columns(names))
 
 
 def _copies(corpus: pa.Table) -> pl.Series:

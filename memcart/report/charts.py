@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from memcart.formatting import printable
 from memcart.report.style import ACCENT, FAINT, INK, frame, titled
-from memcart.wording import printable
 
 # These colours are from the Okabe-Ito palette.
 _COLOURS = "#0072b2", "#009e73", "#d55e00", "#cc79a7", "#e69f00", "#56b4e9"

@@ -13,8 +13,8 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from memcart.formatting import pluralise
 from memcart.report.style import DASHED, FAINT, INK, MUTED, frame
-from memcart.wording import counted
 
 Values = NDArray[np.float64]
 Summary = Mapping[str, Any]
@@ -91,12 +91,12 @@ def few(pairs: pl.DataFrame) -> pl.DataFrame:
 def _caption(summary: Summary) -> tuple[str, str]:
     if "proxy" in summary:
         return (
-            f"{counted(summary['pairs'], 'pair')}, placed by a proxy and not measured.",
+            f"{pluralise(summary['pairs'], 'pair')}, placed by a proxy and not measured.",
             f"The proxy was fitted on {summary['proxy']['langs']}.",
         )
     mean, reliability = summary["mean"], summary["reliability"]["cm"]
     preset = summary["signature"].partition("|preset:")[2].partition("|")[0]
-    pairs = counted(summary["pairs"], "pair")
+    pairs = pluralise(summary["pairs"], "pair")
     if focus := summary.get("focus"):
         pairs = f"{summary['pairs']:,} of {summary['pairs'] + focus['background_pairs']:,} pairs"
     verdict = "" if reliability is None else f" CM reliability {reliability:.2f}."

@@ -7,10 +7,10 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from memcart.formatting import pluralise, printable
 from memcart.maps import SCORES
 from memcart.report.figure import few, small_map
 from memcart.report.style import ACCENT, DASHED, FAINT, INK, frame, titled
-from memcart.wording import counted, printable
 
 _ABREAST = 4
 _SCORES = dict(zip(SCORES, [("#0072b2", "s"), ("#009e73", "^"), (ACCENT, "o")], strict=True))
@@ -38,7 +38,7 @@ def draw_differences(
     """
     figure = titled((10, 4.8), title)
     left, right = figure.subplots(1, 2)
-    small_map(left, f"{counted(len(matching), 'pair')}, and in grey all others", True, True)
+    small_map(left, f"{pluralise(len(matching), 'pair')}, and in grey all others", True, True)
     _draw_among(left, matching, controls)
     for offset, (score, (colour, marker)) in enumerate(_SCORES.items(), -1):
         rows = table.filter(score=score).with_columns(at=pl.int_range(pl.len()) + offset * 0.18)

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
+from memcart.formatting import printable
 from memcart.report.figure import small_map
 from memcart.report.style import ACCENT, DASHED, INK, MUTED, frame, titled
-from memcart.wording import printable
 
 MEASURES = {
     "bleu": "BLEU",

@@ -45,7 +45,7 @@ class Bundle:
 
 
 @contextmanager
-def opened_bundle(folder: Location) -> Iterator[Path]:
+def open_bundle(folder: Location) -> Iterator[Path]:
     """Yield a local folder with the bundle's files, after verifying their hash."""
     with tempfile.TemporaryDirectory() as scratch:
         names = [name for name in folder.files_below() if not _STRAY.search(name)]

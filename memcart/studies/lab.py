@@ -27,7 +27,7 @@ from memcart.execution.together import train_all
 from memcart.hashing import digest
 from memcart.models.backend import Training
 from memcart.models.device import claim, describe
-from memcart.storage.bundle import opened_bundle
+from memcart.storage.bundle import open_bundle
 from memcart.storage.location import Location
 from memcart.studies.options import StudyOptions
 
@@ -94,7 +94,7 @@ class Result:
     @contextmanager
     def files(self) -> Iterator[Path]:
         """Yield a local folder that holds the job's files."""
-        with opened_bundle(self.location) as folder:
+        with open_bundle(self.location) as folder:
             yield folder
 
     @cached_property

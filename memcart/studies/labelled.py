@@ -18,6 +18,7 @@ from memcart.corpus.text import MOST_CHARACTERS, lines_of
 from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise, printable
 from memcart.models.pretrained.adoption import checked_labels, require_classifier
 from memcart.models.pretrained.classifier import Input
 from memcart.models.pretrained.frame import plain_frame
@@ -27,7 +28,6 @@ from memcart.models.pretrained.tokeniser import bare_ids, label_numbers
 from memcart.models.pretrained.tuning import Rows, shuffled_batches
 from memcart.studies.noise import Labels
 from memcart.studies.options import Data, Place, Rate, Several, StudyOptions
-from memcart.wording import counted, printable
 
 OUTSIDE = "O"
 """The BIO tag of a word that is outside any entity."""
@@ -160,7 +160,7 @@ class Reader:
         if is_tagged:
             sentences = list(_tagged(data, settings))
             require(bool(sentences), f"{where} holds no words.")
-            self._display.say(f"{where}: read {counted(len(sentences), 'sentence')}.")
+            self._display.say(f"{where}: read {pluralise(len(sentences), 'sentence')}.")
         else:
             rows = read_usable(settings, where, self._display)[1]["line", "source", "target"]
             sentences = [

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from memcart.errors import require
+from memcart.formatting import join_some, printable
 from memcart.storage.location import Location
 from memcart.studies.options import StudyOptions
 from memcart.studies.tables import Table
-from memcart.wording import listed, printable
 
 
 @dataclass(frozen=True)
@@ -27,14 +27,14 @@ class Shelf:
         wanted = list(names)
         require(
             any(map(self.has, wanted)),
-            f"{self.place} has no table called {listed(wanted, ' or ', most=10)}.",
+            f"{self.place} has no table called {join_some(wanted, ' or ', most=10)}.",
         )
 
     def table(self, name: str) -> Table:
         """Return the table called `name`, which is read only once and must match only one file."""
         self.require_any([name])
         first, *others = files = self._files(name)
-        shown = listed([printable(file) for file in files], " and ")
+        shown = join_some([printable(file) for file in files], " and ")
         require(not others, f"{self.place} has {shown}. Keep one of them there.")
         if name not in self._read:
             self._read[name] = Table.read(f"{self.place.rstrip('/')}/{first}", self.options)

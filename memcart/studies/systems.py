@@ -12,6 +12,7 @@ from pydantic import Field
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.settings import Count
 from memcart.errors import InputError, require
+from memcart.formatting import pluralise, printable
 from memcart.hashing import file_sha256
 from memcart.inference.trained import NamedModel, Trained, load_fairseq
 from memcart.inference.translations import translations
@@ -22,7 +23,6 @@ from memcart.storage.outputs import require_replaceable
 from memcart.studies.lab import Arrays, Desk, Job, Lab
 from memcart.studies.options import Data, Place, StudyOptions
 from memcart.studies.tables import Table
-from memcart.wording import counted, printable
 
 _TEXTS_PER_JOB = 1000
 _SOURCE_ALONE = re.compile(rb'\{"source":"([^"\\]|\\.)*"\}')
@@ -153,7 +153,7 @@ class Recorded:
         with file.publishing() as draft:
             pl.DataFrame({"source": missing}).write_ndjson(draft)
         raise InputError(
-            f"{self.name} has no output for {counted(len(missing), 'input')} of {len(found):,}, "
+            f"{self.name} has no output for {pluralise(len(missing), 'input')} of {len(found):,}, "
             f"such as {printable(missing[0], 60)!r}. {file} lists them. Add their outputs, and "
             "run the same command again."
         )

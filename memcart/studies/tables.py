@@ -19,8 +19,8 @@ from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import Text, lines_of
 from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
+from memcart.formatting import join_some, pluralise, printable
 from memcart.studies.options import StudyOptions
-from memcart.wording import counted, listed, printable
 
 Numbered = Iterator[tuple[int, Any]]
 
@@ -74,8 +74,8 @@ class Table:
         missing = [name for name in kinds if not self.has(name)]
         require(
             not missing,
-            f"{self.name} has no column {listed(missing)}. Its header names "
-            f"{listed([printable(column, 30) for column in self.cells.columns], most=20)}.",
+            f"{self.name} has no column {join_some(missing)}. Its header names "
+            f"{join_some([printable(column, 30) for column in self.cells.columns], most=20)}.",
         )
         return pl.DataFrame([self._cast(self.cells[name], kind) for name, kind in kinds.items()])
 
@@ -88,7 +88,7 @@ class Table:
             wanted = "a whole number" if kind is int else "a number"
         else:
             cast, allowed = cells.str.strip_chars(), list(kind)
-            is_valid, wanted = cast.is_in(allowed), f"one of {listed(allowed, most=20)}"
+            is_valid, wanted = cast.is_in(allowed), f"one of {join_some(allowed, most=20)}"
         for row in (~is_valid).arg_true()[:1]:
             found = printable(cells[row], 40)
             raise InputError(f"{self.where(row)}: {cells.name} must be {wanted}, not {found!r}.")
@@ -132,11 +132,11 @@ def _headed(grid: Grid) -> Numbered:
     number, header = next(rows, (0, []))
     names = [name.strip() for name in header]
     twice = [printable(name, 30) for name in set(names) if name and names.count(name) > 1]
-    require(not twice, f"{grid.where(number)}: the header names {listed(twice)} twice.")
+    require(not twice, f"{grid.where(number)}: the header names {join_some(twice)} twice.")
     for number, cells in rows:
         require(
             len(cells) == len(names),
-            f"{grid.where(number)}: {counted(len(cells), 'column')} where the header has "
+            f"{grid.where(number)}: {pluralise(len(cells), 'column')} where the header has "
             f"{len(names)}.",
         )
         yield number, dict(zip(names, cells, strict=True))

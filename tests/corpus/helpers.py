@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from memcart.corpus.loading import loaded
+from memcart.corpus.loading import open_corpora
 from memcart.corpus.sources import find_source
 from memcart.ensemble.given import corpus_settings, from_arguments
 
@@ -36,7 +36,7 @@ def pairs_of(*arguments, **settings):
 
 @contextmanager
 def corpora_of(*arguments, **settings):
-    with loaded(settings_for(*arguments, **settings), print) as corpora:
+    with open_corpora(settings_for(*arguments, **settings), print) as corpora:
         yield corpora
 
 
@@ -45,7 +45,8 @@ def tables_of(*arguments, **settings):
     with corpora_of(*arguments, **settings) as corpora:
         return [
             pl.read_ipc(c.file.read_bytes()).with_columns(
-                further=c.further and pl.read_ipc(c.further.read_bytes()).to_struct()
+                extra_columns=c.extra_columns
+                and pl.read_ipc(c.extra_columns.read_bytes()).to_struct()
             )
             for c in corpora.values()
         ]

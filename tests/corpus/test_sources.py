@@ -137,8 +137,8 @@ def test_rows_of_several_files_name_their_file():
 
 
 def test_names_of_other_languages_draw_a_warning():
-    assert "named for en-fr" in source_of({"a.en": "", "a.fr": ""}).doubts[0]
-    assert source_of({"a.en": "", "a.pt": ""}, "en_US-pt_BR").doubts == []
+    assert "named for en-fr" in source_of({"a.en": "", "a.fr": ""}).warnings[0]
+    assert source_of({"a.en": "", "a.pt": ""}, "en_US-pt_BR").warnings == []
 
 
 def test_multi30k_keeps_its_alignment_past_a_tab(real_data):

@@ -4,7 +4,7 @@ import pytest
 
 from memcart.maps.advice import explain_forecast
 from memcart.maps.aggregate import aggregate
-from memcart.maps.smoothing import FEWEST_PAIRS, smoothed
+from memcart.maps.smoothing import FEWEST_PAIRS, smooth_cm
 from memcart.maps.summary import forecast
 from memcart.maps.uncertainty import interval, models_for, reliability
 from tests.maps.simulated import World
@@ -34,7 +34,7 @@ def test_the_forecast_in_words():
 
 def smooth(world, scores, groups=None):
     groups = pl.int_range(len(scores), eager=True) if groups is None else groups
-    return smoothed(scores, world.traits[: len(scores)], groups)
+    return smooth_cm(scores, world.traits[: len(scores)], groups)
 
 
 def test_smoothing_comes_near_the_best_estimate_and_fades_with_more_rounds():

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from memcart.errors import DamagedError, RunError
-from memcart.storage.bundle import Bundle, opened_bundle
+from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.location import Location
 
 TABLE = pa.table({"line": range(40), "text": [f"pair {n}" for n in range(40)]})
@@ -86,10 +86,10 @@ def test_a_bundle_holds_hidden_files_and_folders_and_checks_them(tmp_path):
     bundle = Bundle.publish(work.parent, parent)
     folder = parent / bundle.hash
     (folder.local / ".DS_Store").write_bytes(b"from a file manager")
-    with opened_bundle(folder) as files:
+    with open_bundle(folder) as files:
         assert (files / "shards/weights").read_bytes() == b"weights"
     assert bundle.is_whole(parent)
     (folder.local / ".config").write_bytes(b"CONFIG")
     assert not bundle.is_whole(parent)
-    with pytest.raises(RunError, match="is damaged"), opened_bundle(folder):
+    with pytest.raises(RunError, match="is damaged"), open_bundle(folder):
         pass

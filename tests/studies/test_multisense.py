@@ -190,14 +190,14 @@ def test_a_constant_answer_and_poor_senses_are_doubted(tmp_path):
     words = {"X1": "es", "yes": "jawohl"}
     outcome = asked(translating(lambda _: True, words), tmp_path, **TASK)
     assert outcome.main["consistency"].select("consistency", "chance").row(0) == (1, 1)
-    doubts = (
+    warnings = (
         "not clearly above chance",
         "Nearly all answers are the same",
         "lost thing",
         "no --answers word for 1",
         "copied 400",
     )
-    for doubt, warning in zip(doubts, outcome.warnings, strict=True):
+    for doubt, warning in zip(warnings, outcome.warnings, strict=True):
         assert doubt in warning
 
 

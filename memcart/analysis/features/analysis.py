@@ -19,10 +19,10 @@ from memcart.ensemble.results import Place, read_features
 from memcart.ensemble.settings import Settings
 from memcart.errors import DamagedError, require
 from memcart.execution.display import Display
+from memcart.formatting import join_some
 from memcart.hashing import file_sha256
 from memcart.models.backend import Hardware
 from memcart.storage.location import Location
-from memcart.wording import listed
 
 _NAME = "features"
 
@@ -74,7 +74,7 @@ def _users_features(subject: Subject, display: Display) -> pl.DataFrame | None:
     taken = [name for name in stored.columns if name in NAMES]
     require(
         not taken or len(taken) == len(NAMES) or (folder.analyses / _NAME).exists(),
-        f"{folder.features} has your own {listed(taken)}, which would be replaced. Rename "
+        f"{folder.features} has your own {join_some(taken)}, which would be replaced. Rename "
         f"{'it' if len(taken) == 1 else 'them'} first.",
     )
     return stored.drop(taken)

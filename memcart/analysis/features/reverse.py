@@ -15,10 +15,10 @@ from memcart.ensemble.splits import split
 from memcart.errors import require
 from memcart.execution.dataset import Dataset, tokenise
 from memcart.execution.reading import Reading, Translation
+from memcart.formatting import pluralise
 from memcart.inference.trained import RunModel
 from memcart.models.backend import Hardware, Pretrained
 from memcart.storage.location import Location
-from memcart.wording import counted
 
 Translate = Callable[[Workshop], pl.Series]
 
@@ -73,9 +73,9 @@ def _from_file(file: str, subject: Subject, settings: Settings) -> pl.Series:
     is_left_over = (lines[last:].str.strip_chars() != "").any()
     require(
         len(lines) >= last and (is_sample or not is_left_over),
-        f"{file} has {counted(len(lines), 'line')}, but the corpus has "
+        f"{file} has {pluralise(len(lines), 'line')}, but the corpus has "
         f"{'at least ' if is_sample else ''}"
-        f"{counted(last, 'record')}. Each needs its back-translation, or an empty line.",
+        f"{pluralise(last, 'record')}. Each needs its back-translation, or an empty line.",
     )
     return lines.gather(subject.usable["line"] - 1).str.strip_chars().replace("", None)
 

@@ -19,10 +19,10 @@ from memcart.ensemble.results import Place, read_features
 from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
+from memcart.formatting import join_some
 from memcart.hashing import digest, mix
 from memcart.maps import SCORES
 from memcart.report.accuracy import draw_accuracy
-from memcart.wording import listed
 
 _LENGTHS = ["source_words", "target_words", "source_subwords", "target_subwords"]
 _FITTED_PERCENT = 70
@@ -100,7 +100,9 @@ def _fitted(
     rows = []
     for other in all_examples:
         if lacking := [name for name in examples.inputs if name not in other.inputs]:
-            display.warn(f"Not tested on {other.subject.folder.langs}: it lacks {listed(lacking)}.")
+            display.warn(
+                f"Not tested on {other.subject.folder.langs}: it lacks {join_some(lacking)}."
+            )
         else:
             rows += [{"fitted_on": langs, **row} for row in _accuracy(proxy, lengths, other)]
     table = pl.DataFrame(rows).cast(dict.fromkeys(("r", "lengths_r", "ceiling"), pl.Float64))

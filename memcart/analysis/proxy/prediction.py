@@ -18,13 +18,13 @@ from memcart.ensemble.preparation import prepare
 from memcart.ensemble.settings import parse_request
 from memcart.errors import require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise
 from memcart.hashing import digest
 from memcart.maps import SCORES
-from memcart.maps.table import PREDICTED, renamed, write_frames
+from memcart.maps.table import PREDICTED, rename_extra_columns, write_frames
 from memcart.models.auto import AUTO
 from memcart.report.figure import draw_map
 from memcart.version import FORMAT_VERSION
-from memcart.wording import counted
 
 _ALIKE_IN_SIZE = 3
 
@@ -74,8 +74,8 @@ def predict_maps(
 
 def _unmapped(folder: PairFolder, plan: Plan) -> Subject:
     whole = pl.DataFrame(folder.corpus.read_table())["line", "source", "target", "set_aside"]
-    if further := plan.further_columns.get(folder.langs):
-        whole = whole.hstack(renamed(further.read_table()))
+    if extra_columns := plan.extra_columns.get(folder.langs):
+        whole = whole.hstack(rename_extra_columns(extra_columns.read_table()))
     return Subject(folder, whole, "")
 
 
@@ -94,7 +94,7 @@ def _publish(subject: Subject, scores: pl.DataFrame, proxy: Proxy, display: Disp
     langs, origin = subject.folder.langs, proxy.origin
     if max(len(scores), origin.pairs) > _ALIKE_IN_SIZE * min(len(scores), origin.pairs):
         display.warn(
-            f"{langs} has {counted(len(scores), 'pair')}, and the proxy's corpus had "
+            f"{langs} has {pluralise(len(scores), 'pair')}, and the proxy's corpus had "
             f"{origin.pairs:,}. Scores move with a corpus's size, so trust their order more than "
             "their level."
         )

@@ -16,8 +16,8 @@ from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import RunError, require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise
 from memcart.report.trials import draw_contrasts, draw_heat
-from memcart.wording import counted
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,9 @@ def ablate(place: Place, plan: Ablation, settings: Settings, display: Display) -
         share = parse_share(plan.remove, "--remove")
         arms = removals(table, points_of(plan.grid, plan.regions), share, plan.seeds)
     test_set = Exam.read(subject, settings, plan.comet, display)
-    display.say(f"{counted(len(arms), 'training set')}, with {counted(plan.seeds, 'seed')} each.")
+    display.say(
+        f"{pluralise(len(arms), 'training set')}, with {pluralise(plan.seeds, 'seed')} each."
+    )
     with Workshop.opened(subject, settings, display) as workshop:
         orders, names = {}, []
         for arm in arms:

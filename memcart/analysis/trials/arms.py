@@ -14,8 +14,8 @@ from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.twins import fingerprint, normalise
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise, printable
 from memcart.maps import SCORES
-from memcart.wording import counted, printable
 
 _ALIKE_IN_SIZE = 0.01
 _TEXT = f"{HIDDEN}text"
@@ -81,7 +81,7 @@ def selections(
             (n for n in controls if abs(n - subwords) <= _ALIKE_IN_SIZE * subwords), subwords
         )
         if size not in controls:
-            controls[size] = _control(f"random, {counted(size, 'subword')}", chosen, table, seeds)
+            controls[size] = _control(f"random, {pluralise(size, 'subword')}", chosen, table, seeds)
         arms.append(Arm(printable(file), [_slim(chosen)] * seeds, controls[size].name))
     return [*arms, *controls.values()]
 
@@ -113,7 +113,7 @@ def _found(file: str, table: pl.DataFrame, subject: Subject, display: Display) -
     table = _with_text_key(table)
     if len(foreign := pairs.join(table, _TEXT, "anti", maintain_order="left")):
         raise InputError(
-            f"{file} has {counted(len(foreign), 'pair')} from outside this run's corpus, first "
+            f"{file} has {pluralise(len(foreign), 'pair')} from outside this run's corpus, first "
             f"record {foreign['line'][0]}. Give what `memcart select` wrote."
         )
     return table.join(pairs, _TEXT, "semi", maintain_order="left")

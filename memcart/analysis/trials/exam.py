@@ -20,11 +20,11 @@ from memcart.errors import require
 from memcart.execution.bleu import bleu_and_chrf
 from memcart.execution.display import Display
 from memcart.execution.scoring import likelihood
+from memcart.formatting import pluralise
 from memcart.hashing import digest
 from memcart.inference.trained import RunModel
 from memcart.models.backend import Hardware
 from memcart.storage.location import Location
-from memcart.wording import counted
 
 _BEAM = 5
 _MOST_PAIRS = 50_000
@@ -70,8 +70,8 @@ class Exam:
         require(not is_seen.all(), "Every source of the test set occurs in training. Give another.")
         if seen := int(is_seen.sum()):
             display.warn(
-                f"The sources of {counted(seen, 'test pair')} of {len(pairs):,} occur in training. "
-                "They are left out, since their scores would reward memory."
+                f"The sources of {pluralise(seen, 'test pair')} of {len(pairs):,} occur in "
+                "training. They are left out, since their scores would reward memory."
             )
         pairs = pairs.filter(~is_seen)
         words = words_to_insert(subject.usable["source"])

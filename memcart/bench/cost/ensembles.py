@@ -17,7 +17,7 @@ from memcart.ensemble.settings import Settings
 from memcart.errors import require
 from memcart.execution.display import Display
 from memcart.maps.aggregate import Round, aggregate
-from memcart.maps.smoothing import smoothed
+from memcart.maps.smoothing import smooth_cm
 from memcart.maps.traits import traits_of
 from memcart.storage.location import Location
 from memcart.storage.outputs import require_replaceable
@@ -63,7 +63,7 @@ class Ensemble:
         """
         scores = self.map_of(rounds)
         groups = pl.int_range(len(scores), eager=True)
-        return smoothed(scores, self.traits, groups).fill_null(scores["cm"])
+        return smooth_cm(scores, self.traits, groups).fill_null(scores["cm"])
 
 
 def write_sample(source: Source, count: int, file: Location) -> None:

@@ -14,7 +14,7 @@ from memcart.corpus.languages import (
 )
 from memcart.corpus.readers.cells import Rows, are_identifiers, are_labels, filled_in
 from memcart.errors import InputError, require
-from memcart.wording import printable
+from memcart.formatting import printable
 
 _ROLES = [
     ("source", "target"),

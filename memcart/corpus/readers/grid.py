@@ -20,7 +20,7 @@ from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import MOST_CHARACTERS
 from memcart.errors import InputError, require
-from memcart.wording import counted
+from memcart.formatting import pluralise
 
 Row = tuple[int, list[str]]
 """A row's line or row number, as the user sees it in the file, and its cells."""
@@ -151,8 +151,8 @@ class _Layout:
             others = (
                 (n, cell) for n, cell in enumerate(cells) if cell and n not in (source, target)
             )
-            further = {names.get(n) or self._name(n): cell for n, cell in others}
-            yield Record(cells[source], cells[target], {} if reason else further, reason)
+            extra_columns = {names.get(n) or self._name(n): cell for n, cell in others}
+            yield Record(cells[source], cells[target], {} if reason else extra_columns, reason)
 
     def _fault(self, number: int, cells: list[str], least: int) -> str | None:
         """Return "ragged" for a row with extra or missing cells, or raise without --skip-ragged.
@@ -169,7 +169,7 @@ class _Layout:
         cause = "A sentence may hold the delimiter" if is_long else "A delimiter is missing"
         require(
             self.skips_ragged,
-            f"{self.grid.where(number)}: {counted(len(cells), 'column')} where other rows have "
+            f"{self.grid.where(number)}: {pluralise(len(cells), 'column')} where other rows have "
             f"{self.width}. {cause}: {columns.shown(cells)}. Mend it, or add --skip-ragged to "
             "set such rows aside.",
         )

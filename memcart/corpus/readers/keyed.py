@@ -12,7 +12,7 @@ from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import MOST_NESTING, too_deep
 from memcart.errors import InputError, require
-from memcart.wording import printable
+from memcart.formatting import printable
 
 _RECORDS_LOOKED_AT = 200
 

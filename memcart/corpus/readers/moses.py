@@ -10,7 +10,7 @@ from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import Text
 from memcart.errors import require
-from memcart.wording import counted
+from memcart.formatting import pluralise
 
 
 def read_moses(source: CorpusFile, target: CorpusFile, settings: CorpusSettings) -> Reading:
@@ -35,6 +35,6 @@ def _records(source: Text, target: Text) -> Iterator[Record]:
         sources, targets = (shorter, longer) if left is None else (longer, shorter)
         require(
             not is_filled[True],
-            f"{source.file} has {counted(sources, 'line')} but {target.file} has "
-            f"{counted(targets, 'line')}. The two files must match line for line.",
+            f"{source.file} has {pluralise(sources, 'line')} but {target.file} has "
+            f"{pluralise(targets, 'line')}. The two files must match line for line.",
         )

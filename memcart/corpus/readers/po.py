@@ -16,7 +16,7 @@ from memcart.corpus.readers.reading import Reading, Record, is_reversed
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import Text, require_short
 from memcart.errors import InputError, require
-from memcart.wording import printable
+from memcart.formatting import printable
 
 START = r'(\s*#[^\n\r]*[\n\r])*+\s*msg(id|ctxt) +"'
 

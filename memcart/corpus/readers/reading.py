@@ -14,7 +14,7 @@ class Record(NamedTuple):
 
     source: str
     target: str
-    further: Mapping[str, Any] = MappingProxyType({})
+    extra_columns: Mapping[str, Any] = MappingProxyType({})
     """The values of the user's extra columns."""
     set_aside: str | None = None
     """The reason why the file itself does not offer this record as a translation, if any."""

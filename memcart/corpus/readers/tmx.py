@@ -11,7 +11,7 @@ from memcart.corpus.readers.reading import Reading, Record
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import Text
 from memcart.errors import InputError, require
-from memcart.wording import listed
+from memcart.formatting import join_some
 
 
 def read_tmx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
@@ -22,7 +22,7 @@ def read_tmx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSetti
     if not codes:
         return Reading(how, lambda: iter(()))
     langs = langs or _told(codes, main)
-    holds = f"{file} holds {listed(codes, most=30)}."
+    holds = f"{file} holds {join_some(codes, most=30)}."
     if langs is None:
         raise InputError(f"{holds} Choose two with --langs.")
     source, target = (_meant(code, together, main, file) for code in langs)
@@ -76,8 +76,8 @@ def _records(text: Text, source: set[str], target: set[str]) -> Iterator[Record]
             next((text_of(variant.find("seg")) for code, variant in variants if code in side), "")
             for side in (source, target)
         )
-        further = {prop.get("type") or "prop": prop.text for prop in unit.findall("prop")}
-        yield Record(left, right, {"tuid": unit.get("tuid"), **further})
+        extra_columns = {prop.get("type") or "prop": prop.text for prop in unit.findall("prop")}
+        yield Record(left, right, {"tuid": unit.get("tuid"), **extra_columns})
 
 
 def _language(variant: Element) -> str:

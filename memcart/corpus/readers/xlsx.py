@@ -15,7 +15,7 @@ from memcart.corpus.readers.grid import Grid, Row, find_header, read_grid
 from memcart.corpus.readers.reading import Reading
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
-from memcart.wording import listed
+from memcart.formatting import join_some
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -31,7 +31,9 @@ def read_xlsx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSett
     if settings.sheet is not None:
         numbered = {str(n): name for n, name in enumerate(names, 1)}
         name = settings.sheet if settings.sheet in names else numbered.get(settings.sheet, "")
-        require(bool(name), f"{file} has no sheet {settings.sheet}, only {listed(names, most=20)}.")
+        require(
+            bool(name), f"{file} has no sheet {settings.sheet}, only {join_some(names, most=20)}."
+        )
         names = [name]
     grids = {
         name: Grid(
@@ -47,10 +49,10 @@ def read_xlsx(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSett
         names = headed if len(tables) > 1 and headed else tables or names[:1]
     require(
         len(names) == 1,
-        f"{file}: the pairs could be in {listed(names, most=20)}. Choose one with --sheet.",
+        f"{file}: the pairs could be in {join_some(names, most=20)}. Choose one with --sheet.",
     )
     grid, others = grids[names[0]], [repr(name) for name in tables if name != names[0]]
-    how = f"{grid.how} (and not {listed(others)})" if others else grid.how
+    how = f"{grid.how} (and not {join_some(others)})" if others else grid.how
     return read_grid(replace(grid, how=how), langs, settings)
 
 

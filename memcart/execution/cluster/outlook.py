@@ -13,7 +13,7 @@ from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ign
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 from memcart.execution.cluster.resources import Resources
-from memcart.wording import counted
+from memcart.formatting import pluralise
 
 _SECONDS_OF_NEWS = 600
 """How long a failed launch counts. The autoscaler lists failures long after they matter."""
@@ -54,7 +54,7 @@ class Outlook:
 
     def describe_nodes(self) -> str:
         kinds = sorted(Counter(self.nodes.values()).items(), reverse=True)
-        return ", ".join(f"{counted(count, 'node')} with {size}" for size, count in kinds)
+        return ", ".join(f"{pluralise(count, 'node')} with {size}" for size, count in kinds)
 
 
 def look(last: Outlook | None) -> Outlook:

@@ -11,12 +11,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from memcart.errors import InputError, require
+from memcart.formatting import join_some
 from memcart.models.fairseq.names import EMBEDDINGS, layer_names
 from memcart.models.fairseq.storage import REBUILT_ON_LOADING
 from memcart.models.fairseq.unpickling import contents, read_checkpoint
 from memcart.models.native.transformer import UntiedTransformer
 from memcart.models.recipe import ModelRecipe
-from memcart.wording import listed
 
 _ONLY = {
     "task": "translation",
@@ -106,7 +106,7 @@ def _build(settings: dict[str, Any], weights: dict[str, Tensor]) -> UntiedTransf
         native[name] = _widened(
             name, torch.cat([weights.pop(part) for part in fairseq_name]), recipe
         )
-    require(not weights, f"the native engine has no place for {listed(list(weights))}.")
+    require(not weights, f"the native engine has no place for {join_some(list(weights))}.")
     model = UntiedTransformer(recipe, len(native["source_embedding"]), len(native["embedding"]))
     model.load_state_dict(native)
     return model

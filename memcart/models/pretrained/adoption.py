@@ -6,12 +6,12 @@ from dataclasses import replace
 import pyarrow.compute as pc
 
 from memcart.errors import InputError, require
+from memcart.formatting import join_some, pluralise, printable
 from memcart.models.backend import Texts
 from memcart.models.pretrained.frame import Frame, generating_frame, plain_frame
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import SLOT, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
-from memcart.wording import counted, listed, printable
 
 _DOUBTFUL_SHARE_UNKNOWN = 0.01
 _FEWEST_PER_LABEL = 4
@@ -71,13 +71,13 @@ def checked_labels(labels: Counter[str], where: str) -> list[str]:
     `labels` must have been counted in the order of the file, so that a header row can be noticed.
     """
     examples, first = labels.total(), next(iter(labels))
-    shown = listed([repr(printable(label, 40)) for label in sorted(labels)])
+    shown = join_some([repr(printable(label, 40)) for label in sorted(labels)])
     require(len(labels) > 1, f"{where} needs two labels or more, but there is only {shown}.")
     require(
         _FEWEST_PER_LABEL * len(labels) <= examples,
-        f"{where} needs labels, but {counted(examples, 'example')} have {len(labels):,} different "
-        f"ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal model "
-        "can be trained to write text.",
+        f"{where} needs labels, but {pluralise(examples, 'example')} have {len(labels):,} "
+        f"different ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal "
+        "model can be trained to write text.",
     )
     warning = (
         f"Only the first record has the label {printable(first, 40)!r}. If that row is a header, "
@@ -112,7 +112,7 @@ def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]
         (line, length, _), characters = too_long[0], min(pair[2] for pair in too_long)
         raise InputError(
             f"{frame.base.name} takes {frame.positions:,} tokens, which is too few for "
-            f"{counted(len(too_long), 'pair')}: record {line:,} has {length:,}, with the prompt. "
+            f"{pluralise(len(too_long), 'pair')}: record {line:,} has {length:,}, with the prompt. "
             f"--set max_characters={characters - 1} sets them aside."
         )
     return longest, unknown / max(1, tokens)

@@ -13,8 +13,8 @@ import transformers
 from transformers.models.auto import modeling_auto
 
 from memcart.errors import InputError, require
+from memcart.formatting import join_some, printable
 from memcart.hashing import digest, file_sha256
-from memcart.wording import listed, printable
 
 Kind = Literal["encoder", "causal model", "encoder-decoder"]
 
@@ -100,7 +100,7 @@ class Base:
                 output_loading_info=True,
             )
         missing = sorted(key for key in report["missing_keys"] if "pooler" not in key)
-        require(not missing, f"{self.name} lacks weights that are needed: {listed(missing)}.")
+        require(not missing, f"{self.name} lacks weights that are needed: {join_some(missing)}.")
         for parameter in model.parameters():  # Converted weights can be transposed in memory.
             parameter.data = parameter.data.contiguous()
         return model

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from memcart.errors import require
+from memcart.formatting import printable
 from memcart.models.lengths import Limit
 from memcart.models.pretrained.adoption import require_writer
 from memcart.models.pretrained.batching import each_by_length
@@ -17,7 +18,6 @@ from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import SLOT, PromptRecipe
 from memcart.models.pretrained.tokeniser import IDS, PretrainedTokeniser
 from memcart.models.pretrained.writer import Writer
-from memcart.wording import printable
 
 CUE = "\nAnswer: "
 """The text that follows the prompt of a causal model that has no chat template.

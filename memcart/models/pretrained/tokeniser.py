@@ -11,9 +11,9 @@ from typing import Any, Self
 import pyarrow as pa
 
 from memcart.errors import require
+from memcart.formatting import join_some, printable
 from memcart.models.pretrained.frame import Frame
 from memcart.models.pretrained.hub import load_tokenizer
-from memcart.wording import listed, printable
 
 Span = tuple[int, int]
 
@@ -106,8 +106,8 @@ def label_numbers(given: Sequence[str], known: Sequence[str], where: str = "") -
     unknown = [repr(printable(label, 40)) for label in dict.fromkeys(given) if label not in numbers]
     require(
         not unknown,
-        f"{where + ': ' if where else ''}the training data has no label {listed(unknown)}. "
-        f"It has {listed([printable(label, 40) for label in known], most=20)}.",
+        f"{where + ': ' if where else ''}the training data has no label {join_some(unknown)}. "
+        f"It has {join_some([printable(label, 40) for label in known], most=20)}.",
     )
     return [numbers[label] for label in given]
 

@@ -9,9 +9,9 @@ from itertools import product
 import numpy as np
 
 from memcart.errors import InputError
+from memcart.formatting import printable
 from memcart.studies.bottleneck.trees import Example, Node, Tree
 from memcart.studies.tables import Table
-from memcart.wording import printable
 
 NUMBERS = [str(number) for number in range(-10, 11)]
 

@@ -9,6 +9,7 @@ import polars as pl
 from memcart.corpus.twins import fingerprint
 from memcart.errors import require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise
 from memcart.models.pretrained.tuning import Rows
 from memcart.studies.bottleneck import arithmetic
 from memcart.studies.bottleneck.network import REPRESENTATION
@@ -16,7 +17,6 @@ from memcart.studies.bottleneck.options import Options
 from memcart.studies.bottleneck.sentiment import Vectors, read_trees, word_vectors
 from memcart.studies.bottleneck.trees import Example, Forest
 from memcart.studies.tables import Table, text_lines
-from memcart.wording import counted
 
 _FOLDS, _FEWEST, _USUAL_LENGTH = 4, 20, 5
 _PER_DIRECTION = 20
@@ -156,4 +156,4 @@ def _check(folds: list[Fold], table: pl.DataFrame, options: Options, display: Di
             f"The metric pp fits CCA on {ranked:,} examples, and is unreliable below {needed:,}."
         )
     if overlap := int(np.isin(groups[folds[0].ranked], groups[folds[0].trained]).sum()):
-        display.warn(f"The training data has {counted(overlap, 'example')} of --validation too.")
+        display.warn(f"The training data has {pluralise(overlap, 'example')} of --validation too.")

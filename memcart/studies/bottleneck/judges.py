@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from memcart.errors import require
+from memcart.formatting import join_some, printable
 from memcart.models.pretrained.batching import Ids, each_by_length, padded
 from memcart.models.pretrained.frame import plain_frame
 from memcart.models.pretrained.hub import Base
@@ -16,7 +17,6 @@ from memcart.studies.bottleneck.options import Options
 from memcart.studies.lab import Arrays, Desk, Job, Lab
 from memcart.studies.systems import Recorded
 from memcart.studies.tables import Table
-from memcart.wording import listed, printable
 
 Judge = Callable[[Lab], dict[str, float]]
 """A function that returns the sentiment of each text, from 0 to `HIGHEST`."""
@@ -72,8 +72,9 @@ def ascending(labels: Sequence[str], model: str) -> list[int]:
     numbers = ["".join(filter(str.isdecimal, name)) for name in names]
     require(
         len(names) > 1 and (set(names) <= set(_SCALE) or all(numbers)),
-        f"{model} has the classes {listed([printable(raw, 30) for raw in labels], most=7)}. They "
-        "must be numbered from negative to positive, or be named so. Give its --outputs instead.",
+        f"{model} has the classes {join_some([printable(raw, 30) for raw in labels], most=7)}. "
+        "They must be numbered from negative to positive, or be named so. Give its --outputs "
+        "instead.",
     )
     ranks = [*map(int, numbers)] if all(numbers) else [*map(_SCALE.index, names)]
     return sorted(range(len(names)), key=ranks.__getitem__)

@@ -13,6 +13,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.errors import require
+from memcart.formatting import printable
 from memcart.report.charts import draw_lines, draw_scores, panels
 from memcart.report.style import DASHED
 from memcart.studies.bottleneck.judges import HIGHEST, Judge, judge_of
@@ -21,7 +22,6 @@ from memcart.studies.bottleneck.sentiment import NEUTRAL, read_trees
 from memcart.studies.conducting import Outcome
 from memcart.studies.lab import Lab
 from memcart.studies.tables import Table
-from memcart.wording import printable
 
 _KINDS = "natural", "a_replaced", "b_replaced"
 _MIDDLE, _NEUTRAL_REACH = HIGHEST / 2, HIGHEST / 10

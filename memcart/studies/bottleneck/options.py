@@ -7,9 +7,9 @@ from pydantic import Field
 
 from memcart.corpus.settings import Count
 from memcart.errors import require
+from memcart.formatting import printable
 from memcart.studies.bottleneck.network import Channel
 from memcart.studies.options import Data, Place, Rate, Seeds, Several, StudyOptions
-from memcart.wording import printable
 
 Metric = Literal["pp", "tt"]
 

@@ -9,12 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from memcart.errors import InputError, require
+from memcart.formatting import printable
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.tokeniser import bare_ids
 from memcart.studies.bottleneck.trees import Example, Node, Tree
 from memcart.studies.options import StudyOptions
 from memcart.studies.tables import text_lines
-from memcart.wording import printable
 
 Vectors = NDArray[np.float32]
 

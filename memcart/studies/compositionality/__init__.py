@@ -23,6 +23,7 @@ from memcart.corpus.settings import Count
 from memcart.ensemble.splits import model_seed
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
+from memcart.formatting import printable
 from memcart.studies.compositionality import generation
 from memcart.studies.compositionality.lexicon import Word
 from memcart.studies.compositionality.material import (
@@ -47,7 +48,6 @@ from memcart.studies.scratch import Learnt, Lesson, Pairs, ScratchOptions, learn
 from memcart.studies.shelf import Shelf
 from memcart.studies.systems import System
 from memcart.studies.tables import Table
-from memcart.wording import printable
 
 Test = Literal["systematicity", "substitutivity", "overgeneralisation"]
 

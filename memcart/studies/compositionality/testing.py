@@ -7,6 +7,7 @@ from typing import Self
 import polars as pl
 
 from memcart.execution.bleu import sentence_chrf
+from memcart.formatting import join_some, printable
 from memcart.models.backend import Hardware
 from memcart.studies.compositionality import measures
 from memcart.studies.compositionality.material import IDIOMS, SOURCES, SYNONYMS, Material
@@ -15,7 +16,6 @@ from memcart.studies.compositionality.results import Scores, outcome_of
 from memcart.studies.conducting import Outcome
 from memcart.studies.lab import Lab
 from memcart.studies.systems import Loadable, System
-from memcart.wording import listed, printable
 
 _LEAST_GAIN = 0.1
 """The gain in chrF over a copy of the source below which the study warns."""
@@ -32,7 +32,7 @@ class Tested:
     """The share of literal translations by idiom and checkpoint."""
     quality: pl.DataFrame
     """The mean chrF for each kind of input."""
-    doubts: Sequence[str]
+    warnings: Sequence[str]
     """The warnings about the model's vocabulary."""
 
     @classmethod
@@ -81,7 +81,7 @@ def outcome_of_runs(runs: Sequence[Tested], system: str) -> Outcome:
     scores = pairs.group_by(keys, maintain_order=True).agg(pl.mean("score", "chance"))
     outcome = outcome_of(Scores(scores, rates))
     main, further = dict(outcome.main), dict(outcome.further)
-    warnings = list(dict.fromkeys(warning for run in runs for warning in run.doubts))
+    warnings = list(dict.fromkeys(warning for run in runs for warning in run.warnings))
     if len(pairs):
         counts = pairs.group_by(test=pl.concat_str("measure", "data", separator=", ")).agg(
             pairs=pl.len(), skipped=pl.col("score").null_count()
@@ -144,4 +144,4 @@ def _about_vocabulary(model: Loadable, material: Material) -> Iterator[str]:
         if names := [
             printable(material.entries[SYNONYMS][synonym].name, 40) for synonym in sorted(identical)
         ]:
-            yield f"The model cannot tell these synonyms apart, and so passes: {listed(names)}."
+            yield f"The model cannot tell these synonyms apart, and so passes: {join_some(names)}."

@@ -10,8 +10,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from memcart.errors import InputError, require
+from memcart.formatting import join_some, printable
 from memcart.studies.tables import Table
-from memcart.wording import listed, printable
 
 _WORDINGS = {
     "COMP-R": "{head} that {be} composed of {modifier}",
@@ -130,7 +130,9 @@ def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
             for name in RELATIONS
             if row_relations.count(name) != 1
         ]
-        require(not faults, f"{where} needs one row for each relation, but has {listed(faults)}.")
+        require(
+            not faults, f"{where} needs one row for each relation, but has {join_some(faults)}."
+        )
         right = [row for row in rows if are_correct[row]]
         require(len(right) == 1, f"{where} needs one correct paraphrase, not {len(right)}.")
         traits = are_plural[right[0]], are_malformed[right[0]]

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Self
 
 from memcart.errors import InputError, require
+from memcart.formatting import printable
 from memcart.studies.compounds.items import Compound, article, plural, two_nouns
 from memcart.studies.tables import Table
-from memcart.wording import printable
 
 CONDITIONS = "sameHead", "sameMod"
 

@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
+from memcart.formatting import pluralise, printable
 from memcart.report.charts import draw_heat, draw_scores, panels
 from memcart.studies.asking import DOUBTFUL_SHARE_INVALID
 from memcart.studies.compounds.items import RELATIONS, Compound
@@ -15,7 +16,6 @@ from memcart.studies.compounds.methods import INVALID, Choices
 from memcart.studies.compounds.novel import CONDITIONS, Novel
 from memcart.studies.conducting import Outcome
 from memcart.studies.consistency import consistency
-from memcart.wording import counted, printable
 
 _CHOSEN = [*RELATIONS, "invalid"]
 _CHANCE = 1 / len(RELATIONS)
@@ -84,10 +84,10 @@ def _doubts(
     for reply, count in Counter(known["reply"].drop_nulls()).most_common(1):
         if count > max(len(compounds) / 2, len(RELATIONS)):
             shown = printable(reply, 40)
-            yield f"The reply is {shown!r} for {counted(count, 'compound')}, whatever its options."
+            yield f"The reply is {shown!r} for {pluralise(count, 'compound')}, whatever its options."
     if marked := sum(compound.is_malformed for compound in compounds):
         yield (
-            f"Marked as malformed: {counted(marked, 'compound')}. A method that saw the faulty "
+            f"Marked as malformed: {pluralise(marked, 'compound')}. A method that saw the faulty "
             "wording scores too high, so compare methods by if_other in malformed.csv."
         )
 

@@ -23,6 +23,7 @@ from memcart.corpus.languages import LanguagePair
 from memcart.corpus.settings import Count
 from memcart.errors import require
 from memcart.execution.display import Display
+from memcart.formatting import pluralise, printable
 from memcart.models.backend import Hardware
 from memcart.studies.conducting import Outcome
 from memcart.studies.idioms import figures, results
@@ -34,7 +35,6 @@ from memcart.studies.lab import Lab
 from memcart.studies.options import Data, Place, Several
 from memcart.studies.systems import Loadable, Recorded, System, SystemOptions
 from memcart.studies.tables import Table
-from memcart.wording import counted, printable
 
 _MOST_DIRECTIONS = 50
 _FEWEST_WORDS_PER_DIMENSION, _MOST_FITTED_WORDS = 10, 100_000
@@ -205,7 +205,7 @@ def _labels(sentences: pl.DataFrame, inputs: Inputs) -> Outcome:
 def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:
     """Yield warnings about empty translations and about labels that may be unreliable."""
     if empty := len(inputs.sentences) - len(sentences):
-        yield f"Left out, as the translation is empty: {counted(empty, 'sentence')}."
+        yield f"Left out, as the translation is empty: {pluralise(empty, 'sentence')}."
     share = dict(shares["group", "paraphrased"].iter_rows())
     if share.get("literal", 0) > min(_MOST_LITERAL_PARAPHRASED, share.get("figurative", 1) / 2):
         yield (
@@ -218,6 +218,6 @@ def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> It
         any(len(word) < _SHORTEST_TRANSLATION for word in translations) for translations in lists
     ):
         yield (
-            f"{counted(short, 'idiom')} may be missed as paraphrases: a literal translation of "
+            f"{pluralise(short, 'idiom')} may be missed as paraphrases: a literal translation of "
             "one or two letters matches inside many words."
         )

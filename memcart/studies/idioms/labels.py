@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from memcart.errors import require
+from memcart.formatting import printable
 from memcart.studies.tables import Table
-from memcart.wording import printable
 
 FOLDS = 5
 

@@ -3,9 +3,9 @@
 import polars as pl
 
 from memcart.errors import InputError, require
+from memcart.formatting import pluralise, printable
 from memcart.studies.idioms.labels import Keywords
 from memcart.studies.tables import Table
-from memcart.wording import counted, printable
 
 MARKS = "usage", "mask", "pos"
 """The columns needed to analyse a model's internals. Without them, outputs are only labelled."""
@@ -42,7 +42,7 @@ def _check_marks(sentence: str, mask: list[str], tags: list[str], where: str) ->
     words = len(sentence.split())
     require(
         words == len(mask) == len(tags),
-        f"{where}: the sentence has {counted(words, 'word')} between spaces, but mask has "
+        f"{where}: the sentence has {pluralise(words, 'word')} between spaces, but mask has "
         f"{len(mask)} and pos has {len(tags)}.",
     )
     require(

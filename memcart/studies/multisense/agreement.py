@@ -10,12 +10,12 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
+from memcart.formatting import join_some
 from memcart.report.charts import draw_scores, panels
 from memcart.studies.asking import DOUBTFUL_SHARE_INVALID
 from memcart.studies.conducting import Outcome
 from memcart.studies.consistency import Consistency, consistency
 from memcart.studies.multisense.answers import Answer, commonest_share
-from memcart.wording import listed
 
 RERUN = "_rerun"
 
@@ -86,7 +86,9 @@ def _doubts(compared: pl.DataFrame, answers: pl.DataFrame) -> list[str]:
         "Over a tenth of the replies name no answer in {}": invalid,
     }
     return [
-        f"{text.format(listed([*rows['sense']]))}." for text, rows in warnings.items() if len(rows)
+        f"{text.format(join_some([*rows['sense']]))}."
+        for text, rows in warnings.items()
+        if len(rows)
     ]
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Self
 
 from memcart.errors import require
-from memcart.wording import printable
+from memcart.formatting import printable
 
 Answer = str | None
 """A normalised reply, or None if the reply is invalid."""

@@ -14,6 +14,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.errors import InputError, require
+from memcart.formatting import join_some, pluralise, printable
 from memcart.report.charts import draw_scores, panels
 from memcart.storage.location import Location
 from memcart.studies.asking import Prompted, respondent
@@ -22,7 +23,6 @@ from memcart.studies.lab import Lab
 from memcart.studies.multisense.senses import Task
 from memcart.studies.multisense.settings import Options
 from memcart.studies.tables import Table
-from memcart.wording import counted, listed, printable
 
 _ENGLISH = "english"
 _INSTRUCTION = "Reply with only a short answer. {question}"
@@ -89,7 +89,7 @@ class Benchmark:
         require(
             len(predictions.join(questions, _KEYS)) > 0,
             f"No language and id in {table.name} is that of a question. The languages are "
-            f"{listed(languages)}.",
+            f"{join_some(languages)}.",
         )
         return cls(questions, languages, predictions, table.name.rpartition("/")[2])
 
@@ -166,9 +166,9 @@ def _matched(
     missing = items["prediction"].null_count()
     surplus = 0 if options.sample else len(predictions.join(questions, _KEYS, "anti"))
     warnings = {
-        f"Left out, for want of any prediction: {listed(absent)}.": len(absent),
-        f"Counted as wrong, for want of a prediction: {counted(missing, 'question')}.": missing,
-        f"Passed over, for want of a question: {counted(surplus, 'prediction')}.": surplus,
+        f"Left out, for want of any prediction: {join_some(absent)}.": len(absent),
+        f"Counted as wrong, for want of a prediction: {pluralise(missing, 'question')}.": missing,
+        f"Passed over, for want of a question: {pluralise(surplus, 'prediction')}.": surplus,
     }
     return items, [text for text, count in warnings.items() if count]
 

@@ -8,6 +8,7 @@ import polars as pl
 
 from memcart.corpus.languages import is_known
 from memcart.errors import InputError, require
+from memcart.formatting import join_some, pluralise, printable
 from memcart.studies.asking import Prompted, Respondent, respondent
 from memcart.studies.conducting import Outcome
 from memcart.studies.lab import Lab
@@ -16,7 +17,6 @@ from memcart.studies.multisense.answers import Answer, Entities, Labels
 from memcart.studies.multisense.senses import PARAPHRASE, Rewording, Task, written_by
 from memcart.studies.multisense.settings import Options
 from memcart.studies.tables import Table
-from memcart.wording import counted, listed, printable
 
 _GOLD = "gold"
 _MISSING = "", "na"
@@ -167,7 +167,9 @@ class Asked:
         }
         further = {"replies": pl.DataFrame(items), "instructions": pl.DataFrame(wordings)}
         if self.skipped:
-            warnings.append(f"Left out for want of a right answer: {counted(self.skipped, 'row')}.")
+            warnings.append(
+                f"Left out for want of a right answer: {pluralise(self.skipped, 'row')}."
+            )
         outcome = outcome_of(senses, self.system.name)
         return replace(
             outcome, further={**outcome.further, **further}, warnings=[*outcome.warnings, *warnings]
@@ -180,16 +182,18 @@ class Asked:
         """
         name, reader, problems = rewording.name("both"), self.key.reader, []
         if lost := rewording.lost_slots(written):
-            problems.append(f"lost {listed(lost)} from the instruction. That now ends its line")
+            problems.append(f"lost {join_some(lost)} from the instruction. That now ends its line")
         if isinstance(reader, Labels):
             kept = reader.named_in(rewording.task("instruction", written).instruction)
             if gone := sorted(reader.named_in(self.task.instruction) - kept):
-                problems.append(f"wrote an instruction with no --answers word for {listed(gone)}")
+                problems.append(
+                    f"wrote an instruction with no --answers word for {join_some(gone)}"
+                )
         copies = sum(" ".join(text.split()) == new for text, new in written.items())
         if copies > _DOUBTFUL_SHARE_UNCHANGED * len(written):
             problems.append(f"copied {copies:,} of the {len(written):,} texts unchanged")
         if stubs := sum(len(new) < _SHORTEST_SHARE * len(text) for text, new in written.items()):
-            problems.append(f"cut {counted(stubs, 'text')} to almost nothing")
+            problems.append(f"cut {pluralise(stubs, 'text')} to almost nothing")
         return [
             f"For {name}, the system {problem}. replies.csv has the prompts."
             for problem in problems

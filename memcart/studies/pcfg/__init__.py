@@ -23,6 +23,7 @@ from memcart.corpus.settings import Count
 from memcart.ensemble.splits import model_seed
 from memcart.errors import require
 from memcart.execution.display import Display
+from memcart.formatting import join_some
 from memcart.studies.conducting import Outcome
 from memcart.studies.lab import Job, Lab
 from memcart.studies.options import Place, Several
@@ -36,7 +37,6 @@ from memcart.studies.pcfg.scoring import Answered, curve_of, inputs_of, take
 from memcart.studies.scratch import Learnt, Lesson, Roomy, ScratchOptions, learn
 from memcart.studies.shelf import Shelf
 from memcart.studies.systems import Loadable, Recorded, System
-from memcart.wording import listed
 
 Test = Literal[
     "task",
@@ -161,8 +161,8 @@ def _of_users_system(inputs: Inputs, lab: Lab) -> Outcome:
     outcome, warnings = outcome_of(answered, f"PCFG SET: {last.name}"), []
     if special := [test for test in inputs.trials if test not in _PLAIN]:
         warnings.append(
-            f"A score for {listed(special, most=5)} holds only if the system was trained on that "
-            "test's own training set. --data-only writes them."
+            f"A score for {join_some(special, most=5)} holds only if the system was trained on "
+            "that test's own training set. --data-only writes them."
         )
     if "overgeneralisation" in inputs.trials and len(systems) == 1:
         warnings.append("Overgeneralisation is a peak over training, but there is one checkpoint.")

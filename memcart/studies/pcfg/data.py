@@ -8,11 +8,11 @@ from random import Random
 import polars as pl
 
 from memcart.errors import InputError, require
+from memcart.formatting import join_some, printable
 from memcart.studies.pcfg import language
 from memcart.studies.pcfg.language import EXCEPTIONS, HELD_OUT, TWINS, Generator, Pair
 from memcart.studies.shelf import Shelf
 from memcart.studies.tables import Table
-from memcart.wording import listed, printable
 
 TABLES = {
     "task": "test",
@@ -120,7 +120,7 @@ def at_ratio(rows: pl.DataFrame, ratio: float | None, table: Table) -> pl.DataFr
     require(
         ratio in ratios,
         f"--exception-ratio is {ratio:g}, but {table.name} has "
-        f"{listed([f'{value:g}' for value in ratios], most=10)}.",
+        f"{join_some([f'{value:g}' for value in ratios], most=10)}.",
     )
     return rows.filter(ratio=ratio)
 

@@ -8,7 +8,7 @@ from string import ascii_uppercase
 from typing import NamedTuple, NoReturn
 
 from memcart.errors import InputError, require
-from memcart.wording import printable
+from memcart.formatting import printable
 
 Symbols = list[str]
 Pair = tuple[str, str]

@@ -14,7 +14,7 @@ _MOST_COLUMNS = 1000
 _TEXT = pa.large_string()
 
 
-class FurtherColumns:
+class ExtraColumns:
     """A writer that collects the extra columns batch by batch.
 
     A column's type is known only after the last batch, so each batch is kept in a separate file

@@ -4,12 +4,12 @@ import unicodedata
 from collections.abc import Sequence
 
 
-def counted(number: int, noun: str) -> str:
+def pluralise(number: int, noun: str) -> str:
     """Format a number with its noun in the singular or plural, as in `1,200 pairs`."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def listed(items: Sequence[str], separator: str = ", ", most: int = 3) -> str:
+def join_some(items: Sequence[str], separator: str = ", ", most: int = 3) -> str:
     """Join the first `most` items, and say how many more there are."""
     rest = f" and {len(items) - most} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
