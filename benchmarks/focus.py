@@ -14,9 +14,10 @@ SCORES = "tm", "gs", "cm"
 FULL_MODELS, FOCUSED_MODELS = 8, 12
 
 
-def training_seconds(folder):
+def count_trained_tokens(folder):
+    """Count the compute as target tokens trained on, since all the models have one size."""
     records = (json.loads(file.read_text()) for file in folder.glob("*/*/*/model.json"))
-    return sum(epoch["seconds"] for record in records for epoch in record["epochs"])
+    return sum(epoch["tokens"] for record in records for epoch in record["epochs"])
 
 
 def odds(reliability):
@@ -43,15 +44,16 @@ def main(out, pairs, *files):
     run("alone", in_focus, 4, FULL_MODELS, langs=summary["langs"])
 
     for name in "focused", "rerun", "alone":
-        found, seconds = compare("full", name), training_seconds(out / name)
-        print(f"{name}: {seconds:.0f} seconds of training")
+        found, tokens = compare("full", name), count_trained_tokens(out / name)
+        print(f"{name}: {tokens:,} tokens of training")
         for score in SCORES:
             print(f"  {score}:", {k: v and round(v, 3) for k, v in found[score].items()})
         as_reliable = odds(found["cm"]["reliability_b"]) / odds(found["cm"]["reliability_a"])
-        full_seconds = as_reliable * training_seconds(out / "full")
+        full_tokens = as_reliable * count_trained_tokens(out / "full")
         print(
             f"  A full ensemble is as reliable with {as_reliable * FULL_MODELS:.1f} models, "
-            f"which take {full_seconds:.0f} seconds, or {full_seconds / seconds:.1f} times as long."
+            f"which train on {full_tokens:,.0f} tokens, or {full_tokens / tokens:.1f} times as "
+            "many."
         )
     repeated = compare("focused", "rerun")
     for score in SCORES:
