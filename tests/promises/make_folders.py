@@ -67,11 +67,15 @@ def without_pictures(member):
     return None if member.name.endswith(REDRAWN) else member
 
 
-if __name__ == "__main__":
-    file = Path(__file__).with_name(f"format-{FORMAT_VERSION}.tar.xz")
+def write_archive(make, suffix=""):
+    file = Path(__file__).with_name(f"format-{FORMAT_VERSION}{suffix}.tar.xz")
     assert not file.exists(), f"{file} stays as it is"
     with TemporaryDirectory() as scratch, chdir(scratch):
         make()
         with tarfile.open(file, "x:xz") as archive:
             for name in sorted(Path().iterdir()):
                 archive.add(name, filter=without_pictures)
+
+
+if __name__ == "__main__":
+    write_archive(make)
