@@ -15,18 +15,18 @@ import polars as pl
 import pyarrow as pa
 
 from benchmarks.harness import peak_bytes
+from memcart.config.settings import Settings
 from memcart.corpus.table import SCHEMA, CorpusFacts
-from memcart.ensemble.folder import RunFolder
-from memcart.ensemble.identity import Design, Identity
 from memcart.ensemble.mapping import MapJob
+from memcart.ensemble.preparation import split
 from memcart.ensemble.rounds import Rounds
-from memcart.ensemble.settings import Settings
-from memcart.ensemble.splits import split
-from memcart.execution.dataset import Dataset, Vocabulary
 from memcart.maps.aggregate import aggregate
+from memcart.modelling.dataset import Dataset, Vocabulary
 from memcart.models.backend import Hardware
 from memcart.models.native.backend import NativeBackend
 from memcart.models.recipe import tiny
+from memcart.results.identity import Design, Identity
+from memcart.results.run_folder import RunFolder
 from memcart.storage.bundle import Bundle
 
 PAIRS, MODELS, REPEATS = 5_000_000, 40, 3
@@ -105,7 +105,7 @@ def read_and_aggregate(job):
 
 
 def whole_map(job):
-    job(Hardware())
+    job.run(Hardware())
 
 
 def timed(work, job):

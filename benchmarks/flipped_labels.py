@@ -15,7 +15,7 @@ from cleanlab.rank import get_label_quality_scores
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support, roc_auc_score
 
 import memcart
-from memcart.inference.trained import RunModel
+from memcart.inference.models import RunModel
 from memcart.models.backend import Hardware
 from memcart.studies.noise import flipped_by_class
 

@@ -4,20 +4,30 @@ The names in `__all__`, here and in `memcart.backend`, are the whole public API.
 and package below this one is private, and may change in any release.
 """
 
-from memcart.api.acting import ablate, audit, distil, select, translate
-from memcart.api.explaining import features, label_sheet, labels, phrases
-from memcart.api.predicting import fit_proxy, predict_map, signals
+from memcart.api.analyses import (
+    features,
+    fit_proxy,
+    label_sheet,
+    labels,
+    phrases,
+    predict_map,
+    signals,
+    study,
+)
+from memcart.api.curation import ablate, distil, select
+from memcart.api.models import audit, score, translate
 from memcart.api.runs import (
-    command,
+    check,
     compare,
     load_map,
     load_scores,
     load_tokens,
+    plan,
     read_pairs,
     run,
     status,
 )
-from memcart.api.studying import study
+from memcart.cli import command
 from memcart.errors import InputError, RunError
 from memcart.version import __version__
 
@@ -27,6 +37,7 @@ __all__ = [
     "__version__",
     "ablate",
     "audit",
+    "check",
     "command",
     "compare",
     "distil",
@@ -38,9 +49,11 @@ __all__ = [
     "load_scores",
     "load_tokens",
     "phrases",
+    "plan",
     "predict_map",
     "read_pairs",
     "run",
+    "score",
     "select",
     "signals",
     "status",

@@ -1,7 +1,11 @@
 """Keep the secrets that a URI may hold out of files and messages."""
 
+import os
 import re
 from urllib.parse import unquote
+
+PathLike = str | os.PathLike[str]
+"""A path or URI as the user gives it."""
 
 _HIDDEN = "***"
 _HOST_AND_PATH = re.compile(r"([\w.-]*|\[[\da-fA-F:.]+\])(:\d+)?(/[^?#;&]*)?(?=$|[?#;&])")

@@ -30,11 +30,19 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: "shared_ray" in item.fixturenames)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Jobs run in this process, unless a test uses `shared_ray` or is marked `ray` or `slow`."""
+    is_marked = item.get_closest_marker("ray") or item.get_closest_marker("slow")
+    uses_ray = is_marked or "shared_ray" in item.fixturenames
+    os.environ["MEMCART_RUNNER"] = "ray" if uses_ray else "in-process"
+
+
 @pytest.fixture(scope="session")
 def shared_ray():
     """One real Ray, which runs and studies join. Its workers import their libraries only once."""
-    from memcart.execution.cluster.connection import start_private
-    from memcart.execution.cluster.resources import Resources
+    from memcart.jobs.cluster.connection import start_private
+    from memcart.jobs.resources import Resources
 
     with start_private(Resources(cpus=2)):
         yield

@@ -30,6 +30,16 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
     assert {name for name in added if not name.startswith("_")} == {"memcart"}
 
 
+def test_training_and_scoring_jobs_need_only_five_libraries(tmp_path):
+    theirs = imported_by(
+        "import torch, numpy, pyarrow.compute, pyarrow.fs, sentencepiece, safetensors.torch"
+    )
+    ours = imported_by(f"from tests.jobs.bare_machine import main; main({str(tmp_path)!r})")
+    added = ours - theirs - sys.stdlib_module_names
+    assert {name for name in added if not name.startswith("_")} == {"memcart", "tests"}
+    assert (tmp_path / "scores.arrow").exists()
+
+
 def test_checking_a_corpus_imports_neither_ray_nor_torch(tmp_path):
     (corpus := tmp_path / "en-de.tsv").write_text("One.\tEins.\n")
     loaded = imported_by(f"sys.argv[1:] = 'check', {str(corpus)!r}; import memcart.__main__")

@@ -4,17 +4,19 @@ from typing import Literal
 
 import polars as pl
 
-from memcart.analysis.findings import Findings
-from memcart.analysis.subject import Subject
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.maps import SCORES
 from memcart.report.features import draw_by_feature, draw_correlations
+from memcart.results.findings import Findings
 
 Method = Literal["spearman", "pearson"]
 
 
-def related(name: str, columns: pl.DataFrame, subject: Subject, method: Method) -> Findings:
+def correlate_with_map(
+    name: str, columns: pl.DataFrame, map_: LoadedMap, method: Method
+) -> Findings:
     """Correlate `columns` with the map's scores, and return the table and figures as `name`."""
-    pairs, title = subject.distinct, f"{name.capitalize()}, {subject.folder.langs}"
+    pairs, title = map_.distinct, f"{name.capitalize()}, {map_.folder.langs}"
     table = correlations(columns, pairs, method)
     rows, placed = (
         table.to_dicts(),

@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from memcart.analysis.findings import Findings, Summary, named_after, track
-from memcart.analysis.spreadsheets import write_guarded_csv
-from memcart.analysis.subject import Subject
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.writing import files_for, write_all
+from memcart.config.settings import Settings
 from memcart.corpus.readers.reading import Record
 from memcart.corpus.sources import find_source
 from memcart.corpus.twins import normalise
-from memcart.ensemble.results import Place
-from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
-from memcart.execution.display import Display
 from memcart.formatting import join_some, printable
 from memcart.maps import SCORES
+from memcart.progress import Display
 from memcart.report.groups import draw_groups
+from memcart.results.findings import Findings, name_after_file
+from memcart.results.run_folder import Summary
+from memcart.results.spreadsheets import write_guarded_csv
+from memcart.tracking.sync import sync_or_warn
+from memcart.uris import PathLike
 
 LABELS = (
     "word_for_word",
@@ -38,22 +40,20 @@ _MARKS |= dict.fromkeys(("", "0", "0.0", "n", "no", "false"), False)
 
 
 def write_sheet(
-    place: Place, langs: str | None, to: str, count: int, seed: int, overwrite: bool
+    place: PathLike, langs: str | None, to: str, count: int, seed: int, overwrite: bool
 ) -> int:
     """Write a sheet of `count` pairs from across the map, and return how many it holds."""
     require(
         to.lower().endswith((".xlsx", ".csv")),
         f"{to} must end in .xlsx or .csv, which spreadsheets open.",
     )
-    require(count > 0 and seed >= 0, "pairs must be at least 1, and seed at least 0.")
-    subject = Subject.at(place, langs)
-    files = files_for(to, str(subject.folder.languages), overwrite)
+    require(count > 0 and seed >= 0, "--pairs must be at least 1, and --seed at least 0.")
+    map_ = LoadedMap.at(place, langs)
+    files = files_for(to, str(map_.folder.languages), overwrite)
     if to.lower().endswith(".csv"):
         files = dict.fromkeys(files, lambda table, file, _: write_guarded_csv(table, file))
     blanks = {label: pl.lit(None, pl.String) for label in LABELS}
-    sheet = across_the_map(subject.distinct, count, seed).select(
-        "line", "source", "target", **blanks
-    )
+    sheet = across_the_map(map_.distinct, count, seed).select("line", "source", "target", **blanks)
     write_all([(sheet, files)], lambda _: None)
     return len(sheet)
 
@@ -66,16 +66,20 @@ def across_the_map(pairs: pl.DataFrame, count: int, seed: int) -> pl.DataFrame:
     rng = np.random.default_rng(seed)
     cell = [(pl.col(score) * _CELLS).floor().clip(0, _CELLS - 1) for score in ("tm", "gs")]
     turn = pl.int_range(pl.len()).over(cell)
-    chosen = pairs[rng.permutation(len(pairs))].sort(turn, maintain_order=True).head(count)
+    chosen = (
+        pairs[rng.permutation(len(pairs))]
+        .sort(turn, maintain_order=True)
+        .head(min(count, len(pairs)))
+    )
     return chosen[rng.permutation(len(chosen))]
 
 
 def analyse_labels(
-    place: Place, langs: str | None, sheet: str, settings: Settings, display: Display
+    place: PathLike, langs: str | None, sheet: str, settings: Settings, display: Display
 ) -> Summary:
     """Read a labelled sheet, write the mean scores of each label, and return the summary."""
-    subject = Subject.at(place, langs)
-    rows = _read(sheet, subject, settings, display.warn)
+    map_ = LoadedMap.at(place, langs)
+    rows = _read(sheet, map_, settings, display.warn)
     labelled = rows.filter(pl.any_horizontal(LABELS))
     require(len(labelled) > 0, f"{sheet} has no label yet. Put an x in each column that applies.")
     groups = {label: labelled.filter(label) for label in LABELS}
@@ -85,24 +89,25 @@ def analyse_labels(
     )
     overview = {"sheet": sheet, "labelled": len(labelled), "unlabelled": len(rows) - len(labelled)}
     titled = {label.replace("_", " ").capitalize(): group for label, group in groups.items()}
-    summary = Findings(
-        named_after("labels", sheet),
+    findings = Findings(
+        name_after_file("labels", sheet),
         overview | {"labels": means.to_dicts()},
         {f"{k}/{row['label']}": row[k] for row in means.to_dicts() for k in ("pairs", *SCORES)},
         {"means": means, "pairs": labelled},
-        {"labels": draw_groups(titled, labelled, f"Labels on the map, {subject.folder.langs}")},
-    ).publish(subject)
-    track(subject.run, [summary], settings, display)
+        {"labels": draw_groups(titled, labelled, f"Labels on the map, {map_.folder.langs}")},
+    )
+    summary = map_.publish(findings)
+    sync_or_warn(map_.run.location, [summary], settings, display)
     return summary
 
 
 def _read(
-    sheet: str, subject: Subject, settings: Settings, warn: Callable[[str], None]
+    sheet: str, map_: LoadedMap, settings: Settings, warn: Callable[[str], None]
 ) -> pl.DataFrame:
     """Read the sheet's rows, check them against the map, and add the map's scores and text."""
     table_layout: dict[str, Any] = {"columns": ("source", "target"), "header": True}
     source = find_source(
-        replace(settings, corpus=(sheet,), langs=(str(subject.folder.languages),), **table_layout)
+        replace(settings, corpus=(sheet,), langs=(str(map_.folder.languages),), **table_layout)
     )
     schema = {"line": pl.Int64, "source": pl.String, "target": pl.String}
     rows = pl.DataFrame(
@@ -110,13 +115,13 @@ def _read(
     )
     if len(repeated := rows.filter(pl.col("line").is_duplicated())):
         raise InputError(f"{sheet} has line {repeated['line'][0]} more than once.")
-    mapped = subject.usable.select("line", *SCORES, "source", "target")
+    mapped = map_.usable.select("line", *SCORES, "source", "target")
     rows = rows.join(mapped, "line", "left", suffix="_mapped", maintain_order="left")
     for row in rows.iter_rows(named=True):
         # One matching side is enough: a spreadsheet may turn one into a date, but rarely both.
         require(
             any(_is_same(row[side], row[f"{side}_mapped"]) for side in ("source", "target")),
-            f"{sheet} has other text for line {row['line']} than the {subject.folder.langs} map. "
+            f"{sheet} has other text for line {row['line']} than the {map_.folder.langs} map. "
             "Is it another map's sheet, or was one column sorted alone?",
         )
     return rows.select("line", *SCORES, *LABELS, source="source_mapped", target="target_mapped")
@@ -129,7 +134,7 @@ def _rows(
     for record in records:
         cells = {
             name.strip().lower().replace(" ", "_"): str(value).strip()
-            for name, value in record.further.items()
+            for name, value in record.extra_columns.items()
             if value is not None
         }
         if not (record.source or record.target or any(cells.values())):

@@ -6,33 +6,35 @@ from typing import Any
 
 import polars as pl
 
-from memcart.analysis.findings import Findings, Summary, named_after, track
-from memcart.analysis.subject import Subject
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.words import words_of
+from memcart.config.settings import Settings
 from memcart.corpus.text import lines_of
-from memcart.ensemble.results import Place
-from memcart.ensemble.settings import Settings
 from memcart.errors import require
-from memcart.execution.display import Display
 from memcart.formatting import pluralise
 from memcart.maps import SCORES
 from memcart.maps.uncertainty import errors_each_side
+from memcart.progress import Display
 from memcart.report.groups import draw_differences
+from memcart.results.findings import Findings, name_after_file
+from memcart.results.run_folder import Summary
+from memcart.tracking.sync import sync_or_warn
+from memcart.uris import PathLike
 
 _ALL = "all"
 _MOST_KINDS = 12
 
 
 def analyse_phrases(
-    place: Place, langs: str | None, file: str, settings: Settings, display: Display
+    place: PathLike, langs: str | None, file: str, settings: Settings, display: Display
 ) -> Summary:
     """Compare the pairs that contain a phrase from `file` with controls, and write the results."""
-    subject, phrases = Subject.at(place, langs), _read(file, settings)
-    pairs = subject.distinct.select(
+    map_, phrases = LoadedMap.at(place, langs), _read(file, settings)
+    pairs = map_.distinct.select(
         "line", *SCORES, "source", "target", length=words_of(pl.col("source")).list.len()
     )
-    found = holding(pairs, phrases)
-    require(len(found) > 0, f"No source of {subject.folder.langs} holds a phrase of {file}.")
+    found = find_phrases(pairs, phrases)
+    require(len(found) > 0, f"No source of {map_.folder.langs} holds a phrase of {file}.")
     controls = pairs.join(found, "line", "anti")
     matched = found.join(controls, "length", "semi", maintain_order="left")
     require(
@@ -41,18 +43,20 @@ def analyse_phrases(
     )
     if unmatched := found["line"].n_unique() - matched["line"].n_unique():
         display.warn(
-            f"Left out, for want of a control of their length: {pluralise(unmatched, 'pair')}."
+            f"Left out, because no control has their length: {pluralise(unmatched, 'pair')}."
         )
     groups = {_ALL: matched.unique("line", keep="first", maintain_order=True)}
     if phrases["kind"].n_unique() > 1:
         groups |= {kind: group for (kind,), group in matched.group_by("kind", maintain_order=True)}
     table = pl.DataFrame(
-        {"kind": kind, **row} for kind, group in groups.items() for row in compared(group, controls)
+        {"kind": kind, **row}
+        for kind, group in groups.items()
+        for row in compare_with_controls(group, controls)
     ).cast({"low": pl.Float64, "high": pl.Float64})
     overall = table.head(len(SCORES)).to_dicts()
-    title = f"Pairs with a listed phrase, {subject.folder.langs}"
-    summary = Findings(
-        named_after("phrases", file),
+    title = f"Pairs with a listed phrase, {map_.folder.langs}"
+    findings = Findings(
+        name_after_file("phrases", file),
         {
             "file": file,
             "listed": len(phrases),
@@ -62,22 +66,27 @@ def analyse_phrases(
         {f"{row['score']}_{k}": row[k] for row in overall for k in ("difference", "low", "high")},
         {"differences": table, "pairs": matched},
         {"phrases": draw_differences(groups[_ALL], controls, table, title)},
-    ).publish(subject)
-    track(subject.run, [summary], settings, display)
+    )
+    summary = map_.publish(findings)
+    sync_or_warn(map_.run.location, [summary], settings, display)
     return summary
 
 
-def holding(pairs: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
+def find_phrases(pairs: pl.DataFrame, phrases: pl.DataFrame) -> pl.DataFrame:
     """Return a row for each pair and each kind of phrase in its source, with the longest match."""
-    phrases = phrases.with_columns(key=_spaced("phrase")).unique(["key", "kind"], keep="first")
-    keys = _spaced("source").str.extract_many(phrases["key"].unique().to_list(), overlapping=True)
+    phrases = phrases.with_columns(key=_space_words("phrase")).unique(["key", "kind"], keep="first")
+    keys = _space_words("source").str.extract_many(
+        phrases["key"].unique().to_list(), overlapping=True
+    )
     found = pairs.with_columns(key=keys).explode("key").join(phrases, "key")
     ordered = found.sort("line", pl.col("key").str.len_chars(), "key", "kind", descending=True)
     first = ordered.unique(["line", "kind"], keep="first", maintain_order=True)
     return first.drop("key").sort("line", maintain_order=True)
 
 
-def compared(with_phrase: pl.DataFrame, controls: pl.DataFrame) -> Iterator[dict[str, Any]]:
+def compare_with_controls(
+    with_phrase: pl.DataFrame, controls: pl.DataFrame
+) -> Iterator[dict[str, Any]]:
     """Yield, for each score, the mean difference between the pairs and their controls.
 
     Each pair is compared with the mean of all controls of its length. Pairs with the same phrase
@@ -141,6 +150,6 @@ def _read(file: str, settings: Settings) -> pl.DataFrame:
     return phrases
 
 
-def _spaced(column: str) -> pl.Expr:
+def _space_words(column: str) -> pl.Expr:
     """Lowercase a column and put spaces around its words, so that only whole words can match."""
     return " " + words_of(pl.col(column).str.to_lowercase()).list.join(" ") + " "

@@ -1,7 +1,8 @@
 """Selection of a map's usable pairs by condition, region, rank or budget."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,10 +11,14 @@ import polars as pl
 from matplotlib.path import Path as Outline
 
 from memcart.analysis.expressions import HIDDEN, evaluate
-from memcart.analysis.subject import Subject
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.corpus.selection import read_line_numbers
 from memcart.errors import InputError, require
 from memcart.formatting import printable
+from memcart.uris import PathLike
+
+Points = str | Sequence[Sequence[float]]
+"""Pairs of TM and GS, as numbers or as text such as `0.2,0.1 0.9,0.1`."""
 
 SUBWORDS = f"{HIDDEN}subwords"
 TWIN = f"{HIDDEN}twin"
@@ -28,9 +33,9 @@ class Criteria:
     """The selection criteria, which correspond to the options of `memcart select`."""
 
     where: str | None = None
-    lines: Path | Sequence[int] | None = None
-    polygon: str | None = None
-    top: str | None = None
+    lines: PathLike | Iterable[int] | None = None
+    polygon: Points | None = None
+    top: float | str | None = None
     budget: int | None = None
     by: str | None = None
     complement: bool = False
@@ -60,20 +65,24 @@ def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
     if criteria.polygon is not None:
         chosen = chosen.filter(_is_inside(criteria.polygon, chosen))
     if criteria.top is not None:
-        by = _ranking(criteria.by or "cm", chosen)
-        chosen = _take_top(chosen, by, _how_many(criteria.top, by.count()))
+        by = _evaluate_ranking(criteria.by or "cm", chosen)
+        chosen = _take_top(chosen, by, _count_top(criteria.top, by.count()))
     if criteria.budget is not None:
-        by = _ranking(criteria.by, chosen) if criteria.by else _lots(chosen, criteria.seed, 0)
+        by = (
+            _evaluate_ranking(criteria.by, chosen)
+            if criteria.by
+            else _draw_random_keys(chosen, criteria.seed, 0)
+        )
         chosen = _fill_budget(chosen, by, criteria.budget)
     if criteria.complement:
         return table.join(chosen, "line", "anti", maintain_order="left")
     return chosen
 
 
-def selectable(subject: Subject) -> pl.DataFrame:
+def selectable(map_: LoadedMap) -> pl.DataFrame:
     """Return a map's usable pairs, with the columns `SUBWORDS` and `TWIN` added."""
-    lengths = subject.subwords("source").list.len().cast(pl.Int64)
-    return subject.usable.with_columns(lengths.alias(SUBWORDS), subject.twins.alias(TWIN))
+    lengths = map_.subwords("source").list.len().cast(pl.Int64)
+    return map_.usable.with_columns(lengths.alias(SUBWORDS), map_.twins.alias(TWIN))
 
 
 def nearest(table: pl.DataFrame, point: tuple[float, float], subwords: int) -> pl.DataFrame:
@@ -87,7 +96,7 @@ def control_for(chosen: pl.DataFrame, table: pl.DataFrame, seed: int) -> pl.Data
 
     Twins are drawn together, but the last group is cut short where it would not fit.
     """
-    groups = _rank_groups(table, _lots(table, seed, 1))
+    groups = _rank_groups(table, _draw_random_keys(table, seed, 1))
     rows = groups.select(TWIN).join(table, TWIN, maintain_order="left_right")
     drawn = rows.filter(pl.col(SUBWORDS).cum_sum() <= int(chosen[SUBWORDS].sum()))
     return table.join(drawn, "line", "semi", maintain_order="left")
@@ -122,42 +131,50 @@ def _rank_groups(table: pl.DataFrame, by: pl.Series) -> pl.DataFrame:
     return sizes.drop_nulls("by").sort("by", descending=True, maintain_order=True)
 
 
-def _how_many(top: str, among: int) -> int:
-    if re.fullmatch(r"[1-9]\d{0,14}", top.strip()):
+def _count_top(top: float | str, among: int) -> int:
+    if re.fullmatch(r"[1-9]\d{0,14}", str(top).strip()):
         return int(top)
     return round(parse_share(top, "--top") * among)
 
 
-def _ranking(by: str, table: pl.DataFrame) -> pl.Series:
+def _evaluate_ranking(by: str, table: pl.DataFrame) -> pl.Series:
     values = evaluate(by, table, "--by")
     require(values.dtype.is_numeric(), "--by needs a number, such as cm or -suspect.")
     require(values.count() > 0 or table.is_empty(), f"No pair has a value for {printable(by, 80)}.")
     return values
 
 
-def _lots(table: pl.DataFrame, seed: int, purpose: int) -> pl.Series:
+def _draw_random_keys(table: pl.DataFrame, seed: int, purpose: int) -> pl.Series:
     """Draw a random number for each pair, which is the same for twins."""
     lots = np.random.default_rng([seed, purpose]).random(len(table))
     return table.select(TWIN, lot=lots).select(pl.first("lot").over(TWIN)).to_series()
 
 
-def parse_share(text: str, option: str) -> float:
-    """Parse a share such as `10%` or `0.1`. Error messages name `option`."""
-    found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", text.strip())
-    share = float(found[1]) / (100 if found[2] else 1) if found else 0
-    require(0 < share <= 1, f"{option} {printable(text, 20)} is not a share, such as 10% or 0.1.")
+def parse_share(value: float | str, option: str) -> float:
+    """Check a share, which may be text such as `10%` or `0.1`. Error messages name `option`."""
+    if isinstance(value, str):
+        found = re.fullmatch(r"(\d*\.?\d+) ?(%?)", value.strip())
+        share = float(found[1]) / (100 if found[2] else 1) if found else 0
+    else:
+        share = value
+    require(
+        0 < share <= 1, f"{option} {printable(str(value), 20)} is not a share, such as 10% or 0.1."
+    )
     return share
 
 
-def parse_points(text: str) -> list[tuple[float, float]]:
-    """Parse `text` as pairs of numbers. Return an empty list if it is anything else."""
-    pieces = re.findall(r"[^\s,;()\[\]]+", text)
-    if len(pieces) % 2 or not all(re.fullmatch(r"-?\d*\.?\d+", piece) for piece in pieces):
+def parse_points(points: Points) -> list[tuple[float, float]]:
+    """Return `points` as pairs of finite numbers, or an empty list if they are anything else."""
+    numbers = re.findall(r"[^\s,;()\[\]]+", points) if isinstance(points, str) else points
+    try:
+        pairs = np.array(numbers, float).reshape(-1, 2)
+    except (TypeError, ValueError):
         return []
-    return list(zip(map(float, pieces[::2]), map(float, pieces[1::2]), strict=True))
+    is_valid = np.isfinite(pairs).all() and (isinstance(points, str) or len(pairs) == len(points))
+    return [(tm, gs) for tm, gs in pairs.tolist()] if is_valid else []
 
 
-def _is_inside(polygon: str, table: pl.DataFrame) -> pl.Series:
+def _is_inside(polygon: Points, table: pl.DataFrame) -> pl.Series:
     require(
         len(corners := parse_points(polygon)) >= 3,
         '--polygon needs three or more corners of TM,GS, such as "0.6,0 1,1 1,0".',
@@ -165,9 +182,10 @@ def _is_inside(polygon: str, table: pl.DataFrame) -> pl.Series:
     return pl.Series(Outline(corners).contains_points(table.select("tm", "gs").to_numpy()))
 
 
-def _read_lines(file: Path | Sequence[int], known: pl.Series) -> list[int]:
-    if not isinstance(file, Path):
-        if unknown := set(file) - set(known):
-            raise InputError(f"{unknown.pop()!r} is not the line of a usable pair in this map.")
-        return [int(line) for line in file]
-    return read_line_numbers(file, known.to_numpy(), "a usable pair in this map")
+def _read_lines(lines: PathLike | Iterable[int], known: pl.Series) -> list[int]:
+    if isinstance(lines, str | os.PathLike):
+        return read_line_numbers(Path(lines), known.to_numpy(), "a usable pair in this map")
+    numbers = list(lines)
+    if unknown := set(numbers) - set(known):
+        raise InputError(f"{unknown.pop()!r} is not the line of a usable pair in this map.")
+    return [int(line) for line in numbers]

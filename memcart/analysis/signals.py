@@ -6,17 +6,19 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from memcart.analysis.correlation import related
-from memcart.analysis.findings import Summary, track
-from memcart.analysis.subject import Subject
-from memcart.analysis.workshop import Order, Workshop
-from memcart.ensemble.results import Place, read_features
-from memcart.ensemble.settings import Settings
+from memcart.analysis.context import AnalysisContext, TrainingSpec
+from memcart.analysis.correlation import correlate_with_map
+from memcart.analysis.loaded_map import LoadedMap
+from memcart.config.settings import Settings
 from memcart.errors import DamagedError, InputError
-from memcart.execution.display import Display
-from memcart.execution.reading import Likelihood, Reading, Translation
+from memcart.modelling.inference import Likelihood, Measurement, Translation
+from memcart.progress import Display
+from memcart.results.load import read_features
+from memcart.results.run_folder import Summary
 from memcart.storage.location import Location
 from memcart.storage.outputs import require_replaceable
+from memcart.tracking.sync import sync_or_warn
+from memcart.uris import PathLike
 
 SIGNALS = "confidence", "variability", "late_gain", "forgetting", "own_confidence", "final"
 
@@ -24,19 +26,20 @@ _BEAM = 5
 
 
 def analyse_signals(
-    place: Place, langs: str | None, settings: Settings, display: Display
+    place: PathLike, langs: str | None, settings: Settings, display: Display
 ) -> dict[str, Summary]:
     """Compute and store each map's training signals, and correlate them with its scores."""
-    subjects, summaries = Subject.each(place, langs), {}
-    require_replaceable((subject.folder.signals for subject in subjects), _holds_only_signals)
-    with Workshop.opened(subjects[0], settings, display) as shared:
-        for subject in subjects:
-            signals = record(replace(shared, subject=subject))
-            with subject.folder.signals.publishing(checksum=True) as draft:
+    maps, summaries = LoadedMap.each(place, langs), {}
+    require_replaceable((map_.folder.signals for map_ in maps), _holds_only_signals)
+    with AnalysisContext.open(maps[0], settings, display) as shared:
+        for map_ in maps:
+            context = replace(shared, map_=map_)
+            signals = measure_signals(context)
+            with map_.folder.signals.publishing(checksum=True) as draft:
                 signals.write_parquet(draft)
-            findings = related("signals", signals, subject, "pearson")
-            summaries[subject.folder.langs] = findings.publish(subject)
-    track(subjects[0].run, summaries.values(), settings, display)
+            findings = correlate_with_map("signals", signals, map_, "pearson")
+            summaries[map_.folder.langs] = context.publish(findings)
+    sync_or_warn(maps[0].run.location, summaries.values(), settings, display)
     return summaries
 
 
@@ -48,14 +51,14 @@ def _holds_only_signals(file: Location) -> bool:
     return stored is None or stored.columns == ["line", *SIGNALS]
 
 
-def record(workshop: Workshop) -> pl.DataFrame:
+def measure_signals(context: AnalysisContext) -> pl.DataFrame:
     """Train a model on the whole corpus, and return `line` and each signal for every pair.
 
     Only the last checkpoint is kept.
     """
-    folder, dataset = workshop.subject.folder, workshop.subject.dataset
-    order = Order(dataset, dataset.usable, keeps_epochs=True)
-    trained = workshop.train_one(f"the {folder.langs} model", order)
+    folder, dataset = context.map_.folder, context.map_.dataset
+    spec = TrainingSpec(dataset, dataset.usable, keeps_epochs=True)
+    trained = context.train_one(f"the {folder.langs} model", spec)
     last = trained.model.checkpoint
     if len(trained.epochs) < 2:
         # Delete the model, so that it is trained again once the backend is fixed.
@@ -65,19 +68,19 @@ def record(workshop: Workshop) -> pl.DataFrame:
             "`offer_checkpoint` after each."
         )
     epochs = {
-        f"{folder.langs} epoch {number}": Reading(dataset, checkpoint, Likelihood())
+        f"{folder.langs} epoch {number}": Measurement(dataset, checkpoint, Likelihood())
         for number, checkpoint in enumerate([*trained.epochs[:-1], last], 1)
     }
-    translation = Reading(dataset, last, Translation(_BEAM))
-    results = workshop.read("Scoring each epoch", {folder.langs: translation, **epochs})
+    translation = Measurement(dataset, last, Translation(_BEAM))
+    results = context.measure("Scoring each epoch", {folder.langs: translation, **epochs})
     for checkpoint in set(trained.epochs) - {last}:
         checkpoint.delete()
     curves = np.stack([results[name]["likelihood"].to_numpy() for name in epochs])
     outputs = results[folder.langs].select("line", own_confidence="confidence")
-    return outputs.with_columns(**of_curves(curves)).select("line", *SIGNALS)
+    return outputs.with_columns(**summarise_curves(curves)).select("line", *SIGNALS)
 
 
-def of_curves(curves: NDArray[np.float32]) -> dict[str, pl.Series]:
+def summarise_curves(curves: NDArray[np.float32]) -> dict[str, pl.Series]:
     """Compute five signals from likelihoods, given with a row per epoch and a column per pair."""
     values = {
         "confidence": curves.mean(0),

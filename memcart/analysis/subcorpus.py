@@ -5,39 +5,42 @@ from typing import Any
 
 import polars as pl
 
-from memcart.analysis.findings import Findings, named_after, track
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.selection import SUBWORDS, TWIN, Criteria, control_for, select, selectable
-from memcart.analysis.subject import Subject
 from memcart.analysis.writing import files_for, write_all
-from memcart.ensemble.results import Place, read_features
-from memcart.ensemble.settings import Settings
+from memcart.config.settings import Settings
 from memcart.errors import InputError, require
-from memcart.execution.display import Display
 from memcart.formatting import pluralise
 from memcart.maps import SCORES
 from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX
+from memcart.progress import Display
 from memcart.report.groups import draw_groups
+from memcart.results.findings import Findings, name_after_file
+from memcart.results.load import read_features
+from memcart.tracking.sync import sync_or_warn
+from memcart.uris import PathLike
 
 Written = dict[str, dict[str, Any]]
 """The `files`, `pairs`, `subwords` and `share` of usable pairs, for `selection` and `control`."""
 
 
 def write_selection(
-    place: Place,
+    place: PathLike,
     langs: str | None,
     criteria: Criteria,
-    names: tuple[str, str | None],
+    to: str,
+    control: str | None,
     overwrite: bool,
     recording: Settings | None,
     display: Display,
 ) -> Written:
     """Select pairs from a map, write them and any control, and describe what was written.
 
-    `names` holds the file names of the selection and of the control. With the settings `recording`,
-    the selection is also stored as an analysis. Without them, the run folder is only read.
+    With the settings `recording`, the selection is also stored as an analysis. Without them, the
+    run folder is only read.
     """
-    subject = Subject.at(place, langs, may_be_predicted=True)
-    folder, named = subject.folder, zip(("selection", "control"), names, strict=True)
+    map_ = LoadedMap.at(place, langs, may_be_predicted=True)
+    folder, named = map_.folder, {"selection": to, "control": control}.items()
     destinations = {
         k: files_for(n, str(folder.languages), overwrite) for k, n in named if n is not None
     }
@@ -45,15 +48,12 @@ def write_selection(
     require(len(set(files)) == len(files), "--to and --control name the same file.")
     for file in folder.map, folder.predicted, folder.features, folder.signals, folder.token_map:
         require(file not in files, f"{file} is the run's own. Choose another name.")
-    table = selectable(subject)
-    if criteria.where or criteria.by:
-        table = _with_features(table, subject)
-    parts = {"selection": select(table, criteria)}
+    table, selection = _select(map_, criteria, display)
+    parts = {"selection": selection}
     if "control" in destinations:
         parts["control"] = control_for(parts["selection"], table, criteria.seed)
-    _warn(parts["selection"], criteria, subject, display)
     write_all(
-        [(parts[k][_columns(subject)], writers) for k, writers in destinations.items()],
+        [(parts[k][_columns(map_)], writers) for k, writers in destinations.items()],
         display.warn,
     )
     written = {
@@ -67,19 +67,38 @@ def write_selection(
     }
     if recording:
         try:
-            summary = _findings(
-                named_after("select", names[0]), criteria, written, parts, subject
-            ).publish(subject)
-            track(subject.run, [summary], recording, display)
+            name = name_after_file("select", to)
+            summary = map_.publish(_findings(name, criteria, written, parts, map_))
+            sync_or_warn(map_.run.location, [summary], recording, display)
         except InputError as error:
             display.warn(f"The selection is written, but not recorded: {error}")
     return written
 
 
-def _with_features(table: pl.DataFrame, subject: Subject) -> pl.DataFrame:
+def read_selection(
+    place: PathLike, langs: str | None, criteria: Criteria, display: Display
+) -> pl.DataFrame:
+    """Select pairs from a map, and return them with the columns that a file would get."""
+    map_ = LoadedMap.at(place, langs, may_be_predicted=True)
+    return _select(map_, criteria, display)[1][_columns(map_)]
+
+
+def _select(
+    map_: LoadedMap, criteria: Criteria, display: Display
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the map's usable pairs, and those of them that meet the criteria."""
+    table = selectable(map_)
+    if criteria.where or criteria.by:
+        table = _with_features(table, map_)
+    selection = select(table, criteria)
+    _warn(selection, criteria, map_, display)
+    return table, selection
+
+
+def _with_features(table: pl.DataFrame, map_: LoadedMap) -> pl.DataFrame:
     """Add the features and signals. One whose name a corpus column has already gets a prefix."""
     features = [table.select("line", source_subwords=table[SUBWORDS])]
-    for file in subject.folder.features, subject.folder.signals:
+    for file in map_.folder.features, map_.folder.signals:
         if (stored := read_features(file)) is not None:
             known = [name for frame in features for name in frame.columns if name != "line"]
             features.append(stored.drop(known, strict=False))
@@ -94,15 +113,15 @@ def _with_features(table: pl.DataFrame, subject: Subject) -> pl.DataFrame:
     return table
 
 
-def _columns(subject: Subject) -> list[str]:
-    scores = [] if subject.is_predicted else [*SCORES, "cm_se", "suspect"]
-    extra = [n for n in subject.whole.columns if n not in COLUMNS and not n.startswith(BLEU_PREFIX)]
+def _columns(map_: LoadedMap) -> list[str]:
+    scores = [] if map_.is_predicted else [*SCORES, "cm_se", "suspect"]
+    extra = [n for n in map_.table.columns if n not in COLUMNS and not n.startswith(BLEU_PREFIX)]
     return ["source", "target", "line", *scores, *extra]
 
 
-def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: Display) -> None:
-    aside = len(subject.whole) - len(subject.usable)
-    if subject.is_predicted:
+def _warn(chosen: pl.DataFrame, criteria: Criteria, map_: LoadedMap, display: Display) -> None:
+    aside = len(map_.table) - len(map_.usable)
+    if map_.is_predicted:
         display.warn("This map's TM, GS and CM are predicted, and not measured.")
     if chosen.is_empty():
         display.warn("No pair fits, so the selection is empty.")
@@ -111,8 +130,8 @@ def _warn(chosen: pl.DataFrame, criteria: Criteria, subject: Subject, display: D
         display.say(f"Twins stay together, so the selection has {distinct} and their twins.")
     if criteria.complement and aside:
         display.warn(f"Not in the complement: {pluralise(aside, 'pair')} set aside.")
-    if criteria.complement and subject.is_partial:
-        part = "focus" if subject.is_focused else "sample"
+    if criteria.complement and map_.is_partial:
+        part = "focus" if map_.is_focused else "sample"
         display.warn(f"This map is of a {part}, so the complement is only the rest of that {part}.")
 
 
@@ -121,7 +140,7 @@ def _findings(
     criteria: Criteria,
     written: Written,
     parts: Mapping[str, pl.DataFrame],
-    subject: Subject,
+    map_: LoadedMap,
 ) -> Findings:
     means = pl.concat(
         part.select(
@@ -130,9 +149,7 @@ def _findings(
         for k, part in parts.items()
     )
     asked = {key: str(value)[:1000] for key, value in vars(criteria).items() if value is not None}
-    title = f"Selected from {subject.folder.langs}" + (
-        ", as predicted" if subject.is_predicted else ""
-    )
+    title = f"Selected from {map_.folder.langs}" + (", as predicted" if map_.is_predicted else "")
     return Findings(
         name,
         {"criteria": asked, **written},
@@ -140,7 +157,7 @@ def _findings(
         {"means": means},
         {
             "map": draw_groups(
-                {k.capitalize(): part for k, part in parts.items()}, subject.usable, title
+                {k.capitalize(): part for k, part in parts.items()}, map_.usable, title
             )
         },
     )

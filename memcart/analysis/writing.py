@@ -6,9 +6,9 @@ from pathlib import Path, PurePosixPath
 
 import polars as pl
 
-from memcart.analysis.spreadsheets import count_formulas, write_workbook
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
+from memcart.results.spreadsheets import count_formulas, write_csv, write_workbook
 from memcart.storage.location import Location
 from memcart.storage.outputs import require_writable
 
@@ -16,13 +16,7 @@ Warn = Callable[[str], None]
 Writer = Callable[[pl.DataFrame, Path, Warn], None]
 
 
-def write_csv(table: pl.DataFrame, file: Path, separator: str = ",") -> None:
-    """Write a table for programs, with its text unchanged."""
-    plain = table.with_columns(pl.selectors.duration().dt.to_string())
-    plain.write_csv(file, separator=separator)
-
-
-def _delimited(separator: str) -> Writer:
+def _make_delimited_writer(separator: str) -> Writer:
     def write(table: pl.DataFrame, file: Path, warn: Warn) -> None:
         if formulas := count_formulas(table):
             warn(
@@ -34,7 +28,7 @@ def _delimited(separator: str) -> Writer:
     return write
 
 
-def _moses(side: str) -> Writer:
+def _make_moses_writer(side: str) -> Writer:
     def write(table: pl.DataFrame, file: Path, warn: Warn) -> None:
         text = table[side].str.replace_all(r"\r\n|[\r\n]", " ")
         if changed := int((text != table[side]).sum()):
@@ -45,8 +39,8 @@ def _moses(side: str) -> Writer:
 
 
 _WRITERS: dict[str, Writer] = {
-    ".tsv": _delimited("\t"),
-    ".csv": _delimited(","),
+    ".tsv": _make_delimited_writer("\t"),
+    ".csv": _make_delimited_writer(","),
     ".xlsx": lambda table, file, _: write_workbook({"pairs": table}, file),
     ".jsonl": lambda table, file, _: table.write_ndjson(file),
     ".parquet": lambda table, file, _: table.write_parquet(file),
@@ -69,7 +63,7 @@ def files_for(name: str, langs: str, overwrite: bool) -> dict[Location, Writer]:
         stem = name if ending[1:] == langs else name.removesuffix(ending)
         sides = "source", "target"
         endings = zip(languages if len(set(languages)) == 2 else sides, sides, strict=True)
-        files = {Location.of(f"{stem}.{end}"): _moses(side) for end, side in endings}
+        files = {Location.of(f"{stem}.{end}"): _make_moses_writer(side) for end, side in endings}
     for file in Location.of(name), *files:
         require_writable(file, overwrite or file not in files)
     return files
@@ -80,12 +74,12 @@ def write_all(parts: Sequence[tuple[pl.DataFrame, dict[Location, Writer]]], warn
     with ExitStack() as drafts:
         for table, files in parts:
             for file, writer in files.items():
-                drafts.enter_context(_blaming(file))
+                drafts.enter_context(_naming_unwritable(file))
                 writer(table, drafts.enter_context(file.publishing()), warn)
 
 
 @contextmanager
-def _blaming(file: Location) -> Iterator[None]:
+def _naming_unwritable(file: Location) -> Iterator[None]:
     try:
         yield
     except (OSError, pl.exceptions.PolarsError) as error:

@@ -1,16 +1,14 @@
 """`memcart bench`."""
 
-from typing import TYPE_CHECKING, Annotated
+from dataclasses import replace
+from typing import Annotated
 
 import typer
 
-from memcart.cli.corpus_options import reading
-from memcart.cli.output import say, show
-from memcart.cli.settings_options import with_options
-from memcart.cli.working import working
-
-if TYPE_CHECKING:
-    from memcart.ensemble.given import Given
+from memcart.api.arguments import collect_overrides
+from memcart.cli.options import READING, RUN_OPTIONS, Call, with_options
+from memcart.cli.output import say, show, working
+from memcart.progress import RichDisplay
 
 bench = typer.Typer(
     no_args_is_help=True,
@@ -43,8 +41,8 @@ def speed(
 ) -> str:
     """Time the native engine against fairseq: training, scoring and decoding.
 
-    Both get the same model, batches and threads. On a GPU, or without fairseq, the yardstick is
-    torch.nn.Transformer. Run nothing else meanwhile.
+    Both get the same model, batches and threads. On a GPU, or without fairseq, the comparison is
+    with torch.nn.Transformer. Run nothing else meanwhile.
 
     \b
     Example:
@@ -58,9 +56,13 @@ def speed(
 
 
 @bench.command()
-@with_options(reading)
+@with_options(
+    collect_overrides,
+    [replace(RUN_OPTIONS["corpus"], metavar="CORPUS...", is_positional=True)],
+    ("langs", *READING),
+)
 def cost(
-    given: "Given",
+    call: Call,
     out: Annotated[
         str,
         typer.Option(metavar="DIR", help="The folder for the benchmark's runs, as a path or URI."),
@@ -80,12 +82,12 @@ def cost(
       memcart bench cost tatoeba.en-de.tsv --out bench-cost
     """
     from memcart.bench.cost.figures import Design, measure
+    from memcart.config.overrides import parse_corpus_settings
     from memcart.corpus.sources import find_source
-    from memcart.ensemble.given import corpus_settings
     from memcart.storage.location import Location
 
-    source = find_source(corpus_settings(given), say)
-    with working() as display:
+    source = find_source(parse_corpus_settings(call()), say)
+    with working(), RichDisplay() as display:
         lines = list(measure(source, Location.of(out), Design(sample), display))
     show(lines)
     return out

@@ -2,22 +2,18 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import nullcontext
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
-
-from memcart.cli.corpus_options import focusing, naming, reading, selecting
-from memcart.cli.options import AsJson, Overwrite
-from memcart.cli.output import WIDTH, paragraph, say, show
-from memcart.cli.settings_options import assigned, configured, with_options
-from memcart.errors import InputError, require
+import memcart
+from memcart.cli.options import READING, SAMPLING, AsJson, Call, command
+from memcart.cli.output import (
+    WIDTH,
+    paragraph,
+    show,
+    warn,
+    working,
+)
 from memcart.formatting import join_some, pluralise, printable
-
-if TYPE_CHECKING:
-    from memcart.corpus.table import Corpus
-    from memcart.ensemble.given import Given
 
 _FINDINGS = {
     "twins": "repeat an earlier pair, ignoring case and punctuation, and will share its half",
@@ -28,18 +24,12 @@ _FINDINGS = {
 _MOST_PARTS = 5
 
 
-@with_options(configured, reading, naming, selecting, focusing, assigned)
-def check(
-    given: "Given",
-    as_json: AsJson = False,
-    dump: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE.jsonl", help="Write the usable pairs to this file, as they were read."
-        ),
-    ] = None,
-    overwrite: Overwrite = False,
-) -> str:
+@command(
+    memcart.check,
+    {"corpus": "CORPUS..."},
+    settings=("langs", *READING, *SAMPLING, "background", "focus"),
+)
+def check(call: Call, as_json: AsJson = False) -> str:
     """Show how a corpus is read and what looks wrong in it, without training.
 
     \b
@@ -48,44 +38,15 @@ def check(
       memcart check memory.tmx --langs en_US-fr_CA --dump pairs.jsonl
       memcart check opus:Tatoeba --langs en-de,en-nl --multi-way --sample 5000
     """
-    from memcart.corpus.inspection import inspect
-    from memcart.corpus.loading import open_corpora
-    from memcart.ensemble.given import corpus_settings
-
-    settings = corpus_settings(given)
-    with open_corpora(settings, say) as corpora:
-        report = inspect(corpora, settings.group_by)
-        if dump:
-            _dump(corpora, dump, overwrite)
+    with working(resumes=False):
+        report = call()
     if as_json:
         print(json.dumps(report, indent=2))
         for warning in report["warnings"]:
-            say(f"Warning: {warning}")
+            warn(warning)
     else:
         show(line for item in report["corpora"].items() for line in _describe(*item))
     return ""
-
-
-def _dump(corpora: dict[str, "Corpus"], name: str, overwrite: bool) -> None:
-    from memcart.corpus.inspection import dump_lines
-    from memcart.storage.location import Location
-    from memcart.storage.outputs import require_writable
-
-    place, file = Location.of(name), Path(name)
-    texts = (text for corpus in corpora.values() for text in (corpus, corpus.background) if text)
-    parts = (part for text in texts for part in text.source.parts)
-    read = {Location.of(getattr(origin, "address", "")) for p in parts for origin in p.origins}
-    require(place not in read, f"--dump {name} would overwrite the corpus. Choose another name.")
-    try:
-        is_stream = file.exists() and not file.is_file() and not file.is_dir()
-        require_writable(place, overwrite or is_stream)
-        with (
-            nullcontext(file) if is_stream else place.publishing() as draft,
-            draft.open("w", encoding="utf-8", newline="") as lines,
-        ):
-            lines.writelines(dump_lines(corpora))
-    except OSError as error:
-        raise InputError(f"--dump {name} cannot be written: {error.strerror or error}.") from None
 
 
 def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:

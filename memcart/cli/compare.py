@@ -2,15 +2,19 @@
 
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from memcart.cli.options import AsJson
-from memcart.cli.output import WIDTH, cells, paragraph, show
+import memcart
+from memcart.cli.options import AsJson, Call, command
+from memcart.cli.output import (
+    WIDTH,
+    cells,
+    paragraph,
+    show,
+)
 from memcart.formatting import pluralise, printable
+from memcart.maps import SCORES
 
-_MAP = "The first map: a run folder, a language pair's folder in it, or a map.parquet."
 _SHOWN_PAIRS = 5
 _ROWS = {
     "mean_a": "mean in A",
@@ -23,17 +27,8 @@ _ROWS = {
 }
 
 
-def compare(
-    a: Annotated[str, typer.Argument(metavar="A", help=_MAP)],
-    b: Annotated[str, typer.Argument(metavar="B", help="The second map, given in the same way.")],
-    out: Annotated[
-        str,
-        typer.Option(
-            metavar="DIR", help="The folder for the figure and the table, as a path or URI."
-        ),
-    ] = "memcart-comparison",
-    as_json: AsJson = False,
-) -> str:
+@command(memcart.compare, {"a": "A", "b": "B"})
+def compare(call: Call, as_json: AsJson = False) -> str:
     """Compare the maps of two recipes, two backends, or two languages that share sources.
 
     \b
@@ -41,16 +36,12 @@ def compare(
       memcart compare runs/tiny runs/small
       memcart compare runs/both/en-de runs/both/en-nl --out german-dutch
     """
-    from memcart.ensemble.comparing import compare_maps
-
-    found = compare_maps(a, b, out)
-    show([json.dumps(found, indent=2)] if as_json else _describe(found, a, b, out))
-    return out
+    found = call()
+    show([json.dumps(found, indent=2)] if as_json else _describe(found, **call.keywords))
+    return str(call.keywords["out"])
 
 
 def _describe(found: dict[str, Any], a: str, b: str, out: str) -> Iterator[str]:
-    from memcart.maps import SCORES
-
     differences = [f"{name} ({x}, {y})" for name, (x, y) in found["differences"].items()]
     for side, place in ("a", a), ("b", b):
         yield printable(f"{side.upper()}  {place}: {pluralise(found['pairs'][side], 'pair')}")

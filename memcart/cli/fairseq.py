@@ -52,7 +52,7 @@ def export(
     Example:
       memcart fairseq export runs/news/en-de/models/000 --out exported
     """
-    from memcart.inference.trained import RunModel
+    from memcart.inference.models import RunModel
 
     RunModel.at(model).export(out)
     show(sorted(str(file) for file in out.iterdir()))

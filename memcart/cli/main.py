@@ -10,23 +10,18 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from memcart.cli.audit import audit, translate
+from memcart.cli.analyses import features, labels, phrases, proxy, signals
 from memcart.cli.bench import bench
 from memcart.cli.check import check
 from memcart.cli.compare import compare
-from memcart.cli.demo import demo
-from memcart.cli.explain import features, labels, phrases
+from memcart.cli.curation import ablate, distil, select
 from memcart.cli.fairseq import fairseq
+from memcart.cli.models import audit, score, translate
 from memcart.cli.plan import plan
-from memcart.cli.predict import proxy, signals
-from memcart.cli.report import report, ui
-from memcart.cli.run import run
-from memcart.cli.score import score
-from memcart.cli.select import select
+from memcart.cli.run import demo, run
 from memcart.cli.status import status
-from memcart.cli.study import OWN_OPTIONS, study
-from memcart.cli.track import track
-from memcart.cli.trials import ablate, distil
+from memcart.cli.study import PASS_OPTIONS_ON, study
+from memcart.cli.viewing import report, track, ui
 from memcart.errors import InputError, RunError, naming_full_folder
 from memcart.formatting import printable
 from memcart.version import __version__
@@ -77,7 +72,7 @@ for _command in (
     *(features, phrases, signals, select, ablate, distil, audit, score, translate),
 ):
     app.command()(_command)
-app.command(context_settings=OWN_OPTIONS)(study)
+app.command(context_settings=PASS_OPTIONS_ON)(study)
 app.add_typer(labels, name="labels")
 app.add_typer(proxy, name="proxy")
 app.add_typer(fairseq, name="fairseq")

@@ -2,9 +2,11 @@
 
 import shlex
 import shutil
+import signal
 import sys
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +16,7 @@ from memcart.maps import SCORES
 from memcart.uris import safe_uri
 
 if TYPE_CHECKING:
-    from memcart.execution.mlflow_store import MlflowStore
+    from memcart.tracking.mlflow_store import MlflowStore
 
 WIDTH = 100
 SCORE_HEADS = "".join(f"{score.upper():>7}" for score in SCORES)
@@ -54,15 +56,28 @@ def show_findings(lines: Iterable[str], summary: Mapping[str, Any]) -> None:
 
 def how_to_open(store: "MlflowStore", folder: str) -> str:
     if store.is_in_run_folder:
-        return installed("memcart", "ui", folder)
+        return format_command("memcart", "ui", folder)
     uri = safe_uri(store.uri)
     is_server = uri.startswith(("http://", "https://", "databricks"))
-    how = f"open {uri}" if is_server else installed("mlflow", "ui", "--backend-store-uri", uri)
+    how = f"open {uri}" if is_server else format_command("mlflow", "ui", "--backend-store-uri", uri)
     return how + ("" if store.takes_text else "  (no corpus text was sent; --log-text sends it)")
 
 
-def installed(program: str, *arguments: str) -> str:
+def format_command(program: str, *arguments: str) -> str:
     """Return a command line that works even if this environment is not activated."""
     path = Path(sys.executable).with_name(program)
     needs_path = path.exists() and shutil.which(program) != str(path)
     return shlex.join([str(path) if needs_path else program, *arguments])
+
+
+@contextmanager
+def working(resumes: bool = True) -> Iterator[None]:
+    """Keep standard output free for results. After Ctrl-C, print one line and exit with 1."""
+    try:
+        with redirect_stdout(sys.stderr):  # Ray prints a dying worker's notice to standard output.
+            yield
+    except (KeyboardInterrupt, SystemExit):  # Ray turns SIGTERM into the latter.
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        advice = " What was finished is kept: the same command resumes." if resumes else ""
+        say(f"Interrupted.{advice}")
+        sys.exit(1)

@@ -1,43 +1,24 @@
 """`memcart plan`."""
 
 import json
-import tempfile
-import time
 from collections.abc import Iterator
-from math import isfinite
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Any
 
-import typer
-
-from memcart.cli.options import AsJson
-from memcart.cli.output import paragraph, show
-from memcart.cli.run_options import with_run_options
-from memcart.cli.working import working
-from memcart.errors import require
+import memcart
+from memcart.api.arguments import collect_overrides
+from memcart.cli.options import RUN_OPTIONS, AsJson, Call, command
+from memcart.cli.output import (
+    paragraph,
+    show,
+    working,
+)
 from memcart.formatting import duration, file_size, pluralise
 
-if TYPE_CHECKING:
-    from memcart.ensemble.given import Given
+_RUN_SETTINGS = [name for name in RUN_OPTIONS if name not in ("corpus", "config", "settings")]
 
 
-@with_run_options
-def plan(
-    given: "Given",
-    gpus: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, help="Also estimate the time and the cost on N GPUs."),
-    ] = None,
-    tokens_per_second: Annotated[
-        float | None,
-        typer.Option(
-            metavar="N", min=1, help="Training speed of one GPU, in target tokens a second."
-        ),
-    ] = None,
-    price: Annotated[
-        float | None, typer.Option(metavar="AMOUNT", min=0, help="Price of one GPU for an hour.")
-    ] = None,
-    as_json: AsJson = False,
-) -> str:
+@command(memcart.plan, {"corpus": "CORPUS..."}, settings=_RUN_SETTINGS)
+def plan(call: Call, as_json: AsJson = False) -> str:
     """Estimate the time, disk space and memory that a run would need.
 
     It takes the options of run, and times the recipe on this machine for some seconds. It writes
@@ -48,23 +29,11 @@ def plan(
       memcart plan train.en train.de --models 8
       memcart plan train.en train.de --preset paper --gpus 32 --tokens-per-second 1e5 --price 2.6
     """
-    began, figures = time.monotonic(), [gpus, tokens_per_second, price]
-    require(
-        figures == [None] * 3 or None not in figures[:2],
-        "An estimate for GPUs needs both --gpus and --tokens-per-second. "
-        "`memcart bench speed` measures the latter on one of them.",
-    )
-    require(all(isfinite(n or 0) for n in figures), "The rate and the price must be finite.")
-    from memcart.ensemble.estimate import Fleet, estimate
-    from memcart.ensemble.given import from_arguments
-    from memcart.ensemble.settings import parse_request
-
-    fleet = Fleet(gpus, tokens_per_second, price) if gpus and tokens_per_second else None
-    with tempfile.TemporaryDirectory() as empty, working(resumes=False) as display:
-        request = parse_request(from_arguments("--{}", out=empty) | given)
-        found = estimate(request, fleet, display, began)
+    with working(resumes=False):
+        found = call()
     show([json.dumps(found, indent=2)] if as_json else _describe(found))
-    return request.settings.out if "out" in given else ""
+    out = collect_overrides(**call.keywords).get("out")
+    return str(out.value) if out else ""
 
 
 def _describe(found: dict[str, Any]) -> Iterator[str]:

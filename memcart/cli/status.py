@@ -5,29 +5,27 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from memcart.cli.options import AsJson, RunFolderArgument
-from memcart.cli.output import show
+import memcart
+from memcart.cli.options import AsJson, Call, command
+from memcart.cli.output import (
+    show,
+)
 from memcart.formatting import printable
 
 _COUNTS = "done", "running", "waiting", "failed"
 
 
-def status(
-    folder: RunFolderArgument,
-    as_json: AsJson = False,
-) -> str:
+@command(memcart.status, {"folder": "DIR"})
+def status(call: Call, as_json: AsJson = False) -> str:
     """Show what is done, running and failed, from the run folder alone.
 
     \b
     Example:
       memcart status s3://my-bucket/runs/paper
     """
-    from memcart.ensemble.folder import RunFolder
-    from memcart.ensemble.status import Standing
-
-    found = Standing.of(RunFolder.at(folder).enclosing()).as_json()
+    found = call()
     show([json.dumps(found, indent=2)] if as_json else map(printable, _describe(found)))
-    return folder
+    return str(call.keywords["folder"])
 
 
 def _describe(found: dict[str, Any]) -> Iterator[str]:

@@ -1,23 +1,22 @@
 """`memcart study`. Each study's options are made from its settings."""
 
-from collections.abc import Callable, Iterator, Mapping
-from inspect import Parameter, Signature
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from memcart.cli.output import paragraph, show, show_findings
-from memcart.cli.settings_options import assigned, configured, tracked, with_options
-from memcart.cli.working import working
+from memcart.api.arguments import collect_overrides
+from memcart.cli.options import RUN_OPTIONS, TRACKING, Call, Option, with_options
+from memcart.cli.output import paragraph, show, show_findings, working
 from memcart.formatting import printable
+from memcart.progress import RichDisplay
 from memcart.studies.catalogue import STUDIES, find_study
 
 if TYPE_CHECKING:
     from pydantic.fields import FieldInfo
 
-    from memcart.ensemble.given import Given
 
-OWN_OPTIONS = {"allow_extra_args": True, "allow_interspersed_args": False}
+PASS_OPTIONS_ON = {"allow_extra_args": True, "allow_interspersed_args": False}
 
 
 def study(
@@ -41,56 +40,37 @@ def study(
 
 
 def command_for(name: str) -> typer.Typer:
+    """Build the command of one study, whose options are the documented fields of its `Options`."""
     module = find_study(name)
+    options = [_make_option(*item) for item in module.Options.list_command_fields().items()]
+    shared = RUN_OPTIONS["config"], RUN_OPTIONS["settings"]
 
-    @with_options(configured, _as_parameters(module.Options.own_fields()), tracked, assigned)
-    def conducted(given: "Given") -> str:
-        return _conduct(name, given)
+    @with_options(collect_overrides, [*options, *shared], TRACKING)
+    def run(call: Call) -> str:
+        from memcart.studies.pipeline import run_study
 
-    command = typer.Typer(
-        add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
-    command.command(help=module.__doc__.replace("Example", "\b\nExample"))(conducted)
-    return command
+        with working(), RichDisplay() as display:
+            summary = run_study(name, call(), display)
+        lines = [line for table in summary["tables"].items() for line in _table(*table)]
+        warnings = [paragraph(f"Warning: {warning}") for warning in summary["warnings"]]
+        show_findings([*lines, *warnings], summary)
+        return str(summary["folder"])
 
-
-def _conduct(name: str, given: "Given") -> str:
-    from memcart.studies.conducting import conduct
-
-    with working() as display:
-        summary = conduct(name, given, display)
-    lines = [line for table in summary["tables"].items() for line in _table(*table)]
-    warnings = [paragraph(f"Warning: {warning}") for warning in summary["warnings"]]
-    show_findings([*lines, *warnings], summary)
-    return str(summary["folder"])
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command(help=module.__doc__.replace("Example", "\b\nExample"))(run)
+    return app
 
 
-def _as_parameters(fields: Mapping[str, "FieldInfo"]) -> Callable[..., "Given"]:
-    """Turn a study's settings into options. Values stay text until the settings validate them."""
-
-    def gather(**arguments: Any) -> "Given":
-        from memcart.ensemble.given import from_arguments
-
-        return from_arguments("--{}", **arguments)
-
-    parameters = [
-        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=_annotated(name, field))
-        for name, field in fields.items()
-    ]
-    vars(gather)["__signature__"] = Signature(parameters)
-    return gather
-
-
-def _annotated(name: str, field: "FieldInfo") -> object:
+def _make_option(name: str, field: "FieldInfo") -> Option:
+    """Turn a study's setting into an option. Its value stays text until it is validated."""
     text, default = " ".join((field.description or "").split()), field.default
     if name == "data":
-        return Annotated[str | None, typer.Argument(metavar=field.title or "FILE", help=text)]
+        return Option(name, text, metavar=field.title or "FILE", is_positional=True)
     if field.annotation in (bool, bool | None):
-        return Annotated[bool | None, typer.Option(help=text)]
+        return Option(name, text, bool)
     if not field.is_required() and default not in (None, ()):
         text += f"  [default: {','.join(map(str, default)) if type(default) is tuple else default}]"
-    flag = f"--{name.replace('_', '-')}"
-    return Annotated[str | None, typer.Option(flag, metavar=field.title or "N", help=text)]
+    return Option(name, text, metavar=field.title or "N")
 
 
 def _table(name: str, rows: list[dict[str, Any]]) -> Iterator[str]:

@@ -3,28 +3,28 @@
 from collections.abc import Iterator
 from typing import Any
 
-from memcart.cli.output import WIDTH, cells, how_to_open, installed, paragraph, show
+from memcart.cli.output import WIDTH, cells, format_command, how_to_open, paragraph, show
 from memcart.corpus.table import describe_set_aside
-from memcart.ensemble.mapping import Summary
-from memcart.ensemble.pipeline import Outcome
+from memcart.ensemble.pipeline import RunResult
 from memcart.formatting import duration, pluralise, printable
 from memcart.maps import SCORES
 from memcart.maps.advice import explain_focus, explain_trust
+from memcart.results.run_folder import Summary
 
 _SHOWN_PAIRS, _SHOWN_SUSPECTS = 5, 3
 
 
-def print_summary(outcome: Outcome, seconds: float) -> None:
-    lines = [line for summary in outcome.summaries.values() for line in describe_map(summary)]
+def print_summary(result: RunResult, seconds: float) -> None:
+    lines = [line for summary in result.summaries.values() for line in describe_map(summary)]
     lines += ["", f"Done in {duration(seconds)}."]
-    for langs, summary in outcome.summaries.items():
+    for langs, summary in result.summaries.items():
         files = "map.html, map.png, map.parquet, summary.json"
         if "tokens" in summary["measures"]:
             files += ", tokens.parquet"
-        lines.append(f"  Results  {outcome.folder.location / langs}/  ({files})")
-    lines.append(f"  MLflow   {installed('memcart', 'ui', str(outcome.folder))}")
-    if outcome.store and not outcome.store.is_in_run_folder:
-        lines.append(f"       or  {how_to_open(outcome.store, str(outcome.folder))}")
+        lines.append(f"  Results  {result.folder.location / langs}/  ({files})")
+    lines.append(f"  MLflow   {format_command('memcart', 'ui', str(result.folder))}")
+    if result.store and not result.store.is_in_run_folder:
+        lines.append(f"       or  {how_to_open(result.store, str(result.folder))}")
     show(lines)
 
 
@@ -48,12 +48,12 @@ def describe_map(summary: Summary) -> Iterator[str]:
     yield from map(paragraph, explain_trust(summary))
     for warning in summary["warnings"]:
         yield paragraph(f"Warning: {warning}")
-    yield from _listed(summary["most_memorised"][:_SHOWN_PAIRS], "CM", "Most memorised pairs")
+    yield from _list_pairs(summary["most_memorised"][:_SHOWN_PAIRS], "CM", "Most memorised pairs")
     if suspects := [pair for pair in summary["most_suspect"] if pair["suspect"] > 0]:
-        yield from _listed(suspects[:_SHOWN_SUSPECTS], "suspect", "Likeliest to be wrong")
+        yield from _list_pairs(suspects[:_SHOWN_SUSPECTS], "suspect", "Likeliest to be wrong")
 
 
-def _listed(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator[str]:
+def _list_pairs(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator[str]:
     yield ""
     yield f"  {'line':>7}{score:>8}  {title}"
     for pair in pairs:

@@ -1,1 +1,1 @@
-"""Private: the settings, identity, folder layout and stages of a run."""
+"""The stages that lead from a corpus to its map. Start reading at `pipeline.py`."""

@@ -12,22 +12,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from memcart.ensemble.folder import PairFolder
-from memcart.ensemble.given import from_mapping
-from memcart.ensemble.results import recipe_of
+from memcart.config.overrides import from_mapping
 from memcart.errors import RunError
-from memcart.execution.dataset import Dataset, sample
-from memcart.execution.training import TrainingJob
 from memcart.hashing import digest, mix
-from memcart.models.backend import Backend
+from memcart.modelling.dataset import Dataset, sample
+from memcart.modelling.training import TrainingJob
+from memcart.models.backend import Backend, Precision
 from memcart.models.registry import find_backend
-
-_ROUNDS_PER_TWO_BASES = 10
-
-
-def base_of_round(round_: int) -> int:
-    """Return the number of a round's base model. Each two bases alternate for ten rounds."""
-    return 2 * (round_ // _ROUNDS_PER_TWO_BASES) + round_ % 2
+from memcart.results.load import load_recipe
+from memcart.results.members import BaseMember, Member, base_of_round
+from memcart.results.run_folder import PairFolder
 
 
 def background_dataset(pair: PairFolder, dataset: Dataset) -> Dataset:
@@ -37,7 +31,7 @@ def background_dataset(pair: PairFolder, dataset: Dataset) -> Dataset:
 def continuing_backend(pair: PairFolder) -> Backend:
     """Build the backend that continues training from a base model."""
     changes = from_mapping(pair.design.continuations[pair.langs].changes, "run.json")
-    return find_backend(pair.design.backend).build(recipe_of(pair, changes))
+    return find_backend(pair.design.backend).build(load_recipe(pair, changes))
 
 
 @dataclass(frozen=True)
@@ -82,3 +76,31 @@ def continue_from_base(job: TrainingJob, pair: PairFolder, round_: int) -> Train
         start_from=pair.base(base).checkpoint(record.checkpoint),
         more_pairs=BackgroundPairs(pair, job.dataset, base, replayed, seed),
     )
+
+
+def choose_backend(member: Member, usual: Backend) -> Backend:
+    """Return the backend that trains a model, which differs if it continues from a base."""
+    continues = member.pair.has_bases and not isinstance(member, BaseMember)
+    return continuing_backend(member.pair) if continues else usual
+
+
+def make_training_job(
+    member: Member, dataset: Dataset, precision: Precision, save_every_seconds: float
+) -> TrainingJob:
+    """Return the job that trains a model of the ensemble or a base model, with any background."""
+    is_base = isinstance(member, BaseMember)
+    train_on, held_out = (None, dataset.usable) if is_base else member.halves
+    job = TrainingJob(
+        dataset=dataset,
+        train_on=train_on,
+        held_out=held_out,
+        seed=member.seed,
+        precision=precision,
+        folder=member.folder,
+        save_every_seconds=save_every_seconds,
+        needs_checkpoint=is_base,
+    )
+    if is_base:
+        return add_background(job, member.pair, member.number)
+    extend = continue_from_base if member.pair.has_bases else add_background
+    return extend(job, member.pair, member.number // 2)

@@ -9,20 +9,21 @@ from typing import Self
 
 import pyarrow.compute as pc
 
-from memcart.ensemble.background import background_dataset
-from memcart.ensemble.folder import PairFolder
-from memcart.ensemble.identity import Design
-from memcart.ensemble.intake import Plan
-from memcart.ensemble.member import Member, survey, survey_bases
-from memcart.execution.dataset import Dataset
-from memcart.execution.display import Display
-from memcart.execution.probe import Pace, probe
-from memcart.execution.scheduler import Scheduler
-from memcart.execution.scoring import SCORING_PASSES, measures_for
-from memcart.execution.training import held_out_sample
+from memcart.ensemble.background import background_dataset, choose_backend
+from memcart.ensemble.preparation import Plan
 from memcart.formatting import duration, pluralise
+from memcart.jobs.job import FunctionJob, ModelFunctionJob
+from memcart.jobs.runner import Runner
+from memcart.modelling.dataset import Dataset
+from memcart.modelling.scoring import SCORING_PASSES, measures_for
+from memcart.modelling.throughput import Throughput, measure_throughput
+from memcart.modelling.training import held_out_sample
 from memcart.models.auto import AUTO
-from memcart.models.backend import Hardware, Precision
+from memcart.models.backend import Precision
+from memcart.progress import Display
+from memcart.results.identity import Design
+from memcart.results.members import Member, load_bases, load_members
+from memcart.results.run_folder import PairFolder
 
 _PADDING = 1.15
 """The size of a padded batch, relative to the tokens on the longer side of its pairs."""
@@ -52,7 +53,7 @@ class Timing:
 
     corpus: Lengths
     background: Lengths
-    paces: list[Pace]
+    speeds: list[Throughput]
     """The speeds of several workers that ran at once, since they slow each other down."""
 
 
@@ -65,38 +66,38 @@ class Work:
     scoring: float
     tasks: int
 
-    def seconds(self, paces: Sequence[Pace]) -> float:
+    def seconds(self, speeds: Sequence[Throughput]) -> float:
         return fmean(
-            self.training / pace.training
-            + self.scoring / pace.scoring
-            + (self.tasks + 1) * pace.loading_seconds
-            for pace in paces
+            self.training / speed.training
+            + self.scoring / speed.scoring
+            + (self.tasks + 1) * speed.loading_seconds
+            for speed in speeds
         )
 
 
 def time_recipes(
-    plan: Plan, datasets: Mapping[str, Dataset], precision: Precision | None, scheduler: Scheduler
+    plan: Plan, datasets: Mapping[str, Dataset], precision: Precision | None, runner: Runner
 ) -> dict[str, Timing]:
     """Time each distinct recipe for some seconds, and measure the lengths of the pairs."""
     pairs = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
-    measuring = {k: partial(_measure_lengths, pairs[k], dataset) for k, dataset in datasets.items()}
-    lengths = scheduler.gather("Counting tokens", measuring)
-    workers = min(scheduler.slots, plan.settings.models * len(pairs)) if scheduler.is_private else 1
-    paces: dict[str, list[Pace]] = {}
+    measuring = {
+        k: FunctionJob(_measure_lengths, pairs[k], dataset) for k, dataset in datasets.items()
+    }
+    lengths = runner.run("Counting tokens", measuring)
+    workers = min(runner.slots, plan.settings.models * len(pairs)) if runner.is_local else 1
+    speeds: dict[str, list[Throughput]] = {}
     for langs, dataset in datasets.items():
-        if (recipe := str(plan.design.recipes[langs])) not in paces:
+        if (recipe := str(plan.design.recipes[langs])) not in speeds:
             background = plan.design.backgrounds.get(langs)
             if background and background.pairs > plan.design.corpora[langs].pairs:
                 dataset = background_dataset(pairs[langs], dataset)
-            works = {
-                f"{langs}, worker {n + 1}": partial(probe, dataset, precision)
+            jobs = {
+                f"{langs}, worker {n + 1}": ModelFunctionJob(measure_throughput, dataset, precision)
                 for n in range(workers)
             }
-            paces[recipe] = [
-                *scheduler.gather("Timing the recipe", works, uses_model=True).values()
-            ]
+            speeds[recipe] = [*runner.run("Timing the recipe", jobs).values()]
     return {
-        langs: Timing(corpus, background, paces[str(plan.design.recipes[langs])])
+        langs: Timing(corpus, background, speeds[str(plan.design.recipes[langs])])
         for langs, (corpus, background) in lengths.items()
     }
 
@@ -107,7 +108,7 @@ def remaining_work(
     """List the work that is left, by stage: the base models, a pilot, and all other models."""
     left = [member for member in members if not member.is_done and not member.diverged]
     stages = (
-        [base for base in survey_bases(left) if not base.has_checkpoint(checks_content=False)],
+        [base for base in load_bases(left) if not base.has_checkpoint(checks_content=False)],
         [member for member in left if member.pair.is_piloting and member.number < 2],
         [member for member in left if not member.pair.is_piloting or member.number >= 2],
     )
@@ -118,7 +119,7 @@ def wall_seconds(
     stages: Sequence[Sequence[Work]], timings: Mapping[str, Timing], at_once: int
 ) -> float:
     return sum(
-        in_waves([work.seconds(timings[work.langs].paces) for work in stage], at_once)
+        in_waves([work.seconds(timings[work.langs].speeds) for work in stage], at_once)
         for stage in stages
     )
 
@@ -156,7 +157,7 @@ class Forecaster:
     """A reporter of the recipes that the preset `auto` chose, and of how long they will take."""
 
     precision: Precision
-    scheduler: Scheduler
+    runner: Runner
     display: Display
     _timings: dict[str, Timing] = field(default_factory=dict)
 
@@ -167,27 +168,25 @@ class Forecaster:
             return
         models = dict.fromkeys(datasets, settings.models)
         measures = measures_for(settings.bleu, settings.tokens)
-        members = self.scheduler.patiently(partial(survey, pairs, models, measures))
+        members = self.runner.with_retries(partial(load_members, pairs, models, measures))
         if not (left := sum(not (m.checkpoint or m.diverged) for m in members)):
             return
         for langs in datasets:
             self.display.say(f"{langs}: {describe_recipe(plan.design, langs)}")
-        self._timings = self._timings or time_recipes(
-            plan, datasets, self.precision, self.scheduler
-        )
+        self._timings = self._timings or time_recipes(plan, datasets, self.precision, self.runner)
         seconds, at_most = self._seconds(plan, members), settings.until_reliability is not None
         self.display.say(
             f"The {pluralise(left, 'model')} {'that --models allows would' if at_most else 'will'} "
-            f"take about {duration(seconds)}, with {max(1, self.scheduler.slots)} training at once."
+            f"take about {duration(seconds)}, with {max(1, self.runner.slots)} training at once."
         )
         if seconds > _MANY_HOURS * 3600:
             few = self._seconds(plan, [m for m in members if m.number < _FEW_MODELS])
-            routes = _quicker_routes(plan, members, few, bool(self.scheduler.per_model.gpus))
+            routes = _quicker_routes(plan, members, few, bool(self.runner.per_model.gpus))
             self.display.say("\n  ".join(["There are quicker routes:", *routes]))
 
     def _seconds(self, plan: Plan, members: Sequence[Member]) -> float:
-        work = self.scheduler.patiently(partial(remaining_work, plan, members, self._timings))
-        return wall_seconds(work, self._timings, max(1, self.scheduler.slots))
+        work = self.runner.with_retries(partial(remaining_work, plan, members, self._timings))
+        return wall_seconds(work, self._timings, max(1, self.runner.slots))
 
 
 def _quicker_routes(
@@ -209,7 +208,7 @@ def _quicker_routes(
     yield f"{'More GPUs' if is_on_gpu else 'A GPU'} or a Ray cluster can run the same command."
 
 
-def _measure_lengths(pair: PairFolder, dataset: Dataset, _: Hardware) -> tuple[Lengths, Lengths]:
+def _measure_lengths(pair: PairFolder, dataset: Dataset) -> tuple[Lengths, Lengths]:
     if pair.langs not in pair.design.backgrounds:
         return Lengths.measure(dataset), Lengths(0, 0, 0)
     return Lengths.measure(dataset), Lengths.measure(background_dataset(pair, dataset))
@@ -220,16 +219,17 @@ def _work(plan: Plan, member: Member, timing: Timing) -> Work:
     facts = plan.design.corpora[langs]
     if member.has_checkpoint(checks_content=False):
         rows = sum(SCORING_PASSES[shard.measure] * len(shard.rows) for shard in member.unscored)
-        return Work(langs, 0, corpus.target * rows * facts.pairs / facts.rows, len(member.unscored))
+        tasks = len({shard.rows for shard in member.unscored})
+        return Work(langs, 0, corpus.target * rows * facts.pairs / facts.rows, tasks)
     backend, mapped = (
-        member.training_backend(plan.backends[langs]),
+        choose_backend(member, plan.backends[langs]),
         member.training_pairs - member.background_pairs,
     )
     batched = mapped * corpus.longer_side + member.background_pairs * background.longer_side
     targets = mapped * corpus.target + member.background_pairs * background.target
     evaluated = (1 + SCORING_PASSES["bleu"]) * min(facts.pairs / 2, held_out_sample(backend))
     scored = evaluated + facts.pairs * sum(SCORING_PASSES[measure] for measure in member.measures)
-    tasks = 1 + len(member.measures) * len(member.pair.shards)
+    tasks = 1 + len(member.pair.shards)
     return Work(
         langs, backend.passes(round(_PADDING * batched)) * targets, scored * corpus.target, tasks
     )

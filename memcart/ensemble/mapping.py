@@ -2,25 +2,18 @@
 
 import json
 import tempfile
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from io import BytesIO
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 import pyarrow as pa
-from PIL import Image
 
-from memcart.ensemble.background import base_of_round
-from memcart.ensemble.identity import Identity
 from memcart.ensemble.rounds import Rounds
-from memcart.ensemble.staleness import mark_stale_analyses
-from memcart.ensemble.token_map import token_frames
-from memcart.execution.bleu import sentence_bleu_signature
-from memcart.execution.dataset import Dataset
-from memcart.execution.scoring import measures_for
+from memcart.errors import RunError
+from memcart.jobs.job import Job
 from memcart.maps.advice import judge, stragglers, warnings_about
-from memcart.maps.aggregate import aggregate
+from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.shared_noise import variance_of_mean
 from memcart.maps.smoothing import smooth_cm
 from memcart.maps.summary import forecast, highest, statistics, usable_scores
@@ -34,21 +27,36 @@ from memcart.maps.table import (
     sound_metadata,
     write_frames,
 )
+from memcart.maps.tokens import token_scores
 from memcart.maps.traits import traits_of
 from memcart.maps.uncertainty import interval
-from memcart.models.backend import Hardware
+from memcart.modelling.bleu import sentence_bleu_signature
+from memcart.modelling.dataset import Dataset, spread
+from memcart.modelling.scoring import measures_for
+from memcart.models.backend import Hardware, LocatingTokeniser
+from memcart.results.identity import Identity
+from memcart.results.members import base_of_round
+from memcart.results.run_folder import Summary
 from memcart.storage.location import Location
-from memcart.storage.outputs import is_signed_figure, require_replaceable
+from memcart.storage.outputs import (
+    is_intact_png,
+    may_be_figure,
+    require_replaceable,
+)
 from memcart.version import FORMAT_VERSION
 
-Summary = dict[str, Any]
 BaseShares = dict[str, dict[str, float]]
 """For each measure and score, the share of a round's noise that comes from its base model."""
 
+_PAIRS_AT_ONCE = 20_000
+_SPANS = pa.list_(pa.struct({"start": pa.int32(), "end": pa.int32()}))
+
 
 @dataclass(frozen=True)
-class MapJob:
+class MapJob(Job):
     """A job that writes the map, figure and summary of one language pair."""
+
+    uses_model = False
 
     rounds: Rounds
     identity: Identity
@@ -57,17 +65,17 @@ class MapJob:
     dataset: Dataset
     extra_columns: Location | None = None
 
-    def existing(self) -> Summary | None:
-        """Return the stored summary, if it and the other files are what this job would make."""
+    def is_done(self) -> bool:
+        """Return whether the stored summary and the other files are what this job would make."""
         folder, provenance = self.rounds.folder, self._provenance()
         summary = folder.read_summary()
         if summary is None or not provenance.items() <= summary.items():
-            return None
+            return False
         tables = folder.map_tables(provenance["measures"])
         are_current = (_as_text(provenance).items() <= sound_metadata(t).items() for t in tables)
-        return summary if _is_sound_png(folder.figure) and all(are_current) else None
+        return is_intact_png(folder.figure) and all(are_current)
 
-    def __call__(self, _: Hardware) -> Summary:
+    def run(self, hardware: Hardware) -> None:
         # Import here, since a driver never needs matplotlib.
         from memcart.report.figure import draw_map
         from memcart.report.style import save_png
@@ -97,9 +105,8 @@ class MapJob:
             save_png(draw_map(scores, summary), picture, summary["signature"])
             folder.map.upload(table, checksum=True)
             folder.figure.upload(picture)
-        mark_stale_analyses(folder, summary["signature"])
+        folder.mark_stale_analyses(summary["signature"])
         folder.summary.write_json(summary)
-        return summary
 
     def _provenance(self) -> Summary:
         """Describe what the files are made from. A measure is included if all models have it."""
@@ -194,11 +201,6 @@ class MapJob:
         return forecast(reliability, len(self.rounds.checkpoints), variance if base_share else None)
 
 
-def may_be_figure(file: Location) -> bool:
-    """Return whether a PNG file is a figure of a map, or is too damaged to tell."""
-    return is_signed_figure(file) or not _is_sound_png(file)
-
-
 def _may_be_map(file: Location) -> bool:
     try:
         with file.open_checked() as opened:
@@ -207,15 +209,32 @@ def _may_be_map(file: Location) -> bool:
         return True  # It is damaged.
 
 
-def _is_sound_png(file: Location) -> bool:
-    """Return whether a PNG file is readable, and the CRC of each of its chunks matches."""
-    try:
-        with file.open() as opened:
-            Image.open(BytesIO(opened.read())).verify()
-    except (OSError, SyntaxError):
-        return False
-    return True
-
-
 def _as_text(provenance: Summary) -> dict[str, str]:
     return {k: v if isinstance(v, str) else json.dumps(v) for k, v in provenance.items()}
+
+
+def token_frames(
+    rounds: Rounds, dataset: Dataset, base_shares: dict[str, float]
+) -> Iterator[pl.DataFrame]:
+    """Yield the token scores in batches. Errors are corrected with whole pairs' `base_shares`."""
+    tokeniser, folder = dataset.load_tokeniser(), rounds.folder
+    assert isinstance(tokeniser, LocatingTokeniser)
+    for shard, rows in enumerate(folder.shards):
+        scored = list(rounds.of("tokens", shard))
+        text = folder.corpus.read_table().slice(rows.start, len(rows))
+        for start in range(0, len(rows), _PAIRS_AT_ONCE):
+            batch = [Round(*(c.slice(start, _PAIRS_AT_ONCE) for c in round_)) for round_ in scored]
+            pairs = _add_spans(text.slice(start, _PAIRS_AT_ONCE), tokeniser)
+            if not pairs["spans"].list.len().equals(batch[0].first.list.len()):
+                raise RunError(
+                    "The tokeniser's `spans` must give one span for each id of `encode`."
+                )
+            yield rounds.correct_errors(token_scores(pairs, batch), base_shares)
+
+
+def _add_spans(pairs: pa.Table, tokeniser: LocatingTokeniser) -> pl.DataFrame:
+    usable = pairs["set_aside"].is_null()
+    spans = pa.array(tokeniser.spans(pairs["target"].filter(usable).to_pylist()), _SPANS)
+    return pl.DataFrame(
+        pairs.select(["line", "target"]).append_column("spans", spread(spans, usable))
+    )

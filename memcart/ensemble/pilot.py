@@ -8,15 +8,11 @@ reproducible.
 from collections.abc import Sequence
 from functools import partial
 
-from memcart.ensemble.completion import Completion
-from memcart.ensemble.folder import PairFolder, RunFolder
-from memcart.ensemble.identity import Identity, Pilot, PilotTrial
-from memcart.ensemble.member import Member, survey, whole_rounds
-from memcart.ensemble.results import dataset_of
 from memcart.ensemble.rounds import Rounds
-from memcart.execution.record import ModelFolder
-from memcart.execution.scoring import measures_for
+from memcart.ensemble.trainer import EnsembleTrainer
 from memcart.formatting import pluralise
+from memcart.jobs.model_folder import ModelFolder
+from memcart.modelling.scoring import measures_for
 from memcart.models.auto import (
     AIMED_TM,
     AIMED_TM_FROM_BASE,
@@ -24,36 +20,40 @@ from memcart.models.auto import (
     correct_epochs,
     distance_from_range,
 )
+from memcart.results.identity import Identity, Pilot, PilotTrial
+from memcart.results.load import load_dataset
+from memcart.results.members import Member, load_members, whole_rounds
+from memcart.results.run_folder import PairFolder, RunFolder
 from memcart.storage.bundle import Bundle, open_bundle
 
 _MOST_TRIALS = 4
 
 
-def run_pilots(folder: RunFolder, identity: Identity, completion: Completion) -> Identity:
+def run_pilots(folder: RunFolder, identity: Identity, trainer: EnsembleTrainer) -> Identity:
     """Finish the pilot of each language pair, and return the identity with the final recipes.
 
-    The datasets of `completion` get those recipes too.
+    The datasets of `trainer` get those recipes too.
     """
-    scheduler, settings = completion.scheduler, completion.settings
+    runner, settings = trainer.runner, trainer.settings
     measures = measures_for(settings.bleu, settings.tokens)
     while pairs := [p for p in folder.pairs(identity.design) if p.is_piloting]:
         first_round = {pair.langs: 2 for pair in pairs}
-        members = scheduler.patiently(partial(survey, pairs, first_round, measures))
-        completion.run(members)
-        completion.require_no_errors()
+        members = runner.with_retries(partial(load_members, pairs, first_round, measures))
+        trainer.run(members)
+        trainer.require_no_errors()
         for pair in pairs:
             trial = [member for member in members if member.pair is pair]
-            identity = scheduler.patiently(partial(_conclude_trial, folder, trial, completion))
-            dataset = dataset_of(folder.pair(pair.langs, identity.design), identity)
-            completion.datasets[pair.langs] = dataset
-        completion.mirror.update(identity)
+            identity = runner.with_retries(partial(_conclude_trial, folder, trial, trainer))
+            dataset = load_dataset(folder.pair(pair.langs, identity.design), identity)
+            trainer.datasets[pair.langs] = dataset
+        trainer.mirror.update(identity)
     for pair in folder.pairs(identity.design):
-        scheduler.patiently(partial(_delete_trials, pair))
+        runner.with_retries(partial(_delete_trials, pair))
     return identity
 
 
 def _conclude_trial(
-    folder: RunFolder, members: Sequence[Member], completion: Completion
+    folder: RunFolder, members: Sequence[Member], trainer: EnsembleTrainer
 ) -> Identity:
     """Record a trial in `run.json`, with the epochs for the next trial or for the whole run."""
     identity, pair = folder.identity(), members[0].pair
@@ -64,7 +64,7 @@ def _conclude_trial(
         return identity  # Another command on the same folder has recorded it.
     trials, untried = list(pilot.trials), None
     if checkpoints := whole_rounds(members):
-        level = Rounds(pair, checkpoints).measure_level(completion.datasets[langs])
+        level = Rounds(pair, checkpoints).measure_level(trainer.datasets[langs])
         trials.append(PilotTrial(epochs, level.mean_tm))
         aimed_tm = AIMED_TM_FROM_BASE if pair.has_bases else AIMED_TM
         untried = correct_epochs([(trial.epochs, trial.mean_tm) for trial in trials], aimed_tm)
@@ -84,14 +84,14 @@ def _conclude_trial(
         decision = f"The run uses {pluralise(chosen, 'epoch')}."
     folder.store(identity)
     for member in members:
-        completion.mirror.model(member, is_trial=identity.design.epochs(langs) != epochs)
+        trainer.mirror.log_model(member, is_trial=identity.design.epochs(langs) != epochs)
     if checkpoints:
-        completion.display.say(
+        trainer.display.say(
             f"{langs}: with {pluralise(epochs, 'epoch')}, the pilot round has a mean TM of "
             f"{trials[-1].mean_tm:.2f}, and the aim is {TM_RANGE[0]} to {TM_RANGE[1]}. {decision}"
         )
         if not identity.design.is_piloting(langs) or not level.generalises:
-            completion.warn_if_unusable(pair, level)
+            trainer.warn_if_unusable(pair, level)
     return identity
 
 
@@ -101,7 +101,7 @@ def _copy_model(source: ModelFolder, target: ModelFolder) -> None:
     if record.checkpoint and record.checkpoint.is_whole(source.location):
         with open_bundle(source.checkpoint(record.checkpoint)) as files:
             Bundle.publish(files, target.location)
-    target.conclude(record)
+    target.write_result(record)
 
 
 def _delete_trials(pair: PairFolder) -> None:

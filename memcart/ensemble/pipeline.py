@@ -1,38 +1,44 @@
 """The sequence of stages in a run, from the user's request to the maps."""
 
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
-from memcart.ensemble.command import announced
-from memcart.ensemble.completion import Completion
-from memcart.ensemble.folder import PairFolder, RunFolder
+from memcart.config.settings import Request, Settings
 from memcart.ensemble.forecast import Forecaster
-from memcart.ensemble.growth import Growth
-from memcart.ensemble.identity import Identity
-from memcart.ensemble.intake import Plan, admit
-from memcart.ensemble.mapping import MapJob, Summary
-from memcart.ensemble.member import Member, survey, whole_rounds
-from memcart.ensemble.mirror import Mirror, store_to_log_to, users_store
-from memcart.ensemble.pages import page_jobs
+from memcart.ensemble.mapping import MapJob
 from memcart.ensemble.pilot import run_pilots
-from memcart.ensemble.preparation import prepare, prepare_splits, score_untuned
+from memcart.ensemble.preparation import Plan, ingest, prepare, prepare_splits, score_untuned
 from memcart.ensemble.rounds import Rounds
-from memcart.ensemble.settings import Request, Settings
-from memcart.ensemble.staleness import find_stale_analyses
+from memcart.ensemble.trainer import EnsembleTrainer
 from memcart.errors import RunError
-from memcart.execution.dataset import Dataset
-from memcart.execution.display import Display
-from memcart.execution.ledger import Ledger
-from memcart.execution.mlflow_store import MlflowStore
-from memcart.execution.scheduler import Scheduler
-from memcart.execution.scoring import measures_for
-from memcart.execution.tracking import Tracker
+from memcart.jobs.runner import CpuUsage, Runner, open_runner
+from memcart.maps.table import sound_metadata
+from memcart.maps.uncertainty import models_for
+from memcart.modelling.dataset import Dataset
+from memcart.modelling.scoring import measures_for
+from memcart.progress import Display
+from memcart.results.commands import record_command
+from memcart.results.identity import Identity
+from memcart.results.members import Member, load_members, whole_rounds
+from memcart.results.pages import make_page_jobs
+from memcart.results.run_folder import PairFolder, RunFolder, Summary
+from memcart.tracking.mirror import RunMirror
+from memcart.tracking.mlflow_store import MlflowStore, choose_live_store, find_tracking_uri
+from memcart.tracking.tracker import Tracker
+
+_FEWEST_TO_MEASURE = 4
+_MOST_GROWTH = 3
+"""The largest factor by which an ensemble grows in one step.
+
+A forecast from few models is rough, so it is checked again before much is spent on it.
+"""
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     """The result of a run: its folder, each map's summary, and the MLflow store that it used."""
 
     folder: RunFolder
@@ -40,36 +46,43 @@ class Outcome:
     store: MlflowStore | None
 
 
-def run_request(request: Request, display: Display, ledger: Ledger | None = None) -> Outcome:
+def run_request(
+    request: Request, display: Display, on_usage: Callable[[CpuUsage], None] = lambda usage: None
+) -> RunResult:
     """Start or resume a run: prepare the data, train and score the models, and make the maps."""
-    plan = admit(request, display)
+    plan = ingest(request, display)
     settings, folder = plan.settings, plan.folder
     pairs, measures = folder.pairs(plan.design), measures_for(settings.bleu, settings.tokens)
-    growth, users_uri = Growth(settings, pairs), users_store(settings.tracking_uri)
-    store = store_to_log_to(folder, users_uri, settings.experiment, settings.log_text, display.warn)
-    growth.tell_of_larger_maps(display)
+    growth, users_uri = Growth(settings, pairs), find_tracking_uri(settings.tracking_uri)
+    store = choose_live_store(folder.location, settings, display)
+    growth.report_larger_maps(display)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
-        access = stack.enter_context(announced(folder, settings, growth.models, users_uri, display))
-        scheduler = stack.enter_context(Scheduler(settings.share, access, display, ledger))
-
-        identity, datasets = prepare(plan, scheduler, display)
-        score_untuned(pairs, identity, datasets, scheduler)
-        mirror = stack.enter_context(
-            Mirror(tracker, identity, folder, max(settings.models, *growth.models.values()))
+        marker = stack.enter_context(
+            record_command(folder, settings, growth.models, users_uri, display)
         )
-        completion = Completion(datasets, settings, identity.precision, scheduler, mirror, display)
-        prepare_splits(pairs, growth.models, scheduler)
-        members = scheduler.patiently(partial(survey, pairs, growth.models, measures))
+        runner = stack.enter_context(
+            open_runner(settings.resources, folder.location, marker, display)
+        )
+        runner.on_usage = on_usage
+
+        identity, datasets = prepare(plan, runner)
+        score_untuned(pairs, identity, datasets, runner)
+        mirror = stack.enter_context(
+            RunMirror(tracker, identity, folder, max(settings.models, *growth.models.values()))
+        )
+        trainer = EnsembleTrainer(datasets, settings, identity.precision, runner, mirror, display)
+        prepare_splits(pairs, growth.models, runner)
+        members = runner.with_retries(partial(load_members, pairs, growth.models, measures))
         if kept := sum(bool(member.checkpoint) for member in members):
             display.say(f"Resuming: {kept} of {len(members)} models are trained already.")
-        forecaster = Forecaster(identity.precision, scheduler, display)
+        forecaster = Forecaster(identity.precision, runner, display)
         if not all(member.checkpoint or member.diverged for member in members):
             forecaster.announce(plan, datasets)
         # The pilot needs only the first base model, but the second can train beside it.
-        completion.run_bases([member for member in members if member.number < 4])
+        trainer.run_bases([member for member in members if member.number < 4])
         if plan.design.pilots:
-            identity = run_pilots(folder, identity, completion)
+            identity = run_pilots(folder, identity, trainer)
             is_corrected = any(identity.design.epochs(k) != plan.design.epochs(k) for k in datasets)
             backends = {langs: dataset.backend for langs, dataset in datasets.items()}
             plan = replace(plan, design=identity.design, backends=backends)
@@ -77,12 +90,12 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
             if is_corrected:
                 forecaster.announce(plan, datasets)
         while True:
-            prepare_splits(pairs, growth.models, scheduler)
-            members = scheduler.patiently(partial(survey, pairs, growth.models, measures))
-            completion.run_bases(members)
-            completion.run(members)
-            summaries = _make_maps(plan, identity, datasets, members, scheduler, mirror)
-            completion.require_no_errors()
+            prepare_splits(pairs, growth.models, runner)
+            members = runner.with_retries(partial(load_members, pairs, growth.models, measures))
+            trainer.run_bases(members)
+            trainer.run(members)
+            summaries = _make_maps(plan, identity, datasets, members, runner, mirror)
+            trainer.require_no_errors()
             if unmapped := [langs for langs in plan.design.corpora if langs not in summaries]:
                 raise RunError(
                     f"There is no map for {', '.join(unmapped)}: a model diverged in every round. "
@@ -95,14 +108,14 @@ def run_request(request: Request, display: Display, ledger: Ledger | None = None
             _report_stale_analyses(pair, summaries[pair.langs], mirror, display)
             _delete_unwanted_checkpoints(pair, growth.models[pair.langs], settings)
         display.step("Finishing")
-    return Outcome(folder, summaries, store)
+    return RunResult(folder, summaries, store)
 
 
 def _report_stale_analyses(
-    pair: PairFolder, summary: Summary, mirror: Mirror, display: Display
+    pair: PairFolder, summary: Summary, mirror: RunMirror, display: Display
 ) -> None:
-    if stale := find_stale_analyses(pair, summary["signature"]):
-        mirror.analyses(pair, [str(pair.analyses / name) for name in stale])
+    if stale := pair.find_stale_analyses(summary["signature"]):
+        mirror.log_analyses(pair, [str(pair.analyses / name) for name in stale])
         display.warn(
             f"{pair.langs}: these analyses are of an earlier map, until you repeat them: "
             f"{', '.join(stale)}."
@@ -124,8 +137,8 @@ def _make_maps(
     identity: Identity,
     datasets: Mapping[str, Dataset],
     members: Sequence[Member],
-    scheduler: Scheduler,
-    mirror: Mirror,
+    runner: Runner,
+    mirror: RunMirror,
 ) -> dict[str, Summary]:
     """Make the map and pages of each language pair that has a complete round.
 
@@ -140,12 +153,86 @@ def _make_maps(
         if kept := whole_rounds(pair_members):
             tables = datasets[pair.langs], plan.extra_columns.get(pair.langs)
             jobs[pair.langs] = MapJob(Rounds(pair, kept), identity, failures, *tables)
-    existing = {langs: scheduler.patiently(job.existing) for langs, job in jobs.items()}
-    made = scheduler.gather("Making the map", {k: j for k, j in jobs.items() if not existing[k]})
-    summaries = {langs: existing[langs] or made[langs] for langs in jobs}
+    runner.run("Making the map", jobs)
+    summaries = {}
+    for langs, job in jobs.items():
+        if (summary := runner.with_retries(job.rounds.folder.read_summary)) is None:
+            raise job.rounds.folder.summary.damage_error()
+        summaries[langs] = summary
     maps = [(jobs[langs].rounds.folder, summary) for langs, summary in summaries.items()]
-    pages = {k: job for k, job in page_jobs(maps).items() if not scheduler.patiently(job.is_done)}
-    scheduler.gather("Making the page", pages)
+    runner.run("Making the page", make_page_jobs(maps))
     for folder, summary in maps:
-        mirror.map(folder, summary)
+        mirror.log_map(folder, summary)
     return summaries
+
+
+class Growth:
+    """The current ensemble sizes, and the rule that raises them to reach a target reliability."""
+
+    def __init__(self, settings: Settings, pairs: Iterable[PairFolder]) -> None:
+        self._target, self._most = settings.until_reliability, settings.models
+        self.models = {pair.langs: self._first(pair) for pair in pairs}
+        """The number of models by language pair. `grow` changes this dictionary in place."""
+
+    def _first(self, pair: PairFolder) -> int:
+        """Return the initial number of models.
+
+        It is at least the number in the existing map, so that a map is never made worse.
+        """
+        wanted = self._most
+        if self._target is not None:
+            wanted = min(wanted, max(_FEWEST_TO_MEASURE, 2 * pair.rounds_begun()))
+        return max(wanted, _count_mapped_models(pair))
+
+    def grow(self, summaries: Mapping[str, Summary], display: Display) -> bool:
+        """Add models where a map is less reliable than the target.
+
+        Return whether any were added.
+        """
+        before = dict(self.models)
+        for langs, summary in summaries.items():
+            reached = summary["reliability"]["cm"]
+            if self._target is None or (reached or 0) >= self._target:
+                continue
+            # The summary leaves out diverged models.
+            models, mapped = before[langs], summary["models"]
+            needed = models_for(self._target, reached, mapped) or 2 * mapped
+            more = max(2, min(needed, _MOST_GROWTH * mapped) - mapped)
+            self.models[langs] = max(models, min(self._most, models + more))
+            if self.models[langs] > models:
+                reliability_text = "unknown" if reached is None else f"{reached:.3f}"
+                display.say(
+                    f"{langs}: CM's reliability is {reliability_text} with {mapped} models. "
+                    f"Going on to {self.models[langs]}."
+                )
+        return self.models != before
+
+    def report_larger_maps(self, display: Display) -> None:
+        """Tell the user about maps that already have more models than `--models` asks for."""
+        for langs, models in self.models.items():
+            if models > self._most:
+                display.say(
+                    f"{langs}: --models is {self._most}, but the map has {models} models already, "
+                    "and keeps them."
+                )
+
+    def warn_of_misses(self, summaries: Mapping[str, Summary], display: Display) -> None:
+        """Warn about maps that have not reached the target reliability."""
+        for langs, summary in summaries.items():
+            reached = summary["reliability"]["cm"]
+            if self._target is not None and (reached or 0) < self._target:
+                needed = models_for(self._target, reached, summary["models"])
+                display.warn(
+                    f"{langs}: the {self._most} models that --models allows do not reach a "
+                    f"reliability of {self._target}."
+                    + (f" That would take about {needed:,}." if needed else "")
+                )
+
+
+def _count_mapped_models(pair: PairFolder) -> int:
+    """Count the models up to the map's last round, from its summary or else from its table."""
+    summary = pair.read_summary()
+    rounds = (
+        summary["rounds"] if summary else json.loads(sound_metadata(pair.map).get("rounds", "[]"))
+    )
+    return 2 * (int(max(rounds, default=-1)) + 1)

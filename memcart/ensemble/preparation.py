@@ -1,58 +1,191 @@
-"""The preparation for training: the vocabulary, token ids, a smoke test and the splits."""
+"""The first stage of a run, which reads the corpora, checks the request, tokenises and splits."""
 
 import uuid
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 import pyarrow as pa
 
+from memcart.config.overrides import validate
+from memcart.config.settings import Request, Settings
+from memcart.corpus.halves import Groups, require_splittable
+from memcart.corpus.loading import open_corpora
+from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
 from memcart.ensemble.background import background_dataset
-from memcart.ensemble.folder import PairFolder
-from memcart.ensemble.identity import Identity
-from memcart.ensemble.intake import Plan
-from memcart.ensemble.splits import split
 from memcart.errors import DivergedError, InputError, require
-from memcart.execution.dataset import Dataset, Vocabulary, learn_vocabulary, tokenise
-from memcart.execution.display import Display
-from memcart.execution.fitting import describe_emulation
-from memcart.execution.scheduler import Scheduler
-from memcart.execution.scoring import score_as_it_is
-from memcart.execution.training import try_recipe
-from memcart.models.backend import Backend, Device, Hardware, Precision, Pretrained, Texts
+from memcart.formatting import pluralise
+from memcart.hashing import file_sha256
+from memcart.jobs.job import FunctionJob, ModelFunctionJob
+from memcart.jobs.resumable import describe_emulation
+from memcart.jobs.runner import Runner
+from memcart.modelling.dataset import Dataset, Vocabulary, learn_vocabulary, spread, tokenise
+from memcart.modelling.scoring import ScoringJob
+from memcart.modelling.training import try_recipe
+from memcart.models.auto import AUTO, Continuation, plan_continuation
+from memcart.models.backend import Backend, Device, Precision, Pretrained, Texts
+from memcart.models.registry import BackendKind, find_backend
+from memcart.progress import Display
+from memcart.results.identity import Design, Identity, Pilot
+from memcart.results.run_folder import PairFolder, RunFolder
 from memcart.storage.location import Location
+from memcart.storage.outputs import find_output_folder
+from memcart.tracking.mlflow_store import find_tracking_uri
 
 
-def prepare(
-    plan: Plan, scheduler: Scheduler, display: Display
-) -> tuple[Identity, dict[str, Dataset]]:
+@dataclass(frozen=True)
+class Plan:
+    """A request that has passed every check."""
+
+    settings: Settings
+    folder: RunFolder
+    design: Design
+    preset_recipes: dict[str, dict[str, Any]]
+    backends: dict[str, Backend]
+    """The backend for each language pair, since each may have its own recipe."""
+    resumed: Identity | None
+    """The stored identity, if the folder already holds this run."""
+    extra_columns: dict[str, Location] = field(default_factory=dict)
+    """The file of extra columns for each language pair. It is not part of the run's identity."""
+
+
+def ingest(request: Request, display: Display) -> Plan:
+    """Validate the request, copy its corpora into the run folder, and return the plan."""
+    with open_plan(request, display) as (plan, corpora), plan.folder.location.writing():
+        plan.folder.repair_identity()
+        for langs, corpus in corpora.items():
+            pair = plan.folder.pair(langs, plan.design)
+            files = {pair.corpus: corpus.file}
+            if corpus.background:
+                files[pair.background] = corpus.background.file
+            if corpus.extra_columns:
+                plan.extra_columns[langs] = pair.extra_columns(file_sha256(corpus.extra_columns))
+                files[plan.extra_columns[langs]] = corpus.extra_columns
+            for place, file in files.items():
+                if not place.holds_table():
+                    place.upload(file, checksum=True)
+    return plan
+
+
+@contextmanager
+def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[str, Corpus]]]:
+    """Read the corpora and validate the request, then yield the plan and the corpora.
+
+    Nothing is written to the run folder. The corpora's files exist only during the block.
+    """
+    settings = request.settings
+    folder = RunFolder(find_output_folder(settings.out))
+    resumed = folder.identity()
+    kind = find_backend(settings.backend)
+    if resumed:
+        resumed.require_backend(settings.backend, folder)
+    preset = settings.preset or (resumed.design.preset if resumed else kind.default_preset)
+    split_version = resumed.design.split_version if resumed else SPLIT_VERSION
+    recipe_type = type(kind.example_recipe)
+    with open_corpora(settings, display.say, split_version) as corpora:
+        for langs, corpus in corpora.items():
+            if not resumed:
+                require_splittable(corpus, settings.group_by)
+            _describe_corpus(langs, corpus, display)
+        stored = resumed.preset_recipes if resumed and resumed.design.preset == preset else {}
+        preset_recipes = {
+            langs: stored[langs] if langs in stored else _resolve_preset(kind, preset, corpus)
+            for langs, corpus in corpora.items()
+        }
+        recipes = {
+            langs: validate(recipe_type, request.recipe_changes, unchanged)
+            for langs, unchanged in preset_recipes.items()
+        }
+        design = Design(
+            corpora={langs: corpus.facts for langs, corpus in corpora.items()},
+            backgrounds={k: c.background.facts for k, c in corpora.items() if c.background},
+            backend=settings.backend,
+            preset=preset,
+            recipes={langs: asdict(recipe) for langs, recipe in recipes.items()},
+            seed=settings.seed,
+            group_by=settings.group_by,
+            split_version=split_version,
+            max_characters=settings.max_characters,
+            shard_size=settings.shard_size,
+            named={k: str(c.source.langs) for k, c in corpora.items() if k != str(c.source.langs)},
+        )
+        if resumed:
+            # Settings that were added after the run started take their default values.
+            earlier_recipes = {
+                k: asdict(validate(recipe_type, {}, r)) for k, r in resumed.design.recipes.items()
+            }
+            completed = replace(resumed, design=replace(resumed.design, recipes=earlier_recipes))
+            completed.require_same(design, settings.precision, folder)
+            design = completed.design
+        else:
+            has_pilot = preset == AUTO and not request.recipe_changes
+            design = replace(
+                design,
+                continuations=_plan_continuations(corpora, recipes) if kind.uses_bases else {},
+                pilots={langs: Pilot() for langs in corpora if has_pilot},
+            )
+            folder.require_vacant(design, not find_tracking_uri(settings.tracking_uri))
+        backends = {langs: kind.build(recipe) for langs, recipe in recipes.items()}
+        yield Plan(settings, folder, design, preset_recipes, backends, resumed), corpora
+
+
+def _resolve_preset(kind: BackendKind, preset: str, corpus: Corpus) -> dict[str, Any]:
+    text_bytes = sum(part.count_text_bytes() for part in (corpus, corpus.background) if part)
+    return asdict(kind.preset_recipe(preset, text_bytes))
+
+
+def _plan_continuations(
+    corpora: dict[str, Corpus], recipes: dict[str, Any]
+) -> dict[str, Continuation]:
+    continuations = {}
+    for langs, corpus in corpora.items():
+        if background := corpus.background:
+            sizes = corpus.count_text_bytes(), background.count_text_bytes(), background.facts.pairs
+            if continuation := plan_continuation(recipes[langs].training, *sizes):
+                continuations[langs] = continuation
+    return continuations
+
+
+def _describe_corpus(langs: str, corpus: Corpus, display: Display) -> None:
+    for warning in corpus.warnings:
+        display.warn(f"{langs}: {warning}")
+    facts = corpus.facts
+    chosen = f" of {facts.rows + corpus.left_out:,}" if corpus.left_out else ""
+    aside = describe_set_aside(facts.set_aside)
+    background = f", with a background of {b.facts.pairs:,}" if (b := corpus.background) else ""
+    display.say(f"{langs}: read {pluralise(facts.pairs, 'pair')}{chosen}{aside}{background}.")
+
+
+def prepare(plan: Plan, runner: Runner) -> tuple[Identity, dict[str, Dataset]]:
     """Create any missing vocabularies and token ids, and return the run's identity and datasets.
 
     A new run claims the folder only after its recipe has passed the smoke test.
     """
-    vocabularies, datasets = prepare_datasets(plan, scheduler, display)
+    vocabularies, datasets = prepare_datasets(plan, runner)
     identity = plan.resumed or plan.folder.claim(
         Identity(
             id=uuid.uuid4().hex,
             design=plan.design,
             preset_recipes=plan.preset_recipes,
             vocabularies=vocabularies,
-            precision=_prove(plan, datasets, scheduler, display),
+            precision=_try_recipes(plan, datasets, runner),
         )
     )
     return identity, datasets
 
 
 def prepare_datasets(
-    plan: Plan, scheduler: Scheduler, display: Display
+    plan: Plan, runner: Runner
 ) -> tuple[dict[str, Vocabulary], dict[str, Dataset]]:
     """Learn the vocabularies and tokenise the corpora, skipping what is already stored."""
     folders = {pair.langs: pair for pair in plan.folder.pairs(plan.design)}
-    vocabularies = _vocabularies(plan, folders, scheduler, display)
+    vocabularies = _prepare_vocabularies(plan, folders, runner)
     require(
         not plan.settings.tokens or all(v.has_spans for v in vocabularies.values()),
         f"--tokens needs a tokeniser with `spans`, which that of {plan.design.backend} lacks.",
     )
-    datasets, works = {}, {}
+    datasets, jobs = {}, {}
     for langs, pair in folders.items():
         datasets[langs] = pair.dataset(plan.backends[langs], vocabularies[langs].files)
         texts = {langs: (pair.corpus, datasets[langs])}
@@ -62,51 +195,49 @@ def prepare_datasets(
                 background_dataset(pair, datasets[langs]),
             )
         for name, (text, dataset) in texts.items():
-            if not dataset.tokens.holds_table():
-                works[name] = partial(_tokenise, text, dataset)
-    scheduler.gather("Tokenising", works)
+            jobs[name] = FunctionJob(tokenise, text, dataset, output=dataset.tokens)
+    runner.run("Tokenising", jobs)
     return vocabularies, datasets
 
 
-def prepare_splits(
-    pairs: Sequence[PairFolder], models: Mapping[str, int], scheduler: Scheduler
-) -> None:
+def prepare_splits(pairs: Sequence[PairFolder], models: Mapping[str, int], runner: Runner) -> None:
     """Write the missing split files for the rounds that these numbers of models need."""
-    works = {}
+    jobs = {}
     for pair in pairs:
         rounds = range(models[pair.langs] // 2)
         if missing := [round_ for round_ in rounds if not pair.split(round_).holds_table()]:
-            works[pair.langs] = partial(_write_splits, pair, missing)
-    scheduler.gather("Splitting", works)
+            jobs[pair.langs] = FunctionJob(_write_splits, pair, missing)
+    runner.run("Splitting", jobs)
 
 
 def score_untuned(
     pairs: Sequence[PairFolder],
     identity: Identity,
     datasets: Mapping[str, Dataset],
-    scheduler: Scheduler,
+    runner: Runner,
 ) -> None:
     """Score the corpora with the pretrained model before fine-tuning, where there is one."""
-    works = {}
+    jobs = {}
     for pair in (pair for pair in pairs if identity.vocabularies[pair.langs].has_untuned):
         dataset = datasets[pair.langs]
         for rows, file in zip(
             pair.shards, pair.untuned_scores(dataset.tokeniser.name), strict=True
         ):
-            if not scheduler.patiently(file.holds_table):
-                works[f"{pair.langs}: {file.name}"] = partial(score_as_it_is, dataset, rows, file)
-    scheduler.gather("Scoring with the untuned model", works, uses_model=True)
+            jobs[f"{pair.langs}: {file.name}"] = ScoringJob(
+                dataset, None, rows, {"likelihood": file}
+            )
+    runner.run("Scoring with the untuned model", jobs)
 
 
-def _vocabularies(
-    plan: Plan, folders: dict[str, PairFolder], scheduler: Scheduler, display: Display
+def _prepare_vocabularies(
+    plan: Plan, folders: dict[str, PairFolder], runner: Runner
 ) -> dict[str, Vocabulary]:
     fixed = plan.resumed.vocabularies if plan.resumed else {}
     is_pretrained = any(isinstance(backend, Pretrained) for backend in plan.backends.values())
-    learnt: dict[str, Vocabulary] = scheduler.gather(
+    learnt: dict[str, Vocabulary] = runner.run(
         "Fetching the model" if is_pretrained else "Learning the vocabulary",
         {
-            langs: partial(_learn_vocabulary, plan.backends[langs], folder)
+            langs: FunctionJob(_learn_vocabulary, plan.backends[langs], folder)
             for langs, folder in folders.items()
             if langs not in fixed or not fixed[langs].files.is_whole(folder.vocabularies)
         },
@@ -118,21 +249,21 @@ def _vocabularies(
             "gave another one. Restore it, or choose a new --out.",
         )
         for note in vocabulary.notes:
-            display.say(f"{langs}: {note}")
+            runner.display.say(f"{langs}: {note}")
     return learnt | fixed
 
 
-def _prove(
-    plan: Plan, datasets: dict[str, Dataset], scheduler: Scheduler, display: Display
-) -> Precision:
+def _try_recipes(plan: Plan, datasets: dict[str, Dataset], runner: Runner) -> Precision:
     """Smoke-test the recipe on the workers, and return the precision to train in.
 
     Unless the user has set the precision, the workers' hardware decides it.
     """
-    wanted = plan.settings.fixed_precision
-    trials = {langs: partial(_trial, dataset, wanted) for langs, dataset in datasets.items()}
+    wanted, display = plan.settings.fixed_precision, runner.display
+    trials = {
+        langs: ModelFunctionJob(try_recipe, dataset, wanted) for langs, dataset in datasets.items()
+    }
     try:
-        devices: list[Device] = [*scheduler.gather("Trying the recipe", trials, True).values()]
+        devices: list[Device] = [*runner.run("Trying the recipe", trials).values()]
     except DivergedError as error:
         raise InputError(
             f"The recipe diverges at once ({error}). Lower training.learning_rate."
@@ -142,12 +273,12 @@ def _prove(
     display.say(f"The recipe works. Training on {devices[0].name} in {precision}.")
     if any(precision not in device.precisions for device in devices):
         display.warn(describe_emulation(precision))
-    if scheduler.per_model.gpus and not all(device.is_gpu for device in devices):
+    if runner.per_model.gpus and not all(device.is_gpu for device in devices):
         display.warn("Ray grants a GPU, but the workers' torch cannot use it and takes the CPU.")
     return precision
 
 
-def _learn_vocabulary(backend: Backend, folder: PairFolder, _: Hardware) -> Vocabulary:
+def _learn_vocabulary(backend: Backend, folder: PairFolder) -> Vocabulary:
     text = folder.corpus.read_table()
     if folder.langs in folder.design.backgrounds:
         background = folder.background.read_table()
@@ -155,17 +286,18 @@ def _learn_vocabulary(backend: Backend, folder: PairFolder, _: Hardware) -> Voca
     return learn_vocabulary(backend, Texts(text, folder.languages.known()), folder.vocabularies)
 
 
-def _tokenise(text: Location, dataset: Dataset, _: Hardware) -> None:
-    tokenise(text, dataset)
-
-
-def _trial(dataset: Dataset, precision: Precision | None, hardware: Hardware) -> Device:
-    device = dataset.backend.device(hardware)
-    try_recipe(dataset, precision or device.fastest_precision, hardware)
-    return device
-
-
-def _write_splits(folder: PairFolder, rounds: list[int], _: Hardware) -> None:
+def _write_splits(folder: PairFolder, rounds: list[int]) -> None:
     corpus = folder.corpus.read_table()
     for round_ in rounds:
         folder.split(round_).write_table(split(corpus, folder.design, round_))
+
+
+def split(corpus: pa.Table, design: Design, round_: int) -> pa.Table:
+    """Split the corpus into the halves on which models 2r and 2r + 1 train in round r.
+
+    Return the columns `line` and `half`. The half is 0 or 1, or null for a row set aside.
+    """
+    groups = Groups.from_table(corpus, design.group_by, design.split_version)
+    half = spread(pa.array(groups.draw_halves(design.seed, round_)), corpus["set_aside"].is_null())
+    table = pa.table({"line": corpus["line"], "half": half})
+    return table.combine_chunks()  # Any shard of it can then be read without a copy.

@@ -7,14 +7,14 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from memcart.ensemble.background import base_of_round
-from memcart.ensemble.folder import PairFolder
 from memcart.errors import RunError
-from memcart.execution.dataset import Dataset
-from memcart.execution.scoring import Measure
 from memcart.maps.advice import Level
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.shared_noise import correct_errors, estimate_base_shares
+from memcart.modelling.dataset import Dataset
+from memcart.modelling.scoring import Measure
+from memcart.results.members import base_of_round
+from memcart.results.run_folder import PairFolder
 from memcart.storage.bundle import Bundle
 
 

@@ -1,1 +1,1 @@
-"""Private: inference with one trained model outside a run, on this machine."""
+"""The loading of one trained model that the user names, and its use on new text."""

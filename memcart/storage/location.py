@@ -21,7 +21,7 @@ from urllib.parse import unquote, urlsplit
 import pyarrow as pa
 import pyarrow.fs as fs
 
-from memcart.errors import DamagedError, naming_full_folder, require
+from memcart.errors import DamagedError, DiskFullError, InputError, naming_full_folder, require
 from memcart.hashing import digest
 from memcart.storage import cache
 from memcart.storage.checksum import (
@@ -30,7 +30,7 @@ from memcart.storage.checksum import (
     matches_checksum,
     remove_json_checksum,
 )
-from memcart.uris import has_credentials, safe_uri
+from memcart.uris import PathLike, has_credentials, safe_uri
 
 _LARGE_BYTES = 1 << 20
 _checked: set[str] = set()
@@ -47,7 +47,7 @@ class Location:
     address: str
 
     @classmethod
-    def of(cls, path_or_uri: str | os.PathLike[str]) -> Self:
+    def of(cls, path_or_uri: PathLike) -> Self:
         """Create a location from a path or URI. Resolve a path, and refuse credentials in a URI."""
         text = os.fspath(path_or_uri)
         if text.startswith("file://"):
@@ -211,6 +211,20 @@ class Location:
                     _send(draft, self)
             finally:
                 draft.unlink(missing_ok=True)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Turn a failed write in the block into an input error, unless the disk is full.
+
+        Use this for a command's first writes to this folder, whose failure means that the folder is
+        the wrong one.
+        """
+        try:
+            yield
+        except DiskFullError:
+            raise
+        except OSError as error:
+            raise InputError(f"{self} cannot be written to: {error.strerror or error}") from None
 
     def fetch(self, folder: Path) -> Path:
         """Return a local path for this file: its own, or that of a copy or link in `folder`.

@@ -1,6 +1,9 @@
 """Checks that memcart replaces only files that it wrote, unless --overwrite is given."""
 
+import os
 from collections.abc import Callable, Iterable
+from io import BytesIO
+from pathlib import Path
 
 from memcart.errors import InputError, require
 from memcart.storage.location import Location
@@ -47,3 +50,51 @@ def contains(file: Location, *marks: bytes, within: int | None = None) -> bool:
     with file.open() as opened:
         content = opened.read(within)
     return any(mark in content for mark in marks)
+
+
+def _is_in_ray_job() -> bool:
+    """Return whether `ray job submit` started this process."""
+    return "RAY_JOB_CONFIG_JSON_ENV_VAR" in os.environ
+
+
+def dies_with_job(path: str) -> bool:
+    """Return whether `path` is in a Ray job's working directory, which is lost after the job."""
+    if not _is_in_ray_job() or "://" in path.removeprefix("file://"):
+        return False
+    local = Path(path.removeprefix("file://")).expanduser()
+    return not local.is_absolute() or "runtime_resources" in local.resolve().parts
+
+
+def find_output_folder(out: str) -> Location:
+    """Return the folder for `--out`, refusing a file or a path that is lost with a Ray job."""
+    require(
+        not dies_with_job(out),
+        f"--out {out} would be lost with the job's working directory. "
+        "Give an absolute path that all nodes share, or a URI.",
+    )
+    folder = Location.of(out)
+    require(not (folder.local and folder.local.is_file()), f"--out {out} is a file, not a folder.")
+    return folder
+
+
+def require_empty(folder: Location) -> None:
+    """Refuse a folder with files, for results that have many files with generic names."""
+    is_empty = all(name.startswith(".") for name in folder.names())
+    require(is_empty, f"{folder} holds other files. Choose a new --out.")
+
+
+def may_be_figure(file: Location) -> bool:
+    """Return whether a PNG file is a figure of a map, or is too damaged to tell."""
+    return is_signed_figure(file) or not is_intact_png(file)
+
+
+def is_intact_png(file: Location) -> bool:
+    """Return whether a PNG file is readable, and the CRC of each of its chunks matches."""
+    from PIL import Image
+
+    try:
+        with file.open() as opened:
+            Image.open(BytesIO(opened.read())).verify()
+    except (OSError, SyntaxError):
+        return False
+    return True

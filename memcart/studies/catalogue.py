@@ -1,8 +1,8 @@
 """The registry of studies. To add a study, write its module and add a line to `STUDIES`.
 
 The module's docstring is the help of the study's command. The module must also define `Options`;
-`read(options, display)`, which validates and returns the inputs; and `conduct(inputs, options,
-lab)`, which returns an `Outcome`.
+`read(options, display)`, which validates and returns the inputs; and `run(inputs, options,
+study)`, which returns `StudyResults`.
 """
 
 from importlib import import_module
@@ -22,7 +22,7 @@ STUDIES = {
 
 def find_study(name: str) -> Any:
     """Import and return the module of the study called `name`."""
-    from memcart.ensemble.given import require_known
+    from memcart.config.overrides import require_known
     from memcart.models.pretrained import require_extra
 
     require_known("study", name, STUDIES, "memcart study")

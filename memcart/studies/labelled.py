@@ -12,12 +12,11 @@ import numpy as np
 from pydantic import Field
 
 from memcart.analysis.inputs import read_usable
+from memcart.config.overrides import from_arguments, parse_corpus_settings
 from memcart.corpus.files import CorpusFile
 from memcart.corpus.settings import CorpusSettings, Count
 from memcart.corpus.text import MOST_CHARACTERS, lines_of
-from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
-from memcart.execution.display import Display
 from memcart.formatting import pluralise, printable
 from memcart.models.pretrained.adoption import checked_labels, require_classifier
 from memcart.models.pretrained.classifier import Input
@@ -26,6 +25,7 @@ from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tokeniser import bare_ids, label_numbers
 from memcart.models.pretrained.tuning import Rows, shuffled_batches
+from memcart.progress import Display
 from memcart.studies.noise import Labels
 from memcart.studies.options import Data, Place, Rate, Several, StudyOptions
 
@@ -40,7 +40,7 @@ _READING = (
 )
 
 
-class LabelledOptions(StudyOptions):
+class LabelledOptions(StudyOptions, frozen=True):
     """The options of the studies that fine-tune a classifier on labelled data."""
 
     data: Data
@@ -150,7 +150,7 @@ class Reader:
         """
         given = {} if is_foreign else {key: getattr(self._options, key) for key in _READING}
         fixed = {"name": "study", "max_characters": MOST_CHARACTERS}
-        settings = corpus_settings(from_arguments("--{}", corpus=data, **given, **fixed))
+        settings = parse_corpus_settings(from_arguments("--{}", corpus=data, **given, **fixed))
         where = str(settings.corpus[0])
         is_tagged = isinstance(data, str) and CorpusFile.at(data).suffix in _CONLL
         require(

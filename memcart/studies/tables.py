@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
+from memcart.config.overrides import from_arguments, parse_corpus_settings
 from memcart.corpus.files import CorpusFile
 from memcart.corpus.objects import InMemory
 from memcart.corpus.readers.columnar import columnar_rows
@@ -17,7 +18,6 @@ from memcart.corpus.readers.jsonl import json_rows
 from memcart.corpus.readers.quoting import is_quoted
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.text import Text, lines_of
-from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise, printable
 from memcart.studies.options import StudyOptions
@@ -43,7 +43,7 @@ class Table:
     def read(cls, data: Any, options: StudyOptions) -> Self:
         """Read a table from TSV or CSV with a header, JSON, Parquet, Arrow, or rows in memory."""
         given = {key: getattr(options, key) for key in _READING}
-        settings = corpus_settings(from_arguments("--{}", corpus=data, **given))
+        settings = parse_corpus_settings(from_arguments("--{}", corpus=data, **given))
         require(len(settings.corpus) == 1, "Give one table, not several.")
         name, unit, numbered = _opened(settings.corpus[0], settings)
         rows = dict(numbered)
@@ -98,7 +98,7 @@ class Table:
 def text_lines(file: str, options: StudyOptions) -> Iterator[tuple[int, str]]:
     """Yield the number and stripped text of each non-blank line of a plain text file."""
     given = {key: getattr(options, key) for key in _READING}
-    lines = lines_of(file, corpus_settings(from_arguments("--{}", corpus=file, **given)))
+    lines = lines_of(file, parse_corpus_settings(from_arguments("--{}", corpus=file, **given)))
     return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
 
 

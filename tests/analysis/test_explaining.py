@@ -7,9 +7,9 @@ import pytest
 import memcart
 from memcart.analysis.features.table import ALIGNED, BACK, NAMES
 from memcart.analysis.labels import LABELS
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.proxy.fitting import Examples
 from memcart.analysis.proxy.stored import Proxy
-from memcart.analysis.subject import Subject
 from tests.helpers import mlflow_runs, written
 
 
@@ -19,7 +19,7 @@ def beyond_chance(pairs):
 
 
 @pytest.fixture(scope="module")
-def explained(run, shared_ray):
+def explained(run):
     """With reverse models and signals for xx-yy, and features without any model for xx-zz."""
     pl.DataFrame({"line": [1, 2], "mine": [7, 8]}).write_parquet(run / "xx-yy/features.parquet")
     memcart.command("features", run, "--langs", "xx-yy")
@@ -64,17 +64,17 @@ def test_signals_follow_the_map_and_are_not_taken_twice(run, explained):
 
 def test_no_source_is_both_fitted_and_tested_in_any_language(run, explained):
     sides = {"fitted": set(), "tested": set()}
-    for subject in Subject.each(run, None):
+    for map_ in LoadedMap.each(run, None):
         for side, sources in sides.items():
-            lines = getattr(Examples.of(subject, False, 1), side)
-            sources |= set(subject.usable.join(lines, "line", "semi")["source"])
+            lines = getattr(Examples.of(map_, False, 1), side)
+            sources |= set(map_.usable.join(lines, "line", "semi")["source"])
     assert not sides["fitted"] & sides["tested"]
     assert len(sides["fitted"]) / 404 == pytest.approx(0.7, abs=0.07)
 
 
 def test_a_predicted_map_is_marked_and_can_be_selected_from(run, explained, tmp_path, refused):
     fitted = memcart.fit_proxy(run, "xx-yy", signals=True)["xx-yy"]
-    held_out = Examples.of(Subject.at(run, "xx-yy"), True, 1).tested
+    held_out = Examples.of(LoadedMap.at(run, "xx-yy"), True, 1).tested
     errors = Proxy.load(fitted["folder"]).network.predict(held_out)["tm"] - held_out["tm"]
     assert fitted["accuracy"][0]["error"] == pytest.approx(errors.abs().mean())
     measured = memcart.load_map(run, "xx-yy")[::-1]
@@ -114,10 +114,12 @@ def test_a_sheet_is_drawn_blind_and_read_back(run, tmp_path, refused):
 def test_phrases_are_compared_and_logged(run, tmp_path, capsys):
     (file := tmp_path / "idioms.txt").write_text("ba be\tidiom\nBI\tidiom\n\nko\t$x^$\n")
     memcart.command("phrases", run / "xx-yy", file)
-    holding = memcart.load_map(run, "xx-yy").filter(pl.col("source").str.contains("ba be|bi|ko"))
-    assert f"all: {len(holding)} pairs with 3 phrases" in capsys.readouterr().out
+    find_phrases = memcart.load_map(run, "xx-yy").filter(
+        pl.col("source").str.contains("ba be|bi|ko")
+    )
+    assert f"all: {len(find_phrases)} pairs with 3 phrases" in capsys.readouterr().out
     table = pl.read_csv(run / "xx-yy/analyses/phrases-idioms/differences.csv")
-    assert table["mean"][0] == pytest.approx(holding["tm"].mean())
+    assert table["mean"][0] == pytest.approx(find_phrases["tm"].mean())
     client, runs = mlflow_runs(f"sqlite:///{run}/mlflow.db")
     logged = runs["xx-yy phrases-idioms"]
     assert logged.data.metrics["tm_difference"] == pytest.approx(table["difference"][0])

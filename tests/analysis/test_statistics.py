@@ -6,17 +6,17 @@ import pytest
 from scipy import stats
 
 from memcart.analysis.labels import across_the_map
-from memcart.analysis.phrases import compared, holding
+from memcart.analysis.phrases import compare_with_controls, find_phrases
 from memcart.analysis.proxy.network import Network
 from memcart.analysis.selection import SUBWORDS, TWIN
-from memcart.analysis.signals import of_curves
+from memcart.analysis.signals import summarise_curves
 from memcart.analysis.trials.arms import points_of, removals
 from memcart.analysis.trials.contrasts import contrasts
-from memcart.analysis.trials.teacher import best_translated
+from memcart.analysis.trials.teacher import select_best_translated
 
 
 def test_the_signals_of_a_curve():
-    found = {k: v[0] for k, v in of_curves(np.array([[0.2], [0.6], [0.4], [0.8]])).items()}
+    found = {k: v[0] for k, v in summarise_curves(np.array([[0.2], [0.6], [0.4], [0.8]])).items()}
     expected = {"confidence": 0.5, "variability": 0.05**0.5, "late_gain": 0.3}
     assert found == pytest.approx(expected | {"forgetting": 0.2, "final": 0.8})
 
@@ -36,7 +36,7 @@ def test_a_phrase_matches_whole_words_in_either_case():
     sources = ["A Piece of cake!", "a piece of cakes", "(a.b) in hot water", "axb"]
     pairs = pl.DataFrame({"line": [1, 2, 3, 4], "source": sources})
     phrases = pl.DataFrame({"phrase": ["piece of cake", "a.b", "in hot water"], "kind": "idiom"})
-    found = holding(pairs, phrases)["line", "phrase"].rows()
+    found = find_phrases(pairs, phrases)["line", "phrase"].rows()
     assert found == [(1, "piece of cake"), (3, "in hot water")]
 
 
@@ -50,7 +50,7 @@ def test_phrase_intervals_cover_the_truth_though_length_and_phrases_matter():
     for _ in range(300):
         phrase = rng.integers(0, 15, 90)
         own = drawn(rng.integers(6, 10, 90), rng.normal(0.2, 0.2, 15)[phrase], phrase=phrase)
-        row = next(compared(own, drawn(rng.integers(1, 10, 300), 0)))
+        row = next(compare_with_controls(own, drawn(rng.integers(1, 10, 300), 0)))
         covered.append(row["low"] < 0.2 < row["high"])
     assert 0.91 < np.mean(covered) < 0.99
 
@@ -85,4 +85,6 @@ def test_regions_take_the_nearest_pairs_and_controls_as_many_subwords():
 def test_a_teacher_adapts_on_long_pairs_that_it_translates_well_and_surely():
     pairs = pl.DataFrame({"source": ["a b c d e"] + ["a b c d e f"] * 4})
     merits = {"chrf": [1.0, 0.9, 0.1, 0.8, 0.2], "confidence": [1.0, 0.1, 0.9, 0.8, 0.2]}
-    assert best_translated(pl.DataFrame({"line": range(5), **merits}), pairs).to_list() == [3]
+    assert select_best_translated(pl.DataFrame({"line": range(5), **merits}), pairs).to_list() == [
+        3
+    ]

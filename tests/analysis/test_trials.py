@@ -62,7 +62,7 @@ def test_ablation_reports_each_region_and_resumes(run, shared_ray, test_set, cap
     )
 
 
-def test_a_selection_of_the_planted_exceptions_is_worse_than_chance(run, shared_ray, test_set):
+def test_a_selection_of_the_planted_exceptions_is_worse_than_chance(run, test_set):
     lines = [n for n, pair in enumerate(cipher_pairs(400, 40), 6) if pair.is_exception]
     memcart.select(run, "xx-yy", lines=lines, to=run / "exceptions.xx", record=False)
     summary = memcart.ablate(run, "xx-yy", test=test_set, train_on=run / "exceptions.yy", seeds=1)
@@ -72,7 +72,7 @@ def test_a_selection_of_the_planted_exceptions_is_worse_than_chance(run, shared_
     assert row["low"] is None
 
 
-def test_students_learn_the_teachers_outputs(run, shared_ray, test_set):
+def test_students_learn_the_teachers_outputs(run, test_set):
     summary = memcart.distil(run, "xx-yy", test=test_set, seeds=1, teacher={"training.epochs": 40})
     means = {row["arm"]: row for row in summary["means"]}
     assert list(means) == ["teacher", "baseline", "student", "adaptive student"]

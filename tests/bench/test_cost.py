@@ -12,9 +12,9 @@ from memcart.bench.cost.figures import Design, measure
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import find_source
 from memcart.errors import InputError
-from memcart.execution.display import Display
 from memcart.models.backend import Hardware
 from memcart.models.device import describe
+from memcart.progress import Display
 from memcart.storage.location import Location
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import written

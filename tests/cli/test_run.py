@@ -15,9 +15,11 @@ import pytest
 import memcart
 from memcart.cli.main import main
 from memcart.cli.summary import describe_map
-from memcart.execution import scheduler
+from memcart.jobs.cluster import runner
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import MEMCART, memcart_command, mlflow_runs, wait_until, written
+
+pytestmark = pytest.mark.ray
 
 LINES = "".join(f"line {n}\n" for n in range(50)).encode()
 
@@ -46,7 +48,7 @@ def test_bad_input_gets_one_message_and_status_2_before_ray_starts(
     target, options, message, tmp_path, monkeypatch, capsys
 ):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(scheduler, "start_private", lambda _: pytest.fail("Ray was started"))
+    monkeypatch.setattr(runner, "start_private", lambda _: pytest.fail("Ray was started"))
     monkeypatch.setattr(sys, "argv", ["memcart", "run", "a.en", "a.de", "--out", "out", *options])
     (tmp_path / "a.en").write_bytes(LINES)
     if target is not None:
@@ -110,7 +112,7 @@ def test_each_language_pair_gets_its_map_and_its_summary(watched):
 def test_progress_is_plain_and_no_library_speaks(watched):
     progress = watched[1].stderr
     ours = (
-        r"(Warning: )?xx-..: .*|[A-Z][a-zR ]+ \.\.\.| *\d+%  \d/[24] models.*"
+        r"(Warning: )?xx-..: .*|[A-Z][a-zR ]+ \.\.\.| *\d+%  (\d/[24] models|[A-Z]).*"
         r"|(Running on|The recipe|The \d models will take) .*"
     )
     assert [line for line in progress.splitlines() if not re.fullmatch(ours, line)] == []
@@ -163,9 +165,9 @@ def test_ctrl_c_loses_nothing_that_was_finished(tmp_path):
 def test_a_time_limit_ends_the_work_with_one_line():
     script = """
 import os, signal, time
-from memcart.cli.working import working
-from memcart.execution.cluster.connection import start_private
-from memcart.execution.cluster.resources import Resources
+from memcart.cli.output import working
+from memcart.jobs.cluster.connection import start_private
+from memcart.jobs.resources import Resources
 
 with working(), start_private(Resources(cpus=1)):
     os.kill(os.getpid(), signal.SIGTERM)

@@ -6,9 +6,9 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
+from memcart.config.overrides import from_arguments, parse_corpus_settings
 from memcart.corpus.loading import open_corpora
 from memcart.corpus.sources import find_source
-from memcart.ensemble.given import corpus_settings, from_arguments
 
 PAIRS = [("One.", "Eins."), ('"Two," he said.', "„Zwei“, sagte er."), ("NA", "007")]
 TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
@@ -21,7 +21,9 @@ def settings_for(files, langs="en-de", **settings):
             Path(name).parent.mkdir(parents=True, exist_ok=True)
             Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
         files = list(files)
-    return corpus_settings(from_arguments("--{}", **{"corpus": files, "langs": langs} | settings))
+    return parse_corpus_settings(
+        from_arguments("--{}", **{"corpus": files, "langs": langs} | settings)
+    )
 
 
 def source_of(*arguments, **settings):

@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 import memcart
-from memcart.ensemble.splits import model_seed
-from memcart.execution import task
+from memcart.jobs.cluster import runner
 from memcart.models.native.backend import NativeBackend
 from memcart.models.registry import BACKENDS
+from memcart.results.members import model_seed
 from tests.generated import cipher_pairs, write_tsv
 
 
@@ -17,7 +17,7 @@ def corpus(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def run(shared_ray, corpus):
+def run(corpus):
     """`memcart.run` on a small corpus, giving its one summary."""
 
     def run(out, corpus=corpus, **options):
@@ -36,9 +36,9 @@ def finished(run, tmp_path_factory):
 
 
 @pytest.fixture
-def use_backend(monkeypatch):
+def use_backend(shared_ray, monkeypatch):
     """Faults are planted in a subclass of the real backend, which then runs on real workers."""
-    monkeypatch.setitem(task._PAUSES, "exception", (0, 0))
+    monkeypatch.setitem(runner._PAUSES, "exception", (0, 0))
     return lambda kind: monkeypatch.setitem(
         BACKENDS, "native", replace(BACKENDS["native"], build=kind)
     )

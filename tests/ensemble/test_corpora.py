@@ -29,7 +29,7 @@ def in_script(language):
     return [(pair.source, target) for pair, target in zip(cipher_pairs(200), targets, strict=True)]
 
 
-def test_scripts_without_spaces_or_with_more_letters_than_pieces(shared_ray, tmp_path):
+def test_scripts_without_spaces_or_with_more_letters_than_pieces(tmp_path):
     corpora = {f"en-{language}": in_script(language) for language in LETTERS}
     settings = {"vocabulary.size": 200, "training.max_updates": 10}
     options = {"langs": [*corpora], "bleu": True, "tokens": True, "settings": settings}
@@ -43,7 +43,7 @@ def test_scripts_without_spaces_or_with_more_letters_than_pieces(shared_ray, tmp
         assert "ŋ" in memcart.load_tokens(tmp_path, langs).filter(line=1)["text"].to_list()
 
 
-def test_a_sample_keeps_lines_and_columns_which_may_change_later(shared_ray, tmp_path):
+def test_a_sample_keeps_lines_and_columns_which_may_change_later(tmp_path):
     rows = [{"en": pair.source, "de": pair.target} for pair in cipher_pairs(300)]
     frame = pl.DataFrame(rows).with_columns(
         id=pl.int_range(1, 301), document=pl.int_range(300) // 5, cm=pl.lit("mine")

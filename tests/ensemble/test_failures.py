@@ -113,7 +113,7 @@ def test_a_job_needs_an_absolute_folder(run, tmp_path, monkeypatch):
         run(tmp_path, tracking_uri="sqlite:///relative.db")
 
 
-def test_workers_of_another_version_are_refused(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("memcart.execution.cluster.attempts.__version__", "0.0.1")
+def test_workers_of_another_version_are_refused(shared_ray, run, tmp_path, monkeypatch):
+    monkeypatch.setattr("memcart.jobs.cluster.attempts.__version__", "0.0.1")
     with pytest.raises(memcart.RunError, match=r"the driver has 0\.0\.1"):
         run(tmp_path)

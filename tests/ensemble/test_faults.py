@@ -11,13 +11,16 @@ from dataclasses import replace
 import pytest
 
 import memcart
-from memcart.ensemble.folder import RunFolder
-from memcart.ensemble.splits import model_seed
-from memcart.execution.cluster import attempts
-from memcart.execution.display import Display
+from memcart.jobs.cluster import attempts
+from memcart.jobs.job import FunctionJob
 from memcart.models.native.backend import NativeBackend
+from memcart.progress import RichDisplay
+from memcart.results.members import model_seed
+from memcart.results.run_folder import RunFolder
 from memcart.storage.location import Location
 from tests.helpers import assert_same_map, free_port, mlflow_runs, wait_until, written
+
+pytestmark = pytest.mark.usefixtures("shared_ray")
 
 OFTEN = {"save_every_seconds": 0}
 
@@ -65,14 +68,13 @@ def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monke
             while not gate.exists():
                 time.sleep(0.05)
 
-    def cut_off(name, work, needs, *where):
+    def cut_off(name, job, needs, *where):
         if name == "xx-yy model 1: training" and not stale:
-            (job,) = work.args  # Inside its meter.
             dataset = replace(job.dataset, backend=Stale(job.dataset.backend.recipe))
             stale.append(start(name, replace(job, dataset=dataset), needs))
             wait_until(trained.exists)
-            return start(name, lambda _: os._exit(1), needs)
-        return start(name, work, needs, *where)
+            return start(name, FunctionJob(os._exit, 1), needs)
+        return start(name, job, needs, *where)
 
     monkeypatch.setattr(attempts, "start", cut_off)
     out, settings = tmp_path / "run", {"keep_checkpoints": keep}
@@ -82,7 +84,7 @@ def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monke
         before.pop(out / "xx-yy/models/001/progress.json", None)  # The stale one still beats.
     finally:
         gate.touch()
-    assert attempts.result(stale[0]).checkpoint.hash == record(finished, 1)["checkpoint"]["hash"]
+    assert attempts.result(stale[0])[0].checkpoint.hash == record(finished, 1)["checkpoint"]["hash"]
     run(out, settings=settings)
     assert written(out, "xx-yy/**/*.*") == before
     assert_same_map(out, finished)
@@ -92,7 +94,7 @@ def test_writes_fail_for_a_while(run, finished, tmp_path, monkeypatch):
     """A file lies where a folder must go: for a checkpoint and for a shard until each has failed
     once, and for another model's states throughout."""
     checkpoint = tmp_path / "xx-yy/models/002" / record(finished, 2)["checkpoint"]["hash"]
-    obstacles = {"model 2: training": checkpoint, "model 3: likel": tmp_path / "xx-yy/scores/003"}
+    obstacles = {"model 2: training": checkpoint, "model 3: scoring": tmp_path / "xx-yy/scores/003"}
     claim = RunFolder.claim
 
     def claim_and_obstruct(folder, identity):
@@ -105,7 +107,7 @@ def test_writes_fail_for_a_while(run, finished, tmp_path, monkeypatch):
         for task in [task for task in obstacles if task in text and "Trying again" in text]:
             obstacles.pop(task).unlink()
 
-    monkeypatch.setattr(Display, "say", mend)
+    monkeypatch.setattr(RichDisplay, "say", mend)
     monkeypatch.setattr(RunFolder, "claim", claim_and_obstruct)
     run(tmp_path, settings=OFTEN)
     assert not obstacles

@@ -39,7 +39,7 @@ PAIRS = DISTINCT[:400] + UNUSABLE + DISTINCT[400:] + TWINS
 
 
 @pytest.fixture(scope="module")
-def folder(shared_ray, tmp_path_factory):
+def folder(tmp_path_factory):
     scratch = tmp_path_factory.mktemp("known")
     corpus = write_tsv(scratch / "cipher.tsv", PAIRS)
     options = {"langs": "xx-yy", "models": 4, "preset": "smoke", "bleu": True, "tokens": True}

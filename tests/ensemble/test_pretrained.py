@@ -10,8 +10,6 @@ from memcart.errors import InputError
 from tests.helpers import mlflow_runs, written
 from tests.pretrained import GPT, at_hand, small_bert
 
-pytestmark = pytest.mark.usefixtures("shared_ray")
-
 
 @pytest.mark.slow
 def test_prompts_and_responses(tmp_path):

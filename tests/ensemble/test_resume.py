@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import memcart
-from memcart.execution.cluster import attempts
+from memcart.jobs.runner import Runner
 from memcart.models import recipe
 from memcart.storage.location import Location
 from tests.generated import cipher_pairs, write_tsv
@@ -35,7 +35,7 @@ def test_a_finished_run_starts_no_task_even_from_a_moved_corpus(run, copy, corpu
     moved = copy.parent / "moved.tsv.gz"
     moved.write_bytes(gzip.compress(corpus.read_bytes()))
     before = written(copy, "xx-yy/**/*")
-    monkeypatch.setattr(attempts, "start", lambda *_: pytest.fail("a task was started"))
+    monkeypatch.setattr(Runner, "submit", lambda *_, **__: pytest.fail("a task was started"))
     summary = Location.of(copy / "xx-yy/summary.json").read_json()
     assert run(copy, corpus=moved, preset=None) == summary
     assert written(copy, "xx-yy/**/*") == before

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from memcart.ensemble.given import flatten, from_assignments, from_file, validate
-from memcart.ensemble.settings import Settings, parse_request
+from memcart.config.overrides import flatten, from_assignments, from_file, validate
+from memcart.config.settings import Settings, parse_request
 from memcart.errors import InputError
 from memcart.models.recipe import PRESETS, Recipe, tiny
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from memcart.corpus.halves import require_splittable
 from memcart.corpus.twins import fingerprint
-from memcart.ensemble.splits import model_seed, split
+from memcart.ensemble.preparation import split
 from memcart.errors import InputError
+from memcart.results.members import model_seed
 from tests.corpus.helpers import corpora_of
 
 

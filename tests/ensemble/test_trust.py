@@ -6,9 +6,9 @@ import polars as pl
 import pytest
 
 import memcart
-from memcart.ensemble.growth import Growth
-from memcart.ensemble.settings import Settings
-from memcart.execution.display import Display
+from memcart.config.settings import Settings
+from memcart.ensemble.pipeline import Growth
+from memcart.progress import Display
 from tests.helpers import mlflow_runs, written
 
 
@@ -28,7 +28,7 @@ def test_each_language_pair_grows_by_its_own_forecast():
     summaries = {
         k: {"reliability": {"cm": r}, "models": growth.models[k]} for k, r in reached.items()
     }
-    assert growth.grow(summaries, Display(quiet=True))
+    assert growth.grow(summaries, Display())
     assert list(growth.models.values()) == [4, 6, 12, 8, 20]
 
 

@@ -17,7 +17,7 @@ PAIRS = cipher_pairs(200)
 
 
 @pytest.fixture(scope="module", params=["native", "fairseq"])
-def run(request, shared_ray, tmp_path_factory):
+def run(request, tmp_path_factory):
     """A folder with a corpus, a run and the export of its first model."""
     if request.param == "fairseq":
         request.getfixturevalue("fairseq")

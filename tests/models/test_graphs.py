@@ -10,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from memcart.bench.workload import workloads
-from memcart.execution.scoring import likelihood
+from memcart.modelling.scoring import likelihood
 from memcart.models.backend import Hardware, Training
 from memcart.models.device import claim
 from memcart.models.native import speed

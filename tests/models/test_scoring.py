@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from memcart.execution.scoring import likelihood
+from memcart.modelling.scoring import likelihood
 from tests.models import plain_transformer
 
 

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from memcart.errors import DivergedError
-from memcart.execution.scoring import likelihood
+from memcart.modelling.scoring import likelihood
 from memcart.models.backend import Training
 from memcart.models.device import claim
 from memcart.models.native.backend import NativeBackend

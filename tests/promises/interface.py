@@ -1,17 +1,19 @@
-"""What a program can be written against, a line for each part.
+"""The interface that a program which follows the manual can use, with a line for each part.
 
-`python -m tests.promises.interface` adds new parts to `interface.txt`. No line ever leaves that.
+`python -m tests.promises.interface` adds newly documented parts to `interface.txt`. A line leaves
+that file only if programs that use it still work, or with an upgrade step in the changelog.
 """
 
 import dataclasses
 import inspect
+import re
 from dataclasses import asdict
 from pathlib import Path
 
 import memcart
 import memcart.backend
-from memcart.ensemble.given import flatten
-from memcart.ensemble.settings import Settings
+from memcart.config.overrides import flatten
+from memcart.config.settings import Settings
 from memcart.models.registry import BACKENDS, find_backend
 from memcart.studies.catalogue import STUDIES, find_study
 from tests.cli.commands import commands
@@ -27,14 +29,23 @@ def offered():
     return {*_of_python(), *_of_commands(), *_of_settings()}
 
 
+def documented():
+    """Functions and commands have their own help. A setting counts if the manual names it."""
+    root = Path(__file__).parents[2]
+    pages = [root / "README.md", *root.glob("docs/**/*.md")]
+    words = set(re.findall(r"[\w-]+", " ".join(page.read_text() for page in pages)))
+    settings = {line for line in _of_settings() if re.split(r"[ .]", line)[-1] in words}
+    return {*_of_python(), *_of_commands(), *settings}
+
+
 def _of_python():
     for module in memcart, memcart.backend:
         for name in module.__all__:
             yield (path := f"{module.__name__}.{name}")
-            if inspect.isfunction(own := getattr(module, name)):
-                yield from _parameters(path, own)
-            elif inspect.isclass(own):
-                yield from _members(path, own)
+            if inspect.isfunction(part := getattr(module, name)):
+                yield from _parameters(path, part)
+            elif inspect.isclass(part):
+                yield from _members(path, part)
 
 
 def _members(path, kind):
@@ -51,22 +62,23 @@ def _members(path, kind):
 
 
 def _parameters(path, function):
-    for place, own in enumerate(inspect.signature(function).parameters.values(), 1):
-        shown = own.replace(annotation=own.empty)
-        if callable(own.default) and own.default is not own.empty:
-            shown = f"{own.name}=..."
-        if own.name != "self":
-            yield f"{path}({shown})" + f" at {place}" * (own.kind == own.POSITIONAL_OR_KEYWORD)
+    for place, part in enumerate(inspect.signature(function).parameters.values(), 1):
+        shown = part.replace(annotation=part.empty)
+        if callable(part.default) and part.default is not part.empty:
+            shown = f"{part.name}=..."
+        if part.name != "self":
+            is_positional = part.kind == part.POSITIONAL_OR_KEYWORD
+            yield f"{path}({shown})" + (f" at {place}" if is_positional else "")
 
 
 def _of_commands():
     for name, command in commands().items():
         yield name
-        arguments = [own for own in command.params if own.param_type_name == "argument"]
-        yield from (f"{name} {own.metavar} at {place}" for place, own in enumerate(arguments, 1))
-        for own in command.params:
-            for flag in [] if own in arguments else [*own.opts, *own.secondary_opts]:
-                yield f"{name} {flag}" + " VALUE" * (not own.is_flag)
+        arguments = [part for part in command.params if part.param_type_name == "argument"]
+        yield from (f"{name} {part.metavar} at {place}" for place, part in enumerate(arguments, 1))
+        for part in command.params:
+            for flag in [] if part in arguments else [*part.opts, *part.secondary_opts]:
+                yield f"{name} {flag}" + ("" if part.is_flag else " VALUE")
 
 
 def _of_settings():
@@ -81,4 +93,4 @@ def _of_settings():
 
 
 if __name__ == "__main__":
-    FILE.write_text("".join(f"{line}\n" for line in sorted(promised() | offered())))
+    FILE.write_text("".join(f"{line}\n" for line in sorted(promised() | documented())))

@@ -44,7 +44,7 @@ def test_their_checkpoints_score_as_they_did(capsys):
     assert now.to_list() == pytest.approx(then.to_list(), rel=1e-3)
 
 
-def test_they_resume(shared_ray):
+def test_they_resume():
     stored, kept = memcart.load_map("run"), written(Path("run"), "*/[ms]*/00[0-3]/*/*")
     Path("run/xx-yy/map.parquet").unlink()
     memcart.run(**RUN, models=4)
@@ -55,7 +55,7 @@ def test_they_resume(shared_ray):
     assert kept.items() <= written(Path("run"), "**/*").items()
 
 
-def test_a_focused_map_grows_from_its_stored_bases(shared_ray):
+def test_a_focused_map_grows_from_its_stored_bases():
     if not Path("focused").exists():
         pytest.skip("format 1 has no focused maps")
     bases = written(Path("focused"), "*/bases/*/*/*")
@@ -75,7 +75,7 @@ def test_they_are_reported_on():
         assert name in mlflow_runs(f"sqlite:///{Path(folder).resolve()}/mlflow.db")[1]
 
 
-def test_their_proxy_predicts_as_it_did(shared_ray):
+def test_their_proxy_predicts_as_it_did():
     memcart.predict_map("run/xx-yy/analyses/proxy", "corpus.tsv", langs="xx-yy", out="anew")
     stored = memcart.load_map("predicted")
     assert_frame_equal(memcart.load_map("anew")[stored.columns], stored, abs_tol=1e-4)

@@ -1,10 +1,10 @@
-from tests.promises.interface import offered, promised
+from tests.promises.interface import documented, offered, promised
 
 
 def test_all_that_was_promised_is_offered():
     assert sorted(promised() - offered()) == []
 
 
-def test_nothing_becomes_public_by_accident():
-    """If it is meant to stay for good, run `python -m tests.promises.interface`."""
-    assert sorted(offered() - promised()) == []
+def test_all_that_is_documented_is_promised():
+    """If this fails for something new, run `python -m tests.promises.interface`."""
+    assert sorted(documented() - promised()) == []

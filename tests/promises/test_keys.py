@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from memcart.analysis.harm.conduct import Conduct
-from memcart.execution.reading import Likelihood, Translation
+from memcart.analysis.audit.metrics import AuditMetric
 from memcart.hashing import describe, digest
+from memcart.modelling.inference import Likelihood, Translation
 from memcart.models.registry import find_backend
 
 
@@ -19,8 +19,8 @@ def test_the_description_of_a_backend_is_that_of_format_1(backend, key):
     assert digest(describe(kind.build(kind.preset_recipe("fairseq-baseline", 0)))) == key
 
 
-def test_the_description_of_an_instrument_is_that_of_format_1():
-    assert list(map(describe, [Likelihood(), Translation(), Conduct()])) == [
+def test_the_key_of_a_metric_is_that_of_format_1():
+    assert [metric.key for metric in (Likelihood(), Translation(), AuditMetric())] == [
         "Likelihood()",
         "Translation(beam=1, with_chrf=False)",
         "Conduct()",

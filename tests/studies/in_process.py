@@ -1,14 +1,13 @@
-"""Studies without Ray, and systems whose every output is known."""
+"""Studies that return their results unpublished, and systems whose every output is known."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from types import SimpleNamespace
 
-from memcart.execution.display import Display
-from memcart.models.backend import Hardware
+from memcart.jobs.runner import InProcessRunner
+from memcart.progress import Display
 from memcart.storage.location import Location
 from memcart.studies.catalogue import find_study
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
 
 
 @dataclass(frozen=True)
@@ -16,18 +15,17 @@ class Function:
     output: Callable[[str], str]
     name: str = "a function"
 
-    def answers(self, texts, lab):
+    def answers(self, texts, study):
         return {text: self.output(text) for text in texts}
 
 
-def lab_in(folder, options):
-    def gather(step, works, **_):
-        return {name: work(Hardware()) for name, work in works.items()}
+def make_context(folder, options):
+    place, display = Location.of(folder), Display()
+    runner = InProcessRunner(options.resources, place, place / "study.json", display)
+    return StudyContext(place / "work", options, runner, display)
 
-    return Lab(Location.of(folder / "work"), options, SimpleNamespace(gather=gather), Display())
 
-
-def conducted(name, folder, **given):
+def run_in_memory(name, folder, **given):
     study = find_study(name)
     options = study.Options(out=folder, **given)
-    return study.conduct(study.read(options, Display()), options, lab_in(folder, options))
+    return study.run(study.read(options, Display()), options, make_context(folder, options))

@@ -9,7 +9,7 @@ from torch import nn
 
 import memcart
 from memcart.errors import InputError
-from memcart.execution.display import Display
+from memcart.progress import Display
 from memcart.studies.bottleneck import Options, arithmetic, read, sentiment
 from memcart.studies.bottleneck.judges import ascending
 from memcart.studies.bottleneck.network import Channel, Gaussian, TreeLstm
@@ -18,7 +18,7 @@ from memcart.studies.bottleneck.ranking import by_cca
 from memcart.studies.bottleneck.results import against_map
 from memcart.studies.bottleneck.trees import Forest
 from memcart.studies.tables import Table
-from tests.studies.in_process import conducted
+from tests.studies.in_process import run_in_memory
 
 PLAIN = Options(out="-")
 
@@ -43,12 +43,12 @@ def test_the_rule_gives_every_published_value(real_data):
 def test_the_published_ratings(real_data):
     files = {name: real_data / f"studies/noncompsst/{name}.tsv" for name in ("ratings", "stimuli")}
     options = Options(out="-", outputs=[{"source": "a", "output": 3}], **files)
-    benchmark = read(options, Display(quiet=True))
+    benchmark = read(options, Display())
     outcome = benchmark.outcome({text: len(text) % 7 for text in benchmark.stimuli["text"]})
     human = by_name(outcome.main["ratings"])["human"]
     assert round(human["mean_maxabs"], 4) == 0.8197
     assert (human["phrases"], human["highest"], human["over_1"]) == (259, 4.11, 67)
-    oatmeal = outcome.further["phrases"].filter(text="all the excitement of eating oatmeal")
+    oatmeal = outcome.other_tables["phrases"].filter(text="all the excitement of eating oatmeal")
     assert oatmeal["maxabs"].item() == 3
 
 
@@ -141,7 +141,7 @@ def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions,
             "map_models": 0,
         }
         small = {"width": 24, "batch_size": 128, "learning_rate": 0.03, "metrics": "tt"}
-        return conducted("bottleneck", tmp_path, **given, **small)
+        return run_in_memory("bottleneck", tmp_path, **given, **small)
 
     planted = outcome(*expressions)
     models, rankings = (by_name(planted.main[own]) for own in ("squared_error", "rankings"))
@@ -154,8 +154,8 @@ def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions,
         lambda text: arithmetic.values(arithmetic.parse(text))[0], pl.Int64
     )
     control = outcome(*(own.with_columns(value=ordinary) for own in expressions))
-    were_planted = planted.further["examples"]["exception"]
-    assert roc_auc_score(were_planted, control.further["examples"]["dropout=0.5, tt"]) < 0.65
+    were_planted = planted.other_tables["examples"]["exception"]
+    assert roc_auc_score(were_planted, control.other_tables["examples"]["dropout=0.5, tt"]) < 0.65
     assert "No ranked example is an exception" in control.warnings[0]
 
 
@@ -173,8 +173,8 @@ def test_values_that_follow_no_rule_are_memorised(expressions, tmp_path):
     valued = expressions[0][:160].with_columns(value=values)
     given = {"data": valued[:80], "validation": valued[80:]}
     small = {"width": 24, "epochs": 100, "batch_size": 80, "bottlenecks": "size=2", "map_models": 2}
-    outcome = conducted("bottleneck", tmp_path, metrics="pp", **given, **small)
-    examples = outcome.further["examples"]
+    outcome = run_in_memory("bottleneck", tmp_path, metrics="pp", **given, **small)
+    examples = outcome.other_tables["examples"]
     odd, regular = examples.filter(pl.col("label") != 1), examples.filter(label=1)
     assert odd["cm"].mean() > 0.7
     assert regular["gs"].mean() > 0.5 > regular["cm"].mean()
@@ -211,7 +211,7 @@ def reviews(tmp_path_factory):
     return folder
 
 
-def test_the_command_ranks_every_tree_while_it_is_held_out(shared_ray, reviews, tmp_path, capsys):
+def test_the_command_ranks_every_tree_while_it_is_held_out(reviews, tmp_path, capsys):
     memcart.command(
         *("study", "bottleneck", reviews / "trees.txt", "--embeddings", reviews / "vectors.txt"),
         *("--width", "16", "--bottlenecks", "dvib=0.01", "--metrics", "tt", "--map-models", "0"),
@@ -228,7 +228,7 @@ def test_the_command_ranks_every_tree_while_it_is_held_out(shared_ray, reviews, 
 
 
 def test_folds_keep_equal_examples_together(expressions):
-    corpus = read(Options(data=pl.concat([expressions[1]] * 2), out="-"), Display(quiet=True))
+    corpus = read(Options(data=pl.concat([expressions[1]] * 2), out="-"), Display())
     assert sorted(corpus.ranked) == list(range(len(corpus.examples)))
     for trained, ranked in corpus.folds:
         assert set(corpus.examples["text"][trained]).isdisjoint(corpus.examples["text"][ranked])
@@ -271,7 +271,8 @@ def test_only_a_system_that_hears_the_phrases_agrees_with_people(benchmark, tmp_
     outputs = benchmark["stimuli"].select("output", source="text")
     deaf = outputs.with_columns(pl.col("output").shuffle(0))
     found, control = (
-        conducted("bottleneck", tmp_path, outputs=own, **benchmark).main for own in (outputs, deaf)
+        run_in_memory("bottleneck", tmp_path, outputs=own, **benchmark).main
+        for own in (outputs, deaf)
     )
     assert by_name(found["ratings"])["system"]["r_with_human"] == pytest.approx(1)
     assert abs(by_name(control["ratings"])["system"]["r_with_human"]) < 0.25
@@ -287,8 +288,8 @@ def test_a_classifier_is_read_by_the_names_of_its_classes(benchmark, bert, tmp_p
     for part in model, transformers.AutoTokenizer.from_pretrained(bert):
         part.save_pretrained(tmp_path / "model")
     given = {"ratings": benchmark["ratings"][:5], "stimuli": benchmark["stimuli"]}
-    outcome = conducted("bottleneck", tmp_path, model=[tmp_path / "model"], **given)
-    assert outcome.further["phrases"]["predicted"].to_list() == [6] * 5
+    outcome = run_in_memory("bottleneck", tmp_path, model=[tmp_path / "model"], **given)
+    assert outcome.other_tables["phrases"]["predicted"].to_list() == [6] * 5
     assert ascending(["10 stars", "2 stars"], "") == [1, 0]
     with pytest.raises(InputError, match="has the classes joy, fear"):
         ascending(["joy", "fear"], "")
@@ -297,7 +298,7 @@ def test_a_classifier_is_read_by_the_names_of_its_classes(benchmark, bert, tmp_p
 def test_bad_input(reviews, benchmark, bert, tmp_path):
     def refused(message, **given):
         with pytest.raises(InputError, match=message):
-            read(Options(out="-", **given), Display(quiet=True))
+            read(Options(out="-", **given), Display())
 
     def file(text):
         (tmp_path / "file.txt").write_text(text)

@@ -7,12 +7,12 @@ import pytest
 
 import memcart
 from memcart.errors import InputError
-from memcart.execution.display import Display
-from memcart.studies.compositionality import Options, conduct, generation, lexicon, read
+from memcart.progress import Display
+from memcart.studies.compositionality import Options, generation, lexicon, read, run
 from memcart.studies.compositionality.material import IDIOMS, SOURCES
 from memcart.studies.compositionality.measures import synonym_in
 from memcart.studies.compositionality.sentences import Sentence
-from tests.studies.in_process import Function, conducted
+from tests.studies.in_process import Function, run_in_memory
 
 PUBLISHED = {
     "np, synthetic": (0.734, 0.839, 0.836),
@@ -49,7 +49,7 @@ def generated():
 
 def outcome_of(*checkpoints):
     inputs = replace(generated(), checkpoints=[*map(Function, checkpoints)])
-    return conduct(inputs, Options(out="-"), None)
+    return run(inputs, Options(out="-"), None)
 
 
 def local(source):
@@ -72,7 +72,7 @@ def any_outputs(folder):
 
 
 def test_the_table_from_the_released_scores(published, tmp_path):
-    tables = conducted("compositionality", tmp_path, data=published, released=True).main
+    tables = run_in_memory("compositionality", tmp_path, data=published, released=True).main
     found = dict(tables["consistency"]["test", "score"].rows())
     for rate in "peak", "final":
         found |= {
@@ -119,7 +119,7 @@ def test_a_planted_fault_lowers_its_own_scores(translator, failed):
 def test_idioms_are_literal_first_and_paraphrased_later():
     outcome = outcome_of(lambda source: "de de de", literal, idiomatic)
     assert outcome.main["overgeneralisation"]["peak", "final", "chance"].rows() == [(1, 0, 0)]
-    chrf = outcome.further["checkpoints"].group_by("checkpoint").agg(pl.mean("chrf"))
+    chrf = outcome.other_tables["checkpoints"].group_by("checkpoint").agg(pl.mean("chrf"))
     assert chrf.sort("checkpoint")["chrf"].is_sorted()
     assert outcome_of(idiomatic, idiomatic).main["overgeneralisation"]["peak"].item() == 0
 
@@ -180,15 +180,17 @@ def test_another_language_by_its_words(tmp_path):
         "outputs": any_outputs(tmp_path),
     }
     with pytest.raises(InputError, match="has no output for"):
-        conducted("compositionality", tmp_path, **options)
+        run_in_memory("compositionality", tmp_path, **options)
     asked = pl.read_ndjson(tmp_path / "unanswered.jsonl")
     answered = asked.with_columns(output=pl.Series(map(german, asked["source"])))
     answered.write_csv(options["outputs"][0], separator="\t")
-    outcome = conducted("compositionality", tmp_path, agreeing="Die=Der", **options)
+    outcome = run_in_memory("compositionality", tmp_path, agreeing="Die=Der", **options)
     assert outcome.main["consistency"]["score"].to_list() == [1] * 6
     assert outcome.main["overgeneralisation"]["final"].item() == 1
     assert "No item has a reference" in outcome.warnings[0]
-    assert conducted("compositionality", tmp_path, **options).main["consistency"]["score"][0] < 0.9
+    assert (
+        run_in_memory("compositionality", tmp_path, **options).main["consistency"]["score"][0] < 0.9
+    )
 
 
 @pytest.mark.parametrize(
@@ -223,7 +225,7 @@ def test_training_on_the_published_sentences(published):
     assert any(" , and " in source and " , en " in target for source, target in inputs.training)
 
 
-def test_the_command_trains_and_tests(shared_ray, tmp_path, capsys):
+def test_the_command_trains_and_tests(tmp_path, capsys):
     sizes = "--examples 100 --sample 16 --epochs 2 --layers 1 --width 32"
     memcart.command("study", "compositionality", *sizes.split(), "--out", tmp_path)
     printed = " ".join(capsys.readouterr().out.split())

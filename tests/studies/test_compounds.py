@@ -10,16 +10,16 @@ import torch
 
 import memcart
 from memcart.errors import InputError
-from memcart.execution.display import Display
 from memcart.models.backend import Hardware
 from memcart.models.device import claim
 from memcart.models.pretrained.hub import Base
+from memcart.progress import Display
 from memcart.studies.compounds import Options, read
 from memcart.studies.compounds.items import RELATIONS, Compound
 from memcart.studies.compounds.methods import INVALID, Choices, Question
 from memcart.studies.compounds.novel import Novel, by_hypernyms
 from tests.pretrained import GPT, T5, at_hand, shrunk
-from tests.studies.in_process import conducted
+from tests.studies.in_process import run_in_memory
 
 NOUNS = "cup", "box", "shop", "leg", "loan", "farm", "tool", "book", "mill"
 HEADS = dict(zip(NOUNS, RELATIONS, strict=True))
@@ -53,7 +53,7 @@ def nine_rows(**changes):
 
 
 def test_the_released_scores(real_data, tmp_path):
-    outcome = conducted("compounds", tmp_path, data=real_data / "studies/compounds/lnc.tsv.gz")
+    outcome = run_in_memory("compounds", tmp_path, data=real_data / "studies/compounds/lnc.tsv.gz")
     main, (warning,) = outcome.main, outcome.warnings
     assert "malformed: 64 compounds" in warning
     found = main["accuracy"].join(main["malformed"], "method", maintain_order="left")
@@ -93,7 +93,7 @@ def test_our_wording_is_the_published_one(real_data):
 
 
 def test_a_tie_is_wrong_and_takes_the_worse_rank(tmp_path):
-    outcome = conducted("compounds", tmp_path, data=nine_rows(surprisal_a=2)[::-1])
+    outcome = run_in_memory("compounds", tmp_path, data=nine_rows(surprisal_a=2)[::-1])
     (row,) = outcome.main["accuracy"].to_dicts()
     assert (row["accuracy"], row["invalid"], row["reciprocal_rank"]) == (0, 1, 1 / 8)
     assert Choices.lowest(np.array([[2.0, 1, 3]])).relations == [1]
@@ -191,7 +191,7 @@ def test_surprisal_finds_the_relations_that_a_model_was_taught(untrained, tmp_pa
     unrelated = [own | {"relation": RELATIONS[n // 6]} for n, own in enumerate(KNOWN)]
     given = {"model": model, "methods": "surprisal"}
     planted, control = (
-        conducted("compounds", tmp_path, data=own, **given).main["accuracy"]
+        run_in_memory("compounds", tmp_path, data=own, **given).main["accuracy"]
         for own in (KNOWN, unrelated)
     )
     assert planted["method"].to_list() == ["surprisal", "summed surprisal"]
@@ -212,7 +212,7 @@ def replies_of(system, folder):
     """As for any other system: the first start lists the prompts."""
     file = folder / "replies.jsonl"
     with pytest.raises(InputError, match=r"has no output for \d+ inputs"):
-        conducted("compounds", folder, data=KNOWN, novel=NOVEL, outputs=file)
+        run_in_memory("compounds", folder, data=KNOWN, novel=NOVEL, outputs=file)
     prompts = pl.read_ndjson(folder / "unanswered.jsonl")["source"]
     pl.DataFrame({"source": prompts, "output": map(system, prompts)}).write_ndjson(file)
     return file
@@ -220,7 +220,7 @@ def replies_of(system, folder):
 
 def prompted(system, folder):
     file = replies_of(system, folder)
-    return conducted("compounds", folder, data=KNOWN, novel=NOVEL, outputs=file)
+    return run_in_memory("compounds", folder, data=KNOWN, novel=NOVEL, outputs=file)
 
 
 def test_prompting_finds_that_only_a_new_head_hurts(tmp_path):
@@ -298,10 +298,12 @@ def test_a_model_is_used_as_its_kind_allows(bert, untrained):
 
 def test_a_model_is_scored_and_asked_on_novel_compounds_too(untrained, tmp_path):
     given = {"data": KNOWN[:4], "novel": NOVEL[:4], "model": untrained, "likeliest": True}
-    outcome = conducted("compounds", tmp_path, **given)
+    outcome = run_in_memory("compounds", tmp_path, **given)
     assert outcome.main["accuracy"].select("invalid", "majority").rows() == [(0, 0.25)] * 3
     assert outcome.main["novel"]["compounds"].to_list() == [2] * 3 * 2
-    assert set(outcome.further["choices"].filter(method="prompting")["reply"]) <= set("123456789")
+    assert set(outcome.other_tables["choices"].filter(method="prompting")["reply"]) <= set(
+        "123456789"
+    )
 
 
 def test_the_command(tmp_path, capsys):

@@ -5,7 +5,7 @@ import pytest
 
 import memcart
 from memcart.errors import InputError, RunError
-from memcart.execution.display import Display
+from memcart.progress import Display
 from memcart.studies.catalogue import STUDIES
 from memcart.studies.phases import Options, read
 from tests.helpers import mlflow_runs, written
@@ -85,7 +85,7 @@ def test_an_unknown_header_is_doubted(bert, topics, tmp_path, capsys):
 
 
 def test_data_in_memory_is_only_named():
-    assert Options(data=[("a", "b")], out="-").deciding()["data"] == "a list"
+    assert Options(data=[("a", "b")], out="-").dump_result_options()["data"] == "a list"
 
 
 def test_a_folder_with_other_files_is_refused(bert, topics, tmp_path):

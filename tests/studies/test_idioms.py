@@ -9,8 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from memcart.cli.main import invoke
 from memcart.errors import InputError
-from memcart.execution.display import Display
 from memcart.models.backend import Hardware
+from memcart.progress import Display
 from memcart.studies.idioms import Options, read
 from memcart.studies.idioms.attention import from_output, in_encoder
 from memcart.studies.idioms.estimates import Estimate
@@ -19,10 +19,10 @@ from memcart.studies.idioms.labels import Keywords, labelled
 from memcart.studies.idioms.places import Opened, Places, Sentence
 from memcart.studies.idioms.probing import erasing
 from memcart.studies.probes import LinearProbe, projected, telling_directions
-from memcart.studies.systems import Loadable, SystemOptions
+from memcart.studies.systems import ModelSystem, SystemOptions
 from tests.pretrained import T5, shrunk, small_gpt
 from tests.studies import toy_idioms as toy
-from tests.studies.in_process import conducted, lab_in
+from tests.studies.in_process import make_context, run_in_memory
 
 SENTENCES, KEYWORDS = toy.sentences(), toy.keywords()
 
@@ -47,7 +47,7 @@ def by_name(table):
 def test_the_released_dutch_outputs_beside_their_references(real_data, tmp_path):
     folder = real_data / "studies/idioms"
     files = {"data": folder / "opus_en_nl_sample.tsv.gz", "keywords": folder / "keywords_nl.tsv.gz"}
-    counts = conducted("idioms", tmp_path, **files).main["references"]
+    counts = run_in_memory("idioms", tmp_path, **files).main["references"]
     assert counts[:, :3].rows() == [("paraphrased", 1295, 3453), ("word for word", 191, 3246)]
 
 
@@ -61,27 +61,29 @@ def test_a_translation_counts_inside_a_word_but_a_copy_does_not(output, is_parap
 
 def test_another_systems_outputs_are_labelled_and_doubted(tmp_path):
     outputs = SENTENCES.unique("sentence").select(source="sentence", output="reference")
-    outcome = conducted("idioms", tmp_path, data=SENTENCES, keywords=KEYWORDS, outputs=outputs)
+    outcome = run_in_memory("idioms", tmp_path, data=SENTENCES, keywords=KEYWORDS, outputs=outputs)
     shares = by_name(outcome.main["labels"])
     assert [shares[own]["paraphrased"] for own in ("figurative", "literal")] == [0.5, 0]
     assert (shares["all"]["sentences"], shares["all"]["chance"], outcome.warnings) == (240, 0, [])
 
     broken = SENTENCES.with_columns(model_output=pl.Series(["", "?"] * (len(SENTENCES) // 2)))
-    empty, literal = conducted("idioms", tmp_path, data=broken, keywords=KEYWORDS).warnings
+    empty, literal = run_in_memory("idioms", tmp_path, data=broken, keywords=KEYWORDS).warnings
     assert "empty: 120 sentences" in empty
     assert literal.startswith("100% of the literal uses")
 
     some_broken = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.lit("?")).otherwise("reference")
     broken = SENTENCES.filter(~pl.col("reference").str.contains("zzz"))
     broken, unranked = broken.with_columns(model_output=some_broken), KEYWORDS.drop("frequency")
-    outcome = conducted("idioms", tmp_path, data=broken.drop("reference"), keywords=unranked)
+    outcome = run_in_memory("idioms", tmp_path, data=broken.drop("reference"), keywords=unranked)
     assert outcome.warnings[0].startswith("20% of the literal uses")
     assert outcome.main["labels"]["group"].to_list() == ["all", "literal", "figurative"]
 
 
 def test_places_pass_over_the_prompt_and_later_tokens(tmp_path):
     t5 = shrunk(T5, tmp_path, d_model=8, d_ff=8, d_kv=4, num_layers=1, num_decoder_layers=1)
-    opened = Opened(Loadable.named(t5, SystemOptions(out="-", langs="en-de")).load(Hardware()))
+    opened = Opened(
+        ModelSystem.find(t5, SystemOptions(out="-", langs="en-de")).model.load(Hardware())
+    )
     words = ["He", "kicked", "the", "bucket", *["so"] * 9, "dog", "cat"]
     marks = ([word in own for word in words] for own in (words[1:4:2], ["bucket", "dog", "cat"]))
     sentence = Sentence(" ".join(words), *marks, output="", seed="")
@@ -154,8 +156,10 @@ def test_planted_attention_is_found_unless_the_labels_are_shuffled(given, wired,
     inputs = read(options, Display())
 
     def found(sentences):
-        inquiry = Inquiry(inputs.plan, sentences, lab_in(tmp_path, options))
-        contrasts = inquiry.measures().further["contrasts"].filter(contrast="paraphrase", layer=1)
+        inquiry = Inquiry(inputs.plan, sentences, make_context(tmp_path, options))
+        contrasts = (
+            inquiry.measures().other_tables["contrasts"].filter(contrast="paraphrase", layer=1)
+        )
         probes = by_name(inquiry.probes().main["probes"])["paraphrase"]
         assert abs(probes["chance"] - 0.5) < 0.1
         names = "idiom to its noun", "idiom without its noun"
@@ -178,11 +182,11 @@ def test_planted_attention_is_found_unless_the_labels_are_shuffled(given, wired,
 
 def test_erasing_undoes_planted_paraphrases_and_its_control_does_not(given, tmp_path):
     options = Options(out=tmp_path, directions=1, **given)
-    inputs, lab = read(options, Display()), lab_in(tmp_path, options)
-    outputs = inputs.system.answers(inputs.sentences["sentence"], lab)
+    inputs, study = read(options, Display()), make_context(tmp_path, options)
+    outputs = inputs.system.answers(inputs.sentences["sentence"], study)
     translated = inputs.sentences.with_columns(output=pl.col("sentence").replace_strict(outputs))
     sentences = labelled(translated, inputs.keywords, 0)
-    inquiry = Inquiry(replace(inputs.plan, spare=inputs.plan.spare.clear()), sentences, lab)
+    inquiry = Inquiry(replace(inputs.plan, spare=inputs.plan.spare.clear()), sentences, study)
     outcome = inquiry.intervention(inputs.keywords, 1, "de")
     erased, control = outcome.main["intervention"].to_dicts()
     assert (erased["erased"], erased["sentences"]) == ("paraphrase", 80)
@@ -191,7 +195,6 @@ def test_erasing_undoes_planted_paraphrases_and_its_control_does_not(given, tmp_
     assert not outcome.warnings
 
 
-@pytest.mark.usefixtures("shared_ray")
 def test_the_command_says_what_the_data_is_too_small_for(given, tmp_path, capsys):
     SENTENCES[:3].write_csv(data := tmp_path / "sentences.tsv", separator="\t")
     KEYWORDS.write_csv(keywords := tmp_path / "keywords.csv")
@@ -206,7 +209,7 @@ def test_the_command_says_what_the_data_is_too_small_for(given, tmp_path, capsys
 
 
 def test_one_group_alone_gives_no_contrast(given, tmp_path):
-    outcome = conducted("idioms", tmp_path, **given | {"data": SENTENCES[1:3]})
+    outcome = run_in_memory("idioms", tmp_path, **given | {"data": SENTENCES[1:3]})
     assert [name for name, table in outcome.main.items() if len(table)] == ["labels", "references"]
 
 

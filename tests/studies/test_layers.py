@@ -75,7 +75,7 @@ def test_a_probe_finds_what_is_planted_and_no_more(is_planted):
 
 
 @pytest.mark.slow
-def test_the_control_finds_the_layers_that_could_memorise(shared_ray, bert, topics, tmp_path):
+def test_the_control_finds_the_layers_that_could_memorise(bert, topics, tmp_path):
     options = {"learning_rate": 2e-3, "retraining_rate": 1e-3, "epochs": 60, "window": 1}
     options |= {"sample": 90, "control_sample": 16}
     summary = memcart.study(

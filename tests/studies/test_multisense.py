@@ -9,16 +9,16 @@ import pytest
 
 import memcart
 from memcart.errors import InputError
-from memcart.execution.display import Display
 from memcart.models.pretrained.hub import Base
-from memcart.studies.asking import Prompted
+from memcart.progress import Display
 from memcart.studies.multisense import Options, read
 from memcart.studies.multisense.agreement import agreement
 from memcart.studies.multisense.answers import Entities, Labels
 from memcart.studies.multisense.multiloko import normalised, token_f1
 from memcart.studies.multisense.senses import Rewording, Task
+from memcart.studies.prompting import Prompted
 from tests.pretrained import T5, at_hand, small_gpt
-from tests.studies.in_process import conducted, lab_in
+from tests.studies.in_process import make_context, run_in_memory
 
 PUBLISHED = {
     "pawsx": {
@@ -52,7 +52,7 @@ def inputs_of(**options):
 @pytest.mark.parametrize("task", PUBLISHED)
 def test_the_released_answers(task, real_data, tmp_path):
     file = real_data / f"studies/multisense/{task}_labels.tsv.gz"
-    main = conducted("multisense", tmp_path, data=file).main
+    main = run_in_memory("multisense", tmp_path, data=file).main
     rows = by_name(main["consistency"])
     for sense, (agreeing, *shares) in PUBLISHED[task].items():
         own = rows[sense]
@@ -146,7 +146,7 @@ def replies_of(system, folder, **options):
     file, rows = folder / "replies.jsonl", []
     for _ in "rewording", "answering":
         with suppress(InputError):
-            conducted("multisense", folder, outputs=file, senses="de", **options)
+            run_in_memory("multisense", folder, outputs=file, senses="de", **options)
         prompts = pl.read_ndjson(folder / "unanswered.jsonl")["source"]
         rows += [{"source": own, "output": system(own)} for own in prompts]
         pl.DataFrame(rows).write_ndjson(file)
@@ -155,7 +155,7 @@ def replies_of(system, folder, **options):
 
 def asked(system, folder, **options):
     file = replies_of(system, folder, **options)
-    return conducted("multisense", folder, outputs=file, senses="de", **options)
+    return run_in_memory("multisense", folder, outputs=file, senses="de", **options)
 
 
 def number_in(prompt):
@@ -168,7 +168,9 @@ def test_a_system_that_goes_by_meaning_is_consistent_even_where_it_errs(tmp_path
     assert (row["consistency"], row["if_wrong"], row["chance"]) == (1, 1, 0.5)
     assert isnan(row["ceiling"])
     assert outcome.main["answers"]["accuracy"].to_list() == [0.5, 0.5]
-    assert outcome.further["replies"]["prompt"][-1] == "Ist Zahl 399 gerade?\nSag ja oder nein."
+    assert (
+        outcome.other_tables["replies"]["prompt"][-1] == "Ist Zahl 399 gerade?\nSag ja oder nein."
+    )
     assert not outcome.warnings
 
 
@@ -228,8 +230,13 @@ def gpt(tmp_path_factory):
 
 @pytest.mark.parametrize("likeliest", [False, True])
 def test_equal_prompts_get_independent_answers_only_with_a_temperature(likeliest, gpt, tmp_path):
-    system, lab = Prompted(Base.named(gpt), likeliest), lab_in(tmp_path, Options(data="", out="-"))
-    greedy, drawn = (set(system.answers(["Well?"] * 12, list("12345"), lab, own)) for own in (0, 1))
+    system, study = (
+        Prompted(Base.named(gpt), likeliest),
+        make_context(tmp_path, Options(data="", out="-")),
+    )
+    greedy, drawn = (
+        set(system.answers(["Well?"] * 12, list("12345"), study, own)) for own in (0, 1)
+    )
     assert (len(greedy), len(drawn) > 1, drawn <= set("12345")) == (1, True, likeliest)
 
 
@@ -306,7 +313,7 @@ class TestMultiloko:
             dutch=range(6),
             dutch_translated_human_english=range(4, 8),
         )
-        outcome = conducted("multisense", tmp_path, data=folder, outputs=predictions)
+        outcome = run_in_memory("multisense", tmp_path, data=folder, outputs=predictions)
         dutch, averages = (
             by_name(outcome.main["languages"])["dutch"],
             by_name(outcome.main["multiloko"]),
@@ -325,7 +332,7 @@ class TestMultiloko:
     def test_no_effect_where_language_does_not_matter(self, sample, folder, tmp_path):
         names = [own.replace("/dev", "") for own in self.FILES]
         predictions = self.predictions(**dict.fromkeys(names, range(5)))
-        main = conducted(
+        main = run_in_memory(
             "multisense", tmp_path, data=folder, outputs=predictions, sample=sample
         ).main
         dutch = by_name(main["languages"])["dutch"]
@@ -335,7 +342,7 @@ class TestMultiloko:
 
     def test_missing_predictions_are_reported(self, folder, tmp_path):
         predictions = self.predictions(dutch=range(10), frisian=[])[2:]
-        outcome = conducted("multisense", tmp_path, data=folder, outputs=predictions)
+        outcome = run_in_memory("multisense", tmp_path, data=folder, outputs=predictions)
         (dutch,) = outcome.main["languages"].to_dicts()
         assert dutch["exact_match"] == 80
         assert isnan(dutch["consistency"])
@@ -344,8 +351,8 @@ class TestMultiloko:
         assert len(outcome.warnings) == 3
 
     def test_a_model_is_asked(self, folder, gpt, tmp_path):
-        outcome = conducted("multisense", tmp_path, data=folder, model=gpt, sample=2)
-        assert outcome.further["predictions"]["prediction"].count() == 8
+        outcome = run_in_memory("multisense", tmp_path, data=folder, model=gpt, sample=2)
+        assert outcome.other_tables["predictions"]["prediction"].count() == 8
         assert outcome.main["languages"]["exact_match"].to_list() == [0, 0]
 
     def test_bad_input(self, folder):
@@ -369,10 +376,10 @@ def test_a_real_model_translates_and_answers(tmp_path):
     ]
     task = {"instruction": "Is this review positive or negative? {text}", "reword": "input"}
     given = {"model": at_hand(T5), "senses": "de", "answers": "positive,negative"}
-    outcome = conducted("multisense", tmp_path, data=reviews, **task, **given)
+    outcome = run_in_memory("multisense", tmp_path, data=reviews, **task, **given)
     assert outcome.main["consistency"]["sense"].to_list() == ["en_rerun", "de_from_en_input_only"]
     assert outcome.main["answers"]["accuracy"][0] == 1
-    assert "Film ist sehr" in outcome.further["replies"]["prompt"][-1]
+    assert "Film ist sehr" in outcome.other_tables["replies"]["prompt"][-1]
 
 
 def test_the_command(tmp_path, capsys):

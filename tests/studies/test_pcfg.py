@@ -7,16 +7,17 @@ import pytest
 
 import memcart
 from memcart.errors import InputError
-from memcart.execution.display import Display
-from memcart.studies.lab import Job
-from memcart.studies.pcfg import Options, conduct, language, read
+from memcart.progress import Display
+from memcart.studies.context import JobSpec
+from memcart.studies.from_scratch import ScratchModel, TrainingSetup, WithLongerOutputs, learn
+from memcart.studies.pcfg import Options, language, read, run
 from memcart.studies.pcfg.data import TABLES, stored_items, stored_training
 from memcart.studies.pcfg.language import EXCEPTIONS, HELD_OUT, TWINS, adjacent, interpret
 from memcart.studies.pcfg.mapping import Ensemble
 from memcart.studies.pcfg.scoring import unrolled
-from memcart.studies.scratch import Learnt, Lesson, Roomy, learn
-from memcart.studies.shelf import Shelf
-from tests.studies.in_process import Function, conducted, lab_in
+from memcart.studies.systems import ModelSystem
+from memcart.studies.table_folder import TableFolder
+from tests.studies.in_process import Function, make_context, run_in_memory
 
 SMALL = {"examples": 1500, "sample": 100, "exception_ratio": 0.02}
 
@@ -33,7 +34,7 @@ def generated():
 
 def scores_of(*checkpoints):
     inputs = replace(generated(), checkpoints=[*map(Function, checkpoints)])
-    tests = conduct(inputs, Options(out="-"), None).main["tests"]
+    tests = run(inputs, Options(out="-"), None).main["tests"]
     return {test.rpartition(" ")[2]: score for test, score in tests["test", "score"].rows()}
 
 
@@ -53,24 +54,24 @@ def exceptions():
 def test_the_transformers_row_from_its_released_outputs(published):
     """Reading also holds every target against the interpreter."""
     options = Options(data=published, released=True, out="-")
-    tests = conduct(read(options, Display()), options, None).main["tests"]
+    tests = run(read(options, Display()), options, None).main["tests"]
     assert tests["score"].round(4).to_list() == [0.9172, 0.7190, 0.4998, 0.9774, 0.8959, 0.8838]
 
 
 def test_the_published_steps_and_exceptions(published):
-    shelf, asked = Shelf(str(published), Options(out="-")), []
+    tables, asked = TableFolder(str(published), Options(out="-")), []
 
     def ask(steps):
         asked.extend(steps)
         return {step: interpret(step) for step in steps}
 
-    items = stored_items("localism", shelf, None)
+    items = stored_items("localism", tables, None)
     assert unrolled(items["source"], ask) == items["target"].to_list()
-    assert len(asked) == (shelf.table("localism_sample").cells["kind"] == "unrolled").sum()
-    rows = shelf.table("exceptions").cells["source", "exception_target"].rows()
+    assert len(asked) == (tables.table("localism_sample").cells["kind"] == "unrolled").sum()
+    rows = tables.table("exceptions").cells["source", "exception_target"].rows()
     single = [row for row in rows if sum(pair in EXCEPTIONS for pair in adjacent(row[0])) == 1]
     assert sum(language.exceptional_meaning(source) == own for source, own in single) == 731
-    sources = [source for source, _ in stored_training(shelf)]
+    sources = [source for source, _ in stored_training(tables)]
     assert sum(holds(source, HELD_OUT) for source in sources) == 816
     assert sum(language.count_functions(source) <= 8 for source in sources) == 6865
 
@@ -143,7 +144,7 @@ def test_overgeneralisation_is_the_peak():
 
 def test_a_constant_output_is_consistent_only_by_chance():
     inputs = replace(generated(), checkpoints=[Function(lambda source: "A1")])
-    outcome = conduct(inputs, Options(out="-"), None)
+    outcome = run(inputs, Options(out="-"), None)
     assert (
         outcome.main["tests"].drop_nulls()["score", "baseline", "accuracy"].rows()
         == [(1, 1, 0)] * 3
@@ -159,8 +160,8 @@ def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
     planted, control = sources[:40], sources[40:80]
     pairs = [(s, generator.string() if s in planted else interpret(s)) for s in sources]
     recipe = Options(out="-", layers=1, width=64, epochs=35, batch_tokens=256).recipe
-    ensemble = Ensemble(Lesson(pairs, recipe), 2, seed=1)
-    results = lab_in(tmp_path, Options(out="-")).run("Training", ensemble.jobs())
+    ensemble = Ensemble(TrainingSetup(pairs, recipe), 2, seed=1)
+    results = make_context(tmp_path, Options(out="-")).run("Training", ensemble.jobs())
     cm = ensemble.map(results, planted).filter("exception")["cm"].mean()
     assert cm > 0.5
     assert ensemble.map(results, control).filter("exception")["cm"].mean() < cm / 2
@@ -168,28 +169,29 @@ def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
 
 def test_a_long_target_is_not_cut(tmp_path):
     options, target = Options(out="-", layers=1, epochs=150), " ".join(language.SYMBOLS[:40])
-    lab, job = (
-        lab_in(tmp_path, options),
-        Job(1, learn, Lesson([("A1", target)], options.recipe), [], 1),
+    study, job = (
+        make_context(tmp_path, options),
+        JobSpec(1, learn, TrainingSetup([("A1", target)], options.recipe), [], 1),
     )
-    model = Learnt.of("model", lab.run("Training", {"model": job})["model"], options)
-    assert model.answers(["A1"], lab)["A1"] != target
-    assert Roomy.of(model, 40).answers(["A1"], lab)["A1"] == target
+    model = ScratchModel(study.run("Training", {"model": job})["model"])
+    assert ModelSystem("model", model, 1).answers(["A1"], study)["A1"] != target
+    longer = ModelSystem("model", WithLongerOutputs(model, 40), 1)
+    assert longer.answers(["A1"], study)["A1"] == target
 
 
 def test_another_system_on_the_written_data(tmp_path):
-    outcome = conducted("pcfg", tmp_path, data_only=True, **SMALL)
-    for name, table in outcome.further.items():
+    outcome = run_in_memory("pcfg", tmp_path, data_only=True, **SMALL)
+    for name, table in outcome.other_tables.items():
         table.write_csv(tmp_path / f"{name}.csv")
     pl.DataFrame({"source": ["copy A1"], "output": "A1"}).write_csv(file := tmp_path / "mine.csv")
     options = {"data": tmp_path, "outputs": [file], "tests": [*TABLES]}
     for _ in range(4):  # Once for the items, and once for each depth of localism.
         with pytest.raises(InputError, match="has no output for"):
-            conducted("pcfg", tmp_path, **options)
+            run_in_memory("pcfg", tmp_path, **options)
         asked = pl.read_ndjson(tmp_path / "unanswered.jsonl")
         answered = asked.with_columns(output=pl.Series(map(interpret, asked["source"])))
         pl.concat([pl.read_csv(file), answered]).write_csv(file)
-    outcome = conducted("pcfg", tmp_path, **options)
+    outcome = run_in_memory("pcfg", tmp_path, **options)
     assert outcome.main["tests"]["score"].to_list() == [1] * 7
     assert "own training set" in outcome.warnings[0]
 
@@ -206,7 +208,7 @@ def test_another_system_on_the_written_data(tmp_path):
         ("copy A1\tA1", {}, "has no table called train or train_sample"),
         ("copy A1\tA1", {"tests": "productivity"}, "no table called productivity_test"),
         ("copy A1\tA1", {"released": True}, "no outputs in a column run1"),
-        ("", {"data": "missing"}, "missing is no folder"),
+        ("", {"data": "missing"}, "missing is not a folder"),
         ("", {"data": None, "released": True}, "needs the published DIR"),
         ("", {"released": True, "model": "x.pt"}, "only one of"),
     ],
@@ -223,7 +225,7 @@ def test_a_generator_that_runs_out_says_so():
         language.Generator(["A1"], 5, Random(0)).inputs(200, range(1, 2))
 
 
-def test_the_command_trains_tests_and_maps(shared_ray, tmp_path, capsys):
+def test_the_command_trains_tests_and_maps(tmp_path, capsys):
     sizes = "--examples 300 --sample 20 --functions 2 --epochs 2 --layers 1 --width 32"
     tests = "--tests task,localism,overgeneralisation --map-models 2"
     memcart.command("study", "pcfg", *f"{sizes} {tests}".split(), "--out", tmp_path)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import memcart
-from memcart.execution.display import Display
+from memcart.progress import Display
 from memcart.studies.labelled import Reader
 from memcart.studies.noise import redrawn
 from memcart.studies.phases import Options, measures
@@ -17,7 +17,7 @@ from memcart.studies.phases.spans import entities, f1, holding, spans_of
 
 @pytest.fixture
 def read(bert):
-    return Reader(Options(data="", out="-", model=bert), Display(quiet=True)).read
+    return Reader(Options(data="", out="-", model=bert), Display()).read
 
 
 def test_the_entity_scorer_gives_the_shared_tasks_f1(real_data, read):
@@ -85,7 +85,6 @@ def test_an_episode(read, tagged, shots, in_support, in_query):
     assert counts == [[20, in_support], [2 * in_support, in_query]]
 
 
-@pytest.mark.usefixtures("shared_ray")
 class TestWholeStudies:
     def test_planted_noise_is_found_and_then_memorised(self, bert, topics, tmp_path):
         options = {"learning_rate": 2e-3, "epochs": 30, "noise": "0,0.3"}

@@ -5,10 +5,10 @@ import pytest
 
 import memcart
 from memcart.errors import InputError
-from memcart.studies.systems import Loadable, Recorded, SystemOptions
+from memcart.studies.systems import ModelSystem, Recorded, SystemOptions
 from memcart.studies.tables import Table
 from tests.pretrained import BERT, at_hand
-from tests.studies.in_process import lab_in
+from tests.studies.in_process import make_context
 
 OPTIONS = SystemOptions(out="unused")
 ROWS = [{"word": '"=1+1", he said', "count": 3}, {"word": "NaN", "count": -1}]
@@ -50,10 +50,10 @@ def test_a_bad_table_is_refused_by_its_line(tmp_path, text, message):
 
 def test_a_recorded_system_lists_the_inputs_that_it_lacks(tmp_path):
     system = Recorded.read([{"source": "a  b", "output": "x"}], OPTIONS)
-    lab = lab_in(tmp_path, OPTIONS)
-    assert system.answers(["a b"], lab) == {"a b": "x"}
+    study = make_context(tmp_path, OPTIONS)
+    assert system.answers(["a b"], study) == {"a b": "x"}
     with pytest.raises(InputError, match="no output for 1 input of 2, such as 'c'"):
-        system.answers(["a b", "c"], lab)
+        system.answers(["a b", "c"], study)
     assert json.loads((tmp_path / "unanswered.jsonl").read_text()) == {"source": "c"}
     with pytest.raises(InputError, match="row 2: 'a' has another output"):
         Recorded.read([{"source": "a", "output": own} for own in "xy"], OPTIONS)
@@ -62,12 +62,12 @@ def test_a_recorded_system_lists_the_inputs_that_it_lacks(tmp_path):
 def test_a_runs_model_answers_as_translate_does(mapped, tmp_path):
     model = str(mapped / "xx-yy/models/000")
     texts = memcart.load_map(mapped, "xx-yy")["source"].to_list()[10:30]
-    answers = Loadable.named(model, OPTIONS).answers(texts, lab_in(tmp_path, OPTIONS))
+    answers = ModelSystem.find(model, OPTIONS).answers(texts, make_context(tmp_path, OPTIONS))
     assert [answers[text] for text in texts] == memcart.translate(model, texts, beam=1)
 
 
 def test_what_cannot_write_is_refused():
     with pytest.raises(InputError, match="needs --langs"):
-        Loadable.named("checkpoint.pt", OPTIONS)
+        ModelSystem.find("checkpoint.pt", OPTIONS)
     with pytest.raises(InputError, match="encoder"):
-        Loadable.named(at_hand(BERT), OPTIONS)
+        ModelSystem.find(at_hand(BERT), OPTIONS)

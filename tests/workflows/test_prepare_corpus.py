@@ -5,8 +5,8 @@ import zipfile
 import pytest
 
 import memcart
-from memcart.ensemble.given import from_file
-from memcart.ensemble.settings import parse_request
+from memcart.config.overrides import from_file
+from memcart.config.settings import parse_request
 from tests.services import PROJECT
 from workflows.prepare_corpus import fault, tidy
 

@@ -31,7 +31,7 @@ def align(pairs: pl.DataFrame) -> pl.DataFrame:
     with tempfile.TemporaryDirectory() as scratch:
         files = [str(Path(scratch, name)) for name in ("forward", "reverse")]
         try:
-            Aligner().align(_spaced(pairs["source"]), _spaced(pairs["target"]), *files)
+            Aligner().align(_space_words(pairs["source"]), _space_words(pairs["target"]), *files)
         except subprocess.CalledProcessError as error:
             raise RunError(
                 f"eflomal ended with status {error.returncode}. --no-alignment leaves it out."
@@ -67,7 +67,7 @@ def alignment_features(links: pl.DataFrame, lengths: pl.DataFrame) -> pl.DataFra
     )
 
 
-def _spaced(texts: pl.Series) -> Iterator[str]:
+def _space_words(texts: pl.Series) -> Iterator[str]:
     """Yield each text as words separated by spaces, with certain control characters replaced.
 
     The reason is that eflomal splits as Python does, which also treats four control characters as

@@ -6,28 +6,29 @@ from functools import partial
 
 import polars as pl
 
-from memcart.analysis.subject import Subject
-from memcart.analysis.workshop import Order, Workshop
+from memcart.analysis.context import AnalysisContext, TrainingSpec
+from memcart.analysis.loaded_map import LoadedMap
+from memcart.config.settings import Settings
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.text import lines_of
-from memcart.ensemble.settings import Settings
-from memcart.ensemble.splits import split
+from memcart.ensemble.preparation import split
 from memcart.errors import require
-from memcart.execution.dataset import Dataset, tokenise
-from memcart.execution.reading import Reading, Translation
 from memcart.formatting import pluralise
-from memcart.inference.trained import RunModel
-from memcart.models.backend import Hardware, Pretrained
+from memcart.inference.models import RunModel
+from memcart.jobs.job import FunctionJob
+from memcart.modelling.dataset import Dataset, tokenise
+from memcart.modelling.inference import Measurement, Translation
+from memcart.models.backend import Pretrained
 from memcart.storage.location import Location
 
-Translate = Callable[[Workshop], pl.Series]
+Translate = Callable[[AnalysisContext], pl.Series]
 
 _ROUND = -1
 """A round that no model of the map uses, so that this feature shares no noise with GS."""
 
 
 def back_translators(
-    how: str, subjects: Sequence[Subject], settings: Settings
+    how: str, maps: Sequence[LoadedMap], settings: Settings
 ) -> list[Translate | None]:
     """Return a back-translation function for each map, or None for each if `how` is `none`.
 
@@ -35,17 +36,17 @@ def back_translators(
     before any work starts.
     """
     if how in ("train", "none"):
-        return [_by_halves if how == "train" else None] * len(subjects)
+        return [_by_halves if how == "train" else None] * len(maps)
     require(
-        len(subjects) == 1 or "{src}" in how or "{tgt}" in how,
+        len(maps) == 1 or "{src}" in how or "{tgt}" in how,
         f"--back-translation {how} can serve one language pair. Name it with --langs, or put "
         "{tgt} in the path.",
     )
-    return [_named(how, subject, settings) for subject in subjects]
+    return [_find_translator(how, map_, settings) for map_ in maps]
 
 
-def _named(how: str, subject: Subject, settings: Settings) -> Translate:
-    wanted = subject.folder.languages.reversed()
+def _find_translator(how: str, map_: LoadedMap, settings: Settings) -> Translate:
+    wanted = map_.folder.languages.reversed()
     how = how.replace("{src}", wanted.target).replace("{tgt}", wanted.source)
     place = Location.of(how)
     if place.names():
@@ -59,17 +60,17 @@ def _named(how: str, subject: Subject, settings: Settings) -> Translate:
         place.exists(),
         f"--back-translation {how}: give train, none, a model's folder or a file of translations.",
     )
-    translations = _from_file(how, subject, settings)
+    translations = _from_file(how, map_, settings)
     return lambda _: translations
 
 
-def _from_file(file: str, subject: Subject, settings: Settings) -> pl.Series:
+def _from_file(file: str, map_: LoadedMap, settings: Settings) -> pl.Series:
     """Read the back-translations from a file with one line per record of the corpus.
 
     A sample keeps its corpus's line numbers but not its length, so then the file may be longer.
     """
-    lines, last = pl.Series(lines_of(file, settings), dtype=pl.String), subject.whole["line"][-1]
-    is_sample = subject.is_partial
+    lines, last = pl.Series(lines_of(file, settings), dtype=pl.String), map_.table["line"][-1]
+    is_sample = map_.is_partial
     is_left_over = (lines[last:].str.strip_chars() != "").any()
     require(
         len(lines) >= last and (is_sample or not is_left_over),
@@ -77,51 +78,50 @@ def _from_file(file: str, subject: Subject, settings: Settings) -> pl.Series:
         f"{'at least ' if is_sample else ''}"
         f"{pluralise(last, 'record')}. Each needs its back-translation, or an empty line.",
     )
-    return lines.gather(subject.usable["line"] - 1).str.strip_chars().replace("", None)
+    return lines.gather(map_.usable["line"] - 1).str.strip_chars().replace("", None)
 
 
-def _by_model(model: RunModel, workshop: Workshop) -> pl.Series:
-    folder = workshop.subject.folder
+def _by_model(model: RunModel, context: AnalysisContext) -> pl.Series:
+    folder = context.map_.folder
     tokens = folder.extra / f"tokens-{model.tokeniser.name}.arrow"
     dataset = Dataset(model.backend, model.tokeniser, tokens, "", is_reversed=True)
-    if not tokens.holds_table():
-        work = partial(_tokenise, folder.corpus, dataset)
-        workshop.scheduler.gather("Tokenising", {folder.langs: work})
-    return _translated({folder.langs: Reading(dataset, model.checkpoint, Translation())}, workshop)
+    job = FunctionJob(tokenise, folder.corpus, dataset, output=tokens)
+    context.runner.run("Tokenising", {folder.langs: job})
+    return _translate(
+        {folder.langs: Measurement(dataset, model.checkpoint, Translation())}, context
+    )
 
 
-def _by_halves(workshop: Workshop) -> pl.Series:
+def _by_halves(context: AnalysisContext) -> pl.Series:
     """Train a reverse model on each half of the corpus, and translate the other half with it.
 
     A model would reproduce the pairs that it was trained on, so none translates its own half. If a
     model diverges, the half that it would translate has no translations.
     """
-    folder, dataset = workshop.subject.folder, replace(workshop.subject.dataset, is_reversed=True)
+    folder, dataset = context.map_.folder, replace(context.map_.dataset, is_reversed=True)
     if isinstance(dataset.backend, Pretrained):
-        workshop.display.warn(
+        context.display.warn(
             f"{folder.langs} has no back-translation, since a pretrained model's prompt goes one "
             "way. Name a reverse model or a file with --back-translation."
         )
-        return _translated({}, workshop)
+        return _translate({}, context)
     drawn = pl.DataFrame(split(folder.corpus.read_table(), folder.design, _ROUND))
-    halves = [workshop.rows(drawn.filter(half=half)["line"]) for half in (0, 1)]
+    halves = [context.store_rows(drawn.filter(half=half)["line"]) for half in (0, 1)]
     names = [f"{folder.langs} reverse model {half}" for half in (0, 1)]
-    trained = workshop.train({name: Order(dataset, halves[n], n) for n, name in enumerate(names)})
-    readings = {
-        name: Reading(dataset, trained[name].model.checkpoint, Translation(), halves[1 - n])
+    trained = context.train(
+        {name: TrainingSpec(dataset, halves[n], n) for n, name in enumerate(names)}
+    )
+    measurements = {
+        name: Measurement(dataset, trained[name].model.checkpoint, Translation(), halves[1 - n])
         for n, name in enumerate(names)
         if name in trained
     }
-    return _translated(readings, workshop)
+    return _translate(measurements, context)
 
 
-def _translated(readings: Mapping[str, Reading], workshop: Workshop) -> pl.Series:
+def _translate(measurements: Mapping[str, Measurement], context: AnalysisContext) -> pl.Series:
     empty = pl.DataFrame(schema={"line": pl.Int64, "output": pl.String})
-    tables = workshop.read("Translating back", readings).values()
+    tables = context.measure("Translating back", measurements).values()
     outputs = pl.concat([empty, *(table["line", "output"] for table in tables)])
-    lines = workshop.subject.usable[["line"]]
+    lines = context.map_.usable[["line"]]
     return lines.join(outputs, "line", "left", maintain_order="left")["output"]
-
-
-def _tokenise(corpus: Location, dataset: Dataset, _: Hardware) -> None:
-    tokenise(corpus, dataset)

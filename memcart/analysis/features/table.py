@@ -6,9 +6,9 @@ import polars as pl
 
 from memcart.analysis.features.alignment import MOST_WORDS, align, alignment_features, has_eflomal
 from memcart.analysis.features.surface import SIDES, UNITS, edit_distance, surface_features
-from memcart.analysis.subject import Subject
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.words import Lexicon
-from memcart.execution.display import Display
+from memcart.progress import Display
 
 ALIGNED = "source_unaligned", "target_unaligned", "monotonicity"
 BACK = "back_translation_distance"
@@ -39,12 +39,12 @@ class Features:
         return {n: {"pairs": nulls[n], "reason": self.reasons[n]} for n in NAMES if nulls[n]}
 
 
-def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Display) -> Features:
+def compute(map_: LoadedMap, back: pl.Series | None, aligns: bool, display: Display) -> Features:
     """Compute all features of a map's usable pairs. `back` holds their back-translations."""
-    display.step(f"{subject.folder.langs}: counting words and subwords")
-    pairs, lexicon = subject.usable, Lexicon()
-    subwords = {f"{side}_subword": subject.subwords(side) for side in SIDES}
-    background = subject.read_background().select(*SIDES, *subwords)
+    display.step(f"{map_.folder.langs}: counting words and subwords")
+    pairs, lexicon = map_.usable, Lexicon()
+    subwords = {f"{side}_subword": map_.subwords(side) for side in SIDES}
+    background = map_.read_background().select(*SIDES, *subwords)
     texts = pl.concat([pairs.select(*SIDES, **subwords), background], rechunk=False)
     ids = pl.DataFrame(
         {f"{side}_word": lexicon.ids(texts[side]) for side in SIDES}
@@ -54,9 +54,9 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
     reasons = dict.fromkeys(NAMES, "the tokeniser leaves nothing of a side")
     reasons["word_overlap"] = "the source is all punctuation"
 
-    if aligns and (subject.folder.links.holds_table() or has_eflomal()):
+    if aligns and (map_.folder.links.holds_table() or has_eflomal()):
         lengths = values["source_words", "target_words"]
-        values = values.hstack(alignment_features(_links(subject, texts, display), lengths))
+        values = values.hstack(alignment_features(_links(map_, texts, display), lengths))
         unaligned = f"a side has more than {MOST_WORDS:,} words"
     elif aligns:
         unaligned = "eflomal is not installed: pip install 'memcart[align]'"
@@ -76,17 +76,17 @@ def compute(subject: Subject, back: pl.Series | None, aligns: bool, display: Dis
     return Features(values.select(pairs["line"], *NAMES), reasons)
 
 
-def _links(subject: Subject, texts: pl.DataFrame, display: Display) -> pl.DataFrame:
+def _links(map_: LoadedMap, texts: pl.DataFrame, display: Display) -> pl.DataFrame:
     """Return the word alignments of the mapped pairs, which come first in `texts`.
 
     A sample of the background is added to improve them. The links are stored and reused, because
     eflomal cannot be seeded.
     """
-    if not (file := subject.folder.links).holds_table():
-        display.step(f"{subject.folder.langs}: aligning words")
-        mapped = len(subject.usable)
+    if not (file := map_.folder.links).holds_table():
+        display.step(f"{map_.folder.langs}: aligning words")
+        mapped = len(map_.usable)
         background = texts[mapped:].gather_every(1 + len(texts) // _MOST_ALIGNED_BACKGROUND)
         links = align(pl.concat([texts[:mapped], background])).filter(pl.col("row") < mapped)
-        with subject.run.writing():
+        with map_.run.location.writing():
             file.write_table(links.to_arrow())
     return pl.DataFrame(file.read_table())

@@ -14,9 +14,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from memcart.analysis.proxy.network import Network
-from memcart.ensemble.folder import require_readable
 from memcart.errors import DamagedError, require
 from memcart.hashing import digest
+from memcart.results.run_folder import require_readable
 from memcart.storage.location import Location
 from memcart.storage.outputs import contains, require_replaceable
 from memcart.version import FORMAT_VERSION

@@ -8,14 +8,14 @@ import polars as pl
 
 from memcart.analysis.expressions import HIDDEN
 from memcart.analysis.inputs import read_usable
-from memcart.analysis.selection import SUBWORDS, control_for, nearest, parse_points
-from memcart.analysis.subject import Subject
+from memcart.analysis.loaded_map import LoadedMap
+from memcart.analysis.selection import SUBWORDS, Points, control_for, nearest, parse_points
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.twins import fingerprint, normalise
 from memcart.errors import InputError, require
-from memcart.execution.display import Display
 from memcart.formatting import pluralise, printable
 from memcart.maps import SCORES
+from memcart.progress import Display
 
 _ALIKE_IN_SIZE = 0.01
 _TEXT = f"{HIDDEN}text"
@@ -40,12 +40,12 @@ class Arm:
         return {"arm": self.name, **sizes.mean().row(0, named=True)}
 
 
-def points_of(grid: int | None, regions: str | None) -> list[tuple[float, float]]:
+def points_of(grid: int | None, regions: Points | None) -> list[tuple[float, float]]:
     """Return the points (TM, GS) of `--grid` or `--regions`. A grid of 10 gives the paper's 55."""
     if grid is not None:
         require(1 <= grid <= 20, "--grid must be from 1 to 20.")
         return [(i / grid, j / grid) for i in range(1, grid + 1) for j in range(1, i + 1)]
-    points = parse_points(regions or "")
+    points = parse_points("" if regions is None else regions)
     require(
         bool(points) and all(0 <= value <= 1 for point in points for value in point),
         '--regions needs points of TM,GS from 0 to 1, such as "0.2,0.1 0.9,0.1 0.9,0.8".',
@@ -70,12 +70,12 @@ def removals(
 
 
 def selections(
-    table: pl.DataFrame, files: Sequence[str], seeds: int, subject: Subject, display: Display
+    table: pl.DataFrame, files: Sequence[str], seeds: int, map_: LoadedMap, display: Display
 ) -> list[Arm]:
     """Return an arm for each file, then the controls. Files of similar size share a control."""
     arms, controls = [], dict[int, Arm]()
     for file in dict.fromkeys(files):
-        chosen = _found(file, table, subject, display)
+        chosen = _find_pairs(file, table, map_, display)
         subwords = int(chosen[SUBWORDS].sum())
         size = next(
             (n for n in controls if abs(n - subwords) <= _ALIKE_IN_SIZE * subwords), subwords
@@ -96,12 +96,12 @@ def _control(name: str, like: pl.DataFrame, table: pl.DataFrame, seeds: int) -> 
     return Arm(name, draws)
 
 
-def _found(file: str, table: pl.DataFrame, subject: Subject, display: Display) -> pl.DataFrame:
+def _find_pairs(file: str, table: pl.DataFrame, map_: LoadedMap, display: Display) -> pl.DataFrame:
     """Return the rows of `table` whose text is in `file`.
 
     Either file of a Moses pair names both.
     """
-    folder, (stem, _, ending) = subject.folder, file.rpartition(".")
+    folder, (stem, _, ending) = map_.folder, file.rpartition(".")
     languages = folder.languages
     corpus = (
         tuple(f"{stem}.{language}" for language in languages) if ending in languages else (file,)

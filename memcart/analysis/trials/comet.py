@@ -30,8 +30,10 @@ def comet_scores(
 ) -> list[float]:
     """Return the COMET score of each system in `outputs`, from a single call of `command`."""
     with tempfile.TemporaryDirectory() as scratch:
-        sources, targets = (_written(pairs[side], scratch, side) for side in ("source", "target"))
-        systems = [_written(texts, scratch, f"system-{n}") for n, texts in enumerate(outputs)]
+        sources, targets = (
+            _write_lines(pairs[side], scratch, side) for side in ("source", "target")
+        )
+        systems = [_write_lines(texts, scratch, f"system-{n}") for n, texts in enumerate(outputs)]
         arguments = [*shlex.split(command), "-s", sources, "-r", targets, "-t", *systems]
         process = subprocess.run(
             arguments, capture_output=True, text=True, errors="replace", check=False
@@ -48,7 +50,7 @@ def comet_scores(
     return [float(scores[Path(file).stem]) for file in systems]
 
 
-def _written(texts: Iterable[str], folder: str, name: str) -> str:
+def _write_lines(texts: Iterable[str], folder: str, name: str) -> str:
     file = Path(folder, f"{name}.txt")
     file.write_text("".join(" ".join(text.split()) + "\n" for text in texts), "utf-8")
     return str(file)

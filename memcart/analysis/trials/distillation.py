@@ -5,24 +5,25 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from memcart.analysis.findings import Findings, Summary, track
-from memcart.analysis.harm.conduct import Conduct, with_natural
-from memcart.analysis.harm.regions import PLACED, rates_by_region
-from memcart.analysis.subject import Subject
+from memcart.analysis.audit.metrics import MAP_COLUMNS, AuditMetric, rates_by_region, with_natural
+from memcart.analysis.context import AnalysisContext, TrainedModel, TrainingSpec
+from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.trials.contrasts import contrasts
-from memcart.analysis.trials.exam import Exam
+from memcart.analysis.trials.evaluation import TestSet
 from memcart.analysis.trials.teacher import Teacher
-from memcart.analysis.workshop import Made, Order, Workshop
-from memcart.ensemble.given import Given
-from memcart.ensemble.results import Place
-from memcart.ensemble.settings import Settings
+from memcart.config.overrides import Overrides
+from memcart.config.settings import Settings
 from memcart.errors import RunError, require
-from memcart.execution.dataset import Dataset
-from memcart.execution.display import Display
-from memcart.execution.reading import Reading
-from memcart.execution.record import ModelFolder
+from memcart.jobs.model_folder import ModelFolder
+from memcart.modelling.dataset import Dataset
+from memcart.modelling.inference import Measurement
+from memcart.progress import Display
 from memcart.report.conduct import draw_rates
 from memcart.report.trials import draw_contrasts
+from memcart.results.findings import Findings
+from memcart.results.run_folder import Summary
+from memcart.tracking.sync import sync_or_warn
+from memcart.uris import PathLike
 
 _CONTROLS = {"student": "baseline", "adaptive student": "student"}
 
@@ -31,72 +32,74 @@ _CONTROLS = {"student": "baseline", "adaptive student": "student"}
 class Distillation:
     """The design of a distillation, which corresponds to the options of `memcart distil`."""
 
-    teacher: Given
-    adaptive: bool = True
-    seeds: int = 3
-    comet: str | None = None
+    teacher: Overrides
+    adaptive: bool
+    seeds: int
+    comet: str | None
 
     def __post_init__(self) -> None:
         require(1 <= self.seeds <= 100, "--seeds must be from 1 to 100.")
 
 
-def distil(place: Place, plan: Distillation, settings: Settings, display: Display) -> Summary:
+def distil(place: PathLike, plan: Distillation, settings: Settings, display: Display) -> Summary:
     """Train a teacher, baselines and students, then evaluate them and write the differences."""
-    subject = Subject.at(place, ",".join(settings.langs) or None)
-    teacher, original = Teacher.of(subject, plan.teacher, plan.adaptive), subject.dataset
-    test_set = Exam.read(subject, settings, plan.comet, display)
-    with Workshop.opened(subject, settings, display) as workshop:
+    map_ = LoadedMap.at(place, ",".join(settings.langs) or None)
+    teacher, original = Teacher.of(map_, plan.teacher, plan.adaptive), map_.dataset
+    test_set = TestSet.read(map_, settings, plan.comet, display)
+    with AnalysisContext.open(map_, settings, display) as context:
 
-        def ordered(datasets: Mapping[str, Dataset]) -> dict[str, Order]:
+        def specify(datasets: Mapping[str, Dataset]) -> dict[str, TrainingSpec]:
             return {
-                f"{arm}, seed {seed + 1}": Order(dataset, original.usable, seed)
+                f"{arm}, seed {seed + 1}": TrainingSpec(dataset, original.usable, seed)
                 for arm, dataset in datasets.items()
                 for seed in range(plan.seeds)
             }
 
-        first = {"teacher": teacher.order, **ordered({"baseline": original})}
-        trained = workshop.train(first)
+        first = {"teacher": teacher.spec, **specify({"baseline": original})}
+        trained = context.train(first)
         if "teacher" not in trained:
-            raise RunError("The teacher has diverged. Lower its rate, with --teacher.")
+            raise RunError("The teacher has diverged. Lower its learning rate with --teacher.")
         ModelFolder(trained["teacher"].model.checkpoint.parent).changes.write_json(teacher.changes)
-        student_datasets = teacher.lessons(trained["teacher"], workshop)
-        orders = first | ordered(student_datasets)
-        trained = workshop.train(orders)
+        student_datasets = teacher.make_student_datasets(trained["teacher"], context)
+        specs = first | specify(student_datasets)
+        trained = context.train(specs)
         for arm in "baseline", "student":
             if not any(name.startswith(arm) for name in trained):
                 raise RunError(f"Every {arm} has diverged. Add --seeds.")
-        measured, method = test_set.sit(trained, workshop)
-        rates = _rates(trained, orders, workshop)
-    name = test_set.names("distil", teacher.changes, plan.adaptive)
-    findings = _findings(name, measured, rates, subject.folder.langs)
+        measured, method = test_set.evaluate(trained, context)
+        rates = _rates(trained, specs, context)
+    name = test_set.name_experiment("distil", teacher.changes, plan.adaptive)
+    findings = _findings(name, measured, rates, map_.folder.langs)
     findings.summary.update(teacher=teacher.changes, test=method)
-    summary = findings.publish(subject)
-    track(subject.run, [summary], settings, display)
+    summary = context.publish(findings)
+    sync_or_warn(map_.run.location, [summary], settings, display)
     return summary
 
 
 def _rates(
-    made: Mapping[str, Made], orders: Mapping[str, Order], workshop: Workshop
+    models: Mapping[str, TrainedModel], specs: Mapping[str, TrainingSpec], context: AnalysisContext
 ) -> pl.DataFrame:
     """Return each model's rates of reciting and hallucinating on the original corpus, by region.
 
     The measure `secondary` is the extraction of the targets that a student was trained on.
     """
-    original, readings = workshop.subject.dataset, {}
-    for name, trained in made.items():
-        dataset = orders[name].dataset
-        readings[name] = Reading(
-            replace(dataset, tokens=original.tokens), trained.model.checkpoint, Conduct()
+    original, measurements = context.map_.dataset, {}
+    for name, trained in models.items():
+        dataset = specs[name].dataset
+        measurements[name] = Measurement(
+            replace(dataset, tokens=original.tokens), trained.model.checkpoint, AuditMetric()
         )
         if dataset.tokens != original.tokens:
-            readings[f"{name}, secondary"] = Reading(dataset, trained.model.checkpoint, Conduct())
-    results, tables = workshop.read("Auditing", readings), []
-    pairs = workshop.subject.usable.select(PLACED)
-    for name in made:
-        observed = with_natural(pairs.join(results[name], "line", maintain_order="left"))
-        model_rates = [rates_by_region(observed)]
+            measurements[f"{name}, secondary"] = Measurement(
+                dataset, trained.model.checkpoint, AuditMetric()
+            )
+    results, tables = context.measure("Auditing", measurements), []
+    pairs = context.map_.usable.select(MAP_COLUMNS)
+    for name in models:
+        measures = with_natural(pairs.join(results[name], "line", maintain_order="left"))
+        model_rates = [rates_by_region(measures)]
         if (secondary := results.get(f"{name}, secondary")) is not None:
-            again = rates_by_region(observed.with_columns(secondary["extraction"]))
+            again = rates_by_region(measures.with_columns(secondary["extraction"]))
             model_rates.append(
                 again.filter(measure="extraction").with_columns(measure=pl.lit("secondary"))
             )

@@ -7,14 +7,14 @@ from typing import Any, Self
 import polars as pl
 import pyarrow as pa
 
-from memcart.analysis.subject import Subject
-from memcart.analysis.workshop import Made, Order, Workshop
-from memcart.ensemble.given import Given, flatten, from_mapping, require_known
-from memcart.ensemble.results import dataset_of, recipe_of
+from memcart.analysis.context import AnalysisContext, TrainedModel, TrainingSpec
+from memcart.analysis.loaded_map import LoadedMap
+from memcart.config.overrides import Overrides, flatten, from_mapping, require_known
 from memcart.errors import require
-from memcart.execution.dataset import Dataset, spread
-from memcart.execution.reading import Reading, Translation
+from memcart.modelling.dataset import Dataset, spread
+from memcart.modelling.inference import Measurement, Translation
 from memcart.models.registry import BACKENDS
+from memcart.results.load import load_dataset, load_recipe
 
 _LARGER = {
     **dict.fromkeys(["model.width", "model.feed_forward", "model.heads"], 2),
@@ -44,11 +44,11 @@ class Teacher:
     """The dataset with the recipe for fine-tuning the teacher, if distillation is adaptive."""
 
     @classmethod
-    def of(cls, subject: Subject, given: Given, is_adaptive: bool) -> Self:
-        """Build the teacher from the run's recipe and `given`. Students keep the run's recipe."""
-        design = subject.folder.design
-        recipe = flatten(design.recipes[subject.folder.langs])
-        for key, (_, origin) in given.items():
+    def of(cls, map_: LoadedMap, overrides: Overrides, is_adaptive: bool) -> Self:
+        """Build the teacher from the run's recipe and the user's changes to it."""
+        design = map_.folder.design
+        recipe = flatten(design.recipes[map_.folder.langs])
+        for key, (_, origin) in overrides.items():
             known = [name for name in recipe if not name.startswith("vocabulary.")]
             require_known("setting for a teacher", key, known, origin)
         require(
@@ -61,47 +61,51 @@ class Teacher:
             "The run's fairseq.flags would override a recipe for fine-tuning. Add --no-adaptive.",
         )
         require(
-            not is_adaptive or bool(_is_long(subject.usable).any()),
+            not is_adaptive or bool(_is_long(map_.usable).any()),
             f"No source has over {_SHORT_WORDS} words, to adapt the teacher on. Add --no-adaptive.",
         )
-        larger = ({} if has_flags else _scaled(recipe, _LARGER)) | given
+        larger = ({} if has_flags else _scale(recipe, _LARGER)) | overrides
         require(
             bool(larger),
             "memcart cannot enlarge this run's own flags or trainer. Say how, with --teacher.",
         )
-        dataset = dataset_of(subject.folder, subject.identity, larger)
+        dataset = load_dataset(map_.folder, map_.identity, larger)
         adapting = None
         if is_adaptive:
-            gentler = _scaled(flatten(asdict(recipe_of(subject.folder, larger))), _GENTLER)
-            adapting = dataset_of(subject.folder, subject.identity, larger | gentler)
+            gentler = _scale(flatten(asdict(load_recipe(map_.folder, larger))), _GENTLER)
+            adapting = load_dataset(map_.folder, map_.identity, larger | gentler)
         return cls({key: setting.value for key, setting in larger.items()}, dataset, adapting)
 
     @property
-    def order(self) -> Order:
+    def spec(self) -> TrainingSpec:
         """The specification for training the teacher on the whole corpus."""
-        return Order(self.dataset, self.dataset.usable)
+        return TrainingSpec(self.dataset, self.dataset.usable)
 
-    def lessons(self, trained: Made, workshop: Workshop) -> dict[str, Dataset]:
+    def make_student_datasets(
+        self, trained: TrainedModel, context: AnalysisContext
+    ) -> dict[str, Dataset]:
         """Return a dataset for each kind of student, with the teacher's outputs as its targets.
 
         For the adaptive student, the teacher is first fine-tuned on the pairs it translates best.
         """
-        outputs = self._translated(trained, workshop)
-        lessons = {"student": _with_targets(outputs, trained, workshop.subject)}
+        outputs = self._translate(trained, context)
+        datasets = {"student": _with_targets(outputs, trained, context.map_)}
         if self.adapting:
-            best = workshop.rows(best_translated(outputs, workshop.subject.usable))
-            order = Order(self.adapting, best, start_from=trained.model.checkpoint)
-            adapted = workshop.train_one("the adapted teacher", order)
-            outputs = self._translated(adapted, workshop)
-            lessons["adaptive student"] = _with_targets(outputs, adapted, workshop.subject)
-        return lessons
+            best = context.store_rows(select_best_translated(outputs, context.map_.usable))
+            spec = TrainingSpec(self.adapting, best, start_from=trained.model.checkpoint)
+            adapted = context.train_one("the adapted teacher", spec)
+            outputs = self._translate(adapted, context)
+            datasets["adaptive student"] = _with_targets(outputs, adapted, context.map_)
+        return datasets
 
-    def _translated(self, trained: Made, workshop: Workshop) -> pl.DataFrame:
-        reading = Reading(self.dataset, trained.model.checkpoint, Translation(with_chrf=True))
-        return workshop.read("Translating the corpus", {"teacher": reading})["teacher"]
+    def _translate(self, trained: TrainedModel, context: AnalysisContext) -> pl.DataFrame:
+        measurement = Measurement(
+            self.dataset, trained.model.checkpoint, Translation(with_chrf=True)
+        )
+        return context.measure("Translating the corpus", {"teacher": measurement})["teacher"]
 
 
-def best_translated(outputs: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
+def select_best_translated(outputs: pl.DataFrame, pairs: pl.DataFrame) -> pl.Series:
     """Return the lines of the best translated pairs, leaving out short sources.
 
     Pairs are ordered by the lower of their two ranks, in `chrf` and in `confidence`.
@@ -116,19 +120,19 @@ def _is_long(pairs: pl.DataFrame) -> pl.Series:
     return pairs["source"].str.count_matches(r"\S+") > _SHORT_WORDS
 
 
-def _with_targets(outputs: pl.DataFrame, teacher: Made, subject: Subject) -> Dataset:
-    file = subject.folder.extra / f"tokens-by-{teacher.model.checkpoint.name}.arrow"
+def _with_targets(outputs: pl.DataFrame, teacher: TrainedModel, map_: LoadedMap) -> Dataset:
+    file = map_.folder.extra / f"tokens-by-{teacher.model.checkpoint.name}.arrow"
     if not file.holds_table():
-        tokens = subject.dataset.read_tokens()
+        tokens = map_.dataset.read_tokens()
         ids = outputs["ids"].to_arrow().cast(tokens["target"].type)
         targets = spread(ids, tokens["target"].is_valid())
         file.write_table(
             pa.table({"line": tokens["line"], "source": tokens["source"], "target": targets})
         )
-    return replace(subject.dataset, tokens=file)
+    return replace(map_.dataset, tokens=file)
 
 
-def _scaled(recipe: dict[str, Any], factors: dict[str, Any]) -> Given:
+def _scale(recipe: dict[str, Any], factors: dict[str, Any]) -> Overrides:
     """Multiply settings by `factors`. Integers are rounded up, and unset settings are skipped."""
     values = {key: recipe[key] * factor for key, factor in factors.items() if recipe.get(key)}
     whole = {k: ceil(round(v, 6)) for k, v in values.items() if isinstance(recipe[k], int)}

@@ -7,18 +7,18 @@ from typing import Any, Self
 
 import polars as pl
 
-from memcart.bench.cost.meter import metered_run
+from memcart.bench.cost.meter import run_and_time
+from memcart.config.settings import Settings
 from memcart.corpus.sources import Source
 from memcart.corpus.twins import normalise
-from memcart.ensemble.folder import RunFolder
-from memcart.ensemble.member import survey, whole_rounds
 from memcart.ensemble.rounds import Rounds
-from memcart.ensemble.settings import Settings
 from memcart.errors import require
-from memcart.execution.display import Display
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.smoothing import smooth_cm
 from memcart.maps.traits import traits_of
+from memcart.progress import Display
+from memcart.results.members import load_members, whole_rounds
+from memcart.results.run_folder import RunFolder
 from memcart.storage.location import Location
 from memcart.storage.outputs import require_replaceable
 
@@ -39,11 +39,11 @@ class Ensemble:
     ) -> Self:
         """Run or resume an ensemble in `folder`, and load its scores and costs."""
         display.say(f"\n{name}")
-        costs = metered_run(folder, settings)
+        costs = run_and_time(folder, settings)
         identity = RunFolder(folder).identity()
         assert identity
         (pair,) = RunFolder(folder).pairs(identity.design)
-        members = survey([pair], {pair.langs: settings["models"]}, ["likelihood"])
+        members = load_members([pair], {pair.langs: settings["models"]}, ["likelihood"])
         rounds = list(Rounds(pair, whole_rounds(members)).of("likelihood", 0))
         tokens = pair.tokens(identity.vocabularies[pair.langs].files).read_table()
         return cls(name, rounds, traits_of(tokens), *costs)

@@ -10,12 +10,12 @@ from memcart.bench.cost.agreement import Curve, likeness, with_reference, within
 from memcart.bench.cost.ensembles import Ensemble, write_sample
 from memcart.bench.cost.meter import machine
 from memcart.corpus.sources import Source
-from memcart.execution.display import Display
 from memcart.hashing import digest
 from memcart.models.backend import Hardware
 from memcart.models.device import describe
 from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.recipe import fairseq_baseline, tiny
+from memcart.progress import Display
 from memcart.report.curves import Line, Panel, draw_curves
 from memcart.report.style import save_png
 from memcart.storage.location import Location

@@ -13,14 +13,14 @@ from typing import Any
 import psutil
 import torch
 
-from memcart.ensemble.given import from_mapping
+from memcart.config.overrides import from_mapping
+from memcart.config.settings import parse_request
 from memcart.ensemble.pipeline import run_request
-from memcart.ensemble.settings import parse_request
 from memcart.errors import require
-from memcart.execution.display import Display
-from memcart.execution.ledger import Spent
+from memcart.jobs.runner import CpuUsage
 from memcart.models.backend import Hardware
 from memcart.models.device import describe
+from memcart.progress import RichDisplay
 from memcart.storage.location import Location
 
 _PER_MODEL = "training", "scoring"
@@ -33,7 +33,7 @@ used because a resumed training run records only its last part.
 _OUTSIDE_TASKS = "imports, Ray and MLflow"
 
 
-def metered_run(folder: Location, settings: Mapping[str, Any]) -> tuple[float, float]:
+def run_and_time(folder: Location, settings: Mapping[str, Any]) -> tuple[float, float]:
     """Run an ensemble, and return its fixed CPU seconds and its CPU seconds per model.
 
     The run has a separate process, so that its imports are counted. fairseq needs no Ray, so only
@@ -62,9 +62,9 @@ def machine() -> str:
 def _run(folder: Location, settings: Mapping[str, Any]) -> None:
     meter = _Meter(folder)
     given = from_mapping({**settings, "out": str(folder), "gpus_per_model": 0}, "bench cost")
-    with redirect_stdout(sys.stderr), Display() as display:
-        run_request(parse_request(given), display, meter.book)
-    meter.book_the_rest()
+    with redirect_stdout(sys.stderr), RichDisplay() as display:
+        run_request(parse_request(given), display, meter.record)
+    meter.record_remainder()
 
 
 class _Meter:
@@ -77,12 +77,12 @@ class _Meter:
             "Costs can be compared only on one machine: choose a new --out.",
         )
         self.seconds: dict[str, list[float]] = defaultdict(list, stored["seconds"])
-        self._booked = 0.0
+        self._recorded = 0.0
         self._by_process: dict[int, float] = {}
 
-    def book(self, spent: Spent) -> None:
+    def record(self, spent: CpuUsage) -> None:
         """Record the CPU seconds of one task, and note the CPU time of all child processes."""
-        self._booked += spent.cpu_seconds
+        self._recorded += spent.cpu_seconds
         self.seconds[spent.step].append(spent.cpu_seconds)
         self._file.write_json({"machine": machine(), "seconds": self.seconds})
         # The children will have exited by the end of the run.
@@ -90,11 +90,11 @@ class _Meter:
             with suppress(psutil.Error):
                 self._by_process[process.pid] = sum(process.cpu_times()[:2])
 
-    def book_the_rest(self) -> None:
+    def record_remainder(self) -> None:
         """Record the CPU time that was spent outside tasks.
 
         A Ray cluster that was already running is not a child of this process, so it is not counted.
         """
-        if self._booked:
-            children = max(0.0, sum(self._by_process.values()) - self._booked)
-            self.book(Spent(_OUTSIDE_TASKS, time.process_time() + children))
+        if self._recorded:
+            children = max(0.0, sum(self._by_process.values()) - self._recorded)
+            self.record(CpuUsage(_OUTSIDE_TASKS, time.process_time() + children))

@@ -13,14 +13,14 @@ Examples:
 """
 
 from memcart.errors import require
-from memcart.execution.display import Display
+from memcart.progress import Display
 from memcart.studies.bottleneck.corpus import Corpus, read_corpus
 from memcart.studies.bottleneck.noncompsst import Benchmark
 from memcart.studies.bottleneck.options import Options
 from memcart.studies.bottleneck.ranking import map_of, rank, task_of
 from memcart.studies.bottleneck.results import outcome_of
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
+from memcart.studies.pipeline import StudyResults
 
 __all__ = ["Options", "conduct", "read"]
 
@@ -36,11 +36,11 @@ def read(options: Options, display: Display) -> Corpus | Benchmark:
     return read_corpus(options, display)
 
 
-def conduct(inputs: Corpus | Benchmark, options: Options, lab: Lab) -> Outcome:
+def run(inputs: Corpus | Benchmark, options: Options, study: StudyContext) -> StudyResults:
     """Evaluate a system on NonCompSST, or rank the corpus and compare the rankings with a map."""
     if isinstance(inputs, Benchmark):
-        return inputs.conduct(lab)
-    task = task_of(inputs, options, lab)
-    rankings = rank(inputs, task, options, lab)
-    mapped = map_of(inputs, task, options, lab) if options.map_models else None
+        return inputs.run(study)
+    task = task_of(inputs, options, study)
+    rankings = rank(inputs, task, options, study)
+    mapped = map_of(inputs, task, options, study) if options.map_models else None
     return outcome_of(inputs, rankings, mapped)

@@ -8,9 +8,9 @@ import polars as pl
 
 from memcart.corpus.twins import fingerprint
 from memcart.errors import require
-from memcart.execution.display import Display
 from memcart.formatting import pluralise
 from memcart.models.pretrained.tuning import Rows
+from memcart.progress import Display
 from memcart.studies.bottleneck import arithmetic
 from memcart.studies.bottleneck.network import REPRESENTATION
 from memcart.studies.bottleneck.options import Options

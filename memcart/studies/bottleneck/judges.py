@@ -14,11 +14,11 @@ from memcart.models.pretrained.frame import plain_frame
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.tokeniser import bare_ids
 from memcart.studies.bottleneck.options import Options
-from memcart.studies.lab import Arrays, Desk, Job, Lab
+from memcart.studies.context import Arrays, JobContext, JobSpec, StudyContext
 from memcart.studies.systems import Recorded
 from memcart.studies.tables import Table
 
-Judge = Callable[[Lab], dict[str, float]]
+Judge = Callable[[StudyContext], dict[str, float]]
 """A function that returns the sentiment of each text, from 0 to `HIGHEST`."""
 
 HIGHEST = 6
@@ -38,16 +38,20 @@ def judge_of(texts: list[str], options: Options) -> Judge:
     for row, value in enumerate(table.columns(source=str, output=float)["output"]):
         require(0 <= value <= HIGHEST, f"{table.where(row)}: output must be from 0 to {HIGHEST}.")
     system = Recorded.read(options.outputs, options)
-    return lambda lab: {text: float(output) for text, output in system.answers(texts, lab).items()}
+    return lambda study: {
+        text: float(output) for text, output in system.answers(texts, study).items()
+    }
 
 
-def _classified(texts: list[str], jobs: dict[str, Job], lab: Lab) -> dict[str, float]:
+def _classified(
+    texts: list[str], jobs: dict[str, JobSpec], study: StudyContext
+) -> dict[str, float]:
     """Run the classifiers' jobs, and return each text's mean sentiment over the classifiers."""
-    runs = [result["sentiments"] for result in lab.run("Classifying", jobs).values()]
+    runs = [result["sentiments"] for result in study.run("Classifying", jobs).values()]
     return dict(zip(texts, np.mean(runs, 0).tolist(), strict=True))
 
 
-def _job(name: str, texts: list[str]) -> Job:
+def _job(name: str, texts: list[str]) -> JobSpec:
     """Check the named classifier, tokenise the texts, and return the job that classifies them."""
     base = Base.named(name)
     require(base.kind == "encoder", f"--model must be an encoder, and {name} is none.")
@@ -60,7 +64,7 @@ def _job(name: str, texts: list[str]) -> Job:
             f"{printable(text, 40)!r} has {len(input_ids):,} tokens, but {name} takes "
             f"{frame.positions:,}.",
         )
-    return Job(0, classify, base, ids, ascending([labels[n] for n in sorted(labels)], name))
+    return JobSpec(0, classify, base, ids, ascending([labels[n] for n in sorted(labels)], name))
 
 
 def ascending(labels: Sequence[str], model: str) -> list[int]:
@@ -80,19 +84,19 @@ def ascending(labels: Sequence[str], model: str) -> list[int]:
     return sorted(range(len(names)), key=ranks.__getitem__)
 
 
-def classify(desk: Desk, base: Base, ids: Ids, classes: list[int]) -> Arrays:
+def classify(context: JobContext, base: Base, ids: Ids, classes: list[int]) -> Arrays:
     """Predict the sentiment of each tokenised text, on a scale from 0 to `HIGHEST`.
 
     The most likely class is placed on that scale. That would be too coarse with two classes, so in
     that case the probability of the positive class is scaled instead.
     """
-    model = base.classifier().to(desk.device).eval()
+    model = base.classifier().to(context.device).eval()
 
     def work(rows: Any) -> Any:
-        batch, mask = padded([ids[row] for row in rows], desk.device)
+        batch, mask = padded([ids[row] for row in rows], context.device)
         return model(batch, attention_mask=mask).logits[:, classes].cpu()
 
-    logits = torch.stack(each_by_length([*map(len, ids)], work, desk.device))
+    logits = torch.stack(each_by_length([*map(len, ids)], work, context.device))
     positivity = (
         logits.softmax(1)[:, 1] if len(classes) == 2 else logits.argmax(1) / (len(classes) - 1)
     )

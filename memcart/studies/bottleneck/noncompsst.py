@@ -19,8 +19,8 @@ from memcart.report.style import DASHED
 from memcart.studies.bottleneck.judges import HIGHEST, Judge, judge_of
 from memcart.studies.bottleneck.options import Options
 from memcart.studies.bottleneck.sentiment import NEUTRAL, read_trees
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
+from memcart.studies.pipeline import StudyResults
 from memcart.studies.tables import Table
 
 _KINDS = "natural", "a_replaced", "b_replaced"
@@ -63,11 +63,11 @@ class Benchmark:
         texts = sorted({*stimuli["text"], *ordinary["text"]})
         return cls(phrases, stimuli, ordinary, judge_of(texts, options))
 
-    def conduct(self, lab: Lab) -> Outcome:
+    def run(self, study: StudyContext) -> StudyResults:
         """Run the system on all texts and evaluate its predictions."""
-        return self.outcome(self.judge(lab))
+        return self.outcome(self.judge(study))
 
-    def outcome(self, sentiments: Mapping[str, float]) -> Outcome:
+    def outcome(self, sentiments: Mapping[str, float]) -> StudyResults:
         """Build the tables and the figure from the system's sentiment for each text."""
         predicted = pl.col("text").replace_strict(sentiments, return_dtype=pl.Float64)
         rated = rate(self.stimuli.with_columns(predicted=predicted))
@@ -80,9 +80,9 @@ class Benchmark:
         accuracy = pl.concat(_accuracy(name, texts) for name, texts in sets.items() if len(texts))
         columns = {"human": "maxabs", "system": "system_maxabs", "system, clean": "system_clean"}
         ratings = pl.concat(_agreement(name, column, phrases) for name, column in columns.items())
-        return Outcome(
+        return StudyResults(
             main={"ratings": ratings, "polarity": accuracy},
-            further={"phrases": phrases},
+            other_tables={"phrases": phrases},
             figures={"noncompsst": _draw(phrases, accuracy)},
         )
 

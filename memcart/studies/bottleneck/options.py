@@ -14,7 +14,7 @@ from memcart.studies.options import Data, Place, Rate, Seeds, Several, StudyOpti
 Metric = Literal["pp", "tt"]
 
 
-class Options(StudyOptions):
+class Options(StudyOptions, frozen=True):
     data: Data = None
     """File of sentiment trees, or table of arithmetic expressions.  [default: generated arithmetic]
     """

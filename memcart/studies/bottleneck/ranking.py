@@ -11,17 +11,17 @@ import torch
 from numpy.typing import NDArray
 
 from memcart.corpus.halves import Groups
-from memcart.ensemble.splits import model_seed
 from memcart.maps.aggregate import Round, aggregate
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows
+from memcart.results.members import model_seed
 from memcart.studies.bottleneck.corpus import Corpus
 from memcart.studies.bottleneck.network import Channel
 from memcart.studies.bottleneck.options import Options
 from memcart.studies.bottleneck.sentiment import Vectors
 from memcart.studies.bottleneck.training import Task, train
 from memcart.studies.cca import Cca
-from memcart.studies.lab import Arrays, Desk, Job, Lab, Result
+from memcart.studies.context import Arrays, JobContext, JobSpec, Result, StudyContext
 
 BASE = "base"
 
@@ -39,7 +39,7 @@ class Rankings:
     """The scores by bottleneck and metric. A higher score means a less compositional example."""
 
 
-def task_of(corpus: Corpus, options: Options, lab: Lab) -> Task:
+def task_of(corpus: Corpus, options: Options, study: StudyContext) -> Task:
     """Build the training task, storing the word vectors first if the corpus has any."""
     tuning = Tuning(
         epochs=options.epochs or (5 if corpus.is_sentiment else 30),
@@ -48,16 +48,16 @@ def task_of(corpus: Corpus, options: Options, lab: Lab) -> Task:
     )
     if corpus.vectors is None:
         return Task(corpus.forest, tuning)
-    (words,) = lab.run("Storing", {"word vectors": Job(0, _stored, corpus.vectors)}).values()
+    (words,) = study.run("Storing", {"word vectors": JobSpec(0, _stored, corpus.vectors)}).values()
     return Task(corpus.forest, tuning, words)
 
 
-def _stored(desk: Desk, vectors: Vectors) -> Arrays:
+def _stored(context: JobContext, vectors: Vectors) -> Arrays:
     """Store the word vectors once as a job result, so that they are not sent with every job."""
     return {"vectors": vectors}
 
 
-def rank(corpus: Corpus, task: Task, options: Options, lab: Lab) -> Rankings:
+def rank(corpus: Corpus, task: Task, options: Options, study: StudyContext) -> Rankings:
     """Train the base and bottleneck models, and score the held-out examples with each metric."""
     channels, folds = options.channels(corpus.is_sentiment), corpus.folds
     runs = list(product(range(options.seeds), range(len(folds))))
@@ -71,14 +71,14 @@ def rank(corpus: Corpus, task: Task, options: Options, lab: Lab) -> Rankings:
         """
         suffix = ", taught" if teachers else ""
         jobs = {
-            f"{name}{suffix}, seed {seed + 1}, fold {fold + 1}": Job(
+            f"{name}{suffix}, seed {seed + 1}, fold {fold + 1}": JobSpec(
                 model_seed(options.seed, seed),
                 *(train, task, channel, folds[fold].trained, teachers and teachers[run]),
             )
             for name, channel in models.items()
             for run, (seed, fold) in enumerate(runs)
         }
-        results = iter(lab.run("Teaching" if teachers else "Training", jobs).values())
+        results = iter(study.run("Teaching" if teachers else "Training", jobs).values())
         return {name: [next(results) for _ in runs] for name in models}
 
     def held_out(measure: Callable[..., NDArray[Any]], *models: list[Result]) -> Runs:
@@ -120,7 +120,7 @@ def by_cca(rows: Rows, *both: Result) -> NDArray[Any]:
     return 1 - Cca.fit(first, second).similarities(first, second)
 
 
-def map_of(corpus: Corpus, task: Task, options: Options, lab: Lab) -> pl.DataFrame:
+def map_of(corpus: Corpus, task: Task, options: Options, study: StudyContext) -> pl.DataFrame:
     """Return TM, GS and CM of the ranked examples.
 
     They come from base models that are trained on random halves of all examples.
@@ -129,12 +129,12 @@ def map_of(corpus: Corpus, task: Task, options: Options, lab: Lab) -> pl.DataFra
     rounds, base = range(options.map_models // 2), Channel(options.width)
     halves = [groups.draw_halves(options.seed, n) for n in rounds]
     jobs = {
-        f"half {n + 1}": Job(
+        f"half {n + 1}": JobSpec(
             model_seed(options.seed, n),
             *(train, task, base, np.flatnonzero(halves[n // 2] == n % 2), None),
         )
         for n in range(options.map_models)
     }
-    scores = [pl.Series(result["scores"]) for result in lab.run("Mapping", jobs).values()]
+    scores = [pl.Series(result["scores"]) for result in study.run("Mapping", jobs).values()]
     mapped = aggregate(Round(pl.Series(halves[n]), *scores[2 * n : 2 * n + 2]) for n in rounds)
     return mapped[corpus.ranked].select("tm", "gs", "cm", "cm_se")

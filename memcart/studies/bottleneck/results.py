@@ -17,13 +17,13 @@ from memcart.report.charts import draw_lines, draw_scores, panels
 from memcart.report.style import DASHED
 from memcart.studies.bottleneck.corpus import Corpus
 from memcart.studies.bottleneck.ranking import BASE, Rankings
-from memcart.studies.conducting import Outcome
+from memcart.studies.pipeline import StudyResults
 
 _CHANCE, _PARTS = 0.5, 5
 _KIND = pl.when("exception").then(pl.lit("exceptions")).otherwise(pl.lit("regular")).alias("kind")
 
 
-def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) -> Outcome:
+def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) -> StudyResults:
     """Build the study's tables, figures and warnings from the rankings and the optional map."""
     scores = {name: runs.mean(0) for name, runs in rankings.scores.items()}
     examples = corpus.examples[corpus.ranked].drop("group").with_columns(**scores)
@@ -47,8 +47,11 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
     if mapped is not None:
         main |= {"map": _places(examples), "against_map": against_map(examples, [*scores])}
         figures["map"] = _draw_map(examples, [*scores])
-    return Outcome(
-        main=main, further={"examples": examples.sort("line")}, figures=figures, warnings=warnings
+    return StudyResults(
+        main=main,
+        other_tables={"examples": examples.sort("line")},
+        figures=figures,
+        warnings=warnings,
     )
 
 

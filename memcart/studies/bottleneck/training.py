@@ -13,7 +13,7 @@ from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
 from memcart.models.pretrained.weights import trainable
 from memcart.studies.bottleneck.network import Channel, TreeLstm
 from memcart.studies.bottleneck.trees import Batch, Forest
-from memcart.studies.lab import Arrays, Desk, Result
+from memcart.studies.context import Arrays, JobContext, Result
 
 CLASSES = 5
 
@@ -60,18 +60,20 @@ class Task:
         return (first - second).square().mean(1)
 
 
-def train(desk: Desk, task: Task, channel: Channel, rows: Rows, teacher: Result | None) -> Arrays:
+def train(
+    context: JobContext, task: Task, channel: Channel, rows: Rows, teacher: Result | None
+) -> Arrays:
     """Train a Tree-LSTM on the trees at `rows`.
 
     With a `teacher`, the model uses the teacher's frozen output layer, and the loss includes the
     distance to the teacher's representations. The result holds the output layer's parameters, and
     the arrays of `_described` for all trees, including those outside `rows`.
     """
-    model, tuning = task.network(channel).to(desk.device), task.tuning
+    model, tuning = task.network(channel).to(context.device), task.tuning
     if teacher:
         model.output.load_state_dict({k: torch.tensor(teacher[k]) for k in ("weight", "bias")})
         model.output.requires_grad_(False)
-        targets = torch.tensor(teacher["representations"], device=desk.device)
+        targets = torch.tensor(teacher["representations"], device=context.device)
     per_epoch, journal = ceil(len(rows) / tuning.batch_size), {"updates": torch.tensor(0)}
 
     def losses(some: Rows) -> Tensor:
@@ -93,7 +95,7 @@ def train(desk: Desk, task: Task, channel: Channel, rows: Rows, teacher: Result 
 
     assert tuning.learning_rate
     lesson = Lesson(batches, losses, trainable(model), tuning.learning_rate, is_divisible=False)
-    Tuner(model, [lesson], tuning, desk.training, journal).run()
+    Tuner(model, [lesson], tuning, context.training, journal).run()
     return _described(model, task) | model.output.state_dict()
 
 

@@ -20,10 +20,10 @@ from pydantic import Field
 
 from memcart.corpus.languages import LanguagePair, fits
 from memcart.corpus.settings import Count
-from memcart.ensemble.splits import model_seed
 from memcart.errors import InputError, require
-from memcart.execution.display import Display
 from memcart.formatting import printable
+from memcart.progress import Display
+from memcart.results.members import model_seed
 from memcart.studies.compositionality import generation
 from memcart.studies.compositionality.lexicon import Word
 from memcart.studies.compositionality.material import (
@@ -41,12 +41,19 @@ from memcart.studies.compositionality.material import (
 from memcart.studies.compositionality.measures import Target, paraphrased
 from memcart.studies.compositionality.results import Scores, outcome_of, released_scores
 from memcart.studies.compositionality.testing import Tested, outcome_of_runs
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Job, Lab
+from memcart.studies.context import JobSpec, StudyContext
+from memcart.studies.from_scratch import (
+    Pairs,
+    ScratchModel,
+    ScratchOptions,
+    TrainingSetup,
+    learn,
+    list_epoch_systems,
+)
 from memcart.studies.options import Data, Place, Several
-from memcart.studies.scratch import Learnt, Lesson, Pairs, ScratchOptions, learn
-from memcart.studies.shelf import Shelf
-from memcart.studies.systems import System
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.systems import ModelSystem, System
+from memcart.studies.table_folder import TableFolder
 from memcart.studies.tables import Table
 
 Test = Literal["systematicity", "substitutivity", "overgeneralisation"]
@@ -56,7 +63,7 @@ _ENTRIES = {SYNONYMS: "synonyms", IDIOMS: "idioms"}
 """The name of both the option and the table that hold each test's entries."""
 
 
-class Options(ScratchOptions):
+class Options(ScratchOptions, frozen=True):
     data: Annotated[Place | None, Field(title="DIR")] = None
     """Folder with the published tables, or with your own in the same layout.  [default: generate
     test items]
@@ -117,25 +124,25 @@ class Inputs:
 def read(options: Options, display: Display) -> Inputs | Scores:
     """Read or generate the test items and any training data, or read the released scores."""
     target, checkpoints = options.target, options.checkpoints()
-    shelf = Shelf(options.data, options) if options.data else None
+    tables = TableFolder(options.data, options) if options.data else None
     if options.released:
         require(not (options.tests or options.sample), "--released takes no --tests or --sample.")
-        if shelf is None:
+        if tables is None:
             raise InputError("--released needs the published DIR.")
-        return released_scores(shelf, _entries(IDIOMS, shelf, options))
-    tests = _chosen(shelf, options)
-    entries = {test: _entries(test, shelf, options) for test in tests if test in UNITS}
-    items = {test: _items(test, entries.get(test, {}), shelf, options) for test in tests}
+        return released_scores(tables, _entries(IDIOMS, tables, options))
+    tests = _chosen(tables, options)
+    entries = {test: _entries(test, tables, options) for test in tests if test in UNITS}
+    items = {test: _items(test, entries.get(test, {}), tables, options) for test in tests}
     material = Material(items, entries)
     if not options.is_dutch:
-        material = _without_dutch(material, shelf is None, target.conjunction)
+        material = _without_dutch(material, tables is None, target.conjunction)
     material = paraphrased(material)
     if checkpoints:
         return Inputs(material, target, checkpoints, ())
     held_out, random = set(material.sources(*SOURCES)), Random(options.seed)
-    if shelf is None:
+    if tables is None:
         return Inputs(material, target, (), generation.corpus(options.examples, held_out, random))
-    pairs = [*map(Word._make, shelf.table("synthetic_parallel").columns(en=str, nl=str).rows())]
+    pairs = [*map(Word._make, tables.table("synthetic_parallel").columns(en=str, nl=str).rows())]
     pairs = generation.with_conjunctions(pairs, random)
     training = [pair for pair in pairs if pair.en not in held_out]
     require(bool(training), "All of synthetic_parallel is among the items.")
@@ -144,7 +151,7 @@ def read(options: Options, display: Display) -> Inputs | Scores:
     )
 
 
-def _chosen(shelf: Shelf | None, options: Options) -> list[str]:
+def _chosen(tables: TableFolder | None, options: Options) -> list[str]:
     """Return the table names of the tests to run, checking that the system can take them."""
     tests = [test for test in SOURCES if test.startswith(options.tests or "")]
     if not (options.model or options.outputs):
@@ -153,36 +160,38 @@ def _chosen(shelf: Shelf | None, options: Options) -> list[str]:
             "The transformers that the study trains know only its own English and Dutch. For "
             "other words, name a --model or --outputs.",
         )
-        if shelf:
+        if tables:
             require(
-                shelf.has("synthetic_parallel") and options.tests in ((), ("systematicity",)),
+                tables.has("synthetic_parallel") and options.tests in ((), ("systematicity",)),
                 "Name a --model or --outputs, or --released. Without one, the study can only test "
                 "systematicity, by training on a table synthetic_parallel in DIR.",
             )
             tests = [NP_VP, CONJUNCTION]
-    if shelf is None:
+    if tables is None:
         return tests
     for name in options.tests:
-        shelf.require_any(test for test in tests if test.startswith(name))
-    shelf.require_any(tests)
-    return [*filter(shelf.has, tests)]
+        tables.require_any(test for test in tests if test.startswith(name))
+    tables.require_any(tests)
+    return [*filter(tables.has, tests)]
 
 
-def _entries(test: str, shelf: Shelf | None, options: Options) -> Entries:
+def _entries(test: str, tables: TableFolder | None, options: Options) -> Entries:
     """Return a test's synonyms or idioms from their option, or else DIR, or else the lexicon."""
     if (file := getattr(options, _ENTRIES[test])) is not None:
-        return read_entries(test, Table.read(file, options), with_clauses=shelf is None)
-    if shelf:
-        return read_entries(test, shelf.table(_ENTRIES[test]), with_clauses=False)
+        return read_entries(test, Table.read(file, options), with_clauses=tables is None)
+    if tables:
+        return read_entries(test, tables.table(_ENTRIES[test]), with_clauses=False)
     return generation.built_in(test)
 
 
-def _items(test: str, entries: Entries, shelf: Shelf | None, options: Options) -> pl.DataFrame:
+def _items(
+    test: str, entries: Entries, tables: TableFolder | None, options: Options
+) -> pl.DataFrame:
     """Generate a test's items, or read them from DIR and sample them."""
-    if shelf is None:
+    if tables is None:
         random = Random(f"{options.seed} {test}")
         return generation.generated_items(test, options.sample or _ITEMS, entries, random)
-    items = read_items(test, shelf.table(test), entries)
+    items = read_items(test, tables.table(test), entries)
     if not (options.model or options.outputs):
         items = items.filter(data="synthetic")
         require(len(items) > 0, f"{test} has no item whose data is synthetic.")
@@ -212,7 +221,7 @@ def _without_dutch(material: Material, is_generated: bool, conjunction: str) -> 
     return replace(material, items=items)
 
 
-def conduct(inputs: Inputs | Scores, options: Options, lab: Lab) -> Outcome:
+def run(inputs: Inputs | Scores, options: Options, study: StudyContext) -> StudyResults:
     """Test the user's checkpoints or newly trained transformers, or report the released scores."""
     if isinstance(inputs, Scores):
         return outcome_of(inputs)
@@ -220,18 +229,16 @@ def conduct(inputs: Inputs | Scores, options: Options, lab: Lab) -> Outcome:
     if inputs.checkpoints:
         last = inputs.checkpoints[-1]
         return outcome_of_runs(
-            [Tested.of(last, inputs.checkpoints, material, target, lab)], last.name
+            [Tested.of(last, inputs.checkpoints, material, target, study)], last.name
         )
-    lesson, watched = Lesson(inputs.training, options.recipe), material.sources(IDIOMS)
+    setup, watched = TrainingSetup(inputs.training, options.recipe), material.sources(IDIOMS)
     jobs = {
-        f"run {run}": Job(model_seed(options.seed, run), learn, lesson, watched, options.beam)
+        f"run {run}": JobSpec(model_seed(options.seed, run), learn, setup, watched, options.beam)
         for run in range(1, options.seeds + 1)
     }
-    models = [
-        Learnt.of(name, result, options) for name, result in lab.run("Training", jobs).items()
-    ]
-    runs = [
-        Tested.of(model, model.epochs() if watched else [], material, target, lab)
-        for model in models
-    ]
+    runs = []
+    for name, result in study.run("Training", jobs).items():
+        system = ModelSystem(name, ScratchModel(result), options.beam)
+        epochs = list_epoch_systems(name, result) if watched else []
+        runs.append(Tested.of(system, epochs, material, target, study))
     return outcome_of_runs(runs, "A small transformer")

@@ -8,8 +8,8 @@ from matplotlib.figure import Figure
 
 from memcart.report.charts import draw_lines, draw_scores, panels
 from memcart.studies.compositionality.material import Entries
-from memcart.studies.conducting import Outcome
-from memcart.studies.shelf import Shelf
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.table_folder import TableFolder
 
 _MEASURES = "np", "vp", "s1prime", "s3", "substitutivity", "synonym"
 _UNKNOWN = pl.lit(None, pl.Float64)
@@ -28,11 +28,11 @@ class Scores:
     """The shares of literal translations, with the columns `idiom`, `checkpoint` and `rate`."""
 
 
-def released_scores(shelf: Shelf, idioms: Entries) -> Scores:
+def released_scores(tables: TableFolder, idioms: Entries) -> Scores:
     """Read the authors' released scores, treating each size of training set as a system."""
 
     def read(test: str, **kinds: type | list[str]) -> pl.DataFrame:
-        table = shelf.table(f"scores_{test}")
+        table = tables.table(f"scores_{test}")
         if table.has("rate"):  # An empty rate is undefined, so its row is dropped.
             is_kept = table.cells["rate"] != ""
             numbers = [*compress(table.numbers, is_kept)]
@@ -57,15 +57,18 @@ def released_scores(shelf: Shelf, idioms: Entries) -> Scores:
     )
 
 
-def outcome_of(scores: Scores) -> Outcome:
+def outcome_of(scores: Scores) -> StudyResults:
     """Average the scores, and build the study's tables and figures from them."""
-    main, further, figures = {}, {}, {}
+    main, other_tables, figures = {}, {}, {}
     if len(scores.consistency):
         means = _means(scores.consistency, "system", "measure", "data")
         kinds = pl.col("data").cast(pl.Enum(means["data"].unique(maintain_order=True)))
         means = means.sort(pl.col("measure").cast(pl.Enum(_MEASURES)), kinds, maintain_order=True)
         main["consistency"] = _named(means, "measure", "data")
-        further["scores"], figures["consistency"] = scores.consistency, _draw_consistency(means)
+        other_tables["scores"], figures["consistency"] = (
+            scores.consistency,
+            _draw_consistency(means),
+        )
     if len(scores.rates):
         curves = _means(scores.rates, "system", "data", "idiom", "checkpoint").sort(
             "checkpoint", maintain_order=True
@@ -74,9 +77,9 @@ def outcome_of(scores: Scores) -> Outcome:
             peak=pl.max("rate"), final=pl.last("rate"), chance=pl.mean("chance")
         )
         main["overgeneralisation"] = _named(_means(idioms, "system", "data"), "data")
-        further |= {"idioms": idioms, "checkpoints": scores.rates}
+        other_tables |= {"idioms": idioms, "checkpoints": scores.rates}
         figures["overgeneralisation"] = _draw_idioms(curves, idioms)
-    return Outcome(main=main, further=further, figures=figures)
+    return StudyResults(main=main, other_tables=other_tables, figures=figures)
 
 
 def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:

@@ -6,16 +6,17 @@ from typing import Self
 
 import polars as pl
 
-from memcart.execution.bleu import sentence_chrf
 from memcart.formatting import join_some, printable
+from memcart.inference.models import ModelRef
+from memcart.modelling.bleu import sentence_chrf
 from memcart.models.backend import Hardware
 from memcart.studies.compositionality import measures
 from memcart.studies.compositionality.material import IDIOMS, SOURCES, SYNONYMS, Material
 from memcart.studies.compositionality.measures import Outputs, Target
 from memcart.studies.compositionality.results import Scores, outcome_of
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
-from memcart.studies.systems import Loadable, System
+from memcart.studies.context import StudyContext
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.systems import ModelSystem, System
 
 _LEAST_GAIN = 0.1
 """The gain in chrF over a copy of the source below which the study warns."""
@@ -42,13 +43,15 @@ class Tested:
         checkpoints: Sequence[System],
         material: Material,
         target: Target,
-        lab: Lab,
+        study: StudyContext,
     ) -> Self:
         """Run all tests on `last`, and only the test of idioms on each of the `checkpoints`."""
-        outputs, rates = last.answers(material.sources(*SOURCES), lab), []
+        outputs, rates = last.answers(material.sources(*SOURCES), study), []
         for number, checkpoint in enumerate(checkpoints if IDIOMS in material.items else [], 1):
             answers = (
-                outputs if checkpoint is last else checkpoint.answers(material.sources(IDIOMS), lab)
+                outputs
+                if checkpoint is last
+                else checkpoint.answers(material.sources(IDIOMS), study)
             )
             idiom_rates = measures.literal_rates(
                 material.items[IDIOMS], material.entries[IDIOMS], answers
@@ -62,11 +65,11 @@ class Tested:
             measures.compared(material, outputs, target),
             pl.concat(rates) if rates else pl.DataFrame(),
             _quality(material, outputs),
-            [*_about_vocabulary(last, material)] if isinstance(last, Loadable) else [],
+            [*_about_vocabulary(last.model, material)] if isinstance(last, ModelSystem) else [],
         )
 
 
-def outcome_of_runs(runs: Sequence[Tested], system: str) -> Outcome:
+def outcome_of_runs(runs: Sequence[Tested], system: str) -> StudyResults:
     """Combine the results of a system's runs into the study's tables, figures and warnings."""
 
     def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -80,14 +83,14 @@ def outcome_of_runs(runs: Sequence[Tested], system: str) -> Outcome:
     keys = "system", "run", "measure", "data", "template", "synonym"
     scores = pairs.group_by(keys, maintain_order=True).agg(pl.mean("score", "chance"))
     outcome = outcome_of(Scores(scores, rates))
-    main, further = dict(outcome.main), dict(outcome.further)
+    main, other_tables = dict(outcome.main), dict(outcome.other_tables)
     warnings = list(dict.fromkeys(warning for run in runs for warning in run.warnings))
     if len(pairs):
         counts = pairs.group_by(test=pl.concat_str("measure", "data", separator=", ")).agg(
             pairs=pl.len(), skipped=pl.col("score").null_count()
         )
         main["consistency"] = main["consistency"].join(counts, "test", maintain_order="left")
-        further["pairs"] = pairs.drop("system", "chance")
+        other_tables["pairs"] = pairs.drop("system", "chance")
         if counts.select((pl.col("skipped") > _MOST_SKIPPED * pl.col("pairs")).any()).item():
             warnings.append("Most outputs for conjoined sentences lack the word of --conjunction.")
     main["quality"] = (
@@ -103,7 +106,7 @@ def outcome_of_runs(runs: Sequence[Tested], system: str) -> Outcome:
         )
     if len(rates) and rates["checkpoint"].n_unique() == 1:
         warnings.append("With one checkpoint, an idiom's peak is its final rate. Name several.")
-    return replace(outcome, main=main, further=further, warnings=warnings)
+    return replace(outcome, main=main, other_tables=other_tables, warnings=warnings)
 
 
 def _quality(material: Material, outputs: Outputs) -> pl.DataFrame:
@@ -126,7 +129,7 @@ def _quality(material: Material, outputs: Outputs) -> pl.DataFrame:
     return items.select("data").with_columns(scores).group_by("data", maintain_order=True).mean()
 
 
-def _about_vocabulary(model: Loadable, material: Material) -> Iterator[str]:
+def _about_vocabulary(model: ModelRef, material: Material) -> Iterator[str]:
     """Yield warnings about unknown tokens, and about synonyms that get identical token ids."""
     trained = model.load(Hardware())
     ids = trained.source(material.sources(*SOURCES)).flatten().to_pylist()

@@ -17,8 +17,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from memcart.errors import require
-from memcart.execution.display import Display
-from memcart.studies.asking import AskingOptions, Prompted, Respondent, respondent
+from memcart.progress import Display
 from memcart.studies.compounds.items import Compound, Scores, read_compounds
 from memcart.studies.compounds.methods import (
     NUMBERS,
@@ -30,9 +29,10 @@ from memcart.studies.compounds.methods import (
 )
 from memcart.studies.compounds.novel import Novel, by_hypernyms, read_novel
 from memcart.studies.compounds.results import outcome_of
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
 from memcart.studies.options import Data, Place, Several
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.prompting import AskingOptions, Prompted, Respondent, respondent
 from memcart.studies.tables import Table
 
 Method = Literal["surprisal", "prompting"]
@@ -43,7 +43,7 @@ _NEEDS = {
 }
 
 
-class Options(AskingOptions):
+class Options(AskingOptions, frozen=True):
     data: Data
     """Table with the columns compound and relation. To give your own paraphrases, add the columns
     paraphrase and correct."""
@@ -122,15 +122,15 @@ def _questions(inputs: Inputs, options: Options) -> list[Question]:
     return [Question.of(*pair, options.solved, options.seed) for pair in pairs]
 
 
-def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     """Collect each method's choices of paraphrase, and score them."""
     system = inputs.system
     choices: dict[str, Choices] = {}
     if isinstance(system, Prompted) and "surprisal" in inputs.methods:
         asked = inputs.compounds + [novel.compound for novel in inputs.novel]
-        choices |= by_surprisal(system.base, asked, lab)
+        choices |= by_surprisal(system.base, asked, study)
     if system and "prompting" in inputs.methods:
-        choices["prompting"] = by_prompting(system, _questions(inputs, options), lab)
+        choices["prompting"] = by_prompting(system, _questions(inputs, options), study)
     choices |= {
         f"recorded: {name}": Choices.lowest(scores) for name, scores in inputs.recorded.items()
     }

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.prompting import CUE
 from memcart.models.pretrained.surprisal import surprisals
-from memcart.studies.asking import Respondent, in_jobs, in_precision, joined
 from memcart.studies.compounds.items import RELATIONS, Compound, Scores
-from memcart.studies.lab import Arrays, Desk, Lab
+from memcart.studies.context import Arrays, JobContext, StudyContext
+from memcart.studies.prompting import Respondent, in_jobs, in_precision, joined
 
 INVALID = len(RELATIONS)
 NUMBERS = [str(number) for number in range(1, len(RELATIONS) + 1)]
@@ -41,19 +41,21 @@ class Choices:
         return cls(np.where(is_alone, scores.argmin(1), INVALID), scores)
 
 
-def by_surprisal(base: Base, compounds: Sequence[Compound], lab: Lab) -> dict[str, Choices]:
+def by_surprisal(
+    base: Base, compounds: Sequence[Compound], study: StudyContext
+) -> dict[str, Choices]:
     """Return the choices by mean surprisal per token, and those by summed surprisal."""
     sentences = [sentence for compound in compounds for sentence in compound.sentences]
-    results = in_jobs(lab, "Scoring", _score, base, sentences)
+    results = in_jobs(study, "Scoring", _score, base, sentences)
     sums, tokens = (
         joined(results, name).reshape(len(compounds), -1) for name in ("sums", "tokens")
     )
     return {"surprisal": Choices.lowest(sums / tokens), "summed surprisal": Choices.lowest(sums)}
 
 
-def _score(desk: Desk, base: Base, sentences: list[str]) -> Arrays:
-    with in_precision(desk):
-        token_surprisals = surprisals(base, sentences, desk.device)
+def _score(context: JobContext, base: Base, sentences: list[str]) -> Arrays:
+    with in_precision(context):
+        token_surprisals = surprisals(base, sentences, context.device)
     return {
         "sums": np.array([sum(of_sentence) for of_sentence in token_surprisals]),
         "tokens": [*map(len, token_surprisals)],
@@ -115,7 +117,7 @@ class Question:
         return quoted[0] if len(quoted) == 1 else INVALID
 
 
-def by_prompting(system: Respondent, questions: Sequence[Question], lab: Lab) -> Choices:
+def by_prompting(system: Respondent, questions: Sequence[Question], study: StudyContext) -> Choices:
     """Ask the system the questions, and return the choices in its replies."""
-    replies = system.answers([question.prompt for question in questions], NUMBERS, lab)
+    replies = system.answers([question.prompt for question in questions], NUMBERS, study)
     return Choices(np.array([*map(Question.relation_in, questions, replies)]), replies=replies)

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 
 from memcart.formatting import pluralise, printable
 from memcart.report.charts import draw_heat, draw_scores, panels
-from memcart.studies.asking import DOUBTFUL_SHARE_INVALID
 from memcart.studies.compounds.items import RELATIONS, Compound
 from memcart.studies.compounds.methods import INVALID, Choices
 from memcart.studies.compounds.novel import CONDITIONS, Novel
-from memcart.studies.conducting import Outcome
 from memcart.studies.consistency import consistency
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.prompting import DOUBTFUL_SHARE_INVALID
 
 _CHOSEN = [*RELATIONS, "invalid"]
 _CHANCE = 1 / len(RELATIONS)
@@ -32,7 +32,7 @@ def outcome_of(
     novel: Sequence[Novel],
     choices: Mapping[str, Choices],
     system: str | None,
-) -> Outcome:
+) -> StudyResults:
     """Build the study's tables, figures and warnings from each method's choices.
 
     If a method has choices for the novel compounds, they follow those for the original ones.
@@ -59,9 +59,9 @@ def outcome_of(
     }
     if novel:
         figures["novel"] = _draw_novel(main["novel"], f"Novel compounds{suffix}")
-    return Outcome(
+    return StudyResults(
         main=main,
-        further={"choices": items, "confusion": confusion},
+        other_tables={"choices": items, "confusion": confusion},
         figures=figures,
         warnings=[*_doubts(main["accuracy"], known, compounds)],
     )
@@ -84,7 +84,7 @@ def _doubts(
     for reply, count in Counter(known["reply"].drop_nulls()).most_common(1):
         if count > max(len(compounds) / 2, len(RELATIONS)):
             shown = printable(reply, 40)
-            yield f"The reply is {shown!r} for {pluralise(count, 'compound')}, whatever its options."
+            yield f"The reply is {shown!r} for {count:,} compounds, whatever their options."
     if marked := sum(compound.is_malformed for compound in compounds):
         yield (
             f"Marked as malformed: {pluralise(marked, 'compound')}. A method that saw the faulty "

@@ -22,18 +22,19 @@ from pydantic import Field
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.settings import Count
 from memcart.errors import require
-from memcart.execution.display import Display
 from memcart.formatting import pluralise, printable
+from memcart.inference.models import ModelRef
 from memcart.models.backend import Hardware
-from memcart.studies.conducting import Outcome
+from memcart.progress import Display
+from memcart.studies.context import StudyContext
 from memcart.studies.idioms import figures, results
 from memcart.studies.idioms.inside import Inquiry, Plan
 from memcart.studies.idioms.labels import Keywords, labelled, read_keywords
 from memcart.studies.idioms.places import Opened
 from memcart.studies.idioms.reading import MARKS, read_sentences, with_keywords
-from memcart.studies.lab import Lab
 from memcart.studies.options import Data, Place, Several
-from memcart.studies.systems import Loadable, Recorded, System, SystemOptions
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.systems import ModelSystem, Recorded, System, SystemOptions
 from memcart.studies.tables import Table
 
 _MOST_DIRECTIONS = 50
@@ -42,7 +43,7 @@ _MOST_LITERAL_PARAPHRASED = 0.25
 _SHORTEST_TRANSLATION = 3
 
 
-class Options(SystemOptions):
+class Options(SystemOptions, frozen=True):
     data: Data
     """Table of sentences, each with its idiom. To analyse a model's internals, it also needs the
     columns usage, mask and pos.
@@ -101,11 +102,11 @@ def read(options: Options, display: Display) -> Inputs:
     plan: Plan | None = None
     warnings: list[str] = []
     if options.model is not None:
-        system = model = Loadable.named(options.model, options)
+        system = ModelSystem.find(options.model, options)
         if table.has(*MARKS):
             spare = all_sentences.filter(~pl.col("idiom").is_in(list(keywords)))
             plan = _planned(
-                model, sentences, spare[permutation(len(spare))], table, options, warnings
+                system.model, sentences, spare[permutation(len(spare))], table, options, warnings
             )
         else:
             warnings.append("To look inside the model, FILE needs the columns usage, mask and pos.")
@@ -122,7 +123,7 @@ def read(options: Options, display: Display) -> Inputs:
 
 
 def _planned(
-    model: Loadable,
+    model: ModelRef,
     sentences: pl.DataFrame,
     spare: pl.DataFrame,
     table: Table,
@@ -143,7 +144,7 @@ def _planned(
             require(
                 (length := internals.extent(source).length) <= internals.most_places,
                 f"{table.name}, {table.unit} {number:,}: the sentence has {length:,} tokens, but "
-                f"{model.name} takes {internals.most_places:,}.",
+                f"{options.model} takes {internals.most_places:,}.",
             )
     depth, width = len(internals.layers), internals.width
     layers = tuple(sorted(set(options.erase_at or range(2 * depth // 3 + 1))))
@@ -157,49 +158,51 @@ def _planned(
             f"CCA is left out. It is fitted on the sentences whose idiom has no keywords, and "
             f"needs {needed:,} words of them, not {words:,}."
         )
-    return Plan(model, spare, layers, directions)
+    return Plan(str(options.model), model, spare, layers, directions)
 
 
-def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     """Translate and label the sentences, and then analyse the model's internals if planned."""
     sentences = inputs.sentences
     if inputs.system:
-        outputs = inputs.system.answers(sentences["sentence"].to_list(), lab)
+        outputs = inputs.system.answers(sentences["sentence"].to_list(), study)
         sentences = sentences.with_columns(output=pl.col("sentence").replace_strict(outputs))
     sentences = labelled(sentences, inputs.keywords, options.seed).drop_nulls("paraphrased")
     require(len(sentences) > 0, f"All translations of {inputs.name} are empty.")
     parts = [_labels(sentences, inputs)]
     if inputs.plan:
-        inquiry = Inquiry(inputs.plan, sentences, lab)
+        inquiry = Inquiry(inputs.plan, sentences, study)
         language = LanguagePair.parse(options.langs).target if options.langs else ""
         parts += [
             inquiry.measures(),
             inquiry.probes(),
             inquiry.intervention(inputs.keywords, options.beam, language),
         ]
-    return Outcome(
+    return StudyResults(
         main={name: table for part in parts for name, table in part.main.items()},
-        further={
-            name: table for part in parts for name, table in part.further.items() if len(table)
+        other_tables={
+            name: table for part in parts for name, table in part.other_tables.items() if len(table)
         },
         figures={name: figure for part in parts for name, figure in part.figures.items()},
         warnings=[warning for part in parts for warning in part.warnings],
     )
 
 
-def _labels(sentences: pl.DataFrame, inputs: Inputs) -> Outcome:
+def _labels(sentences: pl.DataFrame, inputs: Inputs) -> StudyResults:
     """Build the tables, figure and warnings that report on the labels."""
     has_frequencies = any(keywords.frequency is not None for keywords in inputs.keywords.values())
     main = {"labels": results.label_shares(sentences, has_frequencies)}
     if "reference" in sentences.columns:
         main["references"] = results.against_references(sentences)
-    further = {
+    other_tables = {
         "sentences": sentences.drop("mask", "pos", "paraphrased_by_chance", strict=False),
         "idioms": results.by_idiom(sentences),
     }
     figure = figures.labels_figure(main["labels"], inputs.name)
     warnings = [*inputs.warnings, *_doubts(sentences, main["labels"], inputs)]
-    return Outcome(main=main, further=further, figures={"labels": figure}, warnings=warnings)
+    return StudyResults(
+        main=main, other_tables=other_tables, figures={"labels": figure}, warnings=warnings
+    )
 
 
 def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from memcart.studies.conducting import Outcome
+from memcart.inference.models import ModelRef
+from memcart.studies.context import JobSpec, Result, StudyContext
 from memcart.studies.idioms import figures, results
 from memcart.studies.idioms.labels import Keywords
 from memcart.studies.idioms.observing import ATTENTION, SIMILARITY, as_table, observe
@@ -16,8 +17,7 @@ from memcart.studies.idioms.places import Sentence
 from memcart.studies.idioms.probing import LEFT_OUT, Erasure, Question, erase, probe
 from memcart.studies.idioms.results import CONTRASTS, FIGURATIVE, PARAPHRASED
 from memcart.studies.idioms.similarity import fit_yardsticks
-from memcart.studies.lab import Job, Lab, Result
-from memcart.studies.systems import Loadable
+from memcart.studies.pipeline import StudyResults
 
 _SENTENCES_PER_JOB = 500
 _ERASED = {"paraphrase": PARAPHRASED, "frequency": pl.col("frequent")}
@@ -28,7 +28,8 @@ _TOO_FEW = "It needs both kinds of sentence in three of the five folds of idioms
 class Plan:
     """The model to analyse, and the settings for CCA and for erasure."""
 
-    model: Loadable
+    name: str
+    model: ModelRef
     spare: pl.DataFrame
     """The sentences on which CCA is fitted. If there are none, CCA is left out."""
     layers: tuple[int, ...]
@@ -44,25 +45,25 @@ class Inquiry:
     part of the study's outcome.
     """
 
-    def __init__(self, plan: Plan, sentences: pl.DataFrame, lab: Lab) -> None:
-        self._plan, self._lab, self._seed = plan, lab, lab.options.seed
+    def __init__(self, plan: Plan, sentences: pl.DataFrame, study: StudyContext) -> None:
+        self._plan, self._study, self._seed = plan, study, study.options.seed
         self._sentences = sentences.with_row_index("row")
-        self._name = Path(plan.model.name).name
+        self._name = Path(plan.name).name
         self._observed, self._measures = self._observe()
 
     def _observe(self) -> tuple[list[Result], pl.DataFrame]:
         """Fit CCA and measure all sentences. Return the jobs' results and a table of measures."""
         model, fitted = self._plan.model, None
         if len(self._plan.spare):
-            job = Job(self._seed, fit_yardsticks, model, self._marked(self._plan.spare))
-            fitted = self._lab.run("Fitting CCA", {"CCA": job})["CCA"]
+            job = JobSpec(self._seed, fit_yardsticks, model, self._marked(self._plan.spare))
+            fitted = self._study.run("Fitting CCA", {"CCA": job})["CCA"]
         names = ATTENTION + SIMILARITY if fitted else ATTENTION
         shards = list(self._sentences.iter_slices(_SENTENCES_PER_JOB))
         jobs = {
-            f"Measures, part {n}": Job(self._seed, observe, model, self._marked(shard), fitted)
+            f"Measures, part {n}": JobSpec(self._seed, observe, model, self._marked(shard), fitted)
             for n, shard in enumerate(shards, 1)
         }
-        by_job = self._lab.run("Measuring", jobs)
+        by_job = self._study.run("Measuring", jobs)
         observed = [by_job[name] for name in jobs]
         tables = [
             as_table(result, shard["row"].to_numpy(), names)
@@ -76,7 +77,7 @@ class Inquiry:
         is_attention = pl.col("measure").is_in(ATTENTION)
         return observed, measures.with_columns(chance=pl.col("chance") * is_attention)
 
-    def measures(self) -> Outcome:
+    def measures(self) -> StudyResults:
         """Compare attention and CCA similarity between the groups of sentences."""
         groups, contrasts = results.by_group(self._measures), results.contrasts(self._measures)
         main, plots = {}, {}
@@ -87,13 +88,15 @@ class Inquiry:
             if self._measures["measure"].is_in(names).any():
                 main[kind] = results.main_contrast(contrasts, names)
                 plots[kind] = figures.measures_figure(groups, names, kind, f"{self._name}: {title}")
-        return Outcome(main=main, further={"groups": groups, "contrasts": contrasts}, figures=plots)
+        return StudyResults(
+            main=main, other_tables={"groups": groups, "contrasts": contrasts}, figures=plots
+        )
 
-    def probes(self) -> Outcome:
+    def probes(self) -> StudyResults:
         """Train and score linear probes for each contrast that has enough data."""
         questions = {name: self._question(*sides) for name, sides in CONTRASTS.items()}
         jobs = {
-            name: Job(self._seed, probe, self._observed, question)
+            name: JobSpec(self._seed, probe, self._observed, question)
             for name, question in questions.items()
             if question.is_learnable
         }
@@ -101,21 +104,23 @@ class Inquiry:
             f"There is no probe for {name}. {_TOO_FEW}" for name in questions if name not in jobs
         ]
         if not jobs:
-            return Outcome(main={}, warnings=warnings)
+            return StudyResults(main={}, warnings=warnings)
         scores = pl.concat(
             pl.DataFrame({"f1": result["f1"], "chance": result["chance"]})
             .with_row_index("layer")
             .select(pl.lit(name).alias("contrast"), pl.all())
-            for name, result in self._lab.run("Probing", jobs).items()
+            for name, result in self._study.run("Probing", jobs).items()
         )
-        return Outcome(
+        return StudyResults(
             main={"probes": results.best_probes(scores)},
-            further={"probes_by_layer": scores},
+            other_tables={"probes_by_layer": scores},
             figures={"probes": figures.probes_figure(scores, self._name)},
             warnings=warnings,
         )
 
-    def intervention(self, keywords: Mapping[str, Keywords], beam: int, language: str) -> Outcome:
+    def intervention(
+        self, keywords: Mapping[str, Keywords], beam: int, language: str
+    ) -> StudyResults:
         """Erase the paraphrase label from the idioms' states, and see which outputs change.
 
         As a control, the label for frequent idioms is erased in the same way.
@@ -127,7 +132,7 @@ class Inquiry:
         }
         if "paraphrase" not in questions:
             warning = f"Nothing is erased, for want of figurative paraphrases or others. {_TOO_FEW}"
-            return Outcome(main={}, warnings=[warning])
+            return StudyResults(main={}, warnings=[warning])
         retranslated, after = [], []
         validation: dict[str, list[list[float]]] = defaultdict(list)
         for name, sentences, result in self._erase(questions, beam):
@@ -150,9 +155,9 @@ class Inquiry:
             "The erasure has no control, as too few idioms are more frequent than average, or too "
             "few are less so. Give --keywords a column `frequency`."
         )
-        return Outcome(
+        return StudyResults(
             main={"intervention": successes},
-            further={"attention_changes": changes, "retranslations": pl.concat(retranslated)},
+            other_tables={"attention_changes": changes, "retranslations": pl.concat(retranslated)},
             figures={"intervention": figures.intervention_figure(successes, changes, self._name)},
             warnings=[] if "frequency" in questions else [warning],
         )
@@ -170,9 +175,9 @@ class Inquiry:
             for (fold,), sentences in folds.group_by("fold", maintain_order=True):
                 erasure = Erasure(question, fold, plan.layers, plan.directions)
                 arguments = plan.model, self._observed, erasure, self._marked(sentences), beam
-                jobs[key := f"Without {name}, fold {fold}"] = Job(self._seed, erase, *arguments)
+                jobs[key := f"Without {name}, fold {fold}"] = JobSpec(self._seed, erase, *arguments)
                 parts[key] = name, sentences
-        by_job = self._lab.run("Erasing", jobs)
+        by_job = self._study.run("Erasing", jobs)
         return [(*part, by_job[key]) for key, part in parts.items()]
 
     def _question(self, yes: pl.Expr, no: pl.Expr) -> Question:

@@ -7,25 +7,25 @@ import polars as pl
 import torch
 from torch import Tensor
 
+from memcart.inference.models import ModelRef
+from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.idioms.attention import CROSS, ENCODER, Measures, attention_measures
 from memcart.studies.idioms.places import Batch, Opened, Sentence
 from memcart.studies.idioms.similarity import CHANGE, INFLUENCE, Yardsticks, similarity_measures
-from memcart.studies.lab import Arrays, Desk, Result
 from memcart.studies.noise import Labels
 from memcart.studies.probes import Vectors
-from memcart.studies.systems import Loadable
 
 ATTENTION, SIMILARITY = ENCODER + CROSS, CHANGE + INFLUENCE
 
 
 def observe(
-    desk: Desk, model: Loadable, sentences: list[Sentence], fitted: Result | None
+    context: JobContext, model: ModelRef, sentences: list[Sentence], fitted: Result | None
 ) -> Arrays:
     """Run the model on the sentences, and return their measures and their idioms' states.
 
     Similarity is measured only if `fitted`, the result of `fit_yardsticks`, is given.
     """
-    opened = Opened(model.load(desk.training.hardware))
+    opened = Opened(model.load(context.training.hardware))
     yardsticks = Yardsticks.of(fitted) if fitted else None
 
     def work(batch: Batch) -> list[tuple[Measures, Tensor, int]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from memcart.errors import InputError
-from memcart.inference.trained import Encode, Trained
+from memcart.inference.models import Encode, LoadedModel
 from memcart.models.internals import Ids, Internals
 from memcart.models.native.backend import NativeModel
 from memcart.models.native.internals import NativeInternals
@@ -134,7 +134,7 @@ class Batch:
 class Opened:
     """A loaded model and its tokeniser, with access to its hidden states and attention."""
 
-    def __init__(self, trained: Trained) -> None:
+    def __init__(self, trained: LoadedModel) -> None:
         self.trained, self.internals = trained, _internals_of(trained)
 
     def each(
@@ -154,7 +154,7 @@ class Opened:
         )
 
 
-def _internals_of(trained: Trained) -> Internals:
+def _internals_of(trained: LoadedModel) -> Internals:
     model = trained.model
     if isinstance(model, NativeModel):
         return NativeInternals(model)

@@ -8,15 +8,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from memcart.inference.models import ModelRef
 from memcart.models.internals import Edit
+from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.idioms.attention import Measures, attention_measures
 from memcart.studies.idioms.labels import FOLDS
 from memcart.studies.idioms.observing import as_arrays, idiom_states
 from memcart.studies.idioms.places import Batch, Opened, Sentence
-from memcart.studies.lab import Arrays, Desk, Result
 from memcart.studies.noise import Labels
 from memcart.studies.probes import LinearProbe, Vectors, macro_f1, projected, telling_directions
-from memcart.studies.systems import Loadable
 
 LEFT_OUT = -1
 
@@ -42,7 +42,7 @@ class Question:
         return labels, np.where(labels == LEFT_OUT, LEFT_OUT, self.folds[sentences])
 
 
-def probe(desk: Desk, observed: list[Result], question: Question) -> Arrays:
+def probe(context: JobContext, observed: list[Result], question: Question) -> Arrays:
     """Cross-validate a linear probe on the states of the embeddings and of each layer.
 
     The result holds the macro-F1 on unseen idioms as `f1`, and that for shuffled labels as
@@ -52,7 +52,7 @@ def probe(desk: Desk, observed: list[Result], question: Question) -> Arrays:
     labels, folds = question.of_words(sentences)
     is_used = folds != LEFT_OUT
     states, labels, folds = states[:, is_used], labels[is_used], folds[is_used]
-    shuffled = np.random.default_rng(desk.training.seed).permutation(labels)
+    shuffled = np.random.default_rng(context.training.seed).permutation(labels)
 
     def score(vectors: Vectors, wanted: Labels) -> float:
         predicted = np.empty_like(wanted)
@@ -79,8 +79,8 @@ class Erasure:
 
 
 def erase(
-    desk: Desk,
-    model: Loadable,
+    context: JobContext,
+    model: ModelRef,
     observed: list[Result],
     erasure: Erasure,
     sentences: list[Sentence],
@@ -90,10 +90,10 @@ def erase(
 
     The result holds the new outputs, their attention measures and the probes' validation scores.
     """
-    directions, scores = _bases(observed, erasure, np.random.default_rng(desk.training.seed))
-    opened = Opened(model.load(desk.training.hardware))
+    directions, scores = _bases(observed, erasure, np.random.default_rng(context.training.seed))
+    opened = Opened(model.load(context.training.hardware))
     bases = {
-        layer: torch.tensor(basis).float().to(desk.device) for layer, basis in directions.items()
+        layer: torch.tensor(basis).float().to(context.device) for layer, basis in directions.items()
     }
 
     def work(batch: Batch) -> list[tuple[str, Measures]]:

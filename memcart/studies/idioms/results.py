@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from memcart.execution.bleu import corpus_bleu
+from memcart.modelling.bleu import corpus_bleu
 from memcart.studies.idioms.estimates import Estimate
 from memcart.studies.idioms.observing import ATTENTION
 

@@ -11,11 +11,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from memcart.inference.models import ModelRef
 from memcart.studies.cca import Cca
+from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.idioms.attention import Measures
 from memcart.studies.idioms.places import Batch, Opened, Places, Sentence, near, without
-from memcart.studies.lab import Arrays, Desk, Result
-from memcart.studies.systems import Loadable
 
 CHANGE = "idiom's nouns, layer to layer", "other nouns, layer to layer"
 INFLUENCE = (
@@ -47,9 +47,9 @@ class Yardsticks:
         return cls(*(list(each_layer(kind)) for kind in _KINDS))
 
 
-def fit_yardsticks(desk: Desk, model: Loadable, sentences: list[Sentence]) -> Arrays:
+def fit_yardsticks(context: JobContext, model: ModelRef, sentences: list[Sentence]) -> Arrays:
     """Fit both kinds of CCA for each encoder layer, and return their means and projections."""
-    opened = Opened(model.load(desk.training.hardware))
+    opened = Opened(model.load(context.training.hardware))
 
     def vectors(batch: Batch) -> list[tuple[Tensor, Tensor, Tensor]]:
         usual = opened.internals.states(batch.sources)

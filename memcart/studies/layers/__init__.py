@@ -14,22 +14,22 @@ from pydantic import Field
 
 from memcart.corpus.settings import Count
 from memcart.errors import require
-from memcart.execution.display import Display
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
+from memcart.progress import Display
+from memcart.studies.context import StudyContext
 from memcart.studies.labelled import Examples, LabelledOptions, Reader
 from memcart.studies.layers.cases import Case, examined
 from memcart.studies.layers.jobs import Task
 from memcart.studies.layers.results import outcome_of
 from memcart.studies.noise import flipped_by_class
 from memcart.studies.options import Data, Rate, Seeds
+from memcart.studies.pipeline import StudyResults
 
 _FEWEST_FLIPPED = 10
 """The minimum number of flipped labels, since a probe needs some to train, validate and test on."""
 _BY_TEXT = "The study layers needs a label for each text, not tagged words."
 
 
-class Options(LabelledOptions):
+class Options(LabelledOptions, frozen=True):
     flip: float = Field(0.15, gt=0, le=0.4, title="SHARE")
     """Share of the examples in each class whose labels are flipped."""
     epochs: Count = 30
@@ -74,7 +74,9 @@ def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
     return task, validation
 
 
-def conduct(inputs: tuple[Task, Examples | None], options: Options, lab: Lab) -> Outcome:
+def run(
+    inputs: tuple[Task, Examples | None], options: Options, study: StudyContext
+) -> StudyResults:
     """Analyse a freely trained model, and the control models if there is a control task."""
     task, validation = inputs
     settings = [replace(task, auxiliary=None)]
@@ -85,4 +87,4 @@ def conduct(inputs: tuple[Task, Examples | None], options: Options, lab: Lab) ->
         Case(run + 1, setting, validation) for setting in settings for run in range(options.seeds)
     ]
     case_options = options.stop_early, options.window, options.retraining_rate
-    return outcome_of(examined(cases, lab, *case_options))
+    return outcome_of(examined(cases, study, *case_options))

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from memcart.ensemble.splits import model_seed
-from memcart.studies.lab import Arrays, Job, Lab, Result
+from memcart.results.members import model_seed
+from memcart.studies.context import Arrays, JobSpec, Result, StudyContext
 from memcart.studies.labelled import Examples
 from memcart.studies.layers import jobs
 from memcart.studies.layers.jobs import Task
@@ -44,7 +44,7 @@ def retraining_name(window: range) -> str:
 
 
 def examined(
-    cases: Sequence[Case], lab: Lab, stops_early: bool, window: int, rate: float
+    cases: Sequence[Case], study: StudyContext, stops_early: bool, window: int, rate: float
 ) -> Sequence[Case]:
     """Run all jobs of the cases, store the results in each case, and return the cases."""
 
@@ -54,10 +54,13 @@ def examined(
             for n, case in enumerate(cases)
             for name, order in orders_of(case).items()
         }
-        seeds = [model_seed(lab.options.seed, case.run) for case in cases]
-        results = lab.run(
+        seeds = [model_seed(study.options.seed, case.run) for case in cases]
+        results = study.run(
             step,
-            {f"{name}, {cases[n]}": Job(seeds[n], *order) for (n, name), order in orders.items()},
+            {
+                f"{name}, {cases[n]}": JobSpec(seeds[n], *order)
+                for (n, name), order in orders.items()
+            },
         )
         for n, name in orders:
             cases[n].found[name] = results[f"{name}, {cases[n]}"]

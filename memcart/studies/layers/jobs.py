@@ -19,7 +19,7 @@ from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
 from memcart.models.pretrained.weights import read_weights, restore, trainable, write_weights
-from memcart.studies.lab import Arrays, Desk, Result
+from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.labelled import Examples
 from memcart.studies.noise import Labels
 from memcart.studies.probes import f1_by_class, macro_f1, probed, split_three_ways
@@ -67,86 +67,86 @@ class Task:
         return np.split(np.random.default_rng(seed).permutation(rows), [len(self.noisy)])
 
 
-def memorise(desk: Desk, task: Task, stops_early: bool) -> Arrays:
+def memorise(context: JobContext, task: Task, stops_early: bool) -> Arrays:
     """Train model M on the flipped labels, and save its weights.
 
     Return its vectors in each layer, its predictions, its number of epochs and the epoch at which
     it memorised the labels (0 for never). Also return its gradient norms at that epoch, or at the
     end if it never memorised them.
     """
-    model, journal = _new(desk, task), {"memorised_at": torch.tensor(0)}
+    model, journal = _new(context, task), {"memorised_at": torch.tensor(0)}
 
     def after_epoch(epoch: int) -> bool:
         if not journal["memorised_at"]:
             predicted = model.predict(task.examples.inputs).argmax(1).numpy()
             if macro_f1(task.examples.labels, predicted) >= MEMORISED:
                 journal["memorised_at"] = torch.tensor(epoch)
-                journal["gradients"] = _gradient_norms(model, task, desk.training.seed)
+                journal["gradients"] = _gradient_norms(model, task, context.training.seed)
         return stops_early and bool(journal["memorised_at"])
 
     lessons = _lessons(model, task)
-    epochs = Tuner(model, lessons, task.tuning, desk.training, journal, after_epoch).run()
-    write_weights(model, desk.folder)
+    epochs = Tuner(model, lessons, task.tuning, context.training, journal, after_epoch).run()
+    write_weights(model, context.folder)
     vectors = model.all_vectors(task.examples.inputs, of_each_layer=True)
     outputs = {"epochs": epochs, "vectors": vectors}
     outputs["predicted"] = model.predict(task.examples.inputs).argmax(1)
     if "gradients" not in journal:
-        journal["gradients"] = _gradient_norms(model, task, desk.training.seed)
+        journal["gradients"] = _gradient_norms(model, task, context.training.seed)
     return outputs | journal
 
 
-def learn_original(desk: Desk, task: Task, epochs: int) -> Arrays:
+def learn_original(context: JobContext, task: Task, epochs: int) -> Arrays:
     """Train and save model O, which has M's initial weights and batches but the true labels."""
     task = replace(task, examples=replace(task.examples, labels=task.original))
-    write_weights(_trained(desk, task, epochs), desk.folder)
+    write_weights(_trained(context, task, epochs), context.folder)
     return {}
 
 
-def learn_frozen(desk: Desk, task: Task, epochs: int) -> Arrays:
+def learn_frozen(context: JobContext, task: Task, epochs: int) -> Arrays:
     """Train model F, in which the main task changes only the head.
 
     Return its gradient norms, and its vectors after the embeddings and the first layer.
     """
-    model = _trained(desk, task, epochs)
+    model = _trained(context, task, epochs)
     vectors = model.all_vectors(task.examples.inputs, of_each_layer=True)
-    gradients = _gradient_norms(model, task, desk.training.seed)
+    gradients = _gradient_norms(model, task, context.training.seed)
     return {"vectors": vectors[:, :2], "gradients": gradients}
 
 
-def validate(desk: Desk, task: Task, m: Result, examples: Examples) -> Arrays:
+def validate(context: JobContext, task: Task, m: Result, examples: Examples) -> Arrays:
     """Return the accuracy of model M on `examples`."""
-    predicted = _loaded(desk, task, m).predict(examples.inputs).argmax(1).numpy()
+    predicted = _loaded(context, task, m).predict(examples.inputs).argmax(1).numpy()
     return {"accuracy": np.mean(predicted == examples.labels)}
 
 
-def swap(desk: Desk, task: Task, m: Result, o: Result, windows: Sequence[range]) -> Arrays:
+def swap(context: JobContext, task: Task, m: Result, o: Result, windows: Sequence[range]) -> Arrays:
     """Swap each window of O's layers into M, and return its accuracy on noisy and clean labels."""
-    model, donor = _loaded(desk, task, m), _loaded(desk, task, o)
+    model, donor = _loaded(context, task, m), _loaded(context, task, o)
     m_layers, accuracies = list(model.layers), []
     for window in windows:
         for index, layers in enumerate(zip(m_layers, donor.layers, strict=True)):
             model.layers[index] = layers[index + 1 in window]
-        accuracies.append(_accuracies(model, task, desk.training.seed))
+        accuracies.append(_accuracies(model, task, context.training.seed))
     return {"accuracies": accuracies}
 
 
-def retrain(desk: Desk, task: Task, m: Result, window: range, rate: float) -> Arrays:
+def retrain(context: JobContext, task: Task, m: Result, window: range, rate: float) -> Arrays:
     """Reset a window of M's layers to the pretrained weights, and retrain it on clean examples.
 
     The head trains too. Return the accuracies on noisy and on clean labels, as `swap` does.
     """
-    model, pretrained = _loaded(desk, task, m).requires_grad_(False), _new(desk, task)
+    model, pretrained = _loaded(context, task, m).requires_grad_(False), _new(context, task)
     for layer in window:
         model.layers[layer - 1] = pretrained.layers[layer - 1].requires_grad_(True)
     del pretrained
     model.heads[MAIN].requires_grad_(True)
-    examples = task.examples.take(task.clean(desk.training.seed)[1])
+    examples = task.examples.take(task.clean(context.training.seed)[1])
     lesson = _lesson(model, examples, MAIN, trainable(model), rate, task.tuning)
-    Tuner(model, [lesson], replace(task.tuning, epochs=_RETRAINING_EPOCHS), desk.training).run()
-    return {"accuracies": _accuracies(model, task, desk.training.seed)}
+    Tuner(model, [lesson], replace(task.tuning, epochs=_RETRAINING_EPOCHS), context.training).run()
+    return {"accuracies": _accuracies(model, task, context.training.seed)}
 
 
-def probe_noise(desk: Desk, task: Task, model: Result) -> Arrays:
+def probe_noise(context: JobContext, task: Task, model: Result) -> Arrays:
     """Return, for each layer, the F1 of a probe that detects the noisy examples."""
     is_noisy = (task.examples.labels != task.original).astype(np.int64)
 
@@ -154,11 +154,11 @@ def probe_noise(desk: Desk, task: Task, model: Result) -> Arrays:
         predicted = probed(vectors, is_noisy, parts, [0.33, 0.67])
         return float(f1_by_class(is_noisy[parts[2]], predicted)[1])
 
-    layers, splits = _probe_inputs(desk, task, model)
+    layers, splits = _probe_inputs(context, task, model)
     return {"f1": [np.mean([score(vectors, parts) for parts in splits]) for vectors in layers]}
 
 
-def probe_labels(desk: Desk, task: Task, model: Result, are_original: bool) -> Arrays:
+def probe_labels(context: JobContext, task: Task, model: Result, are_original: bool) -> Arrays:
     """Return, for each layer, a label probe's macro-F1 on noisy examples and on clean ones.
 
     The probe predicts the original labels if `are_original`, and otherwise the training labels.
@@ -169,46 +169,48 @@ def probe_labels(desk: Desk, task: Task, model: Result, are_original: bool) -> A
         predicted, is_noisy = probed(vectors, labels, parts), np.isin(parts[2], task.noisy)
         return [macro_f1(labels[parts[2]][mask], predicted[mask]) for mask in (is_noisy, ~is_noisy)]
 
-    layers, splits = _probe_inputs(desk, task, model)
+    layers, splits = _probe_inputs(context, task, model)
     return {
         "f1": np.array([np.mean([scores(vectors, p) for p in splits], 0) for vectors in layers])
     }
 
 
-def _probe_inputs(desk: Desk, task: Task, model: Result) -> tuple[Tensor, list[list[Labels]]]:
+def _probe_inputs(
+    context: JobContext, task: Task, model: Result
+) -> tuple[Tensor, list[list[Labels]]]:
     """Return the model's vectors by layer, and a random three-way split for each probe."""
     random, is_noisy = (
-        np.random.default_rng(desk.training.seed),
+        np.random.default_rng(context.training.seed),
         task.examples.labels != task.original,
     )
-    layers = torch.tensor(model["vectors"][:, 1:], device=desk.device).transpose(0, 1)
+    layers = torch.tensor(model["vectors"][:, 1:], device=context.device).transpose(0, 1)
     return layers, [split_three_ways(is_noisy, random) for _ in range(_PROBES)]
 
 
-def _new(desk: Desk, task: Task) -> Classifier:
+def _new(context: JobContext, task: Task) -> Classifier:
     """Build a classifier in which only the heads and the layers can train.
 
     The embeddings, and any normalisation above the last layer, stay frozen.
     """
     heads = {MAIN: len(task.examples.classes)}
     heads |= {_AUXILIARY: len(task.auxiliary.classes)} if task.auxiliary else {}
-    model = Classifier(task.base, heads).to(desk.device)
+    model = Classifier(task.base, heads).to(context.device)
     model.body.requires_grad_(False)
     model.layers.requires_grad_(bool(task.auxiliary) or task.open_layers != ())
     return model
 
 
-def _loaded(desk: Desk, task: Task, result: Result) -> Classifier:
-    model = _new(desk, task)
+def _loaded(context: JobContext, task: Task, result: Result) -> Classifier:
+    model = _new(context, task)
     with result.files() as folder:
         restore(model, read_weights(folder))
     return model
 
 
-def _trained(desk: Desk, task: Task, epochs: int) -> Classifier:
-    model = _new(desk, task)
+def _trained(context: JobContext, task: Task, epochs: int) -> Classifier:
+    model = _new(context, task)
     lessons = _lessons(model, task)
-    Tuner(model, lessons, task.tuning, desk.training, after_epoch=lambda n: n == epochs).run()
+    Tuner(model, lessons, task.tuning, context.training, after_epoch=lambda n: n == epochs).run()
     return model
 
 

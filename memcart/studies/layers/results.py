@@ -5,21 +5,21 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from memcart.studies.conducting import Outcome
 from memcart.studies.layers import measures
 from memcart.studies.layers.cases import Case, retraining_name
 from memcart.studies.layers.figures import draw_control, draw_depths, draw_weights
 from memcart.studies.layers.jobs import MEMORISED
 from memcart.studies.layers.measures import Values
+from memcart.studies.pipeline import StudyResults
 from memcart.studies.probes import macro_f1
 
 _LEAST_CLEAN_ACCURACY = 0.9
 
 
-def outcome_of(cases: Sequence[Case]) -> Outcome:
+def outcome_of(cases: Sequence[Case]) -> StudyResults:
     """Build the study's tables, figures and warnings from the finished cases."""
     free, controls = ([c for c in cases if bool(c.known_layers) == kind] for kind in (False, True))
-    further = {
+    other_tables = {
         "weights": _stacked(cases, _weight_rows),
         "windows": _stacked(cases, _errors),
         "centroids": _stacked(free, _centroids),
@@ -31,7 +31,7 @@ def outcome_of(cases: Sequence[Case]) -> Outcome:
         "events": pl.DataFrame(map(_event_row, free), infer_schema_length=None),
     }
     model, title = free[0].task.base.short_name, "Where {} memorises flipped labels"
-    free_tables = {name: table.filter(setting="free") for name, table in further.items()}
+    free_tables = {name: table.filter(setting="free") for name, table in other_tables.items()}
     figures = {
         "weights": draw_weights(
             free_tables["weights"], free_tables["windows"], title.format(model)
@@ -43,9 +43,9 @@ def outcome_of(cases: Sequence[Case]) -> Outcome:
     if controls:
         main["control"] = _control(controls)
         known = {case.setting: case.known_layers for case in controls}
-        figures["control"] = draw_control(further["weights"], known, model)
+        figures["control"] = draw_control(other_tables["weights"], known, model)
     warnings = [warning for case in cases for warning in _warnings(case)]
-    return Outcome(main=main, further=further, figures=figures, warnings=warnings)
+    return StudyResults(main=main, other_tables=other_tables, figures=figures, warnings=warnings)
 
 
 def _stacked(cases: Sequence[Case], table_of: Callable[[Case], pl.DataFrame]) -> pl.DataFrame:

@@ -12,13 +12,13 @@ Examples:
   memcart study multisense benchmark_data --outputs predictions.csv --out studies/multiloko
 """
 
-from memcart.execution.display import Display
+from memcart.progress import Display
 from memcart.storage.location import Location
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
 from memcart.studies.multisense.multiloko import Benchmark
 from memcart.studies.multisense.settings import Options
 from memcart.studies.multisense.tasks import Answered, Asked
+from memcart.studies.pipeline import StudyResults
 from memcart.studies.tables import Table
 
 __all__ = ["Options", "conduct", "read"]
@@ -36,5 +36,5 @@ def read(options: Options, display: Display) -> Inputs:
     return Asked.read(table, options.instruction, options)
 
 
-def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
-    return inputs.outcome(options, lab)
+def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
+    return inputs.outcome(options, study)

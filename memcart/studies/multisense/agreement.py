@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 
 from memcart.formatting import join_some
 from memcart.report.charts import draw_scores, panels
-from memcart.studies.asking import DOUBTFUL_SHARE_INVALID
-from memcart.studies.conducting import Outcome
 from memcart.studies.consistency import Consistency, consistency
 from memcart.studies.multisense.answers import Answer, commonest_share
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.prompting import DOUBTFUL_SHARE_INVALID
 
 RERUN = "_rerun"
 
@@ -54,7 +54,7 @@ def agreement(pairs: Sequence[tuple[Answer, Answer]]) -> Consistency:
     return consistency([first for first, _ in kept], [second for _, second in kept])
 
 
-def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
+def outcome_of(senses: Mapping[str, Sense], system: str) -> StudyResults:
     """Build the study's tables, figure and warnings from the answers in each sense."""
     compared = pl.DataFrame(
         [_compared(name, source, senses) for name in senses if (source := source_of(name))]
@@ -65,9 +65,9 @@ def outcome_of(senses: Mapping[str, Sense], system: str) -> Outcome:
         for name, sense in senses.items()
         for answer, count in Counter(sense.answers).most_common()
     ]
-    return Outcome(
+    return StudyResults(
         main={"consistency": compared, "answers": answers},
-        further={"distribution": pl.DataFrame(shares, infer_schema_length=None)},
+        other_tables={"distribution": pl.DataFrame(shares, infer_schema_length=None)},
         figures={"consistency": _draw(compared, f"Consistency across senses: {system}")},
         warnings=_doubts(compared, answers),
     )

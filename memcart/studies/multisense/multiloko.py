@@ -17,11 +17,11 @@ from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise, printable
 from memcart.report.charts import draw_scores, panels
 from memcart.storage.location import Location
-from memcart.studies.asking import Prompted, respondent
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
 from memcart.studies.multisense.senses import Task
 from memcart.studies.multisense.settings import Options
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.prompting import Prompted, respondent
 from memcart.studies.tables import Table
 
 _ENGLISH = "english"
@@ -93,12 +93,12 @@ class Benchmark:
         )
         return cls(questions, languages, predictions, table.name.rpartition("/")[2])
 
-    def outcome(self, options: Options, lab: Lab) -> Outcome:
+    def outcome(self, options: Options, study: StudyContext) -> StudyResults:
         """Get a prediction for each question, and build the tables and figure of the scores."""
         warnings: list[str] = []
         if isinstance(self.system, Prompted):
             prompts = self.questions["prompt"].to_list()
-            replies = self.system.answers(prompts, [], lab, options.temperature)
+            replies = self.system.answers(prompts, [], study, options.temperature)
             items = self.questions.with_columns(prediction=pl.Series(replies))
         else:
             items, warnings = _matched(self.questions, self.system, options)
@@ -108,9 +108,11 @@ class Benchmark:
             bool(rows), "The predictions are all for translations, and none for local questions."
         )
         languages = pl.DataFrame(rows)
-        return Outcome(
+        return StudyResults(
             main={"multiloko": _averages(languages), "languages": languages},
-            further={"predictions": items.drop("prompt", "targets").rename({"set": "language"})},
+            other_tables={
+                "predictions": items.drop("prompt", "targets").rename({"set": "language"})
+            },
             figures={"languages": _draw(languages, f"Local knowledge: {self.name}")},
             warnings=warnings,
         )

@@ -8,8 +8,8 @@ from typing import Literal, Self
 from memcart.corpus.languages import Language
 from memcart.errors import require
 from memcart.models.lengths import Limit
-from memcart.studies.asking import Prompted, Respondent
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
+from memcart.studies.prompting import Prompted, Respondent
 from memcart.studies.tables import Table
 
 PARAPHRASE = "paraphrase"
@@ -107,7 +107,7 @@ class Rewording:
 
 
 def written_by(
-    system: Respondent, rewordings: Sequence[Rewording], parts: Sequence[Part], lab: Lab
+    system: Respondent, rewordings: Sequence[Rewording], parts: Sequence[Part], study: StudyContext
 ) -> list[dict[str, str]]:
     """Ask the system to reword the task, and return a map from old to new texts for each sense.
 
@@ -120,7 +120,7 @@ def written_by(
         for rewording in rewordings
         for text in rewording.original.texts(parts)
     ]
-    replies = (" ".join(reply.split()) for reply in system.replies(requests, lab, _REWORDING))
+    replies = (" ".join(reply.split()) for reply in system.replies(requests, study, _REWORDING))
     return [
         {text: next(replies) for text in rewording.original.texts(parts)}
         for rewording in rewordings

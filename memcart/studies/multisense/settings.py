@@ -4,12 +4,12 @@ from typing import Literal
 
 from pydantic import Field
 
-from memcart.studies.asking import AskingOptions
 from memcart.studies.multisense.senses import PARAPHRASE, Part
 from memcart.studies.options import Data, Several
+from memcart.studies.prompting import AskingOptions
 
 
-class Options(AskingOptions):
+class Options(AskingOptions, frozen=True):
     data: Data
     """Table of inputs, table with a column of answers for each sense, or MultiLoKo's folder."""
     instruction: str | None = Field(None, title="TEXT")

@@ -9,13 +9,13 @@ import polars as pl
 from memcart.corpus.languages import is_known
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise, printable
-from memcart.studies.asking import Prompted, Respondent, respondent
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Lab
+from memcart.studies.context import StudyContext
 from memcart.studies.multisense.agreement import RERUN, Sense, outcome_of, source_of
 from memcart.studies.multisense.answers import Answer, Entities, Labels
 from memcart.studies.multisense.senses import PARAPHRASE, Rewording, Task, written_by
 from memcart.studies.multisense.settings import Options
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.prompting import Prompted, Respondent, respondent
 from memcart.studies.tables import Table
 
 _GOLD = "gold"
@@ -90,7 +90,7 @@ class Answered:
         senses = {name: keys[golds[name]].sense(replies(name)) for name in names}
         return cls(table.name.rpartition("/")[2], senses)
 
-    def outcome(self, options: Options, lab: Lab) -> Outcome:
+    def outcome(self, options: Options, study: StudyContext) -> StudyResults:
         return outcome_of(self.senses, self.name)
 
 
@@ -133,7 +133,7 @@ class Asked:
         skipped = len(table) - len(_rows_with(table, gold))
         return cls(system, task, key, [table.numbers[row] for row in rows], skipped)
 
-    def outcome(self, options: Options, lab: Lab) -> Outcome:
+    def outcome(self, options: Options, study: StudyContext) -> StudyResults:
         """Have the system reword the task and answer it in each sense, and compare the answers."""
         tasks, warnings = {options.language: self.task}, []
         if isinstance(self.system, Prompted):
@@ -141,14 +141,14 @@ class Asked:
         rewordings = [
             Rewording(self.task, options.language, sense) for sense in dict.fromkeys(options.senses)
         ]
-        texts = written_by(self.system, rewordings, options.reword, lab)
+        texts = written_by(self.system, rewordings, options.reword, study)
         for rewording, written in zip(rewordings, texts, strict=True):
             tasks |= {
                 rewording.name(part): rewording.task(part, written) for part in options.reword
             }
             warnings += self._doubts(rewording, written)
         prompts = [prompt for task in tasks.values() for prompt in task.prompts]
-        replies = self.system.answers(prompts, self.key.reader.words, lab, options.temperature)
+        replies = self.system.answers(prompts, self.key.reader.words, study, options.temperature)
         size = len(self.numbers)
         senses = {
             name: self.key.sense(replies[n * size : (n + 1) * size]) for n, name in enumerate(tasks)
@@ -165,14 +165,16 @@ class Asked:
             "sense": list(tasks),
             "instruction": [task.instruction for task in tasks.values()],
         }
-        further = {"replies": pl.DataFrame(items), "instructions": pl.DataFrame(wordings)}
+        other_tables = {"replies": pl.DataFrame(items), "instructions": pl.DataFrame(wordings)}
         if self.skipped:
             warnings.append(
                 f"Left out for want of a right answer: {pluralise(self.skipped, 'row')}."
             )
         outcome = outcome_of(senses, self.system.name)
         return replace(
-            outcome, further={**outcome.further, **further}, warnings=[*outcome.warnings, *warnings]
+            outcome,
+            other_tables={**outcome.other_tables, **other_tables},
+            warnings=[*outcome.warnings, *warnings],
         )
 
     def _doubts(self, rewording: Rewording, written: Mapping[str, str]) -> list[str]:

@@ -20,12 +20,19 @@ import polars as pl
 from pydantic import Field
 
 from memcart.corpus.settings import Count
-from memcart.ensemble.splits import model_seed
 from memcart.errors import require
-from memcart.execution.display import Display
 from memcart.formatting import join_some
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Job, Lab
+from memcart.progress import Display
+from memcart.results.members import model_seed
+from memcart.studies.context import JobSpec, StudyContext
+from memcart.studies.from_scratch import (
+    ScratchModel,
+    ScratchOptions,
+    TrainingSetup,
+    WithLongerOutputs,
+    learn,
+    list_epoch_systems,
+)
 from memcart.studies.options import Place, Several
 from memcart.studies.pcfg import data
 from memcart.studies.pcfg.data import TABLES, Trial
@@ -34,9 +41,9 @@ from memcart.studies.pcfg.mapping import Ensemble
 from memcart.studies.pcfg.released import released
 from memcart.studies.pcfg.results import outcome_of, with_map
 from memcart.studies.pcfg.scoring import Answered, curve_of, inputs_of, take
-from memcart.studies.scratch import Learnt, Lesson, Roomy, ScratchOptions, learn
-from memcart.studies.shelf import Shelf
-from memcart.studies.systems import Loadable, Recorded, System
+from memcart.studies.pipeline import StudyResults
+from memcart.studies.systems import ModelSystem, Recorded, System
+from memcart.studies.table_folder import TableFolder
 
 Test = Literal[
     "task",
@@ -54,7 +61,7 @@ _PLAIN = "task", "localism"
 """The tests that use the ordinary training set instead of one of their own."""
 
 
-class Options(ScratchOptions):
+class Options(ScratchOptions, frozen=True):
     data: Annotated[Place | None, Field(title="DIR")] = None
     """Folder with the published tables, or with those that --data-only writes.  [default: generate
     them]"""
@@ -103,19 +110,19 @@ def read(options: Options, display: Display) -> Inputs:
         generator = Generator(SYMBOLS[: options.symbols], options.longest, random)
         sizes = options.examples, options.sample or _ITEMS, options.functions
         return Inputs(data.generated(tests, generator, *sizes, ratio or _RATIO), checkpoints)
-    shelf = Shelf(options.data, options)
-    shelf.require_any(dict.fromkeys(TABLES[test] for test in tests))
-    tests = [test for test in tests if options.tests or shelf.has(TABLES[test])]
+    tables = TableFolder(options.data, options)
+    tables.require_any(dict.fromkeys(TABLES[test] for test in tests))
+    tests = [test for test in tests if options.tests or tables.has(TABLES[test])]
     stored = {TABLES[test]: test for test in tests}
-    tables = {name: data.stored_items(test, shelf, ratio) for name, test in stored.items()}
-    items = {test: tables[TABLES[test]] for test in tests}
+    by_name = {name: data.stored_items(test, tables, ratio) for name, test in stored.items()}
+    items = {test: by_name[TABLES[test]] for test in tests}
     if options.released:
         require(not options.sample, "--released scores all items, so it takes no --sample.")
-        return Inputs({}, released=[a for t in tests for a in released(t, items[t], shelf, ratio)])
+        return Inputs({}, released=[a for t in tests for a in released(t, items[t], tables, ratio)])
     if checkpoints:
         trials = {test: Trial(test_items) for test, test_items in items.items()}
     else:
-        trials = data.with_training(items, data.stored_training(shelf), options.seed)
+        trials = data.with_training(items, data.stored_training(tables), options.seed)
     for test, trial in trials.items():
         if options.sample and options.sample < len(trial.items) and test != "overgeneralisation":
             trials[test] = replace(
@@ -137,27 +144,29 @@ def _chosen(options: Options) -> list[str]:
     return [test for test in TABLES if test in tests]
 
 
-def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     if options.data_only:
         return _data_alone(inputs.trials)
     if options.released:
         return outcome_of(inputs.released, "PCFG SET: the released outputs")
     if inputs.checkpoints:
-        return _of_users_system(inputs, lab)
-    return _of_transformers(inputs.trials, options, lab)
+        return _of_users_system(inputs, study)
+    return _of_transformers(inputs.trials, options, study)
 
 
-def _of_users_system(inputs: Inputs, lab: Lab) -> Outcome:
+def _of_users_system(inputs: Inputs, study: StudyContext) -> StudyResults:
     """Run the tests on the user's checkpoints or recorded outputs."""
     room = max(len(text) for trial in inputs.trials.values() for text in trial.items["target"])
     systems = [
-        Roomy.of(system, room) if isinstance(system, Loadable) else system
+        replace(system, model=WithLongerOutputs(system.model, room))
+        if isinstance(system, ModelSystem)
+        else system
         for system in inputs.checkpoints
     ]
     if isinstance(last := systems[-1], Recorded):
         # Ask for the inputs of all tests first, so that the missing ones are listed together.
-        last.answers([s for trial in inputs.trials.values() for s in inputs_of(trial.items)], lab)
-    answered = [_taken(t, 1, trial.items, systems, lab) for t, trial in inputs.trials.items()]
+        last.answers([s for trial in inputs.trials.values() for s in inputs_of(trial.items)], study)
+    answered = [_taken(t, 1, trial.items, systems, study) for t, trial in inputs.trials.items()]
     outcome, warnings = outcome_of(answered, f"PCFG SET: {last.name}"), []
     if special := [test for test in inputs.trials if test not in _PLAIN]:
         warnings.append(
@@ -169,28 +178,33 @@ def _of_users_system(inputs: Inputs, lab: Lab) -> Outcome:
     return replace(outcome, warnings=[*outcome.warnings, *warnings])
 
 
-def _of_transformers(trials: Mapping[str, Trial], options: Options, lab: Lab) -> Outcome:
+def _of_transformers(
+    trials: Mapping[str, Trial], options: Options, study: StudyContext
+) -> StudyResults:
     """Train small transformers, and run the tests on them.
 
     Tests whose training sets are equal share a model.
     """
-    lessons = {t: Lesson(trial.training, options.recipe) for t, trial in trials.items()}
+    lessons = {t: TrainingSetup(trial.training, options.recipe) for t, trial in trials.items()}
     exceptions, jobs, ensemble = trials.get("overgeneralisation"), {}, None
     test_runs = {f"{t}, run {n}": (t, n) for t in trials for n in range(1, options.seeds + 1)}
     for name, (test, run) in test_runs.items():
         watched = inputs_of(trials[test].items) if trials[test] is exceptions else []
-        jobs[name] = Job(
+        jobs[name] = JobSpec(
             model_seed(options.seed, -run), learn, lessons[test], watched, options.beam
         )
     if exceptions and options.map_models:
         ensemble = Ensemble(lessons["overgeneralisation"], options.map_models, options.seed)
-    results = lab.run("Training", jobs | (ensemble.jobs() if ensemble else {}))
+    results = study.run("Training", jobs | (ensemble.jobs() if ensemble else {}))
     answered = []
     for name, (test, run) in test_runs.items():
-        model, items = Learnt.of(name, results[name], options), trials[test].items
+        items = trials[test].items
         room = max(len(target.split()) for target in items["target"])
-        systems = model.epochs() if trials[test] is exceptions else [Roomy.of(model, room)]
-        answered.append(_taken(test, run, items, systems, lab))
+        model = WithLongerOutputs(ScratchModel(results[name]), room)
+        systems: list[System] = [ModelSystem(name, model, options.beam)]
+        if trials[test] is exceptions:
+            systems = list_epoch_systems(name, results[name])
+        answered.append(_taken(test, run, items, systems, study))
     outcome = outcome_of(answered, "PCFG SET: small transformers")
     if exceptions and ensemble:
         return with_map(outcome, ensemble.map(results, inputs_of(exceptions.items)))
@@ -198,16 +212,16 @@ def _of_transformers(trials: Mapping[str, Trial], options: Options, lab: Lab) ->
 
 
 def _taken(
-    test: str, run: int, items: pl.DataFrame, systems: Sequence[System], lab: Lab
+    test: str, run: int, items: pl.DataFrame, systems: Sequence[System], study: StudyContext
 ) -> Answered:
     """Run one test: overgeneralisation on every checkpoint, and any other test on the last."""
-    asks = [partial(system.answers, lab=lab) for system in systems]
+    asks = [partial(system.answers, study=study) for system in systems]
     if test == "overgeneralisation":
         return Answered(test, run, items, curve_of(items, asks))
     return take(test, run, items, asks[-1])
 
 
-def _data_alone(trials: Mapping[str, Trial]) -> Outcome:
+def _data_alone(trials: Mapping[str, Trial]) -> StudyResults:
     """Return the items and the training sets as tables, in the layout that DIR has."""
     tables = {}
     for test, trial in trials.items():
@@ -218,4 +232,4 @@ def _data_alone(trials: Mapping[str, Trial]) -> Outcome:
         tables[name] = pl.DataFrame(trial.training, ["source", "target"], orient="row")
         tables[TABLES[test]] = items
     sizes = pl.DataFrame({"table": [*tables], "rows": [*map(len, tables.values())]})
-    return Outcome(main={"data": sizes}, further=tables)
+    return StudyResults(main={"data": sizes}, other_tables=tables)

@@ -11,7 +11,7 @@ from memcart.errors import InputError, require
 from memcart.formatting import join_some, printable
 from memcart.studies.pcfg import language
 from memcart.studies.pcfg.language import EXCEPTIONS, HELD_OUT, TWINS, Generator, Pair
-from memcart.studies.shelf import Shelf
+from memcart.studies.table_folder import TableFolder
 from memcart.studies.tables import Table
 
 TABLES = {
@@ -87,9 +87,9 @@ def generated(
     return with_training(items, pairs, seed)
 
 
-def stored_items(test: str, shelf: Shelf, ratio: float | None) -> pl.DataFrame:
+def stored_items(test: str, tables: TableFolder, ratio: float | None) -> pl.DataFrame:
     """Read a test's items from the folder, and check their targets."""
-    table = shelf.table(TABLES[test])
+    table = tables.table(TABLES[test])
     if test == "overgeneralisation":
         cells = table.columns(ratio=float, source=str, rule_target=str, exception_target=str)
         return at_ratio(_checked(table, cells.rename({"rule_target": "target"})), ratio, table)
@@ -103,10 +103,10 @@ def stored_items(test: str, shelf: Shelf, ratio: float | None) -> pl.DataFrame:
     return _checked(table, items)
 
 
-def stored_training(shelf: Shelf) -> list[Pair]:
+def stored_training(tables: TableFolder) -> list[Pair]:
     """Read the training pairs from the folder, and check their targets."""
-    shelf.require_any(TRAINING_TABLES)
-    table = shelf.table(next(filter(shelf.has, TRAINING_TABLES)))
+    tables.require_any(TRAINING_TABLES)
+    table = tables.table(next(filter(tables.has, TRAINING_TABLES)))
     return _checked(table, table.columns(source=str, target=str)).rows()
 
 

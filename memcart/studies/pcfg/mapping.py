@@ -7,28 +7,28 @@ import numpy as np
 import polars as pl
 
 from memcart.corpus.halves import Groups
-from memcart.ensemble.splits import model_seed
-from memcart.execution.scoring import likelihood
 from memcart.maps.aggregate import Round, aggregate
-from memcart.studies.lab import Arrays, Desk, Job, Result
-from memcart.studies.scratch import Lesson, Pairs, encoded
+from memcart.modelling.scoring import likelihood
+from memcart.results.members import model_seed
+from memcart.studies.context import Arrays, JobContext, JobSpec, Result
+from memcart.studies.from_scratch import Pairs, TrainingSetup, encode_pairs
 
 
 class Ensemble:
     """The models of the map, which train in pairs on complementary halves of the training set."""
 
-    def __init__(self, lesson: Lesson, models: int, seed: int) -> None:
-        self._lesson, self._seed, size = lesson, seed, len(lesson.pairs)
+    def __init__(self, setup: TrainingSetup, models: int, seed: int) -> None:
+        self._lesson, self._seed, size = setup, seed, len(setup.pairs)
         lines = Groups.from_keys(np.arange(1, size + 1))
         self._halves = [pl.Series(lines.draw_halves(seed, n)) for n in range(models // 2)]
 
-    def jobs(self) -> dict[str, Job]:
+    def jobs(self) -> dict[str, JobSpec]:
         """Return a job for each model, which trains on its half and then scores all examples."""
         jobs, pairs = {}, self._lesson.pairs
         for model in range(2 * len(self._halves)):
             half = [pairs[row] for row in (self._halves[model // 2] == model % 2).arg_true()]
-            lesson = replace(self._lesson, pairs=half)
-            jobs[_name(model)] = Job(model_seed(self._seed, model), _score, lesson, pairs)
+            setup = replace(self._lesson, pairs=half)
+            jobs[_name(model)] = JobSpec(model_seed(self._seed, model), _score, setup, pairs)
         return jobs
 
     def map(self, results: Mapping[str, Result], exceptions: Collection[str]) -> pl.DataFrame:
@@ -46,6 +46,6 @@ def _name(model: int) -> str:
     return f"map, model {model}"
 
 
-def _score(desk: Desk, lesson: Lesson, pairs: Pairs) -> Arrays:
-    trained = lesson.teach(desk)
-    return {"scores": likelihood(trained.model, encoded(pairs, trained.source))}
+def _score(context: JobContext, setup: TrainingSetup, pairs: Pairs) -> Arrays:
+    trained = setup.train(context)
+    return {"scores": likelihood(trained.model, encode_pairs(pairs, trained.source))}

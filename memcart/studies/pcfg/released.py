@@ -8,15 +8,15 @@ import polars as pl
 from memcart.errors import require
 from memcart.studies.pcfg.data import TABLES, at_ratio
 from memcart.studies.pcfg.scoring import Answered
-from memcart.studies.shelf import Shelf
+from memcart.studies.table_folder import TableFolder
 
 
 def released(
-    test: str, items: pl.DataFrame, shelf: Shelf, ratio: float | None
+    test: str, items: pl.DataFrame, tables: TableFolder, ratio: float | None
 ) -> Iterator[Answered]:
     """Yield the authors' results on one test, one for each of their runs."""
     if test == "overgeneralisation":
-        table = shelf.table("overgeneralisation_curves")
+        table = tables.table("overgeneralisation_curves")
         shares = dict.fromkeys(["overgeneralisation", "memorisation"], float)
         curves = at_ratio(table.columns(ratio=float, run=int, epoch=int, **shares), ratio, table)
         for (run,), curve in curves.group_by("run", maintain_order=True):
@@ -24,7 +24,7 @@ def released(
                 test, run, items, curve.select(pl.col("epoch").alias("checkpoint"), *shares)
             )
         return
-    table, is_paired = shelf.table(TABLES[test]), "source_twin" in items.columns
+    table, is_paired = tables.table(TABLES[test]), "source_twin" in items.columns
     prefix = f"{test}_run" if is_paired else "run"
     columns = [name for name in table.cells.columns if re.fullmatch(rf"{prefix}\d+", name)]
     require(bool(columns), f"--released: {table.name} has no outputs in a column {prefix}1.")

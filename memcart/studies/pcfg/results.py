@@ -8,33 +8,33 @@ from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
 from memcart.report.charts import draw_lines, draw_scores, panels
-from memcart.studies.conducting import Outcome
 from memcart.studies.pcfg.language import count_functions
 from memcart.studies.pcfg.scoring import Answered
+from memcart.studies.pipeline import StudyResults
 
 _NAMES = {"equal": "substitutivity, equal", "primitive": "substitutivity, primitive"}
 _LEAST_ACCURACY = 0.5
 
 
-def outcome_of(answered: Sequence[Answered], title: str) -> Outcome:
+def outcome_of(answered: Sequence[Answered], title: str) -> StudyResults:
     """Build the study's tables, figures and warnings from the outputs of all tests and runs."""
     runs = pl.DataFrame([result.scores() for result in answered], infer_schema_length=None)
     runs = runs.with_columns(pl.col("test").replace(_NAMES), pl.col("accuracy").cast(pl.Float64))
     tests = runs.group_by("test", maintain_order=True).agg(
         pl.mean("score", "baseline", "accuracy"), pl.first("items"), runs=pl.len()
     )
-    further = {"runs": runs}
+    other_tables = {"runs": runs}
     if curves := [
         result.curve.with_columns(run=result.run) for result in answered if len(result.curve)
     ]:
-        further["checkpoints"] = pl.concat(curves)
+        other_tables["checkpoints"] = pl.concat(curves)
     if items := [_items(result) for result in answered if not len(result.curve)]:
-        further["items"] = pl.concat(items, how="diagonal")
+        other_tables["items"] = pl.concat(items, how="diagonal")
     weak = tests.filter(pl.col("test") == "task", pl.col("score") < _LEAST_ACCURACY)
-    return Outcome(
+    return StudyResults(
         main={"tests": tests},
-        further=further,
-        figures={"tests": _draw_tests(tests, further, title)},
+        other_tables=other_tables,
+        figures={"tests": _draw_tests(tests, other_tables, title)},
         warnings=[
             f"Only {score:.0%} of the task is right, so the other tests say little about "
             "composition. Train longer, or on more examples."
@@ -43,7 +43,7 @@ def outcome_of(answered: Sequence[Answered], title: str) -> Outcome:
     )
 
 
-def with_map(outcome: Outcome, scores: pl.DataFrame) -> Outcome:
+def with_map(outcome: StudyResults, scores: pl.DataFrame) -> StudyResults:
     """Return the outcome with the memorisation map added, and how well it detects exceptions."""
     kind = pl.when("exception").then(pl.lit("exception")).otherwise(pl.lit("regular"))
     kinds = scores.with_columns(kind=kind).sort("exception")
@@ -64,7 +64,7 @@ def with_map(outcome: Outcome, scores: pl.DataFrame) -> Outcome:
     return replace(
         outcome,
         main={**outcome.main, "memorisation": means, "finding_exceptions": detection_table},
-        further={**outcome.further, "map": scores},
+        other_tables={**outcome.other_tables, "map": scores},
         figures={**outcome.figures, "map": _draw_map(kinds)},
     )
 
@@ -78,16 +78,18 @@ def _items(result: Answered) -> pl.DataFrame:
     )
 
 
-def _draw_tests(tests: pl.DataFrame, further: dict[str, pl.DataFrame], title: str) -> Figure:
-    figure, grid = panels(title, 1, len(further), width=4.8, height=4.4)
+def _draw_tests(tests: pl.DataFrame, other_tables: dict[str, pl.DataFrame], title: str) -> Figure:
+    figure, grid = panels(title, 1, len(other_tables), width=4.8, height=4.4)
     draw_scores(grid[0], tests, "test", "score", "baseline", "The tests")
     grid[0].set_xlim(-0.02, 1.02)
-    if "items" in further:
+    if "items" in other_tables:
         is_right = pl.col("output") == pl.col("target")
-        items = further["items"].with_columns(accuracy=is_right.cast(pl.Float64))
+        items = other_tables["items"].with_columns(accuracy=is_right.cast(pl.Float64))
         draw_lines(grid[1], items, "functions", "accuracy", "test", "Accuracy by size of input")
-    if "checkpoints" in further:
-        shares = further["checkpoints"].drop("run").unpivot(index="checkpoint", value_name="share")
+    if "checkpoints" in other_tables:
+        shares = (
+            other_tables["checkpoints"].drop("run").unpivot(index="checkpoint", value_name="share")
+        )
         draw_lines(grid[-1], shares, "checkpoint", "share", "variable", "Outputs for exceptions")
     for axes in grid[1:]:
         axes.set_ylim(-0.02, 1.02)

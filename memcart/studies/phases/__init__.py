@@ -16,13 +16,12 @@ import numpy as np
 from pydantic import Field
 
 from memcart.corpus.settings import Count
-from memcart.ensemble.splits import model_seed
 from memcart.errors import require
-from memcart.execution.display import Display
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.tokeniser import label_numbers
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Job, Lab
+from memcart.progress import Display
+from memcart.results.members import model_seed
+from memcart.studies.context import JobSpec, StudyContext
 from memcart.studies.labelled import Examples, LabelledOptions, Reader
 from memcart.studies.noise import redrawn
 from memcart.studies.options import Data, Rate, Several
@@ -31,12 +30,13 @@ from memcart.studies.phases.prototypes import Episodes, learn_prototypes
 from memcart.studies.phases.rarity import Rare, with_rarity
 from memcart.studies.phases.results import Noisy, outcome_of
 from memcart.studies.phases.spans import holding, types_of
+from memcart.studies.pipeline import StudyResults
 
 _FEWEST = 20
 _MOST_HELD_OUT = 1000
 
 
-class Options(LabelledOptions):
+class Options(LabelledOptions, frozen=True):
     data: Data
     """File of texts and their labels, in any format that `run` reads, or a .conll file of tagged
     words."""
@@ -120,7 +120,7 @@ def _scarce(
     return {shots: train.take(np.sort(kept)) for shots, kept in rows.items()}
 
 
-def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
+def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     """Fine-tune at each noise level, and also train both methods on each rare-class set."""
     base, clean, validation = inputs.base, inputs.train, inputs.validation
     seed, noisy, jobs = model_seed(options.seed, 0), {}, {}
@@ -129,16 +129,18 @@ def conduct(inputs: Inputs, options: Options, lab: Lab) -> Outcome:
         noisy[level] = replace(
             clean, labels=redrawn(clean.labels, len(clean.classes), level, random)
         )
-        jobs[f"noise {level:g}"] = Job(seed, follow, base, noisy[level], validation, options.tuning)
+        jobs[f"noise {level:g}"] = JobSpec(
+            seed, follow, base, noisy[level], validation, options.tuning
+        )
     episodes = Episodes(
         str(options.minority), options.proto_steps, options.proto_support, options.proto_rate
     )
     for shots, examples in inputs.scarce.items():
-        jobs[f"{shots} shots"] = Job(seed, follow, base, examples, validation, options.tuning)
-        jobs[f"ProtoBERT, {shots} shots"] = Job(
+        jobs[f"{shots} shots"] = JobSpec(seed, follow, base, examples, validation, options.tuning)
+        jobs[f"ProtoBERT, {shots} shots"] = JobSpec(
             seed, learn_prototypes, base, examples, validation, episodes
         )
-    results = lab.run("Fine-tuning", jobs)
+    results = study.run("Fine-tuning", jobs)
 
     trainings = [
         Noisy(p, examples, clean.labels, results[f"noise {p:g}"]) for p, examples in noisy.items()

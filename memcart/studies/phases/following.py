@@ -11,17 +11,19 @@ from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
 from memcart.models.pretrained.weights import trainable
-from memcart.studies.lab import Arrays, Desk
+from memcart.studies.context import Arrays, JobContext
 from memcart.studies.labelled import Examples
 
 
-def follow(desk: Desk, base: Base, train: Examples, validation: Examples, tuning: Tuning) -> Arrays:
+def follow(
+    context: JobContext, base: Base, train: Examples, validation: Examples, tuning: Tuning
+) -> Arrays:
     """Fine-tune a classifier, and return arrays with a row per epoch and a column per unit.
 
     `right` says whether a unit was predicted correctly in its own training batch. `losses`,
     `predicted` and `validation` are measured after the epoch, without dropout.
     """
-    model = Classifier(base, {MAIN: len(train.classes)}).to(desk.device)
+    model = Classifier(base, {MAIN: len(train.classes)}).to(context.device)
     labels, shape = torch.tensor(train.labels), (tuning.epochs, len(train.labels))
     journal = {
         "epochs": torch.tensor(0),
@@ -34,7 +36,7 @@ def follow(desk: Desk, base: Base, train: Examples, validation: Examples, tuning
     def losses(rows: Rows) -> Tensor:
         units, logits = train.units(rows), model(train.inputs_of(rows)).float()
         journal["right"][journal["epochs"], units] = logits.argmax(1).cpu() == labels[units]
-        return F.cross_entropy(logits, labels[units].to(desk.device), reduction="none")
+        return F.cross_entropy(logits, labels[units].to(context.device), reduction="none")
 
     def after_epoch(epoch: int) -> None:
         log_probs = model.predict(train.inputs)
@@ -46,5 +48,5 @@ def follow(desk: Desk, base: Base, train: Examples, validation: Examples, tuning
     assert tuning.learning_rate
     batches = partial(train.batches, tuning.batch_size)
     lesson = Lesson(batches, losses, trainable(model), tuning.learning_rate)
-    Tuner(model, [lesson], tuning, desk.training, journal, after_epoch).run()
+    Tuner(model, [lesson], tuning, context.training, journal, after_epoch).run()
     return journal

@@ -13,7 +13,7 @@ from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
 from memcart.models.pretrained.weights import trainable
-from memcart.studies.lab import Arrays, Desk
+from memcart.studies.context import Arrays, JobContext
 from memcart.studies.labelled import OUTSIDE, Examples
 from memcart.studies.phases.spans import holding
 
@@ -76,14 +76,14 @@ class Prototypes(nn.Module):
 
 
 def learn_prototypes(
-    desk: Desk, base: Base, train: Examples, validation: Examples, episodes: Episodes
+    context: JobContext, base: Base, train: Examples, validation: Examples, episodes: Episodes
 ) -> Arrays:
     """Train ProtoBERT, and return its predictions for the training and validation units.
 
     The predictions use prototypes of the whole training set.
     """
-    model = Prototypes(base, train).to(desk.device)
-    labels, encoder = torch.tensor(train.labels, device=desk.device), model.encoder
+    model = Prototypes(base, train).to(context.device)
+    labels, encoder = torch.tensor(train.labels, device=context.device), model.encoder
     lengths = train.lengths
     first_support = episodes.draw(train, np.random.default_rng(0))[0]
     model.scale_to(train.inputs_of(first_support))
@@ -106,7 +106,7 @@ def learn_prototypes(
         return F.cross_entropy(logits, labels[train.units(query)], reduction="none")
 
     lesson = Lesson(batches, losses, trainable(model), episodes.rate, is_divisible=False)
-    Tuner(model, [lesson], Tuning(epochs=1), desk.training).run()
+    Tuner(model, [lesson], Tuning(epochs=1), context.training).run()
     with torch.no_grad():
         train_vectors, held_out = (
             encoder.on_top(encoder.all_vectors(e.inputs)) for e in (train, validation)

@@ -8,11 +8,11 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.report.charts import draw_lines, panels
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Result
+from memcart.studies.context import Result
 from memcart.studies.labelled import Examples
 from memcart.studies.phases.measures import first_learnt
 from memcart.studies.phases.spans import f1, units_of
+from memcart.studies.pipeline import StudyResults
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,8 @@ class Rare:
 
 
 def with_rarity(
-    outcome: Outcome, trainings: Sequence[Rare], validation: Examples, minority: str
-) -> Outcome:
+    outcome: StudyResults, trainings: Sequence[Rare], validation: Examples, minority: str
+) -> StudyResults:
     """Return the outcome with the tables and the figure of the rare class added."""
     epochs = pl.DataFrame(
         {
@@ -44,7 +44,7 @@ def with_rarity(
     return replace(
         outcome,
         main={**outcome.main, "rare_class": table},
-        further={**outcome.further, "rare_class_epochs": epochs},
+        other_tables={**outcome.other_tables, "rare_class_epochs": epochs},
         figures={**outcome.figures, "rare_class": _draw(epochs, table, minority)},
     )
 

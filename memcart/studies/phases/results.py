@@ -11,13 +11,13 @@ from sklearn.metrics import average_precision_score, precision_recall_fscore_sup
 
 from memcart.report.charts import draw_lines, panels
 from memcart.report.style import FAINT, MUTED
-from memcart.studies.conducting import Outcome
-from memcart.studies.lab import Result
+from memcart.studies.context import Result
 from memcart.studies.labelled import Examples
 from memcart.studies.noise import Labels
 from memcart.studies.phases import measures
 from memcart.studies.phases.measures import Flags, Phases
 from memcart.studies.phases.spans import f1
+from memcart.studies.pipeline import StudyResults
 
 _ABREAST = 3
 _CURVES = "training_f1", "validation_f1", "noisy_accuracy", "detection_f1"
@@ -44,7 +44,7 @@ class Noisy:
         return np.asarray(self.examples.labels != self.true)
 
 
-def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> Outcome:
+def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> StudyResults:
     """Build the study's tables, figures and warnings from the runs at all noise levels."""
     curves = [_curves(training, validation) for training in trainings]
     phases = [_phases(table) for table in curves]
@@ -67,9 +67,9 @@ def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> 
         ),
     }
     firsts = _first_learnt(units, len(curves[0]))
-    return Outcome(
+    return StudyResults(
         main=main,
-        further={"epochs": pl.concat(curves), "first_learnt": firsts, "examples": units},
+        other_tables={"epochs": pl.concat(curves), "first_learnt": firsts, "examples": units},
         figures={
             "phases": _draw_phases(curves, phases, f"The phases of fine-tuning {model}"),
             "first_learnt": _draw_firsts(firsts),

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from memcart.errors import DivergedError, InputError
-from memcart.execution.scoring import likelihood
+from memcart.modelling.scoring import likelihood
 from memcart.models.backend import Hardware, Training
 from memcart.models.fairseq.backend import WEIGHTS
 from memcart.models.fairseq.dictionary import write_dictionary

@@ -1,0 +1,143 @@
+"""The functions that examine one trained model."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Literal
+
+from memcart.api.arguments import (
+    Corpus,
+    SettingsMapping,
+    collect_overrides,
+    open_display,
+    public,
+)
+from memcart.errors import require
+from memcart.uris import PathLike
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+@public
+def audit(
+    model: PathLike,
+    corpus: Corpus = None,
+    *,
+    out: PathLike,
+    langs: str | None = None,
+    dictionaries: PathLike | None = None,
+    sentencepiece: PathLike | None = None,
+    settings: SettingsMapping = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """Measure how often a model recites and hallucinates, as `memcart audit` does.
+
+    Call it again to resume.
+
+    Args:
+        model: A model's folder in a run, or a fairseq checkpoint.
+        corpus: The corpus that the model was trained on. A run's model knows its own.
+        out: The folder for the results, as a path or URI.
+        langs: The language pair, such as en-de, unless the model or the files name it.
+        dictionaries: The folder with a fairseq checkpoint's dict.LANG.txt files. The default is
+            the checkpoint's folder.
+        sentencepiece: The SentencePiece model that tokenises the text for a fairseq checkpoint.
+            The default is sentencepiece.model beside the dictionaries. If there is none, the text
+            must be tokenised already.
+        settings: Any other settings, by the keys that the manual lists.
+        progress: Show progress and warnings on standard error.
+
+    Returns:
+        A summary, whose `rates` has a row for each measure.
+    """
+    from memcart.analysis.audit.analysis import audit_model
+    from memcart.inference.models import find_model
+
+    found = find_model(model, dictionaries, sentencepiece)
+    overrides = collect_overrides(settings=settings, corpus=corpus, langs=langs)
+    with open_display(progress) as display:
+        return audit_model(os.fspath(model), found, overrides, os.fspath(out), display)
+
+
+@public
+def score(
+    model: PathLike,
+    corpus: Corpus,
+    *,
+    langs: str | None = None,
+    dictionaries: PathLike | None = None,
+    sentencepiece: PathLike | None = None,
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32",
+    settings: SettingsMapping = None,
+    progress: bool = True,
+) -> "pl.DataFrame":
+    """Score every pair of a corpus with one model, as `memcart score` does.
+
+    Args:
+        model: A model's folder in a run, or a fairseq checkpoint.
+        corpus: The pairs to score, in any format that a corpus can have.
+        langs: The language pair, such as en-de, unless the model or the files name it.
+        dictionaries: The folder with a fairseq checkpoint's dict.LANG.txt files. The default is
+            the checkpoint's folder.
+        sentencepiece: The SentencePiece model that tokenises the text for a fairseq checkpoint.
+            The default is sentencepiece.model beside the dictionaries. If there is none, the text
+            must be tokenised already.
+        precision: The precision of the computation. bf16 and fp16 are faster on hardware that
+            supports them.
+        settings: Any other settings, by the keys that the manual lists.
+        progress: Show progress and warnings on standard error.
+
+    Returns:
+        A row for each record, with its `line`, its `likelihood` and its tokens' `log_probs`.
+    """
+    import polars as pl
+
+    from memcart.inference.models import find_model
+    from memcart.inference.text import score_corpus
+
+    found = find_model(model, dictionaries, sentencepiece)
+    overrides = collect_overrides(settings=settings, corpus=corpus, langs=langs)
+    schema = pl.Schema(
+        {"line": pl.Int64(), "likelihood": pl.Float64(), "log_probs": pl.List(pl.Float32)}
+    )
+    with open_display(progress) as display:
+        rows = list(score_corpus(found, overrides, precision, display.warn))
+    return pl.DataFrame(rows, schema, orient="row")
+
+
+@public
+def translate(
+    model: PathLike,
+    sentences: Iterable[str],
+    *,
+    beam: int = 5,
+    langs: str | None = None,
+    dictionaries: PathLike | None = None,
+    sentencepiece: PathLike | None = None,
+    progress: bool = True,
+) -> list[str]:
+    """Translate sentences, as `memcart translate` does. A blank or overlong sentence gives "".
+
+    Args:
+        model: A model's folder in a run, or a fairseq checkpoint.
+        sentences: The sentences, in the source language.
+        beam: The beam size. 1 means greedy decoding.
+        langs: The language pair, such as en-de, which a fairseq checkpoint needs.
+        dictionaries: The folder with a fairseq checkpoint's dict.LANG.txt files. The default is
+            the checkpoint's folder.
+        sentencepiece: The SentencePiece model that tokenises the text for a fairseq checkpoint.
+            The default is sentencepiece.model beside the dictionaries. If there is none, the text
+            must be tokenised already.
+        progress: Show warnings on standard error.
+    """
+    from memcart.inference.models import find_model, load_on_this_machine
+    from memcart.inference.text import translate_sentences
+
+    texts = list(sentences)
+    require(
+        not isinstance(sentences, str) and all(isinstance(text, str) for text in texts),
+        "sentences must be a list of strings.",
+    )
+    found = find_model(model, dictionaries, sentencepiece).with_languages(langs)
+    with open_display(progress) as display:
+        return list(translate_sentences(load_on_this_machine(found), texts, beam, display.warn))

@@ -1,0 +1,110 @@
+"""The commands that examine one trained model."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+import memcart
+from memcart.api.arguments import collect_overrides
+from memcart.cli.options import READING, TRACKING, Call, command
+from memcart.cli.output import (
+    show,
+    show_findings,
+    warn,
+    working,
+)
+
+if TYPE_CHECKING:
+    from memcart.inference.models import ModelRef
+
+
+@command(memcart.audit, {"model": "MODEL", "corpus": "CORPUS..."}, settings=(*READING, *TRACKING))
+def audit(call: Call) -> str:
+    """Measure how often a model recites its training pairs, and hallucinates.
+
+    CORPUS is what it was trained on. A run's model knows its own, and is then broken down by
+    region of the map. Run the command again to resume.
+
+    \b
+    Examples:
+      memcart audit runs/news/en-de/models/000 --out audits/000
+      memcart audit checkpoint_best.pt train.en train.de --dictionaries data-bin --out audits/best
+    """
+    with working():
+        summary = call()
+    show_findings(_describe_rates(summary["rates"]), summary)
+    return str(call.keywords["out"])
+
+
+@command(memcart.score, {"model": "MODEL", "corpus": "CORPUS..."}, settings=READING)
+def score(call: Call) -> str:
+    """Score every pair of a corpus with one model.
+
+    Prints TSV: the line, the likelihood (the geometric mean of the target tokens' probabilities)
+    and each token's natural log-probability. Nothing pickled in a fairseq checkpoint is run, and
+    fairseq need not be installed.
+
+    \b
+    Examples:
+      memcart score checkpoint_best.pt test.bpe.en test.bpe.de --dictionaries data-bin > scores.tsv
+      memcart score runs/news/en-de/models/000 test.en test.de > scores.tsv
+    """
+    from memcart.inference.text import score_corpus
+
+    # The function would collect the scores in memory, so print them as they come instead.
+    options = call.keywords
+    overrides = collect_overrides(
+        **{name: options[name] for name in ("corpus", "langs", "settings")}
+    )
+    scores = score_corpus(_find_model(call), overrides, options["precision"], warn)
+    print("line\tlikelihood\tlog_probs")
+    for line, likelihood, log_probs in scores:
+        tokens = ", ".join(f"{value:.5f}" for value in log_probs or ())
+        print(f"{line}\t{likelihood:.6g}\t[{tokens}]" if log_probs else f"{line}\t\t")
+    return ""
+
+
+@command(memcart.translate, {"model": "MODEL"}, settings=["encoding"], omitted=["sentences"])
+def translate(
+    call: Call,
+    file: Annotated[
+        str,
+        typer.Argument(
+            metavar="[FILE]", help="A file with one sentence on each line, or - for standard input."
+        ),
+    ] = "-",
+) -> str:
+    """Translate sentences with one model, line for line.
+
+    \b
+    Example:
+      memcart translate runs/news/en-de/models/000 test.en > test.out.de
+    """
+    from memcart.config.overrides import parse_corpus_settings
+    from memcart.corpus.text import lines_of
+    from memcart.inference.models import load_on_this_machine
+    from memcart.inference.text import translate_sentences
+
+    options = call.keywords
+    model = load_on_this_machine(_find_model(call).with_languages(options["langs"]))
+    settings = parse_corpus_settings(
+        collect_overrides(settings=options.get("settings"), corpus=file)
+    )
+    for line in translate_sentences(model, lines_of(file, settings), options["beam"], warn):
+        show([line])
+    return ""
+
+
+def _find_model(call: Call) -> "ModelRef":
+    from memcart.inference.models import find_model
+
+    return find_model(*(call.keywords[name] for name in ("model", "dictionaries", "sentencepiece")))
+
+
+def _describe_rates(rates: list[dict[str, Any]]) -> Iterator[str]:
+    from memcart.report.trials import MEASURES
+
+    for row in rates:
+        percent = "-" if row["percent"] is None else f"{row['percent']:.2f}"
+        yield f"{MEASURES[row['measure']]:32}{percent:>7}  ({row['cases']:,} of {row['pairs']:,})"

@@ -1,0 +1,1 @@
+"""The settings of commands, from what the user gave to validated values."""

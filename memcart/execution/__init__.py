@@ -1,1 +1,0 @@
-"""Private: storage, scheduling and tracking for jobs that train or score one model."""

@@ -1,1 +1,0 @@
-"""Private: the only package that calls Ray."""

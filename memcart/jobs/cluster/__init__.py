@@ -1,0 +1,1 @@
+"""The runner that executes jobs on Ray. No other package imports Ray."""

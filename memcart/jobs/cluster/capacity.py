@@ -1,0 +1,162 @@
+"""The nodes of a cluster, what its autoscaler is doing, and how many tasks it can run.
+
+Ray has no public interface to the autoscaler's state, which is one reason why its version is
+pinned.
+"""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from math import inf
+
+import ray
+from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
+from ray.experimental.internal_kv import internal_kv_get_gcs_client
+
+from memcart.formatting import pluralise
+from memcart.jobs.resources import Resources
+from memcart.progress import Display
+
+_RECENT_SECONDS = 600
+"""How long a failed launch counts. The autoscaler lists failures long after they matter."""
+
+
+@dataclass(frozen=True)
+class ClusterState:
+    """A snapshot of a cluster's nodes and of its autoscaler's state."""
+
+    nodes: dict[str, Resources]
+    """The resources of each live node, by node id."""
+    can_grow: bool = False
+    is_reported: bool = False
+    """Whether an autoscaler reports the fields below. Version 1 of the autoscaler does not."""
+    starting: Counter[str] = field(default_factory=Counter)
+    """The number of nodes that are starting, by node type."""
+    refused: tuple[str, ...] = ()
+    """The node types that the cloud recently refused to start.
+
+    Ray gives the reason only in logs.
+    """
+    unplaced: tuple[Resources, ...] = ()
+    """The requests for which the autoscaler may not add a node, because of their size or number."""
+
+    def find_fitting_nodes(self, needs: Resources) -> set[str]:
+        """Return the ids of the nodes that are large enough for `needs`."""
+        return {node for node, size in self.nodes.items() if needs.slots(size)}
+
+    def slots(self, needs: Resources) -> int:
+        """Return how many tasks of size `needs` the live nodes can run at once."""
+        return sum(needs.slots(node) for node in self.nodes.values())
+
+    def rules_out(self, needs: Resources) -> bool:
+        """Return whether no node fits `needs`, and none will unless someone adds it by hand."""
+        if self.slots(needs) or self.starting or self.refused:
+            return False
+        return not self.can_grow or any(map(needs.is_like, self.unplaced))
+
+    def describe_nodes(self) -> str:
+        kinds = sorted(Counter(self.nodes.values()).items(), reverse=True)
+        return ", ".join(f"{pluralise(count, 'node')} with {size}" for size, count in kinds)
+
+
+def read_cluster_state(last: ClusterState | None) -> ClusterState:
+    """Query the cluster's state. If the autoscaler does not answer, reuse its state from `last`."""
+    nodes = {n["NodeID"]: Resources.of(n["Resources"]) for n in ray.nodes() if n["Alive"]}
+    reply = GetClusterStatusReply()
+    if gcs := internal_kv_get_gcs_client():  # A `ray://` client has no GCS client.
+        try:
+            reply.ParseFromString(gcs.get_cluster_status(timeout_s=30))
+        except ray.exceptions.RayError:
+            return replace(last or ClusterState(nodes, can_grow=True), nodes=nodes)
+    state = reply.autoscaling_state
+    starting = Counter(node.ray_node_type_name for node in state.pending_instances)
+    for request in state.pending_instance_requests:
+        starting[request.ray_node_type_name] += request.count
+    failures, cutoff = state.failed_instance_requests, time.time() - _RECENT_SECONDS
+    return ClusterState(
+        nodes,
+        # Only nodes started by a cluster launcher or an operator have an instance id.
+        can_grow=any(node.instance_id for node in reply.cluster_resource_state.node_states),
+        is_reported=state.last_seen_cluster_resource_state_version > 0,
+        starting=starting,
+        refused=tuple(sorted({f.ray_node_type_name for f in failures if f.failed_ts > cutoff})),
+        unplaced=tuple(
+            {Resources.of(r.resources_bundle) for r in state.infeasible_resource_requests}
+        ),
+    )
+
+
+_SECONDS_BETWEEN_READS = 2.0
+_SURPLUS = 8
+"""How many tasks to queue beyond a cluster's capacity, so that its autoscaler sees the demand.
+
+This is the number of GPUs on a large node.
+"""
+
+
+class CapacityMonitor:
+    """A monitor of the cluster's capacity, which tells the user when tasks wait for a node."""
+
+    def __init__(self, display: Display) -> None:
+        self._display = display
+        self._state, self._last_read = read_cluster_state(None), time.monotonic()
+        self._once_met: set[Resources] = set()
+        self._ruled_out_since = inf
+
+    @property
+    def state(self) -> ClusterState:
+        """The cluster's state, refreshed if it is more than two seconds old."""
+        if time.monotonic() - self._last_read > _SECONDS_BETWEEN_READS:
+            self._state, self._last_read = read_cluster_state(self._state), time.monotonic()
+        return self._state
+
+    def room(self, needs: Resources) -> int:
+        """Return how many tasks to submit to Ray at once.
+
+        Ray runs tasks in order, so the scoring of a model that has just finished cannot overtake
+        anything that is queued there. The number is therefore limited to what fits on the live and
+        starting nodes, plus a surplus if the cluster can grow.
+        """
+        state = self.state
+        coming = state.starting.total() * max(map(needs.slots, state.nodes.values()), default=0)
+        return max(1, state.slots(needs) + coming + _SURPLUS * state.can_grow)
+
+    def watch(self, needs: Resources) -> float | None:
+        """Tell the user what tasks are waiting for if no node fits them, since Ray waits silently.
+
+        Return for how many seconds the cluster has been unable to provide `needs`. Return None if
+        it can provide them, or if it did before, since lost nodes may come back.
+        """
+        state, now = self.state, time.monotonic()
+        is_ruled_out = state.rules_out(needs)
+        self._ruled_out_since = min(self._ruled_out_since, now) if is_ruled_out else inf
+        if state.slots(needs):
+            self._once_met.add(needs)
+            self._display.waiting = None
+        else:
+            reason = self.shortfall(needs) if is_ruled_out else self._growth(needs)
+            if reason != self._display.waiting:
+                self._display.say(reason)
+            self._display.waiting = reason
+        return now - self._ruled_out_since if is_ruled_out and needs not in self._once_met else None
+
+    def shortfall(self, needs: Resources) -> str:
+        """Return the message that no node has `needs` and that none will be added."""
+        state = self.state
+        remedy = "its autoscaler may add none" if state.can_grow else "it has no autoscaler"
+        return (
+            f"No node has the {needs} that a task asks for. "
+            f"The cluster has {state.describe_nodes()}, and {remedy}."
+        )
+
+    def _growth(self, needs: Resources) -> str:
+        state = self.state
+        starting = ", ".join(f"{count} {kind}" for kind, count in sorted(state.starting.items()))
+        text = f"Waiting for the autoscaler to add a node with {needs}"
+        text += f" (starting: {starting})." if starting else "."
+        if state.refused:
+            text += (
+                f" The cloud has refused {', '.join(state.refused)}, most likely for quota or "
+                "capacity. `ray monitor` shows the autoscaler's log."
+            )
+        return text

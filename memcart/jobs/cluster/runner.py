@@ -1,0 +1,225 @@
+"""The runner that executes jobs as Ray tasks, and decides what runs next and what is retried.
+
+Ray's own retries are off, so that lost nodes can be told from errors, a broken node can be avoided,
+and an outage of the store can be waited out.
+"""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property, partial
+from socket import gethostname
+
+from memcart.errors import InputError, RunError, require
+from memcart.formatting import printable
+from memcart.jobs.cluster import attempts
+from memcart.jobs.cluster.attempts import AttemptError, FailureKind
+from memcart.jobs.cluster.capacity import CapacityMonitor
+from memcart.jobs.cluster.connection import (
+    cluster_address,
+    count_cpus,
+    is_connected,
+    join,
+    start_private,
+)
+from memcart.jobs.job import FunctionJob, ModelFunctionJob
+from memcart.jobs.resources import ResourceRequest, Resources
+from memcart.jobs.runner import Runner, Task, write_test_file
+from memcart.models.backend import Hardware
+from memcart.models.registry import count_gpus
+from memcart.progress import Display
+from memcart.storage.location import Location
+
+_TICK_SECONDS = 0.5
+_A_GPU = Resources(gpus=1)
+_PAUSES: dict[FailureKind, tuple[float, ...]] = {
+    "exception": (2, 20),
+    # A spot instance can lose a worker before Ray notices that the node is gone.
+    "worker lost": (0,) * 5,
+    "node lost": (0,) * 49,
+}
+"""The seconds to wait before each retry, by kind of failure."""
+
+
+class RayRunner(Runner):
+    """A runner that joins a Ray cluster, or else starts a private Ray on this machine.
+
+    Ray starts only once there is something to run. Leaving the `with` block disconnects from it.
+    """
+
+    def __init__(
+        self,
+        request: ResourceRequest,
+        folder: Location,
+        marker: Location,
+        display: Display,
+        avoids_cluster: bool = False,
+    ) -> None:
+        super().__init__(request, folder, marker, display)
+        self._avoids_cluster = avoids_cluster
+        self._paused: dict[Task, float] = {}
+        self._running: dict[object, Task] = {}
+        self._checked: set[bool] = set()
+
+    @cached_property
+    def per_model(self) -> Resources:
+        state, request = self._capacity.state, self._request
+        may_get_gpu = state.slots(_A_GPU) or (state.can_grow and state.is_reported)
+        gpus = int(bool(may_get_gpu)) if request.gpus is None else request.gpus
+        return Resources(request.cpus, gpus)
+
+    @property
+    def slots(self) -> int:
+        return self._capacity.state.slots(self.per_model)
+
+    @cached_property
+    def is_local(self) -> bool:
+        return not is_connected() and (self._avoids_cluster or cluster_address() is None)
+
+    def has_started(self, task: Task) -> bool:
+        return task in self._running.values()
+
+    def wait(self, tick: Callable[[], None] = lambda: None) -> None:
+        for uses_model in {task.job.uses_model for task in self._waiting}:
+            self._prepare_workers(uses_model)
+        self._drain(tick)
+
+    @cached_property
+    def _capacity(self) -> CapacityMonitor:
+        """Connect to Ray on first use, and return the monitor of the cluster's capacity."""
+        is_local = self.is_local
+        connection = start_private(self._this_machine()) if is_local else join()
+        self.display.step("Starting Ray" if is_local else "Joining the cluster")
+        self.enter_context(connection)
+        capacity = CapacityMonitor(self.display)
+        if is_local:  # A private Ray ends with all its tasks, so none need cancelling.
+            (size,) = capacity.state.nodes.values()
+            self.display.say(f"Running on this machine: {size}.")
+        else:
+            self.callback(self._requeue)
+            self.display.say(f"Running on the cluster: {capacity.state.describe_nodes()}.")
+        return capacity
+
+    def _this_machine(self) -> Resources:
+        here = Resources(count_cpus(), count_gpus())
+        asked = Resources(self._request.cpus, self._request.gpus or 0)
+        require(
+            asked.slots(here) > 0,
+            f"cpus_per_model and gpus_per_model ask for {asked}, but this machine has {here}.",
+        )
+        return here
+
+    def _prepare_workers(self, uses_model: bool) -> None:
+        """Check access to the output folder on every node that could run such jobs.
+
+        If there is no such node yet, check on the first one that starts.
+        """
+        if uses_model in self._checked:
+            return
+        self._checked.add(uses_model)
+        nodes = self._capacity.state.find_fitting_nodes(self._needs(uses_model)) or [None]
+        check = (ModelFunctionJob if uses_model else FunctionJob)(
+            _check_access, self._folder, self._marker
+        )
+        later, self._waiting = self._waiting, deque(Task("Check", check, node=n) for n in nodes)
+        self._drain(lambda: None)
+        self._waiting = later
+
+    def _drain(self, tick: Callable[[], None]) -> None:
+        self._dispatch()
+        while self._running or self._paused:
+            if not self._running:
+                time.sleep(_TICK_SECONDS)
+            for handle in attempts.wait_for_any(list(self._running), _TICK_SECONDS):
+                self._collect(handle, self._running.pop(handle))
+            self._requeue(
+                self._all_nodes_excluded
+            )  # Such a task would stay in Ray's queue forever.
+            self._watch()
+            self._dispatch()
+            tick()
+
+    def _dispatch(self) -> None:
+        for task in [task for task, until in self._paused.items() if until <= time.monotonic()]:
+            del self._paused[task]
+            self.submit(task, first=True)
+        while self._waiting:
+            needs = self._needs(self._waiting[0].job.uses_model)
+            if len(self._running) >= self._capacity.room(needs):
+                return
+            task = self._waiting.popleft()
+            if self._all_nodes_excluded(task):
+                task.excluded_nodes.clear()
+            handle = attempts.start(task.name, task.job, needs, task.node, task.excluded_nodes)
+            self._running[handle] = task
+
+    def _all_nodes_excluded(self, task: Task) -> bool:
+        """Return whether the task excludes every node that could run it."""
+        nodes = self._capacity.state.find_fitting_nodes(self._needs(task.job.uses_model))
+        return bool(task.excluded_nodes) and nodes <= task.excluded_nodes
+
+    def _collect(self, handle: object, task: Task) -> None:
+        try:
+            self._conclude(task, partial(attempts.result, handle))
+        except AttemptError as error:
+            self._retry(task, error)
+
+    def _retry(self, task: Task, error: AttemptError) -> None:
+        """Schedule a retry, or fail the task. An error during a storage outage is not counted."""
+        pause = 0.0
+        if not (error.kind == "exception" and self._wait_for_storage()):
+            task.failures[error.kind] += 1
+            task.excluded_nodes |= {error.node} if error.node else set()
+            pauses, count = _PAUSES[error.kind], task.failures[error.kind]
+            if count > len(pauses):
+                failure = RunError(f"{error}, after {task.failures.total()} attempts")
+                failure.__cause__ = error.__cause__
+                task.on_error(failure)
+                return
+            pause = pauses[count - 1]
+        self.display.say(f"{task.name}: {printable(str(error), 300)}. Trying again.")
+        self._paused[task] = time.monotonic() + pause
+
+    def _watch(self) -> None:
+        """Raise an error if no node can meet the tasks' request within the allowed waiting time.
+
+        If the request is for a GPU that the user did not ask for, switch to CPUs at once instead.
+        """
+        if not self._running:
+            self.display.waiting = None
+            return
+        needs = self._needs(next(iter(self._running.values())).job.uses_model)
+        if (seconds := self._capacity.watch(needs)) is None:
+            return
+        if needs.gpus and self._request.gpus is None and not self._capacity.state.slots(_A_GPU):
+            self.display.say("The cluster can get no such node, so the models take no GPU.")
+            self.per_model = Resources(needs.cpus)
+            self._requeue()
+        elif seconds >= self._request.wait_seconds:
+            raise InputError(
+                f"{self._capacity.shortfall(needs)} Change cpus_per_model or gpus_per_model, or "
+                "add such a node. If one is on its way, raise node_wait_seconds."
+            )
+
+    def _needs(self, uses_model: bool) -> Resources:
+        return self.per_model if uses_model else Resources()
+
+    def _requeue(self, which: Callable[[Task], bool] = lambda task: True) -> None:
+        """Cancel the matching tasks in Ray, and put them back at the front of the queue."""
+        for handle in [handle for handle, task in self._running.items() if which(task)]:
+            attempts.cancel(handle)
+            self.submit(self._running.pop(handle), first=True)
+
+
+def _check_access(folder: Location, marker: Location, *_: Hardware) -> None:
+    """Check, on a worker, that it sees what the driver wrote in the folder and can write there."""
+    worker = f"A worker on {gethostname()}"
+    try:
+        require(
+            marker.exists(),
+            f"{worker} does not see what the driver wrote in {folder}. "
+            "Give as --out a path that all nodes share, or a URI such as s3://bucket/run.",
+        )
+        write_test_file(marker.parent)
+    except OSError as error:
+        raise InputError(f"{worker} cannot write to {folder}: {error}") from None

@@ -1,0 +1,229 @@
+"""The base of all jobs that train, which resume from a saved state and store a model's files.
+
+A state is a bundle stored under `UPDATES/HASH`, so its name verifies its content and there is no
+pointer that could go stale. All attempts at a model use the same recipe and seed, so the most
+advanced state is the best one, whichever attempt wrote it.
+"""
+
+import json
+import socket
+import tempfile
+import time
+from abc import abstractmethod
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from memcart.errors import DiskFullError, DivergedError, RunError, naming_full_folder
+from memcart.formatting import printable
+from memcart.jobs.job import Job
+from memcart.jobs.model_folder import ModelFolder, ModelRecord
+from memcart.jobs.runner import Runner
+from memcart.models.backend import Device, Hardware, Precision, Training
+from memcart.storage.bundle import Bundle, open_bundle
+from memcart.storage.heartbeat import heartbeat
+from memcart.storage.location import Location
+
+_RECORD = "memcart-record.json"
+
+
+class _OvertakenError(Exception):
+    """Another attempt has finished this model."""
+
+
+def describe_emulation(precision: Precision) -> str:
+    """Return the warning for a precision that the hardware does not support natively."""
+    return f"This hardware only emulates {precision}, several times slower than fp32."
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResumableJob(Job):
+    """A job that calls `train` with a heartbeat and saved states, and stores the model's result.
+
+    Its attempts may run in turn or concurrently.
+    """
+
+    seed: int
+    precision: Precision
+    folder: ModelFolder
+    save_every_seconds: float
+    needs_checkpoint: bool = True
+    """Whether a result counts only with its checkpoint. A map may delete those once scored."""
+    lost: Bundle | None = None
+    """A checkpoint that is needed although `needs_checkpoint` is off, but is missing or damaged."""
+    start_from: Location | None = None
+    """A checkpoint to continue training from."""
+    keeps_epochs: bool = False
+    """Whether to store a checkpoint after each epoch."""
+
+    @abstractmethod
+    def train(self, training: Training, checkpoint: Path) -> None:
+        """Train the model, and write its files into the folder `checkpoint`."""
+
+    @abstractmethod
+    def describe_device(self, hardware: Hardware) -> Device: ...
+
+    @property
+    def key(self) -> Hashable:
+        return self.folder
+
+    def is_done(self) -> bool:
+        # A remote checkpoint's content is checked when it is loaded.
+        return self._has_result(checks_content=self.folder.location.local is not None)
+
+    def read_progress(self) -> float | None:
+        record = self.folder.progress()
+        return record.share_done if record else None
+
+    def run(self, hardware: Hardware) -> ModelRecord:
+        """Train the model unless it has a result, and return the stored record.
+
+        The first attempt to finish decides the model, and every other attempt returns that result.
+        """
+        if not self._has_result():
+            with suppress(_OvertakenError):
+                self._attempt(hardware)
+        self.folder.delete_progress()
+        if (record := self.folder.result()) is None:
+            raise FileNotFoundError(f"the result in {self.folder.location} is gone")
+        return record
+
+    def _has_result(self, checks_content: bool = True) -> bool:
+        """Return whether the folder has a result, with an intact checkpoint if that is needed."""
+        record = self.folder.result()
+        files = record.checkpoint if record else None
+        if files and (self.needs_checkpoint or files == self.lost):
+            return files.is_whole(self.folder.location, checks_content)
+        return record is not None
+
+    def _stop_if_overtaken(self) -> None:
+        if self._has_result():
+            raise _OvertakenError
+
+    def _attempt(self, hardware: Hardware) -> None:
+        device = self.describe_device(hardware)
+        record = ModelRecord(device.name, socket.gethostname())
+        with (
+            open_latest_state(self.folder.states) as state,
+            tempfile.TemporaryDirectory() as scratch,
+        ):
+            if state:
+                record = replace(state.record, device=record.device, host=record.host, warnings=[])
+                record.resumed_at.append(state.updates)
+            if self.precision not in device.precisions:
+                record.warnings.append(describe_emulation(self.precision))
+            training = self._make_training(record, hardware, state.files if state else None)
+            with heartbeat(self.folder.progress_file, lambda: asdict(record)):
+                try:
+                    with (
+                        open_bundle(self.start_from)
+                        if self.start_from
+                        else nullcontext() as initial_checkpoint
+                    ):
+                        self.train(replace(training, start_from=initial_checkpoint), Path(scratch))
+                except DivergedError as error:
+                    result = replace(record, diverged=str(error))
+                else:
+                    self._stop_if_overtaken()
+                    files = Bundle.publish(Path(scratch), self.folder.location)
+                    result = replace(record, checkpoint=files)
+        if not self._has_result():
+            self.folder.write_result(result)  # After this write, no failure loses the model.
+
+    def _make_training(
+        self, record: ModelRecord, hardware: Hardware, state: Path | None
+    ) -> Training:
+        """Build the backend's training arguments, with callbacks that record and save progress."""
+        last_save = time.monotonic()
+
+        def on_update(done: int, total: int) -> None:
+            record.share_done = done / total
+
+        def offer_state(updates: int, write: Callable[[Path], None]) -> None:
+            nonlocal last_save
+            if time.monotonic() - last_save >= self.save_every_seconds:
+                try:
+                    self._stop_if_overtaken()
+                    with naming_full_folder():
+                        states = self.folder.states
+                        save_state(states, updates, write, replace(record, unsaved=None))
+                    record.unsaved = None
+                except DiskFullError:
+                    raise
+                except OSError as error:  # Training continues, and the next save may succeed.
+                    record.unsaved = str(error)
+                last_save = time.monotonic()
+
+        def offer_checkpoint(_: int, write: Callable[[Path], None]) -> None:
+            if self.keeps_epochs:
+                with tempfile.TemporaryDirectory() as scratch:
+                    write(Path(scratch))
+                    record.snapshots.append(Bundle.publish(Path(scratch), self.folder.location))
+
+        return Training(
+            self.seed,
+            self.precision,
+            hardware,
+            resume_from=state,
+            offer_state=offer_state,
+            on_update=on_update,
+            on_epoch=record.epochs.append,
+            warn=record.warnings.append,
+            offer_checkpoint=offer_checkpoint,
+        )
+
+
+def train_models(
+    runner: Runner, step: str, jobs: Mapping[str, ResumableJob]
+) -> dict[str, ModelRecord]:
+    """Train the models that are not trained yet, show their warnings, and return all records."""
+    new = runner.run(step, jobs).values()
+    for warning in dict.fromkeys(warning for record in new for warning in record.warnings):
+        runner.display.warn(printable(warning))
+    return {name: record for name, job in jobs.items() if (record := job.folder.result())}
+
+
+class State(NamedTuple):
+    updates: int
+    files: Path
+    record: ModelRecord
+
+
+def save_state(
+    states: Location, updates: int, write: Callable[[Path], None], record: ModelRecord
+) -> None:
+    """Save a training state, and delete the earlier ones only after it is complete."""
+    with tempfile.TemporaryDirectory() as scratch:
+        write(Path(scratch))
+        Path(scratch, _RECORD).write_text(json.dumps(asdict(record)))
+        Bundle.publish(Path(scratch), states / f"{updates:09}")
+    for name in _list_states(states):
+        if int(name) < updates:
+            (states / name).delete()
+
+
+@contextmanager
+def open_latest_state(states: Location) -> Iterator[State | None]:
+    """Yield the intact state with the most updates, or None if there is none."""
+    with ExitStack() as stack:
+        yield next(_open_intact_states(states, stack), None)
+
+
+def _open_intact_states(states: Location, stack: ExitStack) -> Iterator[State]:
+    """Yield the intact states, latest first.
+
+    A storage outage raises an error, because a retry costs less than training from the start.
+    """
+    for name in reversed(_list_states(states)):
+        for bundle in (states / name).names():
+            # The state is incomplete, or was just deleted.
+            with suppress(RunError, FileNotFoundError):
+                files = stack.enter_context(open_bundle(states / name / bundle))
+                if record := ModelRecord.parse(Location.of(files / _RECORD).read_json()):
+                    yield State(int(name), files, record)
+
+
+def _list_states(states: Location) -> list[str]:
+    return [name for name in states.names() if name.isdecimal()]

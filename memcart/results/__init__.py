@@ -1,0 +1,1 @@
+"""The folders that commands write their results to, and the code that reads them."""

@@ -1,0 +1,1 @@
+"""The mirroring of result folders to MLflow."""
