@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from memcart.bench.ceiling import ceiling
-from memcart.bench.laps import Entry, Pace, race
+from memcart.bench.timing import Entry, Pace, ceiling, race
 from memcart.bench.workload import ACTIVITIES, Activity, Workload, workloads
 from memcart.errors import require
 from memcart.models.backend import Hardware, Precision

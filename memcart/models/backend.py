@@ -13,10 +13,15 @@ from typing import Literal, Protocol, runtime_checkable
 
 import pyarrow as pa
 
+from memcart.errors import DivergedError
+
 Precision = Literal["fp32", "bf16", "fp16"]
 
 _MOST_VOCABULARY_PAIRS = 2_000_000
 """The most pairs to learn a vocabulary from. A larger corpus is sampled evenly to bound memory."""
+
+_DIVERGENCE_FACTOR = 2.0
+"""The factor by which the final NLL must exceed the first for a model to count as diverged."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,25 @@ class Epoch:
     seconds: float
     batch_parts: int = 1
     """The number of parts into which a batch was split to fit in memory."""
+
+
+@dataclass
+class Tally:
+    """The number of updates, the initial NLL, and the current epoch's tokens and seconds."""
+
+    updates: int = 0
+    first_nll: float = 0.0
+    epoch_tokens: int = 0
+    epoch_seconds: float = 0.0
+
+    def require_sound(self, last_nll: float) -> None:
+        """Raise `DivergedError` if the last epoch's NLL is far above the initial NLL.
+
+        The loss of a diverged model can stay finite. A temporary spike is harmless, so only the
+        last epoch is checked.
+        """
+        if last_nll > _DIVERGENCE_FACTOR * self.first_nll:
+            raise DivergedError(f"its loss rose from {self.first_nll:.3g} to {last_nll:.3g}")
 
 
 @dataclass(frozen=True)

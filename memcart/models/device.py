@@ -1,9 +1,11 @@
-"""Choosing the device and precision, and configuring a process for speed."""
+"""Choosing the device and precision, configuring a process for it, and handling a full GPU."""
 
 import ctypes
 import platform
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 
@@ -17,6 +19,8 @@ DTYPES: dict[Precision, torch.dtype] = {
 
 _GPU_GENERATIONS: dict[Precision, int] = {"bf16": 8, "fp16": 7, "fp32": 0}
 """The compute capability from which tensor cores support each precision (7: V100, T4; 8: A100)."""
+
+T = TypeVar("T")
 
 
 def describe(hardware: Hardware) -> Device:
@@ -73,3 +77,29 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(trim_threshold, 512 << 20)
         libc.mallopt(mmap_threshold, 32 << 20)
+
+
+def in_parts(work: Callable[[int], T], parts: int, most: int) -> tuple[T, int]:
+    """Call `work(parts)`, doubling `parts` after each out-of-memory error.
+
+    Return the result and the number of parts that succeeded. The error is raised once `parts` has
+    reached `most`.
+    """
+    while True:
+        try:
+            return work(parts), parts
+        except RuntimeError as error:
+            if parts >= most or not is_out_of_memory(error):
+                raise
+        # This is outside `except`, where the traceback no longer holds the failed call's tensors.
+        torch.cuda.empty_cache()
+        parts *= 2
+
+
+def is_out_of_memory(error: RuntimeError) -> bool:
+    """Return whether `error` reports that the GPU ran out of memory.
+
+    On a shared GPU, CUDA and cuBLAS can run out before torch's allocator does.
+    """
+    signs = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
+    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)

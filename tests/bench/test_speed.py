@@ -3,11 +3,11 @@
 import pytest
 import torch
 
-from memcart.bench import ceiling, speed
+from memcart.bench import speed, timing
 from memcart.bench.workload import ACTIVITIES, Workload
 from memcart.models.backend import Hardware
+from memcart.models.native.backend import score
 from memcart.models.native.operations import Operations
-from memcart.models.native.scoring import score
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import fairseq_baseline
 from tests.helpers import memcart_command
@@ -22,7 +22,7 @@ def test_each_row_is_measured_and_the_ratios_follow(rival, request, monkeypatch,
         request.getfixturevalue("fairseq")
     else:
         monkeypatch.setenv("MEMCART_FAIRSEQ_HOME", str(tmp_path))
-    monkeypatch.setattr(ceiling, "_TRIES", 1)
+    monkeypatch.setattr(timing, "_TRIES", 1)
     hardware = Hardware(gpu=rival == "torch" and torch.cuda.is_available())
     rows = [line.split() for line in speed.compare([SMALL], hardware, laps=1)]
     rows = [row for row in rows if row[:1] == ["small"]]

@@ -15,11 +15,10 @@ from memcart.models.backend import Hardware, Training
 from memcart.models.device import claim
 from memcart.models.native import speed
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.batches import Sentences, plan_batches
+from memcart.models.native.batches import Sentences, few_shapes, plan_batches, snug
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.graphs import MOST_GRAPHS, CudaGraphs, Replayed, compile_layers
 from memcart.models.native.operations import Operations
-from memcart.models.native.shapes import few_shapes, snug
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import paper, smoke
 from tests.models.steps import gradients_of, taken

@@ -8,9 +8,8 @@ import torch
 from memcart.models import device
 from memcart.models.backend import Hardware, Training
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.checkpoint import load_checkpoint
 from memcart.models.native.gradients import Gradients
-from memcart.models.native.transformer import Transformer
+from memcart.models.native.transformer import Transformer, load_checkpoint
 from memcart.models.recipe import smoke
 
 

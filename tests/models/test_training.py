@@ -12,11 +12,10 @@ from memcart.execution.scoring import likelihood
 from memcart.models.backend import Training
 from memcart.models.device import claim
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.batches import Sentences
+from memcart.models.native.batches import Sentences, Side
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.operations import Operations
 from memcart.models.native.optimiser import Optimiser, orthogonalise
-from memcart.models.native.shapes import Side
 from memcart.models.native.speed import operations_for
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import paper, rate_share, smoke, tiny

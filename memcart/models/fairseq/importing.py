@@ -1,6 +1,10 @@
-"""Loading a user's fairseq transformer into the native engine, without needing fairseq."""
+"""Loading a user's fairseq transformer into the native engine.
+
+This does not need fairseq, and runs none of the code that is pickled in the checkpoint.
+"""
 
 import re
+import zipfile
 from collections.abc import Iterator, Mapping
 from math import sqrt
 from pathlib import Path
@@ -9,12 +13,12 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch._weights_only_unpickler import get_globals_in_pkl
 
 from memcart.errors import InputError, require
 from memcart.formatting import join_some
 from memcart.models.fairseq.names import EMBEDDINGS, layer_names
 from memcart.models.fairseq.storage import REBUILT_ON_LOADING
-from memcart.models.fairseq.unpickling import contents, read_checkpoint
 from memcart.models.native.transformer import UntiedTransformer
 from memcart.models.recipe import ModelRecipe
 
@@ -29,6 +33,12 @@ _ONLY = {
 }
 """The fairseq settings of which the native engine supports only one value, with that value."""
 _NO_WEIGHTS = re.compile(r".*\.(version|_float_tensor)")
+
+_PICKLES_IN_OLD_FORMAT = 4
+"""The number of pickles at the start of a file that was saved before torch 1.6.
+
+They hold a magic number, a version, information about the system, and the checkpoint.
+"""
 
 
 def import_transformer(file: Path) -> UntiedTransformer:
@@ -140,3 +150,47 @@ def _widened(name: str, weight: Tensor, recipe: ModelRecipe) -> Tensor:
     if "feed_forward.2.weight" in name:
         return F.pad(weight, [0, recipe.feed_forward - weight.shape[1]])
     return weight
+
+
+class _Inert:
+    """A placeholder for every class or function that a pickle names. It only stores its input."""
+
+    def __init__(self, *arguments: object) -> None:
+        # An enum is pickled as a call with its value as the only argument.
+        self.state: Any = arguments[0] if len(arguments) == 1 else None
+
+    def __setstate__(self, state: object) -> None:
+        self.state = state
+
+
+def read_checkpoint(file: Path) -> Any:
+    """Load a checkpoint without running its code.
+
+    Objects that are neither tensors nor plain values become placeholders, which `contents` unwraps.
+    """
+    try:
+        with torch.serialization.safe_globals([(_Inert, name) for name in _named_in(file)]):
+            return torch.load(file, map_location="cpu", weights_only=True)
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"{file}: it cannot be read ({error.strerror}).") from None
+    except Exception as error:  # A file that is not a checkpoint can raise any error in a parser.
+        raise InputError(
+            f"{file} is damaged, or is no checkpoint that can be read without running code."
+        ) from error
+
+
+def contents(value: Any) -> Any:
+    """Unwrap a placeholder into the attributes of a Namespace or the value of an OmegaConf node."""
+    while isinstance(value, _Inert):
+        value = getattr(value, "state", None)
+        if isinstance(value, dict):
+            value = value.get("_content", value.get("_val", value))
+    return value
+
+
+def _named_in(file: Path) -> set[str]:
+    """Return the names of the classes and functions in `file` that need a placeholder."""
+    if zipfile.is_zipfile(file):
+        return set(torch.serialization.get_unsafe_globals_in_checkpoint(file))
+    with file.open("rb") as opened:
+        return {name for _ in range(_PICKLES_IN_OLD_FORMAT) for name in get_globals_in_pkl(opened)}

@@ -10,12 +10,11 @@ from typing import Any
 import pyarrow as pa
 
 from memcart.errors import DivergedError, require
-from memcart.models.backend import Epoch, Training
+from memcart.models.backend import Epoch, Tally, Training
 from memcart.models.fairseq.configuration import Setup, blaming_flags
 from memcart.models.fairseq.data import require_fit, write_training_set
 from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.fairseq.storage import load_nested, save_nested, weights_of
-from memcart.models.tally import Tally
 
 _STATE = "state.safetensors"
 

@@ -1,24 +1,26 @@
-"""The backend that trains and loads models with the native engine."""
+"""The native backend, the model that it loads, and teacher-forced scoring."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import torch
+from torch import Tensor
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Device, Hardware, Precision, Training
-from memcart.models.device import DTYPES, claim, describe
+from memcart.models.device import DTYPES, claim, describe, in_parts
 from memcart.models.lengths import USUAL_LIMIT, Limit
-from memcart.models.memory import in_parts
-from memcart.models.native.checkpoint import load_checkpoint, save_checkpoint
+from memcart.models.native.batches import Batch, Sentences, plan_batches, snug
 from memcart.models.native.decoding import generate
-from memcart.models.native.scoring import score
+from memcart.models.native.gradients import chunks
+from memcart.models.native.operations import Operations
 from memcart.models.native.speed import operations_for
 from memcart.models.native.training import train
-from memcart.models.native.transformer import Transformer
+from memcart.models.native.transformer import Transformer, load_checkpoint, save_checkpoint
 from memcart.models.recipe import Recipe
 from memcart.models.vocabulary import Vocabulary, WithVocabulary
 
@@ -92,3 +94,26 @@ class NativeBackend(WithVocabulary):
 
     def load(self, checkpoint: Path, hardware: Hardware) -> NativeModel:
         return NativeModel.on(hardware, load_checkpoint(checkpoint))
+
+
+@torch.inference_mode()
+def score(model: Transformer, pairs: pa.Table, batch_tokens: int, ops: Operations) -> pa.Array:
+    """Return the natural log-probability of each target token and of EOS, as a list per pair."""
+    source, target = Sentences(pairs["source"]), Sentences(pairs["target"])
+    log_probs = np.empty(target.offsets[-1], np.float32)
+    multiple = ops.token_multiple(model.embedding.dtype)
+    for rows in plan_batches(source.lengths, target.lengths, batch_tokens):
+        shape = snug(source.lengths[rows], target.lengths[rows], multiple)
+        batch = Batch.build(source, target, rows, shape, model.device)
+        count = chunks(len(batch.target), model.device)
+        parts = model(batch, ops).tensor_split(count), batch.target.tensor_split(count)
+        per_chunk = [
+            _log_probs(model.logits(states, ops), wanted, ops)
+            for states, wanted in zip(*parts, strict=True)
+        ]
+        log_probs[target.places(rows)] = torch.cat(per_chunk)[: batch.previous.count].cpu().numpy()
+    return pa.LargeListArray.from_arrays(target.offsets, log_probs)
+
+
+def _log_probs(logits: Tensor, wanted: Tensor, ops: Operations) -> Tensor:
+    return logits.gather(1, wanted[:, None])[:, 0] - ops.log_normalisers(logits)

@@ -9,9 +9,8 @@ import torch
 from torch import Tensor
 
 from memcart.models.lengths import Limit
-from memcart.models.native.batches import Packed, Sentences, plan_batches
+from memcart.models.native.batches import Packed, Sentences, Side, plan_batches
 from memcart.models.native.operations import Operations
-from memcart.models.native.shapes import Side
 from memcart.models.native.transformer import Transformer
 from memcart.models.vocabulary import EOS, PAD
 

@@ -11,10 +11,9 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from memcart.models.memory import is_out_of_memory
-from memcart.models.native.batches import Batch, Indices
+from memcart.models.device import is_out_of_memory
+from memcart.models.native.batches import Batch, Indices, Shape, few_shapes
 from memcart.models.native.gradients import Gradients
-from memcart.models.native.shapes import Shape, few_shapes
 
 MOST_GRAPHS = 64
 

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from memcart.models.internals import Edit, Extent, Ids, Internals
 from memcart.models.native.backend import NativeModel
-from memcart.models.native.batches import Batch, Packed
+from memcart.models.native.batches import Batch, Packed, Side
 from memcart.models.native.decoding import search_batch
 from memcart.models.native.operations import Operations, Projected
-from memcart.models.native.shapes import Side
 from memcart.models.vocabulary import EOS
 
 

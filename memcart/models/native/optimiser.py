@@ -1,4 +1,4 @@
-"""Adam and Muon over fp32 master weights."""
+"""Adam and Muon over fp32 master weights, with fp16 loss scaling and weight averaging."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,13 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
-from memcart.models.native.scaling import LossScale
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import TrainingRecipe
 
 _BETAS = 0.9, 0.98
 _EPSILON = 1e-8
 _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315  # From Jordan et al. (2024), who introduced Muon.
+
+_FIRST_SCALE = 2.0**15
+_STEPS_TO_DOUBLE = 1000
 
 
 class _Group:
@@ -141,6 +143,24 @@ def orthogonalise(matrices: Tensor, steps: int = 5) -> Tensor:
     return x
 
 
+class LossScale:
+    """A dynamic loss scale for fp16, in which small gradients would round to zero.
+
+    Its whole state stays on the device.
+    """
+
+    def __init__(self, device: torch.device) -> None:
+        self.scale = torch.full((), _FIRST_SCALE, device=device)
+        self.good_steps = torch.zeros((), dtype=torch.int32, device=device)
+
+    def remove(self, gradients: list[Tensor]) -> Tensor:
+        """Unscale `gradients` in place and adjust the scale. Return 1 on overflow, or else 0."""
+        overflowed = torch.zeros_like(self.scale)
+        torch._amp_foreach_non_finite_check_and_unscale_(gradients, overflowed, 1 / self.scale)
+        torch._amp_update_scale_(self.scale, self.good_steps, overflowed, 2, 0.5, _STEPS_TO_DOUBLE)
+        return overflowed
+
+
 class Optimiser:
     """The optimiser of an fp32 `model`, which computes in `dtype` until `finish` is called."""
 
@@ -212,3 +232,24 @@ class Optimiser:
         """Point the model's parameters at their fp32 master weights again."""
         for group in self._groups:
             group.compute_in(torch.float32)
+
+
+class Average:
+    """The running mean of `weights` after each of the last `share` of `total` updates.
+
+    The mean is less noisy than the weights after any single update.
+    """
+
+    def __init__(self, weights: list[Tensor], share: float, total: int) -> None:
+        self._weights, self._skipped = weights, total - round(share * total)
+        self.means = [torch.zeros_like(tensor) for tensor in weights if share]
+
+    def add(self, done: int) -> None:
+        """Add the current weights to the mean, if update number `done` is among those averaged."""
+        if done > self._skipped:
+            torch._foreach_lerp_(self.means, self._weights, 1 / (done - self._skipped))
+
+    def apply(self, done: int) -> None:
+        """Overwrite the weights with their mean, unless training stopped before averaging began."""
+        if done > self._skipped:
+            torch._foreach_copy_(self._weights, self.means)

@@ -1,8 +1,11 @@
-"""The training loop."""
+"""The native training loop, and the state that it saves so that a run resumes bit for bit."""
 
+import json
 import time
+from dataclasses import asdict
 from functools import partial
-from math import isfinite
+from math import isfinite, log
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +13,84 @@ import torch
 from torch import Tensor
 
 from memcart.errors import DivergedError
-from memcart.models.backend import Epoch, Training
-from memcart.models.memory import in_parts
+from memcart.models.backend import Epoch, Tally, Training
+from memcart.models.device import DTYPES, in_parts
 from memcart.models.native.batches import Indices, Sentences, plan_batches
-from memcart.models.native.checkpoint import save_checkpoint
+from memcart.models.native.dropout import Dropout
 from memcart.models.native.gradients import Gradients
+from memcart.models.native.optimiser import Average, Optimiser
 from memcart.models.native.speed import accelerated, operations_for
-from memcart.models.native.state import TrainingState
-from memcart.models.native.transformer import Transformer
+from memcart.models.native.transformer import Transformer, save_checkpoint
 from memcart.models.recipe import TrainingRecipe, rate_share
 
 _CHECK_EVERY = 100
 """The number of updates between checks of the loss. Each check makes the host wait for a GPU."""
+
+_TENSORS, _FACTS = "state.safetensors", "state.json"
+
+
+class TrainingState:
+    """The optimiser, weight average, dropout generator and counters of one training run.
+
+    The order of the batches is not stored, because it follows from the seed and the update count.
+    """
+
+    def __init__(
+        self, model: Transformer, recipe: TrainingRecipe, training: Training, total: int
+    ) -> None:
+        self._device = model.device
+        self.optimiser = Optimiser(model, recipe, DTYPES[training.precision])
+        self.average = Average(self.optimiser.masters, recipe.averaged_share, total)
+        self.dropout = Dropout(model.recipe.dropout, training.seed)
+        self.tally = Tally()
+        if training.start_from:
+            # Trained weights start with a low loss, which even healthy training may double. The
+            # loss of a uniform prediction is the baseline for divergence instead.
+            self.tally.first_nll = log(len(model.embedding))
+        self.epoch_losses = torch.zeros(2, device=model.device)
+        """The loss and the NLL, summed over the current epoch."""
+
+    def count(self, losses: Tensor, tokens: int) -> None:
+        """Record one update in the counters, the epoch's losses and the weight average."""
+        self.epoch_losses += losses
+        self.tally.epoch_tokens += tokens
+        self.tally.updates += 1
+        self.average.add(self.tally.updates)
+        if not self.tally.first_nll:
+            self.tally.first_nll = losses[1].item() / tokens
+
+    def begin_epoch(self) -> None:
+        self.tally.epoch_tokens, self.tally.epoch_seconds = 0, 0.0
+        self.epoch_losses.zero_()
+
+    def save(self, folder: Path) -> None:
+        from safetensors import SafetensorError
+        from safetensors.torch import save_file
+
+        tensors = {name: tensor.cpu() for name, tensor in self._tensors().items()}
+        if self._device.type == "cuda":
+            tensors["cuda_random"] = torch.cuda.get_rng_state(self._device)
+        try:
+            save_file(tensors, folder / _TENSORS)
+        except SafetensorError as error:  # A full disk is one cause.
+            raise OSError(str(error)) from error
+        facts = {"tally": asdict(self.tally), "dropout": self.dropout.state}
+        (folder / _FACTS).write_text(json.dumps(facts))
+
+    def load(self, folder: Path) -> None:
+        from safetensors.torch import load_file
+
+        stored, facts = load_file(folder / _TENSORS), json.loads((folder / _FACTS).read_text())
+        for name, tensor in self._tensors().items():
+            tensor.copy_(stored[name])
+        if self._device.type == "cuda" and "cuda_random" in stored:
+            torch.cuda.set_rng_state(stored["cuda_random"], self._device)
+        self.tally, self.dropout.state = Tally(**facts["tally"]), facts["dropout"]
+        self.optimiser.take_up(self.tally.updates)
+
+    def _tensors(self) -> dict[str, Tensor]:
+        means = {f"average.{number}": mean for number, mean in enumerate(self.average.means)}
+        return self.optimiser.tensors() | means | {"epoch_losses": self.epoch_losses}
 
 
 def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training: Training) -> None:

@@ -1,11 +1,14 @@
-"""The encoder-decoder transformer, with tied embeddings, sinusoidal positions and ReLU.
+"""The encoder-decoder transformer and its checkpoints.
 
-The positions, the initialisation and the placement of dropout follow fairseq's `transformer` with
-`--share-all-embeddings`.
+The model has tied embeddings, sinusoidal positions and ReLU. The positions, the initialisation and
+the placement of dropout follow fairseq's `transformer` with `--share-all-embeddings`.
 """
 
+import json
+from dataclasses import asdict
 from functools import cache
 from math import log, sqrt
+from pathlib import Path
 
 import torch
 import torch.nn.functional as F
@@ -18,6 +21,8 @@ from memcart.models.native.operations import Operations
 from memcart.models.recipe import ModelRecipe
 
 _FIRST_POSITION = 2  # fairseq counts from one past its padding id.
+
+_CHECKPOINT_FILE = "model.safetensors"
 
 
 @cache  # Tables are never evicted, since a captured CUDA graph holds their addresses.
@@ -126,3 +131,26 @@ class UntiedTransformer(Transformer):
 
     def target_words(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.target_embedding)
+
+
+def save_checkpoint(model: Transformer, folder: Path) -> None:
+    """Write the fp32 weights as one safetensors file, with the architecture as its metadata."""
+    # safetensors is imported late, so that the speed benchmark runs on a machine without it.
+    from safetensors.torch import save
+
+    weights = {name: weight.to("cpu", copy=True) for name, weight in model.state_dict().items()}
+    # There is only one metadata key, because several are written in random order, which would
+    # change the file's hash.
+    metadata = {"model": json.dumps(asdict(model.recipe))}
+    (folder / _CHECKPOINT_FILE).write_bytes(save(weights, metadata))
+
+
+def load_checkpoint(folder: Path) -> Transformer:
+    from safetensors import safe_open
+
+    with safe_open(folder / _CHECKPOINT_FILE, framework="pt") as file:
+        recipe = ModelRecipe(**json.loads(file.metadata()["model"]))
+        weights = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+    model = Transformer(recipe, len(weights["embedding"]))
+    model.load_state_dict(weights)
+    return model

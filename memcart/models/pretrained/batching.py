@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from memcart.models.memory import in_parts
+from memcart.models.device import in_parts
 
 T = TypeVar("T")
 Ids = Sequence[Sequence[int]]

@@ -18,8 +18,7 @@ from torch import Tensor, nn
 from memcart.errors import DivergedError
 from memcart.hashing import digest
 from memcart.models.backend import Epoch, Training
-from memcart.models.device import DTYPES
-from memcart.models.memory import in_parts
+from memcart.models.device import DTYPES, in_parts
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.weights import restore, trained
 

@@ -9,8 +9,8 @@ from memcart.execution.scoring import likelihood
 from memcart.models.backend import Hardware, Training
 from memcart.models.fairseq.backend import WEIGHTS
 from memcart.models.fairseq.dictionary import write_dictionary
+from memcart.models.fairseq.importing import read_checkpoint
 from memcart.models.fairseq.storage import load_nested
-from memcart.models.fairseq.unpickling import read_checkpoint
 from memcart.models.vocabulary import Vocabulary
 from tests.helpers import memcart_command
 from tests.models.fairseq.helpers import backend_with, write_pieces
