@@ -30,7 +30,7 @@ class Engine(Protocol):
         """Return the model to time for scoring and decoding."""
 
 
-def _endless(recipe: Recipe) -> Recipe:
+def _make_endless(recipe: Recipe) -> Recipe:
     """Return `recipe` with practically endless training at a tiny learning rate.
 
     The rate is kept tiny because random targets could make a model diverge.
@@ -39,11 +39,9 @@ def _endless(recipe: Recipe) -> Recipe:
     return replace(recipe, training=training)
 
 
-class Native:
-    """The benchmark's adapter for memcart's native engine."""
-
+class NativeEngine:
     def __init__(self, workload: Workload) -> None:
-        self._workload, self._recipe = workload, _endless(workload.recipe)
+        self._workload, self._recipe = workload, _make_endless(workload.recipe)
         self._transformer = Transformer(self._recipe.model, self._recipe.vocabulary.size)
 
     def train(self, pairs: pa.Table, training: Training) -> None:
@@ -55,7 +53,7 @@ class Native:
         return NativeModel(transformer, self._workload.inference_batch_tokens, OUTPUT_LIMIT)
 
 
-class Fairseq:
+class FairseqEngine:
     """The benchmark's adapter for fairseq.
 
     fairseq also gets the native engine's process settings, which tune malloc and flush denormals.
@@ -65,36 +63,39 @@ class Fairseq:
         self._workload, self._data = workload, tempfile.TemporaryDirectory()
 
     def _setup(self, training: Training) -> Any:
-        from memcart.models.fairseq.configuration import Setup
+        from memcart.models.fairseq.configuration import FairseqSetup
         from memcart.models.fairseq.data import write_dictionaries
         from memcart.models.fairseq.recipe import FairseqRecipe
 
-        recipe, data = FairseqRecipe(**vars(_endless(self._workload.recipe))), Path(self._data.name)
+        recipe, data = (
+            FairseqRecipe(**vars(_make_endless(self._workload.recipe))),
+            Path(self._data.name),
+        )
         write_dictionaries([str(number) for number in range(recipe.vocabulary.size)], data)
         device = claim(training.hardware)
-        return Setup.build(recipe.flags(), data, device, training.seed, training.precision)
+        return FairseqSetup.build(recipe.flags(), data, device, training.seed, training.precision)
 
     def train(self, pairs: pa.Table, training: Training) -> None:
-        from memcart.models.fairseq.training import Loop
+        from memcart.models.fairseq.training import TrainingLoop
 
-        Loop(self._setup(training), pairs, training).run()
+        TrainingLoop(self._setup(training), pairs, training).run()
 
     def model(self, hardware: Hardware, precision: Precision) -> Model:
         from memcart.models.fairseq.model import FairseqModel
 
         setup = self._setup(Training(1, hardware=hardware))
-        setup.ready_to_infer(claim(hardware), precision)
+        setup.prepare_for_inference(claim(hardware), precision)
         return FairseqModel(setup, self._workload.inference_batch_tokens, OUTPUT_LIMIT)
 
 
-def _torch(workload: Workload) -> Engine:
+def _build_torch_engine(workload: Workload) -> Engine:
     from memcart.bench.torch_transformer import TorchTransformer
 
     return TorchTransformer(workload)
 
 
 ENGINES: dict[str, Callable[[Workload], Engine]] = {
-    "native": Native,
-    "fairseq": Fairseq,
-    "torch": _torch,
+    "native": NativeEngine,
+    "fairseq": FairseqEngine,
+    "torch": _build_torch_engine,
 }

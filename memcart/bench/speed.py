@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from memcart.bench.timing import Entry, Pace, ceiling, race
+from memcart.bench.timing import Timing, TimingCase, measure_ceiling, time_cases
 from memcart.bench.workload import ACTIVITIES, Activity, Workload, workloads
 from memcart.errors import require
 from memcart.models.backend import Hardware, Precision
@@ -15,7 +15,7 @@ from memcart.models.device import describe
 from memcart.models.fairseq.installation import COMMAND, is_installed
 
 _COLUMNS = "{:9}{:10}{:9}{:6}{:>10}{:>10}{:>12}{:>9}{:>9}"
-_HEAD = "model", "", "engine", "", "tokens/s", "GFLOPS", "of ceiling", "memory", "ratio"
+_HEADER = "model", "", "engine", "", "tokens/s", "GFLOPS", "of ceiling", "memory", "ratio"
 
 
 def report(
@@ -33,54 +33,59 @@ def compare(chosen: Sequence[Workload], hardware: Hardware, laps: int) -> Iterat
     """Time the native engine against fairseq or `torch.nn.Transformer`, and yield the report."""
     device = describe(hardware)
     precisions: list[Precision] = sorted({"fp32", device.fastest_precision}, key="fp32".__ne__)
-    rival = "fairseq" if is_installed() and not hardware.gpu else "torch"
+    baseline = "fairseq" if is_installed() and not hardware.gpu else "torch"
     yield f"{device.name}, torch {torch.__version__}, threads: {hardware.threads}"
-    ceilings = {precision: ceiling(hardware, precision) for precision in precisions}
-    for precision, most in ceilings.items():
-        yield f"The ceiling: matrices multiply at {most / 1e9:,.0f} GFLOPS in {precision}."
-    if rival == "torch":
+    ceilings = {precision: measure_ceiling(hardware, precision) for precision in precisions}
+    for precision, flops in ceilings.items():
+        yield f"The ceiling: matrices multiply at {flops / 1e9:,.0f} GFLOPS in {precision}."
+    if baseline == "torch":
         hint = "" if hardware.gpu else f" (for fairseq, first run: {COMMAND})"
         yield f"The yardstick is torch.nn.Transformer{hint}."
-    yield f"Target tokens a second, as the median of {laps} laps. The ratio is to {rival}'s best."
+    yield f"Speeds are in target tokens per second, as the median of {laps} timed passes."
+    yield f"The ratio compares the native engine with the best speed of {baseline}."
     yield ""
-    yield _COLUMNS.format(*_HEAD)
+    yield _COLUMNS.format(*_HEADER)
     for workload in chosen:
         for activity in ACTIVITIES:
-            entries = [
-                Entry(engine, precision, workload, activity, hardware)
-                for precision in _worth_timing(precisions, activity, hardware)
-                for engine in (rival, "native")
+            cases = [
+                TimingCase(engine, precision, workload, activity, hardware)
+                for precision in _precisions_to_time(precisions, activity, hardware)
+                for engine in (baseline, "native")
             ]
-            yield from _rows(dict(zip(entries, race(entries, laps), strict=True)), ceilings)
+            yield from _format_rows(
+                dict(zip(cases, time_cases(cases, laps), strict=True)), ceilings
+            )
 
 
-def _worth_timing(
+def _precisions_to_time(
     precisions: list[Precision], activity: Activity, hardware: Hardware
 ) -> list[Precision]:
     """Return the precisions to time, leaving out fp32 for training on a GPU with a faster one."""
     return precisions[-1:] if hardware.gpu and activity == "training" else precisions
 
 
-def _rows(paces: dict[Entry, Pace], ceilings: dict[Precision, float]) -> Iterator[str]:
-    """Yield a table row for each entry.
+def _format_rows(
+    timings: dict[TimingCase, Timing], ceilings: dict[Precision, float]
+) -> Iterator[str]:
+    """Yield a table row for each case.
 
-    The entries must come in twos with the baseline engine first, and with fp32 before any lower
+    The cases must come in twos with the baseline engine first, and with fp32 before any lower
     precision.
     """
-    to_beat = 0.0
-    for entry, pace in paces.items():
-        is_native = entry.engine == "native"
-        to_beat = to_beat if is_native else max(to_beat, pace.tokens_per_second)
+    best_baseline = 0.0
+    for case, timing in timings.items():
+        is_native = case.engine == "native"
+        best_baseline = best_baseline if is_native else max(best_baseline, timing.tokens_per_second)
         yield _COLUMNS.format(
-            entry.workload.name,
-            entry.activity,
-            entry.engine,
-            entry.precision,
-            f"{pace.tokens_per_second:,.0f}",
-            f"{pace.operations_per_second / 1e9:,.1f}",
-            f"{pace.operations_per_second / ceilings[entry.precision]:.0%}",
-            f"{pace.peak_bytes / 1e9:.2f} GB",
-            f"{pace.tokens_per_second / to_beat:.2f}x" if is_native else "",
+            case.workload.name,
+            case.activity,
+            case.engine,
+            case.precision,
+            f"{timing.tokens_per_second:,.0f}",
+            f"{timing.operations_per_second / 1e9:,.1f}",
+            f"{timing.operations_per_second / ceilings[case.precision]:.0%}",
+            f"{timing.peak_bytes / 1e9:.2f} GB",
+            f"{timing.tokens_per_second / best_baseline:.2f}x" if is_native else "",
         ).rstrip()
 
 

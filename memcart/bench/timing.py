@@ -35,7 +35,7 @@ _TRIES, _SECONDS = 5, 0.2
 
 
 @dataclass(frozen=True)
-class Entry:
+class TimingCase:
     """One combination of engine, precision, workload, activity and hardware to time."""
 
     engine: str
@@ -46,8 +46,8 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Pace:
-    """The measured throughput and peak memory of one entry."""
+class Timing:
+    """The measured throughput and peak memory of one case."""
 
     tokens_per_second: float
     operations_per_second: float
@@ -55,82 +55,88 @@ class Pace:
     """The peak memory that torch reserved on a GPU, or else that of the whole process."""
 
 
-def race(entries: Sequence[Entry], laps: int) -> list[Pace]:
-    """Time the entries in turns, and return each one's median over `laps` after a warm-up lap."""
+def time_cases(cases: Sequence[TimingCase], laps: int) -> list[Timing]:
+    """Time the cases in turns, and return each one's median over `laps` after a warm-up lap."""
     context = multiprocessing.get_context("spawn")
-    pipes = [context.Pipe() for _ in entries]
+    pipes = [context.Pipe() for _ in cases]
     runners = [
-        context.Process(target=_run, args=(entry, child_end), daemon=True)
-        for entry, (_, child_end) in zip(entries, pipes, strict=True)
+        context.Process(target=_run, args=(case, child_end), daemon=True)
+        for case, (_, child_end) in zip(cases, pipes, strict=True)
     ]
-    paces: list[list[Pace]] = [[] for _ in entries]
+    timings: list[list[Timing]] = [[] for _ in cases]
     try:
         for lap in range(laps + 1):
-            for entry, runner, (parent_end, child_end), entry_paces in zip(
-                entries, runners, pipes, paces, strict=True
+            for case, runner, (parent_end, child_end), case_timings in zip(
+                cases, runners, pipes, timings, strict=True
             ):
                 if lap == 0:
                     runner.start()
                     child_end.close()
                 else:
                     parent_end.send("go")
-                entry_paces.append(_receive(parent_end, entry))
+                case_timings.append(_receive(parent_end, case))
     finally:
         for runner, (parent_end, _) in zip(runners, pipes, strict=True):
             parent_end.close()
             if runner.pid:
                 runner.join()
     return [
-        Pace(
-            median(pace.tokens_per_second for pace in entry_paces[1:]),
-            median(pace.operations_per_second for pace in entry_paces[1:]),
-            entry_paces[-1].peak_bytes,
+        Timing(
+            median(timing.tokens_per_second for timing in case_timings[1:]),
+            median(timing.operations_per_second for timing in case_timings[1:]),
+            case_timings[-1].peak_bytes,
         )
-        for entry_paces in paces
+        for case_timings in timings
     ]
 
 
-def _receive(pipe: Connection, entry: Entry) -> Pace:
+def _receive(pipe: Connection, case: TimingCase) -> Timing:
     try:
-        pace: Pace = pipe.recv()
+        timing: Timing = pipe.recv()
     except EOFError:
         raise RunError(
-            f"{entry.engine} stopped while {entry.activity} the {entry.workload.name} model. "
+            f"{case.engine} stopped while {case.activity} the {case.workload.name} model. "
             "If it left no error above, it ran out of memory."
         ) from None
-    return pace
+    return timing
 
 
-def _run(entry: Entry, pipe: Connection) -> None:
-    """Run one entry in a child process, sending each lap's result and waiting for its next turn."""
+def _run(case: TimingCase, pipe: Connection) -> None:
+    """Run one case in a child process, sending each lap's result and waiting for its next turn."""
     # fairseq triggers warnings about features that torch has deprecated.
     warnings.simplefilter("ignore")
     torch.manual_seed(0)
-    engine, pairs = ENGINES[entry.engine](entry.workload), entry.workload.pairs(entry.activity)
+    engine, pairs = ENGINES[case.engine](case.workload), case.workload.pairs(case.activity)
     began = time.perf_counter()
 
     def end_lap(done: pa.Table) -> None:
         nonlocal began
         seconds = time.perf_counter() - began
         tokens = pc.sum(pc.list_value_length(done["target"])).as_py()
-        operations = entry.workload.operations(entry.activity, done)
-        pipe.send(Pace(tokens / seconds, operations / seconds, _peak_bytes(entry.hardware)))
+        operations = case.workload.operations(case.activity, done)
+        pipe.send(Timing(tokens / seconds, operations / seconds, _peak_bytes(case.hardware)))
         pipe.recv()
         began = time.perf_counter()
 
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):  # These end the benchmark.
-        if entry.activity == "training":
-            arguments = 1, entry.precision, entry.hardware
-            engine.train(pairs, Training(*arguments, on_epoch=lambda _: end_lap(pairs), warn=_say))
-        model = engine.model(entry.hardware, entry.precision)
-        while entry.activity == "scoring":
+        if case.activity == "training":
+            training = Training(
+                1,
+                case.precision,
+                case.hardware,
+                on_epoch=lambda _: end_lap(pairs),
+                warn=_print_warning,
+            )
+            engine.train(pairs, training)
+        model = engine.model(case.hardware, case.precision)
+        while case.activity == "scoring":
             model.score(pairs)
             end_lap(pairs)
-        while entry.activity == "decoding":
+        while case.activity == "decoding":
             end_lap(pairs.set_column(1, "target", model.generate(pairs)["ids"]))
 
 
-def _say(message: str) -> None:
+def _print_warning(message: str) -> None:
     print(message, file=sys.stderr)
 
 
@@ -138,7 +144,7 @@ def _peak_bytes(hardware: Hardware) -> int:
     return torch.cuda.max_memory_reserved() if hardware.gpu else peak_bytes()
 
 
-def ceiling(hardware: Hardware, precision: Precision) -> float:
+def measure_ceiling(hardware: Hardware, precision: Precision) -> float:
     """Measure the peak floating-point operations per second of matrix multiplication.
 
     The result is the best over several shapes, memory layouts, libraries and repetitions.

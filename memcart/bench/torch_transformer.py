@@ -29,8 +29,15 @@ class TorchTransformer:
         self._workload, model = workload, workload.recipe.model
         self._words = nn.Embedding(workload.recipe.vocabulary.size, model.width)
         nn.init.normal_(self._words.weight, std=model.width**-0.5)
-        sizes = model.width, model.heads, model.encoder_layers, model.decoder_layers
-        self._layers = nn.Transformer(*sizes, model.feed_forward, model.dropout, batch_first=True)
+        self._layers = nn.Transformer(
+            model.width,
+            model.heads,
+            model.encoder_layers,
+            model.decoder_layers,
+            model.feed_forward,
+            model.dropout,
+            batch_first=True,
+        )
         for part in self._layers.modules():  # The recipe has no dropout in these two places.
             if isinstance(part, nn.MultiheadAttention):
                 part.dropout = 0
@@ -90,8 +97,10 @@ class TorchTransformer:
             for first in range(0, len(batches), recipe.batches_per_update):
                 for _, source, target in batches[first : first + recipe.batches_per_update]:
                     with self._autocast():
-                        both = self._logits(source, target).flatten(0, 1), target.flatten()
-                        loss = F.cross_entropy(*both, ignore_index=PAD, label_smoothing=smoothing)
+                        logits = self._logits(source, target).flatten(0, 1)
+                        loss = F.cross_entropy(
+                            logits, target.flatten(), ignore_index=PAD, label_smoothing=smoothing
+                        )
                     scaler.scale(loss).backward()
                 scaler.step(optimiser)
                 scaler.update()
@@ -105,7 +114,9 @@ class TorchTransformer:
         for rows, source, wanted in self._batches(pairs, self._workload.inference_batch_tokens):
             with self._autocast():
                 scores = self._logits(source, wanted).log_softmax(-1).gather(2, wanted[..., None])
-            log_probs[target.places(rows)] = scores[wanted != PAD][:, 0].float().cpu().numpy()
+            log_probs[target.token_indices(rows)] = (
+                scores[wanted != PAD][:, 0].float().cpu().numpy()
+            )
         return pa.LargeListArray.from_arrays(target.offsets, log_probs)
 
     @torch.inference_mode()

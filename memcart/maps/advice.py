@@ -7,8 +7,8 @@ from typing import Any
 
 from memcart.formatting import pluralise
 
-_GS_FLOOR, _LOWEST_TM = 0.05, 0.3
-_LEAST_GAIN = 0.1
+_GS_FLOOR, _MIN_TM = 0.05, 0.3
+_MIN_GAIN = 0.1
 """The share of the gap between the untrained score and 1 that training must close."""
 _SHARE_OF_CEILING = 0.95
 _TOO_NOISY = 0.5
@@ -39,8 +39,8 @@ class Level:
     def has_learnt(self) -> bool:
         """Tell whether mean TM is high enough to show that the models fit their training pairs."""
         if self.untrained is None:
-            return self.mean_tm >= _LOWEST_TM
-        return self.mean_tm - self.untrained >= _LEAST_GAIN * (1 - self.untrained)
+            return self.mean_tm >= _MIN_TM
+        return self.mean_tm - self.untrained >= _MIN_GAIN * (1 - self.untrained)
 
     @property
     def generalises(self) -> bool:

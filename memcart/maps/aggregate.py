@@ -9,7 +9,7 @@ import polars as pl
 
 from memcart.maps import SCORES
 
-_ROWS_AT_ONCE = 16_384
+_CHUNK_ROWS = 16_384
 """The rows per chunk, few enough for all rounds to stay in the CPU cache between steps."""
 
 
@@ -43,15 +43,15 @@ def aggregate(rounds: Iterable[Round]) -> pl.DataFrame:
         for name, column in round_._asdict().items()
     }
     query = pl.DataFrame(columns).lazy()
-    for step in _steps(len(columns) // len(Round._fields)):
+    for step in _build_steps(len(columns) // len(Round._fields)):
         query = query.with_columns(**step)
-    with pl.Config(streaming_chunk_size=_ROWS_AT_ONCE):
+    with pl.Config(streaming_chunk_size=_CHUNK_ROWS):
         errors = (f"{score}_se" for score in SCORES)
         return query.select(*SCORES, *errors, "n_in", "n_out").collect(engine="streaming")
 
 
 @cache
-def _steps(count: int) -> list[dict[str, pl.Expr]]:
+def _build_steps(count: int) -> list[dict[str, pl.Expr]]:
     """Build the Polars expressions that aggregate `count` rounds.
 
     The four steps compute each round's TM and GS, their means, the deviations from the means, and
@@ -59,7 +59,7 @@ def _steps(count: int) -> list[dict[str, pl.Expr]]:
     """
     rounds = range(count)
 
-    def observed(n: int, in_half_0: str, in_half_1: str) -> pl.Expr:
+    def select_score(n: int, in_half_0: str, in_half_1: str) -> pl.Expr:
         chosen = pl.when(pl.col(f"half{n}") == 0).then(f"{in_half_0}{n}")
         return chosen.otherwise(f"{in_half_1}{n}").cast(pl.Float64)
 
@@ -71,8 +71,8 @@ def _steps(count: int) -> list[dict[str, pl.Expr]]:
     tm, gs = ([pl.col(f"{score}{n}") for n in rounds] for score in ("tm", "gs"))
     models = pl.col("tm").is_not_null().cast(pl.Int32) * count
     return [
-        {f"tm{n}": observed(n, "first", "second") for n in rounds}
-        | {f"gs{n}": observed(n, "second", "first") for n in rounds},
+        {f"tm{n}": select_score(n, "first", "second") for n in rounds}
+        | {f"gs{n}": select_score(n, "second", "first") for n in rounds},
         {"tm": reduce(add, tm) / count, "gs": reduce(add, gs) / count},
         {f"tm{n}": tm[n] - pl.col("tm") for n in rounds}
         | {f"gs{n}": gs[n] - pl.col("gs") for n in rounds},

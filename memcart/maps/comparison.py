@@ -11,7 +11,7 @@ from memcart.errors import require
 from memcart.maps import SCORES
 from memcart.maps.uncertainty import reach_of_difference, reliability
 
-_FEWEST_SHARED, _MOST_DIFFERENT = 10, 10
+_MIN_SHARED, _LISTED_PAIRS = 10, 10
 _TOO_NOISY_TO_CORRECT = 0.2
 _SAME_SEED = (
     "Both have the same seed, so they share splits and some of their noise. That raises the "
@@ -44,11 +44,13 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
     different language pairs are matched by source alone.
     """
     keys = ["source", "target"] if a.parts["langs"] == b.parts["langs"] else ["source"]
-    pairs = _by(keys, a.table, "a").join(_by(keys, b.table, "b"), "key").drop("key")
+    pairs = (
+        _group_by_key(keys, a.table, "a").join(_group_by_key(keys, b.table, "b"), "key").drop("key")
+    )
     require(
-        len(pairs) >= _FEWEST_SHARED,
+        len(pairs) >= _MIN_SHARED,
         f"The maps ({a.parts['langs']} and {b.parts['langs']}) share {len(pairs)} "
-        f"{'sources' if len(keys) == 1 else 'pairs'}, and a comparison needs {_FEWEST_SHARED}.",
+        f"{'sources' if len(keys) == 1 else 'pairs'}, and a comparison needs {_MIN_SHARED}.",
     )
     gap, half_width = pl.col("cm_b") - pl.col("cm_a"), pl.lit(None, pl.Float64)
     are_independent = not _share_splits(a, b)
@@ -71,11 +73,11 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
         **{score: _agreement(pairs, score, are_independent) for score in SCORES},
         "within_noise": pairs.select((gap.abs() <= half_width).mean()).item(),
         "warnings": [] if are_independent else [_SAME_SEED],
-        "most_different": pairs.head(_MOST_DIFFERENT).to_dicts(),
+        "most_different": pairs.head(_LISTED_PAIRS).to_dicts(),
     }
 
 
-def _by(keys: list[str], table: pl.DataFrame, side: str) -> pl.DataFrame:
+def _group_by_key(keys: list[str], table: pl.DataFrame, side: str) -> pl.DataFrame:
     """Reduce a map to one row for each value of `keys`, with `side` as the columns' suffix.
 
     Only the first of several twins is kept. If a source has several translations and the key is the

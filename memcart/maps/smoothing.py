@@ -15,52 +15,52 @@ from numpy.typing import NDArray
 
 Values = NDArray[np.float64]
 
-FEWEST_PAIRS = 500
+MIN_PAIRS = 500
 """The fewest distinct pairs to smooth. With fewer, regression adds more noise than it removes."""
-_MOST_FITTED, _FOLDS = 50_000, 5
-_RIDGE, _PRODUCT_SCALE, _FURTHEST_TRAIT = 3.0, 0.3, 4.0
+_MAX_FITTED, _FOLDS = 50_000, 5
+_RIDGE, _PRODUCT_SCALE, _MAX_Z_SCORE = 3.0, 0.3, 4.0
 
 
-def smooth_cm(scores: pl.DataFrame, traits: pl.DataFrame, groups: pl.Series) -> pl.Series:
+def smooth_cm(scores: pl.DataFrame, features: pl.DataFrame, groups: pl.Series) -> pl.Series:
     """Return the smoothed CM of each pair, or nulls if there are too few pairs to fit.
 
     All three arguments have one row per pair, and `groups` identifies twins. The regression is
     cross-fitted, so no group of twins helps to fit its own value.
     """
     fitted = (groups.is_first_distinct() & scores["cm_se"].is_not_null()).arg_true()
-    if len(fitted) < FEWEST_PAIRS:
+    if len(fitted) < MIN_PAIRS:
         return pl.repeat(None, len(scores), dtype=pl.Float64, eager=True)
-    fitted = fitted.gather_every(-(-len(fitted) // _MOST_FITTED))
-    terms, folds = _Terms(scores[fitted], traits[fitted]), (groups % _FOLDS).to_numpy()
-    weights = _fit(terms, scores[fitted], traits[fitted], folds[fitted])
+    fitted = fitted.gather_every(-(-len(fitted) // _MAX_FITTED))
+    terms, folds = _Terms(scores[fitted], features[fitted]), (groups % _FOLDS).to_numpy()
+    weights = _fit(terms, scores[fitted], features[fitted], folds[fitted])
     predictions = np.empty(len(scores))
-    for start in range(0, len(scores), _MOST_FITTED):
-        rows = slice(start, start + _MOST_FITTED)
-        design = terms.of(
-            scores["tm"][rows].to_numpy(), scores["gs"][rows].to_numpy(), traits[rows]
+    for start in range(0, len(scores), _MAX_FITTED):
+        rows = slice(start, start + _MAX_FITTED)
+        design = terms.design_matrix(
+            scores["tm"][rows].to_numpy(), scores["gs"][rows].to_numpy(), features[rows]
         )
         predictions[rows] = (design * weights[folds[rows]]).sum(1)
     return pl.Series(predictions.clip(-1, 1), nan_to_null=True)
 
 
 class _Terms:
-    """The regression's terms: GS, and a quadratic in TM, the square root of GS and the traits.
+    """The regression's terms: GS, and a quadratic in TM, the square root of GS and the features.
 
     All these variables are standardised.
     """
 
-    def __init__(self, scores: pl.DataFrame, traits: pl.DataFrame) -> None:
-        plain = self._plain(scores["tm"].to_numpy(), scores["gs"].to_numpy(), traits)
-        self._mean, self._spread = plain.mean(0), plain.std(0).clip(1e-6)
+    def __init__(self, scores: pl.DataFrame, features: pl.DataFrame) -> None:
+        raw = self._raw_variables(scores["tm"].to_numpy(), scores["gs"].to_numpy(), features)
+        self._mean, self._spread = raw.mean(0), raw.std(0).clip(1e-6)
 
     @staticmethod
-    def _plain(tm: Values, gs: Values, traits: pl.DataFrame) -> Values:
-        return np.column_stack([gs, tm, np.sqrt(gs.clip(0)), traits.to_numpy()])
+    def _raw_variables(tm: Values, gs: Values, features: pl.DataFrame) -> Values:
+        return np.column_stack([gs, tm, np.sqrt(gs.clip(0)), features.to_numpy()])
 
-    def of(self, tm: Values, gs: Values, traits: pl.DataFrame) -> Values:
+    def design_matrix(self, tm: Values, gs: Values, features: pl.DataFrame) -> Values:
         """Return the design matrix, with one row per pair."""
-        standard = (self._plain(tm, gs, traits) - self._mean) / self._spread
-        bounded = standard.clip(-_FURTHEST_TRAIT, _FURTHEST_TRAIT).T
+        standard = (self._raw_variables(tm, gs, features) - self._mean) / self._spread
+        bounded = standard.clip(-_MAX_Z_SCORE, _MAX_Z_SCORE).T
         products = [
             _PRODUCT_SCALE * a * b for a, b in combinations_with_replacement(bounded[1:], 2)
         ]
@@ -68,15 +68,17 @@ class _Terms:
 
 
 def _fit(
-    terms: _Terms, scores: pl.DataFrame, traits: pl.DataFrame, folds: NDArray[np.uint64]
+    terms: _Terms, scores: pl.DataFrame, features: pl.DataFrame, folds: NDArray[np.uint64]
 ) -> Values:
     """Return the regression weights for each fold, fitted on the other folds."""
     tm, gs, cm = (scores[name].to_numpy() for name in ("tm", "gs", "cm"))
     tm_noise, gs_noise, cm_noise = (scores[f"{n}_se"].to_numpy() ** 2 for n in ("tm", "gs", "cm"))
     noise_covariance = (tm_noise + gs_noise - cm_noise) / 2
-    step, design = 1e-3, terms.of(tm, gs, traits)
-    nudged = terms.of(
-        tm + step * (tm_noise - noise_covariance), gs + step * (noise_covariance - gs_noise), traits
+    step, design = 1e-3, terms.design_matrix(tm, gs, features)
+    nudged = terms.design_matrix(
+        tm + step * (tm_noise - noise_covariance),
+        gs + step * (noise_covariance - gs_noise),
+        features,
     )
     with_true_cm = design * cm[:, None] - (nudged - design) / step
     ridge = _RIDGE * np.eye(design.shape[1])

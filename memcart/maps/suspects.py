@@ -11,7 +11,7 @@ import polars as pl
 
 from memcart.maps.aggregate import Round
 
-_TINIEST = 1e-30
+_MIN_SCORE = 1e-30
 
 
 def suspicion(true: Iterable[Round], decoys: Iterable[Round]) -> pl.Series:
@@ -20,7 +20,8 @@ def suspicion(true: Iterable[Round], decoys: Iterable[Round]) -> pl.Series:
     The result is in nats per token, averaged over the rounds.
     """
     by_round = [
-        _held_out(decoy) - _held_out(actual) for actual, decoy in zip(true, decoys, strict=True)
+        _held_out_log_score(decoy) - _held_out_log_score(actual)
+        for actual, decoy in zip(true, decoys, strict=True)
     ]
     return (
         pl.DataFrame({str(n): gap for n, gap in enumerate(by_round)})
@@ -29,7 +30,7 @@ def suspicion(true: Iterable[Round], decoys: Iterable[Round]) -> pl.Series:
     )
 
 
-def _held_out(round_: Round) -> pl.Series:
+def _held_out_log_score(round_: Round) -> pl.Series:
     """Return the log of each pair's score from the model that did not train on it."""
     score = pl.when(round_.half == 0).then(round_.second).otherwise(round_.first)
-    return pl.select(score.clip(_TINIEST).log()).to_series()
+    return pl.select(score.clip(_MIN_SCORE).log()).to_series()

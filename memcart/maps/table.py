@@ -27,7 +27,7 @@ def map_frames(
     corpus: Location, scores: pl.DataFrame, shards: Iterable[range], extra_columns: Location | None
 ) -> Iterator[pl.DataFrame]:
     """Yield each shard of the map: the text, its `scores` and the user's extra columns."""
-    scores = scores.with_columns(copies=_copies(corpus.read_table()))
+    scores = scores.with_columns(copies=_count_copies(corpus.read_table()))
     for rows in shards:
         span = rows.start, len(rows)
         # Memory-map the file again for each shard, to release the previous shard's pages.
@@ -55,7 +55,7 @@ def rename_extra_columns(extra_columns: pa.Table) -> pl.DataFrame:
     return pl.DataFrame(extra_columns.rename_columns(names))
 
 
-def _copies(corpus: pa.Table) -> pl.Series:
+def _count_copies(corpus: pa.Table) -> pl.Series:
     """Return for each row how many rows, itself included, have its pair fingerprint."""
     _, twins, counts = np.unique(
         corpus["pair_fingerprint"], return_inverse=True, return_counts=True

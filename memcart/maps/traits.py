@@ -13,23 +13,23 @@ def traits_of(tokens: pa.Table) -> pl.DataFrame:
 
     The values are NaN for rows that are set aside.
     """
-    traits = {}
+    features = {}
     for side in "source", "target":
         chunks = tokens[side].chunks
-        size = 1 + max(ids.max(initial=0) for ids, _ in _flat(chunks))
-        counts = sum(np.bincount(ids, minlength=size) for ids, _ in _flat(chunks))
+        size = 1 + max(ids.max(initial=0) for ids, _ in _flatten(chunks))
+        counts = sum(np.bincount(ids, minlength=size) for ids, _ in _flatten(chunks))
         surprisal = -np.log(np.maximum(counts, 1) / np.sum(counts))
         lengths = np.concatenate([c.value_lengths().to_numpy(zero_copy_only=False) for c in chunks])
         sums = [
             np.bincount(rows, surprisal[ids], len(chunk))
-            for chunk, (ids, rows) in zip(chunks, _flat(chunks), strict=True)
+            for chunk, (ids, rows) in zip(chunks, _flatten(chunks), strict=True)
         ]
-        traits[f"{side}_length"] = np.log(lengths).astype(np.float32)
-        traits[f"{side}_rarity"] = (np.concatenate(sums) / lengths).astype(np.float32)
-    return pl.DataFrame(traits)
+        features[f"{side}_length"] = np.log(lengths).astype(np.float32)
+        features[f"{side}_rarity"] = (np.concatenate(sums) / lengths).astype(np.float32)
+    return pl.DataFrame(features)
 
 
-def _flat(chunks: list[pa.Array]) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
+def _flatten(chunks: list[pa.Array]) -> Iterator[tuple[NDArray[np.int32], NDArray[np.int64]]]:
     """Yield each chunk's token ids as a flat array, with the row that each token belongs to."""
     for chunk in chunks:
         yield chunk.flatten().to_numpy(), chunk.value_parent_indices().to_numpy()

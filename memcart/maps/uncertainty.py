@@ -8,7 +8,7 @@ import polars as pl
 Variance = Callable[[int], float]
 """A function from a number of rounds to the map's noise variance, in any unit."""
 
-_MOST_ROUNDS_SEARCHED = 1000
+_MAX_ROUNDS_SEARCHED = 1000
 
 
 def interval(rounds: int) -> dict[str, pl.Expr]:
@@ -23,7 +23,7 @@ def interval(rounds: int) -> dict[str, pl.Expr]:
 
 def errors_each_side(rounds: int) -> float | None:
     """Return the half-width of a 95% interval in standard errors, or None for a single round."""
-    return _errors_for_95(rounds - 1) if rounds > 1 else None
+    return _t_quantile(rounds - 1) if rounds > 1 else None
 
 
 def reach_of_difference(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]) -> pl.Expr:
@@ -33,10 +33,10 @@ def reach_of_difference(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]
     Estimating them for each pair from so few rounds would widen the intervals.
     """
     freedom = sum(1 / n for n in rounds) ** 2 / sum(1 / (n**2 * (n - 1)) for n in rounds)
-    return (errors[0] ** 2 + errors[1] ** 2).sqrt() * _errors_for_95(freedom)
+    return (errors[0] ** 2 + errors[1] ** 2).sqrt() * _t_quantile(freedom)
 
 
-def _errors_for_95(freedom: float) -> float:
+def _t_quantile(freedom: float) -> float:
     # SciPy is imported late, because a driver and `status` never need it.
     from scipy.special import stdtrit
 
@@ -61,7 +61,7 @@ def models_for(
         return None
     if variance:
         allowed = variance(models // 2) * (1 - target) / target * reached / max(1 - reached, 1e-9)
-        enough = (n for n in range(1, _MOST_ROUNDS_SEARCHED) if variance(n) <= allowed)
+        enough = (n for n in range(1, _MAX_ROUNDS_SEARCHED) if variance(n) <= allowed)
         return next((2 * n for n in enough), None)
     rounds = models / 2 * target / (1 - target) * (1 - reached) / reached
     return 2 * max(1, ceil(rounds - 1e-9))

@@ -33,11 +33,11 @@ their aim is higher.
 _TM_CEILING = 0.9
 _TM_SLOPE = 2.0
 """The slope of the log-odds of TM against the logarithm of the number of epochs."""
-_LARGEST_CORRECTION = 3.0
+_MAX_CORRECTION = 3.0
 
 _BYTES_PER_TOKEN = 6
 """The approximate number of bytes in both sides of a pair per token of its longer side."""
-_REPLAY_RATIO, _FEWEST_REPLAYED_BATCHES = 3, 15
+_REPLAY_RATIO, _MIN_REPLAYED_BATCHES = 3, 15
 _SHARE_OF_EPOCHS, _SHARE_OF_BATCH = 0.3, 1 / 3
 
 
@@ -99,7 +99,7 @@ def correct_epochs(trials: Sequence[tuple[int, float]], aimed_tm: float = AIMED_
         chosen = fewer * (more / fewer) ** ((aimed_tm - lower_tm) / (higher_tm - lower_tm))
     else:
         factor = exp((_log_odds(aimed_tm) - _log_odds(mean_tm)) / _TM_SLOPE)
-        chosen = epochs * max(1 / _LARGEST_CORRECTION, min(_LARGEST_CORRECTION, factor))
+        chosen = epochs * max(1 / _MAX_CORRECTION, min(_MAX_CORRECTION, factor))
     untried = max(1, round(chosen))
     return None if untried in dict(trials) or _has_stalled(trials) else untried
 
@@ -110,7 +110,7 @@ def _has_stalled(trials: Sequence[tuple[int, float]]) -> bool:
         return False
     (fewer, lower_tm), (more, higher_tm) = trials[-2:]
     slope = (_log_odds(higher_tm) - _log_odds(lower_tm)) / log(more / fewer)
-    return _log_odds(higher_tm) + slope * log(_LARGEST_CORRECTION) < _log_odds(TM_RANGE[0])
+    return _log_odds(higher_tm) + slope * log(_MAX_CORRECTION) < _log_odds(TM_RANGE[0])
 
 
 def _log_odds(mean_tm: float) -> float:
@@ -151,7 +151,7 @@ def plan_continuation(
     bytes_per_batch_token = _BYTES_PER_TOKEN * training.batches_per_update
     replayed_bytes = max(
         _REPLAY_RATIO * focus_bytes / 2,
-        _FEWEST_REPLAYED_BATCHES * batch_tokens * bytes_per_batch_token,
+        _MIN_REPLAYED_BATCHES * batch_tokens * bytes_per_batch_token,
     )
     passes = training.passes(ceil(background_bytes / 2 / _BYTES_PER_TOKEN))
     updates = passes * background_bytes / 2 / (training.batch_tokens * bytes_per_batch_token)

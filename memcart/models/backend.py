@@ -17,7 +17,7 @@ from memcart.errors import DivergedError
 
 Precision = Literal["fp32", "bf16", "fp16"]
 
-_MOST_VOCABULARY_PAIRS = 2_000_000
+_MAX_VOCABULARY_PAIRS = 2_000_000
 """The most pairs to learn a vocabulary from. A larger corpus is sampled evenly to bound memory."""
 
 _DIVERGENCE_FACTOR = 2.0
@@ -62,7 +62,7 @@ class Epoch:
 
 
 @dataclass
-class Tally:
+class TrainingProgress:
     """The number of updates, the initial NLL, and the current epoch's tokens and seconds."""
 
     updates: int = 0
@@ -70,7 +70,7 @@ class Tally:
     epoch_tokens: int = 0
     epoch_seconds: float = 0.0
 
-    def require_sound(self, last_nll: float) -> None:
+    def check_divergence(self, last_nll: float) -> None:
         """Raise `DivergedError` if the last epoch's NLL is far above the initial NLL.
 
         The loss of a diverged model can stay finite. A temporary spike is harmless, so only the
@@ -134,7 +134,7 @@ class Texts:
     """The source and target languages, or None if the pairs are not translations."""
 
     def __iter__(self) -> Iterator[str]:
-        step = -(-len(self.corpus) // _MOST_VOCABULARY_PAIRS)
+        step = -(-len(self.corpus) // _MAX_VOCABULARY_PAIRS)
         for side in "source", "target":
             for batch in self.usable():
                 yield from batch[side].to_pylist()[::step]

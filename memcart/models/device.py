@@ -79,17 +79,17 @@ def _keep_freed_memory() -> None:
         libc.mallopt(mmap_threshold, 32 << 20)
 
 
-def in_parts(work: Callable[[int], T], parts: int, most: int) -> tuple[T, int]:
+def retry_in_parts(work: Callable[[int], T], parts: int, max_parts: int) -> tuple[T, int]:
     """Call `work(parts)`, doubling `parts` after each out-of-memory error.
 
     Return the result and the number of parts that succeeded. The error is raised once `parts` has
-    reached `most`.
+    reached `max_parts`.
     """
     while True:
         try:
             return work(parts), parts
         except RuntimeError as error:
-            if parts >= most or not is_out_of_memory(error):
+            if parts >= max_parts or not is_out_of_memory(error):
                 raise
         # This is outside `except`, where the traceback no longer holds the failed call's tensors.
         torch.cuda.empty_cache()
@@ -101,5 +101,7 @@ def is_out_of_memory(error: RuntimeError) -> bool:
 
     On a shared GPU, CUDA and cuBLAS can run out before torch's allocator does.
     """
-    signs = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
-    return isinstance(error, torch.OutOfMemoryError) or any(sign in str(error) for sign in signs)
+    messages = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED"
+    return isinstance(error, torch.OutOfMemoryError) or any(
+        message in str(error) for message in messages
+    )

@@ -27,7 +27,7 @@ def unedited(number: int, states: Tensor) -> Tensor:
     return states
 
 
-class Extent(NamedTuple):
+class SourceSpan(NamedTuple):
     """The position of one source within the encoder's input."""
 
     start: int
@@ -53,7 +53,7 @@ class Internals(ABC):
     """The maximum length of the encoder's input."""
 
     @abstractmethod
-    def extent(self, source: Sequence[int]) -> Extent:
+    def extent(self, source: Sequence[int]) -> SourceSpan:
         """Return the position of `source` within the encoder's input."""
 
     @abstractmethod
@@ -75,22 +75,22 @@ class Internals(ABC):
         """Return all encoder states, as [states, sentences, places, width]."""
         return self._states(sources, unedited, ())
 
-    def states_without(self, sources: Ids, hidden: Sequence[int], usual: Tensor) -> Tensor:
+    def states_without(self, sources: Ids, hidden: Sequence[int], unmasked: Tensor) -> Tensor:
         """Return each state as it is when the `hidden` positions are masked in its layer only.
 
         One pass computes this for all layers, because each layer is given its unmasked input from
-        `usual`.
+        `unmasked`.
         """
-        return self._states(sources, lambda number, _: usual[number], hidden)
+        return self._states(sources, lambda number, _: unmasked[number], hidden)
 
     def _states(self, sources: Ids, edit: Edit, hidden: Sequence[int]) -> Tensor:
         recorded = []
 
-        def noting(number: int, states: Tensor) -> Tensor:
+        def record(number: int, states: Tensor) -> Tensor:
             recorded.append(states)
             return edit(number, states)
 
-        self.self_attention(sources, noting, hidden)
+        self.self_attention(sources, record, hidden)
         return torch.stack(recorded)
 
     @contextmanager
@@ -101,14 +101,14 @@ class Internals(ABC):
         tuple.
         """
 
-        def before(_: nn.Module, given: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            return edit(0, given[0]), *given[1:]
+        def before(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return edit(0, inputs[0]), *inputs[1:]
 
-        def after(layer: nn.Module, _: object, made: Tensor | tuple[Tensor, ...]) -> object:
+        def after(layer: nn.Module, _: object, output: Tensor | tuple[Tensor, ...]) -> object:
             number = list(self.layers).index(layer) + 1
-            if isinstance(made, Tensor):
-                return edit(number, made)
-            return edit(number, made[0]), *made[1:]
+            if isinstance(output, Tensor):
+                return edit(number, output)
+            return edit(number, output[0]), *output[1:]
 
         with torch.no_grad(), ExitStack() as hooks:
             hooks.enter_context(self.layers[0].register_forward_pre_hook(before))

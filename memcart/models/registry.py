@@ -47,19 +47,19 @@ class BackendKind:
         return self.auto(text_bytes) if self.auto and preset == AUTO else self.presets[preset]()
 
 
-def _native(recipe: Any) -> Backend:
+def _build_native(recipe: Any) -> Backend:
     from memcart.models.native.backend import NativeBackend
 
     return NativeBackend(recipe)
 
 
-def _fairseq(recipe: Any) -> Backend:
+def _build_fairseq(recipe: Any) -> Backend:
     from memcart.models.fairseq.backend import FairseqBackend
 
     return FairseqBackend(recipe)
 
 
-def _pretrained(name: str, recipe: Any) -> Backend:
+def _build_pretrained(name: str, recipe: Any) -> Backend:
     require_extra()
     from memcart.models.pretrained.backend import PretrainedBackend
 
@@ -67,8 +67,8 @@ def _pretrained(name: str, recipe: Any) -> Backend:
 
 
 BACKENDS = {
-    "native": BackendKind(native.PRESETS, _native, auto=auto, uses_bases=True),
-    "fairseq": BackendKind(fairseq.PRESETS, _fairseq, auto=fairseq.auto),
+    "native": BackendKind(native.PRESETS, _build_native, auto=auto, uses_bases=True),
+    "fairseq": BackendKind(fairseq.PRESETS, _build_fairseq, auto=fairseq.auto),
 }
 
 
@@ -78,12 +78,12 @@ def find_backend(name: str) -> BackendKind:
         return BACKENDS[name]
     if name.startswith("hf:"):
         model = name.removeprefix("hf:")
-        return BackendKind(pretrained.PRESETS, partial(_pretrained, model), "full")
-    presets = {"default": recipe_of(import_class(name))}
+        return BackendKind(pretrained.PRESETS, partial(_build_pretrained, model), "full")
+    presets = {"default": _make_recipe_class(_import_backend_class(name))}
     return BackendKind(presets, lambda recipe: recipe.trainer, "default")
 
 
-def import_class(name: str) -> type:
+def _import_backend_class(name: str) -> type:
     """Import and validate the backend class that `MODULE:CLASS` names.
 
     The current folder is searched for the module too, as it is by Ray's workers.
@@ -117,7 +117,7 @@ def import_class(name: str) -> type:
     return backend_class  # type: ignore[no-any-return]
 
 
-def recipe_of(backend: type) -> type:
+def _make_recipe_class(backend: type) -> type:
     """Create a recipe class in which the fields of `backend` are the settings `trainer.NAME`."""
     return make_dataclass("Recipe", [("trainer", backend, field(default_factory=backend))])
 

@@ -21,7 +21,7 @@ WORD_MARK = "\u2581"
 MODEL_FILE = "sentencepiece.model"
 
 
-class Vocabulary:
+class SentencePieceTokeniser:
     """A tokeniser that uses the SentencePiece model stored in a folder."""
 
     def __init__(self, folder: Path) -> None:
@@ -47,26 +47,28 @@ class Vocabulary:
     def spans(self, texts: Sequence[str]) -> list[list[tuple[int, int]]]:
         encodings = self._pieces.encode(list(texts), return_type="offset_mapping", num_threads=1)
         return [
-            _spans(text, encoding["pieces"], encoding["offsets"])
+            _locate_pieces(text, encoding["pieces"], encoding["offsets"])
             for text, encoding in zip(texts, encodings, strict=True)
         ]
 
 
 @dataclass(frozen=True)
-class WithVocabulary:
+class SentencePieceBackend:
     """A base class that provides the tokeniser methods of a backend that trains from scratch."""
 
     recipe: Recipe
 
     def learn_tokeniser(self, texts: Iterable[str], folder: Path) -> list[str]:
         recipe = self.recipe.vocabulary
-        return size_notes(recipe, learn_vocabulary(texts, recipe, folder))
+        return _describe_size_change(recipe, learn_vocabulary(texts, recipe, folder))
 
-    def load_tokeniser(self, folder: Path) -> Vocabulary:
-        return Vocabulary(folder)
+    def load_tokeniser(self, folder: Path) -> SentencePieceTokeniser:
+        return SentencePieceTokeniser(folder)
 
 
-def _spans(text: str, pieces: list[str], offsets: list[tuple[int, int]]) -> list[tuple[int, int]]:
+def _locate_pieces(
+    text: str, pieces: list[str], offsets: list[tuple[int, int]]
+) -> list[tuple[int, int]]:
     """Return the character span of each piece and of EOS, without leading white space.
 
     Tokens that together encode one character all get that character's span. The span of EOS is
@@ -89,7 +91,9 @@ def read_cutter(file: Path) -> Callable[[str], list[str]]:
     return lambda text: list(model.encode(text, out_type=str))
 
 
-def learn_vocabulary(texts: Iterable[str], recipe: VocabularyRecipe, folder: Path) -> Vocabulary:
+def learn_vocabulary(
+    texts: Iterable[str], recipe: VocabularyRecipe, folder: Path
+) -> SentencePieceTokeniser:
     """Learn `recipe.size` pieces, or as many as the text allows, and write them into `folder`.
 
     If the single characters alone need more pieces than that, as in Chinese, their number is added
@@ -103,10 +107,12 @@ def learn_vocabulary(texts: Iterable[str], recipe: VocabularyRecipe, folder: Pat
             raise
         model = _train(texts, replace(recipe, size=recipe.size + int(alphabet[1])))
     (folder / MODEL_FILE).write_bytes(model)
-    return Vocabulary(folder)
+    return SentencePieceTokeniser(folder)
 
 
-def size_notes(recipe: VocabularyRecipe, vocabulary: Vocabulary) -> list[str]:
+def _describe_size_change(
+    recipe: VocabularyRecipe, vocabulary: SentencePieceTokeniser
+) -> list[str]:
     """Return a message for the user if the vocabulary's size differs from the recipe's."""
     wanted, size = recipe.size, vocabulary.size
     if size < wanted:

@@ -6,9 +6,9 @@ import polars as pl
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
-from memcart.report.style import DASHED, INK, MUTED, frame
+from memcart.report.style import DASHED, INK, MUTED, style_axes
 
-_MOST_DOTS = 20_000
+_MAX_DOTS = 20_000
 _DOT, _SHADES = "#0072b2", LinearSegmentedColormap.from_list("", ["#c3dcec", "#003a5c"])
 
 
@@ -23,13 +23,13 @@ def draw_comparison(pairs: pl.DataFrame, captions: Mapping[str, str], subtitle: 
     ):
         a, b = (pairs[f"{score}_{side}"].to_numpy() for side in "ab")
         limits = min(0, a.min(), b.min()) - 0.02, 1.02
-        if len(a) <= _MOST_DOTS:
+        if len(a) <= _MAX_DOTS:
             axes.scatter(a, b, s=5, color=_DOT, alpha=min(0.8, 14 / len(a) ** 0.5), linewidths=0)
         else:
             axes.hexbin(a, b, gridsize=90, bins="log", mincnt=1, cmap=_SHADES, extent=limits * 2)
         axes.plot(limits, limits, **DASHED)
         axes.set(xlim=limits, ylim=limits, aspect="equal")
-        frame(axes, f"{score.upper()} in A", f"{score.upper()} in B")
+        style_axes(axes, f"{score.upper()} in A", f"{score.upper()} in B")
         axes.set_title(f"{score.upper()}: {caption}", loc="left", size=11, color=INK)
     figure.suptitle(subtitle, x=0.01, ha="left", size=9.5, color=MUTED, parse_math=False)
     return figure

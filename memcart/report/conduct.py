@@ -3,7 +3,7 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from memcart.report.style import ACCENT, INK, MUTED, frame, titled
+from memcart.report.style import ACCENT, INK, MUTED, new_figure, style_axes
 from memcart.report.trials import MEASURES
 
 _MARKS = (INK, "D"), (MUTED, "s"), (ACCENT, "o"), ("#0072b2", "^")
@@ -16,7 +16,7 @@ def draw_rates(table: pl.DataFrame, title: str) -> Figure:
     """
     regions, models = (table[k].unique(maintain_order=True).to_list() for k in ("region", "model"))
     panels = table.partition_by("measure", maintain_order=True)
-    figure = titled((2.5 * len(panels) + 1.5, 0.45 * len(regions) + 1.6), title)
+    figure = new_figure((2.5 * len(panels) + 1.5, 0.45 * len(regions) + 1.6), title)
     for index, (axes, panel) in enumerate(
         zip(figure.subplots(1, len(panels)), panels, strict=True)
     ):
@@ -34,7 +34,7 @@ def draw_rates(table: pl.DataFrame, title: str) -> Figure:
         axes.set_yticks(range(len(regions)), [] if index else regions)
         axes.set(xlim=(0, max(axes.get_xlim()[1], 1)), ylim=(len(regions) - 0.5, -0.5))
         axes.set_title(MEASURES[panel["measure"][0]], loc="left", size=9.5, color=INK)
-        frame(axes, "", "")
+        style_axes(axes, "", "")
     if len(models) > 1:
         handles = axes.get_legend_handles_labels()
         figure.legend(*handles, loc="outside lower center", ncols=len(models), frameon=False)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from memcart.report.style import DASHED, INK, frame
+from memcart.report.style import DASHED, INK, style_axes
 
 # All but INK are from the Okabe-Ito palette.
 _COLOURS = INK, "#56b4e9", "#0072b2", "#e69f00", "#d55e00"
@@ -39,7 +39,7 @@ def draw_curves(panels: Sequence[Panel]) -> Figure:
         axes.set_xscale("log")
         axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_formatter=NullFormatter())
         axes.xaxis.set_major_formatter("{x:,.0f}")
-        frame(axes, "CPU seconds from text to map (each dot adds two models)", panel.measure)
+        style_axes(axes, "CPU seconds from text to map (each dot adds two models)", panel.measure)
         axes.set_title(panel.title, loc="left", weight="bold", color=INK)
         axes.legend(frameon=False, fontsize=9, loc="lower right")
     return figure

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from memcart.maps import SCORES
-from memcart.report.figure import few, small_map
-from memcart.report.style import INK, MUTED, titled
+from memcart.report.figure import sample_pairs, set_up_small_map
+from memcart.report.style import INK, MUTED, new_figure
 
-_ABREAST = 4
+_PANELS_PER_ROW = 4
 
 
 def draw_correlations(table: pl.DataFrame, title: str) -> Figure:
@@ -21,7 +21,7 @@ def draw_correlations(table: pl.DataFrame, title: str) -> Figure:
     """
     table = table.sort("cm", descending=True, nulls_last=True)
     values = table.select(SCORES).to_numpy()
-    figure = titled((5.6, 0.9 + 0.28 * len(table)), title)
+    figure = new_figure((5.6, 0.9 + 0.28 * len(table)), title)
     axes = figure.add_subplot()
     axes.imshow(values, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")
     for (row, column), value in np.ndenumerate(values):
@@ -37,13 +37,18 @@ def draw_correlations(table: pl.DataFrame, title: str) -> Figure:
 
 def draw_by_feature(pairs: pl.DataFrame, title: str) -> Figure:
     """Draw a small map coloured by each column of `pairs` except `line`, `tm` and `gs`."""
-    pairs = few(pairs)
+    pairs = sample_pairs(pairs)
     features = pairs.drop("line", "tm", "gs")
-    rows = ceil(features.width / _ABREAST)
-    figure = titled((2.7 * _ABREAST, 2.7 * rows), title)
+    rows = ceil(features.width / _PANELS_PER_ROW)
+    figure = new_figure((2.7 * _PANELS_PER_ROW, 2.7 * rows), title)
     for index, feature in enumerate(features):
-        axes = figure.add_subplot(rows, _ABREAST, index + 1)
-        small_map(axes, feature.name, index % _ABREAST == 0, index >= features.width - _ABREAST)
+        axes = figure.add_subplot(rows, _PANELS_PER_ROW, index + 1)
+        set_up_small_map(
+            axes,
+            feature.name,
+            index % _PANELS_PER_ROW == 0,
+            index >= features.width - _PANELS_PER_ROW,
+        )
         _draw_feature(axes, pairs.select("tm", "gs", value=feature).drop_nulls())
     return figure
 

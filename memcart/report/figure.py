@@ -14,16 +14,16 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from memcart.formatting import pluralise
-from memcart.report.style import DASHED, FAINT, INK, MUTED, frame
+from memcart.report.style import DASHED, FAINT, INK, MUTED, style_axes
 
 Values = NDArray[np.float64]
 Summary = Mapping[str, Any]
 
-_MOST_DOTS = 50_000
+_MAX_DOTS = 50_000
 """The most pairs to draw as dots. More would overlap, so they become cells shaded by count."""
-_MOST_SMALL_DOTS = 10_000
+_MAX_SMALL_DOTS = 10_000
 _CELLS = 300
-_MOST_ABREAST = 3
+_MAX_PER_ROW = 3
 # The colour map stops before its pale yellow end.
 _COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.88, 256)))
 _LIMITS = -0.02, 1.02
@@ -33,14 +33,14 @@ def draw_map(scores: pl.DataFrame, summary: Summary) -> Figure:
     figure = Figure(figsize=(8, 8.4), dpi=160, facecolor="white")
     axes = figure.add_axes((0.095, 0.125, 0.77, 0.77 * 8 / 8.4))
     _draw_pairs(axes, scores)
-    frame(
+    style_axes(
         axes,
         "Training memorisation (TM): the score when trained on",
         "Generalisation (GS): the score when held out",
     )
-    _name_regions(axes)
+    _label_regions(axes)
     _draw_margins(axes, scores["tm"].to_numpy(), scores["gs"].to_numpy())
-    _draw_key(axes, shaded=len(scores) > _MOST_DOTS)
+    _draw_colour_bar(axes, shaded=len(scores) > _MAX_DOTS)
     kind = "Focused memorisation" if summary.get("focus") else "Memorisation"
     kind = "Predicted memorisation" if "proxy" in summary else kind
     title, signature = f"{kind} map, {summary['langs']}", summary["signature"]
@@ -52,15 +52,15 @@ def draw_map(scores: pl.DataFrame, summary: Summary) -> Figure:
 
 def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
     """Draw several maps in a grid, with one colour bar."""
-    rows = ceil(len(maps) / _MOST_ABREAST)
+    rows = ceil(len(maps) / _MAX_PER_ROW)
     columns = ceil(len(maps) / rows)
     figure = Figure((3.9 * columns + 0.4, 4.8 * rows), 300, facecolor="white", layout="constrained")
     panels = [figure.add_subplot(rows, columns, n + 1) for n in range(len(maps))]
     for index, (axes, (scores, summary)) in enumerate(zip(panels, maps, strict=True)):
         _draw_pairs(axes, scores, share_of_area=0.3)
-        frame(axes, "TM: when trained on", "" if index % columns else "GS: when held out")
+        style_axes(axes, "TM: when trained on", "" if index % columns else "GS: when held out")
         axes.set_box_aspect(1)
-        _name_regions(axes, size=7)
+        _label_regions(axes, size=7)
         axes.set_title(summary["langs"], loc="left", weight="bold", color=INK, pad=30)
         axes.text(
             0,
@@ -71,21 +71,21 @@ def draw_side_by_side(maps: Sequence[tuple[pl.DataFrame, Summary]]) -> Figure:
             color=MUTED,
             va="bottom",
         )
-    _draw_key(panels[0], shaded=len(maps[0][0]) > _MOST_DOTS, top=0.82)
+    _draw_colour_bar(panels[0], shaded=len(maps[0][0]) > _MAX_DOTS, top=0.82)
     return figure
 
 
-def small_map(axes: Axes, title: str, is_leftmost: bool, is_lowest: bool) -> None:
+def set_up_small_map(axes: Axes, title: str, is_leftmost: bool, is_lowest: bool) -> None:
     """Set up empty TM and GS axes for one panel in a grid of small maps."""
-    frame(axes, ("TM" if is_lowest else ""), ("GS" if is_leftmost else ""))
+    style_axes(axes, ("TM" if is_lowest else ""), ("GS" if is_leftmost else ""))
     axes.plot([0, 1], [0, 1], **DASHED)
     axes.set(xlim=_LIMITS, ylim=_LIMITS, xticks=[0, 0.5, 1], yticks=[0, 0.5, 1], box_aspect=1)
     axes.set_title(title, loc="left", size=9.5, color=INK)
 
 
-def few(pairs: pl.DataFrame) -> pl.DataFrame:
+def sample_pairs(pairs: pl.DataFrame) -> pl.DataFrame:
     """Sample as many pairs as a small map can show, shuffled so that no kind is drawn on top."""
-    return pairs.sample(min(len(pairs), _MOST_SMALL_DOTS), shuffle=True, seed=0)
+    return pairs.sample(min(len(pairs), _MAX_SMALL_DOTS), shuffle=True, seed=0)
 
 
 def _caption(summary: Summary) -> tuple[str, str]:
@@ -109,7 +109,7 @@ def _caption(summary: Summary) -> tuple[str, str]:
 
 def _draw_pairs(axes: Axes, scores: pl.DataFrame, share_of_area: float = 1.0) -> None:
     tm, gs = scores["tm"].to_numpy(), scores["gs"].to_numpy()
-    if len(scores) <= _MOST_DOTS:
+    if len(scores) <= _MAX_DOTS:
         _draw_dots(axes, tm, gs, share_of_area)
     else:
         _draw_cells(axes, tm, gs)
@@ -141,7 +141,7 @@ def _draw_cells(axes: Axes, tm: Values, gs: Values) -> None:
     axes.imshow(image, origin="lower", extent=(0, 1, 0, 1), aspect="auto", interpolation="nearest")
 
 
-def _name_regions(axes: Axes, size: float = 9.5) -> None:
+def _label_regions(axes: Axes, size: float = 9.5) -> None:
     for place, words in (0.16, "never learnt"), (0.78, "right without being seen"):
         x, y = place - 0.06, place + 0.06
         axes.text(x, y, words, rotation=45, ha="center", va="center", size=size, color=INK)
@@ -158,7 +158,7 @@ def _draw_margins(axes: Axes, tm: Values, gs: Values) -> None:
     beside.set_axis_off()
 
 
-def _draw_key(axes: Axes, shaded: bool, top: float = 0.88) -> None:
+def _draw_colour_bar(axes: Axes, shaded: bool, top: float = 0.88) -> None:
     """Draw the colour bar in the upper left, where a pair would score better unseen than seen."""
     bar = axes.inset_axes((0.06, top, 0.36, 0.02))
     colours = ScalarMappable(Normalize(0, 1), _COLOURS)

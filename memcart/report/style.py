@@ -11,20 +11,20 @@ INK, MUTED, FAINT = "#22262b", "#667079", "#c4cad0"
 ACCENT = "#c2410c"
 DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (4, 4))}
 
-_MOST_PIXELS = 150_000_000
+_MAX_PIXELS = 150_000_000
 
 
-def titled(size: tuple[float, float], title: str) -> Figure:
+def new_figure(size: tuple[float, float], title: str) -> Figure:
     """Create an empty figure with a title."""
     figure = Figure(size, 160, facecolor="white", layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", size=13, weight="bold", color=INK)
     return figure
 
 
-def frame(axes: Axes, across: str, up: str) -> None:
-    """Label the x-axis with `across` and the y-axis with `up`, and style the ticks and spines."""
-    axes.set_xlabel(across, color=INK, labelpad=8)
-    axes.set_ylabel(up, color=INK, labelpad=8)
+def style_axes(axes: Axes, x_label: str, y_label: str) -> None:
+    """Label both axes, and style the ticks and spines."""
+    axes.set_xlabel(x_label, color=INK, labelpad=8)
+    axes.set_ylabel(y_label, color=INK, labelpad=8)
     axes.tick_params(which="both", color=FAINT, labelcolor=MUTED, labelsize=9)
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(FAINT)
@@ -37,7 +37,7 @@ def save_pdf(figure: Figure, file: Path, signature: str) -> None:
     """
     # Matplotlib keeps a buffer of the whole page for each panel's image.
     square_inches = figure.get_figwidth() * figure.get_figheight() * len(figure.axes)
-    dpi = min(400, round((_MOST_PIXELS / square_inches) ** 0.5))
+    dpi = min(400, round((_MAX_PIXELS / square_inches) ** 0.5))
     with rc_context({"pdf.fonttype": 42}):
         figure.savefig(file, format="pdf", dpi=dpi, metadata={"Subject": signature})
 

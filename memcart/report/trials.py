@@ -7,8 +7,8 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.formatting import printable
-from memcart.report.figure import small_map
-from memcart.report.style import ACCENT, DASHED, INK, MUTED, frame, titled
+from memcart.report.figure import set_up_small_map
+from memcart.report.style import ACCENT, DASHED, INK, MUTED, new_figure, style_axes
 
 MEASURES = {
     "bleu": "BLEU",
@@ -23,8 +23,8 @@ MEASURES = {
     "oscillation": "Oscillation, %",
 }
 
-_ABREAST, _CELLS = 5, 20
-_LEAST_REACH = 0.005
+_PANELS_PER_ROW, _CELLS = 5, 20
+_MIN_AXIS_LIMIT = 0.005
 
 
 def draw_contrasts(table: pl.DataFrame, title: str) -> Figure:
@@ -34,9 +34,9 @@ def draw_contrasts(table: pl.DataFrame, title: str) -> Figure:
     """
     arms = table["arm"].unique(maintain_order=True).to_list()
     panels = table.partition_by("measure", maintain_order=True)
-    rows = ceil(len(panels) / _ABREAST)
+    rows = ceil(len(panels) / _PANELS_PER_ROW)
     columns = ceil(len(panels) / rows)
-    figure = titled((2.5 * columns + 1.5, rows * (0.25 * len(arms) + 1.3) + 0.7), title)
+    figure = new_figure((2.5 * columns + 1.5, rows * (0.25 * len(arms) + 1.3) + 0.7), title)
     figure.supxlabel("Difference, with its 95% interval over seeds", size=10, color=INK)
     names = ["\n".join(printable(line[-32:]) for line in arm.split("\n")) for arm in arms]
     for index, panel in enumerate(panels):
@@ -48,10 +48,10 @@ def draw_contrasts(table: pl.DataFrame, title: str) -> Figure:
         axes.set_yticks(range(len(arms)), [] if index % columns else names, parse_math=False)
         axes.set_ylim(len(arms) - 0.5, -0.5)
         left, right = axes.get_xlim()
-        axes.set_xlim(min(left, -_LEAST_REACH), max(right, _LEAST_REACH))
+        axes.set_xlim(min(left, -_MIN_AXIS_LIMIT), max(right, _MIN_AXIS_LIMIT))
         axes.locator_params(axis="x", nbins=4)
         axes.set_title(MEASURES[panel["measure"][0]], loc="left", size=9.5, color=INK)
-        frame(axes, "", "")
+        style_axes(axes, "", "")
     return figure
 
 
@@ -62,21 +62,23 @@ def draw_heat(removed: pl.DataFrame, table: pl.DataFrame, title: str) -> Figure:
     from. A cell shows the mean of these contributions.
     """
     panels = table.partition_by("measure", maintain_order=True)
-    figure = titled((3.3 * len(panels), 4.1), title)
+    figure = new_figure((3.3 * len(panels), 4.1), title)
     for index, panel in enumerate(panels):
         axes, measure = figure.add_subplot(1, len(panels), index + 1), panel["measure"][0]
         pairs = removed.join(panel.drop_nulls("difference"), "arm")
-        cells = pairs["gs"].to_numpy(), pairs["tm"].to_numpy(), _CELLS, [(0, 1), (0, 1)]
-        sums = np.histogram2d(*cells, weights=pairs["difference"].to_numpy())[0]
-        counts = np.histogram2d(*cells)[0]
+        gs, tm, differences = (pairs[name].to_numpy() for name in ("gs", "tm", "difference"))
+        sums = np.histogram2d(gs, tm, _CELLS, [(0, 1), (0, 1)], weights=differences)[0]
+        counts = np.histogram2d(gs, tm, _CELLS, [(0, 1), (0, 1)])[0]
         means = sums / np.where(counts > 0, counts, np.nan)
         # The colour scale covers at least the intervals' half-width, so that noise stays pale.
-        reach = pl.max_horizontal(pl.col("difference").abs(), (pl.col("high") - pl.col("low")) / 2)
-        limit = panel.select(reach.max()).item() or 1
+        magnitude = pl.max_horizontal(
+            pl.col("difference").abs(), (pl.col("high") - pl.col("low")) / 2
+        )
+        limit = panel.select(magnitude.max()).item() or 1
         colours = "RdBu_r" if measure == "insertion" else "RdBu"
         edges = np.linspace(0, 1, _CELLS + 1)
         mesh = axes.pcolormesh(edges, edges, means, cmap=colours, vmin=-limit, vmax=limit)
-        small_map(axes, MEASURES[measure], index == 0, True)
+        set_up_small_map(axes, MEASURES[measure], index == 0, True)
         axes.set_facecolor("#e3e6e9")
         bar = axes.inset_axes((0.1, 0.9, 0.45, 0.03))
         figure.colorbar(

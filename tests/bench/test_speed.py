@@ -16,21 +16,21 @@ SMALL = Workload("small", fairseq_baseline(), 12, 12, 512)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("rival", ["fairseq", "torch"])
-def test_each_row_is_measured_and_the_ratios_follow(rival, request, monkeypatch, tmp_path):
-    if rival == "fairseq":
+@pytest.mark.parametrize("baseline", ["fairseq", "torch"])
+def test_each_row_is_measured_and_the_ratios_follow(baseline, request, monkeypatch, tmp_path):
+    if baseline == "fairseq":
         request.getfixturevalue("fairseq")
     else:
         monkeypatch.setenv("MEMCART_FAIRSEQ_HOME", str(tmp_path))
     monkeypatch.setattr(timing, "_TRIES", 1)
-    hardware = Hardware(gpu=rival == "torch" and torch.cuda.is_available())
+    hardware = Hardware(gpu=baseline == "torch" and torch.cuda.is_available())
     rows = [line.split() for line in speed.compare([SMALL], hardware, laps=1)]
     rows = [row for row in rows if row[:1] == ["small"]]
     assert {(row[1], row[2]) for row in rows} == {
-        (a, e) for a in ACTIVITIES for e in (rival, "native")
+        (a, e) for a in ACTIVITIES for e in (baseline, "native")
     }
-    paces = [float(row[4].replace(",", "")) for row in rows]
-    assert float(rows[1][-1].removesuffix("x")) == pytest.approx(paces[1] / paces[0], rel=0.03)
+    speeds = [float(row[4].replace(",", "")) for row in rows]
+    assert float(rows[1][-1].removesuffix("x")) == pytest.approx(speeds[1] / speeds[0], rel=0.03)
 
 
 def test_the_operations_are_those_that_torch_counts():

@@ -7,9 +7,9 @@ from memcart.maps.aggregate import Round
 
 
 def as_rounds(seen, unseen, rng):
-    for own, other in zip(seen, unseen, strict=True):
-        half = rng.integers(2, size=len(own))
-        first, second = np.where(half, other, own), np.where(half, own, other)
+    for tm, gs in zip(seen, unseen, strict=True):
+        half = rng.integers(2, size=len(tm))
+        first, second = np.where(half, gs, tm), np.where(half, tm, gs)
         yield Round(pl.Series(half), pl.Series(first), pl.Series(second))
 
 
@@ -18,9 +18,10 @@ class World:
 
     def __init__(self, pairs=4000):
         self.rng = np.random.default_rng(0)
-        length, own = self.rng.normal(size=(2, pairs))
+        length, pair_effect = self.rng.normal(size=(2, pairs))
         self.traits = pl.DataFrame({"length": length})
-        self.tm, self.gs = 0.65 - 0.06 * length + 0.03 * own, self.rng.uniform(0.15, 0.35, pairs)
+        self.tm = 0.65 - 0.06 * length + 0.03 * pair_effect
+        self.gs = self.rng.uniform(0.15, 0.35, pairs)
         self.cm = self.tm - self.gs
 
     def rounds(self, count):

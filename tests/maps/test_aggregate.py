@@ -40,8 +40,8 @@ def test_reliability_foretells_the_correlation_with_a_rerun():
     tm, gs = rng.normal(0.6, 0.1, 50_000), rng.normal(0.2, 0.05, 50_000)
 
     def run():
-        shared, own, other = rng.normal(0, 0.1, (3, 3, len(tm)))
-        return aggregate(as_rounds(tm + shared + own, gs + shared + other, rng))
+        shared, tm_noise, gs_noise = rng.normal(0, 0.1, (3, 3, len(tm)))
+        return aggregate(as_rounds(tm + shared + tm_noise, gs + shared + gs_noise, rng))
 
     first, second = run(), run()
     reliability = statistics(first.with_columns(is_first_twin=True))["reliability"]

@@ -4,7 +4,7 @@ import pytest
 
 from memcart.maps.advice import explain_forecast
 from memcart.maps.aggregate import aggregate
-from memcart.maps.smoothing import FEWEST_PAIRS, smooth_cm
+from memcart.maps.smoothing import MIN_PAIRS, smooth_cm
 from memcart.maps.summary import forecast
 from memcart.maps.uncertainty import interval, models_for, reliability
 from tests.maps.simulated import World
@@ -57,5 +57,5 @@ def test_a_pair_and_its_twins_have_no_say_in_their_own_regression():
 
 def test_one_round_or_a_few_pairs_are_not_smoothed():
     world = World()
-    for scores in aggregate(world.rounds(1)), aggregate(world.rounds(4))[: FEWEST_PAIRS - 1]:
+    for scores in aggregate(world.rounds(1)), aggregate(world.rounds(4))[: MIN_PAIRS - 1]:
         assert smooth(world, scores).null_count() == len(scores)

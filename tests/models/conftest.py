@@ -7,7 +7,7 @@ import torch
 from memcart.models.backend import Hardware, Training
 from memcart.models.native.backend import NativeBackend
 from memcart.models.recipe import smoke
-from memcart.models.vocabulary import Vocabulary
+from memcart.models.vocabulary import SentencePieceTokeniser
 from tests.generated import cipher_pairs
 
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -23,7 +23,7 @@ def tokeniser(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def pairs(tokeniser):
-    vocabulary, generated = Vocabulary(tokeniser), cipher_pairs(600)
+    vocabulary, generated = SentencePieceTokeniser(tokeniser), cipher_pairs(600)
     return pa.table(
         {
             "source": vocabulary.encode([pair.source for pair in generated]),

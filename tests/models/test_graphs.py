@@ -15,44 +15,44 @@ from memcart.models.backend import Hardware, Training
 from memcart.models.device import claim
 from memcart.models.native import speed
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.batches import Sentences, few_shapes, plan_batches, snug
+from memcart.models.native.batches import Sentences, bucket_shapes, plan_batches, smallest_shape
 from memcart.models.native.dropout import Dropout
-from memcart.models.native.graphs import MOST_GRAPHS, CudaGraphs, Replayed, compile_layers
+from memcart.models.native.graphs import MAX_GRAPHS, CudaGraphs, GraphRunner, compile_layers
 from memcart.models.native.operations import Operations
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import paper, smoke
-from tests.models.steps import gradients_of, taken
+from tests.models.steps import gradients_of, take_gradient
 
 
-class Calls(TorchDispatchMode):
+class CallLog(TorchDispatchMode):
     """The operations that run, with their plain arguments and their results' shapes."""
 
     def __enter__(self):
-        self.made, self.largest = [], 0
+        self.calls, self.largest = [], 0
         return super().__enter__()
 
     def __torch_dispatch__(self, function, _, arguments=(), options=None):
         result = function(*arguments, **options or {})
         numbers = [argument for argument in arguments if isinstance(argument, int | float)]
-        self.made.append((str(function), numbers, getattr(result, "shape", None)))
+        self.calls.append((str(function), numbers, getattr(result, "shape", None)))
         self.largest = max(self.largest, result.numel() if torch.is_tensor(result) else 0)
         return result
 
 
-class Repeats:
+class FakeRecorder:
     """A graph replays fixed kernels, so this insists that a step makes the same calls each time."""
 
     def __init__(self):
         self.replays = 0
 
     def record(self, step):
-        with Calls() as recorded:
+        with CallLog() as recorded:
             step()
 
         def replay():
-            with Calls() as now:
+            with CallLog() as now:
                 result = step()
-            assert now.made == recorded.made
+            assert now.calls == recorded.calls
             self.replays += 1
             return result
 
@@ -70,64 +70,64 @@ def batches_of(pairs, tokens=200):
     return plan_batches(*(Sentences(column).lengths for column in pairs.columns), tokens)
 
 
-def results(gradients, of_rows, batches):
+def run_batches(gradients, accumulate_rows, batches):
     weights = torch.linspace(0.01, 0.02, len(batches), device=gradients.model.device)
-    return torch.stack([*map(of_rows, batches, weights)]), taken(gradients)
+    return torch.stack([*map(accumulate_rows, batches, weights)]), take_gradient(gradients)
 
 
 def test_replayed_steps_equal_plain_ones(gradients, pairs, hardware):
-    batches, recorder = batches_of(pairs), CudaGraphs() if hardware.gpu else Repeats()
+    batches, recorder = batches_of(pairs), CudaGraphs() if hardware.gpu else FakeRecorder()
     unplanned = np.arange(3)  # As when a batch is split for lack of memory.
-    expected = results(gradients, gradients.of_rows, [*batches, unplanned])
-    replayed = Replayed(gradients, batches, recorder, pytest.fail)
-    found = results(gradients, replayed.of_rows, [*batches, unplanned])
+    expected = run_batches(gradients, gradients.accumulate_rows, [*batches, unplanned])
+    replayed = GraphRunner(gradients, batches, recorder, pytest.fail)
+    found = run_batches(gradients, replayed.accumulate_rows, [*batches, unplanned])
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
     assert hardware.gpu or recorder.replays == len(batches)
 
 
 def test_a_failed_capture_falls_back_and_says_so(gradients, pairs):
-    class Refuses:
+    class FailingRecorder:
         def record(self, step):
             raise RuntimeError("operation not permitted when stream is capturing\nand so on")
 
     batches, warnings = batches_of(pairs)[:3], []
-    expected = results(gradients, gradients.of_rows, batches)
-    replayed = Replayed(gradients, batches, Refuses(), warnings.append)
-    torch.testing.assert_close(results(gradients, replayed.of_rows, batches), expected)
+    expected = run_batches(gradients, gradients.accumulate_rows, batches)
+    replayed = GraphRunner(gradients, batches, FailingRecorder(), warnings.append)
+    torch.testing.assert_close(run_batches(gradients, replayed.accumulate_rows, batches), expected)
     assert [warning.endswith("stream is capturing") for warning in warnings] == [True]
 
 
 def test_graphs_give_their_memory_up_when_it_runs_out(gradients, pairs):
-    class Overflows:
+    class OutOfMemoryRecorder:
         def record(self, step):
             return lambda: (_ for _ in ()).throw(torch.OutOfMemoryError("no room"))
 
     batches, warnings = batches_of(pairs)[:1], []
-    replayed = Replayed(gradients, batches, Overflows(), warnings.append)
+    replayed = GraphRunner(gradients, batches, OutOfMemoryRecorder(), warnings.append)
     with pytest.raises(torch.OutOfMemoryError):
-        results(gradients, replayed.of_rows, batches)
-    assert results(gradients, replayed.of_rows, batches)[1].any()
+        run_batches(gradients, replayed.accumulate_rows, batches)
+    assert run_batches(gradients, replayed.accumulate_rows, batches)[1].any()
     assert len(warnings) == 1
 
 
 @pytest.mark.slow
 def test_compiled_layers_equal_plain_ones_without_compiling_for_each_shape(gradients, pairs):
     batches = batches_of(pairs)
-    expected = results(gradients, gradients.of_rows, batches)
+    expected = run_batches(gradients, gradients.accumulate_rows, batches)
     torch.compiler.reset()
     with torch._dynamo.error_on_graph_break(True):
         compile_layers(gradients, batches[5], pytest.fail)
     with torch.compiler.set_stance("fail_on_recompile"):
-        found = results(gradients, gradients.of_rows, batches)
+        found = run_batches(gradients, gradients.accumulate_rows, batches)
     torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
 
 
 def test_a_failed_compilation_falls_back_and_says_so(gradients, pairs, monkeypatch):
     batches, warnings = batches_of(pairs)[:3], []
-    expected = results(gradients, gradients.of_rows, batches)
+    expected = run_batches(gradients, gradients.accumulate_rows, batches)
     monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda *_: 1 / 0)
     compile_layers(gradients, batches[0], warnings.append)
-    torch.testing.assert_close(results(gradients, gradients.of_rows, batches), expected)
+    torch.testing.assert_close(run_batches(gradients, gradients.accumulate_rows, batches), expected)
     assert ["uncompiled" in warning for warning in warnings] == [True]
 
 
@@ -135,11 +135,11 @@ def test_a_few_shapes_serve_the_papers_batches_with_little_filler():
     pairs = replace(workloads(True)["base"], training_pairs=500_000).pairs("training")
     source, target = (Sentences(column).lengths for column in pairs.columns)
     batches = plan_batches(source, target, paper().training.batch_tokens)
-    own = [snug(source[rows], target[rows], 1) for rows in batches]
-    padded = list(map(few_shapes(own).get, own))
-    assert all(np.less_equal(own, padded).flatten())
-    assert sum(count for _, count in Counter(padded).most_common(MOST_GRAPHS)) > 0.98 * len(batches)
-    assert np.sum(padded, (0, 1))[2] < 1.08 * np.sum(own, (0, 1))[2]
+    unpadded = [smallest_shape(source[rows], target[rows], 1) for rows in batches]
+    padded = list(map(bucket_shapes(unpadded).get, unpadded))
+    assert all(np.less_equal(unpadded, padded).flatten())
+    assert sum(count for _, count in Counter(padded).most_common(MAX_GRAPHS)) > 0.98 * len(batches)
+    assert np.sum(padded, (0, 1))[2] < 1.08 * np.sum(unpadded, (0, 1))[2]
 
 
 def test_the_loss_never_holds_all_logits_of_a_large_vocabulary():
@@ -147,8 +147,8 @@ def test_the_loss_never_holds_all_logits_of_a_large_vocabulary():
         transformer = Transformer(paper().model, 64_000)
     pairs = pa.table({side: [[5] * 25] * 400 for side in ("source", "target")})
     gradients = gradients_of(transformer, pairs, Operations(Dropout(0.3)), torch.bfloat16)
-    with Calls() as calls:
-        gradients.of_rows(np.arange(400), gradients.optimiser.loss_scale)
+    with CallLog() as calls:
+        gradients.accumulate_rows(np.arange(400), gradients.optimiser.loss_scale)
     assert calls.largest < 0.4 * 10_000 * 64_000
 
 

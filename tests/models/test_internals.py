@@ -21,7 +21,7 @@ SIZES = {"encoder_layers": 2, "decoder_layers": 3, "width": 16, "feed_forward": 
 @pytest.fixture(scope="module", params=["pre", "post", "t5", "marian", "nllb"])
 def opened(request, tmp_path_factory):
     """A model, its internals, and two sources of unlike length."""
-    kind, folder = request.param, tmp_path_factory.mktemp("model") / "own"
+    kind, folder = request.param, tmp_path_factory.mktemp("model") / "model"
     torch.manual_seed(0)
     if kind in ("pre", "post"):
         recipe = ModelRecipe(**SIZES, norm=kind, dropout=0)
@@ -59,7 +59,7 @@ def test_a_step_of_cross_attention_has_read_only_the_tokens_before_its_own(opene
     _, internals, (source, target) = opened
     changed = [*target[:2], 5, *target[3:]]
     (first,), (second,) = (
-        internals.cross_attention([source], [own], unedited) for own in (target, changed)
+        internals.cross_attention([source], [ids], unedited) for ids in (target, changed)
     )
     assert first.shape[1] == len(target)
     assert ((first - second).abs().amax((0, 2)) > 0).tolist().index(True) == 3
@@ -71,21 +71,21 @@ def test_a_place_is_hidden_in_one_layer_at_a_time(opened):
     usual = internals.states(sources)
     altered = internals.states_without(sources, [start] * 2, usual)
 
-    def tell_the_token(states):
+    def predict_token(states):
         return ((states[:, 0, start + 1] - states[:, 1, start + 1]).norm(dim=1) > 1e-5).tolist()
 
-    assert tell_the_token(usual) == [False, True, True][: len(usual)]
-    assert tell_the_token(altered) == [False, False, True][: len(usual)]
+    assert predict_token(usual) == [False, True, True][: len(usual)]
+    assert predict_token(altered) == [False, False, True][: len(usual)]
 
 
 def test_an_edit_reaches_the_decoder_and_ends_with_its_call(opened):
     _, internals, sources = opened
     last, usual = len(internals.layers), internals.cross_attention(sources, sources, unedited)
 
-    def levelled(number, states):
+    def level_states(number, states):
         return states * 0 if number == last else states
 
-    weights = internals.cross_attention(sources, sources, levelled)[1]
+    weights = internals.cross_attention(sources, sources, level_states)[1]
     torch.testing.assert_close(weights, torch.full_like(weights, 1 / weights.shape[-1]))
     assert not torch.allclose(weights, usual[1])
     assert torch.equal(internals.cross_attention(sources, sources, unedited), usual)

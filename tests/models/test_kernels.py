@@ -24,7 +24,7 @@ from memcart.models.native.dropout import Dropout
 from memcart.models.native.operations import Operations
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import smoke
-from tests.models.steps import gradients_of, taken
+from tests.models.steps import gradients_of, take_gradient
 
 SIZE = 53
 
@@ -59,7 +59,9 @@ def cases(draw):
 
 def step(transformer, pairs, ops, dtype=torch.float32):
     gradients = gradients_of(deepcopy(transformer), pairs, ops, dtype)
-    return gradients.of_rows(np.arange(len(pairs)), torch.tensor(0.1)), taken(gradients)
+    return gradients.accumulate_rows(np.arange(len(pairs)), torch.tensor(0.1)), take_gradient(
+        gradients
+    )
 
 
 def distance(found, expected):

@@ -8,7 +8,7 @@ import torch
 from memcart.models import device
 from memcart.models.backend import Hardware, Training
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.gradients import Gradients
+from memcart.models.native.gradients import GradientAccumulator
 from memcart.models.native.transformer import Transformer, load_checkpoint
 from memcart.models.recipe import smoke
 
@@ -20,10 +20,10 @@ def backend(dropout, **training):
     return NativeBackend(replace(recipe, model=model, training=replace(recipe.training, **changes)))
 
 
-def train(backend, pairs, tokeniser, folder, **how):
+def train(backend, pairs, tokeniser, folder, **options):
     folder.mkdir()
     epochs = []
-    backend.train(pairs, tokeniser, Training(1, on_epoch=epochs.append, **how), folder)
+    backend.train(pairs, tokeniser, Training(1, on_epoch=epochs.append, **options), folder)
     weights = load_checkpoint(folder).state_dict()
     return weights, [replace(epoch, seconds=0) for epoch in epochs]
 
@@ -39,25 +39,27 @@ def test_a_saved_state_goes_on_as_if_nothing_had_happened(
         write(tmp_path / str(done))
 
     engine = backend(0.2, optimiser=optimiser, averaged_share=0.5 * (optimiser == "muon"))
-    how = {"precision": precision, "hardware": hardware}
-    weights, epochs = train(engine, pairs, tokeniser, tmp_path / "whole", offer_state=save, **how)
+    options = {"precision": precision, "hardware": hardware}
+    weights, epochs = train(
+        engine, pairs, tokeniser, tmp_path / "whole", offer_state=save, **options
+    )
     assert len(epochs) > 2
     for done in 1, epochs[0].updates, epochs[1].updates + 1, 13:
-        how["resume_from"] = tmp_path / str(done)
-        resumed, later = train(engine, pairs, tokeniser, tmp_path / f"from {done}", **how)
+        options["resume_from"] = tmp_path / str(done)
+        resumed, later = train(engine, pairs, tokeniser, tmp_path / f"from {done}", **options)
         # A GPU's kernels add in no fixed order.
         torch.testing.assert_close(resumed, weights, rtol=0, atol=0.02 if hardware.gpu else 0)
         assert hardware.gpu or later == [epoch for epoch in epochs if epoch.updates > done]
 
 
 def test_an_averaged_model_is_the_mean_of_the_last_updates_weights(pairs, tokeniser, tmp_path):
-    how = {"max_updates": 10, "final_rate_share": 0.5}
+    options = {"max_updates": 10, "final_rate_share": 0.5}
     last = [
-        train(backend(0, **how), pairs, tokeniser, tmp_path / str(n), stop_after=n)[0]
+        train(backend(0, **options), pairs, tokeniser, tmp_path / str(n), stop_after=n)[0]
         for n in (8, 9, 10)
     ]
     averaged, epochs = train(
-        backend(0, averaged_share=0.3, **how), pairs, tokeniser, tmp_path / "a"
+        backend(0, averaged_share=0.3, **options), pairs, tokeniser, tmp_path / "a"
     )
     torch.testing.assert_close(averaged, {k: sum(each[k] for each in last) / 3 for k in averaged})
     assert epochs[-1].learning_rate == pytest.approx(0.6 * smoke().training.learning_rate)
@@ -71,16 +73,16 @@ def fits_only(monkeypatch):
         def limit(owner, name):
             work = getattr(owner, name)
 
-            def limited(self, batch, *more):
+            def run_with_limit(self, batch, *more):
                 result = work(self, batch, *more)
                 if len(batch.target) > tokens:
                     raise torch.OutOfMemoryError
                 return result
 
-            monkeypatch.setattr(owner, name, limited)
+            monkeypatch.setattr(owner, name, run_with_limit)
 
         limit(Transformer, "forward")
-        limit(Gradients, "of_batch")
+        limit(GradientAccumulator, "accumulate_batch")
 
     return fits_only
 

@@ -12,7 +12,7 @@ from memcart.execution.scoring import likelihood
 from memcart.models.backend import Training
 from memcart.models.device import claim
 from memcart.models.native.backend import NativeBackend
-from memcart.models.native.batches import Sentences, Side
+from memcart.models.native.batches import Sentences, SideShape
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.operations import Operations
 from memcart.models.native.optimiser import Optimiser, orthogonalise
@@ -35,8 +35,10 @@ def test_loss_and_gradients_equal_torch_on_a_plain_transformer(model, pairs):
     first, second = np.arange(110), np.arange(110, 117)
     weight = torch.tensor(1 / gradients.tokens([first, second]), device=transformer.device)
     assert gradients.tokens([first]) > 512
-    padded = gradients.batch(second, (Side(9, 16, 80), Side(9, 24, 72)))
-    loss, nll = (gradients.of_rows(first, weight) + gradients.of_batch(padded, weight)).tolist()
+    padded = gradients.batch(second, (SideShape(9, 16, 80), SideShape(9, 24, 72)))
+    loss, nll = (
+        gradients.accumulate_rows(first, weight) + gradients.accumulate_batch(padded, weight)
+    ).tolist()
 
     weights = {k: v.cpu().clone().requires_grad_() for k, v in transformer.state_dict().items()}
     rows = pairs.slice(0, 117).to_pylist()
@@ -150,7 +152,7 @@ def test_the_papers_model_steps_off_the_cpu_without_reading_values_back(pairs, d
     with torch.device("meta"):
         transformer = Transformer(paper().model, 64_000)
     gradients = gradients_of(transformer, pairs, Operations(Dropout(0.3)), dtype)
-    assert gradients.of_rows(np.arange(50), gradients.optimiser.loss_scale / 300).is_meta
+    assert gradients.accumulate_rows(np.arange(50), gradients.optimiser.loss_scale / 300).is_meta
     # torch's transformer-base has the same layers, and two closing norms.
     base = torch.nn.Transformer(batch_first=True, device="meta")
     expected = sum(p.numel() for p in base.parameters()) - 4 * 512 + 64_000 * 512
@@ -165,7 +167,7 @@ def test_in_fp16_an_overflow_changes_nothing_but_the_loss_scale(pairs, hardware,
 
     def changed_by_a_step():
         before = {name: tensor.clone() for name, tensor in optimiser.tensors().items()}
-        gradients.of_rows(rows, optimiser.loss_scale / gradients.tokens([rows]))
+        gradients.accumulate_rows(rows, optimiser.loss_scale / gradients.tokens([rows]))
         optimiser.step(1.0)
         return {k for k, tensor in optimiser.tensors().items() if not tensor.equal(before[k])}
 

@@ -56,8 +56,8 @@ def test_no_text_is_in_it_and_other_text_gives_the_same_bytes(tmp_path):
     maps = {word: [save_private_map(tmp_path / word, word)] * 2 for word in ("confidential", "x")}
     write_pages(maps["confidential"], picture, "", full, tmp_path / "smaller.html")
     assert len(find_secrets(full)) == 9
-    for word, own in maps.items():
-        write_page_without_text(own, picture, "", tmp_path / f"{word}.html")
+    for word, private_maps in maps.items():
+        write_page_without_text(private_maps, picture, "", tmp_path / f"{word}.html")
     shared = tmp_path / "confidential.html"
     assert find_secrets(shared) == set()
     assert shared.read_bytes() == (tmp_path / "x.html").read_bytes()

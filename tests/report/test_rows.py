@@ -5,15 +5,15 @@ from datetime import date
 import polars as pl
 import pytest
 
-from memcart.report.page.measures import measures_of
+from memcart.report.page.measures import list_measures
 from memcart.report.page.rows import EXTREME, MapFiles, read_rows
 
 
 def measure(values):
-    rows = pl.DataFrame({"own": values}).with_columns(
+    rows = pl.DataFrame({"extra": values}).with_columns(
         source=pl.lit(""), target=pl.lit(""), copies=1
     )
-    return next((found for found in measures_of(rows) if found.key == "column:own"), None)
+    return next((found for found in list_measures(rows) if found.key == "column:extra"), None)
 
 
 def test_numbers_and_dates_in_text_are_scales():

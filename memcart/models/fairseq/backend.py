@@ -11,20 +11,20 @@ import pyarrow as pa
 from memcart.errors import DivergedError
 from memcart.models.backend import Device, Hardware, Training
 from memcart.models.device import claim, describe
-from memcart.models.fairseq.configuration import Setup
+from memcart.models.fairseq.configuration import FairseqSetup
 from memcart.models.fairseq.data import write_dictionaries
 from memcart.models.fairseq.dictionary import read_dictionary, write_dictionary
 from memcart.models.fairseq.model import FairseqModel
 from memcart.models.fairseq.recipe import FairseqRecipe
 from memcart.models.fairseq.storage import load_nested, save_nested, weights_of
-from memcart.models.fairseq.training import Loop
-from memcart.models.vocabulary import Vocabulary, WithVocabulary
+from memcart.models.fairseq.training import TrainingLoop
+from memcart.models.vocabulary import SentencePieceBackend, SentencePieceTokeniser
 
 WEIGHTS, _DICTIONARY = "fairseq.safetensors", "dict.txt"
 
 
 @dataclass(frozen=True)
-class FairseqBackend(WithVocabulary):
+class FairseqBackend(SentencePieceBackend):
     recipe: FairseqRecipe
 
     def passes(self, tokens: int) -> float:
@@ -43,16 +43,18 @@ class FairseqBackend(WithVocabulary):
         return replace(device, precisions=tuple(sorted(device.precisions, key="bf16".__eq__)))
 
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
-        pieces, device = Vocabulary(tokeniser).pieces, claim(training.hardware)
+        pieces, device = SentencePieceTokeniser(tokeniser).pieces, claim(training.hardware)
         with tempfile.TemporaryDirectory() as data:
             write_dictionaries(pieces, Path(data))
-            setup = Setup.build(
+            setup = FairseqSetup.build(
                 self.recipe.flags(), Path(data), device, training.seed, training.precision
             )
             if training.start_from:
                 setup.model.load_state_dict(load_nested(training.start_from / WEIGHTS))
             write = partial(_write_checkpoint, setup, pieces)
-            Loop(setup, pairs, training).run(lambda epoch: training.offer_checkpoint(epoch, write))
+            TrainingLoop(setup, pairs, training).run(
+                lambda epoch: training.offer_checkpoint(epoch, write)
+            )
         if not all(parameter.isfinite().all() for parameter in setup.model.parameters()):
             raise DivergedError("its last update left weights that are not finite")
         setup.model.float()
@@ -62,12 +64,12 @@ class FairseqBackend(WithVocabulary):
         device = claim(hardware)
         with tempfile.TemporaryDirectory() as data:
             write_dictionaries(read_dictionary(checkpoint / _DICTIONARY), Path(data))
-            setup = Setup.build(self.recipe.flags(), Path(data), device)
+            setup = FairseqSetup.build(self.recipe.flags(), Path(data), device)
         setup.model.load_state_dict(load_nested(checkpoint / WEIGHTS))
-        setup.ready_to_infer(device)
+        setup.prepare_for_inference(device)
         return FairseqModel(setup, 2048 if device.type == "cpu" else 8192)
 
 
-def _write_checkpoint(setup: Setup, pieces: Sequence[str], folder: Path) -> None:
+def _write_checkpoint(setup: FairseqSetup, pieces: Sequence[str], folder: Path) -> None:
     save_nested(weights_of(setup.model), folder / WEIGHTS)
     write_dictionary(pieces, folder / _DICTIONARY)

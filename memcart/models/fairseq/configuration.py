@@ -19,11 +19,11 @@ SOURCE, TARGET = "source", "target"
 
 _PRECISION = "set memcart's precision to fp16 or bf16 instead"
 _NO_VALIDATION = "there is no validation set, and every model must train equally long"
-_AFRESH = "every model starts from random weights"
+_FROM_SCRATCH = "every model starts from random weights"
 _RESERVED = {
     **dict.fromkeys(["fp16", "bf16", "amp", "tpu"], _PRECISION),
     **dict.fromkeys(["patience", "stop_time_hours"], _NO_VALIDATION),
-    **dict.fromkeys(["restore_file", "finetune_from_model"], _AFRESH),
+    **dict.fromkeys(["restore_file", "finetune_from_model"], _FROM_SCRATCH),
     **dict.fromkeys(["store_ema", "quantization_config_path"], "the plain weights are scored"),
     **dict.fromkeys(["source_lang", "target_lang", "train_subset"], "memcart supplies the data"),
     **dict.fromkeys(["cpu", "model_parallel_size"], "gpus_per_model decides the device"),
@@ -37,7 +37,7 @@ _RESERVED = {
 
 
 @dataclass(frozen=True)
-class Setup:
+class FairseqSetup:
     """A fairseq configuration, with the task and the model that were built from it."""
 
     config: Any
@@ -73,7 +73,7 @@ class Setup:
             fp16=precision == "fp16",
             bf16=precision == "bf16",  # Passing this as a flag would imply a TPU.
         )
-        with blaming_flags():
+        with report_flag_errors():
             config = fairseq.dataclass.utils.convert_namespace_to_omegaconf(arguments)
             fairseq.dataclass.initialize.add_defaults(config)
             np.random.seed(config.common.seed)
@@ -81,7 +81,7 @@ class Setup:
             task = fairseq.tasks.setup_task(config.task)
             return cls(config, task, task.build_model(config.model))
 
-    def ready_to_infer(self, device: torch.device, precision: Precision = "fp32") -> None:
+    def prepare_for_inference(self, device: torch.device, precision: Precision = "fp32") -> None:
         """Move the model to `device` and `precision`, and prepare it for inference."""
         # Beamable matrix multiplication would tie the model to one beam size.
         self.config.generation.no_beamable_mm = True
@@ -89,7 +89,7 @@ class Setup:
 
 
 @contextmanager
-def blaming_flags() -> Iterator[None]:
+def report_flag_errors() -> Iterator[None]:
     """Report an exception inside the block as an `InputError` about the user's flags.
 
     fairseq checks its flags only where it uses them, and raises many types of exception.
@@ -103,15 +103,15 @@ def blaming_flags() -> Iterator[None]:
             str(error).strip().partition("\n")[0]
             or traceback.extract_tb(error.__traceback__)[-1].line
         )
-        _refuse(f"{type(error).__name__}: {cause}")
+        _reject_flags(f"{type(error).__name__}: {cause}")
 
 
 def _parse(flags: Sequence[str], data: Path) -> Any:
     """Parse `flags` with fairseq's parser, and reject those that memcart cannot support."""
     options = import_fairseq().options
     parser = options.get_training_parser()
-    parser.error = _refuse
-    with blaming_flags():
+    parser.error = _reject_flags
+    with report_flag_errors():
         arguments = options.parse_args_and_arch(parser, [str(data), *flags])
     for name, reason in _RESERVED.items():
         require(
@@ -133,5 +133,5 @@ def _parse(flags: Sequence[str], data: Path) -> Any:
     return arguments
 
 
-def _refuse(message: str) -> NoReturn:
+def _reject_flags(message: str) -> NoReturn:
     raise InputError(f"fairseq refuses its flags (see fairseq.flags): {message}")

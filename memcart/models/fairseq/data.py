@@ -36,7 +36,7 @@ def sentences(column: pa.ChunkedArray) -> list[Tensor]:
     return list(tokens.split(pc.list_value_length(column).to_pylist()))
 
 
-def require_fit(pairs: pa.Table, limits: Sequence[int]) -> None:
+def require_within_limits(pairs: pa.Table, limits: Sequence[int]) -> None:
     """Raise an input error if a source or a target is longer than its limit.
 
     fairseq would silently skip such a pair, and memcart would still count it as trained on.

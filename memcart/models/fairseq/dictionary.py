@@ -53,11 +53,11 @@ class Dictionary:
     def __init__(self, file: Path, pieces: Path | None = None) -> None:
         self._symbols = symbols = read_dictionary(file)
         self.size, self._ids = len(symbols), {symbol: n for n, symbol in enumerate(symbols)}
-        self._cut = read_cutter(pieces) if pieces else str.split
+        self._split = read_cutter(pieces) if pieces else str.split
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
         tokenised = (
-            text.split() if text.startswith(WORD_MARK) else self._cut(text) for text in texts
+            text.split() if text.startswith(WORD_MARK) else self._split(text) for text in texts
         )
         ids = [[*(self._ids.get(word, UNK) for word in words), EOS] for words in tokenised]
         return pa.array(ids, pa.list_(pa.int32()))
@@ -67,17 +67,19 @@ class Dictionary:
         spaced = [
             " ".join(self._symbols[n] for n in sentence if n != EOS) for sentence in ids.to_pylist()
         ]
-        if self._cut is str.split:
+        if self._split is str.split:
             return spaced
-        return [_joined(text.split(" ")) for text in spaced]
+        return [_join_pieces(text.split(" ")) for text in spaced]
 
     def plain(self, texts: Sequence[str]) -> list[str]:
         """Convert `texts` to the form that `decode` returns, joining any SentencePiece pieces."""
-        is_joined = self._cut is not str.split
-        return [_joined(t.split()) if is_joined and t.startswith(WORD_MARK) else t for t in texts]
+        has_pieces = self._split is not str.split
+        return [
+            _join_pieces(t.split()) if has_pieces and t.startswith(WORD_MARK) else t for t in texts
+        ]
 
 
-def _joined(pieces: list[str]) -> str:
+def _join_pieces(pieces: list[str]) -> str:
     """Join SentencePiece pieces, including byte pieces, into plain text."""
-    spelt = (bytes.fromhex(p[3:5]) if _BYTE.fullmatch(p) else p.encode() for p in pieces)
-    return b"".join(spelt).decode(errors="replace").replace(WORD_MARK, " ").strip()
+    encoded = (bytes.fromhex(p[3:5]) if _BYTE.fullmatch(p) else p.encode() for p in pieces)
+    return b"".join(encoded).decode(errors="replace").replace(WORD_MARK, " ").strip()

@@ -19,7 +19,7 @@ from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.fairseq.storage import weights_of
 from memcart.models.native.backend import NativeModel
 from memcart.models.native.transformer import Transformer
-from memcart.models.vocabulary import MODEL_FILE, Vocabulary
+from memcart.models.vocabulary import MODEL_FILE, SentencePieceTokeniser
 
 CHECKPOINT = "checkpoint.pt"
 
@@ -27,18 +27,18 @@ CHECKPOINT = "checkpoint.pt"
 def export(model: Model, tokeniser: Path, languages: Sequence[str], folder: Path) -> None:
     """Write the checkpoint, a dictionary per language and the SentencePiece model."""
     if isinstance(model, FairseqModel):
-        weights, settings = weights_of(model.setup.model), _plain(model.setup.config.model)
+        weights, settings = weights_of(model.setup.model), _to_plain_types(model.setup.config.model)
     elif isinstance(model, NativeModel):
-        weights, settings = fairseq_weights(model.transformer), _settings(model.transformer)
+        weights, settings = fairseq_weights(model.transformer), _fairseq_settings(model.transformer)
     else:
         raise InputError("Only native and fairseq models can be exported.")
-    pieces = Vocabulary(tokeniser).pieces
+    pieces = SentencePieceTokeniser(tokeniser).pieces
     for language in languages:
         write_dictionary(pieces, folder / f"dict.{language}.txt")
     (folder / MODEL_FILE).write_bytes((tokeniser / MODEL_FILE).read_bytes())
     history = {"criterion_name": "", "optimizer_name": "", "lr_scheduler_state": {}}
     state = {  # The state holds only plain types, so that it loads without running code.
-        "cfg": {"task": {"_name": "translation"} | _positions(settings), "model": settings},
+        "cfg": {"task": {"_name": "translation"} | _position_limits(settings), "model": settings},
         "model": weights,
         "optimizer_history": [history | {"num_updates": 0}],
         "extra_state": {},
@@ -59,18 +59,18 @@ def fairseq_weights(transformer: Transformer) -> dict[str, Tensor]:
     return weights
 
 
-def _settings(transformer: Transformer) -> dict[str, Any]:
+def _fairseq_settings(transformer: Transformer) -> dict[str, Any]:
     widths = dict.fromkeys(["decoder_input_dim", "decoder_output_dim"], transformer.recipe.width)
     return {"_name": "transformer"} | architecture(transformer.recipe) | widths
 
 
-def _positions(settings: dict[str, Any]) -> dict[str, Any]:
+def _position_limits(settings: dict[str, Any]) -> dict[str, Any]:
     return {
         k: settings[k] for k in ("max_source_positions", "max_target_positions") if k in settings
     }
 
 
-def _plain(config: Any) -> dict[str, Any]:
+def _to_plain_types(config: Any) -> dict[str, Any]:
     """Convert a model's configuration, a Namespace of all flags or an OmegaConf, to plain types."""
     if isinstance(config, Namespace):
         simple = str, int, float, bool, NoneType

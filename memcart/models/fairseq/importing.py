@@ -22,7 +22,7 @@ from memcart.models.fairseq.storage import REBUILT_ON_LOADING
 from memcart.models.native.transformer import UntiedTransformer
 from memcart.models.recipe import ModelRecipe
 
-_ONLY = {
+_SUPPORTED_VALUES = {
     "task": "translation",
     "activation_fn": "relu",
     "no_token_positional_embeddings": False,
@@ -53,7 +53,9 @@ def import_transformer(file: Path) -> UntiedTransformer:
         f"{file} is not a fairseq checkpoint: it has no entry named model.",
     )
     try:
-        return _build(_settings(state), dict(_renamed(state["model"])))
+        return _build_transformer(
+            _read_settings(state), dict(_upgrade_weight_names(state["model"]))
+        )
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     except KeyError as error:
@@ -65,25 +67,25 @@ def import_transformer(file: Path) -> UntiedTransformer:
         raise InputError(f"{file}: it is no plain transformer. {cause}") from None
 
 
-def _settings(state: Mapping[str, Any]) -> dict[str, Any]:
+def _read_settings(state: Mapping[str, Any]) -> dict[str, Any]:
     """Return the checkpoint's model settings as a flat dictionary.
 
     Depending on its version, fairseq stores them in `args`, in `cfg`, or in `cfg` nested by encoder
     and decoder.
     """
-    config = contents(state.get("cfg")) or {}
+    config = _unwrap(state.get("cfg")) or {}
     settings: dict[str, Any] = {}
-    for name, value in (contents(state.get("args") or config.get("model")) or {}).items():
-        if isinstance(value := contents(value), Mapping):
-            settings |= {f"{name}_{key}": contents(item) for key, item in value.items()}
+    for name, value in (_unwrap(state.get("args") or config.get("model")) or {}).items():
+        if isinstance(value := _unwrap(value), Mapping):
+            settings |= {f"{name}_{key}": _unwrap(item) for key, item in value.items()}
         else:
             settings[name] = value
-    if task := contents((contents(config.get("task")) or {}).get("_name")):
+    if task := _unwrap((_unwrap(config.get("task")) or {}).get("_name")):
         settings["task"] = task
     return settings
 
 
-def _renamed(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
+def _upgrade_weight_names(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
     """Yield the weights under the names of fairseq 0.12, since many published models are older."""
     for name, weight in weights.items():
         if _NO_WEIGHTS.fullmatch(name) or REBUILT_ON_LOADING.fullmatch(name):
@@ -97,23 +99,23 @@ def _renamed(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, Tensor]]:
         yield name.replace("embed_out", "output_projection.weight"), weight.float()
 
 
-def _build(settings: dict[str, Any], weights: dict[str, Tensor]) -> UntiedTransformer:
+def _build_transformer(settings: dict[str, Any], weights: dict[str, Tensor]) -> UntiedTransformer:
     kind = str(settings.get("arch") or settings.get("_name"))
     require(kind.startswith("transformer"), f"only transformers can be read, not --arch {kind}.")
-    for name, value in _ONLY.items():
+    for name, value in _SUPPORTED_VALUES.items():
         require(
             (settings.get(name) or value) == value,
             f"the native engine has no {name}={settings.get(name)}.",
         )
     weights.setdefault(EMBEDDINGS["embedding"], weights[EMBEDDINGS["target_embedding"]])
     native = {name: weights.pop(fairseq_name) for name, fairseq_name in EMBEDDINGS.items()}
-    recipe = _recipe(settings, weights, native["embedding"].shape[1])
+    recipe = _infer_recipe(settings, weights, native["embedding"].shape[1])
     if settings.get("no_scale_embedding"):
         native |= {
             k: native[k] / sqrt(recipe.width) for k in ("source_embedding", "target_embedding")
         }
     for name, fairseq_name in layer_names(recipe).items():
-        native[name] = _widened(
+        native[name] = _pad_feed_forward(
             name, torch.cat([weights.pop(part) for part in fairseq_name]), recipe
         )
     require(not weights, f"the native engine has no place for {join_some(list(weights))}.")
@@ -122,25 +124,27 @@ def _build(settings: dict[str, Any], weights: dict[str, Tensor]) -> UntiedTransf
     return model
 
 
-def _recipe(settings: dict[str, Any], weights: dict[str, Tensor], width: int) -> ModelRecipe:
+def _infer_recipe(settings: dict[str, Any], weights: dict[str, Tensor], width: int) -> ModelRecipe:
     for name in "attention_heads", "normalize_before":
         require(
             (settings.get(f"encoder_{name}") or 0) == (settings.get(f"decoder_{name}") or 0),
             f"the native engine needs encoder_{name} and decoder_{name} to be equal.",
         )
-    widening = {name: len(weight) for name, weight in weights.items() if name.endswith("fc1.bias")}
+    hidden_sizes = {
+        name: len(weight) for name, weight in weights.items() if name.endswith("fc1.bias")
+    }
     return ModelRecipe(
-        encoder_layers=sum(name.startswith("encoder") for name in widening),
-        decoder_layers=sum(name.startswith("decoder") for name in widening),
+        encoder_layers=sum(name.startswith("encoder") for name in hidden_sizes),
+        decoder_layers=sum(name.startswith("decoder") for name in hidden_sizes),
         width=width,
-        feed_forward=max(widening.values(), default=0),
+        feed_forward=max(hidden_sizes.values(), default=0),
         heads=settings["encoder_attention_heads"],
         norm="pre" if settings.get("encoder_normalize_before") else "post",
         dropout=0,
     )
 
 
-def _widened(name: str, weight: Tensor, recipe: ModelRecipe) -> Tensor:
+def _pad_feed_forward(name: str, weight: Tensor, recipe: ModelRecipe) -> Tensor:
     """Pad a feed-forward weight with zeros to the recipe's size.
 
     The encoder or the decoder may have narrower layers, and zero units do not change the output.
@@ -152,7 +156,7 @@ def _widened(name: str, weight: Tensor, recipe: ModelRecipe) -> Tensor:
     return weight
 
 
-class _Inert:
+class _Placeholder:
     """A placeholder for every class or function that a pickle names. It only stores its input."""
 
     def __init__(self, *arguments: object) -> None:
@@ -166,10 +170,12 @@ class _Inert:
 def read_checkpoint(file: Path) -> Any:
     """Load a checkpoint without running its code.
 
-    Objects that are neither tensors nor plain values become placeholders, which `contents` unwraps.
+    Objects that are neither tensors nor plain values become placeholders, which `_unwrap` unwraps.
     """
     try:
-        with torch.serialization.safe_globals([(_Inert, name) for name in _named_in(file)]):
+        with torch.serialization.safe_globals(
+            [(_Placeholder, name) for name in _find_pickled_names(file)]
+        ):
             return torch.load(file, map_location="cpu", weights_only=True)
     except (FileNotFoundError, PermissionError) as error:
         raise InputError(f"{file}: it cannot be read ({error.strerror}).") from None
@@ -179,16 +185,16 @@ def read_checkpoint(file: Path) -> Any:
         ) from error
 
 
-def contents(value: Any) -> Any:
+def _unwrap(value: Any) -> Any:
     """Unwrap a placeholder into the attributes of a Namespace or the value of an OmegaConf node."""
-    while isinstance(value, _Inert):
+    while isinstance(value, _Placeholder):
         value = getattr(value, "state", None)
         if isinstance(value, dict):
             value = value.get("_content", value.get("_val", value))
     return value
 
 
-def _named_in(file: Path) -> set[str]:
+def _find_pickled_names(file: Path) -> set[str]:
     """Return the names of the classes and functions in `file` that need a placeholder."""
     if zipfile.is_zipfile(file):
         return set(torch.serialization.get_unsafe_globals_in_checkpoint(file))

@@ -9,8 +9,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from memcart.models.fairseq.configuration import SOURCE, TARGET, Setup
-from memcart.models.fairseq.data import require_fit, sentences
+from memcart.models.fairseq.configuration import SOURCE, TARGET, FairseqSetup
+from memcart.models.fairseq.data import require_within_limits, sentences
 from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.lengths import USUAL_LIMIT, Limit
 from memcart.models.vocabulary import EOS
@@ -20,14 +20,14 @@ from memcart.models.vocabulary import EOS
 class FairseqModel:
     """A loaded fairseq model that implements the `Model` protocol."""
 
-    setup: Setup
+    setup: FairseqSetup
     batch_tokens: int
     limit: Limit = USUAL_LIMIT
 
     def score(self, pairs: pa.Table) -> pa.Array:
         task = self.setup.task
         source, target = sentences(pairs[SOURCE]), sentences(pairs[TARGET])
-        require_fit(pairs, self._limits())
+        require_within_limits(pairs, self._limits())
         dataset = import_fairseq().data.LanguagePairDataset(
             source,
             _lengths(source),
@@ -39,7 +39,9 @@ class FairseqModel:
             shuffle=False,
         )
         scorer = import_fairseq().sequence_scorer.SequenceScorer(task.target_dictionary)
-        return _lists(self._best(scorer, dataset, self.batch_tokens), "positional_scores")
+        return _to_list_array(
+            self._find_best(scorer, dataset, self.batch_tokens), "positional_scores"
+        )
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
         task, source = self.setup.task, sentences(pairs[SOURCE])
@@ -51,17 +53,19 @@ class FairseqModel:
         generator = task.build_generator([self.setup.model], settings)
         if hasattr(generator, "search"):
             limits = self.limit.factor * torch.from_numpy(_lengths(source)) + self.limit.slack
-            generator.search.step = partial(_step_within, limits, generator.search.step)
-        best = self._best(generator, dataset, 2 * self.batch_tokens // beam)
-        ids = _lists(best, "tokens").cast(pa.list_(pa.int32()))
-        return pa.table({"ids": ids, "log_probs": _lists(best, "positional_scores")})
+            generator.search.step = partial(_step_within_limits, limits, generator.search.step)
+        best = self._find_best(generator, dataset, 2 * self.batch_tokens // beam)
+        ids = _to_list_array(best, "tokens").cast(pa.list_(pa.int32()))
+        return pa.table({"ids": ids, "log_probs": _to_list_array(best, "positional_scores")})
 
     def _limits(self) -> Any:
-        limits = self.setup.task.max_positions(), self.setup.model.max_positions()
-        return import_fairseq().utils.resolve_max_positions(*limits)
+        resolve = import_fairseq().utils.resolve_max_positions
+        return resolve(self.setup.task.max_positions(), self.setup.model.max_positions())
 
     @torch.inference_mode()
-    def _best(self, generator: Any, dataset: Any, batch_tokens: int) -> list[dict[str, Tensor]]:
+    def _find_best(
+        self, generator: Any, dataset: Any, batch_tokens: int
+    ) -> list[dict[str, Tensor]]:
         """Run `generator` over `dataset` in batches, and return each row's best hypothesis."""
         if not len(dataset):
             return []
@@ -79,7 +83,7 @@ class FairseqModel:
         return [best[row] for row in range(len(dataset))]
 
 
-def _step_within(
+def _step_within_limits(
     limits: Tensor,
     step: Any,
     done: int,
@@ -101,7 +105,7 @@ def _lengths(rows: list[Tensor]) -> Any:
     return np.array([len(row) for row in rows], np.int64)
 
 
-def _lists(hypotheses: list[dict[str, Tensor]], key: str) -> pa.Array:
+def _to_list_array(hypotheses: list[dict[str, Tensor]], key: str) -> pa.Array:
     rows = [hypothesis[key] for hypothesis in hypotheses]
     values = torch.cat([*rows] or [torch.empty(0)]).float().cpu().numpy()
     return pa.LargeListArray.from_arrays(np.append(0, _lengths(rows).cumsum()), values)

@@ -12,7 +12,7 @@ from memcart.models import recipe as native
 from memcart.models.auto import auto as native_auto
 from memcart.models.recipe import ModelRecipe, Recipe, TrainingRecipe
 
-_MOST_POSITIONS = 8192
+_MAX_POSITIONS = 8192
 """The maximum sentence length in tokens.
 
 Sinusoidal positions cost nothing, and fairseq's default of 1,024 would reject pairs that memcart
@@ -71,29 +71,29 @@ class FairseqRecipe(Recipe):
             return user_flags
         groups = _training_groups(self.training) | {("--arch", "-a"): architecture(self.model)}
         kept = [group for main_flags, group in groups.items() if named.isdisjoint(main_flags)]
-        return [word for group in kept for word in _words(group)] + user_flags
+        return [word for group in kept for word in _to_arguments(group)] + user_flags
 
     def passes(self, tokens: int) -> float:
         """Estimate how many passes the flags make over a training set of `tokens` tokens."""
-        per_update = self._number("--max-tokens", 4096) * self._number("--update-freq", 1)
-        by_updates = self._number("--max-update", inf) * per_update / tokens
-        return min(self._number("--max-epoch", inf), by_updates)
+        per_update = self._read_number("--max-tokens", 4096) * self._read_number("--update-freq", 1)
+        by_updates = self._read_number("--max-update", inf) * per_update / tokens
+        return min(self._read_number("--max-epoch", inf), by_updates)
 
     @property
     def label_smoothing(self) -> float:
-        return self._number("--label-smoothing", 0)
+        return self._read_number("--label-smoothing", 0)
 
-    def _number(self, flag: str, otherwise: float) -> float:
-        """Return the value of a numeric flag, or `otherwise` if it is missing, 0 or invalid.
+    def _read_number(self, flag: str, default: float) -> float:
+        """Return the value of a numeric flag, or `default` if it is missing, 0 or invalid.
 
         This does not use fairseq's parser, because only the workers need to have fairseq.
         """
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
         parser.add_argument(flag, dest="value", type=float)
         try:
-            return parser.parse_known_args(self.flags())[0].value or otherwise
+            return parser.parse_known_args(self.flags())[0].value or default
         except argparse.ArgumentError:
-            return otherwise
+            return default
 
 
 def architecture(model: ModelRecipe) -> dict[str, Any]:
@@ -107,7 +107,7 @@ def architecture(model: ModelRecipe) -> dict[str, Any]:
             f"{side}_attention_heads": model.heads,
             f"{side}_normalize_before": model.norm == "pre",
         }
-    positions = dict.fromkeys(["max_source_positions", "max_target_positions"], _MOST_POSITIONS)
+    positions = dict.fromkeys(["max_source_positions", "max_target_positions"], _MAX_POSITIONS)
     return settings | positions | {"dropout": model.dropout}
 
 
@@ -140,24 +140,24 @@ def _training_groups(training: TrainingRecipe) -> dict[tuple[str, ...], dict[str
     }
 
 
-def _words(settings: dict[str, Any]) -> list[str]:
+def _to_arguments(settings: dict[str, Any]) -> list[str]:
     flags = {f"--{name.replace('_', '-')}": v for name, v in settings.items() if v is not False}
     return [flag if value is True else f"{flag}={value}" for flag, value in flags.items()]
 
 
-def _of(recipe: Recipe, **changes: Any) -> FairseqRecipe:
+def _to_fairseq(recipe: Recipe, **changes: Any) -> FairseqRecipe:
     return FairseqRecipe(**vars(recipe) | changes)
 
 
 def smoke() -> FairseqRecipe:
     """Return the native `smoke` preset, adapted to Adam and the inverse square root schedule."""
     training = replace(native.smoke().training, optimiser="adam", schedule="inverse_sqrt")
-    return _of(native.smoke(), training=replace(training, warmup_updates=20))
+    return _to_fairseq(native.smoke(), training=replace(training, warmup_updates=20))
 
 
 def tiny() -> FairseqRecipe:
     """Return the baseline with the native `tiny` vocabulary, since fairseq has no Muon."""
-    return _of(native.fairseq_baseline(), vocabulary=native.tiny().vocabulary)
+    return _to_fairseq(native.fairseq_baseline(), vocabulary=native.tiny().vocabulary)
 
 
 def small() -> FairseqRecipe:
@@ -177,13 +177,13 @@ def auto(text_bytes: int) -> FairseqRecipe:
         learning_rate=round(0.4 / recipe.model.width, 6),
         warmup_updates=2 * recipe.model.width,
     )
-    return _of(recipe, training=training)
+    return _to_fairseq(recipe, training=training)
 
 
 PRESETS: dict[str, Callable[[], FairseqRecipe]] = {
     "smoke": smoke,
     "tiny": tiny,
     "small": small,
-    "paper": lambda: _of(native.paper()),
-    "fairseq-baseline": lambda: _of(native.fairseq_baseline()),
+    "paper": lambda: _to_fairseq(native.paper()),
+    "fairseq-baseline": lambda: _to_fairseq(native.fairseq_baseline()),
 }

@@ -26,7 +26,7 @@ def import_fairseq() -> Any:
     sys.path.insert(0, str(home()))
     process = dataclasses._process_class  # type: ignore[attr-defined]
 
-    def hashable(*arguments: Any, **options: Any) -> type:
+    def process_as_hashable(*arguments: Any, **options: Any) -> type:
         """Create a dataclass, and make it hashable if it belongs to fairseq or Hydra.
 
         Since Python 3.11 a field's default must be hashable, and their config classes are not.
@@ -40,7 +40,7 @@ def import_fairseq() -> Any:
         return config_class
 
     with (
-        mock.patch.object(dataclasses, "_process_class", hashable),
+        mock.patch.object(dataclasses, "_process_class", process_as_hashable),
         # One of fairseq's modules would otherwise log to standard output.
         mock.patch.object(logging, "basicConfig"),
     ):

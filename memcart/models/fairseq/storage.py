@@ -56,11 +56,11 @@ def load_nested(path: Path) -> Any:
     """Load a state that `save_nested` wrote."""
     with safe_open(path, framework="pt") as file:
 
-        def filled(value: Any) -> Any:
+        def rebuild(value: Any) -> Any:
             if isinstance(value, dict) and "tensor" in value:
                 return file.get_tensor(value["tensor"]).clone()
             if isinstance(value, dict):
-                return {key: filled(item) for key, item in value["items"]}
-            return [filled(item) for item in value] if isinstance(value, list) else value
+                return {key: rebuild(item) for key, item in value["items"]}
+            return [rebuild(item) for item in value] if isinstance(value, list) else value
 
-        return filled(json.loads(file.metadata()["outline"]))
+        return rebuild(json.loads(file.metadata()["outline"]))

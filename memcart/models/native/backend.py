@@ -12,21 +12,21 @@ from torch import Tensor
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Device, Hardware, Precision, Training
-from memcart.models.device import DTYPES, claim, describe, in_parts
+from memcart.models.device import DTYPES, claim, describe, retry_in_parts
 from memcart.models.lengths import USUAL_LIMIT, Limit
-from memcart.models.native.batches import Batch, Sentences, plan_batches, snug
+from memcart.models.native.batches import PackedBatch, Sentences, plan_batches, smallest_shape
 from memcart.models.native.decoding import generate
-from memcart.models.native.gradients import chunks
+from memcart.models.native.gradients import count_chunks
 from memcart.models.native.operations import Operations
 from memcart.models.native.speed import operations_for
 from memcart.models.native.training import train
 from memcart.models.native.transformer import Transformer, load_checkpoint, save_checkpoint
 from memcart.models.recipe import Recipe
-from memcart.models.vocabulary import Vocabulary, WithVocabulary
+from memcart.models.vocabulary import SentencePieceBackend, SentencePieceTokeniser
 
 T = TypeVar("T")
 
-_MOST_PARTS = 256
+_MAX_PARTS = 256
 
 
 @dataclass(frozen=True)
@@ -52,19 +52,21 @@ class NativeModel:
 
     def score(self, pairs: pa.Table) -> pa.Array:
         model, ops = self.transformer, operations_for(self.transformer)
-        return self._fitted(lambda tokens: score(model, pairs, tokens, ops))
+        return self._run_within_memory(lambda tokens: score(model, pairs, tokens, ops))
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
         model, ops = self.transformer, operations_for(self.transformer)
-        return self._fitted(lambda n: generate(model, pairs, beam, 2 * n, self.limit, ops))
+        return self._run_within_memory(
+            lambda n: generate(model, pairs, beam, 2 * n, self.limit, ops)
+        )
 
-    def _fitted(self, work: Callable[[int], T]) -> T:
+    def _run_within_memory(self, work: Callable[[int], T]) -> T:
         """Call `work` with a batch size in tokens, halving it until the batches fit in memory."""
-        return in_parts(lambda parts: work(self.batch_tokens // parts), 1, _MOST_PARTS)[0]
+        return retry_in_parts(lambda parts: work(self.batch_tokens // parts), 1, _MAX_PARTS)[0]
 
 
 @dataclass(frozen=True)
-class NativeBackend(WithVocabulary):
+class NativeBackend(SentencePieceBackend):
     recipe: Recipe
 
     def passes(self, tokens: int) -> float:
@@ -78,7 +80,7 @@ class NativeBackend(WithVocabulary):
         return describe(hardware)
 
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
-        self.train_on_ids(pairs, Vocabulary(tokeniser).size, training, folder)
+        self.train_on_ids(pairs, SentencePieceTokeniser(tokeniser).size, training, folder)
 
     def train_on_ids(self, pairs: pa.Table, size: int, training: Training, folder: Path) -> None:
         """Train on ids from any vocabulary of `size` entries that has memcart's special ids."""
@@ -103,17 +105,19 @@ def score(model: Transformer, pairs: pa.Table, batch_tokens: int, ops: Operation
     log_probs = np.empty(target.offsets[-1], np.float32)
     multiple = ops.token_multiple(model.embedding.dtype)
     for rows in plan_batches(source.lengths, target.lengths, batch_tokens):
-        shape = snug(source.lengths[rows], target.lengths[rows], multiple)
-        batch = Batch.build(source, target, rows, shape, model.device)
-        count = chunks(len(batch.target), model.device)
+        shape = smallest_shape(source.lengths[rows], target.lengths[rows], multiple)
+        batch = PackedBatch.build(source, target, rows, shape, model.device)
+        count = count_chunks(len(batch.target), model.device)
         parts = model(batch, ops).tensor_split(count), batch.target.tensor_split(count)
         per_chunk = [
-            _log_probs(model.logits(states, ops), wanted, ops)
-            for states, wanted in zip(*parts, strict=True)
+            _log_probs(model.logits(states, ops), targets, ops)
+            for states, targets in zip(*parts, strict=True)
         ]
-        log_probs[target.places(rows)] = torch.cat(per_chunk)[: batch.previous.count].cpu().numpy()
+        log_probs[target.token_indices(rows)] = (
+            torch.cat(per_chunk)[: batch.previous.count].cpu().numpy()
+        )
     return pa.LargeListArray.from_arrays(target.offsets, log_probs)
 
 
-def _log_probs(logits: Tensor, wanted: Tensor, ops: Operations) -> Tensor:
-    return logits.gather(1, wanted[:, None])[:, 0] - ops.log_normalisers(logits)
+def _log_probs(logits: Tensor, targets: Tensor, ops: Operations) -> Tensor:
+    return logits.gather(1, targets[:, None])[:, 0] - ops.log_normalisers(logits)

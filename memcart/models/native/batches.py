@@ -29,19 +29,19 @@ class Sentences:
         self.lengths: Indices = lists.value_lengths().to_numpy().astype(np.int64)
         self.offsets: Indices = np.concatenate([[0], self.lengths.cumsum()])
 
-    def places(self, rows: Indices) -> Indices:
+    def token_indices(self, rows: Indices) -> Indices:
         """Return the indices in the flat array of the tokens of `rows`."""
         lengths = self.lengths[rows]
         shifts = self.offsets[rows] - (lengths.cumsum() - lengths)
-        places: Indices = np.repeat(shifts, lengths) + np.arange(lengths.sum())
-        return places
+        indices: Indices = np.repeat(shifts, lengths) + np.arange(lengths.sum())
+        return indices
 
     def tokens(self, rows: Indices) -> Indices:
         """Return the tokens of `rows`, concatenated."""
-        return np.asarray(self._tokens[self.places(rows)], dtype=np.int64)
+        return np.asarray(self._tokens[self.token_indices(rows)], dtype=np.int64)
 
 
-class Side(NamedTuple):
+class SideShape(NamedTuple):
     """The padded size of one side of a batch."""
 
     sentences: int
@@ -49,21 +49,21 @@ class Side(NamedTuple):
     tokens: int
 
     @classmethod
-    def snug(cls, lengths: NDArray[np.int64], multiple: int) -> Self:
+    def fit(cls, lengths: NDArray[np.int64], multiple: int) -> Self:
         """Return the smallest size for `lengths`, with the tokens rounded up to a `multiple`."""
         return cls(len(lengths), int(lengths.max()), _round_up(int(lengths.sum()), multiple))
 
 
-Shape = tuple[Side, Side]
+Shape = tuple[SideShape, SideShape]
 """The padded sizes of a batch's source side and target side."""
 
 
-def snug(source: NDArray[np.int64], target: NDArray[np.int64], multiple: int) -> Shape:
+def smallest_shape(source: NDArray[np.int64], target: NDArray[np.int64], multiple: int) -> Shape:
     """Return the smallest shape for these lengths, with the tokens rounded up to a `multiple`."""
-    return Side.snug(source, multiple), Side.snug(target, multiple)
+    return SideShape.fit(source, multiple), SideShape.fit(target, multiple)
 
 
-def few_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
+def bucket_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
     """Map each shape to a padded shape that many share, so that a few CUDA graphs serve them all.
 
     The cost of matrix multiplications grows with the number of tokens, so shapes are grouped only
@@ -71,21 +71,21 @@ def few_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
     less.
     """
     step = max(side.tokens for shape in shapes for side in shape) / _TOKEN_STEPS
-    alike = defaultdict(list)
+    buckets = defaultdict(list)
     for shape in shapes:
         length = ceil(log(max(8, *(side.longest for side in shape)), _LENGTH_RATIO))
-        alike[length, *(ceil(side.tokens / step) for side in shape)].append(shape)
+        buckets[length, *(ceil(side.tokens / step) for side in shape)].append(shape)
     shared: dict[Shape, Shape] = {}
-    for group in alike.values():
-        source, target = (_covering(sides) for sides in zip(*group, strict=True))
+    for group in buckets.values():
+        source, target = (_cover(sides) for sides in zip(*group, strict=True))
         shared |= dict.fromkeys(group, (source, target))
     return shared
 
 
-def _covering(sides: Sequence[Side]) -> Side:
+def _cover(sides: Sequence[SideShape]) -> SideShape:
     """Return a size that holds all `sides`, rounded up to the multiples that suit GPU kernels."""
     sentences, longest, tokens = map(max, zip(*sides, strict=True))
-    return Side(sentences, _round_up(longest, 8), _round_up(tokens, 8))
+    return SideShape(sentences, _round_up(longest, 8), _round_up(tokens, 8))
 
 
 def _round_up(count: int, multiple: int) -> int:
@@ -110,17 +110,19 @@ class Packed:
     token_of_cell: Tensor  # [sentences * longest]; padding points at token 0
 
     @classmethod
-    def build(cls, tokens: Indices, lengths: Indices, side: Side, device: torch.device) -> Self:
+    def build(
+        cls, tokens: Indices, lengths: Indices, side: SideShape, device: torch.device
+    ) -> Self:
         """Pack the concatenated `tokens` of sentences of these `lengths` into the size `side`."""
-        lengths = _filled(lengths, side.sentences)
+        lengths = _pad(lengths, side.sentences)
         is_real = np.arange(side.longest) < lengths[:, None]
         cell_of_token = np.flatnonzero(is_real)
         token_of_cell = np.zeros(is_real.size, np.int64)
         token_of_cell[cell_of_token] = np.arange(len(tokens))
         per_token = tokens, cell_of_token % side.longest, np.ones(len(tokens), bool), cell_of_token
-        arrays = [_filled(array, side.tokens) for array in per_token]
+        arrays = [_pad(array, side.tokens) for array in per_token]
         arrays += [np.append(0, lengths.cumsum()), is_real, token_of_cell]
-        return cls(len(tokens), *(_send(array, device) for array in arrays))
+        return cls(len(tokens), *(_to_device(array, device) for array in arrays))
 
     @property
     def longest(self) -> int:
@@ -148,8 +150,8 @@ class Packed:
 
     def from_grid(self, grid: Tensor) -> Tensor:
         """Convert [sentences, longest, width] back to [tokens, width]."""
-        back = self.token_of_cell, self.is_real.flatten()
-        packed: Tensor = _Gather.apply(grid.flatten(0, 1), self.cell_of_token, *back)
+        cells, is_real = grid.flatten(0, 1), self.is_real.flatten()
+        packed: Tensor = _Gather.apply(cells, self.cell_of_token, self.token_of_cell, is_real)
         return packed
 
 
@@ -157,18 +159,20 @@ class _Gather(torch.autograd.Function):
     """A gather whose backward pass is a gather too, since padding receives no gradient."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, forth: Tensor, back: Tensor, is_real: Tensor) -> Tensor:
-        ctx.save_for_backward(back, is_real)
-        return rows.index_select(0, forth)
+    def forward(
+        ctx: Any, rows: Tensor, indices: Tensor, inverse: Tensor, is_real: Tensor
+    ) -> Tensor:
+        ctx.save_for_backward(inverse, is_real)
+        return rows.index_select(0, indices)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
-        back, is_real = ctx.saved_tensors
-        return gradient.index_select(0, back).mul_(is_real[:, None]), None, None, None
+        inverse, is_real = ctx.saved_tensors
+        return gradient.index_select(0, inverse).mul_(is_real[:, None]), None, None, None
 
 
 @dataclass(frozen=True)
-class Batch:
+class PackedBatch:
     """The packed inputs of the encoder and the decoder, and the target tokens to predict."""
 
     source: Packed
@@ -186,7 +190,7 @@ class Batch:
         return cls(
             Packed.build(source.tokens(rows), source.lengths[rows], shape[0], device),
             Packed.build(previous, lengths, shape[1], device),
-            _send(_filled(tokens, shape[1].tokens), device),
+            _to_device(_pad(tokens, shape[1].tokens), device),
         )
 
     def tensors(self) -> list[Tensor]:
@@ -218,12 +222,12 @@ def plan_batches(
     return batches
 
 
-def _filled(array: NDArray[Any], length: int) -> NDArray[Any]:
+def _pad(array: NDArray[Any], length: int) -> NDArray[Any]:
     """Pad `array` with zeros to `length`."""
     return np.append(array, np.zeros(length - len(array), array.dtype))
 
 
-def _send(array: NDArray[Any], device: torch.device) -> Tensor:
+def _to_device(array: NDArray[Any], device: torch.device) -> Tensor:
     tensor = torch.from_numpy(array)
     if device.type == "cuda":
         tensor = tensor.pin_memory()  # Only a copy from pinned memory is asynchronous.

@@ -51,7 +51,7 @@ class KeysAndValues:
 
 
 @dataclass
-class Cache:
+class DecoderCache:
     """The decoder's key-value caches, with one list entry per layer."""
 
     memory: list[KeysAndValues]  # For cross-attention, with one row per sentence.

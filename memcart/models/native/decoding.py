@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from memcart.models.lengths import Limit
-from memcart.models.native.batches import Packed, Sentences, Side, plan_batches
+from memcart.models.native.batches import Packed, Sentences, SideShape, plan_batches
 from memcart.models.native.operations import Operations
 from memcart.models.native.transformer import Transformer
 from memcart.models.vocabulary import EOS, PAD
@@ -32,7 +32,7 @@ def generate(
     best: dict[int, _Hypothesis] = {}
     for rows in plan_batches(source.lengths, source.lengths, max(1, batch_tokens // beam)):
         lengths = source.lengths[rows]
-        side = Side.snug(lengths, ops.token_multiple(model.embedding.dtype))
+        side = SideShape.fit(lengths, ops.token_multiple(model.embedding.dtype))
         packed = Packed.build(source.tokens(rows), lengths, side, model.device)
         hypotheses = search_batch(model, packed, beam, limit, ops)
         best |= {int(rows[sentence]): hypothesis for sentence, hypothesis in hypotheses.items()}
@@ -50,7 +50,7 @@ def search_batch(
 ) -> dict[int, _Hypothesis]:
     """Decode one batch, and return each sentence's best hypothesis by its index in the batch."""
     search = _Search(model, source, beam, limit, ops)
-    return _greedy(search) if beam == 1 else _beam(search)
+    return _search_greedily(search) if beam == 1 else _search_beam(search)
 
 
 class _Search:
@@ -106,7 +106,7 @@ class _Search:
         self.log_probs = torch.cat([self.log_probs[parents], log_probs[kept].view(-1, 1)], 1)
 
 
-def _greedy(search: _Search) -> dict[int, _Hypothesis]:
+def _search_greedily(search: _Search) -> dict[int, _Hypothesis]:
     finished: dict[int, _Hypothesis] = {}
     while len(search.sentences):
         logits, normalisers = search.next_logits()
@@ -118,7 +118,7 @@ def _greedy(search: _Search) -> dict[int, _Hypothesis]:
     return finished
 
 
-def _beam(search: _Search) -> dict[int, _Hypothesis]:
+def _search_beam(search: _Search) -> dict[int, _Hypothesis]:
     """Run beam search as fairseq does.
 
     A sentence is finished once `beam` of its hypotheses have ended. They are ranked by mean
@@ -145,8 +145,8 @@ def _beam(search: _Search) -> dict[int, _Hypothesis]:
             ended[sentence].append(hypothesis)
 
         wants_more = torch.tensor([len(ended[s]) < beam for s in sentences], device=ids.device)
-        going_on = ends.int().argsort(dim=1, stable=True)[:, :beam]
-        chosen = (part.gather(1, going_on) for part in (parents, ids, log_probs))
+        continuing = ends.int().argsort(dim=1, stable=True)[:, :beam]
+        chosen = (part.gather(1, continuing) for part in (parents, ids, log_probs))
         search.advance(wants_more & ~search.at_limit(), *chosen)
     return {
         sentence: max(hypotheses[:beam], key=lambda h: sum(h.log_probs) / len(h.ids))

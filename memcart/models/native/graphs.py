@@ -12,15 +12,17 @@ import torch
 from torch import Tensor
 
 from memcart.models.device import is_out_of_memory
-from memcart.models.native.batches import Batch, Indices, Shape, few_shapes
-from memcart.models.native.gradients import Gradients
+from memcart.models.native.batches import Indices, PackedBatch, Shape, bucket_shapes
+from memcart.models.native.gradients import GradientAccumulator
 
-MOST_GRAPHS = 64
+MAX_GRAPHS = 64
 
 Step = Callable[[], Tensor]
 
 
-def compile_layers(gradients: Gradients, rows: Indices, warn: Callable[[str], None]) -> None:
+def compile_layers(
+    gradients: GradientAccumulator, rows: Indices, warn: Callable[[str], None]
+) -> None:
     """Compile the layers and the loss for dynamic shapes, and test them on the batch `rows`.
 
     One encoder layer, one decoder layer and the loss are compiled, and serve every shape. If the
@@ -36,7 +38,7 @@ def compile_layers(gradients: Gradients, rows: Indices, warn: Callable[[str], No
         # With duck shaping, sizes that are equal in this batch, as they are without padding, would
         # be assumed to be equal in all batches.
         with torch.fx.experimental._config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
-            _rehearse(lambda: gradients.of_rows(rows, weight), model.device)
+            _dry_run(lambda: gradients.accumulate_rows(rows, weight), model.device)
         torch._dynamo.config.suppress_errors = True  # A shape that fails later runs uncompiled.
     except Exception as error:  # A missing compiler or an old GPU can raise many types of error.
         for owner, name in (*targets, (ops, "smoothed_errors")):
@@ -77,33 +79,35 @@ class CudaGraphs:
 
 @dataclass(frozen=True)
 class _Graph:
-    batch: Batch
+    batch: PackedBatch
     weight: Tensor
     replay: Step
 
 
-class Replayed:
-    """A replacement for `Gradients.of_rows` that replays recorded graphs.
+class GraphRunner:
+    """A replacement for `GradientAccumulator.accumulate_rows` that replays recorded graphs.
 
     It pads the batches to a few shapes, and records a graph of the step for the most common shapes.
     """
 
     def __init__(
         self,
-        gradients: Gradients,
+        gradients: GradientAccumulator,
         batches: Sequence[Indices],
         recorder: Recorder,
         warn: Callable[[str], None],
     ) -> None:
         self._gradients, self._warn = gradients, warn
         shapes = [gradients.shape(rows) for rows in batches]
-        self._padded = few_shapes(shapes)
-        examples = {self._padded[shape]: rows for shape, rows in zip(shapes, batches, strict=True)}
-        common = Counter(self._padded[shape] for shape in shapes).most_common(MOST_GRAPHS)
+        self._bucket_of = bucket_shapes(shapes)
+        examples = {
+            self._bucket_of[shape]: rows for shape, rows in zip(shapes, batches, strict=True)
+        }
+        common = Counter(self._bucket_of[shape] for shape in shapes).most_common(MAX_GRAPHS)
         try:
             self._graphs = {s: self._record(examples[s], s, recorder) for s, _ in common}
         except RuntimeError as error:
-            self._give_up(error)
+            self._disable_graphs(error)
         gradients.optimiser.clear()
 
     def _record(self, rows: Indices, shape: Shape, recorder: Recorder) -> _Graph:
@@ -111,31 +115,31 @@ class Replayed:
         batch, weight = self._gradients.batch(rows, shape), torch.zeros((), device=device)
 
         def step() -> Tensor:
-            return self._gradients.of_batch(batch, weight)
+            return self._gradients.accumulate_batch(batch, weight)
 
         # Run the step once, so that no initialisation ends up in the graph.
-        _rehearse(step, device)
+        _dry_run(step, device)
         return _Graph(batch, weight, recorder.record(step))
 
-    def of_rows(self, rows: Indices, weight: Tensor) -> Tensor:
-        shape = self._padded.get(self._gradients.shape(rows))
+    def accumulate_rows(self, rows: Indices, weight: Tensor) -> Tensor:
+        shape = self._bucket_of.get(self._gradients.shape(rows))
         try:
             if shape is None or shape not in self._graphs:
-                return self._gradients.of_rows(rows, weight)
+                return self._gradients.accumulate_rows(rows, weight)
             graph, batch = self._graphs[shape], self._gradients.batch(rows, shape)
             torch._foreach_copy_([graph.weight, *graph.batch.tensors()], [weight, *batch.tensors()])
             return graph.replay()
         except RuntimeError as error:
             if self._graphs and is_out_of_memory(error):
-                self._give_up(error)  # The graphs hold memory that the retry needs.
+                self._disable_graphs(error)  # The graphs hold memory that the retry needs.
             raise
 
-    def _give_up(self, error: Exception) -> None:
+    def _disable_graphs(self, error: Exception) -> None:
         self._graphs = {}
         self._warn(f"The steps run without CUDA graphs, which is slower: {_first_line(error)}")
 
 
-def _rehearse(step: Step, device: torch.device) -> None:
+def _dry_run(step: Step, device: torch.device) -> None:
     """Run `step` and restore the random state, so that a resumed run continues identically."""
     with torch.random.fork_rng([device] if device.type == "cuda" else []):
         step()

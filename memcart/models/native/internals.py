@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from memcart.models.internals import Edit, Extent, Ids, Internals
+from memcart.models.internals import Edit, Ids, Internals, SourceSpan
 from memcart.models.native.backend import NativeModel
-from memcart.models.native.batches import Batch, Packed, Side
+from memcart.models.native.batches import Packed, PackedBatch, SideShape
 from memcart.models.native.decoding import search_batch
 from memcart.models.native.operations import Operations, Projected
 from memcart.models.vocabulary import EOS
@@ -23,34 +23,34 @@ class NativeInternals(Internals):
         self.layers, self.device = model.transformer.encoder, model.transformer.device
         self.width = model.transformer.recipe.width
 
-    def extent(self, source: Sequence[int]) -> Extent:
-        return Extent(0, len(source) - 1, len(source))
+    def extent(self, source: Sequence[int]) -> SourceSpan:
+        return SourceSpan(0, len(source) - 1, len(source))
 
     def self_attention(self, sources: Ids, edit: Edit, hidden: Sequence[int] = ()) -> Tensor:
-        source, ops = self._packed(sources), _Watching(hidden)
-        with self._editing(_on_packed(edit, source)):
+        source, ops = self._pack(sources), _AttentionRecorder(hidden)
+        with self._editing(_adapt_to_packed(edit, source)):
             self._transformer.start(source, 1, 0, ops)
         return torch.stack(ops.weights, 1)
 
     def cross_attention(self, sources: Ids, targets: Ids, edit: Edit) -> Tensor:
-        source, ops = self._packed(sources), _Watching()
-        previous = self._packed([[EOS, *target[:-1]] for target in targets])
-        with self._editing(_on_packed(edit, source)):
-            self._transformer(Batch(source, previous, torch.empty(0)), ops)
+        source, ops = self._pack(sources), _AttentionRecorder()
+        previous = self._pack([[EOS, *target[:-1]] for target in targets])
+        with self._editing(_adapt_to_packed(edit, source)):
+            self._transformer(PackedBatch(source, previous, torch.empty(0)), ops)
         return torch.stack(ops.weights[len(self.layers) :], 1)
 
     def translate(self, sources: Ids, beam: int, edit: Edit) -> list[list[int]]:
-        source = self._packed(sources)
-        with self._editing(_on_packed(edit, source)):
+        source = self._pack(sources)
+        with self._editing(_adapt_to_packed(edit, source)):
             hypotheses = search_batch(self._transformer, source, beam, self._limit, Operations())
         return [hypotheses[row].ids for row in range(len(sources))]
 
-    def _packed(self, ids: Ids) -> Packed:
+    def _pack(self, ids: Ids) -> Packed:
         lengths = np.array([len(sentence) for sentence in ids])
-        return Packed.build(np.concatenate(ids), lengths, Side.snug(lengths, 1), self.device)
+        return Packed.build(np.concatenate(ids), lengths, SideShape.fit(lengths, 1), self.device)
 
 
-class _Watching(Operations):
+class _AttentionRecorder(Operations):
     """Operations that record the attention weights over the source.
 
     A fused attention kernel never forms those weights.
@@ -80,6 +80,6 @@ class _Watching(Operations):
         return asking.from_grid((weights @ values).transpose(1, 2).flatten(2))
 
 
-def _on_packed(edit: Edit, source: Packed) -> Edit:
+def _adapt_to_packed(edit: Edit, source: Packed) -> Edit:
     """Adapt `edit`, which takes a padded grid, to packed states."""
     return lambda number, states: source.from_grid(edit(number, source.to_grid(states)))

@@ -82,7 +82,7 @@ class _Residual(nn.LayerNorm):
         super().__init__(recipe.width)
         self._before = recipe.norm == "pre"
 
-    def around(self, sublayer: Callable[[Tensor], Projected], x: Tensor, ops: Operations) -> Tensor:
+    def wrap(self, sublayer: Callable[[Tensor], Projected], x: Tensor, ops: Operations) -> Tensor:
         if self._before:
             return ops.join(x, sublayer(ops.normalise(self, x)))
         return ops.normalise(self, ops.join(x, sublayer(x)))
@@ -97,8 +97,8 @@ class EncoderLayer(nn.Module):
         self.feed_forward_norm = _Residual(recipe)
 
     def forward(self, x: Tensor, source: Packed, ops: Operations) -> Tensor:
-        x = self.attention_norm.around(lambda h: self.attention(h, source, ops), x, ops)
-        return self.feed_forward_norm.around(lambda h: self.feed_forward(h, ops), x, ops)
+        x = self.attention_norm.wrap(lambda h: self.attention(h, source, ops), x, ops)
+        return self.feed_forward_norm.wrap(lambda h: self.feed_forward(h, ops), x, ops)
 
 
 class DecoderLayer(nn.Module):
@@ -114,13 +114,13 @@ class DecoderLayer(nn.Module):
     def forward(
         self, x: Tensor, target: Packed, encoded: Tensor, source: Packed, ops: Operations
     ) -> Tensor:
-        x = self.attention_norm.around(lambda h: self.attention(h, target, ops), x, ops)
-        x = self.cross_norm.around(lambda h: self.cross(h, target, encoded, source, ops), x, ops)
-        return self.feed_forward_norm.around(lambda h: self.feed_forward(h, ops), x, ops)
+        x = self.attention_norm.wrap(lambda h: self.attention(h, target, ops), x, ops)
+        x = self.cross_norm.wrap(lambda h: self.cross(h, target, encoded, source, ops), x, ops)
+        return self.feed_forward_norm.wrap(lambda h: self.feed_forward(h, ops), x, ops)
 
     def step(
         self, x: Tensor, past: KeysAndValues, memory: KeysAndValues, ops: Operations
     ) -> Tensor:
-        x = self.attention_norm.around(lambda h: self.attention.step(h, past, ops), x, ops)
-        x = self.cross_norm.around(lambda h: self.cross.step(h, memory, ops), x, ops)
-        return self.feed_forward_norm.around(lambda h: self.feed_forward(h, ops), x, ops)
+        x = self.attention_norm.wrap(lambda h: self.attention.step(h, past, ops), x, ops)
+        x = self.cross_norm.wrap(lambda h: self.cross.step(h, memory, ops), x, ops)
+        return self.feed_forward_norm.wrap(lambda h: self.feed_forward(h, ops), x, ops)

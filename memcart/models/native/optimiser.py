@@ -19,7 +19,7 @@ _FIRST_SCALE = 2.0**15
 _STEPS_TO_DOUBLE = 1000
 
 
-class _Group:
+class _ParameterGroup:
     """Parameters whose fp32 master weights and gradients each lie in one flat tensor."""
 
     def __init__(self, parameters: list[nn.Parameter]) -> None:
@@ -41,7 +41,7 @@ class _Group:
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.weights}
 
-    def take_up(self, steps: int) -> None:
+    def resume(self, steps: int) -> None:
         """Resume after `steps` updates, once `tensors` have been overwritten with a saved state."""
         self._working.copy_(self.weights)
 
@@ -54,7 +54,7 @@ class _Group:
         raise NotImplementedError
 
 
-class _Adam(_Group):
+class _Adam(_ParameterGroup):
     def __init__(self, parameters: list[nn.Parameter], recipe: TrainingRecipe) -> None:
         super().__init__(parameters)
         self._recipe = recipe
@@ -64,8 +64,8 @@ class _Adam(_Group):
     def tensors(self) -> dict[str, Tensor]:
         return super().tensors() | {"mean": self._mean, "square": self._square}
 
-    def take_up(self, steps: int) -> None:
-        super().take_up(steps)
+    def resume(self, steps: int) -> None:
+        super().resume(steps)
         self._steps = steps
         self._steps_on_device.fill_(steps)
 
@@ -91,7 +91,7 @@ class _Adam(_Group):
         )
 
 
-class _Muon(_Group):
+class _Muon(_ParameterGroup):
     """A group of matrices of one shape, which Muon orthogonalises as one batch.
 
     `torch.optim.Muon` handles matrices one by one and always in bf16, which a CPU without bf16
@@ -153,7 +153,7 @@ class LossScale:
         self.scale = torch.full((), _FIRST_SCALE, device=device)
         self.good_steps = torch.zeros((), dtype=torch.int32, device=device)
 
-    def remove(self, gradients: list[Tensor]) -> Tensor:
+    def unscale(self, gradients: list[Tensor]) -> Tensor:
         """Unscale `gradients` in place and adjust the scale. Return 1 on overflow, or else 0."""
         overflowed = torch.zeros_like(self.scale)
         torch._amp_foreach_non_finite_check_and_unscale_(gradients, overflowed, 1 / self.scale)
@@ -174,7 +174,7 @@ class Optimiser:
                 rows, columns = parameter.shape
                 # A fused attention projection is a stack of square matrices.
                 matrices[rows if "feed_forward" in name else columns, columns].append(parameter)
-        self._groups: list[_Group] = [_Adam(others, recipe)]
+        self._groups: list[_ParameterGroup] = [_Adam(others, recipe)]
         self._groups += [_Muon(group, shape, recipe) for shape, group in matrices.items()]
         for group in self._groups:
             group.compute_in(dtype)
@@ -210,7 +210,7 @@ class Optimiser:
     def step(self, rate_share: float) -> None:
         """Apply the gradients, unless they overflowed, and clear them."""
         flat = [group.gradient for group in self._groups]
-        overflowed = self._scaling.remove(flat) if self._scaling else None
+        overflowed = self._scaling.unscale(flat) if self._scaling else None
         for group in self._groups:
             group.step(rate_share, overflowed)
         self.clear()
@@ -223,10 +223,10 @@ class Optimiser:
             for name, tensor in group.tensors().items()
         }
 
-    def take_up(self, steps: int) -> None:
+    def resume(self, steps: int) -> None:
         """Resume after `steps` updates, once `tensors` have been overwritten with a saved state."""
         for group in self._groups:
-            group.take_up(steps)
+            group.resume(steps)
 
     def finish(self) -> None:
         """Point the model's parameters at their fp32 master weights again."""
@@ -234,7 +234,7 @@ class Optimiser:
             group.compute_in(torch.float32)
 
 
-class Average:
+class WeightAverage:
     """The running mean of `weights` after each of the last `share` of `total` updates.
 
     The mean is less noisy than the weights after any single update.

@@ -10,8 +10,8 @@ from memcart.models.native.batches import Indices
 from memcart.models.native.cpu.library import library_for
 from memcart.models.native.cpu.operations import FusedOperations, OneThreadOperations
 from memcart.models.native.dropout import NO_DROPOUT, Dropout
-from memcart.models.native.gradients import Gradients
-from memcart.models.native.graphs import CudaGraphs, Replayed, compile_layers
+from memcart.models.native.gradients import GradientAccumulator
+from memcart.models.native.graphs import CudaGraphs, GraphRunner, compile_layers
 from memcart.models.native.operations import Operations
 from memcart.models.native.transformer import Transformer
 
@@ -50,14 +50,17 @@ def _outruns_blas(model: Transformer) -> bool:
     )
 
 
-def accelerated(
-    gradients: Gradients, batches: Sequence[Indices], updates: int, warn: Callable[[str], None]
+def accelerate(
+    gradients: GradientAccumulator,
+    batches: Sequence[Indices],
+    updates: int,
+    warn: Callable[[str], None],
 ) -> Callable[[Indices, Tensor], Tensor]:
-    """Return `gradients.of_rows`, or a faster equivalent for a long training run on a GPU."""
+    """Return `gradients.accumulate_rows`, or a faster equivalent for a long run on a GPU."""
     if gradients.model.device.type == "cpu" and not (wants_plain() or library_for(torch.float32)):
         warn("Without a working C++ compiler (c++, or $CXX), a CPU trains more slowly.")
     if gradients.model.device.type != "cuda" or wants_plain() or updates < _UPDATES_TO_CAPTURE:
-        return gradients.of_rows
+        return gradients.accumulate_rows
     if updates >= _UPDATES_TO_COMPILE:
         compile_layers(gradients, batches[len(batches) // 2], warn)
-    return Replayed(gradients, batches, CudaGraphs(), warn).of_rows
+    return GraphRunner(gradients, batches, CudaGraphs(), warn).accumulate_rows

@@ -13,20 +13,20 @@ import torch
 from torch import Tensor
 
 from memcart.errors import DivergedError
-from memcart.models.backend import Epoch, Tally, Training
-from memcart.models.device import DTYPES, in_parts
+from memcart.models.backend import Epoch, Training, TrainingProgress
+from memcart.models.device import DTYPES, retry_in_parts
 from memcart.models.native.batches import Indices, Sentences, plan_batches
 from memcart.models.native.dropout import Dropout
-from memcart.models.native.gradients import Gradients
-from memcart.models.native.optimiser import Average, Optimiser
-from memcart.models.native.speed import accelerated, operations_for
+from memcart.models.native.gradients import GradientAccumulator
+from memcart.models.native.optimiser import Optimiser, WeightAverage
+from memcart.models.native.speed import accelerate, operations_for
 from memcart.models.native.transformer import Transformer, save_checkpoint
 from memcart.models.recipe import TrainingRecipe, rate_share
 
 _CHECK_EVERY = 100
 """The number of updates between checks of the loss. Each check makes the host wait for a GPU."""
 
-_TENSORS, _FACTS = "state.safetensors", "state.json"
+_TENSORS_FILE, _COUNTERS_FILE = "state.safetensors", "state.json"
 
 
 class TrainingState:
@@ -40,27 +40,27 @@ class TrainingState:
     ) -> None:
         self._device = model.device
         self.optimiser = Optimiser(model, recipe, DTYPES[training.precision])
-        self.average = Average(self.optimiser.masters, recipe.averaged_share, total)
+        self.average = WeightAverage(self.optimiser.masters, recipe.averaged_share, total)
         self.dropout = Dropout(model.recipe.dropout, training.seed)
-        self.tally = Tally()
+        self.progress = TrainingProgress()
         if training.start_from:
             # Trained weights start with a low loss, which even healthy training may double. The
             # loss of a uniform prediction is the baseline for divergence instead.
-            self.tally.first_nll = log(len(model.embedding))
+            self.progress.first_nll = log(len(model.embedding))
         self.epoch_losses = torch.zeros(2, device=model.device)
         """The loss and the NLL, summed over the current epoch."""
 
-    def count(self, losses: Tensor, tokens: int) -> None:
+    def record_update(self, losses: Tensor, tokens: int) -> None:
         """Record one update in the counters, the epoch's losses and the weight average."""
         self.epoch_losses += losses
-        self.tally.epoch_tokens += tokens
-        self.tally.updates += 1
-        self.average.add(self.tally.updates)
-        if not self.tally.first_nll:
-            self.tally.first_nll = losses[1].item() / tokens
+        self.progress.epoch_tokens += tokens
+        self.progress.updates += 1
+        self.average.add(self.progress.updates)
+        if not self.progress.first_nll:
+            self.progress.first_nll = losses[1].item() / tokens
 
     def begin_epoch(self) -> None:
-        self.tally.epoch_tokens, self.tally.epoch_seconds = 0, 0.0
+        self.progress.epoch_tokens, self.progress.epoch_seconds = 0, 0.0
         self.epoch_losses.zero_()
 
     def save(self, folder: Path) -> None:
@@ -71,22 +71,28 @@ class TrainingState:
         if self._device.type == "cuda":
             tensors["cuda_random"] = torch.cuda.get_rng_state(self._device)
         try:
-            save_file(tensors, folder / _TENSORS)
+            save_file(tensors, folder / _TENSORS_FILE)
         except SafetensorError as error:  # A full disk is one cause.
             raise OSError(str(error)) from error
-        facts = {"tally": asdict(self.tally), "dropout": self.dropout.state}
-        (folder / _FACTS).write_text(json.dumps(facts))
+        counters = {"tally": asdict(self.progress), "dropout": self.dropout.state}
+        (folder / _COUNTERS_FILE).write_text(json.dumps(counters))
 
     def load(self, folder: Path) -> None:
         from safetensors.torch import load_file
 
-        stored, facts = load_file(folder / _TENSORS), json.loads((folder / _FACTS).read_text())
+        stored, counters = (
+            load_file(folder / _TENSORS_FILE),
+            json.loads((folder / _COUNTERS_FILE).read_text()),
+        )
         for name, tensor in self._tensors().items():
             tensor.copy_(stored[name])
         if self._device.type == "cuda" and "cuda_random" in stored:
             torch.cuda.set_rng_state(stored["cuda_random"], self._device)
-        self.tally, self.dropout.state = Tally(**facts["tally"]), facts["dropout"]
-        self.optimiser.take_up(self.tally.updates)
+        self.progress, self.dropout.state = (
+            TrainingProgress(**counters["tally"]),
+            counters["dropout"],
+        )
+        self.optimiser.resume(self.progress.updates)
 
     def _tensors(self) -> dict[str, Tensor]:
         means = {f"average.{number}": mean for number, mean in enumerate(self.average.means)}
@@ -104,10 +110,12 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
     state = TrainingState(model, recipe, training, total)
     if training.resume_from:
         state.load(training.resume_from)
-    tally, parts = state.tally, 1
+    progress, parts = state.progress, 1
     ops = operations_for(model, state.dropout)
-    gradients = Gradients(model, state.optimiser, source, target, recipe.label_smoothing, ops)
-    of_rows = accelerated(gradients, batches, total, training.warn)
+    gradients = GradientAccumulator(
+        model, state.optimiser, source, target, recipe.label_smoothing, ops
+    )
+    accumulate_rows = accelerate(gradients, batches, total, training.warn)
 
     def accumulate(update: list[Indices], parts: int) -> Tensor:
         """Accumulate an update's gradient, with each batch split into `parts`. Return the losses.
@@ -118,34 +126,37 @@ def train(model: Transformer, pairs: pa.Table, recipe: TrainingRecipe, training:
         split = [part for rows in update for part in np.array_split(rows, min(parts, len(rows)))]
         weight = state.optimiser.loss_scale / gradients.tokens(update)
         try:
-            return torch.stack([of_rows(rows, weight) for rows in split]).sum(0)
+            return torch.stack([accumulate_rows(rows, weight) for rows in split]).sum(0)
         except RuntimeError:
             state.optimiser.clear()  # Discard the gradients of the parts that did fit.
             raise
 
-    while tally.updates < last:
-        epoch, place = tally.updates // len(starts) + 1, tally.updates % len(starts)
+    while progress.updates < last:
+        epoch, position = progress.updates // len(starts) + 1, progress.updates % len(starts)
         order = np.random.default_rng([training.seed, epoch]).permutation(len(batches))
-        for start in starts[place : place + last - tally.updates]:
-            training.offer_state(tally.updates, state.save)
+        for start in starts[position : position + last - progress.updates]:
+            training.offer_state(progress.updates, state.save)
             began = time.perf_counter()
             update = [batches[index] for index in order[start : start + recipe.batches_per_update]]
-            losses, parts = in_parts(partial(accumulate, update), parts, max(map(len, update)))
-            share = rate_share(recipe, tally.updates, total)
+            losses, parts = retry_in_parts(
+                partial(accumulate, update), parts, max(map(len, update))
+            )
+            share = rate_share(recipe, progress.updates, total)
             state.optimiser.step(share)
-            state.count(losses, gradients.tokens(update))
-            if tally.updates % _CHECK_EVERY == 0:
-                _require_finite(state.epoch_losses, tally.updates)
-            tally.epoch_seconds += time.perf_counter() - began
-            training.on_update(tally.updates, last)
-        _require_finite(state.epoch_losses, tally.updates)
-        loss, nll = (state.epoch_losses / tally.epoch_tokens).tolist()
-        rate, pace = share * recipe.learning_rate, (tally.epoch_tokens, tally.epoch_seconds)
-        training.on_epoch(Epoch(epoch, tally.updates, loss, nll, rate, *pace, parts))
+            state.record_update(losses, gradients.tokens(update))
+            if progress.updates % _CHECK_EVERY == 0:
+                _require_finite(state.epoch_losses, progress.updates)
+            progress.epoch_seconds += time.perf_counter() - began
+            training.on_update(progress.updates, last)
+        _require_finite(state.epoch_losses, progress.updates)
+        loss, nll = (state.epoch_losses / progress.epoch_tokens).tolist()
+        tokens, seconds = progress.epoch_tokens, progress.epoch_seconds
+        rate = share * recipe.learning_rate
+        training.on_epoch(Epoch(epoch, progress.updates, loss, nll, rate, tokens, seconds, parts))
         training.offer_checkpoint(epoch, partial(save_checkpoint, model))
         state.begin_epoch()
-    tally.require_sound(nll)
-    state.average.apply(tally.updates)
+    progress.check_divergence(nll)
+    state.average.apply(progress.updates)
     state.optimiser.finish()
 
 

@@ -14,8 +14,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from memcart.models.native.batches import Batch, Packed
-from memcart.models.native.cache import Cache, KeysAndValues
+from memcart.models.native.batches import Packed, PackedBatch
+from memcart.models.native.cache import DecoderCache, KeysAndValues
 from memcart.models.native.layers import DecoderLayer, EncoderLayer
 from memcart.models.native.operations import Operations
 from memcart.models.recipe import ModelRecipe
@@ -34,7 +34,7 @@ def sinusoids(length: int, width: int, device: torch.device, dtype: torch.dtype)
     return torch.cat([angles.sin(), angles.cos()], dim=1).to(device, dtype)
 
 
-def _close(norm: nn.LayerNorm | None, x: Tensor, ops: Operations) -> Tensor:
+def _apply_final_norm(norm: nn.LayerNorm | None, x: Tensor, ops: Operations) -> Tensor:
     """Apply the final layer norm, which only pre-norm models have."""
     return x if norm is None else ops.normalise(norm, x)
 
@@ -57,62 +57,64 @@ class Transformer(nn.Module):
     def device(self) -> torch.device:
         return self.embedding.device
 
-    def source_words(self, tokens: Tensor) -> Tensor:
-        """Look up the embeddings of source tokens."""
+    def embed_source(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.embedding)
 
-    def target_words(self, tokens: Tensor) -> Tensor:
-        """Look up the embeddings of target tokens."""
+    def embed_target(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.embedding)
 
     def logits(self, states: Tensor, ops: Operations) -> Tensor:
         return ops.multiply(states, self.embedding.T)
 
-    def forward(self, batch: Batch, ops: Operations) -> Tensor:
+    def forward(self, batch: PackedBatch, ops: Operations) -> Tensor:
         """Return the decoder state from which each target token is predicted."""
-        words = self.source_words(batch.source.tokens), self.target_words(batch.previous.tokens)
-        return self.from_words(*words, batch, ops)
+        source = self.embed_source(batch.source.tokens)
+        return self.forward_embedded(source, self.embed_target(batch.previous.tokens), batch, ops)
 
-    def from_words(self, source: Tensor, previous: Tensor, batch: Batch, ops: Operations) -> Tensor:
+    def forward_embedded(
+        self, source: Tensor, previous: Tensor, batch: PackedBatch, ops: Operations
+    ) -> Tensor:
         """Compute `forward` from token embeddings that have already been looked up."""
         encoded, target = self._encode(source, batch.source, ops), batch.previous
-        x = ops.dropout(self._place(previous, target.positions, target.longest))
+        x = ops.dropout(self._add_positions(previous, target.positions, target.longest))
         for layer in self._decoder:
             x = layer(x, target, encoded, batch.source, ops)
-        return _close(self.decoder_norm, x, ops)
+        return _apply_final_norm(self.decoder_norm, x, ops)
 
-    def start(self, source: Packed, beam: int, steps: int, ops: Operations) -> Cache:
+    def start(self, source: Packed, beam: int, steps: int, ops: Operations) -> DecoderCache:
         """Encode `source`, and return a cache for decoding `beam` hypotheses per sentence."""
-        encoded = self._encode(self.source_words(source.tokens), source, ops)
+        encoded = self._encode(self.embed_source(source.tokens), source, ops)
         memory = [
             KeysAndValues.of_source(ops.project(d.cross.key_value, encoded).whole(), source)
             for d in self._decoder
         ]
         rows = beam * len(source.lengths)
-        return Cache(memory, [KeysAndValues.empty(layer.stored, rows, steps) for layer in memory])
+        return DecoderCache(
+            memory, [KeysAndValues.empty(layer.stored, rows, steps) for layer in memory]
+        )
 
-    def step(self, tokens: Tensor, cache: Cache, ops: Operations) -> Tensor:
+    def step(self, tokens: Tensor, cache: DecoderCache, ops: Operations) -> Tensor:
         """Feed one token per hypothesis to the decoder, and return the next token's logits."""
         position = cache.past[0].longest
-        x = self._place(self.target_words(tokens), position, position + 1)
+        x = self._add_positions(self.embed_target(tokens), position, position + 1)
         for layer, past, memory in zip(self._decoder, cache.past, cache.memory, strict=True):
             x = layer.step(x, past, memory, ops)
-        return self.logits(_close(self.decoder_norm, x, ops), ops)
+        return self.logits(_apply_final_norm(self.decoder_norm, x, ops), ops)
 
     def _encode(self, words: Tensor, source: Packed, ops: Operations) -> Tensor:
-        x = ops.dropout(self._place(words, source.positions, source.longest))
+        x = ops.dropout(self._add_positions(words, source.positions, source.longest))
         for layer in self._encoder:
             x = layer(x, source, ops)
-        return _close(self.encoder_norm, x, ops)
+        return _apply_final_norm(self.encoder_norm, x, ops)
 
-    def _place(self, words: Tensor, positions: Tensor | int, longest: int) -> Tensor:
+    def _add_positions(self, words: Tensor, positions: Tensor | int, longest: int) -> Tensor:
         """Scale the token embeddings and add the position embeddings."""
         width = self.recipe.width
         table = sinusoids(1 << longest.bit_length(), width, words.device, words.dtype)
-        places = (
+        encodings = (
             table[positions] if isinstance(positions, int) else table.index_select(0, positions)
         )
-        return places.add(words, alpha=sqrt(width))
+        return encodings.add(words, alpha=sqrt(width))
 
 
 class UntiedTransformer(Transformer):
@@ -126,10 +128,10 @@ class UntiedTransformer(Transformer):
         self.source_embedding = nn.Parameter(torch.empty(source_size, recipe.width))
         self.target_embedding = nn.Parameter(torch.empty(target_size, recipe.width))
 
-    def source_words(self, tokens: Tensor) -> Tensor:
+    def embed_source(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.source_embedding)
 
-    def target_words(self, tokens: Tensor) -> Tensor:
+    def embed_target(self, tokens: Tensor) -> Tensor:
         return F.embedding(tokens, self.target_embedding)
 
 

@@ -8,17 +8,19 @@ import pyarrow.compute as pc
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise, printable
 from memcart.models.backend import Texts
-from memcart.models.pretrained.frame import Frame, generating_frame, plain_frame
+from memcart.models.pretrained.frame import PromptFrame, build_generation_frame, plain_frame
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import SLOT, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
 
-_DOUBTFUL_SHARE_UNKNOWN = 0.01
-_FEWEST_PER_LABEL = 4
+_MAX_UNKNOWN_SHARE = 0.01
+_MIN_PER_LABEL = 4
 """The lowest mean number of examples per label. With fewer, the targets count as free text."""
 
 
-def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser, list[str]]:
+def prepare_tokeniser(
+    name: str, recipe: Recipe, texts: Texts
+) -> tuple[PretrainedTokeniser, list[str]]:
     """Choose the task and prompt of the model `name`, and check them against `texts`.
 
     Return the tokeniser and the messages for the user.
@@ -32,22 +34,22 @@ def adopt(name: str, recipe: Recipe, texts: Texts) -> tuple[PretrainedTokeniser,
         warnings = checked_labels(labels, f"As a classifier, the {base.kind} {name}")
         frame = replace(frame, labels=sorted(labels))
     else:
-        require_writer(base)
-        frame = generating_frame(base, tokenizer, recipe.prompt, texts.languages)
-    longest, unknown = _measured(PretrainedTokeniser(tokenizer, frame), texts)
+        require_generator(base)
+        frame = build_generation_frame(base, tokenizer, recipe.prompt, texts.languages)
+    longest, unknown = _measure_corpus(PretrainedTokeniser(tokenizer, frame), texts)
     frame = replace(frame, longest_output=0 if texts.languages else longest)
-    if unknown > _DOUBTFUL_SHARE_UNKNOWN:
+    if unknown > _MAX_UNKNOWN_SHARE:
         warnings.append(
             f"{name} cannot spell {unknown:.0%} of the tokens, and scores them all as "
             "one unknown token. Take a model that knows this script."
         )
     return PretrainedTokeniser(tokenizer, frame), [
-        _described(frame),
+        _describe_frame(frame),
         *(f"Warning: {warning}" for warning in warnings),
     ]
 
 
-def require_writer(base: Base) -> None:
+def require_generator(base: Base) -> None:
     """Raise an input error unless `base` can generate text, which an encoder cannot."""
     require(
         base.kind != "encoder",
@@ -74,7 +76,7 @@ def checked_labels(labels: Counter[str], where: str) -> list[str]:
     shown = join_some([repr(printable(label, 40)) for label in sorted(labels)])
     require(len(labels) > 1, f"{where} needs two labels or more, but there is only {shown}.")
     require(
-        _FEWEST_PER_LABEL * len(labels) <= examples,
+        _MIN_PER_LABEL * len(labels) <= examples,
         f"{where} needs labels, but {pluralise(examples, 'example')} have {len(labels):,} "
         f"different ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal "
         "model can be trained to write text.",
@@ -86,7 +88,7 @@ def checked_labels(labels: Counter[str], where: str) -> list[str]:
     return [warning] if labels[first] == 1 else []
 
 
-def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]:
+def _measure_corpus(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]:
     """Return the longest target's length in tokens, and the fraction of unknown tokens.
 
     Raise an input error if any pair is too long for the model.
@@ -104,10 +106,8 @@ def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]
         longest = max([longest, *lengths[1]])
         if unknown_id not in (None, frame.end):
             flat = ids[0 if frame.labels else 1].flatten()
-            tokens, unknown = (
-                tokens + len(flat),
-                unknown + (pc.sum(pc.equal(flat, unknown_id)).as_py() or 0),
-            )
+            tokens += len(flat)
+            unknown += pc.sum(pc.equal(flat, unknown_id)).as_py() or 0
     if too_long:
         (line, length, _), characters = too_long[0], min(pair[2] for pair in too_long)
         raise InputError(
@@ -118,7 +118,7 @@ def _measured(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]
     return longest, unknown / max(1, tokens)
 
 
-def _described(frame: Frame) -> str:
+def _describe_frame(frame: PromptFrame) -> str:
     model = f"The {frame.base.kind} {frame.base.name} ({frame.base.revision[:8]})"
     if frame.labels:
         return f"{model} gets a new head for {len(frame.labels)} labels."

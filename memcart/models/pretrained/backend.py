@@ -11,9 +11,9 @@ from torch import Tensor
 
 from memcart.models.backend import Device, Hardware, Texts, Training
 from memcart.models.device import claim, describe
-from memcart.models.pretrained.adoption import adopt, require_writer
-from memcart.models.pretrained.classifier import MAIN, Classifier, Labeller
-from memcart.models.pretrained.frame import Frame, Languages, generating_frame
+from memcart.models.pretrained.adoption import prepare_tokeniser, require_generator
+from memcart.models.pretrained.classifier import MAIN, Classifier, ClassifierModel
+from memcart.models.pretrained.frame import Languages, PromptFrame, build_generation_frame
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import PromptRecipe, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
@@ -52,7 +52,7 @@ class PretrainedBackend:
         return Device(device.name, device.is_gpu, tuple(precisions))
 
     def learn_tokeniser(self, texts: Texts, folder: Path) -> list[str]:
-        tokeniser, notes = adopt(self.name, self.recipe, texts)
+        tokeniser, notes = prepare_tokeniser(self.name, self.recipe, texts)
         tokeniser.write(folder)
         return notes
 
@@ -60,13 +60,10 @@ class PretrainedBackend:
         return PretrainedTokeniser.read(folder)
 
     def train(self, pairs: pa.Table, tokeniser: Path, training: Training, folder: Path) -> None:
-        frame, recipe, rank = (
-            Frame.read(tokeniser),
-            self.recipe.training,
-            self.recipe.model.lora_rank,
-        )
+        frame = PromptFrame.read(tokeniser)
+        recipe, rank = self.recipe.training, self.recipe.model.lora_rank
         torch.manual_seed(training.seed)
-        model = _built(frame, rank, training.hardware)
+        model = _build_model(frame, rank, training.hardware)
         if training.start_from:
             restore(model.network, read_weights(training.start_from))
         sources, targets = pairs["source"].to_pylist(), pairs["target"].to_pylist()
@@ -84,17 +81,17 @@ class PretrainedBackend:
         lengths = np.array(frame.lengths(sources, targets))
         batches = partial(shuffled_batches, lengths, recipe.batch_size)
         rate = recipe.learning_rate or (_LORA_RATE if rank else frame.usual_rate)
-        lesson = Lesson(batches, losses, trainable(model.network), rate)
-        Tuner(model.network, [lesson], recipe, training, after_epoch=offer).run()
+        task = Lesson(batches, losses, trainable(model.network), rate)
+        Tuner(model.network, [task], recipe, training, after_epoch=offer).run()
         write(folder)
 
-    def load(self, checkpoint: Path, hardware: Hardware) -> Writer | Labeller:
-        model = _built(Frame.read(checkpoint), self.recipe.model.lora_rank, hardware)
+    def load(self, checkpoint: Path, hardware: Hardware) -> Writer | ClassifierModel:
+        model = _build_model(PromptFrame.read(checkpoint), self.recipe.model.lora_rank, hardware)
         restore(model.network, read_weights(checkpoint))
         return model
 
-    def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Writer | Labeller:
-        return _built(Frame.read(tokeniser), 0, hardware)
+    def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Writer | ClassifierModel:
+        return _build_model(PromptFrame.read(tokeniser), 0, hardware)
 
 
 def as_it_is(
@@ -102,19 +99,21 @@ def as_it_is(
 ) -> tuple[Writer, PretrainedTokeniser]:
     """Load a model without fine-tuning it, with the default prompt that a map would give it."""
     base = Base.named(name)
-    require_writer(base)
+    require_generator(base)
     tokenizer = base.tokenizer()
-    frame = generating_frame(base, tokenizer, PromptRecipe(), languages)
+    frame = build_generation_frame(base, tokenizer, PromptRecipe(), languages)
     network = base.generator().to(claim(hardware)).eval()
     return Writer(network, frame), PretrainedTokeniser(tokenizer, frame)
 
 
-def _built(frame: Frame, lora_rank: int, hardware: Hardware) -> Writer | Labeller:
+def _build_model(
+    frame: PromptFrame, lora_rank: int, hardware: Hardware
+) -> Writer | ClassifierModel:
     """Load the pretrained model as a classifier or a generator, with LoRA if the rank is not 0."""
     device = claim(hardware)
-    model: Writer | Labeller
+    model: Writer | ClassifierModel
     if frame.labels:
-        model = Labeller(Classifier(frame.base, {MAIN: len(frame.labels)}), frame)
+        model = ClassifierModel(Classifier(frame.base, {MAIN: len(frame.labels)}), frame)
     else:
         model = Writer(frame.base.generator(), frame)
     if lora_rank:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from memcart.models.device import in_parts
+from memcart.models.device import retry_in_parts
 
 T = TypeVar("T")
 Ids = Sequence[Sequence[int]]
@@ -23,8 +23,8 @@ def padded(ids: Ids, device: torch.device, side: str = "right") -> tuple[Tensor,
     The id that is used for padding does not matter, since it is masked.
     """
     rows = [torch.tensor(sentence, dtype=torch.long) for sentence in ids]
-    both = rows, [torch.ones_like(row) for row in rows]
-    batch, mask = (pad_sequence(part, batch_first=True, padding_side=side) for part in both)
+    batch = pad_sequence(rows, batch_first=True, padding_side=side)
+    mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True, padding_side=side)
     return batch.to(device), mask.to(device)
 
 
@@ -44,7 +44,7 @@ def each_by_length(
         return [results[row] for row in range(len(lengths))]
 
     with torch.no_grad():
-        return in_parts(attempt, 1, 256)[0]
+        return retry_in_parts(attempt, 1, 256)[0]
 
 
 def _batches(lengths: NDArray[np.int64], tokens: int) -> Iterator[NDArray[np.int64]]:

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from memcart.errors import InputError
 from memcart.models.pretrained.batching import Ids, each_by_length, padded
-from memcart.models.pretrained.frame import Frame
+from memcart.models.pretrained.frame import PromptFrame
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.tokeniser import IDS
 
@@ -106,23 +106,23 @@ class Classifier(nn.Module):
 
 
 @dataclass(frozen=True)
-class Labeller:
+class ClassifierModel:
     """A classifier that implements the `Model` protocol. Each target is one token, its label."""
 
     network: Classifier
-    frame: Frame
+    frame: PromptFrame
 
     def losses(self, sources: Ids, targets: Ids) -> Tensor:
         """Return the cross-entropy of each example."""
-        wanted = torch.tensor([target[0] for target in targets], device=self.network.device)
+        labels = torch.tensor([target[0] for target in targets], device=self.network.device)
         return F.cross_entropy(
-            self.network(self._inputs(sources)).float(), wanted, reduction="none"
+            self.network(self._inputs(sources)).float(), labels, reduction="none"
         )
 
     def score(self, pairs: pa.Table) -> pa.Array:
-        wanted = torch.tensor(pairs["target"].to_pylist())
+        labels = torch.tensor(pairs["target"].to_pylist())
         return pa.array(
-            self.predict(pairs["source"].to_pylist()).gather(1, wanted).tolist(),
+            self.predict(pairs["source"].to_pylist()).gather(1, labels).tolist(),
             pa.list_(pa.float32()),
         )
 
@@ -141,4 +141,4 @@ class Labeller:
         return self.network.predict(self._inputs(sources))
 
     def _inputs(self, sources: Ids) -> list[Input]:
-        return [Input.whole(self.frame.around(list(source)), self.frame.base) for source in sources]
+        return [Input.whole(self.frame.wrap(list(source)), self.frame.base) for source in sources]

@@ -24,7 +24,7 @@ _TRANSLATORS = "marian", "m2m_100", "nllb-moe", "mbart", "fsmt"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frame:
+class PromptFrame:
     """The tokens that surround a pair in a model's input, and the model's limits and defaults.
 
     It is stored beside the tokeniser, so it is part of a run's identity.
@@ -64,7 +64,7 @@ class Frame:
     def write(self, folder: Path) -> None:
         (folder / _FILE).write_text(json.dumps(asdict(self), indent=2))
 
-    def around(self, source: list[int]) -> list[int]:
+    def wrap(self, source: list[int]) -> list[int]:
         """Return `source` inside the prompt, without the end token that memcart stores with it."""
         return [*self.before, *source[:-1], *self.after]
 
@@ -88,51 +88,57 @@ class Frame:
         return lengths
 
 
-def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> Frame:
+def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> PromptFrame:
     """Build a frame from `template` and the special tokens that the tokeniser adds by default."""
-    first, last = _specials(tokenizer, "text")
+    first, last = _find_special_tokens(tokenizer, "text")
     config = base.config()
     positions = getattr(config, "max_position_embeddings", None) or _UNBOUNDED
     if re.search("roberta|camembert|mpnet|longformer", config.model_type):
         # These models number their positions from one past the padding id.
         positions -= config.pad_token_id + 1
-    frame = Frame(
+    frame = PromptFrame(
         base=base,
         positions=min(positions, tokenizer.model_max_length),
         end=tokenizer.eos_token_id or 0,
     )
-    frame = _prompted(frame, tokenizer, template)
+    frame = _add_prompt(frame, tokenizer, template)
     last = [] if base.kind == "causal model" else last
     return replace(frame, before=first + frame.before, after=frame.after + last)
 
 
-def generating_frame(base: Base, tokenizer: Any, recipe: PromptRecipe, both: Languages) -> Frame:
+def build_generation_frame(
+    base: Base, tokenizer: Any, recipe: PromptRecipe, languages: Languages
+) -> PromptFrame:
     """Build the frame for generating text, with a default prompt that suits the kind of model."""
     require(tokenizer.eos_token_id is not None, f"{base.name} has no token to end a text with.")
-    task = f"{both[0].name} to {both[1].name}: " if both else ""
+    task = f"{languages[0].name} to {languages[1].name}: " if languages else ""
     if base.kind == "encoder-decoder":
-        return _for_encoder_decoder(base, tokenizer, recipe.template, task, both)
+        return _build_encoder_decoder_frame(base, tokenizer, recipe.template, task, languages)
     if recipe.chat and tokenizer.chat_template:
-        return _for_chat(base, tokenizer, recipe.template or f"{task and 'Translate '}{task}{SLOT}")
-    heads = [language.name for language in both] if both else ["Input", "Output"]
-    return plain_frame(base, tokenizer, recipe.template or f"{heads[0]}: {SLOT}\n{heads[1]}: ")
+        return _build_chat_frame(
+            base, tokenizer, recipe.template or f"{task and 'Translate '}{task}{SLOT}"
+        )
+    headings = [language.name for language in languages] if languages else ["Input", "Output"]
+    return plain_frame(
+        base, tokenizer, recipe.template or f"{headings[0]}: {SLOT}\n{headings[1]}: "
+    )
 
 
-def _for_encoder_decoder(
-    base: Base, tokenizer: Any, template: str | None, task: str, both: Languages
-) -> Frame:
+def _build_encoder_decoder_frame(
+    base: Base, tokenizer: Any, template: str | None, task: str, languages: Languages
+) -> PromptFrame:
     config, code = base.config(), []
     if config.model_type in _TRANSLATORS:
-        task, code = "", _set_languages(base, tokenizer, both)
+        task, code = "", _set_languages(base, tokenizer, languages)
     frame = plain_frame(base, tokenizer, template or f"{task and 'translate '}{task}{SLOT}")
-    first, last = _specials(tokenizer, "text_target")
+    first, last = _find_special_tokens(tokenizer, "text_target")
     # mBART's decoder starts with a language code.
     start = last[-1] if len(last) > 1 else config.decoder_start_token_id
     frame = replace(frame, before=code + frame.before, opening=[start, *first])
     return replace(frame, usual_rate=5e-4) if "t5" in config.model_type else frame
 
 
-def _set_languages(base: Base, tokenizer: Any, both: Languages) -> list[int]:
+def _set_languages(base: Base, tokenizer: Any, languages: Languages) -> list[int]:
     """Set the source and target languages of a multilingual model's tokeniser.
 
     For Marian, return the target language's code instead, which must precede the source.
@@ -143,7 +149,7 @@ def _set_languages(base: Base, tokenizer: Any, both: Languages) -> list[int]:
     codes = [code for code in listed if re.fullmatch(r"[a-z]{2,3}(_\w+)?", code)]
     if not marian and not codes:
         return []
-    if both is None:
+    if languages is None:
         raise InputError(f"{base.name} must be told its languages. Add --langs, as in en-de.")
 
     def code_of(language: Language, known: list[str]) -> str:
@@ -152,12 +158,15 @@ def _set_languages(base: Base, tokenizer: Any, both: Languages) -> list[int]:
         return code
 
     if marian:
-        return [marian[code_of(both[1], [*marian])]]
-    tokenizer.tgt_lang, tokenizer.src_lang = code_of(both[1], codes), code_of(both[0], codes)
+        return [marian[code_of(languages[1], [*marian])]]
+    tokenizer.tgt_lang, tokenizer.src_lang = (
+        code_of(languages[1], codes),
+        code_of(languages[0], codes),
+    )
     return []
 
 
-def _for_chat(base: Base, tokenizer: Any, template: str) -> Frame:
+def _build_chat_frame(base: Base, tokenizer: Any, template: str) -> PromptFrame:
     """Build a frame in which `template` is the user's turn of the model's chat template."""
     turns = [{"role": "user", "content": template}, {"role": "assistant", "content": _ANSWER}]
     prompt, _, closing = tokenizer.apply_chat_template(turns, tokenize=False).rpartition(_ANSWER)
@@ -165,24 +174,26 @@ def _for_chat(base: Base, tokenizer: Any, template: str) -> Frame:
         prompt.count(SLOT) == 1,
         f"The chat template of {base.name} changes its messages. Add --set prompt.chat=false.",
     )
-    frame = _prompted(plain_frame(base, tokenizer), tokenizer, prompt)
-    ends = [id_ for id_ in _ids(tokenizer, closing) if id_ in tokenizer.added_tokens_decoder]
+    frame = _add_prompt(plain_frame(base, tokenizer), tokenizer, prompt)
+    ends = [
+        id_ for id_ in _encode_prompt(tokenizer, closing) if id_ in tokenizer.added_tokens_decoder
+    ]
     return replace(frame, end=ends[0]) if ends else frame
 
 
-def _prompted(frame: Frame, tokenizer: Any, prompt: str) -> Frame:
+def _add_prompt(frame: PromptFrame, tokenizer: Any, prompt: str) -> PromptFrame:
     before, _, after = prompt.partition(SLOT)
     return replace(
         frame,
         prompt=prompt,
-        before=_ids(tokenizer, before.removesuffix(" ")),
-        after=_ids(tokenizer, after.removesuffix(" ")),
+        before=_encode_prompt(tokenizer, before.removesuffix(" ")),
+        after=_encode_prompt(tokenizer, after.removesuffix(" ")),
         source_space=(" " if before.endswith(" ") else ""),
         target_space=(" " if after.endswith(" ") and frame.base.kind == "causal model" else ""),
     )
 
 
-def _specials(tokenizer: Any, side: str) -> tuple[list[int], list[int]]:
+def _find_special_tokens(tokenizer: Any, side: str) -> tuple[list[int], list[int]]:
     """Return the special tokens that the tokeniser puts before and after a text."""
     ids = tokenizer(**{side: "a"})["input_ids"]
     bare = tokenizer(**{side: "a"}, add_special_tokens=False)["input_ids"]
@@ -190,5 +201,5 @@ def _specials(tokenizer: Any, side: str) -> tuple[list[int], list[int]]:
     return ids[:start], ids[start + len(bare) :]
 
 
-def _ids(tokenizer: Any, text: str) -> list[int]:
+def _encode_prompt(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer(text, add_special_tokens=False, split_special_tokens=False)["input_ids"])

@@ -47,15 +47,16 @@ class Base:
         A copy in the local cache is preferred to a download.
         """
         is_folder = bool(name) and Path(name).expanduser().is_dir()
-        folder = Path(name).expanduser() if is_folder else _from_hub(*name.partition("@")[::2])
+        repository, _, requested = name.partition("@")
+        folder = Path(name).expanduser() if is_folder else _fetch_from_hub(repository, requested)
         require(
-            _is_whole(folder),
+            _is_complete(folder),
             f"{name} is no model of transformers: that has a config.json, and weights in "
             f"{' or '.join(_WEIGHTS)}.",
         )
-        with _reading(name):
+        with _report_load_errors(name):
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-        revision = _weights_hash(folder) if is_folder else folder.name
+        revision = _hash_weights(folder) if is_folder else folder.name
         return cls(name, revision, _kind_of(config, name), is_folder)
 
     @property
@@ -66,7 +67,7 @@ class Base:
         return transformers.AutoConfig.from_pretrained(self._folder(), trust_remote_code=False)
 
     def tokenizer(self) -> Any:
-        with _reading(self.name):
+        with _report_load_errors(self.name):
             tokenizer = load_tokenizer(self._folder())
         require(  # If the tokeniser's files are missing, transformers creates an empty one.
             len(tokenizer) > len(tokenizer.all_special_ids) + 1,
@@ -92,7 +93,7 @@ class Base:
         return self._load(transformers.AutoModelForSequenceClassification)
 
     def _load(self, auto: Any) -> Any:
-        with _reading(self.name):
+        with _report_load_errors(self.name):
             model, report = auto.from_pretrained(
                 self._folder(),
                 dtype=torch.float32,
@@ -107,10 +108,10 @@ class Base:
 
     def _folder(self) -> Path:
         if not self.is_folder:
-            return _from_hub(self.name.partition("@")[0], self.revision)
+            return _fetch_from_hub(self.name.partition("@")[0], self.revision)
         folder = Path(self.name).expanduser()
         require(
-            _is_whole(folder) and _weights_hash(folder) == self.revision,
+            _is_complete(folder) and _hash_weights(folder) == self.revision,
             f"{folder.absolute()} is missing on this machine, or its weights have changed since "
             "the first start. Every node needs the same model at that path.",
         )
@@ -121,7 +122,7 @@ def load_tokenizer(folder: Path) -> Any:
     return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
 
-def _from_hub(name: str, revision: str) -> Path:
+def _fetch_from_hub(name: str, revision: str) -> Path:
     def snapshot(weights: str, is_cached: bool) -> Path:
         path = huggingface_hub.snapshot_download(
             name,
@@ -134,11 +135,11 @@ def _from_hub(name: str, revision: str) -> Path:
 
     for weights in _WEIGHTS:
         with suppress(OSError, ValueError):
-            if _is_whole(folder := snapshot(weights, is_cached=True)):
+            if _is_complete(folder := snapshot(weights, is_cached=True)):
                 return folder
     try:
         folder = snapshot(_WEIGHTS[0], is_cached=False)
-        return folder if _is_whole(folder) else snapshot(_WEIGHTS[1], is_cached=False)
+        return folder if _is_complete(folder) else snapshot(_WEIGHTS[1], is_cached=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"There is no folder {name!r}, and the hub did not give a model of that name "
@@ -147,16 +148,18 @@ def _from_hub(name: str, revision: str) -> Path:
         ) from None
 
 
-def _weights(folder: Path) -> list[Path]:
+def _find_weight_files(folder: Path) -> list[Path]:
     return next((files for pattern in _WEIGHTS if (files := sorted(folder.glob(pattern)))), [])
 
 
-def _is_whole(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and bool(_weights(folder))
+def _is_complete(folder: Path) -> bool:
+    return (folder / "config.json").is_file() and bool(_find_weight_files(folder))
 
 
-def _weights_hash(folder: Path) -> str:
-    return digest([_sha256(file.resolve(), file.stat().st_mtime_ns) for file in _weights(folder)])
+def _hash_weights(folder: Path) -> str:
+    return digest(
+        [_sha256(file.resolve(), file.stat().st_mtime_ns) for file in _find_weight_files(folder)]
+    )
 
 
 @cache
@@ -179,7 +182,7 @@ def _kind_of(config: Any, name: str) -> Kind:
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def _report_load_errors(name: str) -> Iterator[None]:
     """Report an exception inside the block as an `InputError` about loading `name`.
 
     transformers and its parsers have no common exception for a damaged or unsupported file.

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from memcart.errors import require
-from memcart.models.internals import Edit, Extent, Ids, Internals
+from memcart.models.internals import Edit, Ids, Internals, SourceSpan
 from memcart.models.pretrained.batching import padded
 from memcart.models.pretrained.writer import Writer
 
@@ -15,14 +15,14 @@ _FAMILIES = "bart", "m2m_100", "marian", "mbart", "mt5", "t5", "umt5"
 
 
 class PretrainedInternals(Internals):
-    def __init__(self, writer: Writer) -> None:
-        network, frame = writer.network, writer.frame
+    def __init__(self, model: Writer) -> None:
+        network, frame = model.network, model.frame
         require(
             (family := network.config.model_type) in _FAMILIES,
             f"{frame.base.name} is a {family} model. memcart can look only into these "
             f"encoder-decoders: {', '.join(_FAMILIES)}.",
         )
-        self._writer, self._frame, self._encoder = writer, frame, network.get_encoder()
+        self._model, self._frame, self._encoder = model, frame, network.get_encoder()
         for part in network, self._encoder, network.get_decoder():
             part.set_attn_implementation("eager")  # Fused kernels return no weights.
         (self.layers,) = (
@@ -31,9 +31,9 @@ class PretrainedInternals(Internals):
         self.device, self.most_places = network.device, frame.positions
         self.width = network.config.d_model
 
-    def extent(self, source: Sequence[int]) -> Extent:
-        start, read = len(self._frame.before), self._frame.around(list(source))
-        return Extent(start, read.index(self._frame.end, start), len(read))
+    def extent(self, source: Sequence[int]) -> SourceSpan:
+        start, read = len(self._frame.before), self._frame.wrap(list(source))
+        return SourceSpan(start, read.index(self._frame.end, start), len(read))
 
     def self_attention(self, sources: Ids, edit: Edit, hidden: Sequence[int] = ()) -> Tensor:
         ids, mask = self._batch(sources)
@@ -47,7 +47,7 @@ class PretrainedInternals(Internals):
         previous = padded([[*opening, *target[:-1]] for target in targets], self.device)[0]
         ids, mask = self._batch(sources)
         with self._editing(edit):
-            outputs = self._writer.network.get_decoder()(
+            outputs = self._model.network.get_decoder()(
                 previous,
                 encoder_hidden_states=self._encoder(ids, attention_mask=mask).last_hidden_state,
                 encoder_attention_mask=mask,
@@ -59,7 +59,7 @@ class PretrainedInternals(Internals):
 
     def translate(self, sources: Ids, beam: int, edit: Edit) -> list[list[int]]:
         with self._editing(edit):
-            return self._writer.continued(sources, beam)
+            return self._model.generate_batch(sources, beam)
 
     def _batch(self, sources: Ids) -> tuple[Tensor, Tensor]:
-        return padded([self._frame.around(list(source)) for source in sources], self.device)
+        return padded([self._frame.wrap(list(source)) for source in sources], self.device)

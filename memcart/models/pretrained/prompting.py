@@ -11,9 +11,9 @@ from torch import Tensor
 from memcart.errors import require
 from memcart.formatting import printable
 from memcart.models.lengths import Limit
-from memcart.models.pretrained.adoption import require_writer
+from memcart.models.pretrained.adoption import require_generator
 from memcart.models.pretrained.batching import each_by_length
-from memcart.models.pretrained.frame import generating_frame
+from memcart.models.pretrained.frame import build_generation_frame
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.recipe import SLOT, PromptRecipe
 from memcart.models.pretrained.tokeniser import IDS, PretrainedTokeniser
@@ -42,10 +42,11 @@ class Prompter:
     @classmethod
     def of(cls, base: Base) -> Self:
         """Create a prompter for `base`, without loading its weights yet."""
-        require_writer(base)
+        require_generator(base)
         tokenizer = base.tokenizer()
         is_cued = base.kind == "causal model" and not tokenizer.chat_template
-        frame = generating_frame(base, tokenizer, PromptRecipe(template=SLOT + CUE * is_cued), None)
+        recipe = PromptRecipe(template=SLOT + CUE if is_cued else SLOT)
+        frame = build_generation_frame(base, tokenizer, recipe, None)
         return cls(PretrainedTokeniser(tokenizer, frame), is_cued)
 
     def sources(self, prompts: Sequence[str]) -> list[list[int]]:
@@ -62,30 +63,32 @@ class Prompter:
         """
         frame, unknown = self.tokeniser.frame, self.tokeniser.tokenizer.unk_token_id
         word_of: dict[Tokens, int] = {}
-        for place, word in enumerate(words):
+        for index, word in enumerate(words):
             given, capitalised = self.tokeniser.encode([word, word.capitalize()]).to_pylist()
             require(
                 len(given) > 1 and unknown not in given[:-1],
                 f"{frame.base.name} cannot spell the answer {printable(word, 40)!r}.",
             )
             word_of |= {
-                tuple(ids[:-1]): place for ids in (given, capitalised) if unknown not in ids[:-1]
+                tuple(ids[:-1]): index for ids in (given, capitalised) if unknown not in ids[:-1]
             }
 
-        def begins_another(beginning: Tokens) -> bool:
+        def is_prefix_of_another(prefix: Tokens) -> bool:
             return any(
-                word_of[other] != word_of[beginning] and other[: len(beginning)] == beginning
+                word_of[other] != word_of[prefix] and other[: len(prefix)] == prefix
                 for other in word_of
             )
 
-        return {(*ids, frame.end) if begins_another(ids) else ids: n for ids, n in word_of.items()}
+        return {
+            (*ids, frame.end) if is_prefix_of_another(ids) else ids: n for ids, n in word_of.items()
+        }
 
     def replies(
         self, prompts: Sequence[str], limit: Limit, temperature: float, device: torch.device
     ) -> list[str]:
         """Generate the model's reply to each prompt."""
-        writer = replace(self._writer(device), limit=limit, temperature=temperature)
-        texts = self.tokeniser.decode(pa.array(writer.outputs(self.sources(prompts)), IDS))
+        model = replace(self._load_model(device), limit=limit, temperature=temperature)
+        texts = self.tokeniser.decode(pa.array(model.generate_ids(self.sources(prompts)), IDS))
         return [text.strip().partition("\n")[0] if self.is_cued else text.strip() for text in texts]
 
     def likelihoods(
@@ -93,31 +96,33 @@ class Prompter:
     ) -> Tensor:
         """Return, for each prompt and word, the log-probability that the reply starts with it."""
         sources, spellings = self.sources(prompts), self.spellings(words)
-        writer = self._writer(device)
+        model = self._load_model(device)
         log_probs = torch.full((len(prompts), len(words)), -torch.inf)
         for stem in dict.fromkeys(ids[:-1] for ids in spellings):
             same_stem = [ids for ids in spellings if ids[:-1] == stem]
-            for ids, column in zip(same_stem, _scored(writer, sources, same_stem).T, strict=True):
+            for ids, column in zip(
+                same_stem, _score_targets(model, sources, same_stem).T, strict=True
+            ):
                 log_probs[:, spellings[ids]] = log_probs[:, spellings[ids]].logaddexp(column)
         return log_probs
 
-    def _writer(self, device: torch.device) -> Writer:
+    def _load_model(self, device: torch.device) -> Writer:
         frame = self.tokeniser.frame
         return Writer(frame.base.generator().to(device).eval(), frame)
 
 
-def _scored(writer: Writer, sources: list[list[int]], targets: list[Tokens]) -> Tensor:
+def _score_targets(model: Writer, sources: list[list[int]], targets: list[Tokens]) -> Tensor:
     """Return the log-probability of each target after each source, as [sources, targets].
 
     The targets must differ only in their last token, so one pass over a prompt scores them all.
     """
-    places, device = range(len(targets[0])), writer.network.device
+    positions, device = range(len(targets[0])), model.network.device
 
     def work(rows: Any) -> list[list[float]]:
-        logits = writer.logits([sources[row] for row in rows], targets[:1] * len(rows))
+        logits = model.logits([sources[row] for row in rows], targets[:1] * len(rows))
         log_probs = logits.log_softmax(-1).unflatten(0, (len(rows), -1))
-        taken: Tensor = log_probs[:, list(places), torch.tensor(targets, device=device)]
-        return taken.sum(-1).tolist()
+        selected: Tensor = log_probs[:, list(positions), torch.tensor(targets, device=device)]
+        return selected.sum(-1).tolist()
 
-    lengths = writer.frame.lengths(sources, targets[:1] * len(sources))
+    lengths = model.frame.lengths(sources, targets[:1] * len(sources))
     return torch.tensor(each_by_length(lengths, work, device))

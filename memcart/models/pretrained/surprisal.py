@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from memcart.errors import require
 from memcart.models.pretrained.batching import Ids, each_by_length, padded
-from memcart.models.pretrained.frame import Frame, plain_frame
+from memcart.models.pretrained.frame import PromptFrame, plain_frame
 from memcart.models.pretrained.hub import Base
 from memcart.models.pretrained.tokeniser import bare_ids
 from memcart.models.pretrained.writer import Writer
@@ -27,18 +27,18 @@ def surprisals(base: Base, sentences: Sequence[str], device: torch.device) -> li
     network = base.generator().to(device).eval()
     if base.kind == "encoder":
         require(tokenizer.mask_token_id is not None, f"{base.name} has no token to mask with.")
-        return _masked(network, frame, ids, tokenizer.mask_token_id)
+        return _score_masked(network, frame, ids, tokenizer.mask_token_id)
     # A chat model's BOS token opens a turn.
     is_start_plain = tokenizer.bos_token and not tokenizer.chat_template
     start = tokenizer.bos_token_id if is_start_plain else frame.end
-    writer = Writer(network, replace(frame, before=frame.before or [start]))
-    scores = writer.score(pa.table({"source": [[frame.end]] * len(ids), "target": ids}))
+    model = Writer(network, replace(frame, before=frame.before or [start]))
+    scores = model.score(pa.table({"source": [[frame.end]] * len(ids), "target": ids}))
     return [[-value for value in log_probs] for log_probs in scores.to_pylist()]
 
 
-def _masked(network: Any, frame: Frame, sentences: Ids, mask: int) -> list[list[float]]:
+def _score_masked(network: Any, frame: PromptFrame, sentences: Ids, mask: int) -> list[list[float]]:
     """Return each token's surprisal under a masked model, masking one token at a time."""
-    texts = [frame.around([*sentence, frame.end]) for sentence in sentences]
+    texts = [frame.wrap([*sentence, frame.end]) for sentence in sentences]
     frame.lengths([[*sentence, frame.end] for sentence in sentences], [[0]] * len(sentences))
     gaps = [
         (text, len(frame.before) + place)
@@ -49,10 +49,10 @@ def _masked(network: Any, frame: Frame, sentences: Ids, mask: int) -> list[list[
     def work(rows: Any) -> list[float]:
         ids, attended = padded([gaps[row][0] for row in rows], network.device)
         hidden = list(range(len(rows))), [gaps[row][1] for row in rows]
-        wanted = ids[hidden]
+        original_ids = ids[hidden]
         ids[hidden] = mask
         logits = network(ids, attention_mask=attended).logits[hidden]
-        return F.cross_entropy(logits.float(), wanted, reduction="none").tolist()
+        return F.cross_entropy(logits.float(), original_ids, reduction="none").tolist()
 
     losses = iter(each_by_length([len(text) for text, _ in gaps], work, network.device))
     return [[next(losses) for _ in sentence] for sentence in sentences]

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from memcart.errors import require
 from memcart.formatting import join_some, printable
-from memcart.models.pretrained.frame import Frame
+from memcart.models.pretrained.frame import PromptFrame
 from memcart.models.pretrained.hub import load_tokenizer
 
 Span = tuple[int, int]
@@ -22,10 +22,10 @@ IDS = pa.list_(pa.int32())
 
 def bare_ids(tokenizer: Any, texts: Sequence[str], side: str = "text") -> list[list[int]]:
     """Encode `texts` without special tokens. A string such as `</s>` is treated as plain text."""
-    return list(_encoded(tokenizer, texts, side)["input_ids"]) if texts else []
+    return list(_tokenise(tokenizer, texts, side)["input_ids"]) if texts else []
 
 
-def _encoded(tokenizer: Any, texts: Sequence[str], side: str, **options: bool) -> Any:
+def _tokenise(tokenizer: Any, texts: Sequence[str], side: str, **options: bool) -> Any:
     plain = {"add_special_tokens": False, "split_special_tokens": True}
     return tokenizer(**{side: list(texts)}, **plain, **options)
 
@@ -33,11 +33,11 @@ def _encoded(tokenizer: Any, texts: Sequence[str], side: str, **options: bool) -
 @dataclass(frozen=True)
 class PretrainedTokeniser:
     tokenizer: Any
-    frame: Frame
+    frame: PromptFrame
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        return cls(load_tokenizer(folder), Frame.read(folder))
+        return cls(load_tokenizer(folder), PromptFrame.read(folder))
 
     def write(self, folder: Path) -> None:
         # The frame already includes the chat template, and saving several would need a subfolder.
@@ -54,13 +54,17 @@ class PretrainedTokeniser:
         return self.frame.labels
 
     def encode_sources(self, texts: Sequence[str]) -> pa.Array:
-        return self._ended(bare_ids(self.tokenizer, [self.frame.source_space + t for t in texts]))
+        return self._append_end(
+            bare_ids(self.tokenizer, [self.frame.source_space + t for t in texts])
+        )
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
         if self.labels:  # An empty text stands for a target that is yet to be predicted.
             labels = [text.strip() or self.labels[0] for text in texts]
             return pa.array([[number] for number in label_numbers(labels, self.labels)], IDS)
-        return self._ended(bare_ids(self.tokenizer, self._spaced(texts), "text_target"))
+        return self._append_end(
+            bare_ids(self.tokenizer, self._add_target_space(texts), "text_target")
+        )
 
     def decode(self, ids: pa.Array) -> list[str]:
         if self.labels:
@@ -78,25 +82,27 @@ class PretrainedTokeniser:
         return [
             [(max(0, start - shift), max(0, end - shift)) for start, end in offsets]
             + [(len(text),) * 2]
-            for text, offsets in zip(texts, self._offsets(self._spaced(texts)), strict=True)
+            for text, offsets in zip(
+                texts, self._offsets(self._add_target_space(texts)), strict=True
+            )
         ]
 
     def _offsets(self, texts: list[str]) -> list[list[Span]]:
         if self.tokenizer.is_fast and texts:
-            encoding = _encoded(self.tokenizer, texts, "text_target", return_offsets_mapping=True)
+            encoding = _tokenise(self.tokenizer, texts, "text_target", return_offsets_mapping=True)
             return list(encoding["offset_mapping"])
         pieces = map(
             self.tokenizer.convert_ids_to_tokens, bare_ids(self.tokenizer, texts, "text_target")
         )
         return [
-            list(_found_in(text, text_pieces))
+            list(_locate_pieces(text, text_pieces))
             for text, text_pieces in zip(texts, pieces, strict=True)
         ]
 
-    def _spaced(self, texts: Sequence[str]) -> list[str]:
+    def _add_target_space(self, texts: Sequence[str]) -> list[str]:
         return [self.frame.target_space + text for text in texts]
 
-    def _ended(self, ids: list[list[int]]) -> pa.Array:
+    def _append_end(self, ids: list[list[int]]) -> pa.Array:
         return pa.array([[*sentence, self.frame.end] for sentence in ids], IDS)
 
 
@@ -112,7 +118,7 @@ def label_numbers(given: Sequence[str], known: Sequence[str], where: str = "") -
     return [numbers[label] for label in given]
 
 
-def _found_in(text: str, pieces: list[str]) -> Iterator[Span]:
+def _locate_pieces(text: str, pieces: list[str]) -> Iterator[Span]:
     """Yield the span of each piece in `text`, for a tokeniser without offsets, such as Marian's.
 
     A piece that the tokeniser has changed gets an empty span.

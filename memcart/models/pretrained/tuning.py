@@ -18,9 +18,9 @@ from torch import Tensor, nn
 from memcart.errors import DivergedError
 from memcart.hashing import digest
 from memcart.models.backend import Epoch, Training
-from memcart.models.device import DTYPES, in_parts
+from memcart.models.device import DTYPES, retry_in_parts
 from memcart.models.pretrained.recipe import Tuning
-from memcart.models.pretrained.weights import restore, trained
+from memcart.models.pretrained.weights import restore, trainable_weights
 
 Rows = NDArray[np.int64]
 
@@ -50,12 +50,14 @@ class Lesson:
 def shuffled_batches(lengths: Rows, size: int, random: np.random.Generator) -> list[Rows]:
     """Return batches in random order, each with examples of similar length to reduce padding."""
     order = random.permutation(len(lengths))
-    pools = _cut(order, size * _SORTED_TOGETHER)
-    batches = [b for pool in pools for b in _cut(pool[lengths[pool].argsort(kind="stable")], size)]
-    return [batches[place] for place in random.permutation(len(batches))]
+    pools = _split(order, size * _SORTED_TOGETHER)
+    batches = [
+        b for pool in pools for b in _split(pool[lengths[pool].argsort(kind="stable")], size)
+    ]
+    return [batches[index] for index in random.permutation(len(batches))]
 
 
-def _cut(rows: Rows, size: int) -> list[Rows]:
+def _split(rows: Rows, size: int) -> list[Rows]:
     return [rows[start : start + size] for start in range(0, len(rows), size)]
 
 
@@ -80,8 +82,8 @@ class Tuner:
         self._device = next(self.model.parameters()).device
         decay = self.recipe.weight_decay
         self._optimisers = [
-            torch.optim.AdamW(lesson.parameters, weight_decay=decay, fused=True)
-            for lesson in self.lessons
+            torch.optim.AdamW(task.parameters, weight_decay=decay, fused=True)
+            for task in self.lessons
         ]
         is_fp16 = self.training.precision == "fp16"
         self._scaler = torch.GradScaler(self._device.type, 1024.0, enabled=is_fp16)
@@ -93,16 +95,16 @@ class Tuner:
         """Train the model, and return the number of epochs that it was trained for."""
         if self.training.resume_from:
             self._resume(self.training.resume_from)
-        per_epoch = len(self._plan(1))
+        per_epoch = len(self._plan_epoch(1))
         total = int(min(self.recipe.epochs * per_epoch, self.recipe.max_updates or inf))
         last = min(total, self.training.stop_after or total)
         for number in range(self._updates // per_epoch + 1, ceil(last / per_epoch) + 1):
             self.model.train()
-            steps = self._plan(number)[self._updates % per_epoch :][: last - self._updates]
-            for place, (lesson, rows) in enumerate(steps):
-                if place or number > 1:
+            steps = self._plan_epoch(number)[self._updates % per_epoch :][: last - self._updates]
+            for index, (task, rows) in enumerate(steps):
+                if index or number > 1:
                     self.training.offer_state(self._updates, self._save)
-                rate = self._update(lesson, rows, self._share_of_rate(total))
+                rate = self._update(task, rows, self._rate_share(total))
                 self.training.on_update(self._updates, total)
             loss, tokens, seconds = self._sums.tolist()
             loss /= max(1, tokens)
@@ -115,44 +117,41 @@ class Tuner:
                 break
         return ceil(self._updates / per_epoch)
 
-    def _plan(self, epoch: int) -> list[tuple[int, Rows]]:
+    def _plan_epoch(self, epoch: int) -> list[tuple[int, Rows]]:
         """Return the steps of `epoch` in random order, each as a task's index and a batch."""
         random = np.random.default_rng([self.training.seed, epoch])
-        steps = [
-            (n, rows) for n, lesson in enumerate(self.lessons) for rows in lesson.batches(random)
-        ]
-        return [steps[place] for place in random.permutation(len(steps))]
+        steps = [(n, rows) for n, task in enumerate(self.lessons) for rows in task.batches(random)]
+        return [steps[index] for index in random.permutation(len(steps))]
 
-    def _share_of_rate(self, total: int) -> float:
+    def _rate_share(self, total: int) -> float:
         warmup = ceil(self.recipe.warmup_share * total)
         if self._updates < warmup:
             return (self._updates + 1) / warmup
         return (total - self._updates) / (total - warmup)
 
-    def _update(self, number: int, rows: Rows, share_of_rate: float) -> float:
-        lesson, optimiser, began = self.lessons[number], self._optimisers[number], time.monotonic()
-        most = len(rows) if lesson.is_divisible else 1
-        (loss, tokens), self._parts = in_parts(
-            partial(self._backward, lesson, rows), self._parts, most
+    def _update(self, number: int, rows: Rows, rate_share: float) -> float:
+        task, optimiser, began = self.lessons[number], self._optimisers[number], time.monotonic()
+        max_parts = len(rows) if task.is_divisible else 1
+        (loss, tokens), self._parts = retry_in_parts(
+            partial(self._backward, task, rows), self._parts, max_parts
         )
         if not isfinite(loss):
             raise DivergedError(f"its loss was not finite at update {self._updates + 1}")
         self._scaler.unscale_(optimiser)
-        gradients = [
-            parameter.grad for parameter in lesson.parameters if parameter.grad is not None
-        ]
+        gradients = [parameter.grad for parameter in task.parameters if parameter.grad is not None]
         to_unit_norm = 1 / nn.utils.get_total_norm(gradients)
         # This converts the gradient to a mean per token, and clips its norm at 1.
         torch._foreach_mul_(gradients, to_unit_norm.clamp(max=len(rows) / tokens))
-        optimiser.param_groups[0]["lr"] = lesson.rate * share_of_rate
+        optimiser.param_groups[0]["lr"] = task.rate * rate_share
         self._scaler.step(optimiser)
         self._scaler.update()
         self._updates += 1
-        is_first = number == 0
-        self._sums += torch.tensor([is_first * loss, is_first * tokens, time.monotonic() - began])
-        return self.lessons[0].rate * share_of_rate
+        if number > 0:  # Only the first task counts towards the loss curve.
+            loss, tokens = 0.0, 0
+        self._sums += torch.tensor([loss, tokens, time.monotonic() - began])
+        return self.lessons[0].rate * rate_share
 
-    def _backward(self, lesson: Lesson, rows: Rows, parts: int) -> tuple[float, int]:
+    def _backward(self, task: Lesson, rows: Rows, parts: int) -> tuple[float, int]:
         """Compute a batch's gradient, and return its summed loss and number of tokens.
 
         The gradient is of the mean loss per example, because the number of tokens is known only
@@ -161,23 +160,23 @@ class Tuner:
         torch.manual_seed(int(digest(self.training.seed, self._updates), 16) >> 1)
         self.model.zero_grad()
         precision, loss, tokens = self.training.precision, 0.0, 0
-        for part in np.array_split(rows, min(parts, len(rows)) if lesson.is_divisible else 1):
+        for part in np.array_split(rows, min(parts, len(rows)) if task.is_divisible else 1):
             with torch.autocast(self._device.type, DTYPES[precision], precision != "fp32"):
-                losses = lesson.losses(part).float()
-            self._scaler.scale(losses.sum() / len(rows)).backward(inputs=lesson.parameters)
+                losses = task.losses(part).float()
+            self._scaler.scale(losses.sum() / len(rows)).backward(inputs=task.parameters)
             loss, tokens = loss + losses.sum().item(), tokens + len(losses)
         return loss, tokens
 
     def _save(self, folder: Path) -> None:
         moments = (
-            (f"optimiser/{number}/{place}/{name}", value)
+            (f"optimiser/{number}/{index}/{name}", value)
             for number, optimiser in enumerate(self._optimisers)
-            for place, parameter_state in optimiser.state_dict()["state"].items()
+            for index, parameter_state in optimiser.state_dict()["state"].items()
             for name, value in parameter_state.items()
         )
         tensors = chain(
             moments,
-            ((f"model/{name}", value) for name, value in trained(self.model).items()),
+            ((f"model/{name}", value) for name, value in trainable_weights(self.model).items()),
             ((f"journal/{name}", value.clone()) for name, value in self.journal.items()),
             [("updates", torch.tensor(self._updates)), ("sums", self._sums)],
         )
@@ -186,15 +185,15 @@ class Tuner:
     def _resume(self, folder: Path) -> None:
         stored = load_file(folder / _STATE)
 
-        def under(prefix: str) -> dict[str, Tensor]:
+        def entries_under(prefix: str) -> dict[str, Tensor]:
             return {k.removeprefix(prefix): v for k, v in stored.items() if k.startswith(prefix)}
 
-        restore(self.model, under("model/"))
-        self.journal.update(under("journal/"))
+        restore(self.model, entries_under("model/"))
+        self.journal.update(entries_under("journal/"))
         self._updates, self._sums = int(stored["updates"]), stored["sums"]
         for number, optimiser in enumerate(self._optimisers):
             state: dict[int, Any] = {}
-            for key, value in under(f"optimiser/{number}/").items():
-                place, _, name = key.partition("/")
-                state.setdefault(int(place), {})[name] = value
+            for key, value in entries_under(f"optimiser/{number}/").items():
+                index, _, name = key.partition("/")
+                state.setdefault(int(index), {})[name] = value
             optimiser.load_state_dict(optimiser.state_dict() | {"state": state})

@@ -30,7 +30,7 @@ def trainable(model: nn.Module) -> list[nn.Parameter]:
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 
 
-def trained(model: nn.Module) -> dict[str, Tensor]:
+def trainable_weights(model: nn.Module) -> dict[str, Tensor]:
     """Return the values of the parameters that are not frozen, by name."""
     return {
         name: weight.detach() for name, weight in model.named_parameters() if weight.requires_grad
@@ -45,7 +45,7 @@ def restore(model: nn.Module, weights: Mapping[str, Tensor]) -> None:
 
 
 def write_weights(model: nn.Module, folder: Path) -> None:
-    save_file(trained(model), folder / _FILE)
+    save_file(trainable_weights(model), folder / _FILE)
 
 
 def read_weights(folder: Path) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from memcart.models.lengths import USUAL_LIMIT, Limit
 from memcart.models.pretrained.batching import Ids, each_by_length, padded
-from memcart.models.pretrained.frame import Frame
+from memcart.models.pretrained.frame import PromptFrame
 from memcart.models.pretrained.tokeniser import IDS
 
 
@@ -24,31 +24,30 @@ class Writer:
     """
 
     network: Any
-    frame: Frame
+    frame: PromptFrame
     limit: Limit = USUAL_LIMIT
     temperature: float = 0
     """The sampling temperature. At 0, decoding searches instead of sampling."""
 
     def losses(self, sources: Ids, targets: Ids) -> Tensor:
         """Return the cross-entropy of each target token, concatenated over the pairs."""
-        wanted = torch.tensor(
+        target_ids = torch.tensor(
             [id_ for target in targets for id_ in target], device=self.network.device
         )
-        return F.cross_entropy(self.logits(sources, targets), wanted, reduction="none")
+        return F.cross_entropy(self.logits(sources, targets), target_ids, reduction="none")
 
     def logits(self, sources: Ids, targets: Ids) -> Tensor:
         """Return one row of logits for each target token, concatenated over the pairs."""
-        prompts, device = (
-            [self.frame.around(list(source)) for source in sources],
-            self.network.device,
-        )
+        prompts = [self.frame.wrap(list(source)) for source in sources]
+        device = self.network.device
         if self._is_causal:
-            logits = self._logits(prompts, targets)
+            logits = self._causal_logits(prompts, targets)
         else:
             ids, mask = padded(prompts, device)
-            read = padded([[*self.frame.opening, *target[:-1]] for target in targets], device)[0]
-            logits = self.network(ids, mask, decoder_input_ids=read, use_cache=False).logits
-            logits = _taken(logits, [len(self.frame.opening) - 1] * len(targets), targets)
+            shifted = [[*self.frame.opening, *target[:-1]] for target in targets]
+            previous = padded(shifted, device)[0]
+            logits = self.network(ids, mask, decoder_input_ids=previous, use_cache=False).logits
+            logits = _select_logits(logits, [len(self.frame.opening) - 1] * len(targets), targets)
         return logits.float()
 
     def score(self, pairs: pa.Table) -> pa.Array:
@@ -63,16 +62,16 @@ class Writer:
         return pa.array(per_pair, pa.list_(pa.float32()))
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
-        outputs = self.outputs(pairs["source"].to_pylist(), beam)
-        written = pa.table({"source": pairs["source"], "target": pa.array(outputs, IDS)})
-        return pa.table({"ids": written["target"], "log_probs": self.score(written)})
+        outputs = self.generate_ids(pairs["source"].to_pylist(), beam)
+        generated = pa.table({"source": pairs["source"], "target": pa.array(outputs, IDS)})
+        return pa.table({"ids": generated["target"], "log_probs": self.score(generated)})
 
-    def outputs(self, sources: Ids, beam: int = 1) -> list[list[int]]:
+    def generate_ids(self, sources: Ids, beam: int = 1) -> list[list[int]]:
         """Generate the output ids for any number of sources, in batches."""
         lengths = self.frame.lengths(sources, [[0]] * len(sources))
         return each_by_length(
             [beam * length for length in lengths],
-            lambda rows: self.continued([sources[row] for row in rows], beam),
+            lambda rows: self.generate_batch([sources[row] for row in rows], beam),
             self.network.device,
         )
 
@@ -80,7 +79,7 @@ class Writer:
     def _is_causal(self) -> bool:
         return self.frame.base.kind == "causal model"
 
-    def _logits(self, prompts: Ids, targets: Ids) -> Tensor:
+    def _causal_logits(self, prompts: Ids, targets: Ids) -> Tensor:
         texts = [[*prompt, *target[:-1]] for prompt, target in zip(prompts, targets, strict=True)]
         ids, mask = padded(texts, self.network.device)
         options: dict[str, Any] = {"attention_mask": mask, "use_cache": False}
@@ -88,15 +87,15 @@ class Writer:
             options["logits_to_keep"] = ids.shape[1] - min(map(len, prompts)) + 1
         logits = self.network(ids, **options).logits
         skipped = ids.shape[1] - logits.shape[1]
-        return _taken(logits, [len(prompt) - 1 - skipped for prompt in prompts], targets)
+        return _select_logits(logits, [len(prompt) - 1 - skipped for prompt in prompts], targets)
 
-    def continued(self, sources: Ids, beam: int) -> list[list[int]]:
+    def generate_batch(self, sources: Ids, beam: int) -> list[list[int]]:
         """Generate the output ids for one batch. Each output ends in `frame.end`.
 
         This uses plain search or sampling, and ignores the model's generation settings.
         """
         frame, device = self.frame, self.network.device
-        prompts = [frame.around(list(source)) for source in sources]
+        prompts = [frame.wrap(list(source)) for source in sources]
         ids, mask = padded(prompts, device, "left" if self._is_causal else "right")
         opening = ids if self._is_causal else padded([frame.opening] * len(ids), device)[0]
         limits = [
@@ -124,7 +123,7 @@ class Writer:
         return [output[: output.index(frame.end) + 1] for output in outputs]
 
 
-def _taken(logits: Tensor, starts: list[int], targets: Ids) -> Tensor:
+def _select_logits(logits: Tensor, starts: list[int], targets: Ids) -> Tensor:
     """Select the logits that predict each target's tokens, from its position in `starts` on."""
     rows = [row for row, target in enumerate(targets) for _ in target]
     places = [

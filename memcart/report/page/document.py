@@ -18,11 +18,11 @@ import polars as pl
 
 from memcart.maps.advice import explain_focus, explain_trust
 from memcart.maps.uncertainty import errors_each_side
-from memcart.report.page.measures import Measure, measures_of
+from memcart.report.page.measures import Measure, list_measures
 from memcart.report.page.rows import (
     MapFiles,
-    extremes_among,
-    further_names,
+    count_extremes,
+    extra_column_names,
     read_rows,
     read_words,
     source_key,
@@ -60,17 +60,17 @@ def write_document(
     opening, closing = (_ASSETS / "page.html").read_text("utf-8").split("<!-- data -->")
     licence, d3 = ((_ASSETS / "vendor" / name).read_text("utf-8") for name in ("d3-LICENSE", _D3))
     has_picture = has_text or can_share_picture(maps[0][0].summary)
-    filled = Template(opening).substitute(
+    head = Template(opening).substitute(
         made_from=made_from,
         langs=html.escape(maps[0][0].summary["langs"]),
         picture=_embed_picture(picture) if has_picture else "",
     )
     style = "\n".join((_ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
-    scripts = f"<script>/*\n{licence}*/\n{d3}</script>\n<script>\n{_bundle()}</script>"
-    filled = filled.replace("<!-- style -->", f"<style>\n{style}</style>")
+    scripts = f"<script>/*\n{licence}*/\n{d3}</script>\n<script>\n{_bundle_scripts()}</script>"
+    head = head.replace("<!-- style -->", f"<style>\n{style}</style>")
     with file.open("w", encoding="utf-8") as page:
-        page.write(filled.replace("<!-- scripts -->", scripts))
-        _pack(page, "index", json.dumps([each.summary["langs"] for each, _ in maps]).encode())
+        page.write(head.replace("<!-- scripts -->", scripts))
+        _write_part(page, "index", json.dumps([each.summary["langs"] for each, _ in maps]).encode())
         for number, (map_files, count) in enumerate(maps):
             parts = (
                 _make_all_parts(map_files, count, is_one_of_several=len(maps) > 1)
@@ -78,7 +78,7 @@ def write_document(
                 else _make_shared_parts(map_files, count)
             )
             for name, content in parts:
-                _pack(page, f"{number}-{name}", content)
+                _write_part(page, f"{number}-{name}", content)
         page.write(closing)
 
 
@@ -88,13 +88,13 @@ def _embed_picture(picture: Path) -> str:
     return f'<img alt="{description}" src="data:image/png;base64,{content}">'
 
 
-def _bundle() -> str:
+def _bundle_scripts() -> str:
     """Concatenate the JavaScript modules in one scope, since a page on disk cannot import them."""
     code = "\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     return '"use strict";\n{\n' + re.sub(r"(?m)^import [^;]+;\n|^export ", "", code) + "}\n"
 
 
-def _pack(page: IO[str], name: str, content: bytes) -> None:
+def _write_part(page: IO[str], name: str, content: bytes) -> None:
     packed = base64.b64encode(gzip.compress(content, 4, mtime=0)).decode()
     page.write(f'<script type="application/gzip" id="part-{name}">{packed}</script>\n')
 
@@ -110,10 +110,10 @@ def _make_shared_parts(map_files: MapFiles, count: int) -> Iterator[Part]:
 
 
 def _make_number_parts(summary: dict[str, Any], rows: pl.DataFrame) -> Iterator[Part]:
-    measures = list(measures_of(rows))
-    about = _about(summary, len(rows)) | {
-        "measures": [_described(m) for m in measures],
-        "further": further_names(rows),
+    measures = list(list_measures(rows))
+    about = _describe_map(summary, len(rows)) | {
+        "measures": [_describe_measure(m) for m in measures],
+        "further": extra_column_names(rows),
         "hasText": "source" in rows.columns,
     }
     yield "about", json.dumps(about).encode()
@@ -130,7 +130,7 @@ def _make_all_parts(map_files: MapFiles, count: int, is_one_of_several: bool) ->
     if is_one_of_several:
         yield "sources", rows.select(source_key()).to_numpy().astype("<u4").tobytes()
     text = rows.select("source", "target")
-    if further := further_names(rows):
+    if further := extra_column_names(rows):
         text = text.hstack(rows.select(further=pl.concat_list(pl.col(further).cast(pl.String))))
     if (words := read_words(map_files, rows["line"])) is not None:
         text = text.with_columns(words=words)
@@ -138,18 +138,18 @@ def _make_all_parts(map_files: MapFiles, count: int, is_one_of_several: bool) ->
         yield f"text-{number}", block.write_json().encode()
 
 
-def _described(measure: Measure) -> dict[str, Any]:
+def _describe_measure(measure: Measure) -> dict[str, Any]:
     fields = {name: value for name, value in measure._asdict().items() if name != "values"}
     return fields | {"isWide": measure.is_wide}
 
 
-def _about(summary: dict[str, Any], rows: int) -> dict[str, Any]:
+def _describe_map(summary: dict[str, Any], rows: int) -> dict[str, Any]:
     return {
         "summary": summary,
         "trust": " ".join(explain_trust(summary)),
         "focus": explain_focus(summary),
         "errorsEachSide": errors_each_side(summary["models"] // 2),
         "rows": rows,
-        "extremes": extremes_among(rows),
+        "extremes": count_extremes(rows),
         "blockRows": _BLOCK_ROWS,
     }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from memcart.maps.table import BLEU_PREFIX, FEATURE_PREFIX, UNTUNED
-from memcart.report.page.rows import further_names
+from memcart.report.page.rows import extra_column_names
 
 _SCORES = {
     "cm": "CM",
@@ -18,7 +18,7 @@ _SCORES = {
     UNTUNED: "Score before fine-tuning",
     **{BLEU_PREFIX + score: f"{score.upper()} by BLEU" for score in ("cm", "tm", "gs")},
 }
-_MOST_CATEGORIES = 7
+_MAX_CATEGORIES = 7
 """The most categories to show, which is the number of colour-blind-safe colours."""
 
 
@@ -42,7 +42,7 @@ class Measure(NamedTuple):
         return bool((self.values.abs() > 2**24).any())
 
 
-def measures_of(rows: pl.DataFrame) -> Iterator[Measure]:
+def list_measures(rows: pl.DataFrame) -> Iterator[Measure]:
     """Yield the measures for these rows: scores, text statistics, features and extra columns."""
     for name, label in _SCORES.items():
         if name in rows.columns and rows[name].count():
@@ -54,19 +54,19 @@ def measures_of(rows: pl.DataFrame) -> Iterator[Measure]:
     yield Measure("copies", "Copies in the corpus", "Text", rows["copies"])
     for name in rows.columns:
         if name.startswith(FEATURE_PREFIX) and rows[name].count():
-            yield _measure(name, name.removeprefix(FEATURE_PREFIX), "Features", rows[name])
-    for name in further_names(rows):
+            yield _to_measure(name, name.removeprefix(FEATURE_PREFIX), "Features", rows[name])
+    for name in extra_column_names(rows):
         if rows[name].count():
-            yield _measure(f"column:{name}", name, "Your columns", rows[name])
+            yield _to_measure(f"column:{name}", name, "Your columns", rows[name])
 
 
-def _measure(key: str, label: str, group: str, column: pl.Series) -> Measure:
+def _to_measure(key: str, label: str, group: str, column: pl.Series) -> Measure:
     """Turn a column into a numeric or categorical measure.
 
     Numbers and dates become a scale, even if they are stored as text, unless they have only a few
     distinct values.
     """
-    is_scale = column.n_unique() > _MOST_CATEGORIES
+    is_scale = column.n_unique() > _MAX_CATEGORIES
     if is_scale and column.dtype.is_numeric():
         return Measure(key, label, group, column.cast(pl.Float64))
     text = column.cast(pl.String).str.strip_chars().replace("", None)
@@ -79,7 +79,7 @@ def _measure(key: str, label: str, group: str, column: pl.Series) -> Measure:
         return Measure(key, f"{label}, as a year", group, years)
     counts = text.drop_nulls().alias("value").value_counts()
     ranked = counts.sort("count", "value", descending=[True, False])["value"]
-    common = ranked.head(_MOST_CATEGORIES).to_list()
+    common = ranked.head(_MAX_CATEGORIES).to_list()
     if numbers.count() == text.count():
         common.sort(key=float)
     other = len(common)

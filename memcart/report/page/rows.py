@@ -12,7 +12,7 @@ from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX, UNTUNED
 EXTREME = "cm", "tm", "gs", "suspect"
 """The scores whose highest and lowest pairs a sample always includes."""
 
-_MOST_EXTREMES = 500
+_MAX_EXTREMES = 500
 
 
 @dataclass(frozen=True)
@@ -25,12 +25,12 @@ class MapFiles:
     features: Path | None = None
 
 
-def extremes_among(count: int) -> int:
+def count_extremes(count: int) -> int:
     """Return how many pairs a sample of `count` takes from each end of each score's range."""
-    return max(1, min(_MOST_EXTREMES, count // 80))
+    return max(1, min(_MAX_EXTREMES, count // 80))
 
 
-def further_names(rows: pl.DataFrame) -> list[str]:
+def extra_column_names(rows: pl.DataFrame) -> list[str]:
     """Return the names of the user's extra columns in `rows`."""
     built_in, prefixes = (*COLUMNS, UNTUNED), (BLEU_PREFIX, FEATURE_PREFIX)
     return [name for name in rows.columns if name not in built_in and not name.startswith(prefixes)]
@@ -78,15 +78,15 @@ def _sample(rows: pl.LazyFrame, count: int) -> pl.Series:
     Other rows are drawn by a hash of their source, so that every language pair draws the same
     sources and a source can be shown in each.
     """
-    scores = rows.select("line", *EXTREME, lot=source_key()).collect(engine="streaming")
+    scores = rows.select("line", *EXTREME, draw=source_key()).collect(engine="streaming")
     # Hash each repeat of a source separately, or a frequent source could fill the sample.
-    repeat = pl.int_range(pl.len()).over("lot")
-    scores = scores.with_columns(lot=pl.struct("lot", repeat.alias("repeat")).hash())
+    repeat = pl.int_range(pl.len()).over("draw")
+    scores = scores.with_columns(draw=pl.struct("draw", repeat.alias("repeat")).hash())
     ranks = (
         pl.col(name).rank("ordinal", descending=down) for name in EXTREME for down in (False, True)
     )
-    is_extreme = pl.any_horizontal(rank <= extremes_among(count) for rank in ranks).fill_null(False)
-    return scores.sort(~is_extreme, "lot", "line").head(count)["line"]
+    is_extreme = pl.any_horizontal(rank <= count_extremes(count) for rank in ranks).fill_null(False)
+    return scores.sort(~is_extreme, "draw", "line").head(count)["line"]
 
 
 def _scan(file: Path) -> pl.LazyFrame:

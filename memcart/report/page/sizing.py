@@ -10,15 +10,15 @@ MLFLOW_BYTES = 48_000_000
 """The largest page for MLflow, which previews artifacts of up to 50 MiB."""
 
 _BROWSER_BYTES = 400_000_000
-_MOST_PAIRS = 2_000_000
-_MOST_OTHER_PAIRS = 250_000
+_MAX_PAIRS = 2_000_000
+_MAX_OTHER_PAIRS = 250_000
 """The limit for all other language pairs together. Each also has a full page of its own."""
 
 
 def pairs_held(pairs: Sequence[int]) -> list[int]:
     """Return how many pairs of each map go into the first map's page, given the maps' sizes."""
     first, *others = pairs
-    return [min(first, _MOST_PAIRS), *(min(n, _MOST_OTHER_PAIRS // len(others)) for n in others)]
+    return [min(first, _MAX_PAIRS), *(min(n, _MAX_OTHER_PAIRS // len(others)) for n in others)]
 
 
 def write_pages(
@@ -35,7 +35,7 @@ def write_pages(
     size = write(page)
     for file, limit in (page, _BROWSER_BYTES), (for_mlflow, MLFLOW_BYTES):
         while size > limit and max(counts) > 1:
-            counts = _fewer(counts, 0.95 * limit / size)
+            counts = _reduce_counts(counts, 0.95 * limit / size)
             size = write(file)
 
 
@@ -49,10 +49,10 @@ def write_page_without_text(
         write_document(held, picture, made_from, file, has_text=False)
         if (size := file.stat().st_size) <= MLFLOW_BYTES or max(counts) <= 1:
             return
-        counts = _fewer(counts, 0.95 * MLFLOW_BYTES / size)
+        counts = _reduce_counts(counts, 0.95 * MLFLOW_BYTES / size)
 
 
-def _fewer(counts: Sequence[int], share: float) -> list[int]:
+def _reduce_counts(counts: Sequence[int], share: float) -> list[int]:
     """Scale the pair counts down to `share` of their total.
 
     The other maps are reduced first, until together they make up a tenth of the page.

@@ -11,7 +11,7 @@ from memcart.models.fairseq.backend import WEIGHTS
 from memcart.models.fairseq.dictionary import write_dictionary
 from memcart.models.fairseq.importing import read_checkpoint
 from memcart.models.fairseq.storage import load_nested
-from memcart.models.vocabulary import Vocabulary
+from memcart.models.vocabulary import SentencePieceTokeniser
 from tests.helpers import memcart_command
 from tests.models.fairseq.helpers import backend_with, write_pieces
 
@@ -24,10 +24,10 @@ OTHER_TRAINING = (
 )
 
 
-def train(backend, pairs, tokeniser, folder, **how):
+def train(backend, pairs, tokeniser, folder, **options):
     folder.mkdir()
     epochs = []
-    backend.train(pairs, tokeniser, Training(5, on_epoch=epochs.append, **how), folder)
+    backend.train(pairs, tokeniser, Training(5, on_epoch=epochs.append, **options), folder)
     return load_nested(folder / WEIGHTS), [replace(epoch, seconds=0) for epoch in epochs]
 
 
@@ -36,14 +36,14 @@ def test_the_weights_are_those_of_fairseq_train_to_the_bit(pairs, tokeniser, tmp
     backend = backend_with(flags, {"dropout": 0.2}, max_updates=40)
     ours, _ = train(backend, pairs, tokeniser, tmp_path / "ours")
 
-    vocabulary = Vocabulary(tokeniser)
+    vocabulary = SentencePieceTokeniser(tokeniser)
     write_pieces(vocabulary, pairs, tmp_path / "train")
     write_dictionary(vocabulary.pieces, tmp_path / "dict.txt")
     binarise = "--trainpref train --srcdict dict.txt --joined-dictionary -s source -t target"
-    how = "--seed 5 --cpu --disable-validation --valid-subset train --num-workers 0"
+    train_flags = "--seed 5 --cpu --disable-validation --valid-subset train --num-workers 0"
     for arguments in (
         ["preprocess", *binarise.split()],
-        ["train", "data-bin", *backend.recipe.flags(), *how.split()],
+        ["train", "data-bin", *backend.recipe.flags(), *train_flags.split()],
     ):
         done = memcart_command("fairseq", *arguments, cwd=tmp_path, env={"OMP_NUM_THREADS": "1"})
         assert done.returncode == 0, done.stderr
@@ -66,9 +66,9 @@ def test_a_saved_state_goes_on_as_if_nothing_had_happened(
         write(tmp_path / str(done))
 
     backend, updates = backend_with(flags, {"dropout": 0.2}, max_updates=36), []
-    how = {"offer_state": save, "on_update": lambda *both: updates.append(both)}
+    options = {"offer_state": save, "on_update": lambda *both: updates.append(both)}
     weights, epochs = train(
-        backend, pairs, tokeniser, tmp_path / "whole", precision=precision, **how
+        backend, pairs, tokeniser, tmp_path / "whole", precision=precision, **options
     )
     assert updates == [(done + 1, len(updates)) for done in range(len(updates))]
     for done in 1, epochs[0].updates, epochs[1].updates + 1:

@@ -11,7 +11,7 @@ import torch
 from memcart.errors import InputError
 from memcart.models.backend import Hardware
 from memcart.models.device import claim
-from memcart.models.fairseq.configuration import Setup
+from memcart.models.fairseq.configuration import FairseqSetup
 from memcart.models.fairseq.dictionary import write_dictionary
 from memcart.models.fairseq.importing import import_transformer
 from memcart.models.fairseq.model import FairseqModel
@@ -26,10 +26,10 @@ PAIRS = pa.table({"source": [[4, 29, 7, 2], [9, 2]], "target": [[39, 2], [5, 6, 
 def checkpoint(fairseq, tmp_path):
     """Saves a model with separate dictionaries by fairseq's own trainer, and gives its scores."""
 
-    def checkpoint(flags="", change=None, **how):
+    def checkpoint(flags="", change=None, **options):
         for side, size in ("source", 30), ("target", 40):
             write_dictionary(list(map(str, range(size))), tmp_path / f"dict.{side}.txt")
-        setup = Setup.build(f"{SMALL} {flags}".split(), tmp_path, claim(Hardware()))
+        setup = FairseqSetup.build(f"{SMALL} {flags}".split(), tmp_path, claim(Hardware()))
         for parameter in setup.model.parameters():
             parameter.data += 0.05 * torch.randn_like(parameter)
         criterion = setup.task.build_criterion(setup.config.criterion)
@@ -38,8 +38,8 @@ def checkpoint(fairseq, tmp_path):
         state = trainer.state_dict()
         if change:
             change(state, setup)
-        torch.save(state, tmp_path / "checkpoint.pt", **how)
-        setup.ready_to_infer(torch.device("cpu"))
+        torch.save(state, tmp_path / "checkpoint.pt", **options)
+        setup.prepare_for_inference(torch.device("cpu"))
         return tmp_path / "checkpoint.pt", flat(FairseqModel(setup, 99).score(PAIRS))
 
     return checkpoint
@@ -104,7 +104,7 @@ def test_what_the_engine_would_compute_differently_is_refused(checkpoint, flags,
         import_transformer(checkpoint(flags)[0])
 
 
-class Calls:
+class PickledCall:
     def __init__(self, *call):
         self.call = call
 
@@ -114,10 +114,10 @@ class Calls:
 
 def test_nothing_pickled_is_run(checkpoint, tmp_path):
     sign = tmp_path / "sign"
-    creates = Calls(open, (str(sign), "w"))
+    creates = PickledCall(open, (str(sign), "w"))
     file, expected = checkpoint(change=lambda state, _: state.update(extra_state=creates))
     assert_same_scores(file, expected)
-    torch.save({"model": {}, "args": Calls(os.mkdir, (str(sign),))}, tmp_path / "other.pt")
+    torch.save({"model": {}, "args": PickledCall(os.mkdir, (str(sign),))}, tmp_path / "other.pt")
     with pytest.raises(InputError, match="without running code"):
         import_transformer(tmp_path / "other.pt")
     assert not sign.exists()

@@ -9,23 +9,23 @@ import torch
 
 from memcart.models.backend import Hardware, Training
 from memcart.models.device import claim
-from memcart.models.fairseq.configuration import Setup
+from memcart.models.fairseq.configuration import FairseqSetup
 from memcart.models.fairseq.data import write_dictionaries
 from memcart.models.fairseq.exporting import fairseq_weights
 from memcart.models.fairseq.model import FairseqModel
-from memcart.models.fairseq.training import Loop
+from memcart.models.fairseq.training import TrainingLoop
 from memcart.models.native import training as native
 from memcart.models.native.batches import Sentences, plan_batches
 from memcart.models.native.transformer import Transformer
-from memcart.models.vocabulary import Vocabulary
+from memcart.models.vocabulary import SentencePieceTokeniser
 from tests.models.fairseq.helpers import backend_with, flat
 
 pytestmark = pytest.mark.usefixtures("fairseq")
 
 
 def set_up(recipe, tokeniser, folder, like=None, seed=1):
-    write_dictionaries(Vocabulary(tokeniser).pieces, folder)
-    setup = Setup.build(recipe.flags(), folder, claim(Hardware()), seed)
+    write_dictionaries(SentencePieceTokeniser(tokeniser).pieces, folder)
+    setup = FairseqSetup.build(recipe.flags(), folder, claim(Hardware()), seed)
     if like:
         setup.model.load_state_dict(fairseq_weights(like))
     return setup
@@ -36,7 +36,7 @@ def twin(model, tokeniser, tmp_path_factory):
     """fairseq with the weights of `model`."""
     recipe = replace(backend_with().recipe, model=model.transformer.recipe)
     setup = set_up(recipe, tokeniser, tmp_path_factory.mktemp("data"), model.transformer)
-    setup.ready_to_infer(torch.device("cpu"))
+    setup.prepare_for_inference(torch.device("cpu"))
     return FairseqModel(setup, 2048)
 
 
@@ -53,7 +53,9 @@ def test_outputs_are_equal(model, twin, pairs, beam):
 
 
 def test_batches_are_the_same(pairs, tokeniser, tmp_path):
-    loop = Loop(set_up(backend_with().recipe, tokeniser, tmp_path, seed=7), pairs, Training(7))
+    loop = TrainingLoop(
+        set_up(backend_with().recipe, tokeniser, tmp_path, seed=7), pairs, Training(7)
+    )
     ours = plan_batches(*(Sentences(column).lengths for column in pairs.columns), 256, 7)
     assert list(map(list, ours)) == list(map(list, loop._batches.frozen_batches))
 
@@ -65,10 +67,10 @@ def test_the_losses_of_twenty_updates_agree(pairs, tokeniser, tmp_path, norm):
     model = {"norm": norm, "encoder_layers": 2, "decoder_layers": 2}
     recipe, some = backend_with(model=model, learning_rate=3e-3, **changes).recipe, pairs[:100]
     torch.manual_seed(0)
-    start = Transformer(recipe.model, Vocabulary(tokeniser).size)
+    start = Transformer(recipe.model, SentencePieceTokeniser(tokeniser).size)
     ours, theirs = [], []
     setup = set_up(recipe, tokeniser, tmp_path, like=start)
-    Loop(setup, some, Training(1, on_epoch=theirs.append)).run()
+    TrainingLoop(setup, some, Training(1, on_epoch=theirs.append)).run()
     native.train(deepcopy(start), some, recipe.training, Training(1, on_epoch=ours.append))
 
     assert [epoch.updates for epoch in theirs] == list(range(1, 21))

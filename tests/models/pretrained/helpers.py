@@ -20,7 +20,7 @@ class Prepared:
 
     def __init__(self, name, folder, pairs=PAIRS, langs="en-de", **sections):
         recipe = Recipe()
-        changed = {k: replace(getattr(recipe, k), **own) for k, own in sections.items()}
+        changed = {k: replace(getattr(recipe, k), **values) for k, values in sections.items()}
         self.backend, self.folder = PretrainedBackend(name, replace(recipe, **changed)), folder
         sources, targets = zip(*pairs, strict=True)
         corpus = {"line": range(1, len(pairs) + 1), "source": sources, "target": targets}
@@ -28,13 +28,15 @@ class Prepared:
         texts = Texts(pa.table(corpus), LanguagePair.parse(langs).known())
         folder.mkdir(exist_ok=True)
         self.notes = self.backend.learn_tokeniser(texts, folder)
-        self.tokeniser = own = self.backend.load_tokeniser(folder)
-        self.ids = pa.table({"source": own.encode_sources(sources), "target": own.encode(targets)})
+        self.tokeniser = tokeniser = self.backend.load_tokeniser(folder)
+        self.ids = pa.table(
+            {"source": tokeniser.encode_sources(sources), "target": tokeniser.encode(targets)}
+        )
 
-    def untuned(self):
+    def load_untuned(self):
         return self.backend.load_untuned(self.folder, Hardware(threads=2))
 
-    def trained(self, training, folder):
+    def train(self, training, folder):
         folder.mkdir()
         self.backend.train(self.ids, self.folder, training, folder)
         return self.backend.load(folder, training.hardware)

@@ -28,23 +28,25 @@ def test_a_causal_models_likelihoods_are_its_own(gpt):
     words, tokenizer, network = ["yes", "7", "nein danke"], gpt.tokenizer(), gpt.generator().eval()
 
     def log_probability(prompt, word):
-        before, after = (tokenizer(own)["input_ids"] for own in (f"{prompt}\nAnswer:", f" {word}"))
+        before, after = (
+            tokenizer(text)["input_ids"] for text in (f"{prompt}\nAnswer:", f" {word}")
+        )
         labels = torch.tensor([[-100] * len(before) + after])
         return -network(torch.tensor([before + after]), labels=labels).loss * len(after)
 
     found = Prompter.of(gpt).likelihoods(PROMPTS, words, CPU)
     for prompt, row in zip(PROMPTS, found, strict=True):
-        for word, own in zip(words, row, strict=True):
+        for word, score in zip(words, row, strict=True):
             both = [log_probability(prompt, it) for it in {word, word.capitalize()}]
-            assert own.item() == pytest.approx(torch.stack(both).logsumexp(0).item(), abs=1e-3)
+            assert score.item() == pytest.approx(torch.stack(both).logsumexp(0).item(), abs=1e-3)
 
 
 def test_the_likeliest_word_is_the_free_reply(t5):
     prompter, words = Prompter.of(t5), ["negative", "positive"]
     prompts = [
-        f"Is this review positive or negative? {own}" for own in ("I hate it.", "I love it!")
+        f"Is this review positive or negative? {review}" for review in ("I hate it.", "I love it!")
     ]
-    assert [own.lower() for own in prompter.replies(prompts, Limit(0, 5), 0, CPU)] == words
+    assert [reply.lower() for reply in prompter.replies(prompts, Limit(0, 5), 0, CPU)] == words
     assert prompter.likelihoods(prompts, words, CPU).argmax(1).tolist() == [0, 1]
 
 
@@ -53,19 +55,19 @@ def test_only_a_temperature_varies_replies(gpt):
         return Prompter.of(gpt).replies(PROMPTS[:1] * 4, Limit(0, 4), temperature, CPU)
 
     assert (len(set(replies(0))), len(set(replies(1)))) == (1, 4)
-    assert max(len(own.split()) for own in replies(1)) <= 3
+    assert max(len(reply.split()) for reply in replies(1)) <= 3
 
 
 def test_a_prompt_is_the_users_turn():
     prompter = Prompter.of(Base.named(at_hand(CHAT)))
     turns = [{"role": "user", "content": PROMPTS[0]}]
     wanted = prompter.tokeniser.tokenizer.apply_chat_template(turns, add_generation_prompt=True)
-    assert prompter.tokeniser.frame.around(*prompter.sources(PROMPTS[:1])) == wanted["input_ids"]
+    assert prompter.tokeniser.frame.wrap(*prompter.sources(PROMPTS[:1])) == wanted["input_ids"]
 
 
 def test_a_word_that_begins_another_must_end_the_reply(gpt):
     prompter = Prompter.of(gpt)
-    ended = {n for own, n in prompter.spellings(["not", "not sure"]).items() if own[-1] == 50256}
+    ended = {n for ids, n in prompter.spellings(["not", "not sure"]).items() if ids[-1] == 50256}
     assert ended == {0}
 
 

@@ -17,55 +17,57 @@ def gpt(tmp_path):
 
 
 @pytest.fixture
-def refused(tmp_path):
+def assert_refused(tmp_path):
     def check(message, name, *arguments, **options):
         with pytest.raises(InputError, match=message):
-            Prepared(str(name), tmp_path / "tokeniser", *arguments, **options).untuned()
+            Prepared(str(name), tmp_path / "tokeniser", *arguments, **options).load_untuned()
 
     return check
 
 
 @pytest.mark.parametrize("name", ["nobody/nothing", "./no/such/folder", ""])
-def test_a_missing_model(refused, name, monkeypatch):
+def test_a_missing_model(assert_refused, name, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    refused("There is no folder .* and the hub did not give a model", name)
+    assert_refused("There is no folder .* and the hub did not give a model", name)
 
 
-def test_a_folder_that_is_no_whole_model(refused, gpt):
+def test_a_folder_that_is_no_whole_model(assert_refused, gpt):
     (gpt / "model.safetensors").write_bytes(b"cut short")
-    refused("cannot be loaded", gpt)
+    assert_refused("cannot be loaded", gpt)
     for file in gpt.glob("tokenizer*"):
         file.unlink()
-    refused("has no tokeniser", gpt)
+    assert_refused("has no tokeniser", gpt)
     (gpt / "model.safetensors").unlink()
-    refused("is no model of transformers", gpt)
+    assert_refused("is no model of transformers", gpt)
 
 
-def test_a_model_of_the_wrong_kind(refused, gpt):
-    refused("needs labels, but 4 examples have 4 different ones", at_hand(BERT))
-    refused("can classify but cannot write", BERT, model={"task": "generate"})
-    refused("is an encoder-decoder. To classify", at_hand(T5), model={"task": "classify"})
+def test_a_model_of_the_wrong_kind(assert_refused, gpt):
+    assert_refused("needs labels, but 4 examples have 4 different ones", at_hand(BERT))
+    assert_refused("can classify but cannot write", BERT, model={"task": "generate"})
+    assert_refused("is an encoder-decoder. To classify", at_hand(T5), model={"task": "classify"})
     transformers.ViTConfig().save_pretrained(gpt)
-    refused("is a vit model", gpt)
+    assert_refused("is a vit model", gpt)
 
 
-def test_a_text_past_the_models_length(refused, gpt):
+def test_a_text_past_the_models_length(assert_refused, gpt):
     pairs = [*PAIRS, ("word " * 40, "Wort " * 30)]
-    refused(r"takes 64 tokens.* 1 pair: record 5 has .*max_characters=199 sets", gpt, pairs)
+    assert_refused(r"takes 64 tokens.* 1 pair: record 5 has .*max_characters=199 sets", gpt, pairs)
 
 
-def test_language_codes(refused, tmp_path):
+def test_language_codes(assert_refused, tmp_path):
     nllb = small_nllb(tmp_path / "nllb", PAIRS)
-    refused("must be told its languages", nllb, langs="source-target")
-    refused("has no language code for Latin", nllb, langs="en-la")
-    refused("zh could be zho_Hans or zho_Hant", nllb, langs="en-zh")
-    own = Prepared(nllb, tmp_path / "tokeniser", langs="fr-zh_TW").tokeniser
-    codes = own.tokenizer.convert_ids_to_tokens(own.frame.before + own.frame.opening)
+    assert_refused("must be told its languages", nllb, langs="source-target")
+    assert_refused("has no language code for Latin", nllb, langs="en-la")
+    assert_refused("zh could be zho_Hans or zho_Hant", nllb, langs="en-zh")
+    tokeniser = Prepared(nllb, tmp_path / "tokeniser", langs="fr-zh_TW").tokeniser
+    codes = tokeniser.tokenizer.convert_ids_to_tokens(
+        tokeniser.frame.before + tokeniser.frame.opening
+    )
     assert codes == ["fra_Latn", "</s>", "zho_Hant"]
 
 
-def test_labels(refused, tmp_path):
-    refused("two labels or more, but there is only 'a'", at_hand(BERT), [("text", "a")] * 9)
+def test_labels(assert_refused, tmp_path):
+    assert_refused("two labels or more, but there is only 'a'", at_hand(BERT), [("text", "a")] * 9)
     tokeniser = Prepared(BERT, tmp_path / "tokeniser", [("x", "a"), ("y", "b ")] * 4).tokeniser
     with pytest.raises(InputError, match=r"has no label 'c'\. It has a, b\."):
         tokeniser.encode(["a", "c"])
@@ -80,7 +82,7 @@ def test_weights_that_change_under_a_run(tmp_path, gpt):
     prepared = Prepared(str(gpt), tmp_path / "tokeniser")
     shutil.copy(Path(small_nllb(tmp_path / "other", PAIRS), "model.safetensors"), gpt)
     with pytest.raises(InputError, match="its weights have changed"):
-        prepared.untuned()
+        prepared.load_untuned()
 
 
 def test_a_template_needs_its_slot():

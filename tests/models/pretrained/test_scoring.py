@@ -21,7 +21,7 @@ def as_seq2seq(prefix, **languages):
 
 def as_plain_prompt(tokenizer, source, target):
     prompt = f"English: {source}\nGerman:"
-    return masked(
+    return mask_prompt(
         tokenizer(prompt).input_ids, tokenizer(f"{prompt} {target}<|endoftext|>").input_ids
     )
 
@@ -30,10 +30,10 @@ def as_chat(tokenizer, source, target):
     turns = [{"role": "user", "content": f"Translate English to German: {source}"}]
     prompt = tokenizer.apply_chat_template(turns, add_generation_prompt=True).input_ids
     whole = tokenizer.apply_chat_template([*turns, {"role": "assistant", "content": target}])
-    return masked(prompt, whole.input_ids[:-1])  # A line break follows the end of the turn.
+    return mask_prompt(prompt, whole.input_ids[:-1])  # A line break follows the end of the turn.
 
 
-def masked(prompt, whole):
+def mask_prompt(prompt, whole):
     return {"input_ids": whole, "labels": [-100] * len(prompt) + whole[len(prompt) :]}
 
 
@@ -53,7 +53,7 @@ MODELS = {
 def case(request, tmp_path_factory):
     folder, (make, inputs) = tmp_path_factory.mktemp("hf"), MODELS[request.param]
     prepared = Prepared(make(folder / "model"), folder / "tokeniser")
-    return prepared, prepared.untuned(), inputs
+    return prepared, prepared.load_untuned(), inputs
 
 
 def test_scores_are_the_models_own_loss(case):
@@ -62,10 +62,10 @@ def test_scores_are_the_models_own_loss(case):
     for pair, log_probs in zip(PAIRS, model.score(prepared.ids).to_pylist(), strict=True):
         batch = {k: torch.tensor([ids]) for k, ids in inputs(tokenizer, *pair).items()}
         with torch.no_grad():
-            own = model.network(**batch)
-        total = own.loss * (batch["labels"] != -100).sum()
+            outputs = model.network(**batch)
+        total = outputs.loss * (batch["labels"] != -100).sum()
         if model.network.config.model_type == "m2m_100":  # The language is given, not predicted.
-            total += own.logits[0, 0].log_softmax(0)[batch["labels"][0, 0]]
+            total += outputs.logits[0, 0].log_softmax(0)[batch["labels"][0, 0]]
         assert -sum(log_probs) == pytest.approx(total.item(), rel=1e-4)
 
 
@@ -77,7 +77,7 @@ def test_greedy_outputs_are_what_the_scorer_likes_best(case):
         assert ids.count(model.frame.end) == 1
         rivals = [[*ids[:1], other] for other in (ids[1], *range(4, 20))]
         table = pa.table({"source": [pairs["source"][row].as_py()] * len(rivals), "target": rivals})
-        second = [own[1] for own in model.score(table).to_pylist()]
+        second = [scores[1] for scores in model.score(table).to_pylist()]
         assert second[0] == pytest.approx(max(second), abs=1e-4)
         assert second[0] == pytest.approx(found["log_probs"][row].as_py()[1], abs=1e-4)
 
@@ -87,21 +87,21 @@ def test_targets_come_back_and_their_tokens_are_located(case):
     assert prepared.tokeniser.decode(prepared.ids["target"]) == targets
     spans, ids = prepared.tokeniser.spans(targets), prepared.ids["target"].to_pylist()
     assert [*map(len, spans)] == [*map(len, ids)]
-    for text, own in zip(targets, spans, strict=True):
-        covered = {place for start, end in own for place in range(start, end)}
+    for text, text_spans in zip(targets, spans, strict=True):
+        covered = {place for start, end in text_spans for place in range(start, end)}
         assert covered >= {place for place, letter in enumerate(text) if letter != " "}
-        assert own[-1] == (len(text), len(text))
+        assert text_spans[-1] == (len(text), len(text))
 
 
 def test_an_untuned_translator_translates(tmp_path):
     prepared = Prepared(at_hand(T5), tmp_path)
-    model = prepared.untuned()
+    model = prepared.load_untuned()
     tokenizer, network = Base.named(T5).tokenizer(), Base.named(T5).generator()
     outputs = prepared.tokeniser.decode(model.generate(prepared.ids[2:], beam=2)["ids"])
     for (source, _), output in zip(PAIRS[2:], outputs, strict=True):
         prompt = tokenizer(f"translate English to German: {source}", return_tensors="pt")
-        own = network.generate(**prompt, num_beams=2, max_new_tokens=50)[0]
-        assert output == tokenizer.decode(own, skip_special_tokens=True)
+        expected_ids = network.generate(**prompt, num_beams=2, max_new_tokens=50)[0]
+        assert output == tokenizer.decode(expected_ids, skip_special_tokens=True)
     swapped = prepared.ids.set_column(0, "source", prepared.ids["source"].take([1, 2, 3, 0]))
     right, wrong = ([*map(np.mean, model.score(t).to_pylist())] for t in (prepared.ids, swapped))
     assert all(np.greater(right, wrong))

@@ -31,8 +31,8 @@ def gpt(tmp_path_factory):
 def test_the_default_rates_teach_a_real_model(tmp_path, name, rank):
     sections = {"model": {"lora_rank": rank}, "training": {"epochs": 8}}
     prepared = Prepared(at_hand(name), tmp_path / "tokeniser", **sections)
-    before = mean_score(prepared.untuned(), prepared)
-    assert mean_score(prepared.trained(ON_TWO_CORES, tmp_path / "out"), prepared) > 2 * before
+    before = mean_score(prepared.load_untuned(), prepared)
+    assert mean_score(prepared.train(ON_TWO_CORES, tmp_path / "out"), prepared) > 2 * before
     assert all("lora_" in key for key in read_weights(tmp_path / "out")) == bool(rank)
 
 
@@ -41,7 +41,7 @@ def test_a_classifiers_score_is_its_labels_probability(tmp_path, name):
     pairs = [("a fine film", "good"), ("an awful, dull mess", "bad")] * 4
     sections = {"model": {"task": "classify"}, "training": {"epochs": 12, "learning_rate": 3e-4}}
     prepared = Prepared(at_hand(name), tmp_path / "tokeniser", pairs, "source-target", **sections)
-    model = prepared.trained(ON_TWO_CORES, tmp_path / "out")
+    model = prepared.train(ON_TWO_CORES, tmp_path / "out")
     assert prepared.tokeniser.decode(model.generate(prepared.ids[:2])["ids"]) == ["good", "bad"]
     both = prepared.ids[:2].set_column(0, "source", prepared.ids["source"].take([0, 0]))
     probabilities = np.exp(model.score(both).flatten().to_numpy())
@@ -58,8 +58,8 @@ def test_a_resumed_training_equals_an_unbroken_one(tmp_path, gpt, rank, cut_at):
     state.mkdir()
     whole, rest = [], []
     first = Training(1, on_epoch=whole.append, offer_state=lambda n, w: n == cut_at and w(state))
-    prepared.trained(first, tmp_path / "whole")
-    prepared.trained(Training(1, on_epoch=rest.append, resume_from=state), tmp_path / "resumed")
+    prepared.train(first, tmp_path / "whole")
+    prepared.train(Training(1, on_epoch=rest.append, resume_from=state), tmp_path / "resumed")
     unbroken, resumed = (read_weights(tmp_path / name) for name in ("whole", "resumed"))
     assert all(torch.equal(unbroken[key], resumed[key]) for key in unbroken)
     assert [epoch.loss for epoch in rest] == [epoch.loss for epoch in whole[cut_at // 2 :]]
@@ -69,7 +69,7 @@ def test_a_batch_in_parts_is_the_same_update(tmp_path, gpt, monkeypatch):
     config = shutil.copytree(gpt, tmp_path / "model") / "config.json"
     config.write_text(config.read_text().replace('pdrop": 0.1', 'pdrop": 0.0'))
     prepared, epochs = Prepared(str(config.parent), tmp_path / "tokeniser"), []
-    prepared.trained(Training(1, on_epoch=epochs.append), tmp_path / "whole")
+    prepared.train(Training(1, on_epoch=epochs.append), tmp_path / "whole")
     losses = Writer.losses
 
     def in_little_memory(self, sources, targets):
@@ -78,7 +78,7 @@ def test_a_batch_in_parts_is_the_same_update(tmp_path, gpt, monkeypatch):
         return losses(self, sources, targets)
 
     monkeypatch.setattr(Writer, "losses", in_little_memory)
-    prepared.trained(Training(1, on_epoch=epochs.append), tmp_path / "parts")
+    prepared.train(Training(1, on_epoch=epochs.append), tmp_path / "parts")
     assert [epoch.batch_parts for epoch in epochs] == [1, 1, 1, 4, 4, 4]
     assert [e.loss for e in epochs[3:]] == pytest.approx([e.loss for e in epochs[:3]], rel=1e-5)
     assert epochs[2].loss < epochs[0].loss
@@ -87,7 +87,7 @@ def test_a_batch_in_parts_is_the_same_update(tmp_path, gpt, monkeypatch):
 def test_divergence_is_named(tmp_path, gpt):
     prepared = Prepared(gpt, tmp_path / "tokeniser", training={"learning_rate": 1e30})
     with pytest.raises(DivergedError, match="not finite at update"):
-        prepared.trained(Training(1), tmp_path / "out")
+        prepared.train(Training(1), tmp_path / "out")
 
 
 def test_an_epoch_has_each_example_once_and_little_padding():
@@ -103,8 +103,8 @@ def test_a_gpu_learns_as_the_cpu_does(tmp_path, precision):
     prepared = Prepared(at_hand(GPT), tmp_path / "tokeniser", training={"epochs": 8})
     on_gpu = replace(ON_TWO_CORES, precision=precision, hardware=Hardware(gpu=True))
     cpu, gpu = (
-        mean_score(prepared.trained(how, tmp_path / str(n)), prepared)
-        for n, how in enumerate([ON_TWO_CORES, on_gpu])
+        mean_score(prepared.train(options, tmp_path / str(n)), prepared)
+        for n, options in enumerate([ON_TWO_CORES, on_gpu])
     )
     assert gpu == pytest.approx(cpu, rel=0.3)
 
@@ -116,5 +116,5 @@ def test_weights_that_are_transposed_in_memory_can_be_saved(tmp_path, gpt):
     torch.save(turned, folder / "pytorch_model.bin")
     (state := tmp_path / "state").mkdir()
     training = Training(1, offer_state=lambda _, write: write(state))
-    Prepared(str(folder), tmp_path / "tokeniser").trained(training, tmp_path / "out")
+    Prepared(str(folder), tmp_path / "tokeniser").train(training, tmp_path / "out")
     assert any(state.iterdir())
