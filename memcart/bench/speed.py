@@ -37,10 +37,10 @@ def compare(chosen: Sequence[Workload], hardware: Hardware, laps: int) -> Iterat
     yield f"{device.name}, torch {torch.__version__}, threads: {hardware.threads}"
     ceilings = {precision: measure_ceiling(hardware, precision) for precision in precisions}
     for precision, flops in ceilings.items():
-        yield f"The ceiling: matrices multiply at {flops / 1e9:,.0f} GFLOPS in {precision}."
+        yield f"The ceiling for matrix multiplication in {precision} is {flops / 1e9:,.0f} GFLOPS."
     if baseline == "torch":
         hint = "" if hardware.gpu else f" (for fairseq, first run: {COMMAND})"
-        yield f"The yardstick is torch.nn.Transformer{hint}."
+        yield f"The baseline is torch.nn.Transformer{hint}."
     yield f"Speeds are in target tokens per second, as the median of {laps} timed passes."
     yield f"The ratio compares the native engine with the best speed of {baseline}."
     yield ""

@@ -96,7 +96,7 @@ def _receive(pipe: Connection, case: TimingCase) -> Timing:
     except EOFError:
         raise RunError(
             f"{case.engine} stopped while {case.activity} the {case.workload.name} model. "
-            "If it left no error above, it ran out of memory."
+            "If no error is shown above, it ran out of memory."
         ) from None
     return timing
 

@@ -14,8 +14,8 @@ _SHARE_OF_CEILING = 0.95
 _TOO_NOISY = 0.5
 _GRADES = (
     (0.9, "high: single pairs can be compared"),
-    (0.7, "good: the top and bottom of the ranking are sound, but close pairs may swap"),
-    (_TOO_NOISY, "fair: trust regions and groups of pairs, more than any single pair"),
+    (0.7, "good: the top and bottom of the ranking are reliable, but close pairs may swap"),
+    (_TOO_NOISY, "fair: regions and groups of pairs are more reliable than single pairs"),
 )
 
 
@@ -113,7 +113,7 @@ def explain_trust(summary: Mapping[str, Any]) -> list[str]:
 def explain_reliability(reliability: float | None) -> str:
     """Describe what CM's reliability means for the user, with a grade from low to high."""
     if reliability is None:
-        return "CM's reliability is unknown: that takes at least 4 models, and some spread in CM."
+        return "CM's reliability is unknown. It needs at least 4 models and some variation in CM."
     grade = next(
         (words for least, words in _GRADES if reliability >= least),
         "low: the ranking is mostly noise",
@@ -133,7 +133,7 @@ def explain_forecast(needs: Mapping[str, int | None], models: int) -> str:
     ahead = [
         f"{need - models:,} more for {to}" for to, need in needs.items() if need and need > models
     ]
-    return f"A higher reliability takes more models: about {', '.join(ahead)}." if ahead else ""
+    return f"A higher reliability needs more models: about {', '.join(ahead)}." if ahead else ""
 
 
 def stragglers(held_out: Mapping[int, float]) -> list[str]:
@@ -141,7 +141,8 @@ def stragglers(held_out: Mapping[int, float]) -> list[str]:
     usual = median(held_out.values()) if held_out else 0
     return [
         f"Model {model} learnt far less than the others (held-out likelihood {score:.3f} against "
-        f"{usual:.3f}), and is in the map. The recipe may be unstable: try a lower learning rate."
+        f"a median of {usual:.3f}), but it is included in the map. The recipe may be unstable, so "
+        "try a lower learning rate."
         for model, score in held_out.items()
         if score < usual / 2
     ]
@@ -158,13 +159,13 @@ def warnings_about(
     warnings = []
     if tm is not None and tm > _SHARE_OF_CEILING * score_ceiling:
         warnings.append(
-            f"TM is at its ceiling (median {tm:.2f}; training aims at {score_ceiling:.2f}): the "
-            "models fit nearly every pair they see, so CM only mirrors GS. Fewer epochs or more "
-            "dropout lower it."
+            f"TM is at its ceiling (median {tm:.2f}; training aims at {score_ceiling:.2f}). The "
+            "models fit nearly every pair they see, so CM only mirrors GS. To lower TM, use fewer "
+            "epochs or more dropout."
         )
     if reliability is not None and reliability < _TOO_NOISY:
         warnings.append(
             f"The map is too noisy to rank pairs by (CM reliability {reliability:.2f}). "
-            "Raise --models; only the new ones are trained."
+            "Raise --models. Only the additional models will be trained."
         )
     return warnings

@@ -14,8 +14,8 @@ from memcart.maps.uncertainty import reach_of_difference, reliability
 _MIN_SHARED, _LISTED_PAIRS = 10, 10
 _TOO_NOISY_TO_CORRECT = 0.2
 _SAME_SEED = (
-    "Both have the same seed, so they share splits and some of their noise. That raises the "
-    "correlations, and nothing can be corrected for noise. Give one another --seed."
+    "Both maps have the same seed, so they share splits and some of their noise. This inflates the "
+    "correlations, which cannot be corrected for noise. Run one map with a different --seed."
 )
 
 
@@ -50,7 +50,8 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
     require(
         len(pairs) >= _MIN_SHARED,
         f"The maps ({a.parts['langs']} and {b.parts['langs']}) share {len(pairs)} "
-        f"{'sources' if len(keys) == 1 else 'pairs'}, and a comparison needs {_MIN_SHARED}.",
+        f"{'sources' if len(keys) == 1 else 'pairs'}, but a comparison needs at least "
+        f"{_MIN_SHARED}.",
     )
     gap, half_width = pl.col("cm_b") - pl.col("cm_a"), pl.lit(None, pl.Float64)
     are_independent = not _share_splits(a, b)

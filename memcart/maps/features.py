@@ -18,7 +18,7 @@ def check_features(file: Path, name: object) -> None:
         features = pl.scan_parquet(file, glob=False)
         schema = features.collect_schema()
         has_lines = "line" in schema and schema["line"].is_integer()
-        require(has_lines, f"{name} needs a column `line` of whole numbers, as map.parquet has.")
+        require(has_lines, f"{name} needs a column `line` of integers, as in map.parquet.")
         lines = features.select("line").collect().to_series()
     except pl.exceptions.PolarsError:
         raise DamagedError(f"{name} is damaged, or is not a Parquet file.") from None
@@ -27,5 +27,5 @@ def check_features(file: Path, name: object) -> None:
     for column, kind in schema.items():
         require(
             kind.is_numeric() or kind.base_type() in _LABELS,
-            f"{name}: the column {column} holds {kind}, and not numbers or labels.",
+            f"{name}: the column {column} has the type {kind}, but must hold numbers or labels.",
         )

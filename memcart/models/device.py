@@ -57,8 +57,9 @@ def _uses_gpu(hardware: Hardware) -> bool:
     """
     if hardware.gpu and not torch.cuda.is_available() and has_nvidia_card():
         raise RuntimeError(
-            f"this machine has a GPU that torch {torch.__version__} cannot use. Check its driver "
-            "with nvidia-smi and that torch is built for CUDA, or set gpus_per_model=0"
+            f"This machine has a GPU that torch {torch.__version__} cannot use. Check the driver "
+            "with nvidia-smi, and check that torch is built for CUDA. To use the CPU instead, set "
+            "gpus_per_model=0"
         )
     return hardware.gpu and torch.cuda.is_available()
 

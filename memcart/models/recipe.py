@@ -39,10 +39,12 @@ class VocabularyRecipe:
     """
 
     def __post_init__(self) -> None:
-        require(8 <= self.size <= 10**7, f"vocabulary.size must be 8 to 10^7, not {self.size}.")
+        require(
+            8 <= self.size <= 10**7, f"vocabulary.size must be from 8 to 10^7, not {self.size}."
+        )
         require(
             0.98 <= self.character_coverage <= 1,
-            f"vocabulary.character_coverage must be 0.98 to 1, not {self.character_coverage}.",
+            f"vocabulary.character_coverage must be from 0.98 to 1, not {self.character_coverage}.",
         )
 
 

@@ -92,8 +92,8 @@ def _import_backend_class(name: str) -> type:
     require(
         all(part.isidentifier() for part in (*module.split("."), attribute))
         and not module.endswith(".py"),
-        f"--backend {name}: write MODULE:CLASS, as in trainers.marian:Marian for the class Marian "
-        "in trainers/marian.py.",
+        f"--backend {name} must have the form MODULE:CLASS, such as trainers.marian:Marian for "
+        "the class Marian in trainers/marian.py.",
     )
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
@@ -111,8 +111,8 @@ def _import_backend_class(name: str) -> type:
         backend_class()
     except TypeError as error:
         raise InputError(
-            f"--backend {name} needs all of the protocol's methods, and a default for each of its "
-            f"fields: {error}."
+            f"--backend {name} must implement all of the protocol's methods, and have a default "
+            f"for each of its fields: {error}."
         ) from None
     return backend_class  # type: ignore[no-any-return]
 

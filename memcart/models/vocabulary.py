@@ -86,8 +86,8 @@ def read_cutter(file: Path) -> Callable[[str], list[str]]:
     try:
         model = sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes() or b"empty")
     except (OSError, RuntimeError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is no SentencePiece model"
-        raise InputError(f"{file}: it cannot be read ({cause}).") from None
+        cause = error.strerror if isinstance(error, OSError) else "it is not a SentencePiece model"
+        raise InputError(f"{file} cannot be read ({cause}).") from None
     return lambda text: list(model.encode(text, out_type=str))
 
 
@@ -116,9 +116,15 @@ def _describe_size_change(
     """Return a message for the user if the vocabulary's size differs from the recipe's."""
     wanted, size = recipe.size, vocabulary.size
     if size < wanted:
-        return [f"The corpus cannot fill {wanted:,} pieces: the vocabulary is lowered to {size:,}."]
+        return [
+            f"The corpus is too small for {wanted:,} pieces, so the vocabulary size is lowered to "
+            f"{size:,}."
+        ]
     if size > wanted:
-        return [f"Its characters exceed {wanted:,} pieces: the vocabulary is raised to {size:,}."]
+        return [
+            f"The characters of the corpus need more than {wanted:,} pieces, so the vocabulary "
+            f"size is raised to {size:,}."
+        ]
     return []
 
 

@@ -128,7 +128,7 @@ def test_a_failed_compilation_falls_back_and_says_so(gradients, pairs, monkeypat
     monkeypatch.setattr(torch, "compile", lambda *_, **__: lambda *_: 1 / 0)
     compile_layers(gradients, batches[0], warnings.append)
     torch.testing.assert_close(run_batches(gradients, gradients.accumulate_rows, batches), expected)
-    assert ["uncompiled" in warning for warning in warnings] == [True]
+    assert ["not be compiled" in warning for warning in warnings] == [True]
 
 
 def test_a_few_shapes_serve_the_papers_batches_with_little_filler():

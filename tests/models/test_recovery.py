@@ -103,7 +103,7 @@ def test_too_little_memory_splits_the_batch_and_keeps_the_recipe(
 def test_the_cpu_never_stands_in_for_a_real_gpu_that_is_broken(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(device, "has_nvidia_card", lambda: True)
-    with pytest.raises(RuntimeError, match="Check its driver"):
+    with pytest.raises(RuntimeError, match="Check the driver"):
         device.claim(Hardware(gpu=True))
     assert device.claim(Hardware(gpu=False)).type == "cpu"
 

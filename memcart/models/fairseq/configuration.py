@@ -24,14 +24,16 @@ _RESERVED = {
     **dict.fromkeys(["fp16", "bf16", "amp", "tpu"], _PRECISION),
     **dict.fromkeys(["patience", "stop_time_hours"], _NO_VALIDATION),
     **dict.fromkeys(["restore_file", "finetune_from_model"], _FROM_SCRATCH),
-    **dict.fromkeys(["store_ema", "quantization_config_path"], "the plain weights are scored"),
+    **dict.fromkeys(
+        ["store_ema", "quantization_config_path"], "memcart scores the final, unmodified weights"
+    ),
     **dict.fromkeys(["source_lang", "target_lang", "train_subset"], "memcart supplies the data"),
     **dict.fromkeys(["cpu", "model_parallel_size"], "gpus_per_model decides the device"),
     "distributed_world_size": "a model has one GPU, so multiply --update-freq instead",
     "left_pad_target": "fairseq's scorer would misplace the target's tokens",
-    "seed": "each model's seed follows from memcart's --seed",
-    "skip_remainder_batch": "a model must see all of its half",
-    "truncate_source": "a model must see its pairs whole",
+    "seed": "each model's seed is derived from memcart's --seed",
+    "skip_remainder_batch": "a model must be trained on all pairs in its half",
+    "truncate_source": "a model must be trained on complete pairs",
 }
 """The flags that a user may not set, each with the reason that the error message gives."""
 
@@ -116,22 +118,22 @@ def _parse(flags: Sequence[str], data: Path) -> Any:
     for name, reason in _RESERVED.items():
         require(
             getattr(arguments, name, None) == parser.get_default(name),
-            f"fairseq.flags cannot hold --{name.replace('_', '-')}: {reason}.",
+            f"fairseq.flags cannot include --{name.replace('_', '-')}: {reason}.",
         )
     require(
         arguments.lr_scheduler != "reduce_lr_on_plateau",
-        f"fairseq.flags cannot hold reduce_lr_on_plateau: {_NO_VALIDATION}.",
+        f"fairseq.flags cannot include reduce_lr_on_plateau: {_NO_VALIDATION}.",
     )
     require(
         bool(arguments.max_epoch or arguments.max_update),
-        "fairseq.flags would train for ever. Give --max-epoch or --max-update.",
+        "fairseq.flags sets no limit on training. Add --max-epoch or --max-update.",
     )
     require(
         bool(arguments.max_tokens or arguments.batch_size),
-        "fairseq.flags has no batch size. Give --max-tokens or --batch-size.",
+        "fairseq.flags sets no batch size. Add --max-tokens or --batch-size.",
     )
     return arguments
 
 
 def _reject_flags(message: str) -> NoReturn:
-    raise InputError(f"fairseq refuses its flags (see fairseq.flags): {message}")
+    raise InputError(f"fairseq rejected its flags (see fairseq.flags): {message}")

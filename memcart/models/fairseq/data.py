@@ -45,6 +45,6 @@ def require_within_limits(pairs: pa.Table, limits: Sequence[int]) -> None:
         longest = pc.max(pc.list_value_length(pairs[side])).as_py() or 0
         require(
             longest <= limit,
-            f"A {side} has {longest:,} tokens, but fairseq takes {limit:,} at most. Lower "
+            f"A {side} has {longest:,} tokens, but fairseq accepts at most {limit:,}. Lower "
             f"max_characters, or raise --max-tokens and --max-{side}-positions in fairseq.flags.",
         )

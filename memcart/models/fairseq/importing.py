@@ -59,12 +59,14 @@ def import_transformer(file: Path) -> UntiedTransformer:
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     except KeyError as error:
-        raise InputError(f"{file}: it is no plain transformer, since it lacks {error}.") from None
+        raise InputError(f"{file} is not a standard transformer: it lacks {error}.") from None
     except (AttributeError, TypeError, ValueError):
-        raise InputError(f"{file} is not a fairseq checkpoint: its entries differ.") from None
+        raise InputError(
+            f"{file} is not a fairseq checkpoint: its structure is different."
+        ) from None
     except RuntimeError as error:
         cause = " ".join(str(error).split("\n")[:2]).replace("\t", "")
-        raise InputError(f"{file}: it is no plain transformer. {cause}") from None
+        raise InputError(f"{file} is not a standard transformer. {cause}") from None
 
 
 def _read_settings(state: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,7 +107,7 @@ def _build_transformer(settings: dict[str, Any], weights: dict[str, Tensor]) -> 
     for name, value in _SUPPORTED_VALUES.items():
         require(
             (settings.get(name) or value) == value,
-            f"the native engine has no {name}={settings.get(name)}.",
+            f"the native engine does not support {name}={settings.get(name)}.",
         )
     weights.setdefault(EMBEDDINGS["embedding"], weights[EMBEDDINGS["target_embedding"]])
     native = {name: weights.pop(fairseq_name) for name, fairseq_name in EMBEDDINGS.items()}
@@ -118,7 +120,9 @@ def _build_transformer(settings: dict[str, Any], weights: dict[str, Tensor]) -> 
         native[name] = _pad_feed_forward(
             name, torch.cat([weights.pop(part) for part in fairseq_name]), recipe
         )
-    require(not weights, f"the native engine has no place for {join_some(list(weights))}.")
+    require(
+        not weights, f"the native engine does not support the weights {join_some(list(weights))}."
+    )
     model = UntiedTransformer(recipe, len(native["source_embedding"]), len(native["embedding"]))
     model.load_state_dict(native)
     return model
@@ -178,10 +182,10 @@ def read_checkpoint(file: Path) -> Any:
         ):
             return torch.load(file, map_location="cpu", weights_only=True)
     except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"{file}: it cannot be read ({error.strerror}).") from None
+        raise InputError(f"{file} cannot be read ({error.strerror}).") from None
     except Exception as error:  # A file that is not a checkpoint can raise any error in a parser.
         raise InputError(
-            f"{file} is damaged, or is no checkpoint that can be read without running code."
+            f"{file} is damaged, or is not a checkpoint that can be read without running code."
         ) from error
 
 

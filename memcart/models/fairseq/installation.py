@@ -50,8 +50,8 @@ def install() -> None:
     """Install fairseq with the user's pip configuration. The folder is created atomically."""
     require(
         shutil.which(os.environ.get("CXX", "c++").split()[0]) is not None,
-        "fairseq is built from source, which takes a C++ compiler. "
-        "On Debian or Ubuntu: apt-get install g++ python3-dev",
+        "fairseq is built from source, which requires a C++ compiler. "
+        "On Debian or Ubuntu, run: apt-get install g++ python3-dev",
     )
     home().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=home().parent, prefix=".installing-") as scratch:

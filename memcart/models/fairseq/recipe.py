@@ -43,17 +43,17 @@ class FairseqRecipe(Recipe):
     def __post_init__(self) -> None:
         require(
             self.training.optimiser == "adam",
-            "training.optimiser must be adam for fairseq. Name any of its other optimisers as in "
-            "fairseq.flags='--optimizer nag'.",
+            "training.optimiser must be adam for fairseq. Choose another of its optimisers with a "
+            "flag, such as fairseq.flags='--optimizer nag'.",
         )
         require(
             self.training.schedule == "inverse_sqrt",
-            "training.schedule must be inverse_sqrt for fairseq. Name any of its other schedules "
-            "as in fairseq.flags='--lr-scheduler cosine'.",
+            "training.schedule must be inverse_sqrt for fairseq. Choose another of its schedules "
+            "with a flag, such as fairseq.flags='--lr-scheduler cosine'.",
         )
         require(
             not self.training.averaged_share,
-            "training.averaged_share must be 0 for fairseq, whose last weights are scored.",
+            "training.averaged_share must be 0 for fairseq, since its final weights are scored.",
         )
 
     def flags(self) -> list[str]:

@@ -21,7 +21,8 @@ def import_fairseq() -> Any:
     """Import and return fairseq from its separate folder, with compatibility patches."""
     require(
         is_installed(),
-        f"fairseq {VERSION} is not installed on {socket.gethostname()}. Run there: {COMMAND}",
+        f"fairseq {VERSION} is not installed on {socket.gethostname()}. "
+        f"On that machine, run: {COMMAND}",
     )
     sys.path.insert(0, str(home()))
     process = dataclasses._process_class  # type: ignore[attr-defined]

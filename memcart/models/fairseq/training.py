@@ -58,9 +58,9 @@ class TrainingLoop:
             self._batches = self._trainer.get_train_iterator(next_epoch, load_dataset=False)
         require(
             self._progress.updates > 0,
-            f"fairseq would stop before its first update: the rate starts at "
+            f"fairseq would stop before its first update: the learning rate starts at "
             f"{self._trainer.get_lr():g}, and --stop-min-lr is {limits.stop_min_lr:g}. "
-            "Raise --warmup-init-lr, or leave --stop-min-lr out.",
+            "Raise --warmup-init-lr, or remove --stop-min-lr.",
         )
         self._progress.check_divergence(nll)
 

@@ -43,7 +43,7 @@ def compile_layers(
     except Exception as error:  # A missing compiler or an old GPU can raise many types of error.
         for owner, name in (*targets, (ops, "smoothed_errors")):
             delattr(owner, name)
-        warn(f"The layers run uncompiled, which is slower: {_first_line(error)}")
+        warn(f"The layers could not be compiled, so training is slower: {_first_line(error)}")
     gradients.optimiser.clear()
 
 
@@ -136,7 +136,7 @@ class GraphRunner:
 
     def _disable_graphs(self, error: Exception) -> None:
         self._graphs = {}
-        self._warn(f"The steps run without CUDA graphs, which is slower: {_first_line(error)}")
+        self._warn(f"CUDA graphs could not be used, so training is slower: {_first_line(error)}")
 
 
 def _dry_run(step: Step, device: torch.device) -> None:

@@ -9,5 +9,5 @@ def require_extra() -> None:
     """Raise an input error unless the packages of the `hf` extra are installed."""
     require(
         all(map(find_spec, ("transformers", "peft"))),
-        "Pretrained models need an extra: pip install 'memcart[hf]'",
+        "Pretrained models need the hf extra. Install it with: pip install 'memcart[hf]'",
     )

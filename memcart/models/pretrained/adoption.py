@@ -40,8 +40,8 @@ def prepare_tokeniser(
     frame = replace(frame, longest_output=0 if texts.languages else longest)
     if unknown > _MAX_UNKNOWN_SHARE:
         warnings.append(
-            f"{name} cannot spell {unknown:.0%} of the tokens, and scores them all as "
-            "one unknown token. Take a model that knows this script."
+            f"{name} has no vocabulary entry for {unknown:.0%} of the tokens, and scores them all "
+            "as the unknown token. Choose a model that supports this script."
         )
     return PretrainedTokeniser(tokenizer, frame), [
         _describe_frame(frame),
@@ -53,8 +53,8 @@ def require_generator(base: Base) -> None:
     """Raise an input error unless `base` can generate text, which an encoder cannot."""
     require(
         base.kind != "encoder",
-        f"{base.name} is an encoder, which can classify but cannot write. Take an encoder-decoder "
-        "such as google/flan-t5-small, or a causal model.",
+        f"{base.name} is an encoder, which can classify but cannot generate text. Choose an "
+        "encoder-decoder such as google/flan-t5-small, or a causal model.",
     )
 
 
@@ -62,7 +62,7 @@ def require_classifier(base: Base) -> None:
     """Raise an input error unless `base` can classify, which an encoder-decoder cannot."""
     require(
         base.kind != "encoder-decoder",
-        f"{base.name} is an encoder-decoder. To classify, take an encoder such as "
+        f"{base.name} is an encoder-decoder. To classify, choose an encoder such as "
         "distilbert/distilbert-base-uncased, or a causal model.",
     )
 
@@ -74,12 +74,12 @@ def checked_labels(labels: Counter[str], where: str) -> list[str]:
     """
     examples, first = labels.total(), next(iter(labels))
     shown = join_some([repr(printable(label, 40)) for label in sorted(labels)])
-    require(len(labels) > 1, f"{where} needs two labels or more, but there is only {shown}.")
+    require(len(labels) > 1, f"{where} needs at least two labels, but there is only {shown}.")
     require(
         _MIN_PER_LABEL * len(labels) <= examples,
         f"{where} needs labels, but {pluralise(examples, 'example')} have {len(labels):,} "
         f"different ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal "
-        "model can be trained to write text.",
+        "model can be trained to generate text.",
     )
     warning = (
         f"Only the first record has the label {printable(first, 40)!r}. If that row is a header, "
@@ -111,9 +111,9 @@ def _measure_corpus(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, 
     if too_long:
         (line, length, _), characters = too_long[0], min(pair[2] for pair in too_long)
         raise InputError(
-            f"{frame.base.name} takes {frame.positions:,} tokens, which is too few for "
-            f"{pluralise(len(too_long), 'pair')}: record {line:,} has {length:,}, with the prompt. "
-            f"--set max_characters={characters - 1} sets them aside."
+            f"{frame.base.name} accepts at most {frame.positions:,} tokens, which is too few for "
+            f"{pluralise(len(too_long), 'pair')}: record {line:,} has {length:,}, including the "
+            f"prompt. Add --set max_characters={characters - 1} to set such pairs aside."
         )
     return longest, unknown / max(1, tokens)
 
@@ -122,4 +122,4 @@ def _describe_frame(frame: PromptFrame) -> str:
     model = f"The {frame.base.kind} {frame.base.name} ({frame.base.revision[:8]})"
     if frame.labels:
         return f"{model} gets a new head for {len(frame.labels)} labels."
-    return f"{model} reads {frame.prompt!r}."
+    return f"{model} uses the prompt {frame.prompt!r}."

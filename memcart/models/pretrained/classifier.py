@@ -61,7 +61,9 @@ class Classifier(nn.Module):
         for module in self.body.modules():
             if isinstance(module, nn.ModuleList) and len(module) == depth:
                 return module
-        raise InputError(f"The layers of {self.base.name} share their weights, or are in no list.")
+        raise InputError(
+            f"The layers of {self.base.name} share their weights or are not stored in a list."
+        )
 
     def forward(self, inputs: Sequence[Input], head: str = MAIN) -> Tensor:
         """Return one row of logits for each position to classify, in the order of `inputs`."""

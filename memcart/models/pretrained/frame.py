@@ -82,8 +82,8 @@ class PromptFrame:
         lengths = list(map(self.length, map(len, sources), map(len, targets)))
         require(
             max(lengths, default=0) <= self.positions,
-            f"{self.base.name} takes {self.positions:,} tokens, but a text has "
-            f"{max(lengths, default=0):,} with the prompt. Shorten it, or leave it out.",
+            f"{self.base.name} accepts at most {self.positions:,} tokens, but a text has "
+            f"{max(lengths, default=0):,}, including the prompt. Shorten or remove it.",
         )
         return lengths
 
@@ -110,7 +110,7 @@ def build_generation_frame(
     base: Base, tokenizer: Any, recipe: PromptRecipe, languages: Languages
 ) -> PromptFrame:
     """Build the frame for generating text, with a default prompt that suits the kind of model."""
-    require(tokenizer.eos_token_id is not None, f"{base.name} has no token to end a text with.")
+    require(tokenizer.eos_token_id is not None, f"{base.name} has no end-of-text token.")
     task = f"{languages[0].name} to {languages[1].name}: " if languages else ""
     if base.kind == "encoder-decoder":
         return _build_encoder_decoder_frame(base, tokenizer, recipe.template, task, languages)
@@ -150,7 +150,7 @@ def _set_languages(base: Base, tokenizer: Any, languages: Languages) -> list[int
     if not marian and not codes:
         return []
     if languages is None:
-        raise InputError(f"{base.name} must be told its languages. Add --langs, as in en-de.")
+        raise InputError(f"{base.name} needs to know the languages. Add --langs, such as en-de.")
 
     def code_of(language: Language, known: list[str]) -> str:
         if (code := language.among(known, base.name)) is None:

@@ -51,7 +51,7 @@ class Base:
         folder = Path(name).expanduser() if is_folder else _fetch_from_hub(repository, requested)
         require(
             _is_complete(folder),
-            f"{name} is no model of transformers: that has a config.json, and weights in "
+            f"{name} is not a transformers model. It needs a config.json, and weights in "
             f"{' or '.join(_WEIGHTS)}.",
         )
         with _report_load_errors(name):
@@ -71,7 +71,7 @@ class Base:
             tokenizer = load_tokenizer(self._folder())
         require(  # If the tokeniser's files are missing, transformers creates an empty one.
             len(tokenizer) > len(tokenizer.all_special_ids) + 1,
-            f"{self.name} has no tokeniser. Save that into the model's folder too.",
+            f"{self.name} has no tokeniser. Save the tokeniser into the model's folder too.",
         )
         return tokenizer
 
@@ -113,7 +113,7 @@ class Base:
         require(
             _is_complete(folder) and _hash_weights(folder) == self.revision,
             f"{folder.absolute()} is missing on this machine, or its weights have changed since "
-            "the first start. Every node needs the same model at that path.",
+            "the run began. Every node needs the same model at that path.",
         )
         return folder
 
@@ -142,8 +142,8 @@ def _fetch_from_hub(name: str, revision: str) -> Path:
         return folder if _is_complete(folder) else snapshot(_WEIGHTS[1], is_cached=False)
     except (OSError, ValueError) as error:
         raise InputError(
-            f"There is no folder {name!r}, and the hub did not give a model of that name "
-            f"({_first_line(error)}). Check the spelling and the network; a gated or private "
+            f"There is no folder {name!r}, and no model of that name could be downloaded from the "
+            f"hub ({_first_line(error)}). Check the spelling and the network. A gated or private "
             "model needs HF_TOKEN."
         ) from None
 
@@ -177,7 +177,8 @@ def _kind_of(config: Any, name: str) -> Kind:
     elif family in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         return "causal model"
     raise InputError(
-        f"{name} is a {family} model, and no encoder, causal model or encoder-decoder of text."
+        f"{name} is a {family} model. Only text encoders, causal models and encoder-decoders "
+        "are supported."
     )
 
 

@@ -19,7 +19,7 @@ class PretrainedInternals(Internals):
         network, frame = model.network, model.frame
         require(
             (family := network.config.model_type) in _FAMILIES,
-            f"{frame.base.name} is a {family} model. memcart can look only into these "
+            f"{frame.base.name} is a {family} model. memcart can inspect only these "
             f"encoder-decoders: {', '.join(_FAMILIES)}.",
         )
         self._model, self._frame, self._encoder = model, frame, network.get_encoder()

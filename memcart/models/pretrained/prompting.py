@@ -67,7 +67,7 @@ class Prompter:
             given, capitalised = self.tokeniser.encode([word, word.capitalize()]).to_pylist()
             require(
                 len(given) > 1 and unknown not in given[:-1],
-                f"{frame.base.name} cannot spell the answer {printable(word, 40)!r}.",
+                f"{frame.base.name} cannot tokenise the answer {printable(word, 40)!r}.",
             )
             word_of |= {
                 tuple(ids[:-1]): index for ids in (given, capitalised) if unknown not in ids[:-1]

@@ -32,7 +32,7 @@ class PromptRecipe:
     def __post_init__(self) -> None:
         require(
             self.template is None or self.template.count(SLOT) == 1,
-            f"prompt.template must hold {SLOT} once, unlike {self.template!r}.",
+            f"prompt.template must contain {SLOT} exactly once, but it is {self.template!r}.",
         )
 
 

@@ -26,7 +26,7 @@ def surprisals(base: Base, sentences: Sequence[str], device: torch.device) -> li
     frame, ids = plain_frame(base, tokenizer), bare_ids(tokenizer, sentences)
     network = base.generator().to(device).eval()
     if base.kind == "encoder":
-        require(tokenizer.mask_token_id is not None, f"{base.name} has no token to mask with.")
+        require(tokenizer.mask_token_id is not None, f"{base.name} has no mask token.")
         return _score_masked(network, frame, ids, tokenizer.mask_token_id)
     # A chat model's BOS token opens a turn.
     is_start_plain = tokenizer.bos_token and not tokenizer.chat_template

@@ -91,11 +91,11 @@ def test_the_format_and_names_of_2019(checkpoint, fairseq):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--activation-fn gelu", "no activation_fn=gelu"),
-        ("--decoder-learned-pos", "no decoder_learned_pos=True"),
+        ("--activation-fn gelu", "not support activation_fn=gelu"),
+        ("--decoder-learned-pos", "not support decoder_learned_pos=True"),
         ("--decoder-attention-heads 4", "encoder_attention_heads and decoder_attention_heads"),
         ("--decoder-normalize-before", "encoder_normalize_before and decoder_normalize_before"),
-        ("--decoder-embed-dim 32", "no plain transformer"),
+        ("--decoder-embed-dim 32", "not a standard transformer"),
         ("--arch lstm --encoder-embed-dim 8 --decoder-embed-dim 8", "not --arch lstm"),
     ],
 )

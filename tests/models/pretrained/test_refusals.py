@@ -28,7 +28,7 @@ def assert_refused(tmp_path):
 @pytest.mark.parametrize("name", ["nobody/nothing", "./no/such/folder", ""])
 def test_a_missing_model(assert_refused, name, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    assert_refused("There is no folder .* and the hub did not give a model", name)
+    assert_refused("There is no folder .* could be downloaded from the hub", name)
 
 
 def test_a_folder_that_is_no_whole_model(assert_refused, gpt):
@@ -38,12 +38,12 @@ def test_a_folder_that_is_no_whole_model(assert_refused, gpt):
         file.unlink()
     assert_refused("has no tokeniser", gpt)
     (gpt / "model.safetensors").unlink()
-    assert_refused("is no model of transformers", gpt)
+    assert_refused("is not a transformers model", gpt)
 
 
 def test_a_model_of_the_wrong_kind(assert_refused, gpt):
     assert_refused("needs labels, but 4 examples have 4 different ones", at_hand(BERT))
-    assert_refused("can classify but cannot write", BERT, model={"task": "generate"})
+    assert_refused("can classify but cannot generate text", BERT, model={"task": "generate"})
     assert_refused("is an encoder-decoder. To classify", at_hand(T5), model={"task": "classify"})
     transformers.ViTConfig().save_pretrained(gpt)
     assert_refused("is a vit model", gpt)
@@ -51,12 +51,14 @@ def test_a_model_of_the_wrong_kind(assert_refused, gpt):
 
 def test_a_text_past_the_models_length(assert_refused, gpt):
     pairs = [*PAIRS, ("word " * 40, "Wort " * 30)]
-    assert_refused(r"takes 64 tokens.* 1 pair: record 5 has .*max_characters=199 sets", gpt, pairs)
+    assert_refused(
+        r"at most 64 tokens.* 1 pair: record 5 has .*max_characters=199 to set", gpt, pairs
+    )
 
 
 def test_language_codes(assert_refused, tmp_path):
     nllb = small_nllb(tmp_path / "nllb", PAIRS)
-    assert_refused("must be told its languages", nllb, langs="source-target")
+    assert_refused("needs to know the languages", nllb, langs="source-target")
     assert_refused("has no language code for Latin", nllb, langs="en-la")
     assert_refused("zh could be zho_Hans or zho_Hant", nllb, langs="en-zh")
     tokeniser = Prepared(nllb, tmp_path / "tokeniser", langs="fr-zh_TW").tokeniser
@@ -67,7 +69,7 @@ def test_language_codes(assert_refused, tmp_path):
 
 
 def test_labels(assert_refused, tmp_path):
-    assert_refused("two labels or more, but there is only 'a'", at_hand(BERT), [("text", "a")] * 9)
+    assert_refused("at least two labels, but there is only 'a'", at_hand(BERT), [("text", "a")] * 9)
     tokeniser = Prepared(BERT, tmp_path / "tokeniser", [("x", "a"), ("y", "b ")] * 4).tokeniser
     with pytest.raises(InputError, match=r"has no label 'c'\. It has a, b\."):
         tokeniser.encode(["a", "c"])
@@ -75,7 +77,7 @@ def test_labels(assert_refused, tmp_path):
 
 def test_a_script_that_the_model_cannot_spell_is_warned_of(tmp_path):
     notes = Prepared(at_hand(T5), tmp_path, [("The dog sleeps.", "狗在睡觉。")], "en-zh").notes
-    assert "cannot spell" in notes[1]
+    assert "has no vocabulary entry" in notes[1]
 
 
 def test_weights_that_change_under_a_run(tmp_path, gpt):
@@ -86,7 +88,7 @@ def test_weights_that_change_under_a_run(tmp_path, gpt):
 
 
 def test_a_template_needs_its_slot():
-    with pytest.raises(InputError, match=r"must hold \{source\} once"):
+    with pytest.raises(InputError, match=r"must contain \{source\} exactly once"):
         PromptRecipe(template="Translate: {text}")
 
 
