@@ -174,8 +174,10 @@ class Tuner:
             for index, parameter_state in optimiser.state_dict()["state"].items()
             for name, value in parameter_state.items()
         )
+        scaler = self._scaler.state_dict()  # This is empty unless the precision is fp16.
         tensors = chain(
             moments,
+            ((f"scaler/{name}", torch.tensor(value)) for name, value in scaler.items()),
             ((f"model/{name}", value) for name, value in trainable_weights(self.model).items()),
             ((f"journal/{name}", value.clone()) for name, value in self.journal.items()),
             [("updates", torch.tensor(self._updates)), ("sums", self._sums)],
@@ -191,6 +193,8 @@ class Tuner:
         restore(self.model, entries_under("model/"))
         self.journal.update(entries_under("journal/"))
         self._updates, self._sums = int(stored["updates"]), stored["sums"]
+        if scaler := entries_under("scaler/"):  # Older states have none.
+            self._scaler.load_state_dict({name: value.item() for name, value in scaler.items()})
         for number, optimiser in enumerate(self._optimisers):
             state: dict[int, Any] = {}
             for key, value in entries_under(f"optimiser/{number}/").items():

@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Hardware, Training
-from memcart.models.pretrained.tuning import shuffled_batches
+from memcart.models.pretrained.recipe import Tuning
+from memcart.models.pretrained.tuning import Lesson, Tuner, shuffled_batches
 from memcart.models.pretrained.weights import read_weights
 from memcart.models.pretrained.writer import Writer
 from tests.models.pretrained.helpers import Prepared
@@ -63,6 +64,32 @@ def test_a_resumed_training_equals_an_unbroken_one(tmp_path, gpt, rank, cut_at):
     unbroken, resumed = (read_weights(tmp_path / name) for name in ("whole", "resumed"))
     assert all(torch.equal(unbroken[key], resumed[key]) for key in unbroken)
     assert [epoch.loss for epoch in rest] == [epoch.loss for epoch in whole[cut_at // 2 :]]
+
+
+def tune_in_fp16(**options):
+    """Return the weights of a linear model whose gradients overflow at the initial loss scale."""
+    torch.manual_seed(0)
+    model, inputs = torch.nn.Linear(4, 1), torch.randn(12, 4)
+
+    def losses(rows):
+        return 1000 * model(inputs[rows]).float().square().flatten()
+
+    task = Lesson(lambda _: np.arange(12).reshape(6, 2), losses, list(model.parameters()), 0.01)
+    Tuner(model, [task], Tuning(epochs=2), Training(1, "fp16", **options)).run()
+    return model.weight.detach()
+
+
+def test_a_resumed_fp16_training_keeps_its_loss_scale(tmp_path):
+    unbroken = tune_in_fp16(offer_state=lambda done, write: done == 8 and write(tmp_path))
+    assert torch.equal(tune_in_fp16(resume_from=tmp_path), unbroken)
+
+
+def test_a_state_without_a_loss_scale_still_loads(tmp_path):
+    tune_in_fp16(offer_state=lambda done, write: done == 8 and write(tmp_path))
+    file, epochs = tmp_path / "state.safetensors", []
+    save_file({k: v.clone() for k, v in load_file(file).items() if "scaler" not in k}, file)
+    assert tune_in_fp16(resume_from=tmp_path, on_epoch=epochs.append).isfinite().all()
+    assert [epoch.updates for epoch in epochs] == [12]
 
 
 def test_a_batch_in_parts_is_the_same_update(tmp_path, gpt, monkeypatch):
