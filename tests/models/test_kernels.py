@@ -145,16 +145,25 @@ def unbuilt(monkeypatch, tmp_path):
     return tmp_path / "cache"
 
 
-@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
+@pytest.mark.parametrize(
+    ("compiler", "error"),
+    [
+        ("no-such-compiler", "No such file or directory: 'no-such-compiler'"),
+        ("false", "false exited with status 1"),
+        ("c++ -fno-such-option", "-fno-such-option"),
+    ],
+)
 def test_without_a_compiler_torch_does_the_work_and_that_is_said(
-    pairs, tokeniser, tmp_path, monkeypatch, unbuilt, compiler
+    pairs, tokeniser, tmp_path, monkeypatch, unbuilt, compiler, error
 ):
     monkeypatch.setenv("CXX", compiler)
     warnings, epochs = [], []
     training = Training(1, stop_after=10, warn=warnings.append, on_epoch=epochs.append)
     NativeBackend(smoke()).train(pairs, tokeniser, training, tmp_path)
     assert epochs[-1].loss < epochs[0].loss
-    assert ["C++ compiler" in warning for warning in warnings] == [True]
+    (warning,) = warnings
+    assert "C++ compiler" in warning
+    assert error in warning
 
 
 def test_the_kernels_are_built_even_if_they_cannot_be_kept(unbuilt):

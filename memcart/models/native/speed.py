@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from memcart.models.native.batches import Indices
-from memcart.models.native.cpu.library import library_for
+from memcart.models.native.cpu.library import build_errors, library_for
 from memcart.models.native.cpu.operations import FusedOperations, OneThreadOperations
 from memcart.models.native.dropout import NO_DROPOUT, Dropout
 from memcart.models.native.gradients import GradientAccumulator
@@ -58,7 +58,10 @@ def accelerate(
 ) -> Callable[[Indices, Tensor], Tensor]:
     """Return `gradients.accumulate_rows`, or a faster equivalent for a long run on a GPU."""
     if gradients.model.device.type == "cpu" and not (wants_plain() or library_for(torch.float32)):
-        warn("Without a working C++ compiler (c++, or $CXX), a CPU trains more slowly.")
+        warn(
+            "The CPU kernels could not be built, so training is slower. They need a working C++ "
+            f"compiler (c++ or $CXX). The error was: {build_errors[torch.float32]}"
+        )
     if gradients.model.device.type != "cuda" or wants_plain() or updates < _UPDATES_TO_CAPTURE:
         return gradients.accumulate_rows
     if updates >= _UPDATES_TO_COMPILE:

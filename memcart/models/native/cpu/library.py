@@ -28,6 +28,9 @@ _AVX2 = "-mavx2", "-mfma"
 _INSTRUCTIONS = {"AVX2": _AVX2, "AVX512": (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512vl")}
 _STORAGE = {torch.float32: (), torch.bfloat16: ("-DBF16",)}
 
+build_errors: dict[torch.dtype, str] = {}
+"""The reason why `library_for` could not build or load the kernels, for each type that failed."""
+
 Argument = Tensor | ctypes.Structure | int | float | None
 
 
@@ -74,18 +77,23 @@ def library_for(dtype: torch.dtype, *more_flags: str) -> Library | None:
                 if not (folder / name).exists():
                     _build(flags, folder / name)
                 return Library(folder / name)
-            except OSError:
-                continue
+            except OSError as error:
+                build_errors[dtype] = str(error)
     return None
 
 
 def _build(flags: list[str], file: Path) -> None:
+    """Compile the kernels into `file`, or raise `OSError` with the compiler's first error."""
     compiler = shlex.split(os.environ.get("CXX") or "c++")
     file.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=file.parent) as scratch:
         draft = Path(scratch, file.name)
         command = [*compiler, *flags, "-shared", str(_SOURCES / "kernels.cpp"), "-o", str(draft)]
         for threads in ["-fopenmp"], []:  # Apple's compiler has no OpenMP.
-            if subprocess.run([*command, *threads], capture_output=True).returncode == 0:
+            process = subprocess.run([*command, *threads], capture_output=True)
+            if process.returncode == 0:
                 draft.replace(file)
                 return
+    lines = process.stderr.decode(errors="replace").strip().splitlines() or ["no message"]
+    first_error = next((line for line in lines if "error" in line), lines[0])
+    raise OSError(f"{compiler[0]} exited with status {process.returncode}: {first_error}")
