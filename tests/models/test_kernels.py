@@ -15,17 +15,16 @@ from memcart.models.backend import Hardware, Training
 from memcart.models.device import claim
 from memcart.models.lengths import Limit
 from memcart.models.native import speed
-from memcart.models.native.backend import NativeBackend
+from memcart.models.native.backend import NativeBackend, score
 from memcart.models.native.cpu.functions import add_product, multiply, pack
 from memcart.models.native.cpu.library import library_for
 from memcart.models.native.cpu.operations import FusedOperations, OneThreadOperations
 from memcart.models.native.decoding import generate
 from memcart.models.native.dropout import Dropout
 from memcart.models.native.operations import Operations
-from memcart.models.native.scoring import score
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import smoke
-from tests.models.steps import gradients_of, taken
+from tests.models.steps import gradients_of, take_gradient
 
 SIZE = 53
 
@@ -60,7 +59,9 @@ def cases(draw):
 
 def step(transformer, pairs, ops, dtype=torch.float32):
     gradients = gradients_of(deepcopy(transformer), pairs, ops, dtype)
-    return gradients.of_rows(np.arange(len(pairs)), torch.tensor(0.1)), taken(gradients)
+    return gradients.accumulate_rows(np.arange(len(pairs)), torch.tensor(0.1)), take_gradient(
+        gradients
+    )
 
 
 def distance(found, expected):
@@ -144,16 +145,25 @@ def unbuilt(monkeypatch, tmp_path):
     return tmp_path / "cache"
 
 
-@pytest.mark.parametrize("compiler", ["no-such-compiler", "false"])
+@pytest.mark.parametrize(
+    ("compiler", "error"),
+    [
+        ("no-such-compiler", "No such file or directory: 'no-such-compiler'"),
+        ("false", "false exited with status 1"),
+        ("c++ -fno-such-option", "-fno-such-option"),
+    ],
+)
 def test_without_a_compiler_torch_does_the_work_and_that_is_said(
-    pairs, tokeniser, tmp_path, monkeypatch, unbuilt, compiler
+    pairs, tokeniser, tmp_path, monkeypatch, unbuilt, compiler, error
 ):
     monkeypatch.setenv("CXX", compiler)
     warnings, epochs = [], []
     training = Training(1, stop_after=10, warn=warnings.append, on_epoch=epochs.append)
     NativeBackend(smoke()).train(pairs, tokeniser, training, tmp_path)
     assert epochs[-1].loss < epochs[0].loss
-    assert ["C++ compiler" in warning for warning in warnings] == [True]
+    (warning,) = warnings
+    assert "C++ compiler" in warning
+    assert error in warning
 
 
 def test_the_kernels_are_built_even_if_they_cannot_be_kept(unbuilt):

@@ -19,25 +19,27 @@ SOURCE, TARGET = "source", "target"
 
 _PRECISION = "set memcart's precision to fp16 or bf16 instead"
 _NO_VALIDATION = "there is no validation set, and every model must train equally long"
-_AFRESH = "every model starts from random weights"
+_FROM_SCRATCH = "every model starts from random weights"
 _RESERVED = {
     **dict.fromkeys(["fp16", "bf16", "amp", "tpu"], _PRECISION),
     **dict.fromkeys(["patience", "stop_time_hours"], _NO_VALIDATION),
-    **dict.fromkeys(["restore_file", "finetune_from_model"], _AFRESH),
-    **dict.fromkeys(["store_ema", "quantization_config_path"], "the plain weights are scored"),
+    **dict.fromkeys(["restore_file", "finetune_from_model"], _FROM_SCRATCH),
+    **dict.fromkeys(
+        ["store_ema", "quantization_config_path"], "memcart scores the final, unmodified weights"
+    ),
     **dict.fromkeys(["source_lang", "target_lang", "train_subset"], "memcart supplies the data"),
     **dict.fromkeys(["cpu", "model_parallel_size"], "gpus_per_model decides the device"),
     "distributed_world_size": "a model has one GPU, so multiply --update-freq instead",
     "left_pad_target": "fairseq's scorer would misplace the target's tokens",
-    "seed": "each model's seed follows from memcart's --seed",
-    "skip_remainder_batch": "a model must see all of its half",
-    "truncate_source": "a model must see its pairs whole",
+    "seed": "each model's seed is derived from memcart's --seed",
+    "skip_remainder_batch": "a model must be trained on all pairs in its half",
+    "truncate_source": "a model must be trained on complete pairs",
 }
 """The flags that a user may not set, each with the reason that the error message gives."""
 
 
 @dataclass(frozen=True)
-class Setup:
+class FairseqSetup:
     """A fairseq configuration, with the task and the model that were built from it."""
 
     config: Any
@@ -73,7 +75,7 @@ class Setup:
             fp16=precision == "fp16",
             bf16=precision == "bf16",  # Passing this as a flag would imply a TPU.
         )
-        with blaming_flags():
+        with report_flag_errors():
             config = fairseq.dataclass.utils.convert_namespace_to_omegaconf(arguments)
             fairseq.dataclass.initialize.add_defaults(config)
             np.random.seed(config.common.seed)
@@ -81,7 +83,7 @@ class Setup:
             task = fairseq.tasks.setup_task(config.task)
             return cls(config, task, task.build_model(config.model))
 
-    def ready_to_infer(self, device: torch.device, precision: Precision = "fp32") -> None:
+    def prepare_for_inference(self, device: torch.device, precision: Precision = "fp32") -> None:
         """Move the model to `device` and `precision`, and prepare it for inference."""
         # Beamable matrix multiplication would tie the model to one beam size.
         self.config.generation.no_beamable_mm = True
@@ -89,7 +91,7 @@ class Setup:
 
 
 @contextmanager
-def blaming_flags() -> Iterator[None]:
+def report_flag_errors() -> Iterator[None]:
     """Report an exception inside the block as an `InputError` about the user's flags.
 
     fairseq checks its flags only where it uses them, and raises many types of exception.
@@ -103,35 +105,35 @@ def blaming_flags() -> Iterator[None]:
             str(error).strip().partition("\n")[0]
             or traceback.extract_tb(error.__traceback__)[-1].line
         )
-        _refuse(f"{type(error).__name__}: {cause}")
+        _reject_flags(f"{type(error).__name__}: {cause}")
 
 
 def _parse(flags: Sequence[str], data: Path) -> Any:
     """Parse `flags` with fairseq's parser, and reject those that memcart cannot support."""
     options = import_fairseq().options
     parser = options.get_training_parser()
-    parser.error = _refuse
-    with blaming_flags():
+    parser.error = _reject_flags
+    with report_flag_errors():
         arguments = options.parse_args_and_arch(parser, [str(data), *flags])
     for name, reason in _RESERVED.items():
         require(
             getattr(arguments, name, None) == parser.get_default(name),
-            f"fairseq.flags cannot hold --{name.replace('_', '-')}: {reason}.",
+            f"fairseq.flags cannot include --{name.replace('_', '-')}: {reason}.",
         )
     require(
         arguments.lr_scheduler != "reduce_lr_on_plateau",
-        f"fairseq.flags cannot hold reduce_lr_on_plateau: {_NO_VALIDATION}.",
+        f"fairseq.flags cannot include reduce_lr_on_plateau: {_NO_VALIDATION}.",
     )
     require(
         bool(arguments.max_epoch or arguments.max_update),
-        "fairseq.flags would train for ever. Give --max-epoch or --max-update.",
+        "fairseq.flags sets no limit on training. Add --max-epoch or --max-update.",
     )
     require(
         bool(arguments.max_tokens or arguments.batch_size),
-        "fairseq.flags has no batch size. Give --max-tokens or --batch-size.",
+        "fairseq.flags sets no batch size. Add --max-tokens or --batch-size.",
     )
     return arguments
 
 
-def _refuse(message: str) -> NoReturn:
-    raise InputError(f"fairseq refuses its flags (see fairseq.flags): {message}")
+def _reject_flags(message: str) -> NoReturn:
+    raise InputError(f"fairseq rejected its flags (see fairseq.flags): {message}")

@@ -36,7 +36,7 @@ def sentences(column: pa.ChunkedArray) -> list[Tensor]:
     return list(tokens.split(pc.list_value_length(column).to_pylist()))
 
 
-def require_fit(pairs: pa.Table, limits: Sequence[int]) -> None:
+def require_within_limits(pairs: pa.Table, limits: Sequence[int]) -> None:
     """Raise an input error if a source or a target is longer than its limit.
 
     fairseq would silently skip such a pair, and memcart would still count it as trained on.
@@ -45,6 +45,6 @@ def require_fit(pairs: pa.Table, limits: Sequence[int]) -> None:
         longest = pc.max(pc.list_value_length(pairs[side])).as_py() or 0
         require(
             longest <= limit,
-            f"A {side} has {longest:,} tokens, but fairseq takes {limit:,} at most. Lower "
+            f"A {side} has {longest:,} tokens, but fairseq accepts at most {limit:,}. Lower "
             f"max_characters, or raise --max-tokens and --max-{side}-positions in fairseq.flags.",
         )

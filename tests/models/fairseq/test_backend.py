@@ -9,9 +9,9 @@ from memcart.modelling.scoring import likelihood
 from memcart.models.backend import Hardware, Training
 from memcart.models.fairseq.backend import WEIGHTS
 from memcart.models.fairseq.dictionary import write_dictionary
+from memcart.models.fairseq.importing import read_checkpoint
 from memcart.models.fairseq.storage import load_nested
-from memcart.models.fairseq.unpickling import read_checkpoint
-from memcart.models.vocabulary import Vocabulary
+from memcart.models.vocabulary import SentencePieceTokeniser
 from tests.helpers import memcart_command
 from tests.models.fairseq.helpers import backend_with, write_pieces
 
@@ -24,10 +24,10 @@ OTHER_TRAINING = (
 )
 
 
-def train(backend, pairs, tokeniser, folder, **how):
+def train(backend, pairs, tokeniser, folder, **options):
     folder.mkdir()
     epochs = []
-    backend.train(pairs, tokeniser, Training(5, on_epoch=epochs.append, **how), folder)
+    backend.train(pairs, tokeniser, Training(5, on_epoch=epochs.append, **options), folder)
     return load_nested(folder / WEIGHTS), [replace(epoch, seconds=0) for epoch in epochs]
 
 
@@ -36,14 +36,14 @@ def test_the_weights_are_those_of_fairseq_train_to_the_bit(pairs, tokeniser, tmp
     backend = backend_with(flags, {"dropout": 0.2}, max_updates=40)
     ours, _ = train(backend, pairs, tokeniser, tmp_path / "ours")
 
-    vocabulary = Vocabulary(tokeniser)
+    vocabulary = SentencePieceTokeniser(tokeniser)
     write_pieces(vocabulary, pairs, tmp_path / "train")
     write_dictionary(vocabulary.pieces, tmp_path / "dict.txt")
     binarise = "--trainpref train --srcdict dict.txt --joined-dictionary -s source -t target"
-    how = "--seed 5 --cpu --disable-validation --valid-subset train --num-workers 0"
+    train_flags = "--seed 5 --cpu --disable-validation --valid-subset train --num-workers 0"
     for arguments in (
         ["preprocess", *binarise.split()],
-        ["train", "data-bin", *backend.recipe.flags(), *how.split()],
+        ["train", "data-bin", *backend.recipe.flags(), *train_flags.split()],
     ):
         done = memcart_command("fairseq", *arguments, cwd=tmp_path, env={"OMP_NUM_THREADS": "1"})
         assert done.returncode == 0, done.stderr
@@ -66,9 +66,9 @@ def test_a_saved_state_goes_on_as_if_nothing_had_happened(
         write(tmp_path / str(done))
 
     backend, updates = backend_with(flags, {"dropout": 0.2}, max_updates=36), []
-    how = {"offer_state": save, "on_update": lambda *both: updates.append(both)}
+    options = {"offer_state": save, "on_update": lambda *both: updates.append(both)}
     weights, epochs = train(
-        backend, pairs, tokeniser, tmp_path / "whole", precision=precision, **how
+        backend, pairs, tokeniser, tmp_path / "whole", precision=precision, **options
     )
     assert updates == [(done + 1, len(updates)) for done in range(len(updates))]
     for done in 1, epochs[0].updates, epochs[1].updates + 1:
@@ -124,16 +124,16 @@ def test_any_architecture_learns_and_its_scorer_agrees_with_its_decoder(
         ("--arch nothing", "invalid choice: 'nothing'"),
         ("--encoder-attention-heads 5", "divisible"),
         ("--user-dir /no/such/folder", "/no/such/folder"),
-        ("--lr-scheduler polynomial_decay", "fairseq refuses its flags"),
+        ("--lr-scheduler polynomial_decay", "fairseq rejected its flags"),
         ("--fp16", "set memcart's precision"),
         ("--seed 42", "each model's seed"),
         ("--patience 3", "no validation set"),
         ("--stop-min-lr 1e-9", "stop before its first update"),
         ("--distributed-world-size 8", "multiply --update-freq"),
-        ("--num-batch-buckets 3", "fairseq refuses its flags"),
+        ("--num-batch-buckets 3", "fairseq rejected its flags"),
         ("--arch lstm --optimizer nag --max-epoch 1", "no batch size"),
-        ("--max-epoch 0", "for ever"),
-        ("--max-tokens 5", "A source has 7 tokens, but fairseq takes 5 at most"),
+        ("--max-epoch 0", "no limit on training"),
+        ("--max-tokens 5", "A source has 7 tokens, but fairseq accepts at most 5"),
     ],
 )
 def test_bad_flags_are_refused_by_name(pairs, tokeniser, tmp_path, flags, message):
