@@ -11,7 +11,7 @@ import polars as pl
 
 import memcart
 from memcart.maps.aggregate import Round, aggregate
-from memcart.maps.uncertainty import interval, reach_of_difference
+from memcart.maps.uncertainty import difference_half_width, interval
 
 ROUNDS, SMALL = 24, 4
 
@@ -25,7 +25,7 @@ def rounds_of(folder):
 
 
 def covers_zero(a, b):
-    reach = reach_of_difference((pl.lit(a["cm_se"]), pl.lit(b["cm_se"])), (SMALL, SMALL))
+    reach = difference_half_width((pl.lit(a["cm_se"]), pl.lit(b["cm_se"])), (SMALL, SMALL))
     return ((a["cm"] - b["cm"]).abs() <= pl.select(reach).to_series()).mean()
 
 

@@ -25,9 +25,14 @@ def _own_ray_folder():
         yield
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests that share a Ray come last, so that no other test finds one running."""
+    """Keep each file's tests in one process. Those that share a Ray go to one process, last."""
     items.sort(key=lambda item: "shared_ray" in item.fixturenames)
+    for item in items:
+        uses_ray = "shared_ray" in item.fixturenames
+        file = f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group("ray" if uses_ray else file))
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -15,9 +15,9 @@ BERT = "distilbert/distilbert-base-uncased"
 
 @cache
 def _base(name):
-    from memcart.models.pretrained.hub import Base
+    from memcart.models.pretrained.hub import ModelSource
 
-    return Base.named(name)
+    return ModelSource.find(name)
 
 
 def at_hand(name):

@@ -13,7 +13,7 @@ from memcart.corpus.text import lines_of
 from memcart.errors import require
 from memcart.formatting import pluralise
 from memcart.maps import SCORES
-from memcart.maps.uncertainty import errors_each_side
+from memcart.maps.uncertainty import t_multiplier
 from memcart.progress import Display
 from memcart.report.groups import draw_differences
 from memcart.results.findings import Findings, name_after_file
@@ -103,7 +103,7 @@ def compare_with_controls(
         )
         difference, control = rows.select(pl.mean("gap", "expected")).row(0)
         low = high = None
-        if errors := errors_each_side(phrases):
+        if errors := t_multiplier(phrases):
             margin = errors * _error(rows, controls.select(pl.var(score)).item() or 0)
             low, high = difference - margin, difference + margin
         yield {

@@ -34,7 +34,7 @@ from memcart.modelling.dataset import sample
 from memcart.modelling.scoring import TRAINING_PASS, measures_for
 from memcart.models.auto import AUTO
 from memcart.progress import Display
-from memcart.report.page.sizing import MLFLOW_BYTES, pairs_held
+from memcart.report.page.sizing import MLFLOW_BYTES, count_page_pairs
 from memcart.results.members import load_bases, load_members
 from memcart.results.run_folder import RunFolder
 from memcart.storage.location import Location
@@ -208,7 +208,7 @@ def _disk(plan: Plan, sizes: dict[str, _Size], dry_run: DryRun) -> float:
 def _page(plan: Plan, page_langs: str, sizes: dict[str, _Size]) -> float:
     order = sorted(sizes, key=lambda langs: langs != page_langs)
     pairs, total = [plan.design.corpora[langs].pairs for langs in order], _EMPTY_PAGE_BYTES
-    for langs, count, held in zip(order, pairs, pairs_held(pairs), strict=True):
+    for langs, count, held in zip(order, pairs, count_page_pairs(pairs), strict=True):
         size = sizes[langs]
         text = 0.6 * size.text_bytes + plan.settings.tokens * 4 * size.target_tokens
         total += held * (_BYTES_PER_MAP_ROW / 2 + text / count)

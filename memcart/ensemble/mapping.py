@@ -12,23 +12,23 @@ import pyarrow as pa
 from memcart.ensemble.rounds import Rounds
 from memcart.errors import RunError
 from memcart.jobs.job import Job
-from memcart.maps.advice import judge, stragglers, warnings_about
+from memcart.maps.advice import find_stragglers, judge, list_warnings
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.shared_noise import variance_of_mean
 from memcart.maps.smoothing import smooth_cm
-from memcart.maps.summary import forecast, highest, statistics, usable_scores
-from memcart.maps.suspects import suspicion
+from memcart.maps.summary import forecast, statistics, top_pairs, usable_scores
+from memcart.maps.suspects import compute_suspicion
 from memcart.maps.table import (
     BLEU_PREFIX,
     COLUMNS,
     UNTUNED,
     map_frames,
     read_metadata,
-    sound_metadata,
+    read_signed_metadata,
     write_frames,
 )
+from memcart.maps.token_features import compute_token_features
 from memcart.maps.tokens import token_scores
-from memcart.maps.traits import traits_of
 from memcart.maps.uncertainty import interval
 from memcart.modelling.bleu import sentence_bleu_signature
 from memcart.modelling.dataset import Dataset, spread
@@ -72,7 +72,9 @@ class MapJob(Job):
         if summary is None or not provenance.items() <= summary.items():
             return False
         tables = folder.map_tables(provenance["measures"])
-        are_current = (_as_text(provenance).items() <= sound_metadata(t).items() for t in tables)
+        are_current = (
+            _as_text(provenance).items() <= read_signed_metadata(t).items() for t in tables
+        )
         return is_intact_png(folder.figure) and all(are_current)
 
     def run(self, hardware: Hardware) -> None:
@@ -96,7 +98,7 @@ class MapJob(Job):
                 tokens = token_frames(self.rounds, self.dataset, base_shares["likelihood"])
                 write_frames(tokens, metadata, table)
                 folder.token_map.upload(table, checksum=True)
-            elif sound_metadata(folder.token_map):
+            elif read_signed_metadata(folder.token_map):
                 folder.token_map.delete()  # It was made from other models than this map.
             frames = map_frames(folder.corpus, scores, folder.shards, self.extra_columns)
             write_frames(frames, metadata, table)
@@ -125,7 +127,10 @@ class MapJob(Job):
     def _scores(self, corpus: pa.Table, base_shares: BaseShares) -> pl.DataFrame:
         shards = range(len(self.rounds.folder.shards))
         scores = pl.concat(self._shard(shard, base_shares) for shard in shards)
-        traits, twins = traits_of(self.dataset.tokens.read_table()), corpus["pair_fingerprint"]
+        traits, twins = (
+            compute_token_features(self.dataset.tokens.read_table()),
+            corpus["pair_fingerprint"],
+        )
         return scores.with_columns(
             **interval(len(self.rounds.numbers)),
             cm_smoothed=smooth_cm(scores, traits, pl.Series(twins)),
@@ -133,7 +138,7 @@ class MapJob(Job):
 
     def _shard(self, shard: int, base_shares: BaseShares) -> pl.DataFrame:
         likelihoods = list(self.rounds.of("likelihood", shard))
-        suspect = suspicion(likelihoods, self.rounds.of("likelihood", shard, "decoy"))
+        suspect = compute_suspicion(likelihoods, self.rounds.of("likelihood", shard, "decoy"))
         scores = self.rounds.correct_errors(aggregate(likelihoods), base_shares["likelihood"])
         scores = scores.with_columns(suspect=suspect)
         if self.identity.vocabularies[self.rounds.folder.langs].has_untuned:
@@ -158,7 +163,7 @@ class MapJob(Job):
         held_out = {k: r.held_out["likelihood"] for k, r in records.items() if r and r.held_out}
         untuned = {"mean_untuned": scores[UNTUNED].mean()} if UNTUNED in scores.columns else {}
         verdict = judge(figures | untuned, folder.setup, self.dataset.chance_score())
-        flaws = warnings_about(figures, self.dataset.backend.score_ceiling)
+        flaws = list_warnings(figures, self.dataset.backend.score_ceiling)
         summary: Summary = {
             "langs": folder.langs,
             **verdict,
@@ -171,10 +176,10 @@ class MapJob(Job):
             "models_for_reliability": self._forecast(
                 figures["reliability"]["cm"], base_shares["cm"]
             ),
-            "warnings": dropped + stragglers(held_out) + (flaws if verdict["usable"] else []),
+            "warnings": dropped + find_stragglers(held_out) + (flaws if verdict["usable"] else []),
             "notes": self.identity.vocabularies[folder.langs].notes,
-            "most_memorised": highest("cm", scores, corpus),
-            "most_suspect": highest("suspect", scores, corpus),
+            "most_memorised": top_pairs("cm", scores, corpus),
+            "most_suspect": top_pairs("suspect", scores, corpus),
             "recipe": folder.design.recipes[folder.langs],
         }
         if f"{BLEU_PREFIX}cm" in scores.columns:

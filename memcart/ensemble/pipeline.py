@@ -15,7 +15,7 @@ from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.trainer import EnsembleTrainer
 from memcart.errors import RunError
 from memcart.jobs.runner import CpuUsage, Runner, open_runner
-from memcart.maps.table import sound_metadata
+from memcart.maps.table import read_signed_metadata
 from memcart.maps.uncertainty import models_for
 from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import measures_for
@@ -233,6 +233,8 @@ def _count_mapped_models(pair: PairFolder) -> int:
     """Count the models up to the map's last round, from its summary or else from its table."""
     summary = pair.read_summary()
     rounds = (
-        summary["rounds"] if summary else json.loads(sound_metadata(pair.map).get("rounds", "[]"))
+        summary["rounds"]
+        if summary
+        else json.loads(read_signed_metadata(pair.map).get("rounds", "[]"))
     )
     return 2 * (int(max(rounds, default=-1)) + 1)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from memcart.errors import RunError
-from memcart.maps.advice import Level
+from memcart.maps.advice import ScoreLevel
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.shared_noise import correct_errors, estimate_base_shares
 from memcart.modelling.dataset import Dataset
@@ -62,7 +62,7 @@ class Rounds:
         """Widen the standard errors for the noise that rounds with the same base model share."""
         return correct_errors(scores, self.bases, base_shares) if self.folder.has_bases else scores
 
-    def measure_level(self, dataset: Dataset) -> Level:
+    def measure_level(self, dataset: Dataset) -> ScoreLevel:
         """Measure the overall level of the scores, without making a map."""
         shards = range(len(self.folder.shards))
         scores = pl.concat(aggregate(self.of("likelihood", n)).select("tm", "gs") for n in shards)
@@ -71,7 +71,7 @@ class Rounds:
         if files[0].exists():
             untuned = pc.mean(pa.concat_tables(f.read_table() for f in files)["score"]).as_py()
         mean_tm, median_gs = scores.select(pl.mean("tm"), pl.median("gs")).row(0)
-        return Level(mean_tm, median_gs, untuned, dataset.chance_score())
+        return ScoreLevel(mean_tm, median_gs, untuned, dataset.chance_score())
 
     def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
         """Read a score shard.

@@ -15,7 +15,7 @@ from memcart.errors import DivergedError, RunError
 from memcart.formatting import join_some, pluralise, printable
 from memcart.jobs.model_folder import ModelRecord
 from memcart.jobs.runner import Runner, Task
-from memcart.maps.advice import Level, explain_unusable
+from memcart.maps.advice import ScoreLevel, explain_unusable
 from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import SCORING_PASSES, TRAINING_PASS, ScoringJob
 from memcart.models.backend import Precision
@@ -217,7 +217,7 @@ class EnsembleTrainer:
                 rounds = Rounds(pair, whole_rounds(round_))
                 self.warn_if_unusable(pair, rounds.measure_level(self.datasets[pair.langs]))
 
-    def warn_if_unusable(self, pair: PairFolder, level: Level) -> None:
+    def warn_if_unusable(self, pair: PairFolder, level: ScoreLevel) -> None:
         """Warn if the first round's scores show an unusable map. Check each language pair once."""
         if pair.langs not in self._checked and (reason := explain_unusable(level, pair.setup)):
             self.display.warn(

@@ -265,15 +265,15 @@ class PretrainedModel(ModelRef):
 
     @cached_property
     def identity(self) -> tuple[object, ...]:
-        from memcart.models.pretrained.hub import Base
+        from memcart.models.pretrained.hub import ModelSource
 
-        return Base.named(self.name).revision, self.langs
+        return ModelSource.find(self.name).revision, self.langs
 
     def load(self, hardware: Hardware) -> LoadedModel:
-        from memcart.models.pretrained.backend import as_it_is
+        from memcart.models.pretrained.backend import load_untuned_model
 
         languages = LanguagePair.parse(self.langs).known() if self.langs else None
-        return LoadedModel.of(*as_it_is(self.name, languages, hardware))
+        return LoadedModel.of(*load_untuned_model(self.name, languages, hardware))
 
 
 def load_on_this_machine(model: ModelRef) -> LoadedModel:

@@ -20,7 +20,7 @@ _GRADES = (
 
 
 @dataclass(frozen=True)
-class Level:
+class ScoreLevel:
     """The overall level of a map's scores."""
 
     mean_tm: float
@@ -49,7 +49,7 @@ class Level:
 
 
 @dataclass(frozen=True)
-class Setup:
+class RunFacts:
     """The facts about a run that decide which remedies fit it."""
 
     is_pretrained: bool
@@ -57,7 +57,7 @@ class Setup:
     could_use_auto: bool
 
 
-def explain_unusable(level: Level, setup: Setup) -> str | None:
+def explain_unusable(level: ScoreLevel, setup: RunFacts) -> str | None:
     """Return why a map cannot be used and what to do about it, or None if it can be used."""
     sentences = []
     if not level.has_learnt:
@@ -84,9 +84,11 @@ def explain_unusable(level: Level, setup: Setup) -> str | None:
     return " ".join(sentences) or None
 
 
-def judge(summary: Mapping[str, Any], setup: Setup, chance: float | None = None) -> dict[str, Any]:
+def judge(
+    summary: Mapping[str, Any], setup: RunFacts, chance: float | None = None
+) -> dict[str, Any]:
     """Decide whether a map is usable, and return the summary's `usable` and `reason` fields."""
-    level = Level(
+    level = ScoreLevel(
         summary["mean"]["tm"], summary["median"]["gs"], summary.get("mean_untuned"), chance
     )
     reason = explain_unusable(level, setup)
@@ -136,7 +138,7 @@ def explain_forecast(needs: Mapping[str, int | None], models: int) -> str:
     return f"A higher reliability needs more models: about {', '.join(ahead)}." if ahead else ""
 
 
-def stragglers(held_out: Mapping[int, float]) -> list[str]:
+def find_stragglers(held_out: Mapping[int, float]) -> list[str]:
     """Return a warning for each model whose held-out likelihood is below half of the median."""
     usual = median(held_out.values()) if held_out else 0
     return [
@@ -148,7 +150,7 @@ def stragglers(held_out: Mapping[int, float]) -> list[str]:
     ]
 
 
-def warnings_about(
+def list_warnings(
     statistics: Mapping[str, Mapping[str, float | None]], score_ceiling: float
 ) -> list[str]:
     """Return warnings for a usable map whose TM is at its ceiling or whose CM is too noisy.

@@ -9,7 +9,7 @@ import polars as pl
 
 from memcart.errors import require
 from memcart.maps import SCORES
-from memcart.maps.uncertainty import reach_of_difference, reliability
+from memcart.maps.uncertainty import difference_half_width, reliability
 
 _MIN_SHARED, _LISTED_PAIRS = 10, 10
 _TOO_NOISY_TO_CORRECT = 0.2
@@ -20,7 +20,7 @@ _SAME_SEED = (
 
 
 @dataclass(frozen=True)
-class Side:
+class ComparedMap:
     """One of the two maps in a comparison."""
 
     table: pl.DataFrame
@@ -37,7 +37,7 @@ class Side:
         return int(self.parts["models"]) // 2
 
 
-def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
+def compare(a: ComparedMap, b: ComparedMap) -> tuple[pl.DataFrame, dict[str, Any]]:
     """Return the pairs that two maps share, and a summary of how well the maps agree.
 
     The pairs whose difference in CM is furthest from the mean difference come first. Maps of
@@ -56,7 +56,7 @@ def compare(a: Side, b: Side) -> tuple[pl.DataFrame, dict[str, Any]]:
     gap, half_width = pl.col("cm_b") - pl.col("cm_a"), pl.lit(None, pl.Float64)
     are_independent = not _share_splits(a, b)
     if min(a.rounds, b.rounds) > 1 and are_independent:
-        half_width = reach_of_difference(
+        half_width = difference_half_width(
             (pl.col("cm_se_a"), pl.col("cm_se_b")), (a.rounds, b.rounds)
         )
     pairs = pairs.with_columns(difference=gap, low=gap - half_width, high=gap + half_width)
@@ -125,7 +125,7 @@ def _agreement(pairs: pl.DataFrame, score: str, are_independent: bool) -> dict[s
     return row | {"corrected": None if corrected is None else max(-1.0, min(1.0, corrected))}
 
 
-def _share_splits(a: Side, b: Side) -> bool:
+def _share_splits(a: ComparedMap, b: ComparedMap) -> bool:
     """Tell whether two maps were split alike, and so share some of their noise.
 
     A pair's half depends mostly on the seed and on the pair's text, whatever the corpus.

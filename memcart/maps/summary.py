@@ -47,7 +47,7 @@ def forecast(
     return {str(target): models_for(target, reached, models, variance) for target in _TARGETS}
 
 
-def highest(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
+def top_pairs(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
     """List the pairs with the highest values in `column`, keeping only the highest of any twins."""
     ranked = scores.select("row", "twin", column).drop_nulls()
     ranked = ranked.sort(column, descending=True, maintain_order=True)

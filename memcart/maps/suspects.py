@@ -14,7 +14,7 @@ from memcart.maps.aggregate import Round
 _MIN_SCORE = 1e-30
 
 
-def suspicion(true: Iterable[Round], decoys: Iterable[Round]) -> pl.Series:
+def compute_suspicion(true: Iterable[Round], decoys: Iterable[Round]) -> pl.Series:
     """Return the held-out log-likelihood given the decoy minus that given the true source.
 
     The result is in nats per token, averaged over the rounds.

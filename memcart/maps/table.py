@@ -75,7 +75,7 @@ def write_frames(frames: Iterable[pl.DataFrame], metadata: Mapping[str, str], fi
             writer.write_table(table)
 
 
-def sound_metadata(file: Location) -> dict[str, str]:
+def read_signed_metadata(file: Location) -> dict[str, str]:
     """Return the metadata of a map or token map.
 
     The result is empty if the file is missing, is damaged or has no signature.

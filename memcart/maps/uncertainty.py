@@ -16,17 +16,17 @@ def interval(rounds: int) -> dict[str, pl.Expr]:
 
     The interval uses Student's t, because the standard error is estimated from few rounds.
     """
-    half_width = pl.col("cm_se") * (errors_each_side(rounds) or 0.0)
+    half_width = pl.col("cm_se") * (t_multiplier(rounds) or 0.0)
     ends = {"cm_low": pl.col("cm") - half_width, "cm_high": pl.col("cm") + half_width}
     return {name: end.clip(-1, 1) for name, end in ends.items()}
 
 
-def errors_each_side(rounds: int) -> float | None:
+def t_multiplier(rounds: int) -> float | None:
     """Return the half-width of a 95% interval in standard errors, or None for a single round."""
     return _t_quantile(rounds - 1) if rounds > 1 else None
 
 
-def reach_of_difference(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]) -> pl.Expr:
+def difference_half_width(errors: tuple[pl.Expr, pl.Expr], rounds: tuple[int, int]) -> pl.Expr:
     """Return the half-width of the 95% interval for the difference of two independent maps.
 
     The degrees of freedom are Satterthwaite's, assuming that a round is equally noisy in both maps.

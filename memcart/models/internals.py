@@ -22,7 +22,7 @@ which the encoder continues.
 """
 
 
-def unedited(number: int, states: Tensor) -> Tensor:
+def no_edit(number: int, states: Tensor) -> Tensor:
     """Return `states` unchanged. This is the `Edit` that does nothing."""
     return states
 
@@ -49,11 +49,11 @@ class Internals(ABC):
     """The encoder's layers."""
     device: torch.device
     width: int
-    most_places: int
+    max_positions: int
     """The maximum length of the encoder's input."""
 
     @abstractmethod
-    def extent(self, source: Sequence[int]) -> SourceSpan:
+    def locate_source(self, source: Sequence[int]) -> SourceSpan:
         """Return the position of `source` within the encoder's input."""
 
     @abstractmethod
@@ -73,7 +73,7 @@ class Internals(ABC):
 
     def states(self, sources: Ids) -> Tensor:
         """Return all encoder states, as [states, sentences, places, width]."""
-        return self._states(sources, unedited, ())
+        return self._states(sources, no_edit, ())
 
     def states_without(self, sources: Ids, hidden: Sequence[int], unmasked: Tensor) -> Tensor:
         """Return each state as it is when the `hidden` positions are masked in its layer only.

@@ -81,7 +81,7 @@ def _locate_pieces(
     return spans[::-1]
 
 
-def read_cutter(file: Path) -> Callable[[str], list[str]]:
+def load_splitter(file: Path) -> Callable[[str], list[str]]:
     """Load any SentencePiece model, and return a function that splits a text into its pieces."""
     try:
         model = sentencepiece.SentencePieceProcessor(model_proto=file.read_bytes() or b"empty")

@@ -18,7 +18,7 @@ _MAX_LABELLED_CELLS = 64
 _LEGEND: dict[str, Any] = {"frameon": False, "fontsize": 8.5, "ncols": 2, "loc": "upper center"}
 
 
-def panels(
+def create_panels(
     title: str, rows: int, columns: int, width: float = 4.0, height: float = 3.9
 ) -> tuple[Figure, list[Axes]]:
     """Create a titled figure with a grid of panels, and return it with its axes in a flat list."""

@@ -4,7 +4,7 @@ from typing import Any
 
 from memcart.formatting import printable
 from memcart.maps import SCORES
-from memcart.maps.comparison import Side, compare
+from memcart.maps.comparison import ComparedMap, compare
 from memcart.report.comparison import draw_comparison
 from memcart.report.style import save_png
 from memcart.results.findings import FileWriter, publish_files
@@ -16,7 +16,9 @@ from memcart.uris import PathLike
 def compare_maps(a: PathLike, b: PathLike, out: PathLike) -> dict[str, Any]:
     """Compare two maps, write the summary, figure and table to `out`, and return the summary."""
     maps = [read_map(place, None) for place in (a, b)]
-    pairs, summary = compare(*(Side(table, metadata["signature"]) for table, metadata in maps))
+    pairs, summary = compare(
+        *(ComparedMap(table, metadata["signature"]) for table, metadata in maps)
+    )
     captions = {score: _caption(summary[score]) for score in SCORES}
     names = f"A: {printable(str(a), 60)}     B: {printable(str(b), 60)}     {len(pairs):,} shared"
     figure = draw_comparison(pairs, captions, names)

@@ -11,7 +11,7 @@ from memcart.corpus.languages import LanguagePair
 from memcart.errors import DamagedError, InputError, require
 from memcart.hashing import digest
 from memcart.jobs.model_folder import ModelFolder
-from memcart.maps.advice import Setup, judge
+from memcart.maps.advice import RunFacts, judge
 from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import Measure
 from memcart.models.auto import AUTO
@@ -221,11 +221,11 @@ class PairFolder:
             file.write_json(file.read_json() | {"stale": True})
 
     @property
-    def setup(self) -> Setup:
+    def setup(self) -> RunFacts:
         """The facts about the run that are needed to judge whether its map is usable."""
         is_pretrained = self.design.backend.startswith("hf:")
         has_auto = self.design.backend in BACKENDS and self.design.preset != AUTO
-        return Setup(is_pretrained, self.langs in self.design.backgrounds, has_auto)
+        return RunFacts(is_pretrained, self.langs in self.design.backgrounds, has_auto)
 
     def map_tables(self, measures: Collection[str]) -> list[Location]:
         return [self.map, self.token_map] if "tokens" in measures else [self.map]

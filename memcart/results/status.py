@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from memcart.config.settings import Settings
 from memcart.errors import require
-from memcart.maps.table import sound_metadata
+from memcart.maps.table import read_signed_metadata
 from memcart.modelling.scoring import measures_for
 from memcart.results.commands import Command, latest_command
 from memcart.results.identity import Identity
@@ -87,14 +87,18 @@ class RunStatus:
         is_measured = set(members[0].measures) <= set(summary.get("measures", ()))
         is_complete = is_measured and summary["checkpoints"] == hashes
         return is_complete and all(
-            map(sound_metadata, members[0].pair.map_tables(summary["measures"]))
+            map(read_signed_metadata, members[0].pair.map_tables(summary["measures"]))
         )
 
     def _pair(self, langs: str) -> dict[str, Any]:
         models = [self._model(member) for member in self.members[langs]]
         summary = self.summaries.get(langs)
         map_ = summary and {"models": summary["models"], "is_current": self._is_map_current(langs)}
-        if map_ is None and models and (stored := sound_metadata(self.members[langs][0].pair.map)):
+        if (
+            map_ is None
+            and models
+            and (stored := read_signed_metadata(self.members[langs][0].pair.map))
+        ):
             map_ = {"models": len(json.loads(stored["checkpoints"])), "is_current": False}
         bases = [self._model(base) for base in self.bases[langs]]
         stale = self._stale_analyses(langs)

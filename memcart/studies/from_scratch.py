@@ -16,7 +16,7 @@ from memcart.models.backend import Hardware
 from memcart.models.fairseq.dictionary import Dictionary, write_dictionary
 from memcart.models.lengths import USUAL_LIMIT
 from memcart.models.native.backend import NativeBackend, NativeModel
-from memcart.models.native.checkpoint import load_checkpoint
+from memcart.models.native.transformer import load_checkpoint
 from memcart.models.recipe import Recipe, small
 from memcart.models.vocabulary import SPECIALS, UNK
 from memcart.studies.context import Arrays, JobContext, Result

@@ -18,13 +18,13 @@ from memcart.corpus.settings import CorpusSettings, Count
 from memcart.corpus.text import MOST_CHARACTERS, lines_of
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise, printable
-from memcart.models.pretrained.adoption import checked_labels, require_classifier
 from memcart.models.pretrained.classifier import Input
-from memcart.models.pretrained.frame import plain_frame
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.frame import build_plain_frame
+from memcart.models.pretrained.hub import ModelSource
+from memcart.models.pretrained.preparation import check_labels, require_classifier
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tokeniser import bare_ids, label_numbers
-from memcart.models.pretrained.tuning import Rows, shuffled_batches
+from memcart.models.pretrained.tuning import Rows, make_batches
 from memcart.progress import Display
 from memcart.studies.noise import Labels
 from memcart.studies.options import Data, Place, Rate, Several, StudyOptions
@@ -130,17 +130,17 @@ class Examples:
         return self.take(np.sort(random.permutation(len(self))[:most]))
 
     def batches(self, size: int, random: np.random.Generator) -> list[Rows]:
-        return shuffled_batches(self.lengths, size, random)
+        return make_batches(self.lengths, size, random)
 
 
 class Reader:
     """A reader that loads labelled files and tokenises them for the model in the options."""
 
     def __init__(self, options: LabelledOptions, display: Display) -> None:
-        self.base, self._options, self._display = Base.named(options.model), options, display
+        self.base, self._options, self._display = ModelSource.find(options.model), options, display
         require_classifier(self.base)
         self._tokenizer = self.base.tokenizer()
-        self._frame = plain_frame(self.base, self._tokenizer)
+        self._frame = build_plain_frame(self.base, self._tokenizer)
 
     def read(self, data: Any, like: Examples | None = None, is_foreign: bool = False) -> Examples:
         """Read and tokenise `data`.
@@ -207,7 +207,7 @@ def _classes(names: Sequence[str], is_tagged: bool, where: str, display: Display
     if not is_tagged:
         are_tags = all(re.fullmatch(_TAG, name) for name in set(names))
         require(not are_tags, f"{where} holds tagged words. Give it a name that ends in .conll.")
-        for warning in checked_labels(Counter(names), where):
+        for warning in check_labels(Counter(names), where):
             display.warn(f"{where}: {warning}")
         return sorted(set(names))
     types = sorted({name[2:] for name in names if name != OUTSIDE})

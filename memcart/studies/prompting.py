@@ -13,7 +13,7 @@ from memcart.corpus.settings import Count
 from memcart.errors import require
 from memcart.models.device import DTYPES
 from memcart.models.lengths import Limit
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.prompting import Prompter
 from memcart.storage.location import Location
 from memcart.studies.context import Arrays, JobContext, JobSpec, Result, StudyContext
@@ -96,7 +96,7 @@ def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
     )
     require(options.model is not None or not options.likeliest, "--likeliest needs a --model.")
     if options.model is not None:
-        return Prompted(Base.named(options.model), options.likeliest)
+        return Prompted(ModelSource.find(options.model), options.likeliest)
     if isinstance(options.outputs, str) and not Location.of(options.outputs).exists():
         # The file need not exist yet: the first run writes out the prompts that need replies.
         return Transcript(Recorded(options.outputs, {}))
@@ -107,7 +107,7 @@ def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
 class Prompted:
     """A respondent that runs a pretrained model."""
 
-    base: Base
+    base: ModelSource
     likeliest: bool = False
     """Whether `answers` chooses among the allowed words by likelihood instead of generating."""
 
@@ -191,7 +191,7 @@ def in_jobs(
     study: StudyContext,
     step: str,
     work: Callable[..., Arrays],
-    base: Base,
+    base: ModelSource,
     texts: list[str],
     *more: object,
 ) -> list[Result]:
@@ -225,12 +225,12 @@ def _places(prompts: Sequence[str], distinct: Sequence[str]) -> list[int]:
 
 
 def _reply(
-    context: JobContext, base: Base, prompts: list[str], limit: Limit, temperature: float
+    context: JobContext, base: ModelSource, prompts: list[str], limit: Limit, temperature: float
 ) -> Arrays:
     with in_precision(context):
         return {"replies": Prompter.of(base).replies(prompts, limit, temperature, context.device)}
 
 
-def _weigh(context: JobContext, base: Base, prompts: list[str], words: list[str]) -> Arrays:
+def _weigh(context: JobContext, base: ModelSource, prompts: list[str], words: list[str]) -> Arrays:
     with in_precision(context):
         return {"likelihoods": Prompter.of(base).likelihoods(prompts, words, context.device)}

@@ -117,7 +117,9 @@ def test_progress_is_plain_and_no_library_speaks(watched):
     )
     assert [line for line in progress.splitlines() if not re.fullmatch(ours, line)] == []
     assert "xx-yy: The recipe has 1 encoder and 2 decoder layers of width 64" in progress
-    assert re.search(r"cannot fill [\d,]+ pieces: the vocabulary is lowered to \d+", progress)
+    assert re.search(
+        r"too small for [\d,]+ pieces, so the vocabulary size is lowered to \d+", progress
+    )
 
 
 def test_nothing_is_left_in_the_working_folder_or_of_ray_in_the_home(watched):

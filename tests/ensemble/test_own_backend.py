@@ -35,7 +35,7 @@ def test_the_example_maps_a_corpus_from_the_users_own_folder(tmp_path):
     ("backend", "settings", "message"),
     [
         ("fairsec", {}, "Did you mean fairseq"),
-        ("trainers/mine.py:Mine", {}, "write MODULE:CLASS"),
+        ("trainers/mine.py:Mine", {}, "the form MODULE:CLASS"),
         ("no_such_module:Mine", {}, "No module named 'no_such_module'"),
         ("examples.word_table:Mine", {}, "no attribute 'Mine'"),
         ("examples.word_table:Words", {}, "must be a dataclass that inherits"),

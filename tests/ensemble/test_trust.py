@@ -84,7 +84,7 @@ def test_mistakes_are_named(line, message, capsys):
 def test_compare_writes_its_figure_and_table(finished, tmp_path, capsys):
     output = printed(capsys, "compare", finished, finished / "xx-yy", "--out", tmp_path)
     assert "200 shared pairs" in output
-    assert "Warning: Both have the same seed" in output
+    assert "Warning: Both maps have the same seed" in output
     summary = json.loads((tmp_path / "comparison.json").read_text())
     assert summary["cm"]["pearson"] == pytest.approx(1)
     assert memcart.compare(finished, finished, out=tmp_path)["pairs"] == summary["pairs"]

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import memcart
-from memcart.models.vocabulary import read_cutter
+from memcart.models.vocabulary import load_splitter
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import memcart_command
 
@@ -72,7 +72,7 @@ def test_bf16_is_close_but_not_the_same(run, command):
 
 
 def test_stock_fairseq_generate_loads_the_export(run, command, fairseq):
-    cut = read_cutter(run / "exported/sentencepiece.model")
+    cut = load_splitter(run / "exported/sentencepiece.model")
     for language, side in ("xx", "source"), ("yy", "target"):
         lines = (" ".join(cut(getattr(pair, side))) for pair in PAIRS)
         (run / f"test.{language}").write_text("\n".join(lines))
@@ -107,7 +107,7 @@ def test_odd_pairs_keep_their_lines_and_uncut_text_is_noticed(run, command, tmp_
         ("score run/xx-yy/models/007 xx-yy.tsv", "not trained yet"),
         ("score nothing.pt xx-yy.tsv", "No such file"),
         ("score exported/checkpoint.pt xx-yy.tsv --dictionaries run", "no run/dict.xx.txt"),
-        ("score exported/checkpoint.pt xx-yy.tsv --sentencepiece xx-yy.tsv", "no SentencePiece"),
+        ("score exported/checkpoint.pt xx-yy.tsv --sentencepiece xx-yy.tsv", "not a SentencePiece"),
         ("fairseq export run/xx-yy/models/000 --out exported", "exists already"),
     ],
 )
@@ -151,7 +151,7 @@ def test_an_audit_counts_a_models_own_outputs_as_replicated(run, command):
     pairs = list(zip(sources, outputs[:15] + ["other"] * 5, strict=True))
     found = memcart.audit("exported/checkpoint.pt", pairs, langs="xx-yy", out="audit")
     assert found["rates"][0] == {"measure": "replication", "cases": 15, "pairs": 20, "percent": 75}
-    cut = read_cutter(run / "exported/sentencepiece.model")
+    cut = load_splitter(run / "exported/sentencepiece.model")
     pieces = [[" ".join(cut(side)) for side in pair] for pair in pairs]
     again = memcart.audit("exported/checkpoint.pt", pieces, langs="xx-yy", out="audit")
     assert again["rates"] == found["rates"]

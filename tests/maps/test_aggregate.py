@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from memcart.maps.advice import explain_reliability, warnings_about
+from memcart.maps.advice import explain_reliability, list_warnings
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.summary import statistics
 from tests.maps.simulated import as_rounds
@@ -62,7 +62,7 @@ def test_reliability_foretells_the_correlation_with_a_rerun():
 )
 def test_warnings(tm, gs, reliability, expected):
     figures = {"median": {"tm": tm, "gs": gs}, "reliability": {"cm": reliability}}
-    found = warnings_about(figures, score_ceiling=0.9)
+    found = list_warnings(figures, score_ceiling=0.9)
     assert len(found) == len(expected)
     assert all(map(str.startswith, found, expected))
 

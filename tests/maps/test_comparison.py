@@ -3,7 +3,7 @@ import pytest
 
 from memcart.errors import InputError
 from memcart.maps.aggregate import aggregate
-from memcart.maps.comparison import Side, compare
+from memcart.maps.comparison import ComparedMap, compare
 from tests.maps.simulated import World
 
 
@@ -12,7 +12,7 @@ def side(world, rounds, seed, langs="en-de", source="source {}"):
     table = aggregate(world.rounds(rounds)).with_columns(
         line=line, source=pl.format(source, line), target=pl.format(langs + " {}", line)
     )
-    return Side(table, f"langs:{langs}|corpus:0|models:{2 * rounds}|split:pair|seed:{seed}")
+    return ComparedMap(table, f"langs:{langs}|corpus:0|models:{2 * rounds}|split:pair|seed:{seed}")
 
 
 @pytest.mark.parametrize("rounds", [(4, 4), (3, 10)])
@@ -31,7 +31,7 @@ def test_a_planted_difference_comes_first_across_languages_spacing_and_order():
     world.tm = world.tm + 0.2
     world.tm[6] -= 0.4  # So it moves as far as the rest, but against them.
     dutch = side(world, 8, 2, "en-nl", " source\xa0 {}")
-    pairs, found = compare(german, Side(dutch.table[:3000].reverse(), dutch.signature))
+    pairs, found = compare(german, ComparedMap(dutch.table[:3000].reverse(), dutch.signature))
     assert (len(pairs), found["matched_by"]) == (3000, ["source"])
     assert pairs["target_a", "target_b"].row(0) == ("en-de 7", "en-nl 7")
     assert found["differences"] == {"langs": ["en-de", "en-nl"], "seed": ["1", "2"]}
@@ -40,7 +40,9 @@ def test_a_planted_difference_comes_first_across_languages_spacing_and_order():
 @pytest.mark.parametrize("column", ["pair_id", "doc|id"])
 def test_two_languages_that_are_split_by_a_column_with_one_seed_share_their_splits(column):
     sides = [side(World(), 4, 1, langs) for langs in ("en-de", "en-nl")]
-    by_column = [Side(s.table, s.signature.replace("split:pair", f"split:{column}")) for s in sides]
+    by_column = [
+        ComparedMap(s.table, s.signature.replace("split:pair", f"split:{column}")) for s in sides
+    ]
     assert compare(*sides)[1]["warnings"] == []
     assert "share splits" in compare(*by_column)[1]["warnings"][0]
 

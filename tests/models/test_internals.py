@@ -4,11 +4,11 @@ import torch
 
 from memcart.corpus.languages import LanguagePair
 from memcart.models.backend import Hardware
-from memcart.models.internals import unedited
+from memcart.models.internals import no_edit
 from memcart.models.native.backend import NativeModel
 from memcart.models.native.internals import NativeInternals
 from memcart.models.native.transformer import Transformer
-from memcart.models.pretrained.backend import as_it_is
+from memcart.models.pretrained.backend import load_untuned_model
 from memcart.models.pretrained.internals import PretrainedInternals
 from memcart.models.recipe import ModelRecipe
 from memcart.models.vocabulary import EOS
@@ -32,7 +32,7 @@ def opened(request, tmp_path_factory):
             shrunk(T5, folder, d_model=16, d_ff=16, d_kv=8, num_layers=2, num_decoder_layers=1)
         else:
             (small_marian if kind == "marian" else small_nllb)(folder, PAIRS)
-        model = as_it_is(str(folder), LanguagePair("en", "de").known(), Hardware())[0]
+        model = load_untuned_model(str(folder), LanguagePair("en", "de").known(), Hardware())[0]
         internals, end = PretrainedInternals(model), model.frame.end
     return model, internals, [[7, 8, 9, end], [10, 11, 12, 13, 14, 15, end]]
 
@@ -41,15 +41,15 @@ def opened(request, tmp_path_factory):
 def test_unedited_it_translates_as_the_model_does(opened, beam):
     model, internals, sources = opened
     wanted = model.generate(pa.table({"source": sources}), beam)["ids"].to_pylist()
-    assert internals.translate(sources, beam, unedited) == wanted
+    assert internals.translate(sources, beam, no_edit) == wanted
 
 
 def test_attention_is_spread_over_a_sources_own_places(opened):
     _, internals, sources = opened
-    length = internals.extent(sources[0]).length
-    within = internals.self_attention(sources, unedited)[0, :, :length, :length]
-    across = internals.cross_attention(sources, sources, unedited)[0, :, :4, :length]
-    alone = internals.cross_attention(sources[:1], sources[:1], unedited)[0]
+    length = internals.locate_source(sources[0]).length
+    within = internals.self_attention(sources, no_edit)[0, :, :length, :length]
+    across = internals.cross_attention(sources, sources, no_edit)[0, :, :4, :length]
+    alone = internals.cross_attention(sources[:1], sources[:1], no_edit)[0]
     assert len(within) == len(internals.layers)
     torch.testing.assert_close(within.sum(-1), torch.ones(within.shape[:-1]))
     torch.testing.assert_close(across, alone)
@@ -59,7 +59,7 @@ def test_a_step_of_cross_attention_has_read_only_the_tokens_before_its_own(opene
     _, internals, (source, target) = opened
     changed = [*target[:2], 5, *target[3:]]
     (first,), (second,) = (
-        internals.cross_attention([source], [ids], unedited) for ids in (target, changed)
+        internals.cross_attention([source], [ids], no_edit) for ids in (target, changed)
     )
     assert first.shape[1] == len(target)
     assert ((first - second).abs().amax((0, 2)) > 0).tolist().index(True) == 3
@@ -67,7 +67,7 @@ def test_a_step_of_cross_attention_has_read_only_the_tokens_before_its_own(opene
 
 def test_a_place_is_hidden_in_one_layer_at_a_time(opened):
     _, internals, (source, _) = opened
-    sources, start = [source, [5, *source[1:]]], internals.extent(source).start
+    sources, start = [source, [5, *source[1:]]], internals.locate_source(source).start
     usual = internals.states(sources)
     altered = internals.states_without(sources, [start] * 2, usual)
 
@@ -80,7 +80,7 @@ def test_a_place_is_hidden_in_one_layer_at_a_time(opened):
 
 def test_an_edit_reaches_the_decoder_and_ends_with_its_call(opened):
     _, internals, sources = opened
-    last, usual = len(internals.layers), internals.cross_attention(sources, sources, unedited)
+    last, usual = len(internals.layers), internals.cross_attention(sources, sources, no_edit)
 
     def level_states(number, states):
         return states * 0 if number == last else states
@@ -88,4 +88,4 @@ def test_an_edit_reaches_the_decoder_and_ends_with_its_call(opened):
     weights = internals.cross_attention(sources, sources, level_states)[1]
     torch.testing.assert_close(weights, torch.full_like(weights, 1 / weights.shape[-1]))
     assert not torch.allclose(weights, usual[1])
-    assert torch.equal(internals.cross_attention(sources, sources, unedited), usual)
+    assert torch.equal(internals.cross_attention(sources, sources, no_edit), usual)

@@ -12,7 +12,7 @@ import memcart
 from memcart.errors import InputError
 from memcart.models.backend import Hardware
 from memcart.models.device import claim
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.progress import Display
 from memcart.studies.compounds import Options, read
 from memcart.studies.compounds.items import RELATIONS, Compound
@@ -165,7 +165,7 @@ def untrained(tmp_path_factory):
 def taught(model, folder, sentences):
     """To be quick, the softmax is over the tokens that any paraphrase has."""
     claim(Hardware())
-    base = Base.named(model)
+    base = ModelSource.find(model)
     network, tokenizer = base.generator().eval(), base.tokenizer()
     tokenizer.pad_token = tokenizer.eos_token
     ids = tokenizer(
@@ -292,7 +292,7 @@ def test_a_model_is_used_as_its_kind_allows(bert, untrained):
     assert {model: inputs_of(KNOWN, model=model).methods for model in kinds} == kinds
     with pytest.raises(InputError, match="prompting needs a --model that writes"):
         inputs_of(KNOWN, model=bert, methods="prompting")
-    with pytest.raises(InputError, match="takes 256 tokens"):
+    with pytest.raises(InputError, match="at most 256 tokens"):
         inputs_of(KNOWN, model=untrained, solved=3)
 
 

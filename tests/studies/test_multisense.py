@@ -9,7 +9,7 @@ import pytest
 
 import memcart
 from memcart.errors import InputError
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.progress import Display
 from memcart.studies.multisense import Options, read
 from memcart.studies.multisense.agreement import agreement
@@ -231,7 +231,7 @@ def gpt(tmp_path_factory):
 @pytest.mark.parametrize("likeliest", [False, True])
 def test_equal_prompts_get_independent_answers_only_with_a_temperature(likeliest, gpt, tmp_path):
     system, study = (
-        Prompted(Base.named(gpt), likeliest),
+        Prompted(ModelSource.find(gpt), likeliest),
         make_context(tmp_path, Options(data="", out="-")),
     )
     greedy, drawn = (
@@ -266,9 +266,11 @@ def test_bad_input(options, message):
 
 
 def test_unfit_models(bert):
-    with pytest.raises(InputError, match="is an encoder, which can classify but cannot write"):
+    with pytest.raises(
+        InputError, match="is an encoder, which can classify but cannot generate text"
+    ):
         inputs_of(**TASK, model=bert)
-    with pytest.raises(InputError, match="cannot spell the answer '是'"):
+    with pytest.raises(InputError, match="cannot tokenise the answer '是'"):
         inputs_of(**TASK, model=at_hand(T5), likeliest=True)
 
 

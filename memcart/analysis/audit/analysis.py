@@ -22,7 +22,7 @@ from memcart.jobs.job import ModelFunctionJob
 from memcart.jobs.runner import Runner, open_runner
 from memcart.models.backend import Hardware
 from memcart.progress import Display
-from memcart.report.conduct import draw_rates
+from memcart.report.rates import draw_rates
 from memcart.results.findings import Findings
 from memcart.results.run_folder import Summary
 from memcart.storage.location import Location

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from memcart.maps.uncertainty import errors_each_side
+from memcart.maps.uncertainty import t_multiplier
 
 
 def contrasts(results: pl.DataFrame, controls: Mapping[str, str]) -> pl.DataFrame:
@@ -31,7 +31,7 @@ def contrasts(results: pl.DataFrame, controls: Mapping[str, str]) -> pl.DataFram
     margins = {
         measure: errors * (squares / freedom) ** 0.5
         for measure, squares, freedom in pooled.iter_rows()
-        if (errors := errors_each_side(freedom + 1))
+        if (errors := t_multiplier(freedom + 1))
     }
     margin = pl.col("measure").replace_strict(margins, default=None, return_dtype=pl.Float64)
     margin *= (1 / pl.col("models") + 1 / pl.col("models_control")).sqrt()

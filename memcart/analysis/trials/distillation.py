@@ -18,7 +18,7 @@ from memcart.jobs.model_folder import ModelFolder
 from memcart.modelling.dataset import Dataset
 from memcart.modelling.inference import Measurement
 from memcart.progress import Display
-from memcart.report.conduct import draw_rates
+from memcart.report.rates import draw_rates
 from memcart.report.trials import draw_contrasts
 from memcart.results.findings import Findings
 from memcart.results.run_folder import Summary

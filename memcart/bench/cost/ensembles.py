@@ -15,7 +15,7 @@ from memcart.ensemble.rounds import Rounds
 from memcart.errors import require
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.smoothing import smooth_cm
-from memcart.maps.traits import traits_of
+from memcart.maps.token_features import compute_token_features
 from memcart.progress import Display
 from memcart.results.members import load_members, whole_rounds
 from memcart.results.run_folder import RunFolder
@@ -46,7 +46,7 @@ class Ensemble:
         members = load_members([pair], {pair.langs: settings["models"]}, ["likelihood"])
         rounds = list(Rounds(pair, whole_rounds(members)).of("likelihood", 0))
         tokens = pair.tokens(identity.vocabularies[pair.langs].files).read_table()
-        return cls(name, rounds, traits_of(tokens), *costs)
+        return cls(name, rounds, compute_token_features(tokens), *costs)
 
     def seconds(self, rounds: float) -> float:
         """Return the CPU seconds of a run with `rounds` rounds of two models each."""

@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from memcart.errors import InputError, require
-from memcart.models.vocabulary import EOS, SPECIALS, UNK, WORD_MARK, read_cutter
+from memcart.models.vocabulary import EOS, SPECIALS, UNK, WORD_MARK, load_splitter
 
 _BYTE = re.compile("<0x[0-9A-F]{2}>")
 
@@ -53,7 +53,7 @@ class Dictionary:
     def __init__(self, file: Path, pieces: Path | None = None) -> None:
         self._symbols = symbols = read_dictionary(file)
         self.size, self._ids = len(symbols), {symbol: n for n, symbol in enumerate(symbols)}
-        self._split = read_cutter(pieces) if pieces else str.split
+        self._split = load_splitter(pieces) if pieces else str.split
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
         tokenised = (

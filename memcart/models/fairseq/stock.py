@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
-from unittest import mock
 
 from memcart.errors import require
 from memcart.models.fairseq.installation import COMMAND, VERSION, home, is_installed
@@ -40,13 +39,15 @@ def import_fairseq() -> Any:
             config_class.__hash__ = object.__hash__
         return config_class
 
-    with (
-        mock.patch.object(dataclasses, "_process_class", process_as_hashable),
-        # One of fairseq's modules would otherwise log to standard output.
-        mock.patch.object(logging, "basicConfig"),
-    ):
+    # While the root logger has a handler, fairseq cannot add its own, which prints to stdout.
+    logging.root.addHandler(placeholder := logging.NullHandler())
+    vars(dataclasses)["_process_class"] = process_as_hashable
+    try:
         for module in "options", "sequence_generator", "sequence_scorer", "trainer":
             importlib.import_module(f"fairseq.{module}")
+    finally:
+        vars(dataclasses)["_process_class"] = process
+        logging.root.removeHandler(placeholder)
     fairseq = sys.modules["fairseq"]
     # A reloaded encoder would call a private torch kernel whose signature has changed since.
     never = property(lambda layer: False, lambda layer, value: None)

@@ -16,14 +16,14 @@ from memcart.models.vocabulary import EOS
 
 
 class NativeInternals(Internals):
-    most_places = 1024
+    max_positions = 1024
 
     def __init__(self, model: NativeModel) -> None:
         self._transformer, self._limit = model.transformer, model.limit
         self.layers, self.device = model.transformer.encoder, model.transformer.device
         self.width = model.transformer.recipe.width
 
-    def extent(self, source: Sequence[int]) -> SourceSpan:
+    def locate_source(self, source: Sequence[int]) -> SourceSpan:
         return SourceSpan(0, len(source) - 1, len(source))
 
     def self_attention(self, sources: Ids, edit: Edit, hidden: Sequence[int] = ()) -> Tensor:

@@ -11,21 +11,21 @@ from torch import Tensor
 
 from memcart.models.backend import Device, Hardware, Texts, Training
 from memcart.models.device import claim, describe
-from memcart.models.pretrained.adoption import prepare_tokeniser, require_generator
 from memcart.models.pretrained.classifier import MAIN, Classifier, ClassifierModel
 from memcart.models.pretrained.frame import Languages, PromptFrame, build_generation_frame
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.generative import GenerativeModel
+from memcart.models.pretrained.hub import ModelSource
+from memcart.models.pretrained.preparation import prepare_tokeniser, require_generator
 from memcart.models.pretrained.recipe import PromptRecipe, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
-from memcart.models.pretrained.tuning import Lesson, Rows, Tuner, shuffled_batches
+from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask, make_batches
 from memcart.models.pretrained.weights import (
     add_lora,
     read_weights,
     restore,
-    trainable,
+    trainable_parameters,
     write_weights,
 )
-from memcart.models.pretrained.writer import Writer
 
 _LORA_RATE = 1e-3
 
@@ -79,43 +79,45 @@ class PretrainedBackend:
             training.offer_checkpoint(epoch, write)
 
         lengths = np.array(frame.lengths(sources, targets))
-        batches = partial(shuffled_batches, lengths, recipe.batch_size)
+        batches = partial(make_batches, lengths, recipe.batch_size)
         rate = recipe.learning_rate or (_LORA_RATE if rank else frame.usual_rate)
-        task = Lesson(batches, losses, trainable(model.network), rate)
+        task = TuningTask(batches, losses, trainable_parameters(model.network), rate)
         Tuner(model.network, [task], recipe, training, after_epoch=offer).run()
         write(folder)
 
-    def load(self, checkpoint: Path, hardware: Hardware) -> Writer | ClassifierModel:
+    def load(self, checkpoint: Path, hardware: Hardware) -> GenerativeModel | ClassifierModel:
         model = _build_model(PromptFrame.read(checkpoint), self.recipe.model.lora_rank, hardware)
         restore(model.network, read_weights(checkpoint))
         return model
 
-    def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Writer | ClassifierModel:
+    def load_untuned(
+        self, tokeniser: Path, hardware: Hardware
+    ) -> GenerativeModel | ClassifierModel:
         return _build_model(PromptFrame.read(tokeniser), 0, hardware)
 
 
-def as_it_is(
+def load_untuned_model(
     name: str, languages: Languages, hardware: Hardware
-) -> tuple[Writer, PretrainedTokeniser]:
+) -> tuple[GenerativeModel, PretrainedTokeniser]:
     """Load a model without fine-tuning it, with the default prompt that a map would give it."""
-    base = Base.named(name)
+    base = ModelSource.find(name)
     require_generator(base)
     tokenizer = base.tokenizer()
     frame = build_generation_frame(base, tokenizer, PromptRecipe(), languages)
     network = base.generator().to(claim(hardware)).eval()
-    return Writer(network, frame), PretrainedTokeniser(tokenizer, frame)
+    return GenerativeModel(network, frame), PretrainedTokeniser(tokenizer, frame)
 
 
 def _build_model(
     frame: PromptFrame, lora_rank: int, hardware: Hardware
-) -> Writer | ClassifierModel:
+) -> GenerativeModel | ClassifierModel:
     """Load the pretrained model as a classifier or a generator, with LoRA if the rank is not 0."""
     device = claim(hardware)
-    model: Writer | ClassifierModel
+    model: GenerativeModel | ClassifierModel
     if frame.labels:
         model = ClassifierModel(Classifier(frame.base, {MAIN: len(frame.labels)}), frame)
     else:
-        model = Writer(frame.base.generator(), frame)
+        model = GenerativeModel(frame.base.generator(), frame)
     if lora_rank:
         add_lora(model.network.body if frame.labels else model.network, lora_rank)
     model.network.to(device).eval()

@@ -17,7 +17,7 @@ Ids = Sequence[Sequence[int]]
 _BATCH_TOKENS = {"cpu": 2048, "cuda": 8192}
 
 
-def padded(ids: Ids, device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
+def pad_batch(ids: Ids, device: torch.device, side: str = "right") -> tuple[Tensor, Tensor]:
     """Return the padded batch and its attention mask.
 
     The id that is used for padding does not matter, since it is masked.
@@ -28,7 +28,7 @@ def padded(ids: Ids, device: torch.device, side: str = "right") -> tuple[Tensor,
     return batch.to(device), mask.to(device)
 
 
-def each_by_length(
+def map_in_batches(
     lengths: Sequence[int], work: Callable[[NDArray[np.int64]], Sequence[T]], device: torch.device
 ) -> list[T]:
     """Run `work` on batches of similar length, and return the results in the original order.

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memcart.errors import InputError
-from memcart.models.pretrained.batching import Ids, each_by_length, padded
+from memcart.models.pretrained.batching import Ids, map_in_batches, pad_batch
 from memcart.models.pretrained.frame import PromptFrame
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.tokeniser import IDS
 
 MAIN = "main"
@@ -27,7 +27,7 @@ class Input(NamedTuple):
     """The positions of the tokens that represent the items to label."""
 
     @classmethod
-    def whole(cls, ids: Sequence[int], base: Base) -> Self:
+    def whole(cls, ids: Sequence[int], base: ModelSource) -> Self:
         """Create the input for labelling a whole text.
 
         An encoder uses its first token. A causal model uses its last token, the only one that has
@@ -39,7 +39,7 @@ class Input(NamedTuple):
 class Classifier(nn.Module):
     """A pretrained model with one or more new linear classification heads."""
 
-    def __init__(self, base: Base, heads: Mapping[str, int]) -> None:
+    def __init__(self, base: ModelSource, heads: Mapping[str, int]) -> None:
         """Load `base`, and add a head for each name and number of outputs in `heads`."""
         super().__init__()
         self.base, self.body, self.dropout = base, base.body(), nn.Dropout(0.1)
@@ -78,7 +78,7 @@ class Classifier(nn.Module):
 
         With `of_each_layer`, return (places, 1 + layers, width), with the embeddings first.
         """
-        ids, mask = padded([example.ids for example in inputs], self.device)
+        ids, mask = pad_batch([example.ids for example in inputs], self.device)
         outputs = self.body(ids, attention_mask=mask, output_hidden_states=of_each_layer)
         rows = [row for row, example in enumerate(inputs) for _ in example.places]
         places = [place for example in inputs for place in example.places]
@@ -98,7 +98,7 @@ class Classifier(nn.Module):
 
         self.eval()
         return torch.cat(
-            each_by_length([len(example.ids) for example in inputs], work, self.device)
+            map_in_batches([len(example.ids) for example in inputs], work, self.device)
         )
 
     @torch.no_grad()

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from memcart.errors import InputError, require
 from memcart.models.backend import Language
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.recipe import SLOT, PromptRecipe
 
 Languages = tuple[Language, Language] | None
@@ -30,7 +30,7 @@ class PromptFrame:
     It is stored beside the tokeniser, so it is part of a run's identity.
     """
 
-    base: Base
+    base: ModelSource
     positions: int
     """The maximum number of tokens that the model accepts."""
     end: int
@@ -88,7 +88,7 @@ class PromptFrame:
         return lengths
 
 
-def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> PromptFrame:
+def build_plain_frame(base: ModelSource, tokenizer: Any, template: str = SLOT) -> PromptFrame:
     """Build a frame from `template` and the special tokens that the tokeniser adds by default."""
     first, last = _find_special_tokens(tokenizer, "text")
     config = base.config()
@@ -107,7 +107,7 @@ def plain_frame(base: Base, tokenizer: Any, template: str = SLOT) -> PromptFrame
 
 
 def build_generation_frame(
-    base: Base, tokenizer: Any, recipe: PromptRecipe, languages: Languages
+    base: ModelSource, tokenizer: Any, recipe: PromptRecipe, languages: Languages
 ) -> PromptFrame:
     """Build the frame for generating text, with a default prompt that suits the kind of model."""
     require(tokenizer.eos_token_id is not None, f"{base.name} has no end-of-text token.")
@@ -119,18 +119,18 @@ def build_generation_frame(
             base, tokenizer, recipe.template or f"{task and 'Translate '}{task}{SLOT}"
         )
     headings = [language.name for language in languages] if languages else ["Input", "Output"]
-    return plain_frame(
+    return build_plain_frame(
         base, tokenizer, recipe.template or f"{headings[0]}: {SLOT}\n{headings[1]}: "
     )
 
 
 def _build_encoder_decoder_frame(
-    base: Base, tokenizer: Any, template: str | None, task: str, languages: Languages
+    base: ModelSource, tokenizer: Any, template: str | None, task: str, languages: Languages
 ) -> PromptFrame:
     config, code = base.config(), []
     if config.model_type in _TRANSLATORS:
         task, code = "", _set_languages(base, tokenizer, languages)
-    frame = plain_frame(base, tokenizer, template or f"{task and 'translate '}{task}{SLOT}")
+    frame = build_plain_frame(base, tokenizer, template or f"{task and 'translate '}{task}{SLOT}")
     first, last = _find_special_tokens(tokenizer, "text_target")
     # mBART's decoder starts with a language code.
     start = last[-1] if len(last) > 1 else config.decoder_start_token_id
@@ -138,7 +138,7 @@ def _build_encoder_decoder_frame(
     return replace(frame, usual_rate=5e-4) if "t5" in config.model_type else frame
 
 
-def _set_languages(base: Base, tokenizer: Any, languages: Languages) -> list[int]:
+def _set_languages(base: ModelSource, tokenizer: Any, languages: Languages) -> list[int]:
     """Set the source and target languages of a multilingual model's tokeniser.
 
     For Marian, return the target language's code instead, which must precede the source.
@@ -166,7 +166,7 @@ def _set_languages(base: Base, tokenizer: Any, languages: Languages) -> list[int
     return []
 
 
-def _build_chat_frame(base: Base, tokenizer: Any, template: str) -> PromptFrame:
+def _build_chat_frame(base: ModelSource, tokenizer: Any, template: str) -> PromptFrame:
     """Build a frame in which `template` is the user's turn of the model's chat template."""
     turns = [{"role": "user", "content": template}, {"role": "assistant", "content": _ANSWER}]
     prompt, _, closing = tokenizer.apply_chat_template(turns, tokenize=False).rpartition(_ANSWER)
@@ -174,7 +174,7 @@ def _build_chat_frame(base: Base, tokenizer: Any, template: str) -> PromptFrame:
         prompt.count(SLOT) == 1,
         f"The chat template of {base.name} changes its messages. Add --set prompt.chat=false.",
     )
-    frame = _add_prompt(plain_frame(base, tokenizer), tokenizer, prompt)
+    frame = _add_prompt(build_plain_frame(base, tokenizer), tokenizer, prompt)
     ends = [
         id_ for id_ in _encode_prompt(tokenizer, closing) if id_ in tokenizer.added_tokens_decoder
     ]

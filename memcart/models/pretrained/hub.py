@@ -31,7 +31,7 @@ huggingface_hub.utils.disable_progress_bars()  # type: ignore[attr-defined]
 
 
 @dataclass(frozen=True)
-class Base:
+class ModelSource:
     """One version of a pretrained model."""
 
     name: str
@@ -41,7 +41,7 @@ class Base:
     is_folder: bool
 
     @classmethod
-    def named(cls, name: str) -> Self:
+    def find(cls, name: str) -> Self:
         """Find the model in a folder, or on the hub as `NAME` or `NAME@REVISION`.
 
         A copy in the local cache is preferred to a download.

@@ -7,15 +7,15 @@ from torch import Tensor, nn
 
 from memcart.errors import require
 from memcart.models.internals import Edit, Ids, Internals, SourceSpan
-from memcart.models.pretrained.batching import padded
-from memcart.models.pretrained.writer import Writer
+from memcart.models.pretrained.batching import pad_batch
+from memcart.models.pretrained.generative import GenerativeModel
 
 _FAMILIES = "bart", "m2m_100", "marian", "mbart", "mt5", "t5", "umt5"
 """The supported model types. Others use block attention or a different layout of states."""
 
 
 class PretrainedInternals(Internals):
-    def __init__(self, model: Writer) -> None:
+    def __init__(self, model: GenerativeModel) -> None:
         network, frame = model.network, model.frame
         require(
             (family := network.config.model_type) in _FAMILIES,
@@ -28,10 +28,10 @@ class PretrainedInternals(Internals):
         (self.layers,) = (
             child for child in self._encoder.children() if isinstance(child, nn.ModuleList)
         )
-        self.device, self.most_places = network.device, frame.positions
+        self.device, self.max_positions = network.device, frame.positions
         self.width = network.config.d_model
 
-    def extent(self, source: Sequence[int]) -> SourceSpan:
+    def locate_source(self, source: Sequence[int]) -> SourceSpan:
         start, read = len(self._frame.before), self._frame.wrap(list(source))
         return SourceSpan(start, read.index(self._frame.end, start), len(read))
 
@@ -44,7 +44,7 @@ class PretrainedInternals(Internals):
 
     def cross_attention(self, sources: Ids, targets: Ids, edit: Edit) -> Tensor:
         opening = self._frame.opening
-        previous = padded([[*opening, *target[:-1]] for target in targets], self.device)[0]
+        previous = pad_batch([[*opening, *target[:-1]] for target in targets], self.device)[0]
         ids, mask = self._batch(sources)
         with self._editing(edit):
             outputs = self._model.network.get_decoder()(
@@ -62,4 +62,4 @@ class PretrainedInternals(Internals):
             return self._model.generate_batch(sources, beam)
 
     def _batch(self, sources: Ids) -> tuple[Tensor, Tensor]:
-        return padded([self._frame.wrap(list(source)) for source in sources], self.device)
+        return pad_batch([self._frame.wrap(list(source)) for source in sources], self.device)

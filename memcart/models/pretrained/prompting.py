@@ -11,13 +11,13 @@ from torch import Tensor
 from memcart.errors import require
 from memcart.formatting import printable
 from memcart.models.lengths import Limit
-from memcart.models.pretrained.adoption import require_generator
-from memcart.models.pretrained.batching import each_by_length
+from memcart.models.pretrained.batching import map_in_batches
 from memcart.models.pretrained.frame import build_generation_frame
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.generative import GenerativeModel
+from memcart.models.pretrained.hub import ModelSource
+from memcart.models.pretrained.preparation import require_generator
 from memcart.models.pretrained.recipe import SLOT, PromptRecipe
 from memcart.models.pretrained.tokeniser import IDS, PretrainedTokeniser
-from memcart.models.pretrained.writer import Writer
 
 CUE = "\nAnswer: "
 """The text that follows the prompt of a causal model that has no chat template.
@@ -40,7 +40,7 @@ class Prompter:
     """Whether `CUE` is appended to each prompt."""
 
     @classmethod
-    def of(cls, base: Base) -> Self:
+    def of(cls, base: ModelSource) -> Self:
         """Create a prompter for `base`, without loading its weights yet."""
         require_generator(base)
         tokenizer = base.tokenizer()
@@ -106,12 +106,14 @@ class Prompter:
                 log_probs[:, spellings[ids]] = log_probs[:, spellings[ids]].logaddexp(column)
         return log_probs
 
-    def _load_model(self, device: torch.device) -> Writer:
+    def _load_model(self, device: torch.device) -> GenerativeModel:
         frame = self.tokeniser.frame
-        return Writer(frame.base.generator().to(device).eval(), frame)
+        return GenerativeModel(frame.base.generator().to(device).eval(), frame)
 
 
-def _score_targets(model: Writer, sources: list[list[int]], targets: list[Tokens]) -> Tensor:
+def _score_targets(
+    model: GenerativeModel, sources: list[list[int]], targets: list[Tokens]
+) -> Tensor:
     """Return the log-probability of each target after each source, as [sources, targets].
 
     The targets must differ only in their last token, so one pass over a prompt scores them all.
@@ -125,4 +127,4 @@ def _score_targets(model: Writer, sources: list[list[int]], targets: list[Tokens
         return selected.sum(-1).tolist()
 
     lengths = model.frame.lengths(sources, targets[:1] * len(sources))
-    return torch.tensor(each_by_length(lengths, work, device))
+    return torch.tensor(map_in_batches(lengths, work, device))

@@ -33,7 +33,7 @@ More would save more padding, but would keep the same examples together in every
 
 
 @dataclass(frozen=True)
-class Lesson:
+class TuningTask:
     """One training task. Several can alternate on one model, each with a separate optimiser."""
 
     batches: Callable[[np.random.Generator], Sequence[Rows]]
@@ -47,7 +47,7 @@ class Lesson:
     """Whether a batch may be split into parts if it does not fit in GPU memory."""
 
 
-def shuffled_batches(lengths: Rows, size: int, random: np.random.Generator) -> list[Rows]:
+def make_batches(lengths: Rows, size: int, random: np.random.Generator) -> list[Rows]:
     """Return batches in random order, each with examples of similar length to reduce padding."""
     order = random.permutation(len(lengths))
     pools = _split(order, size * _SORTED_TOGETHER)
@@ -69,7 +69,7 @@ class Tuner:
     """
 
     model: nn.Module
-    lessons: Sequence[Lesson]
+    lessons: Sequence[TuningTask]
     """The tasks to train on. The reported loss curve is that of the first."""
     recipe: Tuning
     training: Training
@@ -151,7 +151,7 @@ class Tuner:
         self._sums += torch.tensor([loss, tokens, time.monotonic() - began])
         return self.lessons[0].rate * rate_share
 
-    def _backward(self, task: Lesson, rows: Rows, parts: int) -> tuple[float, int]:
+    def _backward(self, task: TuningTask, rows: Rows, parts: int) -> tuple[float, int]:
         """Compute a batch's gradient, and return its summed loss and number of tokens.
 
         The gradient is of the mean loss per example, because the number of tokens is known only

@@ -25,7 +25,7 @@ def add_lora(model: nn.Module, rank: int) -> None:
     peft.inject_adapter_in_model(config, model)
 
 
-def trainable(model: nn.Module) -> list[nn.Parameter]:
+def trainable_parameters(model: nn.Module) -> list[nn.Parameter]:
     """Return the parameters that are not frozen."""
     return [parameter for parameter in model.parameters() if parameter.requires_grad]
 

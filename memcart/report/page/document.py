@@ -17,7 +17,7 @@ from typing import IO, Any
 import polars as pl
 
 from memcart.maps.advice import explain_focus, explain_trust
-from memcart.maps.uncertainty import errors_each_side
+from memcart.maps.uncertainty import t_multiplier
 from memcart.report.page.measures import Measure, list_measures
 from memcart.report.page.rows import (
     MapFiles,
@@ -148,7 +148,7 @@ def _describe_map(summary: dict[str, Any], rows: int) -> dict[str, Any]:
         "summary": summary,
         "trust": " ".join(explain_trust(summary)),
         "focus": explain_focus(summary),
-        "errorsEachSide": errors_each_side(summary["models"] // 2),
+        "errorsEachSide": t_multiplier(summary["models"] // 2),
         "rows": rows,
         "extremes": count_extremes(rows),
         "blockRows": _BLOCK_ROWS,

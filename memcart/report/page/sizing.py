@@ -15,7 +15,7 @@ _MAX_OTHER_PAIRS = 250_000
 """The limit for all other language pairs together. Each also has a full page of its own."""
 
 
-def pairs_held(pairs: Sequence[int]) -> list[int]:
+def count_page_pairs(pairs: Sequence[int]) -> list[int]:
     """Return how many pairs of each map go into the first map's page, given the maps' sizes."""
     first, *others = pairs
     return [min(first, _MAX_PAIRS), *(min(n, _MAX_OTHER_PAIRS // len(others)) for n in others)]
@@ -25,7 +25,7 @@ def write_pages(
     maps: Sequence[MapFiles], picture: Path, made_from: str, page: Path, for_mlflow: Path
 ) -> None:
     """Write the first map's page, and a smaller copy for MLflow only if the page is too large."""
-    counts = pairs_held([files.summary["pairs"] for files in maps])
+    counts = count_page_pairs([files.summary["pairs"] for files in maps])
 
     def write(file: Path) -> int:
         held = list(zip(maps, counts, strict=True))
@@ -43,7 +43,7 @@ def write_page_without_text(
     maps: Sequence[MapFiles], picture: Path, made_from: str, file: Path
 ) -> None:
     """Write the first map's page with only scores and line numbers, small enough for MLflow."""
-    counts = pairs_held([files.summary["pairs"] for files in maps])
+    counts = count_page_pairs([files.summary["pairs"] for files in maps])
     while True:
         held = list(zip(maps, counts, strict=True))
         write_document(held, picture, made_from, file, has_text=False)

@@ -9,9 +9,9 @@ import torch
 
 from memcart.errors import require
 from memcart.formatting import join_some, printable
-from memcart.models.pretrained.batching import Ids, each_by_length, padded
-from memcart.models.pretrained.frame import plain_frame
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.batching import Ids, map_in_batches, pad_batch
+from memcart.models.pretrained.frame import build_plain_frame
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.tokeniser import bare_ids
 from memcart.studies.bottleneck.options import Options
 from memcart.studies.context import Arrays, JobContext, JobSpec, StudyContext
@@ -53,10 +53,10 @@ def _classified(
 
 def _job(name: str, texts: list[str]) -> JobSpec:
     """Check the named classifier, tokenise the texts, and return the job that classifies them."""
-    base = Base.named(name)
+    base = ModelSource.find(name)
     require(base.kind == "encoder", f"--model must be an encoder, and {name} is none.")
     labels, tokenizer = base.classifier().config.id2label, base.tokenizer()
-    frame = plain_frame(base, tokenizer)
+    frame = build_plain_frame(base, tokenizer)
     ids = [[*frame.before, *text_ids, *frame.after] for text_ids in bare_ids(tokenizer, texts)]
     for text, input_ids in zip(texts, ids, strict=True):
         require(
@@ -84,7 +84,7 @@ def ascending(labels: Sequence[str], model: str) -> list[int]:
     return sorted(range(len(names)), key=ranks.__getitem__)
 
 
-def classify(context: JobContext, base: Base, ids: Ids, classes: list[int]) -> Arrays:
+def classify(context: JobContext, base: ModelSource, ids: Ids, classes: list[int]) -> Arrays:
     """Predict the sentiment of each tokenised text, on a scale from 0 to `HIGHEST`.
 
     The most likely class is placed on that scale. That would be too coarse with two classes, so in
@@ -93,10 +93,10 @@ def classify(context: JobContext, base: Base, ids: Ids, classes: list[int]) -> A
     model = base.classifier().to(context.device).eval()
 
     def work(rows: Any) -> Any:
-        batch, mask = padded([ids[row] for row in rows], context.device)
+        batch, mask = pad_batch([ids[row] for row in rows], context.device)
         return model(batch, attention_mask=mask).logits[:, classes].cpu()
 
-    logits = torch.stack(each_by_length([*map(len, ids)], work, context.device))
+    logits = torch.stack(map_in_batches([*map(len, ids)], work, context.device))
     positivity = (
         logits.softmax(1)[:, 1] if len(classes) == 2 else logits.argmax(1) / (len(classes) - 1)
     )

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 
 from memcart.errors import require
 from memcart.formatting import printable
-from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.report.charts import create_panels, draw_lines, draw_scores
 from memcart.report.style import DASHED
 from memcart.studies.bottleneck.judges import HIGHEST, Judge, judge_of
 from memcart.studies.bottleneck.options import Options
@@ -167,7 +167,9 @@ def _accuracy(name: str, texts: pl.DataFrame) -> pl.DataFrame:
 
 
 def _draw(phrases: pl.DataFrame, accuracy: pl.DataFrame) -> Figure:
-    figure, (left, right) = panels("Phrases whose sentiment is not that of their parts", 1, 2, 5)
+    figure, (left, right) = create_panels(
+        "Phrases whose sentiment is not that of their parts", 1, 2, 5
+    )
     quarter = (pl.col("maxabs").rank("ordinal") - 1) * _PARTS // pl.len() + 1
     ratings = phrases.select(quarter=quarter, people="maxabs", system="system_maxabs")
     both = ratings.unpivot(index="quarter", value_name="MaxAbs")

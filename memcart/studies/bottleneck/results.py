@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from memcart.analysis.correlation import correlations
 from memcart.maps import SCORES
 from memcart.maps.uncertainty import reliability
-from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.report.charts import create_panels, draw_lines, draw_scores
 from memcart.report.style import DASHED
 from memcart.studies.bottleneck.corpus import Corpus
 from memcart.studies.bottleneck.ranking import BASE, Rankings
@@ -149,7 +149,7 @@ def against_map(examples: pl.DataFrame, names: list[str]) -> pl.DataFrame:
 
 def _draw_rankings(models: pl.DataFrame, rankings: pl.DataFrame, is_sentiment: bool) -> Figure:
     title = f"Bottlenecks on {'sentiment' if is_sentiment else 'arithmetic'}"
-    figure, (left, right) = panels(title, 1, 2, width=5, height=max(3.9, len(rankings) / 3))
+    figure, (left, right) = create_panels(title, 1, 2, width=5, height=max(3.9, len(rankings) / 3))
     error = "Share of wrong root labels" if is_sentiment else "Squared error"
     draw_scores(left, models, "model", "exceptions", "regular", f"{error}, held out")
     named = rankings.rename({"roc_area": "ROC area"})
@@ -159,7 +159,9 @@ def _draw_rankings(models: pl.DataFrame, rankings: pl.DataFrame, is_sentiment: b
 
 
 def _draw_map(examples: pl.DataFrame, names: list[str]) -> Figure:
-    figure, grid = panels("The rankings against the map. Dashed is chance.", 1, 3, height=4.4)
+    figure, grid = create_panels(
+        "The rankings against the map. Dashed is chance.", 1, 3, height=4.4
+    )
     ranks = pl.col("value").rank("ordinal").over("ranking")
     parts = examples.unpivot(names, index=[*SCORES], variable_name="ranking").with_columns(
         fifth=(ranks - 1) * _PARTS // len(examples) + 1

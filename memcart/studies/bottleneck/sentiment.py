@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from memcart.errors import InputError, require
 from memcart.formatting import printable
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.tokeniser import bare_ids
 from memcart.studies.bottleneck.trees import Example, Node, Tree
 from memcart.studies.options import StudyOptions
@@ -103,7 +103,7 @@ def word_vectors(source: str, words: Sequence[str], options: StudyOptions) -> Ve
 
 def _of_model(name: str, words: Sequence[str]) -> Iterator[tuple[str, Vectors]]:
     """Yield each word with the mean of the model's input embeddings for its subword tokens."""
-    base = Base.named(name)
+    base = ModelSource.find(name)
     table = base.body().get_input_embeddings().weight.detach().numpy()
     for word, ids in zip(words, bare_ids(base.tokenizer(), [f" {w}" for w in words]), strict=True):
         if word and ids:

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memcart.models.pretrained.recipe import Tuning
-from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
-from memcart.models.pretrained.weights import trainable
+from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask
+from memcart.models.pretrained.weights import trainable_parameters
 from memcart.studies.bottleneck.network import Channel, TreeLstm
 from memcart.studies.bottleneck.trees import Batch, Forest
 from memcart.studies.context import Arrays, JobContext, Result
@@ -94,7 +94,9 @@ def train(
         return np.array_split(random.permutation(rows), per_epoch)
 
     assert tuning.learning_rate
-    lesson = Lesson(batches, losses, trainable(model), tuning.learning_rate, is_divisible=False)
+    lesson = TuningTask(
+        batches, losses, trainable_parameters(model), tuning.learning_rate, is_divisible=False
+    )
     Tuner(model, [lesson], tuning, context.training, journal).run()
     return _described(model, task) | model.output.state_dict()
 

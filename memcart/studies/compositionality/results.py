@@ -6,7 +6,7 @@ from itertools import compress
 import polars as pl
 from matplotlib.figure import Figure
 
-from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.report.charts import create_panels, draw_lines, draw_scores
 from memcart.studies.compositionality.material import Entries
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.table_folder import TableFolder
@@ -95,7 +95,7 @@ def _named(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
 def _draw_consistency(means: pl.DataFrame) -> Figure:
     systems = means.partition_by("system", maintain_order=True)
     height = 1.6 + 0.28 * len(systems[0])
-    figure, grid = panels(
+    figure, grid = create_panels(
         "How often translations change only where they should", 1, len(systems), 4.8, height
     )
     for axes, scores in zip(grid, systems, strict=True):
@@ -115,7 +115,7 @@ def _draw_idioms(curves: pl.DataFrame, idioms: pl.DataFrame) -> Figure:
     systems = curves.partition_by("system", maintain_order=True)
     has_curves, one_system = curves["checkpoint"].n_unique() > 1, len(systems) == 1
     systems = [] if one_system and not has_curves else systems
-    figure, grid = panels(
+    figure, grid = create_panels(
         "Idioms that are translated word for word", 1, len(systems) + one_system, 4.8, 4.6
     )
     for axes, rates in zip(grid, systems, strict=False):

@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 from numpy.typing import NDArray
 
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.prompting import CUE
 from memcart.models.pretrained.surprisal import surprisals
 from memcart.studies.compounds.items import RELATIONS, Compound, Scores
@@ -42,7 +42,7 @@ class Choices:
 
 
 def by_surprisal(
-    base: Base, compounds: Sequence[Compound], study: StudyContext
+    base: ModelSource, compounds: Sequence[Compound], study: StudyContext
 ) -> dict[str, Choices]:
     """Return the choices by mean surprisal per token, and those by summed surprisal."""
     sentences = [sentence for compound in compounds for sentence in compound.sentences]
@@ -53,7 +53,7 @@ def by_surprisal(
     return {"surprisal": Choices.lowest(sums / tokens), "summed surprisal": Choices.lowest(sums)}
 
 
-def _score(context: JobContext, base: Base, sentences: list[str]) -> Arrays:
+def _score(context: JobContext, base: ModelSource, sentences: list[str]) -> Arrays:
     with in_precision(context):
         token_surprisals = surprisals(base, sentences, context.device)
     return {

@@ -9,7 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.formatting import pluralise, printable
-from memcart.report.charts import draw_heat, draw_scores, panels
+from memcart.report.charts import create_panels, draw_heat, draw_scores
 from memcart.studies.compounds.items import RELATIONS, Compound
 from memcart.studies.compounds.methods import INVALID, Choices
 from memcart.studies.compounds.novel import CONDITIONS, Novel
@@ -175,7 +175,7 @@ def _confusion(known: pl.DataFrame) -> pl.DataFrame:
 
 
 def _draw_accuracy(accuracy: pl.DataFrame, title: str) -> Figure:
-    figure, (left, right) = panels(title, 1, 2, 5.5, 1.3 + 0.35 * len(accuracy))
+    figure, (left, right) = create_panels(title, 1, 2, 5.5, 1.3 + 0.35 * len(accuracy))
     draw_scores(left, accuracy, "method", "accuracy", "majority", "Over all compounds")
     draw_scores(
         right, accuracy, "method", "relation_mean", "chance", "With equal weight for each relation"
@@ -192,7 +192,7 @@ def _draw_confusion(confusion: pl.DataFrame, title: str) -> Figure:
         chosen_relation=pl.col("chosen").replace_strict(places),
     ).partition_by("method", maintain_order=True)
     rows = ceil(len(methods) / _ABREAST)
-    figure, grid = panels(title, rows, ceil(len(methods) / rows), 5, 4.3)
+    figure, grid = create_panels(title, rows, ceil(len(methods) / rows), 5, 4.3)
     for axes, cells in zip(grid, methods, strict=False):
         draw_heat(axes, cells, "chosen_relation", "right_relation", "share", cells["method"][0])
         axes.set_xticklabels(_CHOSEN, rotation=45, ha="right")
@@ -203,7 +203,7 @@ def _draw_confusion(confusion: pl.DataFrame, title: str) -> Figure:
 
 
 def _draw_novel(novel: pl.DataFrame, title: str) -> Figure:
-    figure, (left, right) = panels(title, 1, 2, 5.5, 1.3 + 0.35 * len(novel))
+    figure, (left, right) = create_panels(title, 1, 2, 5.5, 1.3 + 0.35 * len(novel))
     draw_scores(left, novel, "method", "accuracy", "majority", "Right choices", mark="originals")
     draw_scores(right, novel, "method", "same_choice", "by_chance", "Agreement with the original")
     for axes in left, right:

@@ -142,9 +142,9 @@ def _planned(
         sources = opened.trained.source(subset["sentence"].to_list()).to_pylist()
         for number, source in zip(subset["number"], sources, strict=True):
             require(
-                (length := internals.extent(source).length) <= internals.most_places,
+                (length := internals.locate_source(source).length) <= internals.max_positions,
                 f"{table.name}, {table.unit} {number:,}: the sentence has {length:,} tokens, but "
-                f"{options.model} takes {internals.most_places:,}.",
+                f"{options.model} takes {internals.max_positions:,}.",
             )
     depth, width = len(internals.layers), internals.width
     layers = tuple(sorted(set(options.erase_at or range(2 * depth // 3 + 1))))

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from memcart.models.internals import Edit, unedited
+from memcart.models.internals import Edit, no_edit
 from memcart.studies.idioms.places import Batch, Opened, Places, without, word_spans
 
 Measures = dict[str, Tensor]
@@ -18,11 +18,11 @@ CROSS = "output to the noun", "output to the idiom's other words", "output to th
 
 
 def attention_measures(
-    model: Opened, batch: Batch, outputs: Sequence[str], edit: Edit = unedited
+    model: Opened, batch: Batch, outputs: Sequence[str], edit: Edit = no_edit
 ) -> list[Measures]:
     """Measure each sentence's self-attention and cross-attention, given its translation."""
     internals, encode = model.internals, model.trained.target
-    targets = [ids[: internals.most_places - 2] for ids in encode(outputs).to_pylist()]
+    targets = [ids[: internals.max_positions - 2] for ids in encode(outputs).to_pylist()]
     self_attention = internals.self_attention(batch.sources, edit).cpu()
     cross_attention = internals.cross_attention(batch.sources, targets, edit).cpu()
     measures = []

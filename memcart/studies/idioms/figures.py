@@ -3,7 +3,7 @@
 import polars as pl
 from matplotlib.figure import Figure
 
-from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.report.charts import create_panels, draw_lines, draw_scores
 
 _SHOWN = "figurative, paraphrased", "literal, word for word"
 _CONTRASTS = {
@@ -15,7 +15,7 @@ _CONTRASTS = {
 def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
     """Draw the share of word-for-word translations in each group of sentences."""
     heading = f"Idioms that are translated word for word: {name}"
-    figure, (axes,) = panels(heading, 1, 1, height=1.3 + len(shares) / 2)
+    figure, (axes,) = create_panels(heading, 1, 1, height=1.3 + len(shares) / 2)
     title = "The share of sentences. Chance is by another idiom's keywords."
     draw_scores(axes, shares, "group", "word_for_word", "chance", title)
     axes.set_xlim(0, 1)
@@ -24,7 +24,7 @@ def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
 
 def measures_figure(groups: pl.DataFrame, measures: tuple[str, ...], y: str, title: str) -> Figure:
     """Draw each measure by layer, for figurative paraphrases and literal word-for-word outputs."""
-    figure, all_axes = panels(f"{title}, with 95% intervals", 2, 3)
+    figure, all_axes = create_panels(f"{title}, with 95% intervals", 2, 3)
     for axes, measure in zip(all_axes, measures, strict=True):
         rows = pl.concat(groups.filter(measure=measure, group=group) for group in _SHOWN)
         if not len(rows):
@@ -41,7 +41,7 @@ def probes_figure(scores: pl.DataFrame, name: str) -> Figure:
     """Draw each probe's macro-F1 by layer, next to that for shuffled labels."""
     contrasts = scores.partition_by("contrast", maintain_order=True)
     title = f"Linear probes on unseen idioms, from the embeddings (0) up: {name}"
-    figure, all_axes = panels(title, 1, len(contrasts))
+    figure, all_axes = create_panels(title, 1, len(contrasts))
     for axes, rows in zip(all_axes, contrasts, strict=True):
         named = rows.select("layer", probe="f1", **{"shuffled labels": "chance"})
         lines = named.unpivot(index="layer", value_name="macro-F1")
@@ -53,7 +53,7 @@ def probes_figure(scores: pl.DataFrame, name: str) -> Figure:
 def intervention_figure(successes: pl.DataFrame, changes: pl.DataFrame, name: str) -> Figure:
     """Draw the erasure's success rate and its effect on attention, next to the control's."""
     title = f"Erasing the paraphrase label from an idiom's states, and the control: {name}"
-    figure, (left, right) = panels(title, 1, 2, width=5.5)
+    figure, (left, right) = create_panels(title, 1, 2, width=5.5)
     rates = dict(successes.select("erased", "success").iter_rows())
     turned = pl.DataFrame(
         {"name": "share", "paraphrase": rates["paraphrase"], "control": rates.get("frequency")}

@@ -13,10 +13,10 @@ from memcart.inference.models import Encode, LoadedModel
 from memcart.models.internals import Ids, Internals
 from memcart.models.native.backend import NativeModel
 from memcart.models.native.internals import NativeInternals
-from memcart.models.pretrained.batching import each_by_length
+from memcart.models.pretrained.batching import map_in_batches
 
 if TYPE_CHECKING:
-    from memcart.models.pretrained.writer import Writer
+    from memcart.models.pretrained.generative import GenerativeModel
 
 T = TypeVar("T")
 
@@ -69,7 +69,7 @@ class Places:
     def of(cls, sentence: Sentence, encode: Encode, internals: Internals) -> Self:
         """Tokenise the sentence and convert its word-level annotations to token positions."""
         source = encode([sentence.text])[0].as_py()
-        start, end, length = internals.extent(source)
+        start, end, length = internals.locate_source(source)
         spans = word_spans(sentence.text, encode, start)
 
         def marked(flags: list[bool]) -> list[range]:
@@ -147,7 +147,7 @@ class Opened:
         places = [
             Places.of(sentence, self.trained.source, self.internals) for sentence in sentences
         ]
-        return each_by_length(
+        return map_in_batches(
             [beam * located.length for located in places],
             lambda rows: work(Batch([sentences[n] for n in rows], [places[n] for n in rows])),
             self.internals.device,
@@ -161,7 +161,7 @@ def _internals_of(trained: LoadedModel) -> Internals:
     if hasattr(model, "frame"):
         from memcart.models.pretrained.internals import PretrainedInternals
 
-        return PretrainedInternals(cast("Writer", model))
+        return PretrainedInternals(cast("GenerativeModel", model))
     raise InputError(
         "memcart cannot look into a model of that backend. If it is fairseq's, write it out "
         "with `memcart fairseq export`, and name the checkpoint."

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import polars as pl
 from matplotlib.figure import Figure
 
-from memcart.report.charts import draw_bars, draw_heat, draw_lines, panels
+from memcart.report.charts import create_panels, draw_bars, draw_heat, draw_lines
 from memcart.report.style import DASHED
 
 
 def draw_weights(weights: pl.DataFrame, windows: pl.DataFrame, title: str) -> Figure:
     """Draw each method's layer weights, and heat maps of the swapping and retraining errors."""
-    figure, (first, *others) = panels(title, 1, 3)
+    figure, (first, *others) = create_panels(title, 1, 3)
     draw_lines(first, weights, "layer", "weight", "method", "Each layer's share of the weight")
     first.axhline(1 / weights["layer"].n_unique(), **DASHED)
     first.set_ylim(0)
@@ -30,7 +30,7 @@ def draw_weights(weights: pl.DataFrame, windows: pl.DataFrame, title: str) -> Fi
 
 def draw_depths(centroids: pl.DataFrame, probes: pl.DataFrame, title: str) -> Figure:
     """Draw the examples' positions between class centroids, and the probes' F1, by layer."""
-    figure, (left, right) = panels(title, 1, 2, width=5.2)
+    figure, (left, right) = create_panels(title, 1, 2, width=5.2)
     positions = centroids.rename({"mean": "position"})
     draw_lines(
         left, positions, "layer", "position", "group", "Between centroids: mean, central 75%"
@@ -46,7 +46,7 @@ def draw_control(weights: pl.DataFrame, known: Mapping[str, tuple[int, ...]], mo
     """Draw each method's layer weights in each control, with the known layers highlighted."""
     methods = weights["method"].unique(maintain_order=True)
     title = f"The control on {model}: only the red layers could memorise"
-    figure, grid = panels(title, len(known), len(methods), width=2.8, height=2.1)
+    figure, grid = create_panels(title, len(known), len(methods), width=2.8, height=2.1)
     cells = ((setting, method) for setting in known for method in methods)
     for axes, (setting, method) in zip(grid, cells, strict=True):
         cell_weights = weights.filter(setting=setting, method=method)

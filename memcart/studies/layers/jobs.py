@@ -15,10 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memcart.models.pretrained.classifier import MAIN, Classifier
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.recipe import Tuning
-from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
-from memcart.models.pretrained.weights import read_weights, restore, trainable, write_weights
+from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask
+from memcart.models.pretrained.weights import (
+    read_weights,
+    restore,
+    trainable_parameters,
+    write_weights,
+)
 from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.labelled import Examples
 from memcart.studies.noise import Labels
@@ -35,7 +40,7 @@ _RETRAINING_EPOCHS, _PROBES = 5, 5
 class Task:
     """A classification task with flipped labels, and the settings for fine-tuning on it."""
 
-    base: Base
+    base: ModelSource
     examples: Examples
     """The examples, with the labels to train on."""
     original: Labels
@@ -141,7 +146,7 @@ def retrain(context: JobContext, task: Task, m: Result, window: range, rate: flo
     del pretrained
     model.heads[MAIN].requires_grad_(True)
     examples = task.examples.take(task.clean(context.training.seed)[1])
-    lesson = _lesson(model, examples, MAIN, trainable(model), rate, task.tuning)
+    lesson = _lesson(model, examples, MAIN, trainable_parameters(model), rate, task.tuning)
     Tuner(model, [lesson], replace(task.tuning, epochs=_RETRAINING_EPOCHS), context.training).run()
     return {"accuracies": _accuracies(model, task, context.training.seed)}
 
@@ -214,7 +219,7 @@ def _trained(context: JobContext, task: Task, epochs: int) -> Classifier:
     return model
 
 
-def _lessons(model: Classifier, task: Task) -> list[Lesson]:
+def _lessons(model: Classifier, task: Task) -> list[TuningTask]:
     """Return the training objectives of the main task and of any auxiliary task."""
 
     def parameters(head: str, layers: Sequence[int] | None) -> list[nn.Parameter]:
@@ -241,9 +246,9 @@ def _lesson(
     parameters: list[nn.Parameter],
     rate: float,
     tuning: Tuning,
-) -> Lesson:
+) -> TuningTask:
     batches = partial(examples.batches, tuning.batch_size)
-    return Lesson(batches, partial(_losses, model, examples, head), parameters, rate)
+    return TuningTask(batches, partial(_losses, model, examples, head), parameters, rate)
 
 
 def _losses(model: Classifier, examples: Examples, head: str, rows: Rows) -> Tensor:

@@ -11,7 +11,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.formatting import join_some
-from memcart.report.charts import draw_scores, panels
+from memcart.report.charts import create_panels, draw_scores
 from memcart.studies.consistency import Consistency, consistency
 from memcart.studies.multisense.answers import Answer, commonest_share
 from memcart.studies.pipeline import StudyResults
@@ -122,7 +122,7 @@ def _described(sense: Sense) -> dict[str, float]:
 
 def _draw(compared: pl.DataFrame, title: str) -> Figure:
     has_gold = "if_wrong" in compared.columns
-    figure, grid = panels(title, 1, 1 + has_gold, 6, 1.3 + 0.35 * len(compared))
+    figure, grid = create_panels(title, 1, 1 + has_gold, 6, 1.3 + 0.35 * len(compared))
     draw_scores(grid[0], compared, "sense", "consistency", "chance", "All items", mark="ceiling")
     if has_gold:
         wrong = compared.select("sense", consistency="if_wrong", chance="chance_if_wrong")

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise, printable
-from memcart.report.charts import draw_scores, panels
+from memcart.report.charts import create_panels, draw_scores
 from memcart.storage.location import Location
 from memcart.studies.context import StudyContext
 from memcart.studies.multisense.senses import Task
@@ -236,7 +236,7 @@ def _averages(languages: pl.DataFrame) -> pl.DataFrame:
 
 
 def _draw(languages: pl.DataFrame, title: str) -> Figure:
-    figure, grid = panels(title, 1, 4, 3.6, 1.4 + 0.3 * len(languages))
+    figure, grid = create_panels(title, 1, 4, 3.6, 1.4 + 0.3 * len(languages))
     table = languages.with_columns(no_effect=0)
     contents: Sequence[tuple[str, str, str]] = [
         ("exact_match", "majority", "Local questions, in percent"),

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_auc_score
 
-from memcart.report.charts import draw_lines, draw_scores, panels
+from memcart.report.charts import create_panels, draw_lines, draw_scores
 from memcart.studies.pcfg.language import count_functions
 from memcart.studies.pcfg.scoring import Answered
 from memcart.studies.pipeline import StudyResults
@@ -79,7 +79,7 @@ def _items(result: Answered) -> pl.DataFrame:
 
 
 def _draw_tests(tests: pl.DataFrame, other_tables: dict[str, pl.DataFrame], title: str) -> Figure:
-    figure, grid = panels(title, 1, len(other_tables), width=4.8, height=4.4)
+    figure, grid = create_panels(title, 1, len(other_tables), width=4.8, height=4.4)
     draw_scores(grid[0], tests, "test", "score", "baseline", "The tests")
     grid[0].set_xlim(-0.02, 1.02)
     if "items" in other_tables:
@@ -97,7 +97,7 @@ def _draw_tests(tests: pl.DataFrame, other_tables: dict[str, pl.DataFrame], titl
 
 
 def _draw_map(kinds: pl.DataFrame) -> Figure:
-    figure, grid = panels("Exceptions and regular examples on the map", 1, 3, height=4.2)
+    figure, grid = create_panels("Exceptions and regular examples on the map", 1, 3, height=4.2)
     share = pl.col("score").rank("max").over("kind") / pl.len().over("kind")
     for axes, name in zip(grid, ("tm", "gs", "cm"), strict=True):
         scores = kinds.select("kind", score=pl.col(name).round(2))

@@ -17,7 +17,7 @@ from pydantic import Field
 
 from memcart.corpus.settings import Count
 from memcart.errors import require
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.tokeniser import label_numbers
 from memcart.progress import Display
 from memcart.results.members import model_seed
@@ -63,7 +63,7 @@ class Options(LabelledOptions, frozen=True):
 
 @dataclass(frozen=True)
 class Inputs:
-    base: Base
+    base: ModelSource
     train: Examples
     validation: Examples
     scarce: dict[int, Examples]

@@ -7,16 +7,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from memcart.models.pretrained.classifier import MAIN, Classifier
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.recipe import Tuning
-from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
-from memcart.models.pretrained.weights import trainable
+from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask
+from memcart.models.pretrained.weights import trainable_parameters
 from memcart.studies.context import Arrays, JobContext
 from memcart.studies.labelled import Examples
 
 
 def follow(
-    context: JobContext, base: Base, train: Examples, validation: Examples, tuning: Tuning
+    context: JobContext, base: ModelSource, train: Examples, validation: Examples, tuning: Tuning
 ) -> Arrays:
     """Fine-tune a classifier, and return arrays with a row per epoch and a column per unit.
 
@@ -47,6 +47,6 @@ def follow(
 
     assert tuning.learning_rate
     batches = partial(train.batches, tuning.batch_size)
-    lesson = Lesson(batches, losses, trainable(model), tuning.learning_rate)
+    lesson = TuningTask(batches, losses, trainable_parameters(model), tuning.learning_rate)
     Tuner(model, [lesson], tuning, context.training, journal, after_epoch).run()
     return journal

@@ -9,10 +9,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from memcart.models.pretrained.classifier import MAIN, Classifier, Input
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.recipe import Tuning
-from memcart.models.pretrained.tuning import Lesson, Rows, Tuner
-from memcart.models.pretrained.weights import trainable
+from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask
+from memcart.models.pretrained.weights import trainable_parameters
 from memcart.studies.context import Arrays, JobContext
 from memcart.studies.labelled import OUTSIDE, Examples
 from memcart.studies.phases.spans import holding
@@ -46,7 +46,7 @@ class Episodes:
 class Prototypes(nn.Module):
     """The ProtoBERT model: an encoder with a projection, and a learnt logit for the tag O."""
 
-    def __init__(self, base: Base, train: Examples) -> None:
+    def __init__(self, base: ModelSource, train: Examples) -> None:
         super().__init__()
         self.encoder, self._classes = Classifier(base, {MAIN: _WIDTH}), len(train.classes)
         self.outside = nn.Parameter(torch.tensor(_FIRST_OUTSIDE_LOGIT))
@@ -76,7 +76,11 @@ class Prototypes(nn.Module):
 
 
 def learn_prototypes(
-    context: JobContext, base: Base, train: Examples, validation: Examples, episodes: Episodes
+    context: JobContext,
+    base: ModelSource,
+    train: Examples,
+    validation: Examples,
+    episodes: Episodes,
 ) -> Arrays:
     """Train ProtoBERT, and return its predictions for the training and validation units.
 
@@ -105,7 +109,9 @@ def learn_prototypes(
         logits = model(support_vectors, labels[train.units(support)], query_vectors)
         return F.cross_entropy(logits, labels[train.units(query)], reduction="none")
 
-    lesson = Lesson(batches, losses, trainable(model), episodes.rate, is_divisible=False)
+    lesson = TuningTask(
+        batches, losses, trainable_parameters(model), episodes.rate, is_divisible=False
+    )
     Tuner(model, [lesson], Tuning(epochs=1), context.training).run()
     with torch.no_grad():
         train_vectors, held_out = (

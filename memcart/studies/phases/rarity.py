@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
 
-from memcart.report.charts import draw_lines, panels
+from memcart.report.charts import create_panels, draw_lines
 from memcart.studies.context import Result
 from memcart.studies.labelled import Examples
 from memcart.studies.phases.measures import first_learnt
@@ -73,7 +73,7 @@ def _row(training: Rare, validation: Examples, minority: str) -> dict[str, objec
 
 
 def _draw(epochs: pl.DataFrame, table: pl.DataFrame, minority: str) -> Figure:
-    figure, grid = panels(f"Learning the rare class {minority}", 1, 3)
+    figure, grid = create_panels(f"Learning the rare class {minority}", 1, 3)
     epochs = epochs.with_columns(group=pl.format("{} sentences", "shots"))
     for axes, kind in zip(grid, ("training", "validation"), strict=False):
         curves = epochs.rename({f"{kind}_f1": "F1"})

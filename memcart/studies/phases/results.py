@@ -9,7 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from sklearn.metrics import average_precision_score, precision_recall_fscore_support
 
-from memcart.report.charts import draw_lines, panels
+from memcart.report.charts import create_panels, draw_lines
 from memcart.report.style import FAINT, MUTED
 from memcart.studies.context import Result
 from memcart.studies.labelled import Examples
@@ -182,7 +182,7 @@ def _first_learnt(units: pl.DataFrame, epochs: int) -> pl.DataFrame:
 
 def _draw_phases(curves: Sequence[pl.DataFrame], phases: Sequence[Phases], title: str) -> Figure:
     rows = ceil(len(curves) / _ABREAST)
-    figure, grid = panels(title, rows, ceil(len(curves) / rows), width=4.8, height=4.2)
+    figure, grid = create_panels(title, rows, ceil(len(curves) / rows), width=4.8, height=4.2)
     for axes, table, (end, start) in zip(grid, curves, phases, strict=False):
         scores = table.unpivot(_CURVES, index="epoch", value_name="score").with_columns(
             pl.col("variable").str.replace_many(["_f1", "_"], [" F1", " "], leftmost=True)
@@ -201,7 +201,7 @@ def _draw_phases(curves: Sequence[pl.DataFrame], phases: Sequence[Phases], title
 
 
 def _draw_firsts(firsts: pl.DataFrame) -> Figure:
-    figure, (axes,) = panels("When an example is first right in training", 1, 1, height=4.2)
+    figure, (axes,) = create_panels("When an example is first right in training", 1, 1, height=4.2)
     named = firsts.with_columns(group=pl.format("{} labels, noise {}", "labels", "noise"))
     draw_lines(axes, named, "epoch", "share", "group", "Share of each group")
     return figure

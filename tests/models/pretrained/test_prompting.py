@@ -3,7 +3,7 @@ import torch
 
 from memcart.errors import InputError
 from memcart.models.lengths import Limit
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.prompting import Prompter
 from memcart.models.pretrained.surprisal import surprisals
 from tests.pretrained import BERT, CHAT, T5, at_hand, small_gpt
@@ -15,12 +15,12 @@ SENTENCES = ["car door is a door", "zyxwv bag is a bag that contains things"]
 
 @pytest.fixture(scope="module")
 def gpt(tmp_path_factory):
-    return Base.named(small_gpt(tmp_path_factory.mktemp("gpt")))
+    return ModelSource.find(small_gpt(tmp_path_factory.mktemp("gpt")))
 
 
 @pytest.fixture(scope="module")
 def t5():
-    return Base.named(at_hand(T5))
+    return ModelSource.find(at_hand(T5))
 
 
 @torch.no_grad()
@@ -59,7 +59,7 @@ def test_only_a_temperature_varies_replies(gpt):
 
 
 def test_a_prompt_is_the_users_turn():
-    prompter = Prompter.of(Base.named(at_hand(CHAT)))
+    prompter = Prompter.of(ModelSource.find(at_hand(CHAT)))
     turns = [{"role": "user", "content": PROMPTS[0]}]
     wanted = prompter.tokeniser.tokenizer.apply_chat_template(turns, add_generation_prompt=True)
     assert prompter.tokeniser.frame.wrap(*prompter.sources(PROMPTS[:1])) == wanted["input_ids"]
@@ -91,7 +91,7 @@ def test_causal_surprisal_scores_the_first_word_and_no_padding(gpt):
 
 @torch.no_grad()
 def test_masked_surprisal_hides_each_token_in_turn():
-    bert = Base.named(at_hand(BERT))
+    bert = ModelSource.find(at_hand(BERT))
     tokenizer, network = bert.tokenizer(), bert.generator().eval()
     ids = torch.tensor(tokenizer(SENTENCES[0])["input_ids"])
     wanted = [

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.hub import ModelSource
 from tests.models.pretrained.helpers import PAIRS, Prepared
 from tests.pretrained import CHAT, GPT, T5, at_hand, small_marian, small_nllb
 
@@ -58,7 +58,7 @@ def case(request, tmp_path_factory):
 
 def test_scores_are_the_models_own_loss(case):
     prepared, model, inputs = case
-    tokenizer = Base.named(prepared.backend.name).tokenizer()
+    tokenizer = ModelSource.find(prepared.backend.name).tokenizer()
     for pair, log_probs in zip(PAIRS, model.score(prepared.ids).to_pylist(), strict=True):
         batch = {k: torch.tensor([ids]) for k, ids in inputs(tokenizer, *pair).items()}
         with torch.no_grad():
@@ -96,7 +96,7 @@ def test_targets_come_back_and_their_tokens_are_located(case):
 def test_an_untuned_translator_translates(tmp_path):
     prepared = Prepared(at_hand(T5), tmp_path)
     model = prepared.load_untuned()
-    tokenizer, network = Base.named(T5).tokenizer(), Base.named(T5).generator()
+    tokenizer, network = ModelSource.find(T5).tokenizer(), ModelSource.find(T5).generator()
     outputs = prepared.tokeniser.decode(model.generate(prepared.ids[2:], beam=2)["ids"])
     for (source, _), output in zip(PAIRS[2:], outputs, strict=True):
         prompt = tokenizer(f"translate English to German: {source}", return_tensors="pt")

@@ -8,10 +8,10 @@ from safetensors.torch import load_file, save_file
 
 from memcart.errors import DivergedError
 from memcart.models.backend import Hardware, Training
+from memcart.models.pretrained.generative import GenerativeModel
 from memcart.models.pretrained.recipe import Tuning
-from memcart.models.pretrained.tuning import Lesson, Tuner, shuffled_batches
+from memcart.models.pretrained.tuning import Tuner, TuningTask, make_batches
 from memcart.models.pretrained.weights import read_weights
-from memcart.models.pretrained.writer import Writer
 from tests.models.pretrained.helpers import Prepared
 from tests.pretrained import BERT, GPT, T5, at_hand, small_gpt
 
@@ -74,7 +74,7 @@ def tune_in_fp16(**options):
     def losses(rows):
         return 1000 * model(inputs[rows]).float().square().flatten()
 
-    task = Lesson(lambda _: np.arange(12).reshape(6, 2), losses, list(model.parameters()), 0.01)
+    task = TuningTask(lambda _: np.arange(12).reshape(6, 2), losses, list(model.parameters()), 0.01)
     Tuner(model, [task], Tuning(epochs=2), Training(1, "fp16", **options)).run()
     return model.weight.detach()
 
@@ -97,14 +97,14 @@ def test_a_batch_in_parts_is_the_same_update(tmp_path, gpt, monkeypatch):
     config.write_text(config.read_text().replace('pdrop": 0.1', 'pdrop": 0.0'))
     prepared, epochs = Prepared(str(config.parent), tmp_path / "tokeniser"), []
     prepared.train(Training(1, on_epoch=epochs.append), tmp_path / "whole")
-    losses = Writer.losses
+    losses = GenerativeModel.losses
 
     def in_little_memory(self, sources, targets):
         if len(sources) > 1:
             raise torch.OutOfMemoryError
         return losses(self, sources, targets)
 
-    monkeypatch.setattr(Writer, "losses", in_little_memory)
+    monkeypatch.setattr(GenerativeModel, "losses", in_little_memory)
     prepared.train(Training(1, on_epoch=epochs.append), tmp_path / "parts")
     assert [epoch.batch_parts for epoch in epochs] == [1, 1, 1, 4, 4, 4]
     assert [e.loss for e in epochs[3:]] == pytest.approx([e.loss for e in epochs[:3]], rel=1e-5)
@@ -119,7 +119,7 @@ def test_divergence_is_named(tmp_path, gpt):
 
 def test_an_epoch_has_each_example_once_and_little_padding():
     lengths = np.random.default_rng(0).integers(5, 50, 1001)
-    batches = shuffled_batches(lengths, 16, np.random.default_rng(1))
+    batches = make_batches(lengths, 16, np.random.default_rng(1))
     assert sorted(np.concatenate(batches)) == list(range(1001))
     assert sum(len(rows) * lengths[rows].max() for rows in batches) < 1.1 * lengths.sum()
 

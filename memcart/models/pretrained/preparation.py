@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise, printable
 from memcart.models.backend import Texts
-from memcart.models.pretrained.frame import PromptFrame, build_generation_frame, plain_frame
-from memcart.models.pretrained.hub import Base
+from memcart.models.pretrained.frame import PromptFrame, build_generation_frame, build_plain_frame
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.recipe import SLOT, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
 
@@ -25,13 +25,13 @@ def prepare_tokeniser(
 
     Return the tokeniser and the messages for the user.
     """
-    base = Base.named(name)
+    base = ModelSource.find(name)
     tokenizer, task, warnings = base.tokenizer(), recipe.model.task, []
     if task == "classify" or (task == "auto" and base.kind == "encoder"):
         require_classifier(base)
-        frame = plain_frame(base, tokenizer, recipe.prompt.template or SLOT)
+        frame = build_plain_frame(base, tokenizer, recipe.prompt.template or SLOT)
         labels = Counter(text.strip() for b in texts.usable() for text in b["target"].to_pylist())
-        warnings = checked_labels(labels, f"As a classifier, the {base.kind} {name}")
+        warnings = check_labels(labels, f"As a classifier, the {base.kind} {name}")
         frame = replace(frame, labels=sorted(labels))
     else:
         require_generator(base)
@@ -49,7 +49,7 @@ def prepare_tokeniser(
     ]
 
 
-def require_generator(base: Base) -> None:
+def require_generator(base: ModelSource) -> None:
     """Raise an input error unless `base` can generate text, which an encoder cannot."""
     require(
         base.kind != "encoder",
@@ -58,7 +58,7 @@ def require_generator(base: Base) -> None:
     )
 
 
-def require_classifier(base: Base) -> None:
+def require_classifier(base: ModelSource) -> None:
     """Raise an input error unless `base` can classify, which an encoder-decoder cannot."""
     require(
         base.kind != "encoder-decoder",
@@ -67,7 +67,7 @@ def require_classifier(base: Base) -> None:
     )
 
 
-def checked_labels(labels: Counter[str], where: str) -> list[str]:
+def check_labels(labels: Counter[str], where: str) -> list[str]:
     """Check that the targets look like class labels, and return any warning.
 
     `labels` must have been counted in the order of the file, so that a header row can be noticed.

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 
-def traits_of(tokens: pa.Table) -> pl.DataFrame:
+def compute_token_features(tokens: pa.Table) -> pl.DataFrame:
     """Return each side's log length and the mean unigram surprisal of its tokens.
 
     The values are NaN for rows that are set aside.

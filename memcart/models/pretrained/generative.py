@@ -11,13 +11,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from memcart.models.lengths import USUAL_LIMIT, Limit
-from memcart.models.pretrained.batching import Ids, each_by_length, padded
+from memcart.models.pretrained.batching import Ids, map_in_batches, pad_batch
 from memcart.models.pretrained.frame import PromptFrame
 from memcart.models.pretrained.tokeniser import IDS
 
 
 @dataclass(frozen=True)
-class Writer:
+class GenerativeModel:
     """A generative model that implements the `Model` protocol.
 
     Its scores and outputs cover only the target, never the prompt.
@@ -43,9 +43,9 @@ class Writer:
         if self._is_causal:
             logits = self._causal_logits(prompts, targets)
         else:
-            ids, mask = padded(prompts, device)
+            ids, mask = pad_batch(prompts, device)
             shifted = [[*self.frame.opening, *target[:-1]] for target in targets]
-            previous = padded(shifted, device)[0]
+            previous = pad_batch(shifted, device)[0]
             logits = self.network(ids, mask, decoder_input_ids=previous, use_cache=False).logits
             logits = _select_logits(logits, [len(self.frame.opening) - 1] * len(targets), targets)
         return logits.float()
@@ -58,7 +58,7 @@ class Writer:
             log_probs = -self.losses([sources[row] for row in rows], batch_targets).cpu()
             return [scores.tolist() for scores in log_probs.split([*map(len, batch_targets)])]
 
-        per_pair = each_by_length(self.frame.lengths(sources, targets), work, self.network.device)
+        per_pair = map_in_batches(self.frame.lengths(sources, targets), work, self.network.device)
         return pa.array(per_pair, pa.list_(pa.float32()))
 
     def generate(self, pairs: pa.Table, beam: int = 1) -> pa.Table:
@@ -69,7 +69,7 @@ class Writer:
     def generate_ids(self, sources: Ids, beam: int = 1) -> list[list[int]]:
         """Generate the output ids for any number of sources, in batches."""
         lengths = self.frame.lengths(sources, [[0]] * len(sources))
-        return each_by_length(
+        return map_in_batches(
             [beam * length for length in lengths],
             lambda rows: self.generate_batch([sources[row] for row in rows], beam),
             self.network.device,
@@ -81,7 +81,7 @@ class Writer:
 
     def _causal_logits(self, prompts: Ids, targets: Ids) -> Tensor:
         texts = [[*prompt, *target[:-1]] for prompt, target in zip(prompts, targets, strict=True)]
-        ids, mask = padded(texts, self.network.device)
+        ids, mask = pad_batch(texts, self.network.device)
         options: dict[str, Any] = {"attention_mask": mask, "use_cache": False}
         if "logits_to_keep" in signature(self.network.forward).parameters:
             options["logits_to_keep"] = ids.shape[1] - min(map(len, prompts)) + 1
@@ -96,8 +96,8 @@ class Writer:
         """
         frame, device = self.frame, self.network.device
         prompts = [frame.wrap(list(source)) for source in sources]
-        ids, mask = padded(prompts, device, "left" if self._is_causal else "right")
-        opening = ids if self._is_causal else padded([frame.opening] * len(ids), device)[0]
+        ids, mask = pad_batch(prompts, device, "left" if self._is_causal else "right")
+        opening = ids if self._is_causal else pad_batch([frame.opening] * len(ids), device)[0]
         limits = [
             max(frame.longest_output, self.limit.factor * len(source) + self.limit.slack)
             for source in sources
