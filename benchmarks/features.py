@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.harness import watch_memory
 from benchmarks.large_corpus import RECIPE
-from benchmarks.reading import joined
+from benchmarks.reading import join_random_pairs
 from tests.helpers import MEMCART
 
 
@@ -29,7 +29,7 @@ def timed(*arguments):
 def main(corpus):
     with tempfile.TemporaryDirectory() as scratch:
         file, run = Path(scratch, "pairs.parquet"), Path(scratch, "run")
-        joined(corpus, 1_000_000).write_parquet(file)
+        join_random_pairs(corpus, 1_000_000).write_parquet(file)
         timed("check", file, "--langs=en-de")
         options = "--langs=en-de", "--models=2", "--preset=smoke", *(f"--set={s}" for s in RECIPE)
         timed("run", file, "--out", run, *options)

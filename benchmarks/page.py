@@ -18,7 +18,7 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import expect, sync_playwright
 
-from benchmarks.reading import joined
+from benchmarks.reading import join_random_pairs
 from memcart.memory import peak_bytes
 from memcart.report.page.rows import MapFiles
 from memcart.report.page.sizing import write_pages
@@ -35,7 +35,7 @@ def timed(what):
 
 
 def large_map(folder, corpus, file):
-    rng, text = np.random.default_rng(0), joined(corpus, PAIRS)
+    rng, text = np.random.default_rng(0), join_random_pairs(corpus, PAIRS)
     rows = pl.read_parquet(folder / "map.parquet").drop_nulls("cm")
     rows = rows[rng.integers(len(rows), size=PAIRS)].with_columns(
         *(

@@ -2,7 +2,7 @@
 
     python -m benchmarks.reading CORPUS [FORMAT...]
 
-Each pair joins two random ones of the en-de CORPUS. A workbook can hold only the smaller size.
+Each pair joins two random ones of the en-de CORPUS. xlsx and PO allow only the smaller size.
 """
 
 import json
@@ -26,13 +26,13 @@ CHILD = (
 )
 
 
-def joined(corpus, count):
+def join_random_pairs(corpus, count):
     pairs = pl.DataFrame(list(memcart.read_pairs(corpus)), ["en", "de"], orient="row")
     first, second = np.random.default_rng(0).integers(len(pairs), size=(2, count))
     return pairs.select(pl.all().gather(first) + " " + pl.all().gather(second))
 
 
-def lines(frame, file, form, start="", end=""):
+def write_lines(frame, file, form, start="", end=""):
     with file.open("wb") as out:
         out.write(start.encode())
         out.flush()
@@ -40,22 +40,22 @@ def lines(frame, file, form, start="", end=""):
         out.write(end.encode())
 
 
-def moses(frame, file):
+def write_moses(frame, file):
     for side in frame.columns:
-        lines(frame, file.with_suffix(f".{side}"), ["{}", side])
+        write_lines(frame, file.with_suffix(f".{side}"), ["{}", side])
 
 
-def markup(unit, start, end):
+def make_xml_writer(unit, start, end):
     sides = [pl.col(side).str.replace_many({"&": "&amp;", "<": "&lt;"}) for side in ("en", "de")]
-    return lambda frame, file: lines(frame, file, [unit, *sides], start, end)
+    return lambda frame, file: write_lines(frame, file, [unit, *sides], start, end)
 
 
-def po(frame, file):
+def write_po(frame, file):
     sides = [pl.col(side).str.replace_many({"\\": "\\\\", '"': '\\"'}) for side in frame.columns]
-    lines(frame, file, ['msgid "{}"\nmsgstr "{}"\n', *sides])
+    write_lines(frame, file, ['msgid "{}"\nmsgstr "{}"\n', *sides])
 
 
-def xlsx(frame, file):
+def write_xlsx(frame, file):
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet()
     for row in [frame.columns, *frame.rows()]:
@@ -64,31 +64,31 @@ def xlsx(frame, file):
 
 
 WRITERS = {
-    "moses": moses,
+    "moses": write_moses,
     "tsv": lambda frame, file: frame.write_csv(file, separator="\t", quote_style="never"),
     "csv": pl.DataFrame.write_csv,
     "jsonl": pl.DataFrame.write_ndjson,
     "parquet": pl.DataFrame.write_parquet,
-    "po": po,
-    "tmx": markup(
+    "po": write_po,
+    "tmx": make_xml_writer(
         '<tu><tuv xml:lang="en"><seg>{}</seg></tuv><tuv xml:lang="de"><seg>{}</seg></tuv></tu>',
         "<tmx><body>",
         "</body></tmx>",
     ),
-    "xliff": markup(
+    "xliff": make_xml_writer(
         "<unit><segment><source>{}</source><target>{}</target></segment></unit>",
         '<xliff srcLang="en" trgLang="de"><file>',
         "</file></xliff>",
     ),
-    "xlsx": xlsx,
+    "xlsx": write_xlsx,
 }
 
 
 def main(corpus, *formats):
     for name in formats or WRITERS:
-        for size in SIZES[:1] if name == "xlsx" else SIZES:
+        for size in SIZES[:1] if name in ("xlsx", "po") else SIZES:
             with tempfile.TemporaryDirectory() as scratch:
-                WRITERS[name](joined(corpus, size), Path(scratch, f"pairs.{name}"))
+                WRITERS[name](join_random_pairs(corpus, size), Path(scratch, f"pairs.{name}"))
                 os.sync()
                 began = time.perf_counter()
                 command = [sys.executable, "-c", CHILD, f"{scratch}/*", "--langs", "en-de"]

@@ -45,8 +45,8 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", INVISIBLE.sub("", text)).split())
 
 
-def fault(source: str, target: str) -> str | None:
-    """Why a tidied pair is dropped."""
+def find_fault(source: str, target: str) -> str | None:
+    """Return the reason to drop a tidied pair, or None to keep it."""
     shorter, longer = sorted((len(source), len(target)))
     if not shorter:
         return "empty"
@@ -68,32 +68,34 @@ class Downloads:
 
     def __init__(self, patterns: Sequence[str], langs: str, seed: int) -> None:
         self.langs, self._seed = langs, str(seed).encode()
-        self.corpora = [files for pattern in patterns for files in _matches(pattern, langs)]
+        self.corpora = [files for pattern in patterns for files in _find_files(pattern, langs)]
         if not self.corpora:
             raise memcart.InputError(f"{langs}: no file matches {' or '.join(patterns)}.")
 
     def keys(self) -> Keys:
-        """Of the distinct sources that have a clean translation."""
+        """Return the sorted hashes of the distinct sources that have a clean translation."""
         faults: Counter[str | None] = Counter()
-        keys = np.unique(np.fromiter((key for key, _, _ in self._clean(faults)), np.uint64))
+        keys = np.unique(
+            np.fromiter((key for key, _, _ in self._read_clean_pairs(faults)), np.uint64)
+        )
         read, kept = faults.total(), faults.pop(None, 0)
         dropped = "".join(f", {count:,} {reason}" for reason, count in faults.most_common())
         _say(f"{self.langs}: {read:,} pairs{dropped}; {kept:,} clean, with {len(keys):,} sources")
         return keys
 
     def pairs(self, keys: Keys) -> list[tuple[str, str]]:
-        """The first clean pair for each of `keys`, in their order."""
+        """Return the first clean pair for each of `keys`, in their order."""
         wanted, found = set(keys.tolist()), dict[int, tuple[str, str]]()
-        for key, source, target in self._clean(Counter()):
+        for key, source, target in self._read_clean_pairs(Counter()):
             if key in wanted:
                 found.setdefault(key, (source, target))
         return [found[key] for key in keys.tolist()]
 
-    def _clean(self, faults: Counter[str | None]) -> Iterator[tuple[int, str, str]]:
+    def _read_clean_pairs(self, faults: Counter[str | None]) -> Iterator[tuple[int, str, str]]:
         for files in self.corpora:
             for pair in memcart.read_pairs(files, self.langs, replace_bad_bytes=True):
                 source, target = map(tidy, pair)
-                faults[reason := fault(source, target)] += 1
+                faults[reason := find_fault(source, target)] += 1
                 if reason is None:
                     key = hashlib.blake2b(source.encode(), digest_size=8, key=self._seed)
                     yield int.from_bytes(key.digest()), source, target
@@ -123,7 +125,7 @@ def prepare(downloads: Sequence[Downloads], size: int, out: Path, overwrite: boo
         print(f"{draft.replace(file)}: {len(sample):,} pairs of {len(shared):,}")
 
 
-def _matches(pattern: str, langs: str) -> Iterator[list[str]]:
+def _find_files(pattern: str, langs: str) -> Iterator[list[str]]:
     source, _, target = langs.partition("-")
     pair = "-".join(sorted((source, target)))
     filled = pattern.replace("{src}", source).replace("{tgt}", target).replace("{pair}", pair)
@@ -144,11 +146,22 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("downloads", nargs="+", metavar="DOWNLOAD")
-    parser.add_argument("--out", type=Path, required=True, help="a local folder")
-    parser.add_argument("--langs", default="en-nl,en-de,en-fr,en-es,en-it", help="%(default)s")
-    parser.add_argument("--size", type=int, default=1_000_000, help="pairs for each; %(default)s")
-    parser.add_argument("--seed", type=int, default=1, help="decides the sample; %(default)s")
-    parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
+    parser.add_argument("--out", type=Path, required=True, help="Local folder for the corpora.")
+    parser.add_argument(
+        "--langs",
+        default="en-nl,en-de,en-fr,en-es,en-it",
+        help="The language pairs. Default: %(default)s",
+    )
+    parser.add_argument(
+        "--size",
+        type=int,
+        default=1_000_000,
+        help="Number of pairs for each language pair. Default: %(default)s",
+    )
+    parser.add_argument(
+        "--seed", type=int, default=1, help="Random seed for the sample. Default: %(default)s"
+    )
+    parser.add_argument("--overwrite", action="store_true", help="Replace existing files.")
     given = parser.parse_args()
     pairs = list(dict.fromkeys(given.langs.split(",")))
     if len({langs.partition("-")[0] for langs in pairs}) > 1:

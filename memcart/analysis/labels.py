@@ -1,7 +1,6 @@
 """Sheets of pairs for people to label, and the analysis of where their labels lie on the map."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,8 @@ from memcart.analysis.findings import Findings, Summary, named_after, track
 from memcart.analysis.spreadsheets import write_guarded_csv
 from memcart.analysis.subject import Subject
 from memcart.analysis.writing import files_for, write_all
-from memcart.corpus.readers.reading import Record
-from memcart.corpus.sources import find_source
-from memcart.corpus.twins import normalise
+from memcart.corpus.readers.formats import NamedRows, read_rows
+from memcart.corpus.table import normalise
 from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import InputError, require
@@ -100,13 +98,10 @@ def _read(
     sheet: str, subject: Subject, settings: Settings, warn: Callable[[str], None]
 ) -> pl.DataFrame:
     """Read the sheet's rows, check them against the map, and add the map's scores and text."""
-    table_layout: dict[str, Any] = {"columns": ("source", "target"), "header": True}
-    source = find_source(
-        replace(settings, corpus=(sheet,), langs=(str(subject.folder.languages),), **table_layout)
-    )
+    table = read_rows(sheet, settings, ("line", "source", "target"), allow_short_rows=True)
     schema = {"line": pl.Int64, "source": pl.String, "target": pl.String}
     rows = pl.DataFrame(
-        [*_rows(source.records(), sheet, warn)], schema | dict.fromkeys(LABELS, pl.Boolean)
+        [*_parse_rows(table, sheet, warn)], schema | dict.fromkeys(LABELS, pl.Boolean)
     )
     if len(repeated := rows.filter(pl.col("line").is_duplicated())):
         raise InputError(f"{sheet} has line {repeated['line'][0]} more than once.")
@@ -122,22 +117,23 @@ def _read(
     return rows.select("line", *SCORES, *LABELS, source="source_mapped", target="target_mapped")
 
 
-def _rows(
-    records: Iterator[Record], sheet: str, warn: Callable[[str], None]
+def _parse_rows(
+    table: NamedRows, sheet: str, warn: Callable[[str], None]
 ) -> Iterator[dict[str, Any]]:
     unknown: set[str] = set()
-    for record in records:
+    for number, row in table.rows:
         cells = {
-            name.strip().lower().replace(" ", "_"): str(value).strip()
-            for name, value in record.further.items()
+            name.strip().lower().replace(" ", "_") or "(no name)": str(value).strip()
+            for name, value in row.items()
             if value is not None
         }
-        if not (record.source or record.target or any(cells.values())):
+        if not any(cells.values()):
             continue
+        source, target = cells.pop("source", ""), cells.pop("target", "")
         line = cells.pop("line", "").removesuffix(".0")
         require(
             line.isdecimal() and len(line) < 19,
-            f"{sheet}: the row of {printable(record.source, 40)!r} needs its number in `line`.",
+            f"{sheet}, {table.unit} {number}: the column `line` must have the pair's line number.",
         )
         marks = {label: cells.pop(label, "") for label in LABELS}
         for label, mark in marks.items():
@@ -148,9 +144,9 @@ def _rows(
             )
         unknown |= {name for name, cell in cells.items() if cell}
         labels = {label: _MARKS[mark.lower()] for label, mark in marks.items()}
-        yield {"line": int(line), "source": record.source, "target": record.target, **labels}
+        yield {"line": int(line), "source": source, "target": target, **labels}
     if unknown:
-        warn(printable(f"Passed over, as none of the seven labels: {join_some(sorted(unknown))}."))
+        warn(printable(f"Ignored columns that are not labels: {join_some(sorted(unknown))}."))
 
 
 def _is_same(in_sheet: str, mapped: str | None) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 from memcart.analysis.findings import Findings, Summary, named_after, track
 from memcart.analysis.subject import Subject
 from memcart.analysis.words import words_of
-from memcart.corpus.text import lines_of
+from memcart.corpus.files import lines_of
 from memcart.ensemble.results import Place
 from memcart.ensemble.settings import Settings
 from memcart.errors import require

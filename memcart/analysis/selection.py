@@ -11,7 +11,7 @@ from matplotlib.path import Path as Outline
 
 from memcart.analysis.expressions import HIDDEN, evaluate
 from memcart.analysis.subject import Subject
-from memcart.corpus.selection import read_line_numbers
+from memcart.corpus.loading import read_line_numbers
 from memcart.errors import InputError, require
 from memcart.formatting import printable
 

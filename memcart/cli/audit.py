@@ -69,7 +69,7 @@ def translate(
     Example:
       memcart translate runs/news/en-de/models/000 test.en > test.out.de
     """
-    from memcart.corpus.text import lines_of
+    from memcart.corpus.files import lines_of
     from memcart.ensemble.given import corpus_settings, from_arguments
     from memcart.inference.trained import NamedModel
     from memcart.inference.translations import translations

@@ -36,8 +36,8 @@ def drift_warnings(corpus: Corpus) -> list[str]:
     """Return a warning if the sides are misaligned or their lengths are unrelated."""
     slips, start, related = [], 0, dict[int, float]()
     for batch in corpus.batches():
-        source, target = _signs(batch["source"]), _signs(batch["target"])
-        slips += [_Slip(start + row, offset) for row, offset in _slips(source, target)]
+        source, target = _compute_features(batch["source"]), _compute_features(batch["target"])
+        slips += [_Slip(start + row, offset) for row, offset in _find_slips(source, target)]
         usable = np.flatnonzero(batch["set_aside"].is_null())
         for rows in np.array_split(usable, max(1, len(usable) // _STRETCH)):
             left, right = source[0, rows], target[0, rows]
@@ -49,7 +49,7 @@ def drift_warnings(corpus: Corpus) -> list[str]:
         return [
             f"The two sides seem to drift out of step near line {row + 1:,}: a source there fits "
             f"the target {pluralise(abs(offset), 'line')} {'below' if offset > 0 else 'above'} "
-            f"better than its own. That shows in about {max(share, 0.01):.0%} of the corpus. "
+            f"better than its own. This affects about {max(share, 0.01):.0%} of the corpus. "
             "Look there for a line that one side has lost or gained."
         ]
     unrelated = {row: r for row, r in related.items() if r < _UNRELATED}
@@ -58,12 +58,12 @@ def drift_warnings(corpus: Corpus) -> list[str]:
         return [
             f"The lengths of the two sides are barely related (r = {r:.2f}) in {share:.0%} of the "
             f"corpus, first near line {min(unrelated) + 1:,}. "
-            "If they are translations, they are out of step, or the wrong columns were read."
+            "If they are translations, they are out of step or the wrong columns were read."
         ]
     return []
 
 
-def _signs(texts: pa.Array) -> Floats:
+def _compute_features(texts: pa.Array) -> Floats:
     """Return two features of each text: its log length, and whether it has a question mark.
 
     An empty text is given the median length.
@@ -74,7 +74,7 @@ def _signs(texts: pa.Array) -> Floats:
     return np.array([np.where(lengths > 0, lengths, median), is_question], np.float32)
 
 
-def _slips(source: Floats, target: Floats) -> list[_Slip]:
+def _find_slips(source: Floats, target: Floats) -> list[_Slip]:
     """Return a slip for each misaligned window. The last window may overlap the one before it."""
     rows = source.shape[1]
     if rows < _FEWEST_ROWS:
@@ -82,25 +82,25 @@ def _slips(source: Floats, target: Floats) -> list[_Slip]:
     size = min(rows, _WINDOW)
     starts = np.unique(np.minimum(np.arange(0, rows, size), rows - size))
     windows, offsets = starts[:, None] + np.arange(size), range(-_FURTHEST, _FURTHEST + 1)
-    source_windows = _standard(source[:, windows])
+    source_windows = _standardise(source[:, windows])
 
-    def agreement(some: NDArray[np.intp], offset: int) -> Floats:
-        target_windows = _standard(target[:, np.clip(windows[some] + offset, 0, rows - 1)])
+    def correlate(some: NDArray[np.intp], offset: int) -> Floats:
+        target_windows = _standardise(target[:, np.clip(windows[some] + offset, 0, rows - 1)])
         return np.asarray((source_windows[:, some] * target_windows).mean(-1))
 
-    in_step = agreement(np.arange(len(starts)), 0)
+    in_step = correlate(np.arange(len(starts)), 0)
     doubtful = np.flatnonzero(in_step.max(0) < 1 - _BETTER_BY)
-    shifted = np.array([agreement(doubtful, offset).max(0) for offset in offsets])
+    shifted = np.array([correlate(doubtful, offset).max(0) for offset in offsets])
     least = np.maximum(_AGREEING * (_WINDOW / size) ** 0.25, in_step.max(0)[doubtful] + _BETTER_BY)
     slips = [
         _Slip(int(starts[window]), offsets[column.argmax()])
         for window, column, bound in zip(doubtful, shifted.T, least, strict=True)
         if column.max() > bound
     ]
-    return [_onset(source, target, slips[0]), *slips[1:]] if slips else []
+    return [_find_onset(source, target, slips[0]), *slips[1:]] if slips else []
 
 
-def _standard(windows: Floats) -> Floats:
+def _standardise(windows: Floats) -> Floats:
     """Standardise each window's features to a mean of 0 and a variance of 1.
 
     The question feature is set to zero in a window with too few questions, or too few other
@@ -112,7 +112,7 @@ def _standard(windows: Floats) -> Floats:
     return np.asarray(centred / np.maximum(centred.std(-1, keepdims=True), 0.02))
 
 
-def _onset(source: Floats, target: Floats, slip: _Slip) -> _Slip:
+def _find_onset(source: Floats, target: Floats, slip: _Slip) -> _Slip:
     """Move a slip to the row from which its offset fits best."""
     last = min(slip.row + _WINDOW, source.shape[1])
     rows = np.arange(max(0, slip.row - 5 * _WINDOW), last)

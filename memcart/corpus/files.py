@@ -1,6 +1,7 @@
-"""Access to corpus files: local files, URIs, pipes and zip members, compressed or not."""
+"""Access to the bytes and text of local files, URIs, pipes and zip members, compressed or not."""
 
 import bz2
+import codecs
 import glob
 import gzip
 import io
@@ -8,24 +9,36 @@ import lzma
 import os
 import re
 import sys
+import tempfile
+import weakref
 import zipfile
 import zlib
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TextIO
 
 import pyarrow as pa
 
-from memcart.corpus.pipe import Pipe, Replay
+from memcart.corpus.settings import CorpusSettings, is_encoding
 from memcart.errors import InputError, require
+from memcart.formatting import printable
 from memcart.storage.location import Location
 
 BLOCK = 1 << 20
+MOST_CHARACTERS = 10_000_000
+"""The maximum length of a line, a row or an XML unit."""
+MOST_IN_MEMORY = 300_000_000
+"""The maximum length of a PO file or a JSON document, which are parsed in one piece."""
+MOST_NESTING = 100
+BOM = "\ufeff"
 
+_UNICODE_ENCODINGS = "utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"
 _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"\x1f\x8b": gzip.open,
     rb"\xfd7zXZ\x00": lzma.open,
@@ -34,10 +47,58 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
 }
 _DAMAGE = EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zipfile.BadZipFile
 _COMPRESSED = re.compile(r"\.(gz|gzip|xz|bz2|zst|zstd)$", re.IGNORECASE)
-_NOT_TEXT_OF_A_CORPUS = re.compile(
+_IGNORED_MEMBERS = re.compile(
     r"(^|/)(__MACOSX/|\.|README|LICEN[SC]E|_about)|/$|\.(ids|scores)$|\.\w+-\w+\.xml$",
     re.IGNORECASE,
 )
+
+
+class Pipe:
+    """A stream whose content is saved to a temporary file as it is read, to be read again."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream, self._kept = stream, tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._kept.close)
+
+    def fill(self, size: float) -> int:
+        """Save at least `size` bytes, or the whole stream, and return how many are saved."""
+        kept = self._kept.seek(0, io.SEEK_END)
+        while kept < size and not self._stream.closed:
+            if block := self._stream.read(1 << 16):
+                kept += self._kept.write(block)
+            else:
+                self._stream.close()
+        return kept
+
+    def read(self, start: int, size: int) -> bytes:
+        self.fill(start + size)
+        self._kept.seek(start)
+        return self._kept.read(size)
+
+
+class Replay(io.RawIOBase):
+    """A seekable reader of a `Pipe` that starts at its beginning."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, self._position = pipe, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._pipe.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_END:
+            self._position = self._pipe.fill(float("inf"))
+        self._position = max(0, offset + (0 if whence == io.SEEK_SET else self._position))
+        return self._position
 
 
 @dataclass(frozen=True)
@@ -57,12 +118,12 @@ class CorpusFile:
         """Return the file or pipe at `address`, where `-` is standard input. Refuse a folder."""
         if address == "-":
             return cls("standard input", pipe=Pipe(sys.stdin.buffer))
-        path = _local(address)
+        path = _local_path(address)
         if path is None or path.is_file() or not path.exists():
             return cls(address)
         if path.is_dir():
             files = "*.arrow" if (path / "dataset_info.json").exists() else "*"
-            raise InputError(f"{address} is a folder. Name its files, as in '{address}/{files}'.")
+            raise InputError(f"{address} is a folder. Give its files, as in '{address}/{files}'.")
         return cls(address, pipe=Pipe(path.open("rb", buffering=0)))
 
     def __str__(self) -> str:
@@ -83,60 +144,61 @@ class CorpusFile:
         with self.open() as file:
             return file.read(BLOCK)
 
-    def unpacked(self) -> list[Self]:
+    def list_members(self) -> list[Self]:
         """Return the members of a zip archive that may hold a corpus, or else this file alone."""
         if not self.head.startswith(b"PK\x03\x04") or self.member:
             return [self]
         with self.open() as file, zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
-        require(not any(e.flag_bits & 1 for e in entries), f"{self}: it has a password. Unpack it.")
+        is_encrypted = any(entry.flag_bits & 1 for entry in entries)
+        require(not is_encrypted, f"{self}: the archive has a password. Extract it first.")
         names = sorted(entry.filename for entry in entries)
         # A workbook is a zip archive too, but is read as one file.
         if "[Content_Types].xml" in names or "mimetype" in names:
             return [self]
-        members = [replace(self, member=n) for n in names if not _NOT_TEXT_OF_A_CORPUS.search(n)]
-        require(bool(members), f"{self}: the archive holds no corpus.")
+        members = [replace(self, member=n) for n in names if not _IGNORED_MEMBERS.search(n)]
+        require(bool(members), f"{self}: the archive contains no corpus files.")
         return members
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Open the decompressed content, and report read errors in the block as `InputError`."""
-        is_packed = False
+        is_compressed = False
         try:
             with ExitStack() as stack:
-                file: Any = stack.enter_context(io.BufferedReader(self._raw(), BLOCK))
+                file: Any = stack.enter_context(io.BufferedReader(self._open_raw(), BLOCK))
                 if self.member:
                     archive = stack.enter_context(zipfile.ZipFile(file))
                     file = stack.enter_context(archive.open(self.member))
                 for magic, decompressor in _DECOMPRESSORS.items():
-                    if is_packed := bool(re.match(magic, file.peek(10))):
+                    if is_compressed := bool(re.match(magic, file.peek(10))):
                         file = stack.enter_context(decompressor(file))
                         break
                 yield file
         except FileNotFoundError:
             raise InputError(f"{self}: there is no such file.") from None
         except (OSError, NotImplementedError, *_DAMAGE) as error:
-            if is_packed or isinstance(error, _DAMAGE):
+            if is_compressed or isinstance(error, _DAMAGE):
                 raise InputError(
                     f"{self}: the archive is cut short or damaged ({error})."
                 ) from None
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"{self}: it cannot be read ({cause}).") from None
 
-    def _raw(self) -> Any:
+    def _open_raw(self) -> Any:
         if self.pipe:
             return Replay(self.pipe)
-        path = _local(self.address)
+        path = _local_path(self.address)
         return path.open("rb", buffering=0) if path else Location.of(self.address).open()
 
 
-def matches(pattern: str) -> list[str]:
+def expand_wildcards(pattern: str) -> list[str]:
     """Return the files that match a wildcard pattern, in natural sort order.
 
     A URI can have wildcards only in its last component. An existing path, or a pattern without
     wildcards, is returned unchanged.
     """
-    path = _local(pattern)
+    path = _local_path(pattern)
     if not re.search(r"[*?[]", pattern) or (path and path.exists()):
         return [pattern]
     if path:
@@ -150,14 +212,161 @@ def matches(pattern: str) -> list[str]:
             raise InputError(f"{pattern}: it cannot be read ({error}).") from None
         found = [str(location.parent / name) for name in names if fnmatchcase(name, location.name)]
     require(bool(found), f"{pattern}: there is no such file.")
-    return sorted(found, key=_with_numbers_in_order)
+    return sorted(found, key=_natural_sort_key)
 
 
-def _with_numbers_in_order(name: str) -> str:
+def _natural_sort_key(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
-def _local(address: str) -> Path | None:
+def _local_path(address: str) -> Path | None:
     if "://" in address:
         return Location.of(address).local
     return Path(os.path.expanduser(address))  # noqa: PTH111 (Path's can raise)
+
+
+@dataclass(frozen=True)
+class Text:
+    """A corpus file together with its encoding."""
+
+    file: CorpusFile
+    encoding: str
+    errors: str = "strict"
+
+    @classmethod
+    def of(cls, file: CorpusFile, settings: CorpusSettings, declaration: str = "") -> Self:
+        """Take the encoding from a byte-order mark, --encoding or the file's declaration.
+
+        The default is UTF-8. `declaration` is a regular expression that captures a declared name.
+        """
+        errors = "replace" if settings.replace_bad_bytes else "strict"
+        if marked := _encoding_from_bom(file.head):
+            return cls(file, marked, errors)
+        name = settings.encoding or _encoding_from_declaration(file, declaration)
+        _refuse_wrong_encoding(file, name, is_given=bool(settings.encoding))
+        # Python's `utf-16` needs a byte-order mark. Without one, use the byte order of Windows.
+        return cls(file, "utf-16-le" if codecs.lookup(name).name == "utf-16" else name, errors)
+
+    @classmethod
+    def peek(cls, file: CorpusFile, settings: CorpusSettings) -> str:
+        """Decode the start of a file whose format, and hence declaration, is not yet known."""
+        return cls(file, _encoding_from_bom(file.head) or settings.encoding or "utf-8").head
+
+    @property
+    def head(self) -> str:
+        """Return the start of the text, with invalid bytes replaced."""
+        return self.file.head.decode(self.encoding, "replace").lstrip(BOM)
+
+    def chunks(self, size: int = BLOCK) -> Iterator[str]:
+        """Yield the text in pieces of `size` characters."""
+        try:
+            with self._open() as stream:
+                yield from iter(partial(stream.read, size), "")
+        except UnicodeDecodeError:
+            deque(
+                self.lines(allow_long=True), maxlen=0
+            )  # This raises an error that names the line.
+            raise
+
+    def lines(self, allow_long: bool = False) -> Iterator[str]:
+        """Yield the lines without their endings or byte-order marks.
+
+        A line over the limit is refused. With `allow_long`, it is yielded in pieces instead.
+        """
+        number = 1
+        try:
+            with self._open() as stream:
+                while line := stream.readline(MOST_CHARACTERS + 1):
+                    if len(line) > MOST_CHARACTERS and not allow_long:
+                        require_short(len(line), f"{self.file}, line {number}", "line")
+                    text = line.rstrip("\r\n").lstrip(BOM)
+                    if text or line[-1] == "\n":
+                        yield text
+                    number += line[-1] == "\n"
+        except UnicodeDecodeError as error:
+            raise self._bad_byte_error(error, number) from None
+
+    def require_fits_in_memory(self, advice: str) -> None:
+        """Refuse a file that is too large to be parsed in one piece."""
+        require(
+            all(size <= MOST_IN_MEMORY for size in accumulate(map(len, self.chunks()))),
+            f"{self.file} is longer than the limit of {MOST_IN_MEMORY:,} characters. {advice}",
+        )
+
+    @contextmanager
+    def _open(self) -> Iterator[TextIO]:
+        # A stray CR must not end a line, or it would shift one side of a corpus against the other.
+        newline = None if self._uses_cr else "\n"
+        with self.file.open() as file:
+            yield io.TextIOWrapper(file, self.encoding, self.errors, newline)
+
+    @property
+    def _uses_cr(self) -> bool:
+        """Tell whether the lines end in CR alone, allowing for a final LF added by an editor."""
+        head = self.head
+        return "\n" not in head[:-1] and head.count("\r") > (2 if head.endswith("\n") else 0)
+
+    def _bad_byte_error(self, error: UnicodeDecodeError, number: int) -> InputError:
+        """Describe a decoding error in a block of bytes that starts within line `number`."""
+        decoded = error.object[: error.start].decode(self.encoding, "ignore")
+        before = decoded.split("\r" if self._uses_cr else "\n")
+        where = f" after {printable(before[-1][-20:])!r}" if before[-1] else ""
+        if "end of data" in error.reason or "truncated" in error.reason:
+            where += ", where the file ends,"
+        return InputError(
+            f"{self.file}, line {number + len(before) - 1}: the byte "
+            f"0x{error.object[error.start]:02X}{where} is not valid {self.encoding.upper()}. Give "
+            "the file's encoding, as in --encoding windows-1252. If the file is damaged, add --set "
+            "replace_bad_bytes=true."
+        )
+
+
+def lines_of(address: str, settings: CorpusSettings) -> Iterator[str]:
+    return Text.of(CorpusFile.at(address), settings).lines()
+
+
+def require_short(characters: int, where: str, what: str) -> None:
+    """Refuse a line, row or other unit that is longer than `MOST_CHARACTERS`."""
+    require(
+        characters <= MOST_CHARACTERS,
+        f"{where}: the {what} is longer than the limit of {MOST_CHARACTERS:,} characters.",
+    )
+
+
+def nesting_error(where: str) -> InputError:
+    """Return the error for input that is nested deeper than `MOST_NESTING`."""
+    return InputError(f"{where}: the nesting exceeds the limit of {MOST_NESTING} levels.")
+
+
+def _encoding_from_bom(head: bytes) -> str | None:
+    return next((name for name in _UNICODE_ENCODINGS if head.startswith(BOM.encode(name))), None)
+
+
+def _encoding_from_declaration(file: CorpusFile, declaration: str) -> str:
+    found = declaration and re.search(declaration, file.head.decode("latin-1"))
+    name = found[1].lower() if found else "utf-8"
+    # `charset` is a template's placeholder. A UTF-16 or UTF-32 declaration that can be read as
+    # Latin-1 is out of date, because the file has since been saved in another encoding.
+    if name == "charset" or name.startswith(("utf", "ucs")):
+        return "utf-8"
+    require(is_encoding(name), f"{file} declares the unknown encoding {name}. Add --encoding.")
+    return name
+
+
+def _refuse_wrong_encoding(file: CorpusFile, name: str, is_given: bool) -> None:
+    """Refuse the two mistakes that would garble the text without causing a decoding error."""
+    # In UTF-16 and UTF-32, every line feed has a zero byte next to it.
+    require(
+        is_given or b"\0" not in file.head or bool(re.search(rb"[^\0]\n(?!\0)", file.head)),
+        f"{file}: this is binary data, not text. If it is UTF-16 without a byte-order mark, add "
+        "--encoding utf-16-le or --encoding utf-16-be.",
+    )
+    if not codecs.lookup(name).name.startswith("utf"):
+        as_utf8 = file.head.decode("utf-8", "replace")[:-1]  # The last character may be cut.
+        require(
+            as_utf8.isascii() or "\ufffd" in as_utf8,
+            f"{file} is UTF-8, but --encoding {name} applies to all files and would garble it. "
+            "Convert the other files to UTF-8, and leave out --encoding."
+            if is_given
+            else f"{file} declares the encoding {name}, but is UTF-8. Add --encoding utf-8.",
+        )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from memcart.corpus.halves import FEWEST_GROUPS, require_splittable
-from memcart.corpus.table import Corpus, further_names
+from memcart.corpus.table import Corpus, extra_column_names
 from memcart.errors import InputError
 from memcart.storage.location import Location
 
@@ -53,9 +53,9 @@ def dump_lines(corpora: Mapping[str, Corpus]) -> Iterator[str]:
 
 def _inspect(corpus: Corpus, group_by: str) -> Report:
     rows, table = np.flatnonzero(corpus.usable()), Location.of(corpus.file).read_table()
-    source, target, is_copy = (np.concatenate(part)[rows] for part in _measured(corpus))
-    is_twin = _repeats(corpus.column("pair_fingerprint")[rows])
-    is_repeated = _repeats(corpus.column("source_fingerprint")[rows]) & ~is_twin
+    source, target, is_copy = (np.concatenate(part)[rows] for part in _measure_sides(corpus))
+    is_twin = _mark_repeats(corpus.column("pair_fingerprint")[rows])
+    is_repeated = _mark_repeats(corpus.column("source_fingerprint")[rows]) & ~is_twin
     ratios = np.log((target + _RATIO_SLACK) / (source + _RATIO_SLACK), dtype=np.float32)
     deviations = np.abs(ratios - np.median(ratios))
     outliers = np.flatnonzero(deviations > np.log(_OUTLYING_RATIO))
@@ -69,15 +69,15 @@ def _inspect(corpus: Corpus, group_by: str) -> Report:
 
     distinct = len(rows) - int(is_twin.sum())
     return {
-        "read": [{"files": part.name, "as": part.reading.how} for part in corpus.source.parts],
-        "further_columns": further_names(corpus),
+        "read": [{"files": part.name, "as": part.stream.how} for part in corpus.source.parts],
+        "further_columns": extra_column_names(corpus),
         "records": corpus.facts.rows + corpus.left_out,
         "not_selected": corpus.left_out,
         "pairs": len(rows),
         "background_pairs": corpus.background.facts.pairs if corpus.background else 0,
         "distinct_pairs": distinct,
         "set_aside": corpus.facts.set_aside,
-        "first_set_aside": _first_set_aside(corpus),
+        "first_set_aside": _list_first_set_aside(corpus),
         "first_pairs": examples(np.arange(min(len(rows), _EXAMPLES))),
         "twins": finding(np.flatnonzero(is_twin)),
         "repeated_sources": finding(np.flatnonzero(is_repeated)),
@@ -101,7 +101,7 @@ def _split_warnings(corpus: Corpus, group_by: str, distinct: int) -> list[str]:
     return []
 
 
-def _measured(corpus: Corpus) -> Iterator[tuple[NDArray[Any], ...]]:
+def _measure_sides(corpus: Corpus) -> Iterator[tuple[NDArray[Any], ...]]:
     """Return the source lengths, the target lengths and whether both sides are equal.
 
     Each of the three is a tuple with one array per batch.
@@ -115,14 +115,14 @@ def _measured(corpus: Corpus) -> Iterator[tuple[NDArray[Any], ...]]:
     return zip(*map(measure, corpus.batches()), strict=True)
 
 
-def _repeats(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
+def _mark_repeats(keys: NDArray[np.uint64]) -> NDArray[np.bool_]:
     """Mark the keys that have already occurred earlier in the array."""
     repeats = np.ones(len(keys), bool)
     repeats[np.unique(keys, return_index=True)[1]] = False
     return repeats
 
 
-def _first_set_aside(corpus: Corpus) -> dict[str, list[int]]:
+def _list_first_set_aside(corpus: Corpus) -> dict[str, list[int]]:
     """Return the first few line numbers for each reason why rows were set aside."""
     lines = defaultdict[str, list[int]](list)
     for batch in corpus.batches():

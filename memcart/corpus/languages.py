@@ -60,19 +60,19 @@ class LanguagePair(NamedTuple):
         return cls(*text.split("-"))
 
     @classmethod
-    def told(cls, source: str | None, target: str | None) -> Self | None:
+    def from_codes(cls, source: str | None, target: str | None) -> Self | None:
         """Build a pair from the codes that a file gives, or return None unless both are codes."""
-        codes = [spelt(code or "") for code in (source, target)]
+        codes = [normalise_code(code or "") for code in (source, target)]
         return cls(*codes) if all(re.fullmatch(_CODE, code) for code in codes) else None
 
-    def reversed(self) -> Self:
+    def swap(self) -> Self:
         return type(self)(self.target, self.source)
 
     def fits(self, other: "LanguagePair") -> bool:
         """Tell whether both languages are compatible with those of `other`, in order."""
         return all(map(fits, self, other))
 
-    def known(self) -> tuple[Language, Language] | None:
+    def to_languages(self) -> tuple[Language, Language] | None:
         """Return both languages, or None unless they are two different, real languages."""
         are_real = all(map(is_known, self)) and self.source != self.target
         return (Language(self.source), Language(self.target)) if are_real else None
@@ -83,7 +83,7 @@ BY_ROLE = LanguagePair("source", "target")
 
 
 @cache
-def spelt(code: str) -> str:
+def normalise_code(code: str) -> str:
     """Normalise the spelling of a language code, for example from `EN-us` to `en_US`."""
     language, *variants = re.split("[-_@]", code.strip())
     return "_".join(
@@ -108,10 +108,14 @@ def choose(wanted: str, codes: Collection[str], where: object, main: str = "") -
     """
     fitting = [code for code in codes if fits(wanted, code)]
     exact = [code for code in fitting if _parts(code) == _parts(wanted)]
-    best = exact or [code for code in fitting if spelt(code) == spelt(main)] or fitting
+    best = (
+        exact
+        or [code for code in fitting if normalise_code(code) == normalise_code(main)]
+        or fitting
+    )
     require(
         len(best) < 2,
-        f"{where}: {wanted} could be {' or '.join(sorted(map(spelt, best)))}. "
+        f"{where}: {wanted} could be {' or '.join(sorted(map(normalise_code, best)))}. "
         "Name one in --langs, as in en_US-pt_BR.",
     )
     return best[0] if best else None
@@ -128,7 +132,7 @@ def language_of(label: str, langs: Iterable[str] = ()) -> str | None:
         return None
     names = _names("en") | _OTHER_NAMES
     for code in langs:
-        if words == spelt(code).lower().split("_"):
+        if words == normalise_code(code).lower().split("_"):
             return code
         names = _names(_base(code)) | names
     if code := names.get(" ".join(words), ""):
@@ -136,16 +140,16 @@ def language_of(label: str, langs: Iterable[str] = ()) -> str | None:
     head, rest = words[0], " ".join(words[1:])
     if len(head) <= 3 and head not in names:
         is_code = is_known(head) and re.fullmatch(r"([a-z]{4})? ?([a-z]{2}|\d{3})?", rest)
-        return spelt("_".join(words)) if is_code else None
+        return normalise_code("_".join(words)) if is_code else None
     if head not in names:
         return None
     # The code may repeat the name, as in `English (en-US)`.
     is_repeated = fits(rest.replace(" ", "_"), names[head])
     code = rest.replace(" ", "_") if is_repeated else _variants().get(rest, "")
-    return spelt(code if is_repeated else f"{names[head]}_{code}") if code else None
+    return normalise_code(code if is_repeated else f"{names[head]}_{code}") if code else None
 
 
-def mentioned(label: str, langs: LanguagePair) -> str | None:
+def find_mention(label: str, langs: LanguagePair) -> str | None:
     """Return the one of `langs` that a label such as `German (reviewed)` or `de_clean` mentions."""
     words = _words(label)
     if len(words) > 4 or re.search(r"[.!?]\s*$", label):
@@ -155,7 +159,7 @@ def mentioned(label: str, langs: LanguagePair) -> str | None:
     return found.pop() if len(found) == 1 else None
 
 
-def names_no_language(label: str) -> bool:
+def is_generic_label(label: str) -> bool:
     """Tell whether a label consists only of generic words for text, such as `Translation`."""
     return bool(words := _words(label)) and all(map(_FILLERS.fullmatch, words))
 
@@ -174,7 +178,11 @@ def language_in_name(name: str) -> tuple[str, str] | None:
     if re.search(r"(^|[._])[a-z]{2,3}-[a-z]{2,3}$", stem):
         return None
     if found := re.search(rf"\.([a-z]{{2,3}}{_VARIANT}*)$", stem):
-        return None if found[1] in _NOT_A_LANGUAGE else (spelt(found[1]), stem[: found.start(1)])
+        return (
+            None
+            if found[1] in _NOT_A_LANGUAGE
+            else (normalise_code(found[1]), stem[: found.start(1)])
+        )
     for found in re.finditer(rf"(?:^|(?<=[._-]))(?=([A-Za-z]+{_VARIANT}*)$)", stem):
         if code := language_of(found[1]):
             return code, stem[: found.start()]
@@ -197,7 +205,7 @@ def pair_among_words(name: str) -> LanguagePair | None:
     """
     words = [word for word in re.findall(r"[a-z]+", name.casefold()) if word != "to"]
     found = [codes for codes in pairwise(map(language_of, words)) if all(codes)]
-    return LanguagePair.told(*found[0]) if len(found) == 1 else None
+    return LanguagePair.from_codes(*found[0]) if len(found) == 1 else None
 
 
 def words_in_path(path: str) -> list[str]:
@@ -209,7 +217,9 @@ def words_in_path(path: str) -> list[str]:
 def script_of(code: str) -> str:
     """Return the stated or most likely script of a language code, such as `Hant` for `zh_TW`."""
     likely = get_global("likely_subtags")
-    full = f"{spelt(code)}_{likely.get(spelt(code)) or likely.get(_base(code), '')}"
+    full = (
+        f"{normalise_code(code)}_{likely.get(normalise_code(code)) or likely.get(_base(code), '')}"
+    )
     return next((part for part in full.split("_")[1:] if len(part) == 4), "")
 
 
@@ -219,13 +229,13 @@ def _words(label: str) -> list[str]:
 
 def _base(code: str) -> str:
     """Return the canonical code of the language, without region or script."""
-    language = spelt(code).partition("_")[0]
+    language = normalise_code(code).partition("_")[0]
     return str(get_global("language_aliases").get(language, language)).partition("_")[0]
 
 
 def _parts(code: str) -> set[str]:
     """Return a code's region and script subtags. A region implies a script."""
-    parts = set(spelt(code).split("_")[1:])
+    parts = set(normalise_code(code).split("_")[1:])
     return parts and parts | {script_of(code)}
 
 

@@ -54,7 +54,7 @@ def rows_of_columns(columns: Mapping[str, Any], where: object) -> Iterator[dict[
     require(
         all(isinstance(c, Iterable) and not isinstance(c, str) for c in lists.values())
         and len({len(c) for c in lists.values()}) == 1,
-        f"{where}: its columns ({', '.join(map(str, columns))}) must be lists of one length.",
+        f"{where}: its columns ({', '.join(map(str, columns))}) must be lists of equal length.",
     )
     return (dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True))
 
@@ -63,7 +63,7 @@ def as_corpus(value: Any) -> list[str | InMemory]:
     """Convert one corpus argument, or a list of several, to path strings and `InMemory` objects."""
     if isinstance(value, Iterator):
         value = list(value)  # An iterator is stored because it is read more than once.
-    is_several = isinstance(value, Sequence) and all(map(_is_whole, value))
+    is_several = isinstance(value, Sequence) and all(map(_is_whole_corpus, value))
     return [_as_part(part) for part in (value if is_several and not _is_path(value) else [value])]
 
 
@@ -87,7 +87,7 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
 
 
-def _is_whole(value: Any) -> bool:
+def _is_whole_corpus(value: Any) -> bool:
     """Tell whether a value is a whole corpus, as opposed to a single row."""
     if isinstance(value, list | tuple):
         return bool(value) and isinstance(value[0], list | tuple | Mapping)

@@ -39,9 +39,9 @@ def fetch(name: str, langs: LanguagePair | None, say: Callable[[str], None]) -> 
     if cached.exists():
         return str(cached)
     try:
-        offers = _ask(source=first, target=second, corpus=corpus, version=version)
+        offers = _query_api(source=first, target=second, corpus=corpus, version=version)
         if not offers:
-            others = _ask(source=first, target=second, version="latest")
+            others = _query_api(source=first, target=second, version="latest")
             names = sorted({f"{offer['corpus']}/{offer['version']}" for offer in others})
             hint = f"It has {join_some(names, most=40)}." if names else "Check the language codes."
             raise InputError(f"OPUS has no {name.removeprefix(PREFIX)} for {langs}. {hint}")
@@ -54,12 +54,12 @@ def fetch(name: str, langs: LanguagePair | None, say: Callable[[str], None]) -> 
     except (OSError, HTTPException, zipfile.BadZipFile, json.JSONDecodeError, LookupError) as error:
         raise RunError(
             f"{name} could not be fetched from OPUS ({error}). Try again, or download its Moses "
-            "zip yourself and give that."
+            "zip yourself and use that file."
         ) from None
     return str(cached)
 
 
-def _ask(**query: str) -> list[dict[str, Any]]:
+def _query_api(**query: str) -> list[dict[str, Any]]:
     """Query the OPUS API for zipped Moses pairs in exactly the two requested languages.
 
     The API also lists monolingual files and regional variants, which are filtered out.
@@ -73,5 +73,5 @@ def _ask(**query: str) -> list[dict[str, Any]]:
 
 def _get(url: str) -> Any:
     if not url.startswith(("https://", "http://")):
-        raise OSError(f"{url} is no web address")
+        raise OSError(f"{url} is not a web address")
     return urlopen(Request(url, headers={"User-Agent": f"memcart/{__version__}"}), timeout=60)

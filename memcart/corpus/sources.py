@@ -1,24 +1,58 @@
-"""Resolution of the CORPUS arguments into the inputs of each language pair."""
+"""Resolution of the CORPUS arguments into each language pair's files and objects."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from memcart.corpus import opus
-from memcart.corpus.files import CorpusFile, matches
-from memcart.corpus.languages import BY_ROLE, LanguagePair, is_known, pair_in_name
+from memcart.corpus.files import CorpusFile, expand_wildcards
+from memcart.corpus.languages import (
+    BY_ROLE,
+    LanguagePair,
+    choose,
+    is_known,
+    language_in_name,
+    language_of,
+    pair_among_words,
+    pair_in_name,
+    words_in_path,
+)
 from memcart.corpus.objects import InMemory
-from memcart.corpus.parts import Origin, Part, open_parts
-from memcart.corpus.readers.formats import format_of
-from memcart.corpus.readers.reading import Record
+from memcart.corpus.readers.formats import FORMATS, Format, format_of
+from memcart.corpus.readers.keyed import read_object
+from memcart.corpus.readers.moses import read_moses
+from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
-from memcart.formatting import join_some
+from memcart.formatting import join_some, pluralise
 
 Say = Callable[[str], None]
 """A function that shows a message to the user."""
+Origin = CorpusFile | InMemory
+_ROLES = dict.fromkeys(("src", "source"), "source") | dict.fromkeys(
+    ("tgt", "trg", "ref", "target"), "target"
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file, Python object or Moses pair, with the means to read its records."""
+
+    origins: tuple[Origin, ...]
+    stream: RecordStream
+    named: LanguagePair | None = None
+    """The language pair that the file names indicate, if any."""
+
+    @property
+    def name(self) -> str:
+        return " and ".join(map(str, self.origins))
+
+    @property
+    def langs(self) -> LanguagePair | None:
+        return self.stream.langs or self.named
 
 
 @dataclass(frozen=True)
@@ -35,20 +69,20 @@ class Source:
     def warnings(self) -> list[str]:
         """Return a warning for each part whose file name indicates other languages."""
         return [
-            f"Reading {part.name} as {self.langs}, though named for {part.named}."
+            f"Reading {part.name} as {self.langs}, although the name says {part.named}."
             for part in self.parts
-            if part.named and not part.reading.langs and all(map(is_known, part.named))
-            if not part.named.fits(self.langs) and not part.named.fits(self.langs.reversed())
+            if part.named and not part.stream.langs and all(map(is_known, part.named))
+            if not part.named.fits(self.langs) and not part.named.fits(self.langs.swap())
         ]
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[PairRecord]:
         """Yield the records of all parts, with an extra column `file` if there are several."""
         if len(self.parts) == 1:
-            return self.parts[0].reading.records()
+            return self.parts[0].stream.records()
         return (
             record._replace(extra_columns={"file": part.name, **record.extra_columns})
             for part in self.parts
-            for record in part.reading.records()
+            for record in part.stream.records()
         )
 
     def pairs(self) -> Iterator[tuple[str, str]]:
@@ -65,12 +99,14 @@ def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[So
     )
     expand = _Expander(say)
     if not pairs:
-        origins = _in_order([expand(given, None) for given in settings.corpus], settings)
-        return _as_told(open_parts(origins, None, settings), BY_ROLE if settings.name else None)
-    sources = [Source(pair, _share(settings, pair, pairs, expand)) for pair in pairs]
+        origins = _flatten([expand(given, None) for given in settings.corpus], settings)
+        return _group_by_languages(
+            _open_parts(origins, None, settings), BY_ROLE if settings.name else None
+        )
+    sources = [Source(pair, _open_parts_for_pair(settings, pair, pairs, expand)) for pair in pairs]
     seen: dict[object, LanguagePair] = {}
     for source in sources:
-        for part in (part for part in source.parts if not part.reading.langs):
+        for part in (part for part in source.parts if not part.stream.langs):
             require(
                 seen.setdefault(part.origins, source.langs) == source.langs,
                 f"{part.name} would be read as both {seen[part.origins]} and {source.langs}. Give "
@@ -94,18 +130,18 @@ class _Expander:
 
     def __init__(self, say: Say) -> None:
         self._say = say
-        self._unpacked = cache(lambda address: CorpusFile.at(address).unpacked())
+        self._list_members = cache(lambda address: CorpusFile.at(address).list_members())
 
     def __call__(self, given: str | InMemory, pair: LanguagePair | None) -> list[Origin]:
         if isinstance(given, InMemory):
             return [given]
         if given.startswith(opus.PREFIX):
-            return [*self._unpacked(opus.fetch(given, pair, self._say))]
+            return [*self._list_members(opus.fetch(given, pair, self._say))]
         if _is_for_each_pair(given):
             if pair is None:
                 raise InputError("A path with {src} or {tgt} needs --langs, for example en-de.")
             given = given.replace("{src}", pair.source).replace("{tgt}", pair.target)
-        return [file for address in matches(given) for file in self._unpacked(address)]
+        return [file for address in expand_wildcards(given) for file in self._list_members(address)]
 
 
 def _is_for_each_pair(given: str | InMemory) -> bool:
@@ -116,7 +152,7 @@ def _is_for_each_pair(given: str | InMemory) -> bool:
     )
 
 
-def _share(
+def _open_parts_for_pair(
     settings: CorpusSettings, pair: LanguagePair, pairs: list[LanguagePair], expand: _Expander
 ) -> list[Part]:
     """Return the parts that belong to the language pair `pair`.
@@ -125,28 +161,28 @@ def _share(
     equal share of the arguments in the order of --langs.
     """
     groups = [expand(given, pair) for given in settings.corpus]
-    origins = _in_order(groups, settings)
+    origins = _flatten(groups, settings)
     if len(pairs) == 1 or any(map(_is_for_each_pair, settings.corpus)):
-        return open_parts(origins, pair, settings)
+        return _open_parts(origins, pair, settings)
     named = [pair_in_name(o.name) if isinstance(o, CorpusFile) else None for o in origins]
-    for wanted in (pair, pair.reversed()) if all(named) else ():
+    for wanted in (pair, pair.swap()) if all(named) else ():
         if matching := [
             o for o, name in zip(origins, named, strict=True) if name and name.fits(wanted)
         ]:
-            return open_parts(matching, pair, settings)
+            return _open_parts(matching, pair, settings)
     each, rest = divmod(len(groups), len(pairs))
     is_plain = all(isinstance(o, CorpusFile) and is_known(o.suffix) for o in origins)
     if rest or (is_plain and each % 2):
-        return open_parts(origins, pair, settings)
+        return _open_parts(origins, pair, settings)
     with suppress(InputError):
-        parts = open_parts(origins, pair, settings)
-        if all(part.reading.langs == pair for part in parts):
+        parts = _open_parts(origins, pair, settings)
+        if all(part.stream.langs == pair for part in parts):
             return parts
     start = each * pairs.index(pair)
-    return open_parts(_in_order(groups[start : start + each], settings), pair, settings)
+    return _open_parts(_flatten(groups[start : start + each], settings), pair, settings)
 
 
-def _in_order(groups: list[list[Origin]], settings: CorpusSettings) -> list[Origin]:
+def _flatten(groups: list[list[Origin]], settings: CorpusSettings) -> list[Origin]:
     """Flatten the files of all arguments into one list.
 
     If two wildcards match equally many files of plain lines, they are taken to be the two sides and
@@ -159,14 +195,176 @@ def _in_order(groups: list[list[Origin]], settings: CorpusSettings) -> list[Orig
     return origins
 
 
-def _as_told(parts: Sequence[Part], otherwise: LanguagePair | None) -> list[Source]:
+def _group_by_languages(parts: Sequence[Part], otherwise: LanguagePair | None) -> list[Source]:
     """Group the parts by the languages that they indicate, with `otherwise` as the default."""
     by_langs = defaultdict(list)
     for part in parts:
         if (langs := part.langs or otherwise) is None:
             raise InputError(
-                f"{part.name}: nothing tells the languages. Add --langs, as in en-de; or --name, "
-                "if these are no translations."
+                f"{part.name}: the languages are unknown. Add --langs, as in --langs en-de. If the "
+                "pairs are not translations, add --name instead."
             )
         by_langs[langs].append(part)
     return [Source(langs, group) for langs, group in by_langs.items()]
+
+
+def _open_parts(
+    origins: Sequence[Origin], langs: LanguagePair | None, settings: CorpusSettings
+) -> list[Part]:
+    """Detect the format of each input, and pair up the files of plain lines."""
+    parts, sides = [], []
+    for origin in origins:
+        if isinstance(origin, InMemory):
+            parts.append(Part((origin,), read_object(origin, langs, settings)))
+        elif kind := _detect_format(origin, origins, settings):
+            parts.append(_open_file(origin, kind, langs, settings))
+        else:
+            sides.append(origin)
+    for source, target, named in _find_moses_pairs(sides, langs):
+        require(source != target, f"{source} is given as both sides.")
+        require(not settings.columns, f"{source} has no columns, so --columns does not apply.")
+        parts.append(Part((source, target), read_moses(source, target, settings), named))
+    return parts
+
+
+def _detect_format(
+    file: CorpusFile, origins: Sequence[Origin], settings: CorpusSettings
+) -> Format | None:
+    """Return a file's format, or None if it is one side of a Moses pair.
+
+    Among several files, one whose suffix is a language is taken to be such a side without a look at
+    its content, since its sentences may resemble any format.
+    """
+    language, _ = language_in_name(file.name) or (None, "")
+    if len(origins) == 1 and settings.format != "moses":
+        kind = format_of(file, settings)
+        require(
+            kind is not None or settings.delimiter is not None or not language,
+            f"{file} looks like one side of a Moses pair. Give both files.",
+        )
+        return kind or FORMATS["tsv"]
+    if file.suffix == language and not settings.format:
+        return None
+    return format_of(file, settings) or (FORMATS["csv"] if settings.delimiter else None)
+
+
+def _open_file(
+    file: CorpusFile, kind: Format, langs: LanguagePair | None, settings: CorpusSettings
+) -> Part:
+    """Open a file that holds both sides, and refuse it if its name may reverse --langs."""
+    require(
+        kind.has_columns or not settings.columns,
+        f"{file} has no columns, so --columns does not apply. Choose its languages with --langs.",
+    )
+    named = pair_in_name(file.name) or pair_in_name(file.address.rpartition("/")[2])
+    stream = kind.read(file, langs or named, settings)
+    hint = pair_among_words(file.name)
+    if hint and not named and (not langs or hint.fits(langs.swap())):
+        named = hint
+    if langs and named and not (stream.langs or settings.columns or named.fits(langs)):
+        first, second = (place + 1 for place in stream.places)
+        advice = (
+            f"Add --columns {second},{first} if column {second} is {langs.source}, or else "
+            f"--columns {first},{second}."
+            if kind.has_columns
+            else "Correct --langs, or rename the file."
+        )
+        require(
+            not named.fits(langs.swap()),
+            f"{file}: the name says {named}, but --langs says {langs}. {advice}",
+        )
+    return Part((file,), stream, named)
+
+
+class _MosesFile(NamedTuple):
+    """A file that holds one side of a Moses pair."""
+
+    file: CorpusFile
+    mark: str | None = None
+    """The language or role (source or target) that the file's path indicates."""
+    stem: str = ""
+    """The file's name without the mark."""
+
+    @property
+    def folder(self) -> str:
+        return str(self.file).rpartition("/")[0]
+
+
+def _find_moses_pairs(
+    files: Sequence[CorpusFile], langs: LanguagePair | None
+) -> Iterator[tuple[CorpusFile, CorpusFile, LanguagePair | None]]:
+    """Yield each source file with its target file, and the languages in their names if any."""
+    for source, target in _pair_sides(_mark_sides(files, langs), langs) if files else ():
+        named = LanguagePair.from_codes(source.mark, target.mark)
+        yield source.file, target.file, None if named == BY_ROLE else named
+
+
+def _mark_sides(files: Sequence[CorpusFile], langs: LanguagePair | None) -> list[_MosesFile]:
+    """Find each file's language or role from the end of its name.
+
+    If that fails for any file, use a word in which the paths differ.
+    """
+    by_ends = [_MosesFile(file, *language_in_name(file.name) or ()) for file in files]
+    if all(side.mark for side in by_ends):
+        return by_ends
+    paths = [words_in_path(str(file)) for file in files]
+    shared = set(paths[0]).intersection(*paths)
+    differing = {word for path in paths for word in path} - shared
+    languages = {word: code for word in differing if (code := language_of(word, langs or ()))}
+    roles = {word: role for word in differing if (role := _ROLES.get(word.lower()))}
+    for known in languages, roles:
+        marks = [{word: known[word] for word in path if word in known} for path in paths]
+        if all(len(set(by_word.values())) == 1 for by_word in marks):
+            return [
+                _MosesFile(
+                    file, min(by_word.values()), " ".join(w for w in path if w not in by_word)
+                )
+                for file, path, by_word in zip(files, paths, marks, strict=True)
+            ]
+    return by_ends
+
+
+def _pair_sides(
+    sides: list[_MosesFile], langs: LanguagePair | None
+) -> Iterator[tuple[_MosesFile, _MosesFile]]:
+    """Pair the files by their marks, or else two by two in the order in which they were given."""
+    marks, first = dict.fromkeys(side.mark for side in sides), sides[0].file
+    known = {*filter(None, marks)}
+    if known == set(BY_ROLE):
+        langs = BY_ROLE
+    if langs is None and len(marks) == len(known) == 2:
+        archive = pair_in_name(first.address.rpartition("/")[2]) if first.member else None
+        langs = archive or LanguagePair.from_codes(*marks)
+    chosen = [choose(code, known, first) for code in langs or ()]
+    if chosen and all(chosen) and chosen[0] != chosen[1] and None not in marks:
+        return _pair_by_stem(*([side for side in sides if side.mark == mark] for mark in chosen))
+    names = join_some([str(side.file) for side in sides], most=6)
+    if first.member and langs and None not in marks and all(map(is_known, known)):
+        raise InputError(f"{first.address} has no Moses pair of {langs}. It has {names}.")
+    require(
+        len(sides) % 2 == 0,
+        f"{pluralise(len(sides), 'file')} of plain lines cannot form Moses pairs: {names}. Give "
+        "two files for each pair. If one of them is a table, give its --format.",
+    )
+    require(
+        len(sides) <= 2 or langs is None or len(marks) == 1,
+        f"It is unclear which of {names} contain {langs}. Give only those files.",
+    )
+    return zip(sides[::2], sides[1::2], strict=True)
+
+
+def _pair_by_stem(
+    sources: list[_MosesFile], targets: list[_MosesFile]
+) -> Iterator[tuple[_MosesFile, _MosesFile]]:
+    """Pair each source with a target of the same stem, preferring one in the same folder."""
+    if len(sources) == len(targets) == 1:
+        yield sources[0], targets[0]
+        return
+    unpaired, no_partner = list(targets), "has no matching file in the other language."
+    for source in sources:
+        same_stem = [target for target in unpaired if target.stem == source.stem]
+        same_folder = [target for target in same_stem if target.folder == source.folder]
+        require(bool(same_stem), f"{source.file} {no_partner}")
+        unpaired.remove(target := (same_folder or same_stem)[0])
+        yield source, target
+    require(not unpaired, f"{join_some([str(side.file) for side in unpaired])} {no_partner}")

@@ -1,8 +1,16 @@
-"""Storage of a corpus as an Arrow file with one row per input record, usable or not."""
+"""Storage of a corpus as Arrow files with one row per input record, usable or not.
+
+Each row has a fingerprint that it shares with its twins, which are pairs with the same text.
+Differences in Unicode normalisation, spacing, case, punctuation and invisible characters do not
+count, except within a number. A model that trains on one twin has in effect seen the others.
+"""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import json
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import length_hint
 from pathlib import Path
@@ -13,11 +21,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from memcart.corpus.extra_columns import ExtraColumns
-from memcart.corpus.readers.reading import Record
+from memcart.corpus.readers.records import PairRecord
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Source
-from memcart.corpus.twins import fingerprint, normalise, simplify
 from memcart.errors import require
 from memcart.formatting import join_some, pluralise
 from memcart.storage.location import Location
@@ -40,8 +46,13 @@ groups instead of equally much text.
 """
 
 _GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
-_OWN_GROUPS = pa.field("group_fingerprint", pa.uint64())
+_GROUP_FIELD = pa.field("group_fingerprint", pa.uint64())
 _BATCH_ROWS, _BATCH_CHARACTERS = 50_000, 20_000_000
+_IGNORED_CATEGORIES = "P", "Z", "Cc", "Cf"
+_VARIATION_SELECTORS = range(0xFE00, 0xFE10)
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[-.,:/]\d+)*%?")
+_MOST_COLUMNS = 1000
+_TEXT = pa.large_string()
 
 
 @dataclass(frozen=True)
@@ -106,24 +117,24 @@ def batches_of(file: Path) -> Iterator[pa.RecordBatch]:
 
 def group_column(schema: pa.Schema, group_by: str) -> str:
     """Return the name of the column whose equal values keep rows in the same half."""
-    if group_by == "source" and _OWN_GROUPS.name in schema.names:
-        return str(_OWN_GROUPS.name)
-    return _GROUP_COLUMNS.get(group_by, _OWN_GROUPS.name)
+    if group_by == "source" and _GROUP_FIELD.name in schema.names:
+        return str(_GROUP_FIELD.name)
+    return _GROUP_COLUMNS.get(group_by, _GROUP_FIELD.name)
 
 
 def read_corpus(source: Source, settings: CorpusSettings, split_version: int, file: Path) -> Corpus:
     """Stream `source` into the Arrow file `file`."""
     content, reasons, count = hashlib.sha256(), Counter[str](), 0
-    extra_columns = ExtraColumns(file.with_suffix(".further"), source)
+    extra_columns = _ExtraColumnWriter(file.with_suffix(".extra"), source)
     column_groups = settings.group_by not in _GROUP_COLUMNS
     source_groups = settings.group_by == "source" and split_version > 1
-    schema = SCHEMA.append(_OWN_GROUPS) if column_groups or source_groups else SCHEMA
+    schema = SCHEMA.append(_GROUP_FIELD) if column_groups or source_groups else SCHEMA
     with pa.ipc.new_file(file, schema) as writer:
-        for records in _batched(source.records()):
-            rows = [_row(record, settings.max_characters, split_version) for record in records]
+        for records in _split_into_batches(source.records()):
+            rows = [_make_row(record, settings.max_characters, split_version) for record in records]
             columns: list[Any] = [range(count + 1, count + len(rows) + 1), *zip(*rows, strict=True)]
             if column_groups:
-                columns.append(_groups(records, settings.group_by, columns[4]))
+                columns.append(_compute_group_keys(records, settings.group_by, columns[4]))
                 content.update(str(columns[-1]).encode())
             if source_groups:
                 columns.append([fingerprint(simplify(normalise(r.source))) for r in records])
@@ -140,20 +151,19 @@ def read_corpus(source: Source, settings: CorpusSettings, split_version: int, fi
 def require_group_column(corpus: Corpus, group_by: str) -> None:
     """Refuse a `group_by` that is neither built in nor one of the corpus's extra columns."""
     require(
-        group_by in _GROUP_COLUMNS or group_by in further_names(corpus),
-        f"group_by must be pair, source, line or a further column, not {group_by!r}. "
-        f"{corpus.source} has {join_some(further_names(corpus), most=20) or 'none'}.",
+        group_by in _GROUP_COLUMNS or group_by in extra_column_names(corpus),
+        f"group_by must be pair, source, line or an extra column, not {group_by!r}. "
+        f"{corpus.source} has {join_some(extra_column_names(corpus), most=20) or 'none'}.",
     )
 
 
-def further_names(corpus: Corpus) -> list[str]:
-    """Return the names of the corpus's extra columns."""
+def extra_column_names(corpus: Corpus) -> list[str]:
     return (
         Location.of(corpus.extra_columns).read_table().column_names if corpus.extra_columns else []
     )
 
 
-def _batched(records: Iterator[Record]) -> Iterator[list[Record]]:
+def _split_into_batches(records: Iterator[PairRecord]) -> Iterator[list[PairRecord]]:
     batch, size = [], 0
     for record in records:
         batch.append(record)
@@ -167,16 +177,16 @@ def _batched(records: Iterator[Record]) -> Iterator[list[Record]]:
         yield batch
 
 
-def _row(
-    record: Record, max_characters: int, split_version: int
+def _make_row(
+    record: PairRecord, max_characters: int, split_version: int
 ) -> tuple[str, str, str | None, int, int]:
     left, right = normalise(record.source), normalise(record.target)
-    reason = record.set_aside or _unusable(left, right, max_characters)
+    reason = record.set_aside or _find_set_aside_reason(left, right, max_characters)
     twin_key = (left, right) if split_version == 1 else (simplify(left), simplify(right))
     return record.source, record.target, reason, fingerprint(*twin_key), fingerprint(left)
 
 
-def _groups(records: list[Record], column: str, twins: Sequence[int]) -> list[int]:
+def _compute_group_keys(records: list[PairRecord], column: str, twins: Sequence[int]) -> list[int]:
     """Return each record's group key. A record with no value in `column` stays with its twins."""
     values = (record.extra_columns.get(column) for record in records)
     return [
@@ -200,7 +210,7 @@ def require_any(corpus: Corpus) -> None:
     )
 
 
-def _unusable(source: str, target: str, max_characters: int) -> str | None:
+def _find_set_aside_reason(source: str, target: str, max_characters: int) -> str | None:
     """Return the reason to set a pair aside, or None if it is usable."""
     if _is_blank(source) or _is_blank(target):
         return "empty"
@@ -214,3 +224,114 @@ def _is_blank(text: str) -> bool:
     if text and text[0].isprintable():
         return False
     return not any(character.isprintable() and character != " " for character in text)
+
+
+class _TranslationTable(dict[int, int | None]):
+    """A table for `str.translate` that deletes the characters in which twins may differ."""
+
+    def __missing__(self, code: int) -> int | None:
+        is_ignored = unicodedata.category(chr(code)).startswith(_IGNORED_CATEGORIES)
+        self[code] = None if is_ignored or code in _VARIATION_SELECTORS else code
+        return self[code]
+
+
+_TRANSLATION_TABLE = _TranslationTable()
+
+
+def normalise(text: str) -> str:
+    """Apply NFKC and collapse white space."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def simplify(normalised: str) -> str:
+    """Remove case, spaces, punctuation and invisible characters, so that twins become equal.
+
+    Numbers are appended as they were written, so that punctuation within them still counts.
+    """
+    simplified = normalised.casefold().translate(_TRANSLATION_TABLE) or normalised
+    return " ".join([simplified, *_NUMBER.findall(normalised)])
+
+
+def fingerprint(*texts: str) -> int:
+    """Hash the texts to 64 bits, which are the same on every machine."""
+    return int.from_bytes(hashlib.blake2b("\n".join(texts).encode(), digest_size=8).digest())
+
+
+class _ExtraColumnWriter:
+    """A writer that collects the extra columns batch by batch.
+
+    A column's type is known only after the last batch, so each batch is kept in a separate file
+    until `finish` merges them.
+    """
+
+    def __init__(self, file: Path, where: object) -> None:
+        self._file, self._where = file, where
+        self._types: dict[str, set[pa.DataType]] = defaultdict(set)
+        self._lengths: list[int] = []
+
+    def add(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        names = dict.fromkeys(name for row in rows for name in row)
+        require(
+            len(names.keys() | self._types.keys()) <= _MOST_COLUMNS,
+            f"{self._where} has more than the limit of {_MOST_COLUMNS:,} columns.",
+        )
+        arrays = {
+            _replace_surrogates(name): _to_array([row.get(name) for row in rows]) for name in names
+        }
+        batch = pa.table({n: array for n, array in arrays.items() if array.null_count < len(rows)})
+        for field in batch.schema:
+            self._types[field.name].add(field.type)
+        with pa.ipc.new_file(self._batch_file(len(self._lengths)), batch.schema) as writer:
+            writer.write_table(batch)
+        self._lengths.append(len(rows))
+
+    def finish(self) -> Path | None:
+        """Merge the batches into one file and return it, or None if no column has a value."""
+        if not self._types:
+            return None
+        schema = pa.schema({name: _common_type(types) for name, types in self._types.items()})
+        with pa.ipc.new_file(self._file, schema) as writer:
+            for number, length in enumerate(self._lengths):
+                with pa.OSFile(str(self._batch_file(number))) as part:
+                    batch = pa.ipc.open_file(part).read_all()
+                columns = [
+                    batch[n] if n in batch.column_names else pa.nulls(length) for n in schema.names
+                ]
+                writer.write_table(pa.table(columns, schema.names).cast(schema, safe=False))
+                self._batch_file(number).unlink()
+        return self._file
+
+    def _batch_file(self, number: int) -> Path:
+        return self._file.with_suffix(f".{number}")
+
+
+def _to_array(values: list[Any]) -> pa.Array:
+    """Convert values to Arrow. Numbers, dates and booleans keep their type; others become text."""
+    try:
+        array = pa.array(values)
+        if pa.types.is_primitive(array.type):
+            return array
+        if pa.types.is_string(array.type):
+            return array.cast(_TEXT)
+    except (pa.ArrowException, OverflowError, UnicodeError):
+        pass
+    return pa.array([None if value is None else _to_text(value) for value in values], _TEXT)
+
+
+def _to_text(value: object) -> str:
+    is_nested = isinstance(value, list | tuple | dict)
+    return _replace_surrogates(
+        json.dumps(value, ensure_ascii=False, default=str) if is_nested else str(value)
+    )
+
+
+def _replace_surrogates(text: str) -> str:
+    """Replace the characters that UTF-8 cannot encode, which are lone surrogates."""
+    return text.encode(errors="replace").decode()
+
+
+def _common_type(types: set[pa.DataType]) -> pa.DataType:
+    """Return one type for a column whose batches have these types."""
+    if types == {pa.int64(), pa.float64()}:
+        return pa.float64()
+    return next(iter(types)) if len(types) == 1 else _TEXT

@@ -152,7 +152,9 @@ def _learn_vocabulary(backend: Backend, folder: PairFolder, _: Hardware) -> Voca
     if folder.langs in folder.design.backgrounds:
         background = folder.background.read_table()
         text = pa.concat_tables([text.select(background.column_names), background])
-    return learn_vocabulary(backend, Texts(text, folder.languages.known()), folder.vocabularies)
+    return learn_vocabulary(
+        backend, Texts(text, folder.languages.to_languages()), folder.vocabularies
+    )
 
 
 def _tokenise(text: Location, dataset: Dataset, _: Hardware) -> None:

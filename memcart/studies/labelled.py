@@ -12,9 +12,8 @@ import numpy as np
 from pydantic import Field
 
 from memcart.analysis.inputs import read_usable
-from memcart.corpus.files import CorpusFile
+from memcart.corpus.files import MOST_CHARACTERS, CorpusFile, lines_of
 from memcart.corpus.settings import CorpusSettings, Count
-from memcart.corpus.text import MOST_CHARACTERS, lines_of
 from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
 from memcart.execution.display import Display

@@ -101,7 +101,9 @@ class Loadable:
         if _is_pretrained(self.name):
             from memcart.models.pretrained.backend import as_it_is
 
-            return Trained.of(*as_it_is(self.name, langs.known() if langs else None, hardware))
+            return Trained.of(
+                *as_it_is(self.name, langs.to_languages() if langs else None, hardware)
+            )
         named = _named(self.name, self.options)
         if named.of_run:
             return named.of_run.load(hardware)

@@ -1,28 +1,19 @@
 """The user's tables with named columns, which are read as text and then cast with clear errors."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import polars as pl
 
-from memcart.corpus.files import CorpusFile
-from memcart.corpus.objects import InMemory
-from memcart.corpus.readers.columnar import columnar_rows
-from memcart.corpus.readers.delimited import Dialect, has_tabs
-from memcart.corpus.readers.formats import FORMATS, format_of
-from memcart.corpus.readers.grid import Grid
-from memcart.corpus.readers.jsonl import json_rows
-from memcart.corpus.readers.quoting import is_quoted
+from memcart.corpus.files import lines_of
+from memcart.corpus.readers.formats import read_rows
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.text import Text, lines_of
 from memcart.ensemble.given import corpus_settings, from_arguments
 from memcart.errors import InputError, require
-from memcart.formatting import join_some, pluralise, printable
+from memcart.formatting import join_some, printable
 from memcart.studies.options import StudyOptions
-
-Numbered = Iterator[tuple[int, Any]]
 
 _READING = "quoted", "encoding", "format", "delimiter", "replace_bad_bytes"
 
@@ -41,15 +32,13 @@ class Table:
 
     @classmethod
     def read(cls, data: Any, options: StudyOptions) -> Self:
-        """Read a table from TSV or CSV with a header, JSON, Parquet, Arrow, or rows in memory."""
-        given = {key: getattr(options, key) for key in _READING}
-        settings = corpus_settings(from_arguments("--{}", corpus=data, **given))
+        """Read a table from TSV, CSV or xlsx with a header, JSON, Parquet, Arrow, or memory."""
+        settings = _reading_settings(data, options)
         require(len(settings.corpus) == 1, "Give one table, not several.")
-        name, unit, numbered = _opened(settings.corpus[0], settings)
+        name = str(settings.corpus[0])
+        unit, numbered = read_rows(settings.corpus[0], settings)
         rows = dict(numbered)
         require(bool(rows), f"{name} holds no rows.")
-        for number, row in rows.items():
-            require(isinstance(row, Mapping), f"{name}, {unit} {number}: its cells have no names.")
         keys = dict.fromkeys(key for row in rows.values() for key in row)
         cells = {str(key): [_text(row.get(key)) for row in rows.values()] for key in keys}
         return cls(name, pl.DataFrame(cells), [*rows], unit)
@@ -97,49 +86,13 @@ class Table:
 
 def text_lines(file: str, options: StudyOptions) -> Iterator[tuple[int, str]]:
     """Yield the number and stripped text of each non-blank line of a plain text file."""
-    given = {key: getattr(options, key) for key in _READING}
-    lines = lines_of(file, corpus_settings(from_arguments("--{}", corpus=file, **given)))
+    lines = lines_of(file, _reading_settings(file, options))
     return ((number, line.strip()) for number, line in enumerate(lines, 1) if line.strip())
 
 
-def _opened(source: str | InMemory, settings: CorpusSettings) -> tuple[str, str, Numbered]:
-    """Return the table's name, the word for what its row numbers count, and its numbered rows."""
-    if isinstance(source, InMemory):
-        return str(source), "row", enumerate(source.rows(), 1)
-    file = CorpusFile.at(source)
-    kind = format_of(file, settings)
-    if kind in (FORMATS["parquet"], FORMATS["arrow"]):
-        return source, "row", enumerate(columnar_rows(file), 1)
-    require(
-        kind in (None, FORMATS["tsv"], FORMATS["csv"], FORMATS["json"]),
-        f"{source}: a study's table must be TSV, CSV, JSON, Parquet or Arrow. Save it as one.",
-    )
-    text = Text.of(file, settings)
-    if kind == FORMATS["json"]:
-        return source, "record", enumerate(json_rows(text), 1)
-    heading = text.head.lstrip().partition("\n")[0]
-    is_tsv = kind != FORMATS["csv"] or has_tabs(heading)
-    delimiter = settings.delimiter or ("\t" if is_tsv else max(",;", key=heading.count))
-    quoted = settings.quoted
-    if quoted is None:
-        quoted = delimiter in ",;" or is_quoted(text, delimiter)
-    return source, "line", _headed(Dialect(text, delimiter, quoted).grid)
-
-
-def _headed(grid: Grid) -> Numbered:
-    """Yield each non-blank row after the header, with its number and its cells by column name."""
-    rows = ((number, cells) for number, cells in grid.rows() if any(map(str.strip, cells)))
-    number, header = next(rows, (0, []))
-    names = [name.strip() for name in header]
-    twice = [printable(name, 30) for name in set(names) if name and names.count(name) > 1]
-    require(not twice, f"{grid.where(number)}: the header names {join_some(twice)} twice.")
-    for number, cells in rows:
-        require(
-            len(cells) == len(names),
-            f"{grid.where(number)}: {pluralise(len(cells), 'column')} where the header has "
-            f"{len(names)}.",
-        )
-        yield number, dict(zip(names, cells, strict=True))
+def _reading_settings(data: Any, options: StudyOptions) -> CorpusSettings:
+    given = {key: getattr(options, key) for key in _READING}
+    return corpus_settings(from_arguments("--{}", corpus=data, **given))
 
 
 def _text(value: object) -> str:

@@ -25,9 +25,9 @@ def test_json_and_dump_from_standard_input(tmp_path):
     done = memcart_command("check", "-", "--json", "--dump", tmp_path / "out.jsonl", input=TABLE)
     report = json.loads(done.stdout)
     assert (report["pairs"], report["set_aside"]) == (5, {"empty": 1})
-    own = report["corpora"]["en-de"]
+    section = report["corpora"]["en-de"]
     findings = "twins", "repeated_sources", "copies_of_source", "length_outliers"
-    assert [[pair["line"] for pair in own[key]["examples"]] for key in findings] == [
+    assert [[pair["line"] for pair in section[key]["examples"]] for key in findings] == [
         [2],
         [3],
         [5],

@@ -15,7 +15,7 @@ TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
 
 
 def settings_for(files, langs="en-de", **settings):
-    """`files` are written first, if they are given with their content."""
+    """Return the settings for `files`, and write them first if they map names to content."""
     if isinstance(files, dict):
         for name, content in files.items():
             Path(name).parent.mkdir(parents=True, exist_ok=True)
@@ -29,7 +29,7 @@ def source_of(*arguments, **settings):
 
 
 def pairs_of(*arguments, **settings):
-    """The usable ones."""
+    """Return the usable pairs."""
     records = source_of(*arguments, **settings).records()
     return [(r.source, r.target) for r in records if r.source and r.target and not r.set_aside]
 
@@ -41,7 +41,7 @@ def corpora_of(*arguments, **settings):
 
 
 def tables_of(*arguments, **settings):
-    """With the further columns, in a struct."""
+    """Return each corpus as a frame, with its extra columns in a struct."""
     with corpora_of(*arguments, **settings) as corpora:
         return [
             pl.read_ipc(c.file.read_bytes()).with_columns(

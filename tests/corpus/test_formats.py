@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memcart.corpus.twins import normalise
+from memcart.corpus.table import normalise
 from memcart.errors import InputError
 from tests.corpus.helpers import PAIRS, pairs_of, source_of, tables_of, zipped, zstd
 from tests.corpus.writers import WRITERS
@@ -70,9 +70,19 @@ def test_other_languages_are_refused(name):
 
 
 @pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith(BINARY)])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_unicode_needs_no_flag(name, encoding):
     assert pairs_of({name: WRITERS[name](PAIRS).decode().encode(encoding)}) == PAIRS
+
+
+@pytest.mark.parametrize("name", [name for name in WRITERS if not name.endswith(BINARY)])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_needs_a_byte_order_mark_or_the_flag(name, encoding):
+    text = WRITERS[name](PAIRS).decode()
+    assert pairs_of({name: f"\ufeff{text}".encode(encoding)}) == PAIRS
+    with pytest.raises(InputError, match=f"--encoding {encoding}"):
+        pairs_of({name: text.encode(encoding)})
+    assert pairs_of([name], encoding=encoding) == PAIRS
 
 
 @pytest.mark.parametrize("suffix", PACKERS)

@@ -51,7 +51,7 @@ def numbered(numbers, language="de"):
 def test_a_sample_is_seeded_and_keeps_lines_and_columns():
     def sample(**settings):
         (table,) = tables_of(numbered(range(1, 60_001)), sample=500, **settings)
-        assert table["line"].equals(table["further"].struct.field("n"))
+        assert table["line"].equals(table["extra_columns"].struct.field("n"))
         return table["line"].to_list()
 
     lines = sample()

@@ -1,4 +1,4 @@
-"""Against a stand-in for OPUS's API, whose answers have the fields of the real one."""
+"""Downloads from a stand-in for OPUS's API, whose answers have the fields of the real one."""
 
 import json
 import threading
@@ -25,7 +25,8 @@ class Opus(BaseHTTPRequestHandler):
             {**common, "target": "", "url": f"{home}/raw/de.zip"},
             {**common, "target": "en", "url": f"{home}/moses/de-en.txt.zip"},
         ]
-        offers *= query.get("corpus", "Tatoeba") == "Tatoeba"
+        if query.get("corpus", "Tatoeba") != "Tatoeba":
+            offers = []
         body = json.dumps({"corpora": offers}).encode() if query else self.server.archive
         self.send_response(200)
         self.end_headers()

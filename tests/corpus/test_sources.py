@@ -7,8 +7,8 @@ from memcart.errors import InputError
 from tests.corpus.helpers import TSV, pairs_of, settings_for, source_of, tables_of, zipped
 
 
-def found(names, langs, corpus=None):
-    """Each file holds its own name: a table in both columns."""
+def describe_sources(names, langs, corpus=None):
+    """Find the sources among files that contain their names, in both columns if they are tables."""
     files = {name: f"{name}\t{name}" if "tsv" in name else name for name in names.split()}
     settings = settings_for(files, langs, **{"corpus": corpus.split()} if corpus else {})
     return {
@@ -56,20 +56,20 @@ def found(names, langs, corpus=None):
     ],
 )
 def test_files_are_shared_among_language_pairs(names, langs, corpus, expected):
-    assert found(names, langs, corpus) == expected
+    assert describe_sources(names, langs, corpus) == expected
 
 
 @pytest.mark.parametrize(
     ("names", "langs", "corpus", "message"),
     [
         ("a b c", "en-de", None, "3 files of plain lines"),
-        ("a.en a.de b.en", "en-de", None, "b.en has no file of the other language"),
+        ("a.en a.de b.en", "en-de", None, "b.en has no matching file in the other language"),
         ("a.en", None, None, "one side of a Moses pair"),
         ("a.txt", "en-de", None, "line 1: there is only one column"),
         ("a", "en-de", "a a", "given as both sides"),
         ("DE_EN.tsv", "en-de", None, "the name says de-en"),
         ("pairs-German-English.tsv", "en-de", None, "the name says de-en"),
-        ("a.tsv", None, None, "nothing tells the languages"),
+        ("a.tsv", None, None, "the languages are unknown"),
         ("a.tsv", "en-de,en-nl", None, "read as both en-de and en-nl"),
         ("a.tsv", "en-US-de", None, "not a language pair"),
         ("a.tsv", "../x-de", None, "not a language pair"),
@@ -81,7 +81,7 @@ def test_files_are_shared_among_language_pairs(names, langs, corpus, expected):
 )
 def test_bad_arguments_are_refused(names, langs, corpus, message):
     with pytest.raises(InputError, match=message):
-        found(names, langs, corpus)
+        describe_sources(names, langs, corpus)
 
 
 @pytest.mark.parametrize(
@@ -93,10 +93,11 @@ def test_bad_arguments_are_refused(names, langs, corpus, message):
         ({"a.zip": zipped({"a.en": "x", "a.fr": "y"})}, "no Moses pair of en-de"),
         ({"a.zip": zipped({"a.en": "x\nx", "a.de": "y"})}, "a.zip/a.en has 2 lines"),
         ({"a.xls": b"\xd0\xcf\x11\xe0"}, "Save it as xlsx"),
-        ({"en.tsv": "7\tOne.\n" * 10}, "not plain which"),
+        ({"en.tsv": "7\tOne.\n" * 10}, "unclear which"),
         ({"a.de-en.tsv": "1.1\tEins.\tOne.\n"}, "--columns 3,2 if column 3 is en"),
         ({"a.tsv": "1\ta\tb\t0.5\n2\tc\td\t0.7\n3\te f\t0.9\n"}, "line 3: .* is missing"),
         ({"a.en.sgm": '<srcset setid="a">', "a.de.sgm": "b"}, "SGML"),
+        ({"a.de-en.txt": "S-1\ta\nT-1\tb\n"}, "the name says de-en.* Correct --langs"),
         ({"a.tsv": bytes(5000)}, "binary data"),
     ],
 )
@@ -133,11 +134,11 @@ def test_carriage_returns_end_lines_despite_a_last_line_feed():
 
 def test_rows_of_several_files_name_their_file():
     (table,) = tables_of({"a.tsv": TSV, "b.jsonl": '{"en": "a", "de": "b"}'})
-    assert table["further"].struct.field("file").to_list() == ["a.tsv"] * 3 + ["b.jsonl"]
+    assert table["extra_columns"].struct.field("file").to_list() == ["a.tsv"] * 3 + ["b.jsonl"]
 
 
 def test_names_of_other_languages_draw_a_warning():
-    assert "named for en-fr" in source_of({"a.en": "", "a.fr": ""}).warnings[0]
+    assert "the name says en-fr" in source_of({"a.en": "", "a.fr": ""}).warnings[0]
     assert source_of({"a.en": "", "a.pt": ""}, "en_US-pt_BR").warnings == []
 
 

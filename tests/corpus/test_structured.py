@@ -1,6 +1,7 @@
 """What is particular to JSON, TMX, XLIFF, PO and Python's objects."""
 
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
@@ -10,7 +11,7 @@ import pytest
 import memcart
 from memcart.errors import InputError
 from tests.corpus.helpers import PAIRS, pairs_of, source_of, tables_of
-from tests.corpus.writers import flat, json_lines, nested, parquet, tmx
+from tests.corpus.writers import flat, json_lines, nested, parquet, tmx, xliff
 
 COLUMNS = {"de": [target for _, target in PAIRS], "en": [source for source, _ in PAIRS]}
 
@@ -49,11 +50,11 @@ def test_a_json_number_stays_as_written_and_null_is_empty():
     assert table.select("source", "target").rows() == [("1e5", "1.50"), ("a", "")]
 
 
-def test_further_columns_keep_their_types_however_late_they_show():
+def test_extra_columns_keep_their_types_however_late_they_show():
     rows = [{"en": "a", "de": "b", "id": n, "score": 1, "code": 7} for n in range(50_001)]
     rows[-1] |= {"score": 0.5, "code": "007", "meta": {"tags": ["é"]}}
     (table,) = tables_of({"a.jsonl": json_lines(rows)})
-    assert table["further"][[0, -1]].to_list() == [
+    assert table["extra_columns"][[0, -1]].to_list() == [
         {"id": 0, "score": 1.0, "code": "7", "meta.tags": None},
         {"id": 50_000, "score": 0.5, "code": "007", "meta.tags": '["é"]'},
     ]
@@ -72,6 +73,10 @@ def test_further_columns_keep_their_types_however_late_they_show():
         ("a.tmx", "<html></html>", "begins with <html>"),
         ("a.xml", '<?xml version="1.0"?><notes/>', "neither TMX nor XLIFF"),
         ("a.po", 'msgid "a"\nmsgstr "b"\n\nmsgid "c"\n', "cut short within an entry"),
+        ("a.po", 'msgid "a"\n#, fuzzy\nmsgid "c"\nmsgstr "d"\n', "line 3: the PO file is broken"),
+        ("a.po", 'msgid "a"\nmsgstr "b"\nmsgstr "c"\n', r"is broken.*\(line 3\)"),
+        ("a.tmx", "<tmx><x:tu/></tmx>", "line 1: .*unbound prefix"),
+        ("a.json", '[\n{"en": "a", "de": "b"},\n{"en": oops}]', "line 3: the JSON is broken"),
         ("a.txt", "S-1\ta\nT-1\tb\nS-2\tc\n", "line 3: S-2 has no T- line"),
     ],
     ids=lambda value: ascii(value[:14]),
@@ -88,18 +93,29 @@ def with_entity(doctype):
 @pytest.mark.parametrize(
     "doctype",
     [
-        '[<!ENTITY e SYSTEM "own.txt">]',
-        'SYSTEM "own.dtd"',
-        '[<!ENTITY % p SYSTEM "own.dtd"> %p;]',
-        '[<!ENTITY a "ha"><!ENTITY e "&a;&a;&a;">]',
-        '[<!ENTITY a "ha"><!ENTITY e "&#38;a;&#38;a;">]',
+        '[<!ENTITY e SYSTEM "secret.txt">]',
+        'SYSTEM "secret.dtd"',
+        '[<!ENTITY % p SYSTEM "secret.dtd"> %p;]',
     ],
 )
-def test_entities_are_not_fetched_or_multiplied(doctype):
-    Path("own.txt").write_text("secret")
-    Path("own.dtd").write_text('<!ENTITY e "secret">')
+def test_entities_are_not_fetched(doctype):
+    Path("secret.txt").write_text("secret")
+    Path("secret.dtd").write_text('<!ENTITY e "secret">')
     with pytest.raises(InputError, match="entity"):
         pairs_of({"a.tmx": with_entity(doctype)})
+
+
+@pytest.mark.parametrize("ampersand", ["&", "&#38;"])
+def test_nested_entities_expand_only_within_a_limit(ampersand):
+    def nest(levels):
+        names = [*(f"a{n}" for n in range(levels)), "e"]
+        values = {outer: f"{ampersand}{inner};" * 10 for inner, outer in pairwise(names)}
+        entities = "".join(f'<!ENTITY {name} "{value}">' for name, value in values.items())
+        return {"a.tmx": with_entity(f'[<!ENTITY a0 "ha">{entities}]')}
+
+    assert pairs_of(nest(1)) == [("ha" * 10, "b")]
+    with pytest.raises(InputError, match="limit on input amplification"):
+        pairs_of(nest(9))
 
 
 def test_a_plain_entity_is_text():
@@ -112,7 +128,7 @@ def test_variants_of_a_language_are_told_apart():
     }
     assert pairs_of(files, "en_GB-de") == [("colour", "Farbe")]
     assert pairs_of(files, "en_US-en_GB") == [("color", "colour")]
-    for langs, message in ("en-de", "could be en_GB or en_US"), ("en_US-de_AT", "does not give"):
+    for langs, message in ("en-de", "could be en_GB or en_US"), ("en_US-de_AT", "has no pairs of"):
         with pytest.raises(InputError, match=message):
             pairs_of(files, langs)
 
@@ -171,13 +187,24 @@ msgstr[1] "f\303\274r "
 #~ msgstr "d"
 """
     (table,) = tables_of({"de/LC_MESSAGES/app.po": content}, None)
-    assert table.unnest("further").select("target", "set_aside", "context").rows() == [
+    assert table.unnest("extra_columns").select("target", "set_aside", "context").rows() == [
         ("b", "fuzzy", None),
         ("Datei", None, "menu"),
         ('für "alle"\n', None, "menu"),
         ("d", "obsolete", None),
     ]
     assert next(memcart.read_pairs("de/LC_MESSAGES/app.po")) == ("a", "")
+
+
+def test_po_keeps_duplicates_rare_escapes_and_unicode_line_separators():
+    entry = '#no space\nmsgid "a\u2028b"\nmsgstr "\\\\303 \\x41\\a\\\\"\n'
+    assert pairs_of({"a.po": entry * 2}) == [("a\u2028b", "\\303 A\a\\")] * 2
+
+
+def test_memoq_deletions_are_dropped():
+    deleted = b'<mrk xmlns:mq="MQXliff" mq:tctype="del">old</mrk>'
+    content = xliff([("a", "HEREb")]).replace(b"HERE", deleted)
+    assert pairs_of({"a.mqxliff": content}) == [("a", "b")]
 
 
 def test_po_plurals_follow_the_catalogues_own_rule():

@@ -1,5 +1,6 @@
 """TSV, CSV and workbooks."""
 
+import csv
 from datetime import date
 
 import pytest
@@ -16,6 +17,10 @@ SEMICOLONS = delimited(PAIRS, None, delimiter=";").decode()
 
 def rows(form):
     return "".join(form.format(n=n, s=s, t=t) + "\n" for n, (s, t) in enumerate(PAIRS, 1))
+
+
+R_ROWS = rows("'{n}'\t'{s}'\t'{t}'").replace('"', '\\"').replace("'", '"')
+"""The rows as R's `write.table` writes them, with a backslash before a quotation mark."""
 
 
 @pytest.mark.parametrize(
@@ -64,10 +69,7 @@ def rows(form):
         ("a.tsv", "sentence1\tsentence2\n" + TSV),
         ("a.tsv", "\tV1\tV2\n" + rows("{n}\t{s}\t{t}")),
         ("a.tsv", "en\tde\tnote\n" + TSV.replace("\n", "\tnew\n", 1)),
-        (
-            "a.tsv",
-            '"en"\t"de"\n' + rows("'{n}'\t'{s}'\t'{t}'").replace('"', '\\"').replace("'", '"'),
-        ),
+        ("a.tsv", '"en"\t"de"\n' + R_ROWS.replace('\\"', '""')),
         ("a.csv", CSV),
         ("a.csv", SEMICOLONS),
         ("a.csv", "sep=;\r\n" + SEMICOLONS),
@@ -120,10 +122,50 @@ def test_one_late_cell_shows_that_a_file_is_quoted():
     assert pairs_of({"a.tsv": delimited(pairs, None, delimiter="\t")}) == pairs
 
 
-def test_excel_quotes_a_cell_for_its_comma():
-    content = "Yes\tJa\n" + '"Yes, Tom"\t"Ja, Tom"\n' * 3
-    assert pairs_of({"a.txt": content})[1] == ("Yes, Tom", "Ja, Tom")
-    assert pairs_of({"a.txt": content}, quoted=False)[1] == ('"Yes, Tom"', '"Ja, Tom"')
+def test_cells_that_are_quoted_only_for_a_comma_need_a_flag():
+    content = "Yes\tJa\n" + '"Yes, Tom"\t"Ja, Tom"\n' * 3 + "No\tNein\n"
+    with pytest.raises(InputError, match=r"line 2: .*--quoted.*--no-quoted"):
+        pairs_of({"a.txt": content})
+    assert pairs_of(["a.txt"], quoted=True)[1] == ("Yes, Tom", "Ja, Tom")
+    assert pairs_of(["a.txt"], quoted=False)[1] == ('"Yes, Tom"', '"Ja, Tom"')
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('"Yes, Tom"\t"Ja, Tom"\nNo\tNein\n"""Hi"""\tx\n', ("Yes, Tom", "Ja, Tom")),
+        ('"two\nlines"\tb\nc\td\n', ("two\nlines", "b")),
+        ('a\tb\nc\t""\nd\te\n', ("a", "b")),
+        ('"en"\t"de"\t"ok"\n"a"\t"b"\tNA\n"c"\t"d"\tTRUE\n', ("a", "b")),
+    ],
+    ids=["excel", "pandas", "polars", "r"],
+)
+def test_a_tsv_from_a_program_loses_its_quoting(content, expected):
+    pairs = pairs_of({"a.tsv": content})
+    assert pairs[0] == expected
+    assert '""' not in [target for _, target in pairs]
+
+
+@pytest.mark.parametrize(
+    ("content", "line"),
+    [
+        ('a\tb\n"say ""hi"""\tc\nsay "hi"\td\n', 3),
+        ('a\tb\n"say ""hi"""\tc\n"cut', 3),
+        ('"en"\t"de"\n' + R_ROWS, 3),
+        (R_ROWS.partition("\n")[2], 1),
+        (f'a\tb\nc\td\n"{"x" * 140_000} ""y"""\te\n', 3),
+    ],
+    ids=["mixed", "cut short", "backslashes", "backslashes at once", "huge cell"],
+)
+def test_a_tsv_with_broken_quoting_is_not_read_as_plain_text(content, line):
+    with pytest.raises(InputError, match=f"line {line}: .*--no-quoted"):
+        pairs_of({"a.tsv": content})
+
+
+def test_reading_leaves_the_csv_modules_limit_alone():
+    limit = csv.field_size_limit()
+    pairs_of({"a.csv": CSV})
+    assert csv.field_size_limit() == limit
 
 
 def test_a_stray_character_in_a_cell_shifts_nothing():
@@ -135,8 +177,8 @@ def test_a_stray_character_in_a_cell_shifts_nothing():
     ("name", "content", "message", "flag", "expected"),
     [
         ("a.tsv", TSV + "no tab\n", "line 4: 1 column .*--skip-ragged", {"skip_ragged": 1}, PAIRS),
-        ("a.tsv", TSV + "a\tb\tc\n", "line 4: 3 columns .* may hold", {"skip_ragged": 1}, PAIRS),
-        ("a.tsv", rows("{s}\t{t}\t{t} ja"), "not plain .*--columns", {"columns": "1,2"}, PAIRS),
+        ("a.tsv", TSV + "a\tb\tc\n", "line 4: 3 columns .* may contain", {"skip_ragged": 1}, PAIRS),
+        ("a.tsv", rows("{s}\t{t}\t{t} ja"), "unclear .*--columns", {"columns": "1,2"}, PAIRS),
         ("a.de-en.tsv", TSV, "the name says de-en.*--columns 2,1", {"columns": "2,1"}, SWAPPED),
         (
             "a.tsv",
@@ -182,16 +224,16 @@ def test_a_header_can_be_asserted_or_denied():
     assert pairs_of({"a.tsv": "en\tde\n" + TSV}, header=False) == [("en", "de"), *PAIRS]
 
 
-def test_further_columns_stay_text_and_are_named():
+def test_extra_columns_stay_text_and_are_named():
     content = "id\ten\tde\tnote\tnote\t\n007\ta\tb\tNA\t\t\n1e5\tc\td\t\tx\n"
     (table,) = tables_of({"a.tsv": content})
-    assert table["further"].to_list() == [
+    assert table["extra_columns"].to_list() == [
         {"id": "007", "note_4": "NA", "note_5": None},
         {"id": "1e5", "note_4": None, "note_5": "x"},
     ]
 
 
-def test_without_a_header_lines_are_the_files_own():
+def test_without_a_header_line_numbers_match_the_file():
     (table,) = tables_of({"a.tsv": "Title\n\n" + TSV})
     assert table["set_aside"].to_list() == ["title", "empty", None, None, None]
 
@@ -208,7 +250,7 @@ def test_a_workbook_is_read_as_it_looks():
         Notes=[("Made by", "us")], Empty=[], Pairs=[*cells, (None, "a_x000D_b", "007")]
     )
     assert pairs_of({"a.xlsx": content}) == [("1.5", "7"), ("2020-01-02", "TRUE"), ("007", "a\rb")]
-    assert "'Pairs'" in source_of(["a.xlsx"]).parts[0].reading.how
+    assert "'Pairs'" in source_of(["a.xlsx"]).parts[0].stream.how
 
 
 def test_a_workbook_that_would_blow_up_is_refused():

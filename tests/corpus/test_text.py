@@ -7,8 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from memcart.corpus.files import BLOCK
-from memcart.corpus.text import MOST_CHARACTERS
+from memcart.corpus.files import BLOCK, MOST_CHARACTERS
 from memcart.errors import InputError
 from tests.corpus.helpers import pairs_of, source_of, tables_of
 from tests.corpus.writers import WRITERS, po, tmx
@@ -33,17 +32,29 @@ def test_nothing_is_lost_between_blocks(name):
 
 def test_an_encoding_does_not_garble_the_side_that_is_unicode():
     files = {"a.en": "café\n", "a.de": "für 5 €\n".encode("cp1252")}
+    with pytest.raises(InputError, match=r"a\.en is UTF-8, but --encoding windows-1252"):
+        pairs_of(files, encoding="windows-1252")
+    files["a.en"] = "\ufeffcafé\n"
     assert pairs_of(files, encoding="windows-1252") == [("café", "für 5 €")]
 
 
-@pytest.mark.parametrize("saved_as", ["iso-8859-15", "utf-8"])
-def test_a_declared_encoding_counts_unless_it_is_stale(saved_as):
+@pytest.mark.parametrize("name", ["a.tmx", "a.po"])
+def test_a_declared_encoding_counts_and_a_stale_one_is_refused(name):
     pair = "5 euros", "für 5 €"
-    xml = tmx(
-        [dict(zip(("en", "de"), pair, strict=True))], '<?xml version="1.0" encoding="ISO-8859-15"?>'
-    )
-    for name, content in ("a.tmx", xml), ("a.po", po([pair]).replace(b"UTF-8", b"ISO-8859-15")):
-        assert pairs_of({name: content.decode().encode(saved_as)}) == [pair]
+    xml = tmx([{"en": pair[0], "de": pair[1]}], '<?xml version="1.0" encoding="ISO-8859-15"?>')
+    content = xml if name == "a.tmx" else po([pair]).replace(b"UTF-8", b"ISO-8859-15")
+    assert pairs_of({name: content.decode().encode("iso-8859-15")}) == [pair]
+    with pytest.raises(InputError, match=r"declares .*iso-8859-15.* --encoding utf-8"):
+        pairs_of({name: content})
+    assert pairs_of([name], encoding="utf-8") == [pair]
+
+
+@pytest.mark.parametrize("name", ["comma.csv", "list.json", "memory.tmx", "catalogue.po"])
+def test_a_bad_byte_is_located_in_any_format(name):
+    content = WRITERS[name]([("a", "b")] * 3000 + [("c", "HERE")]).replace(b"HERE", b"\xfc")
+    line = content[: content.index(b"\xfc")].count(b"\n") + 1
+    with pytest.raises(InputError, match=f"line {line}: the byte 0xFC"):
+        pairs_of({name: content})
 
 
 def test_a_bad_byte_is_found_by_its_line_or_replaced():

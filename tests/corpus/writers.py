@@ -52,7 +52,7 @@ def arrow(rows, new=pa.ipc.new_file):
     return content.getvalue()
 
 
-def _escaped(text):
+def _escape_xml(text):
     return escape(text, {"\r": "&#13;"})
 
 
@@ -60,14 +60,16 @@ def tmx(units, prologue="", source="en"):
     """Each unit maps languages to text."""
     variant = '<tuv xml:lang="{}"><seg>{}</seg></tuv>'.format
     body = "".join(
-        f"<tu>{''.join(variant(code, _escaped(text)) for code, text in unit.items())}</tu>\n"
+        f"<tu>{''.join(variant(code, _escape_xml(text)) for code, text in unit.items())}</tu>\n"
         for unit in units
     )
     return f'{prologue}<tmx><header srclang="{source}"/><body>\n{body}</body></tmx>'.encode()
 
 
 def xliff(pairs, version=1):
-    sides = [f"<source>{_escaped(s)}</source><target>{_escaped(t)}</target>" for s, t in pairs]
+    sides = [
+        f"<source>{_escape_xml(s)}</source><target>{_escape_xml(t)}</target>" for s, t in pairs
+    ]
     if version == 1:
         units = "".join(f"<trans-unit>{two}</trans-unit>\n" for two in sides)
         body = f'><file source-language="en" target-language="de"><body>{units}</body></file>'

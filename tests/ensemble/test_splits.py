@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memcart.corpus.halves import require_splittable
-from memcart.corpus.twins import fingerprint
+from memcart.corpus.table import fingerprint
 from memcart.ensemble.splits import model_seed, split
 from memcart.errors import InputError
 from tests.corpus.helpers import corpora_of

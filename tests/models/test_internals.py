@@ -32,7 +32,7 @@ def opened(request, tmp_path_factory):
             shrunk(T5, folder, d_model=16, d_ff=16, d_kv=8, num_layers=2, num_decoder_layers=1)
         else:
             (small_marian if kind == "marian" else small_nllb)(folder, PAIRS)
-        model = as_it_is(str(folder), LanguagePair("en", "de").known(), Hardware())[0]
+        model = as_it_is(str(folder), LanguagePair("en", "de").to_languages(), Hardware())[0]
         internals, end = PretrainedInternals(model), model.frame.end
     return model, internals, [[7, 8, 9, end], [10, 11, 12, 13, 14, 15, end]]
 

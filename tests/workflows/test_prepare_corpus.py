@@ -8,7 +8,7 @@ import memcart
 from memcart.ensemble.given import from_file
 from memcart.ensemble.settings import parse_request
 from tests.services import PROJECT
-from workflows.prepare_corpus import fault, tidy
+from workflows.prepare_corpus import find_fault, tidy
 
 SOURCES = [f"This is sentence number {n}." for n in range(60)]
 
@@ -41,7 +41,7 @@ def write_zip(folder, language, pairs):
     ],
 )
 def test_cleaning(source, target, reason):
-    assert fault(tidy(source), tidy(target)) == reason
+    assert find_fault(tidy(source), tidy(target)) == reason
 
 
 def test_every_language_gets_the_same_sample_of_clean_sources(tmp_path):

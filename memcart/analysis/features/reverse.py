@@ -8,8 +8,8 @@ import polars as pl
 
 from memcart.analysis.subject import Subject
 from memcart.analysis.workshop import Order, Workshop
+from memcart.corpus.files import lines_of
 from memcart.corpus.languages import LanguagePair
-from memcart.corpus.text import lines_of
 from memcart.ensemble.settings import Settings
 from memcart.ensemble.splits import split
 from memcart.errors import require
@@ -45,7 +45,7 @@ def back_translators(
 
 
 def _named(how: str, subject: Subject, settings: Settings) -> Translate:
-    wanted = subject.folder.languages.reversed()
+    wanted = subject.folder.languages.swap()
     how = how.replace("{src}", wanted.target).replace("{tgt}", wanted.source)
     place = Location.of(how)
     if place.names():

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from memcart.analysis.harm.insertion import Translate
 from memcart.analysis.words import lower_words
-from memcart.corpus.twins import normalise
+from memcart.corpus.table import normalise
 from memcart.execution.bleu import sentence_chrf
 from memcart.execution.reading import Columns
 from memcart.inference.trained import Trained

@@ -11,7 +11,7 @@ from memcart.analysis.inputs import read_usable
 from memcart.analysis.selection import SUBWORDS, control_for, nearest, parse_points
 from memcart.analysis.subject import Subject
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.twins import fingerprint, normalise
+from memcart.corpus.table import fingerprint, normalise
 from memcart.errors import InputError, require
 from memcart.execution.display import Display
 from memcart.formatting import pluralise, printable

@@ -9,7 +9,7 @@ import polars as pl
 
 from memcart.bench.cost.meter import metered_run
 from memcart.corpus.sources import Source
-from memcart.corpus.twins import normalise
+from memcart.corpus.table import normalise
 from memcart.ensemble.folder import RunFolder
 from memcart.ensemble.member import survey, whole_rounds
 from memcart.ensemble.rounds import Rounds

@@ -1,1 +1,1 @@
-"""Readers for the corpus formats, one module for each. `formats.py` lists them."""
+"""Readers for the corpus formats, which `formats.py` lists."""

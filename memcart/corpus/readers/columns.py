@@ -1,18 +1,18 @@
 """Detection of the columns of a table that hold the source and the target."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from memcart.corpus.languages import (
     LanguagePair,
     choose,
+    find_mention,
     fits,
+    is_generic_label,
     language_of,
-    mentioned,
-    names_no_language,
 )
-from memcart.corpus.readers.cells import Rows, are_identifiers, are_labels, filled_in
 from memcart.errors import InputError, require
 from memcart.formatting import printable
 
@@ -37,6 +37,11 @@ _OTHER_TASKS = [("question", "answer"), ("text", "label"), ("sentence", "label")
 """Column names for tasks other than translation. In a translation corpus they are extra columns."""
 _ALSO_NO_LANGUAGE = {"id", "no", "nr", "to", "ts", "mt"}
 _FEWEST_IDS = 10
+Rows = Sequence[Sequence[str]]
+
+_NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
+_IDENTIFIER = re.compile(r"\w+://\S+|[!-~]*\d[!-~]*")
+_NUMBERED_NAME = re.compile(r"(?i)(v|l|col|column|lang|language|sent|sentence|text)?[ _]?(\d+)")
 
 
 class Choice(NamedTuple):
@@ -48,7 +53,7 @@ class Choice(NamedTuple):
     """The language pair, if the table names the languages."""
 
 
-def by_names(
+def choose_by_names(
     names: Sequence[str],
     below: Rows,
     langs: LanguagePair | None,
@@ -63,37 +68,37 @@ def by_names(
     if columns:
         found = _find(names, columns)
         return found and Choice(
-            *found, LanguagePair.told(*(_language(names[n], langs) for n in found))
+            *found, LanguagePair.from_codes(*(_language(names[n], langs) for n in found))
         )
-    labels = {n for n in range(len(names)) if are_labels(filled_in(below, n))}
+    labels = {n for n in range(len(names)) if are_labels(non_blank_cells(below, n))}
     # `id` above numbers is not Indonesian, and `source` above `wiki` is not the source.
-    sure = ["" if n in labels and _is_doubtful(name) else name for n, name in enumerate(names)]
+    sure = ["" if n in labels and _is_ambiguous(name) else name for n, name in enumerate(names)]
     of_text = ["" if n in labels else name for n, name in enumerate(names)]
     return (
-        _by_languages(sure, langs, where)
-        or _by_roles(of_text, _ROLES)
-        or _by_roles(names, _ROLES)
-        or (langs and _by_mentions(of_text, langs))
-        or (None if langs and langs.known() else _by_roles(names, _OTHER_TASKS))
+        _choose_by_languages(sure, langs, where)
+        or _choose_by_roles(of_text, _ROLES)
+        or _choose_by_roles(names, _ROLES)
+        or (langs and _choose_by_mentions(of_text, langs))
+        or (None if langs and langs.to_languages() else _choose_by_roles(names, _OTHER_TASKS))
     )
 
 
-def by_numbers(columns: Sequence[str], width: int, where: object) -> Choice | None:
+def choose_by_numbers(columns: Sequence[str], width: int, where: object) -> Choice | None:
     """Choose the columns by the 1-based numbers in `columns`, or return None if it has none."""
     if not columns or not all(column.isdecimal() for column in columns):
         return None
     source, target = (int(column) - 1 for column in columns)
     require(
         min(source, target) >= 0 and max(source, target) < width and source != target,
-        f"{where}: --columns {','.join(columns)} does not fit columns 1 to {width}.",
+        f"{where}: --columns {','.join(columns)} must be two numbers from 1 to {width}.",
     )
     return Choice(source, target)
 
 
-def by_content(rows: Rows, where: object, names: Sequence[str] = ()) -> Choice:
+def choose_by_content(rows: Rows, where: object, names: Sequence[str] = ()) -> Choice:
     """Choose the only two non-empty columns, or else the only two that are not ids or labels."""
     width = max(map(len, rows), default=len(names))
-    cells = [filled_in(rows, n) for n in range(width)]
+    cells = [non_blank_cells(rows, n) for n in range(width)]
     found = [0, 1] if width == 2 else [n for n in range(width) if cells[n]]
     if len(found) > 2:
         found = [n for n in found if not are_labels(cells[n])]
@@ -101,31 +106,37 @@ def by_content(rows: Rows, where: object, names: Sequence[str] = ()) -> Choice:
         found = []  # The table holds sentences in one language, with their ids.
     require(
         len(found) == 2,
-        f"{where}: it is not plain which of its columns are the source and the target. "
-        f"Name them with --columns, as in --columns {','.join(filter(None, names[:2])) or '1,2'}. "
-        f"It begins: {shown(names or rows[0])}",
+        f"{where}: it is unclear which columns are the source and the target. Choose them with "
+        f"--columns, as in --columns {','.join(filter(None, names[:2])) or '1,2'}. "
+        f"The table begins with: {format_row(names or rows[0])}",
     )
     return Choice(found[0], found[1])
 
 
-def as_labelled(choice: Choice, rows: Rows, langs: LanguagePair | None) -> Choice:
+def apply_language_columns(choice: Choice, rows: Rows, langs: LanguagePair | None) -> Choice:
     """Apply the languages that two extra columns name in every row, if there are such columns.
 
     The source and target are swapped if those languages are the reverse of `langs`.
     """
     values = (
-        set(filled_in(rows, n)) for n in range(len(rows[0]) if rows else 0) if n not in choice[:2]
+        set(non_blank_cells(rows, n))
+        for n in range(len(rows[0]) if rows else 0)
+        if n not in choice[:2]
     )
-    codes = [code for v in values if len(v) == 1 and (code := _sure_language(min(v), langs))]
-    told = LanguagePair.told(*codes) if len(codes) == 2 and not choice.langs else None
-    if told and langs and told.fits(langs.reversed()) and not told.fits(langs):
+    codes = [code for v in values if len(v) == 1 and (code := _unambiguous_language(min(v), langs))]
+    file_langs = LanguagePair.from_codes(*codes) if len(codes) == 2 and not choice.langs else None
+    if file_langs and langs and file_langs.fits(langs.swap()) and not file_langs.fits(langs):
         return Choice(choice.target, choice.source, langs)
-    return choice._replace(langs=told) if told and not langs else choice
+    return choice._replace(langs=file_langs) if file_langs and not langs else choice
 
 
-def not_in_header(columns: Sequence[str], names: Sequence[str], where: object) -> InputError:
+def missing_columns_error(
+    columns: Sequence[str], names: Sequence[str], where: object
+) -> InputError:
     """Return the error for --columns names that the header lacks."""
-    return InputError(f"{where}: --columns {','.join(columns)} is not among {shown(names)}.")
+    return InputError(
+        f"{where}: --columns {','.join(columns)} does not match the header: {format_row(names)}"
+    )
 
 
 def require_no_other_languages(
@@ -136,24 +147,25 @@ def require_no_other_languages(
     Call this only for a row that does not name `langs`. A first sentence pair that merely looks
     like language codes, such as `go` and `ga`, must pass.
     """
-    named = {name: code for name in names if (code := _sure_language(name, langs))}
+    named = {name: code for name in names if (code := _unambiguous_language(name, langs))}
     if langs is None or not named:
         return
     names_one_of_langs = any(fits(code, lang) for code in named.values() for lang in langs)
     is_long = all(len(name) > 3 for name in named)
     require(
         not (is_header or len(named) > 1) or not (names_one_of_langs or is_long or is_header),
-        f"{where}: the header names {shown(list(named))}, but the languages are {langs}. Correct "
-        "--langs, or name the columns with --columns. If the row is a pair, add --no-header.",
+        f"{where}: the header names {format_row(list(named))}, but the languages are {langs}. "
+        "Correct --langs, or choose the columns with --columns. If the row is a pair, add "
+        "--no-header.",
     )
 
 
-def shown(cells: Sequence[str]) -> str:
+def format_row(cells: Sequence[str]) -> str:
     """Format a row's cells as one short line for a message."""
     return printable(" | ".join(cell[:200] for cell in cells[:50]), 160)
 
 
-def _key(name: str) -> str:
+def _normalise_name(name: str) -> str:
     return " ".join(name.casefold().split())
 
 
@@ -162,8 +174,11 @@ def _find(names: Sequence[str], wanted: Sequence[str]) -> tuple[int, int] | None
 
     Names are matched in full, or else by what follows their last dot, as in `translation.en`.
     """
-    source, target = map(_key, wanted)
-    for keys in [_key(name) for name in names], [_key(n).rpartition(".")[2] for n in names]:
+    source, target = map(_normalise_name, wanted)
+    for keys in (
+        [_normalise_name(name) for name in names],
+        [_normalise_name(n).rpartition(".")[2] for n in names],
+    ):
         if source != target and source in keys and target in keys:
             return keys.index(source), keys.index(target)
     return None
@@ -173,42 +188,98 @@ def _language(name: str, langs: LanguagePair | None) -> str | None:
     return language_of(re.sub(r"^\S+\.(?=\w)", "", name[:100]), langs or ())
 
 
-def _is_doubtful(name: str) -> bool:
+def _is_ambiguous(name: str) -> bool:
     """Tell whether a name has a word, such as `id`, that may or may not be a language code."""
-    return bool(_ALSO_NO_LANGUAGE & set(re.split(r"[\W_]+", _key(name[:100]))))
+    return bool(_ALSO_NO_LANGUAGE & set(re.split(r"[\W_]+", _normalise_name(name[:100]))))
 
 
-def _sure_language(name: str, langs: LanguagePair | None) -> str | None:
-    return None if _is_doubtful(name) else _language(name, langs)
+def _unambiguous_language(name: str, langs: LanguagePair | None) -> str | None:
+    return None if _is_ambiguous(name) else _language(name, langs)
 
 
-def _by_roles(names: Sequence[str], known: Sequence[tuple[str, str]]) -> Choice | None:
-    plain = [re.sub(r"(?<=\w)[\W_]*(text|string|sentence|segment)s?$", "", _key(n)) for n in names]
+def _choose_by_roles(names: Sequence[str], known: Sequence[tuple[str, str]]) -> Choice | None:
+    plain = [
+        re.sub(r"(?<=\w)[\W_]*(text|string|sentence|segment)s?$", "", _normalise_name(n))
+        for n in names
+    ]
     return next((Choice(*found) for roles in known if (found := _find(plain, roles))), None)
 
 
-def _by_mentions(names: Sequence[str], langs: LanguagePair) -> Choice | None:
+def _choose_by_mentions(names: Sequence[str], langs: LanguagePair) -> Choice | None:
     """Choose columns that mention the languages, as in `en_clean` and `de_clean`.
 
     A generic name can stand for one of the two, as in `Translation` and `English`.
     """
-    codes = [mentioned(name[:100], langs) for name in names]
-    unnamed = [n for n, name in enumerate(names) if names_no_language(name[:100])]
+    codes = [find_mention(name[:100], langs) for name in names]
+    unnamed = [n for n, name in enumerate(names) if is_generic_label(name[:100])]
     found = [[n for n, code in enumerate(codes) if code == lang] or unnamed for lang in langs]
     is_plain = all(len(indices) == 1 for indices in found) and found[0] != found[1]
     return Choice(found[0][0], found[1][0], langs) if is_plain else None
 
 
-def _by_languages(names: Sequence[str], langs: LanguagePair | None, where: object) -> Choice | None:
+def _choose_by_languages(
+    names: Sequence[str], langs: LanguagePair | None, where: object
+) -> Choice | None:
     if langs is None:
-        named = {n: code for n, name in enumerate(names) if (code := _sure_language(name, None))}
-        told = LanguagePair.told(*named.values()) if len(named) == 2 else None
-        return Choice(min(named), max(named), told) if told else None
+        named = {
+            n: code for n, name in enumerate(names) if (code := _unambiguous_language(name, None))
+        }
+        file_langs = LanguagePair.from_codes(*named.values()) if len(named) == 2 else None
+        return Choice(min(named), max(named), file_langs) if file_langs else None
     codes = [_language(name, langs) for name in names]
     source, target = (choose(lang, {*filter(None, codes)}, where) for lang in langs)
     if source is None or target is None or source == target:
         return None
     for code in source, target:
         alike = [name for name, other in zip(names, codes, strict=True) if other == code]
-        require(len(alike) == 1, f"{where}: {shown(alike)} are all {code}. Choose with --columns.")
+        require(
+            len(alike) == 1, f"{where}: {format_row(alike)} are all {code}. Choose with --columns."
+        )
     return Choice(codes.index(source), codes.index(target), langs)
+
+
+def non_blank_cells(rows: Rows, column: int) -> list[str]:
+    """Return the non-blank cells of a column."""
+    return [row[column] for row in rows if column < len(row) and row[column].strip()]
+
+
+def are_identifiers(cells: Sequence[str]) -> bool:
+    """Tell whether nearly all cells are numbers, ids or URLs."""
+    return sum(not label_key(cell) for cell in cells) > 0.9 * len(cells)
+
+
+def are_labels(cells: Sequence[str]) -> bool:
+    """Tell whether the cells are identifiers, a few repeated values or a stock phrase.
+
+    A licence notice is an example of a stock phrase.
+    """
+    starts = Counter(cell[:20] for cell in cells if len(cell) >= 20)
+    return (
+        are_identifiers(cells)
+        or (len(set(cells)) <= max(1, len(cells) // 10) and len(cells) > 2 and " " not in cells[0])
+        or max(starts.values(), default=0) > max(1, 0.9 * len(cells))
+    )
+
+
+def label_key(cell: str) -> str:
+    """Return a key that similar labels share: the cell's start, or nothing for an identifier."""
+    return "" if _IDENTIFIER.fullmatch(cell[:1000].strip()) else cell[:20] or " "
+
+
+def is_above_numbers(row: Sequence[str], below: Rows) -> bool:
+    """Tell whether `row` has a word above a column of numbers, which marks it as a header."""
+    return len(below) > 1 and any(
+        re.fullmatch(r"[^\W\d].*|#", cell)
+        and all(len(other) > n and _NUMBER.fullmatch(other[n]) for other in below)
+        for n, cell in enumerate(row)
+    )
+
+
+def is_generated_header(row: Sequence[str]) -> bool:
+    """Tell whether a row is a generated header, like `0 1`, `V1 V2` or `sentence1 sentence2`."""
+    found = [_NUMBERED_NAME.fullmatch(cell[:20]) for cell in row if cell]
+    if len(found) < 2 or not found[0]:
+        return False
+    word, first = found[0][1], int(found[0][2])
+    is_counted = all(f and (f[1], int(f[2])) == (word, n) for n, f in enumerate(found, first))
+    return is_counted and first <= bool(word)

@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
-from memcart.corpus.files import CorpusFile
+from memcart.corpus.files import CorpusFile, Text
 from memcart.corpus.languages import LanguagePair
-from memcart.corpus.readers.reading import Reading, Record
+from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.text import Text
 from memcart.errors import InputError, require
 
 START = r"([^\n]*\n){0,200}?S-(\d+)\t[^\n]*\n[TH]-\2\t"
@@ -16,13 +15,15 @@ START = r"([^\n]*\n){0,200}?S-(\d+)\t[^\n]*\n[TH]-\2\t"
 _SIDE = re.compile(r"([ST])-(\d{1,18})(?:\t|$)")
 
 
-def read_fairseq_log(file: CorpusFile, _: LanguagePair | None, settings: CorpusSettings) -> Reading:
+def read_fairseq_log(
+    file: CorpusFile, _: LanguagePair | None, settings: CorpusSettings
+) -> RecordStream:
     text = Text.of(file, settings)
     how = f"the S- and T- lines of fairseq-generate in {text.encoding.upper()}"
-    return Reading(how, partial(_records, text))
+    return RecordStream(how, partial(_read_records, text))
 
 
-def _records(text: Text) -> Iterator[Record]:
+def _read_records(text: Text) -> Iterator[PairRecord]:
     sources: dict[str, tuple[int, str]] = {}
     for number, line in enumerate(text.lines(), 1):
         if not (found := _SIDE.match(line)):
@@ -32,8 +33,8 @@ def _records(text: Text) -> Iterator[Record]:
             sources[id_] = number, sentence
         else:
             require(id_ in sources, f"{text.file}, line {number}: no S-{id_} comes before T-{id_}.")
-            yield Record(sources.pop(id_)[1], sentence, {"id": int(id_)})
+            yield PairRecord(sources.pop(id_)[1], sentence, {"id": int(id_)})
     for id_, (number, _) in sources.items():
         raise InputError(
-            f"{text.file}, line {number}: S-{id_} has no T- line. It may be cut short."
+            f"{text.file}, line {number}: S-{id_} has no T- line. The file may be cut short."
         )

@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.readers import columns
-from memcart.corpus.readers.cells import (
+from memcart.corpus.readers.columns import (
     Rows,
     are_identifiers,
     are_labels,
-    counts_columns,
-    filled_in,
-    heads_numbers,
-    kind_of,
+    is_above_numbers,
+    is_generated_header,
+    label_key,
+    non_blank_cells,
 )
-from memcart.corpus.readers.reading import Reading, Record
+from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.text import MOST_CHARACTERS
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
 
@@ -40,26 +40,32 @@ class Grid:
     is_delimited: bool = True
     """Whether this is delimited text, where a row's width reveals a missing or extra delimiter."""
 
+    @property
+    def unit(self) -> str:
+        return "line" if self.is_delimited else "row"
+
     def where(self, number: int) -> str:
         """Describe a row's position for an error message."""
-        return f"{self.name}, {'line' if self.is_delimited else 'row'} {number}"
+        return f"{self.name}, {self.unit} {number}"
 
     def head(self) -> list[Row]:
         """Return the first non-empty rows, from which the layout is detected."""
         found, room = [], MOST_CHARACTERS
-        for row in islice((row for row in self.rows() if _filled(row[1])), _ROWS_LOOKED_AT):
+        for row in islice((row for row in self.rows() if _count_filled(row[1])), _ROWS_LOOKED_AT):
             found.append(row)
             if (room := room - sum(map(len, row[1])) - len(row[1])) < 0:
                 break
         return found
 
 
-def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) -> Reading:
+def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) -> RecordStream:
     head = grid.head()
     if not head:
-        return Reading(grid.how, lambda: (Record("", "") for _ in grid.rows()))
-    layout = _lay_out(grid, head, langs, settings)
-    return Reading(f"{grid.how}, {layout}", layout.records, layout.choice.langs, layout.choice[:2])
+        return RecordStream(grid.how, lambda: (PairRecord("", "") for _ in grid.rows()))
+    layout = _detect_layout(grid, head, langs, settings)
+    return RecordStream(
+        f"{grid.how}, {layout}", layout.records, layout.choice.langs, layout.choice[:2]
+    )
 
 
 def find_header(
@@ -70,23 +76,23 @@ def find_header(
     Only a title may stand above that row.
     """
     for index, (number, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
-        is_apart, below = _is_apart(head, index), [row for _, row in head[index + 1 :]]
-        if not is_apart and index > _MOST_WIDE_TITLES:
+        is_below_title, below = _is_below_title(head, index), [row for _, row in head[index + 1 :]]
+        if not is_below_title and index > _MOST_WIDE_TITLES:
             continue
         where = grid.where(number)
-        if names and columns.by_names(cells, below, langs, names, where):
+        if names and columns.choose_by_names(cells, below, langs, names, where):
             return number, cells
-        choice = columns.by_names(cells, below, langs, (), where)
-        if choice is None or _recur(cells, choice[:2], below):
+        choice = columns.choose_by_names(cells, below, langs, (), where)
+        if choice is None or _is_recurring(cells, choice[:2], below):
             continue
         # Short cells such as `en` and `de` could be a sentence pair, but full names such as
         # `English` and `German` must be a header.
-        if is_apart or (choice.langs and all(len(cells[n]) > 3 for n in choice[:2])):
+        if is_below_title or (choice.langs and all(len(cells[n]) > 3 for n in choice[:2])):
             return number, cells
     return None
 
 
-def _is_apart(head: Sequence[Row], index: int) -> bool:
+def _is_below_title(head: Sequence[Row], index: int) -> bool:
     """Tell whether the rows above `head[index]` look like a title and not like table rows.
 
     They do if they are narrower, have the form `Project: x`, or are followed by an empty row.
@@ -95,7 +101,7 @@ def _is_apart(head: Sequence[Row], index: int) -> bool:
     wide = [
         n
         for n, (_, above) in enumerate(head[:index])
-        if _filled(above) >= _filled(cells)
+        if _count_filled(above) >= _count_filled(cells)
         and (not above[0].endswith(":") or above[-1].endswith(":"))
     ]
     return not wide or (
@@ -103,10 +109,10 @@ def _is_apart(head: Sequence[Row], index: int) -> bool:
     )
 
 
-def _recur(cells: list[str], indices: Sequence[int], below: Rows) -> bool:
+def _is_recurring(cells: list[str], indices: Sequence[int], below: Rows) -> bool:
     """Tell whether any of these cells recurs in most rows, which makes it a label, not a header."""
     others = [row for row in below if row != cells]
-    return any(2 * filled_in(others, n).count(cells[n]) > len(others) for n in indices)
+    return any(2 * non_blank_cells(others, n).count(cells[n]) > len(others) for n in indices)
 
 
 @dataclass(frozen=True)
@@ -132,46 +138,48 @@ class _Layout:
         names = " and ".join(repr(self._name(n)[:40]) for n in chosen)
         return f"by the columns {names} of the header in row {self.header[0]}"
 
-    def records(self) -> Iterator[Record]:
+    def records(self) -> Iterator[PairRecord]:
         source, target, _ = self.choice
-        names, least = self._further_names(), max(source, target) + 1
+        names, least = self._extra_column_names(), max(source, target) + 1
         header = self.header[1] if self.header else None
         for number, cells in self.grid.rows():
             if number < self.first:
                 if header is None:  # Keep these rows, so that `line` matches the file.
-                    yield Record(" ".join(cells), "", set_aside="title" if _filled(cells) else None)
+                    yield PairRecord(
+                        " ".join(cells), "", set_aside="title" if _count_filled(cells) else None
+                    )
                 continue
             reason = "repeated header" if cells == header else None
             if len(cells) != self.width:
-                reason = reason or self._fault(number, cells, least)
+                reason = reason or self._check_width(number, cells, least)
                 cells += [""] * (least - len(cells))
             if len(cells) == 2 and least == 2:
-                yield Record(cells[source], cells[target], set_aside=reason)
+                yield PairRecord(cells[source], cells[target], set_aside=reason)
                 continue
             others = (
                 (n, cell) for n, cell in enumerate(cells) if cell and n not in (source, target)
             )
             extra_columns = {names.get(n) or self._name(n): cell for n, cell in others}
-            yield Record(cells[source], cells[target], {} if reason else extra_columns, reason)
+            yield PairRecord(cells[source], cells[target], {} if reason else extra_columns, reason)
 
-    def _fault(self, number: int, cells: list[str], least: int) -> str | None:
+    def _check_width(self, number: int, cells: list[str], least: int) -> str | None:
         """Return "ragged" for a row with extra or missing cells, or raise without --skip-ragged.
 
         Return None if the row's different width is harmless.
         """
-        is_long = len(cells) > self.width and _filled(cells[self.used :])
-        is_short = _filled(cells) > 0 and (
+        is_long = len(cells) > self.width and _count_filled(cells[self.used :])
+        is_short = _count_filled(cells) > 0 and (
             len(cells) < least
-            or (len(cells) < self.used and kind_of(cells[-1]) in self.last_labels)
+            or (len(cells) < self.used and label_key(cells[-1]) in self.last_labels)
         )
         if not self.grid.is_delimited or not (is_long or is_short):
             return None
-        cause = "A sentence may hold the delimiter" if is_long else "A delimiter is missing"
+        cause = "A sentence may contain the delimiter" if is_long else "A delimiter is missing"
         require(
             self.skips_ragged,
             f"{self.grid.where(number)}: {pluralise(len(cells), 'column')} where other rows have "
-            f"{self.width}. {cause}: {columns.shown(cells)}. Mend it, or add --skip-ragged to "
-            "set such rows aside.",
+            f"{self.width}. {cause}: {columns.format_row(cells)}. Fix the row, or add "
+            "--skip-ragged to set such rows aside.",
         )
         return "ragged"
 
@@ -179,44 +187,46 @@ class _Layout:
         cells = self.header[1] if self.header else []
         return (cells[column].strip() if column < len(cells) else "") or f"column_{column + 1}"
 
-    def _further_names(self) -> dict[int, str]:
+    def _extra_column_names(self) -> dict[int, str]:
         names = [self._name(column) for column in range(self.width)]
         counts = Counter(names)
         return {n: name if counts[name] == 1 else f"{name}_{n + 1}" for n, name in enumerate(names)}
 
 
-def _lay_out(
+def _detect_layout(
     grid: Grid, head: list[Row], langs: LanguagePair | None, settings: CorpusSettings
 ) -> _Layout:
     """Detect a grid's header, width and source and target columns from its first rows."""
     header = None if settings.header is False else find_header(grid, head, langs, settings.columns)
-    table = [row for row in head if row[0] >= header[0]] if header else _below_title(grid, head)
+    table = [row for row in head if row[0] >= header[0]] if header else _skip_title(grid, head)
     (first, top), below = table[0], [cells for _, cells in table[1:]]
     where = grid.where(first)
     if header is None and settings.header is not False:
-        is_header = settings.header or heads_numbers(top, below) or counts_columns(top)
+        is_header = settings.header or is_above_numbers(top, below) or is_generated_header(top)
         header = table[0] if is_header else None
-        if not settings.columns and not _recur(top, range(len(top)), below):
+        if not settings.columns and not _is_recurring(top, range(len(top)), below):
             columns.require_no_other_languages(top, langs, where, bool(is_header))
     if (
         header
         and {len(row) for row in below} == {len(top) + 1}
-        and are_identifiers(filled_in(below, 0))
+        and are_identifiers(non_blank_cells(below, 0))
     ):
         header = first, (top := ["", *top])  # R writes no heading for its row numbers.
     rows = below if header else [top, *below]
     width = len(top) if header else Counter(map(len, rows)).most_common(1)[0][0]
     usual = [cells for cells in rows if len(cells) == width or not grid.is_delimited]
-    choice = columns.by_names(top, usual, langs, settings.columns, where) if header else None
-    choice = choice or columns.by_numbers(settings.columns, max(map(len, [top, *usual])), where)
+    choice = columns.choose_by_names(top, usual, langs, settings.columns, where) if header else None
+    choice = choice or columns.choose_by_numbers(
+        settings.columns, max(map(len, [top, *usual])), where
+    )
     if choice is None and settings.columns:
-        raise columns.not_in_header(settings.columns, top, where)
-    choice = choice or columns.by_content(usual, where, top if header else ())
-    choice = choice if settings.columns else columns.as_labelled(choice, usual, langs)
+        raise columns.missing_columns_error(settings.columns, top, where)
+    choice = choice or columns.choose_by_content(usual, where, top if header else ())
+    choice = choice if settings.columns else columns.apply_language_columns(choice, usual, langs)
     used = max(
         n + 1 for cells in [top, *usual] for n, cell in enumerate(cells[:width]) if cell or not n
     )
-    last = [] if used - 1 in choice[:2] else filled_in(usual, used - 1)
+    last = [] if used - 1 in choice[:2] else non_blank_cells(usual, used - 1)
     return _Layout(
         grid,
         header,
@@ -224,25 +234,25 @@ def _lay_out(
         choice,
         width,
         max(used, choice.source + 1, choice.target + 1),
-        set(map(kind_of, last)) if are_labels(last) else set(),
+        set(map(label_key, last)) if are_labels(last) else set(),
         settings.skip_ragged,
     )
 
 
-def _below_title(grid: Grid, head: list[Row]) -> list[Row]:
+def _skip_title(grid: Grid, head: list[Row]) -> list[Row]:
     """Return the rows below the title, which start at the first row with two cells.
 
     An earlier row that has a delimiter may be a pair with an empty side, and then starts the table.
     """
     for index, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
-        is_lone = _filled(cells) < 2 and any(_filled(row[1]) > 1 for row in head)
+        is_lone = _count_filled(cells) < 2 and any(_count_filled(row[1]) > 1 for row in head)
         if len(cells) > 1 and not is_lone:
             return head[
                 next(n for n in range(index + 1) if n == index or _is_half_a_pair(head, n)) :
             ]
     raise InputError(
-        f"{grid.where(head[0][0])}: there is only one column. For a Moses pair, give both files; "
-        "for a table, name its --delimiter."
+        f"{grid.where(head[0][0])}: there is only one column. For a Moses pair, give both files. "
+        "For a table, give its --delimiter."
     )
 
 
@@ -254,5 +264,5 @@ def _is_half_a_pair(head: list[Row], index: int) -> bool:
     return len(head[index][1]) == 2 and head[index + 1][0] == head[index][0] + 1
 
 
-def _filled(cells: Sequence[str]) -> int:
+def _count_filled(cells: Sequence[str]) -> int:
     return sum(1 for cell in cells if cell.strip())

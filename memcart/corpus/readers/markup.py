@@ -1,23 +1,28 @@
-"""A streaming XML parser that yields small elements and never reads external resources."""
+"""The readers for the XML formats: TMX translation memories, and XLIFF 1.2 and 2."""
 
+import sys
 from collections.abc import Collection, Iterator
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
-from xml.etree.ElementTree import Element, TreeBuilder
-from xml.parsers import expat
+from xml.etree.ElementTree import Element, ParseError, XMLPullParser
+from xml.parsers.expat import ErrorString
 
-from memcart.corpus.files import CorpusFile
+from memcart.corpus.files import BOM, MOST_NESTING, CorpusFile, Text, nesting_error, require_short
+from memcart.corpus.languages import LanguagePair, choose, fits, normalise_code, script_of
+from memcart.corpus.readers.records import PairRecord, RecordStream, declares, is_reversed
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.text import BOM, MOST_NESTING, Text, require_short, too_deep
 from memcart.errors import InputError, require
+from memcart.formatting import join_some
 
 _DECLARATION = r"^\s*<\?xml[^>]*encoding\s*=\s*[\"']([^\"']+)"
-_MOST_ENTITY_CHARACTERS = 1000
 _MOST_ELEMENTS = 100_000
 _NATIVE_CODE = {"bpt", "ept", "it", "ph", "ut"}
-_DELETED = {("mtype", "x-sdl-deleted"), ("mq:tctype", "del")}
+_DELETED = {("mtype", "x-sdl-deleted"), ("tctype", "del")}
 """The attributes with which Trados and memoQ mark deletions in tracked changes."""
 _LINE_BREAK = {("type", "lb"), ("ctype", "lb"), ("subType", "xlf:lb")}
-_FED_AT_ONCE = 1 << 16
+_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_XLIFF_UNITS = "trans-unit", "unit"
 
 
 class Unit(NamedTuple):
@@ -33,107 +38,229 @@ def root_is(name: str) -> str:
     return rf"\s*(<[?!][\s\S]{{0,5000}}?)?<(\w+:)?{name}[\s>]"
 
 
-def xml_text(file: CorpusFile, settings: CorpusSettings) -> Text:
-    return Text.of(file, settings, _DECLARATION)
+def _parse_units(text: Text, root: str, names: Collection[str]) -> Iterator[Unit]:
+    """Yield the elements whose tag is in `names`, and free each element once it has been read.
+
+    Namespaces are removed from tags.
+    """
+    ancestors: list[Element] = []
+    unit: Element | None = None
+    elements = characters = 0
+    for line, size, events in _parse_xml(text):
+        where, characters = f"{text.file}, near line {line}", characters + size
+        require_short(characters, where, "unit")
+        require(
+            elements <= _MOST_ELEMENTS,
+            f"{where}: a unit has more than the limit of {_MOST_ELEMENTS:,} elements.",
+        )
+        for event, element in events:
+            if event == "start":
+                element.tag = tag = element.tag.rpartition("}")[2]
+                if not ancestors and tag != root:
+                    raise InputError(f"{text.file}: this XML begins with <{tag}>, not <{root}>.")
+                if len(ancestors) >= MOST_NESTING:
+                    raise nesting_error(where)
+                if unit is None and tag in names:
+                    unit = element
+                ancestors.append(element)
+                elements += 1
+                continue
+            ancestors.pop()
+            if unit is not None and element is unit:
+                yield Unit(unit, {k: v for outer in ancestors for k, v in outer.items()})
+                unit, characters = None, 0
+            if unit is None and ancestors:
+                ancestors[-1].remove(element)
+                elements = 0
 
 
-def units(text: Text, root: str, names: Collection[str]) -> Iterator[Unit]:
-    """Yield the elements whose tag is in `names`. Namespace prefixes are removed from tags."""
-    parser, is_begun = _Parser(text.file, root, names), False
-    for chunk in text.chunks():
-        chunk = chunk if is_begun else chunk.lstrip(f"{BOM} \t\r\n")
-        is_begun = is_begun or bool(chunk)
-        for start in range(0, len(chunk), _FED_AT_ONCE):
-            yield from parser.feed(chunk[start : start + _FED_AT_ONCE])
-    yield from parser.feed("", is_last=True)
+def _parse_xml(text: Text) -> Iterator[tuple[int, int, list[Any]]]:
+    """Yield each chunk's first line number, its length, and the parser's events for it.
+
+    Expat never fetches an external entity, and refuses entities that expand without bound.
+    """
+    parser: Any = XMLPullParser(("start", "end"))
+    chunks, line = text.chunks(1 << 16), 1
+    try:
+        for chunk in chain([next(chunks, "").lstrip(f"{BOM} \t\r\n")], chunks):
+            parser.feed(chunk)
+            yield line, len(chunk), list(parser.read_events())
+            line += chunk.count("\n")
+        parser.close()
+        yield line, 0, list(parser.read_events())
+    except ParseError as error:
+        raise InputError(
+            f"{text.file}, line {error.position[0]}: the XML is broken or cut short "
+            f"({ErrorString(error.code)})."
+        ) from None
 
 
-def text_of(element: Element | None) -> str:
+def _extract_text(element: Element | None) -> str:
     """Return an element's text, without deletions or the original document's inline markup."""
-    if element is None or _DELETED & element.attrib.items():
+    if element is None or any((k.rpartition("}")[2], v) in _DELETED for k, v in element.items()):
         return ""
     if element.tag in _NATIVE_CODE or element.tag == "x":
         return " " if _LINE_BREAK & element.attrib.items() else ""
-    inner = (text_of(child) + (child.tail or "") for child in element)
+    inner = (_extract_text(child) + (child.tail or "") for child in element)
     return (element.text or "") + "".join(inner)
 
 
-class _Parser:
-    def __init__(self, file: CorpusFile, root: str, names: Collection[str]) -> None:
-        self._file, self._root, self._names = file, root, names
-        self._around: list[dict[str, str]] = [{}]
-        self._builder = TreeBuilder()
-        self._depth = self._elements = self._characters = self._fed = 0
-        """Counters for the current unit. `_fed` counts characters since the previous unit ended."""
-        self._found: list[Unit] = []
-        self._expat = expat.ParserCreate()
-        self._expat.buffer_text = True
-        self._expat.StartElementHandler = self._start
-        self._expat.EndElementHandler = self._end
-        self._expat.CharacterDataHandler = self._data
-        self._expat.EntityDeclHandler = self._declared
-        self._expat.SkippedEntityHandler = self._undeclared
+def read_tmx(
+    file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
+) -> RecordStream:
+    text = Text.of(file, settings, _DECLARATION)
+    how = f"TMX in {text.encoding.upper()}"
+    main, together = _list_languages(text)
+    codes = list(dict.fromkeys(code for unit in together for code in unit))
+    if not codes:
+        return RecordStream(how, lambda: iter(()))
+    langs = langs or _infer_pair(codes, main)
+    contents = f"{file} contains {join_some(codes, most=30)}."
+    if langs is None:
+        raise InputError(f"{contents} Choose two with --langs.")
+    source, target = (_resolve_codes(code, together, main, file) for code in langs)
+    if langs.source != langs.target:  # In `en-en_GB`, the source is the other English.
+        source, target = source - target or source, target - source or target
+    require(bool(source and target) and source != target, f"{contents} It has no pairs of {langs}.")
+    sides = (" or ".join(sorted(side)) for side in (source, target))
+    return RecordStream(
+        f"{how}, from {' to '.join(sides)}", partial(_read_tmx_records, text, source, target), langs
+    )
 
-    def feed(self, chunk: str, is_last: bool = False) -> list[Unit]:
-        self._found = []
-        try:
-            self._expat.Parse(chunk, is_last)
-        except expat.ExpatError as error:
-            cause = "cut short" if is_last else "broken"
-            raise InputError(
-                f"{self._where}: the XML is {cause} ({expat.ErrorString(error.code)})."
-            ) from None
-        self._fed = 0 if self._found else self._fed + len(chunk)
-        require_short(max(self._fed, self._characters), self._where, "unit")
-        return self._found
 
-    @property
-    def _where(self) -> str:
-        return f"{self._file}, line {self._expat.CurrentLineNumber}"
+def _list_languages(text: Text) -> tuple[str, list[tuple[str, ...]]]:
+    """Return the header's source language, and each combination of languages that a unit has."""
+    main, together = "", dict[tuple[str, ...], None]()
+    for element, _ in _parse_units(text, "tmx", ("header", "tu")):
+        if element.tag == "header":
+            main = element.get("srclang", "")
+        else:
+            together[tuple(dict.fromkeys(map(_variant_language, element.findall("tuv"))))] = None
+    return main, list(together)
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        name = name.rpartition(":")[2]
-        if self._depth + len(self._around) > MOST_NESTING:
-            raise too_deep(self._where)
-        if self._depth or name in self._names:
-            self._depth, self._elements = self._depth + 1, self._elements + 1
-            if self._elements > _MOST_ELEMENTS:
-                raise InputError(
-                    f"{self._where}: a unit is past the limit of {_MOST_ELEMENTS:,} elements."
-                )
-            self._builder.start(name, attributes)
-            return
-        require(
-            len(self._around) > 1 or name == self._root,
-            f"{self._where}: this XML begins with <{name}>, not <{self._root}>.",
+
+def _infer_pair(codes: list[str], main: str) -> LanguagePair | None:
+    """Return the language pair of a file with exactly two languages, with `main` as the source."""
+    if len(codes) != 2:
+        return None
+    return LanguagePair.from_codes(
+        *sorted(codes, key=lambda code: (code != normalise_code(main), not fits(code, main)))
+    )
+
+
+def _resolve_codes(
+    wanted: str, together: list[tuple[str, ...]], main: str, file: CorpusFile
+) -> set[str]:
+    """Return the file's language codes that `wanted` stands for.
+
+    Variants with the same script that never occur in the same unit count as one language. This
+    happens in merged translation memories.
+    """
+    fitting = [{code for code in unit if fits(wanted, code)} for unit in together]
+    codes = set[str]().union(*fitting)
+    is_one = all(len(in_unit) < 2 for in_unit in fitting) and len(set(map(script_of, codes))) < 2
+    if is_one and ("_" not in wanted or normalise_code(wanted) not in codes):
+        return codes
+    return {choose(wanted, codes, file, main) or ""}
+
+
+def _read_tmx_records(text: Text, source: set[str], target: set[str]) -> Iterator[PairRecord]:
+    for unit, _ in _parse_units(text, "tmx", ("tu",)):
+        variants = [(_variant_language(variant), variant) for variant in unit.findall("tuv")]
+        left, right = (
+            next(
+                (_extract_text(variant.find("seg")) for code, variant in variants if code in side),
+                "",
+            )
+            for side in (source, target)
         )
-        self._around.append(self._around[-1] | attributes)
+        extra_columns = {prop.get("type") or "prop": prop.text for prop in unit.findall("prop")}
+        yield PairRecord(left, right, {"tuid": unit.get("tuid"), **extra_columns})
 
-    def _end(self, name: str) -> None:
-        if not self._depth:
-            self._around.pop()
-            return
-        element = self._builder.end(name.rpartition(":")[2])
-        self._depth -= 1
-        if not self._depth:
-            self._found.append(Unit(element, self._around[-1]))
-            self._builder, self._elements, self._characters = TreeBuilder(), 0, 0
 
-    def _data(self, text: str) -> None:
-        if self._depth:
-            self._characters += len(text)
-            self._builder.data(text)
+def _variant_language(variant: Element) -> str:
+    return normalise_code(variant.get(_XML_LANG) or variant.get("lang") or "und")
 
-    def _declared(self, name: str, is_parameter: bool, value: str | None, *_: Any) -> None:
-        """Allow only entities of short plain text, which cannot expand without bound."""
-        require(
-            not is_parameter
-            and value is not None
-            and "&" not in value
-            and len(value) <= _MOST_ENTITY_CHARACTERS,
-            f"{self._where}: the entity {name} is external, nested or over "
-            f"{_MOST_ENTITY_CHARACTERS:,} characters. Such entities are never fetched or expanded.",
-        )
 
-    def _undeclared(self, name: str, _: bool) -> None:
-        raise InputError(f"{self._where}: the entity &{name}; is not defined in the file itself.")
+def read_xliff(
+    file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
+) -> RecordStream:
+    text = Text.of(file, settings, _DECLARATION)
+    how = f"XLIFF in {text.encoding.upper()}"
+    declared: tuple[str | None, str | None] = None, None
+    for unit in _parse_units(
+        text, "xliff", _XLIFF_UNITS
+    ):  # Its `file` elements may differ in language.
+        declared = _unit_languages(unit)
+        if langs is None or declares(*declared, langs) or declares(*declared, langs.swap()):
+            break
+    file_langs = LanguagePair.from_codes(*declared)
+    if is_reversed(*declared, langs, file):
+        how += ", from its targets to its sources"
+    return RecordStream(
+        how,
+        partial(_read_xliff_records, text, langs or file_langs),
+        file_langs and (langs or file_langs),
+    )
+
+
+def _read_xliff_records(text: Text, langs: LanguagePair | None) -> Iterator[PairRecord]:
+    for unit in _parse_units(text, "xliff", _XLIFF_UNITS):
+        declared = _unit_languages(unit)
+        for record in _read_segments(unit):
+            if langs is None or declares(*declared, langs):
+                yield record
+            elif declares(*declared, langs.swap()):
+                yield record.swap()
+            else:
+                yield record._replace(set_aside="other languages")
+
+
+def _unit_languages(unit: Unit) -> tuple[str | None, str | None]:
+    """Return the source and target languages that are declared for a unit."""
+    inherited, target = unit.inherited, unit.element.find("target")
+    target_language = None if target is None else target.get(_XML_LANG)
+    return (
+        inherited.get("source-language") or inherited.get("srcLang"),
+        inherited.get("target-language") or inherited.get("trgLang") or target_language,
+    )
+
+
+def _read_segments(unit: Unit) -> Iterator[PairRecord]:
+    element = unit.element
+    is_wanted = (unit.inherited | element.attrib).get("translate") != "no"
+    for point in element.iter("cp"):
+        point.text = _decode_code_point(point.get("hex", ""))
+    for segment in element.findall("segment") if element.tag == "unit" else [element]:
+        target = segment.find("target")
+        state = segment.get("state") or (None if target is None else target.get("state"))
+        for left, right in _split_sentences(segment, target):
+            # `initial` is XLIFF 2's default, which tools leave on finished work too.
+            is_untranslated = state in ("new", "needs-translation") or (
+                state == "initial" and left == right
+            )
+            reason = "untranslated" if right and (is_untranslated or not is_wanted) else None
+            yield PairRecord(left, right, {"id": element.get("id")}, reason)
+
+
+def _split_sentences(segment: Element, target: Element | None) -> list[tuple[str, str]]:
+    """Return a segment's sentence pairs.
+
+    XLIFF 1.2 can mark several sentences within a unit, in `seg-source` and in the target.
+    """
+    sources, targets = (
+        {} if side is None else {m.get("mid"): m for m in side.iterfind(".//mrk[@mtype='seg']")}
+        for side in (segment.find("seg-source"), target)
+    )
+    if sources and targets:
+        return [
+            (_extract_text(mark), _extract_text(targets.get(mid))) for mid, mark in sources.items()
+        ]
+    return [(_extract_text(segment.find("source")), _extract_text(target))]
+
+
+def _decode_code_point(code: str) -> str:
+    try:
+        return chr(min(int(code, 16), sys.maxunicode)).encode().decode()
+    except ValueError:
+        return "\ufffd"

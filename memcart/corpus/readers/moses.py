@@ -5,21 +5,20 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import chain, zip_longest
 
-from memcart.corpus.files import CorpusFile
-from memcart.corpus.readers.reading import Reading, Record
+from memcart.corpus.files import CorpusFile, Text
+from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.text import Text
 from memcart.errors import require
 from memcart.formatting import pluralise
 
 
-def read_moses(source: CorpusFile, target: CorpusFile, settings: CorpusSettings) -> Reading:
+def read_moses(source: CorpusFile, target: CorpusFile, settings: CorpusSettings) -> RecordStream:
     sides = Text.of(source, settings), Text.of(target, settings)
     encodings = " and ".join(dict.fromkeys(side.encoding.upper() for side in sides))
-    return Reading(f"a Moses pair in {encodings}", partial(_records, *sides))
+    return RecordStream(f"a Moses pair in {encodings}", partial(_read_records, *sides))
 
 
-def _records(source: Text, target: Text) -> Iterator[Record]:
+def _read_records(source: Text, target: Text) -> Iterator[PairRecord]:
     """Yield a record for each pair of lines, and refuse files of different lengths.
 
     Blank lines beyond the end of the other file are ignored, since editors add them.
@@ -27,7 +26,7 @@ def _records(source: Text, target: Text) -> Iterator[Record]:
     pairs = zip_longest(source.lines(), target.lines())
     for number, (left, right) in enumerate(pairs, 1):
         if left is not None and right is not None:
-            yield Record(left, right)
+            yield PairRecord(left, right)
             continue
         rest = chain([(left, right)], pairs)
         is_filled = Counter(bool((one or other or "").strip()) for one, other in rest)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from memcart.corpus.twins import fingerprint
+from memcart.corpus.table import fingerprint
 from memcart.errors import require
 from memcart.execution.display import Display
 from memcart.formatting import pluralise

@@ -25,7 +25,7 @@ class Prepared:
         sources, targets = zip(*pairs, strict=True)
         corpus = {"line": range(1, len(pairs) + 1), "source": sources, "target": targets}
         corpus["set_aside"] = pa.nulls(len(pairs), pa.string())
-        texts = Texts(pa.table(corpus), LanguagePair.parse(langs).known())
+        texts = Texts(pa.table(corpus), LanguagePair.parse(langs).to_languages())
         folder.mkdir(exist_ok=True)
         self.notes = self.backend.learn_tokeniser(texts, folder)
         self.tokeniser = own = self.backend.load_tokeniser(folder)

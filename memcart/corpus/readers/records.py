@@ -9,7 +9,7 @@ from memcart.corpus.languages import LanguagePair, fits
 from memcart.errors import require
 
 
-class Record(NamedTuple):
+class PairRecord(NamedTuple):
     """One sentence pair as it was read from the input."""
 
     source: str
@@ -17,14 +17,14 @@ class Record(NamedTuple):
     extra_columns: Mapping[str, Any] = MappingProxyType({})
     """The values of the user's extra columns."""
     set_aside: str | None = None
-    """The reason why the file itself does not offer this record as a translation, if any."""
+    """The reason why the reader set this record aside, if any."""
 
-    def reversed(self) -> "Record":
+    def swap(self) -> "PairRecord":
         return self._replace(source=self.target, target=self.source)
 
 
 @dataclass(frozen=True)
-class Reading:
+class RecordStream:
     """An input whose layout has been detected, and whose records can now be read.
 
     A reader that builds one is passed None as the languages if they are not yet known.
@@ -32,7 +32,7 @@ class Reading:
 
     how: str
     """A description of how the input is read, for the user to check."""
-    records: Callable[[], Iterator[Record]]
+    records: Callable[[], Iterator[PairRecord]]
     langs: LanguagePair | None = None
     """The languages that the content names, in the order in which they are read."""
     places: tuple[int, int] = 0, 1
@@ -49,9 +49,9 @@ def is_reversed(
     if langs is None or declares(source, target, langs):
         return False
     require(
-        declares(source, target, langs.reversed()),
-        f"{where} holds {source or '?'} to {target or '?'}, but is to be read as {langs}. "
-        "Correct --langs.",
+        declares(source, target, langs.swap()),
+        f"{where} translates from {source or '?'} to {target or '?'}, but the language pair is "
+        f"{langs}. Correct --langs.",
     )
     return True
 
