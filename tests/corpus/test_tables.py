@@ -96,6 +96,7 @@ def test_columns_are_chosen_by_number_or_name(header, columns):
         [('"It begins', "Es beginnt"), ("and goes", "und geht"), ('on."', "weiter.")],
         [('"It begins', '"Es beginnt'), ('and ends."', 'und endet."')],
         [("a", "b"), ('"It opens', 'und schließt"'), ("d", "e")],
+        [("a", "b"), ('"Yes, Tom."', "Ja, Tom."), ("d", "e")],
         [("a", "b"), ('"Never closed', "c"), ("d", "e")],
         [("go", "ga"), ("English", "Englisch"), ("en", "de"), ("source", "target")],
     ],

@@ -129,7 +129,9 @@ def _is_quoted(text: Text, delimiter: str) -> bool:
     valid_row = re.compile(rf"{any_cell}(?:{tab}{any_cell})*+")
     find_cells = re.compile(rf"(?:^|{tab})({any_cell})").findall
     first_enclosed, width = 0, 2
-    is_needed = has_bare_text = has_needless_marks = False
+    is_needed = has_bare_text = False
+    # Excel also encloses each cell with its list separator. These are the ones that fit so far.
+    separators = {",", ";"}
 
     def ambiguous(number: int) -> InputError:
         return InputError(
@@ -140,7 +142,7 @@ def _is_quoted(text: Text, delimiter: str) -> bool:
     try:
         for number, cells, lines in _parse_csv(text, delimiter):
             row, widths = "\n".join(lines), {line.count(delimiter) + 1 for line in lines}
-            if has_bare_text and '"' not in row:
+            if has_bare_text and '"' not in row and not any(s in row for s in separators):
                 continue
             # A quotation in the text may open in one cell and close in another.
             if not valid_row.fullmatch(row) or (0 < len(cells) < width and widths == {width}):
@@ -152,10 +154,11 @@ def _is_quoted(text: Text, delimiter: str) -> bool:
             for cell in find_cells(row):
                 if cell.startswith('"'):
                     first_enclosed = first_enclosed or number
-                    # Excel also encloses a cell that contains its list separator.
-                    has_needless_marks |= not re.search("[,;]", cell)
-                elif number > 1 or '"' in row:  # Some writers never quote the header.
-                    has_bare_text |= not _NOT_TEXT.fullmatch(cell)
+                    separators.intersection_update(cell)
+                # Some writers never quote the header.
+                elif (number > 1 or '"' in row) and not _NOT_TEXT.fullmatch(cell):
+                    has_bare_text = True
+                    separators.difference_update(cell)
     except _QuotingError as error:
         is_all_enclosed = not has_bare_text and (first_enclosed or '\\"' in error.line)
         if is_needed or is_all_enclosed or valid_row.fullmatch(error.line):
@@ -163,6 +166,6 @@ def _is_quoted(text: Text, delimiter: str) -> bool:
         return False
     if is_needed or not has_bare_text:
         return True
-    if not has_needless_marks:
+    if separators:
         raise ambiguous(first_enclosed)
     return False
