@@ -8,9 +8,9 @@ import io
 import lzma
 import os
 import re
+import shutil
 import sys
 import tempfile
-import weakref
 import zipfile
 import zlib
 from collections import deque
@@ -53,54 +53,6 @@ _IGNORED_MEMBERS = re.compile(
 )
 
 
-class Pipe:
-    """A stream whose content is saved to a temporary file as it is read, to be read again."""
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self._kept = stream, tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._kept.close)
-
-    def fill(self, size: float) -> int:
-        """Save at least `size` bytes, or the whole stream, and return how many are saved."""
-        kept = self._kept.seek(0, io.SEEK_END)
-        while kept < size and not self._stream.closed:
-            if block := self._stream.read(1 << 16):
-                kept += self._kept.write(block)
-            else:
-                self._stream.close()
-        return kept
-
-    def read(self, start: int, size: int) -> bytes:
-        self.fill(start + size)
-        self._kept.seek(start)
-        return self._kept.read(size)
-
-
-class Replay(io.RawIOBase):
-    """A seekable reader of a `Pipe` that starts at its beginning."""
-
-    def __init__(self, pipe: Pipe) -> None:
-        self._pipe, self._position = pipe, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        data = self._pipe.read(self._position, len(buffer))
-        buffer[: len(data)] = data
-        self._position += len(data)
-        return len(data)
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_END:
-            self._position = self._pipe.fill(float("inf"))
-        self._position = max(0, offset + (0 if whence == io.SEEK_SET else self._position))
-        return self._position
-
-
 @dataclass(frozen=True)
 class CorpusFile:
     """A file, pipe or member of a zip archive that can be read repeatedly."""
@@ -111,20 +63,22 @@ class CorpusFile:
     Links are not resolved, because that could change the file's name and would break a pipe.
     """
     member: str | None = None
-    pipe: Pipe | None = field(default=None, compare=False)
+    copy: IO[bytes] | None = field(default=None, compare=False)
+    """The temporary file with a pipe's content, since a pipe can be read only once."""
 
     @classmethod
     def at(cls, address: str) -> Self:
         """Return the file or pipe at `address`, where `-` is standard input. Refuse a folder."""
         if address == "-":
-            return cls("standard input", pipe=Pipe(sys.stdin.buffer))
+            return cls("standard input", copy=copy_to_temporary_file(sys.stdin.buffer))
         path = _local_path(address)
         if path is None or path.is_file() or not path.exists():
             return cls(address)
         if path.is_dir():
             files = "*.arrow" if (path / "dataset_info.json").exists() else "*"
             raise InputError(f"{address} is a folder. Give its files, as in '{address}/{files}'.")
-        return cls(address, pipe=Pipe(path.open("rb", buffering=0)))
+        with path.open("rb") as pipe:
+            return cls(address, copy=copy_to_temporary_file(pipe))
 
     def __str__(self) -> str:
         return f"{self.address}/{self.member}" if self.member else self.address
@@ -186,10 +140,16 @@ class CorpusFile:
             raise InputError(f"{self}: it cannot be read ({cause}).") from None
 
     def _open_raw(self) -> Any:
-        if self.pipe:
-            return Replay(self.pipe)
-        path = _local_path(self.address)
+        path = Path(self.copy.name) if self.copy else _local_path(self.address)
         return path.open("rb", buffering=0) if path else Location.of(self.address).open()
+
+
+def copy_to_temporary_file(stream: IO[bytes]) -> IO[bytes]:
+    """Copy a stream to a file that is deleted when it is closed or no longer referenced."""
+    copy = tempfile.NamedTemporaryFile(prefix="memcart-")  # noqa: SIM115
+    shutil.copyfileobj(stream, copy)
+    copy.seek(0)
+    return copy
 
 
 def expand_wildcards(pattern: str) -> list[str]:

@@ -1,9 +1,15 @@
-"""The report on a corpus that `memcart check` prints."""
+"""The checks on a corpus: the report of `memcart check`, and the warnings about misalignment.
+
+A sentence and its translation have correlated lengths, and if one is a question then usually so is
+the other. Where sources agree less with their targets than with the targets a few rows away, the
+rows are misaligned.
+"""
 
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from typing import Any
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +19,7 @@ from numpy.typing import NDArray
 from memcart.corpus.halves import FEWEST_GROUPS, require_splittable
 from memcart.corpus.table import Corpus, extra_column_names
 from memcart.errors import InputError
+from memcart.formatting import pluralise
 from memcart.storage.location import Location
 
 Report = dict[str, Any]
@@ -22,6 +29,13 @@ _OUTLYING_RATIO = 3
 """A pair is an outlier if its length ratio differs from the median by more than this factor."""
 _RATIO_SLACK = 5
 """The characters added to both lengths, since the ratio varies more for short sentences."""
+Floats = NDArray[np.float32]
+
+_WINDOW, _FEWEST_ROWS, _FURTHEST = 80, 30, 20
+_AGREEING, _BETTER_BY = 0.65, 0.45
+"""Thresholds on correlations. Within a window, chance has a standard deviation of 0.11."""
+_STRETCH, _UNRELATED = 400, 0.2
+_FEWEST_QUESTIONS = 8
 
 
 def inspect(corpora: Mapping[str, Corpus], group_by: str) -> Report:
@@ -130,3 +144,102 @@ def _list_first_set_aside(corpus: Corpus) -> dict[str, list[int]]:
             matching = batch["line"].filter(pc.equal(batch["set_aside"], reason))
             lines[reason] += matching[: _EXAMPLES - len(lines[reason])].to_pylist()
     return dict(lines)
+
+
+class _Slip(NamedTuple):
+    """A misalignment: from about `row` on, sources match the targets `offset` rows further down."""
+
+    row: int
+    offset: int
+
+
+def drift_warnings(corpus: Corpus) -> list[str]:
+    """Return a warning if the sides are misaligned or their lengths are unrelated."""
+    slips, start, related = [], 0, dict[int, float]()
+    for batch in corpus.batches():
+        source, target = _compute_features(batch["source"]), _compute_features(batch["target"])
+        slips += [_Slip(start + row, offset) for row, offset in _find_slips(source, target)]
+        usable = np.flatnonzero(batch["set_aside"].is_null())
+        for rows in np.array_split(usable, max(1, len(usable) // _STRETCH)):
+            left, right = source[0, rows], target[0, rows]
+            if len(rows) >= _WINDOW and min(left.std(), right.std()) > 0.2:
+                related[start + int(rows[0])] = np.corrcoef(left, right)[0, 1]
+        start += len(batch)
+    if slips:
+        (row, offset), share = slips[0], min(1.0, len(slips) * _WINDOW / start)
+        return [
+            f"The two sides seem to drift out of step near line {row + 1:,}: a source there fits "
+            f"the target {pluralise(abs(offset), 'line')} {'below' if offset > 0 else 'above'} "
+            f"better than its own. This affects about {max(share, 0.01):.0%} of the corpus. "
+            "Look there for a line that one side has lost or gained."
+        ]
+    unrelated = {row: r for row, r in related.items() if r < _UNRELATED}
+    if len(unrelated) > 0.1 * len(related):
+        r, share = fmean(unrelated.values()), len(unrelated) / len(related)
+        return [
+            f"The lengths of the two sides are barely related (r = {r:.2f}) in {share:.0%} of the "
+            f"corpus, first near line {min(unrelated) + 1:,}. "
+            "If they are translations, they are out of step or the wrong columns were read."
+        ]
+    return []
+
+
+def _compute_features(texts: pa.Array) -> Floats:
+    """Return two features of each text: its log length, and whether it has a question mark.
+
+    An empty text is given the median length.
+    """
+    lengths = np.log1p(pc.utf8_length(texts))
+    median = np.median(lengths[lengths > 0]) if lengths.any() else 0
+    is_question = pc.match_substring_regex(texts, "[?\uff1f\u061f]")
+    return np.array([np.where(lengths > 0, lengths, median), is_question], np.float32)
+
+
+def _find_slips(source: Floats, target: Floats) -> list[_Slip]:
+    """Return a slip for each misaligned window. The last window may overlap the one before it."""
+    rows = source.shape[1]
+    if rows < _FEWEST_ROWS:
+        return []
+    size = min(rows, _WINDOW)
+    starts = np.unique(np.minimum(np.arange(0, rows, size), rows - size))
+    windows, offsets = starts[:, None] + np.arange(size), range(-_FURTHEST, _FURTHEST + 1)
+    source_windows = _standardise(source[:, windows])
+
+    def correlate(some: NDArray[np.intp], offset: int) -> Floats:
+        target_windows = _standardise(target[:, np.clip(windows[some] + offset, 0, rows - 1)])
+        return np.asarray((source_windows[:, some] * target_windows).mean(-1))
+
+    in_step = correlate(np.arange(len(starts)), 0)
+    doubtful = np.flatnonzero(in_step.max(0) < 1 - _BETTER_BY)
+    shifted = np.array([correlate(doubtful, offset).max(0) for offset in offsets])
+    least = np.maximum(_AGREEING * (_WINDOW / size) ** 0.25, in_step.max(0)[doubtful] + _BETTER_BY)
+    slips = [
+        _Slip(int(starts[window]), offsets[column.argmax()])
+        for window, column, bound in zip(doubtful, shifted.T, least, strict=True)
+        if column.max() > bound
+    ]
+    return [_find_onset(source, target, slips[0]), *slips[1:]] if slips else []
+
+
+def _standardise(windows: Floats) -> Floats:
+    """Standardise each window's features to a mean of 0 and a variance of 1.
+
+    The question feature is set to zero in a window with too few questions, or too few other
+    sentences, to be informative.
+    """
+    centred = windows - windows.mean(-1, keepdims=True)
+    questions = windows[1].sum(-1)
+    centred[1, np.minimum(questions, windows.shape[-1] - questions) < _FEWEST_QUESTIONS] = 0
+    return np.asarray(centred / np.maximum(centred.std(-1, keepdims=True), 0.02))
+
+
+def _find_onset(source: Floats, target: Floats, slip: _Slip) -> _Slip:
+    """Move a slip to the row from which its offset fits best."""
+    last = min(slip.row + _WINDOW, source.shape[1])
+    rows = np.arange(max(0, slip.row - 5 * _WINDOW), last)
+    ratio = np.array([[(target[0, rows] - source[0, rows]).mean()], [0]])
+    unshifted, shifted = (
+        np.abs(target[:, np.clip(rows + offset, 0, last - 1)] - source[:, rows] - ratio).sum(0)
+        for offset in (0, slip.offset)
+    )
+    return _Slip(int(rows[np.append(0, np.cumsum(unshifted - shifted))[:-1].argmin()]), slip.offset)

@@ -108,11 +108,8 @@ def choose(wanted: str, codes: Collection[str], where: object, main: str = "") -
     """
     fitting = [code for code in codes if fits(wanted, code)]
     exact = [code for code in fitting if _parts(code) == _parts(wanted)]
-    best = (
-        exact
-        or [code for code in fitting if normalise_code(code) == normalise_code(main)]
-        or fitting
-    )
+    mains = [code for code in fitting if normalise_code(code) == normalise_code(main)]
+    best = exact or mains or fitting
     require(
         len(best) < 2,
         f"{where}: {wanted} could be {' or '.join(sorted(map(normalise_code, best)))}. "
@@ -178,11 +175,8 @@ def language_in_name(name: str) -> tuple[str, str] | None:
     if re.search(r"(^|[._])[a-z]{2,3}-[a-z]{2,3}$", stem):
         return None
     if found := re.search(rf"\.([a-z]{{2,3}}{_VARIANT}*)$", stem):
-        return (
-            None
-            if found[1] in _NOT_A_LANGUAGE
-            else (normalise_code(found[1]), stem[: found.start(1)])
-        )
+        is_language = found[1] not in _NOT_A_LANGUAGE
+        return (normalise_code(found[1]), stem[: found.start(1)]) if is_language else None
     for found in re.finditer(rf"(?:^|(?<=[._-]))(?=([A-Za-z]+{_VARIANT}*)$)", stem):
         if code := language_of(found[1]):
             return code, stem[: found.start()]
@@ -216,10 +210,8 @@ def words_in_path(path: str) -> list[str]:
 
 def script_of(code: str) -> str:
     """Return the stated or most likely script of a language code, such as `Hant` for `zh_TW`."""
-    likely = get_global("likely_subtags")
-    full = (
-        f"{normalise_code(code)}_{likely.get(normalise_code(code)) or likely.get(_base(code), '')}"
-    )
+    likely, code = get_global("likely_subtags"), normalise_code(code)
+    full = f"{code}_{likely.get(code) or likely.get(_base(code), '')}"
     return next((part for part in full.split("_")[1:] if len(part) == 4), "")
 
 

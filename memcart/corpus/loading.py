@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
-from memcart.corpus.drift import drift_warnings
+from memcart.corpus.files import lines_of
+from memcart.corpus.inspection import drift_warnings
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Say, Source, find_sources
 from memcart.corpus.table import (
@@ -138,10 +139,7 @@ def read_line_numbers(file: Path, known: ArrayLike, what: str) -> list[int]:
 
     Each number must be in `known`. `what` describes those lines in the error message.
     """
-    try:
-        rows = file.read_text("utf-8-sig", errors="replace").split("\n")
-    except OSError as error:
-        raise InputError(f"{file} cannot be read: {error.strerror}.") from None
+    rows = lines_of(str(file), CorpusSettings(corpus=(str(file),), replace_bad_bytes=True))
     listed = {number: row for number, row in enumerate(map(str.strip, rows), 1) if row}
     lines = [int(row) if row.isdecimal() and len(row) < 19 else 0 for row in listed.values()]
     for (number, row), is_known in zip(listed.items(), np.isin(lines, known), strict=True):

@@ -1,14 +1,15 @@
-"""Resolution of the CORPUS arguments into each language pair's files and objects."""
+"""Resolution of the CORPUS arguments into each language pair's files, objects and Moses pairs."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
+from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from memcart.corpus import opus
-from memcart.corpus.files import CorpusFile, expand_wildcards
+from memcart.corpus.files import CorpusFile, Text, expand_wildcards
 from memcart.corpus.languages import (
     BY_ROLE,
     LanguagePair,
@@ -23,7 +24,6 @@ from memcart.corpus.languages import (
 from memcart.corpus.objects import InMemory
 from memcart.corpus.readers.formats import FORMATS, Format, format_of
 from memcart.corpus.readers.keyed import read_object
-from memcart.corpus.readers.moses import read_moses
 from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
@@ -32,6 +32,7 @@ from memcart.formatting import join_some, pluralise
 Say = Callable[[str], None]
 """A function that shows a message to the user."""
 Origin = CorpusFile | InMemory
+
 _ROLES = dict.fromkeys(("src", "source"), "source") | dict.fromkeys(
     ("tgt", "trg", "ref", "target"), "target"
 )
@@ -100,9 +101,8 @@ def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[So
     expand = _Expander(say)
     if not pairs:
         origins = _flatten([expand(given, None) for given in settings.corpus], settings)
-        return _group_by_languages(
-            _open_parts(origins, None, settings), BY_ROLE if settings.name else None
-        )
+        parts = _open_parts(origins, None, settings)
+        return _group_by_languages(parts, BY_ROLE if settings.name else None)
     sources = [Source(pair, _open_parts_for_pair(settings, pair, pairs, expand)) for pair in pairs]
     seen: dict[object, LanguagePair] = {}
     for source in sources:
@@ -223,7 +223,7 @@ def _open_parts(
     for source, target, named in _find_moses_pairs(sides, langs):
         require(source != target, f"{source} is given as both sides.")
         require(not settings.columns, f"{source} has no columns, so --columns does not apply.")
-        parts.append(Part((source, target), read_moses(source, target, settings), named))
+        parts.append(Part((source, target), _open_moses(source, target, settings), named))
     return parts
 
 
@@ -368,3 +368,30 @@ def _pair_by_stem(
         unpaired.remove(target := (same_folder or same_stem)[0])
         yield source, target
     require(not unpaired, f"{join_some([str(side.file) for side in unpaired])} {no_partner}")
+
+
+def _open_moses(source: CorpusFile, target: CorpusFile, settings: CorpusSettings) -> RecordStream:
+    sides = Text.of(source, settings), Text.of(target, settings)
+    encodings = " and ".join(dict.fromkeys(side.encoding.upper() for side in sides))
+    return RecordStream(f"a Moses pair in {encodings}", partial(_read_moses_records, *sides))
+
+
+def _read_moses_records(source: Text, target: Text) -> Iterator[PairRecord]:
+    """Yield a record for each pair of lines, and refuse files of different lengths.
+
+    Blank lines beyond the end of the other file are ignored, since editors add them.
+    """
+    pairs = zip_longest(source.lines(), target.lines())
+    for number, (left, right) in enumerate(pairs, 1):
+        if left is not None and right is not None:
+            yield PairRecord(left, right)
+            continue
+        rest = chain([(left, right)], pairs)
+        is_filled = Counter(bool((one or other or "").strip()) for one, other in rest)
+        shorter, longer = number - 1, number - 1 + is_filled.total()
+        sources, targets = (shorter, longer) if left is None else (longer, shorter)
+        require(
+            not is_filled[True],
+            f"{source.file} has {pluralise(sources, 'line')} but {target.file} has "
+            f"{pluralise(targets, 'line')}. The two files must match line for line.",
+        )

@@ -118,11 +118,8 @@ def apply_language_columns(choice: Choice, rows: Rows, langs: LanguagePair | Non
 
     The source and target are swapped if those languages are the reverse of `langs`.
     """
-    values = (
-        set(non_blank_cells(rows, n))
-        for n in range(len(rows[0]) if rows else 0)
-        if n not in choice[:2]
-    )
+    width = len(rows[0]) if rows else 0
+    values = (set(non_blank_cells(rows, n)) for n in range(width) if n not in choice[:2])
     codes = [code for v in values if len(v) == 1 and (code := _unambiguous_language(min(v), langs))]
     file_langs = LanguagePair.from_codes(*codes) if len(codes) == 2 and not choice.langs else None
     if file_langs and langs and file_langs.fits(langs.swap()) and not file_langs.fits(langs):
@@ -130,13 +127,9 @@ def apply_language_columns(choice: Choice, rows: Rows, langs: LanguagePair | Non
     return choice._replace(langs=file_langs) if file_langs and not langs else choice
 
 
-def missing_columns_error(
-    columns: Sequence[str], names: Sequence[str], where: object
-) -> InputError:
-    """Return the error for --columns names that the header lacks."""
-    return InputError(
-        f"{where}: --columns {','.join(columns)} does not match the header: {format_row(names)}"
-    )
+def missing_columns_error(wanted: Sequence[str], names: Sequence[str], where: object) -> InputError:
+    header = format_row(names)
+    return InputError(f"{where}: --columns {','.join(wanted)} does not match the header: {header}")
 
 
 def require_no_other_languages(
@@ -266,13 +259,14 @@ def label_key(cell: str) -> str:
     return "" if _IDENTIFIER.fullmatch(cell[:1000].strip()) else cell[:20] or " "
 
 
-def is_above_numbers(row: Sequence[str], below: Rows) -> bool:
-    """Tell whether `row` has a word above a column of numbers, which marks it as a header."""
-    return len(below) > 1 and any(
+def looks_like_header(row: Sequence[str], below: Rows) -> bool:
+    """Tell whether `row` is a generated header, or has a word above a column of numbers."""
+    is_above_numbers = len(below) > 1 and any(
         re.fullmatch(r"[^\W\d].*|#", cell)
         and all(len(other) > n and _NUMBER.fullmatch(other[n]) for other in below)
         for n, cell in enumerate(row)
     )
+    return is_above_numbers or is_generated_header(row)
 
 
 def is_generated_header(row: Sequence[str]) -> bool:

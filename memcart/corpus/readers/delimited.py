@@ -133,7 +133,7 @@ def _is_quoted(text: Text, delimiter: str) -> bool:
     # Excel also encloses each cell with its list separator. These are the ones that fit so far.
     separators = {",", ";"}
 
-    def ambiguous(number: int) -> InputError:
+    def ambiguity_error(number: int) -> InputError:
         return InputError(
             f"{text.file}, line {number}: the quotation marks may enclose cells or be part of the "
             "text. Add --quoted if a spreadsheet or CSV library wrote it, or else --no-quoted."
@@ -147,7 +147,7 @@ def _is_quoted(text: Text, delimiter: str) -> bool:
             # A quotation in the text may open in one cell and close in another.
             if not valid_row.fullmatch(row) or (0 < len(cells) < width and widths == {width}):
                 if is_needed:
-                    raise ambiguous(number)
+                    raise ambiguity_error(number)
                 return False
             width = max(2, len(cells))
             is_needed |= '""' in row or ('"' in row and widths != {len(cells)})
@@ -167,5 +167,5 @@ def _is_quoted(text: Text, delimiter: str) -> bool:
     if is_needed or not has_bare_text:
         return True
     if separators:
-        raise ambiguous(first_enclosed)
+        raise ambiguity_error(first_enclosed)
     return False

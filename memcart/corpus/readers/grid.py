@@ -8,15 +8,7 @@ from itertools import islice
 from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.readers import columns
-from memcart.corpus.readers.columns import (
-    Rows,
-    are_identifiers,
-    are_labels,
-    is_above_numbers,
-    is_generated_header,
-    label_key,
-    non_blank_cells,
-)
+from memcart.corpus.readers.columns import Rows, are_identifiers, label_key, non_blank_cells
 from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
@@ -63,9 +55,8 @@ def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) 
     if not head:
         return RecordStream(grid.how, lambda: (PairRecord("", "") for _ in grid.rows()))
     layout = _detect_layout(grid, head, langs, settings)
-    return RecordStream(
-        f"{grid.how}, {layout}", layout.records, layout.choice.langs, layout.choice[:2]
-    )
+    how, choice = f"{grid.how}, {layout}", layout.choice
+    return RecordStream(how, layout.records, choice.langs, choice[:2])
 
 
 def find_header(
@@ -145,9 +136,8 @@ class _Layout:
         for number, cells in self.grid.rows():
             if number < self.first:
                 if header is None:  # Keep these rows, so that `line` matches the file.
-                    yield PairRecord(
-                        " ".join(cells), "", set_aside="title" if _count_filled(cells) else None
-                    )
+                    reason = "title" if _count_filled(cells) else None
+                    yield PairRecord(" ".join(cells), "", set_aside=reason)
                 continue
             reason = "repeated header" if cells == header else None
             if len(cells) != self.width:
@@ -202,7 +192,7 @@ def _detect_layout(
     (first, top), below = table[0], [cells for _, cells in table[1:]]
     where = grid.where(first)
     if header is None and settings.header is not False:
-        is_header = settings.header or is_above_numbers(top, below) or is_generated_header(top)
+        is_header = settings.header or columns.looks_like_header(top, below)
         header = table[0] if is_header else None
         if not settings.columns and not _is_recurring(top, range(len(top)), below):
             columns.require_no_other_languages(top, langs, where, bool(is_header))
@@ -216,9 +206,8 @@ def _detect_layout(
     width = len(top) if header else Counter(map(len, rows)).most_common(1)[0][0]
     usual = [cells for cells in rows if len(cells) == width or not grid.is_delimited]
     choice = columns.choose_by_names(top, usual, langs, settings.columns, where) if header else None
-    choice = choice or columns.choose_by_numbers(
-        settings.columns, max(map(len, [top, *usual])), where
-    )
+    widest = max(map(len, [top, *usual]))
+    choice = choice or columns.choose_by_numbers(settings.columns, widest, where)
     if choice is None and settings.columns:
         raise columns.missing_columns_error(settings.columns, top, where)
     choice = choice or columns.choose_by_content(usual, where, top if header else ())
@@ -234,7 +223,7 @@ def _detect_layout(
         choice,
         width,
         max(used, choice.source + 1, choice.target + 1),
-        set(map(label_key, last)) if are_labels(last) else set(),
+        set(map(label_key, last)) if columns.are_labels(last) else set(),
         settings.skip_ragged,
     )
 
@@ -247,9 +236,8 @@ def _skip_title(grid: Grid, head: list[Row]) -> list[Row]:
     for index, (_, cells) in enumerate(head[:_MOST_ROWS_ABOVE_A_HEADER]):
         is_lone = _count_filled(cells) < 2 and any(_count_filled(row[1]) > 1 for row in head)
         if len(cells) > 1 and not is_lone:
-            return head[
-                next(n for n in range(index + 1) if n == index or _is_half_a_pair(head, n)) :
-            ]
+            start = next((n for n in range(index) if _is_half_a_pair(head, n)), index)
+            return head[start:]
     raise InputError(
         f"{grid.where(head[0][0])}: there is only one column. For a Moses pair, give both files. "
         "For a table, give its --delimiter."

@@ -16,9 +16,8 @@ from memcart.corpus.files import (
     BOM,
     MOST_NESTING,
     CorpusFile,
-    Pipe,
-    Replay,
     Text,
+    copy_to_temporary_file,
     nesting_error,
 )
 from memcart.corpus.languages import LanguagePair
@@ -266,7 +265,8 @@ def read_columnar(
 def columnar_rows(file: CorpusFile) -> Iterator[dict[str, Any]]:
     with file.open() as opened:
         try:
-            for batch in _read_batches(opened if opened.seekable() else Replay(Pipe(opened)), file):
+            seekable = opened if opened.seekable() else copy_to_temporary_file(opened)
+            for batch in _read_batches(seekable, file):
                 batch.validate(full=True)
                 for start in range(0, len(batch), _ROWS_AT_ONCE):
                     yield from batch.slice(start, _ROWS_AT_ONCE).to_pylist(maps_as_pydicts="lossy")
@@ -276,7 +276,7 @@ def columnar_rows(file: CorpusFile) -> Iterator[dict[str, Any]]:
             ) from None
 
 
-def _read_batches(opened: IO[bytes] | Replay, file: CorpusFile) -> Iterator[pa.RecordBatch]:
+def _read_batches(opened: IO[bytes], file: CorpusFile) -> Iterator[pa.RecordBatch]:
     if file.head.startswith(b"PAR1"):
         parquet = pq.ParquetFile(opened, buffer_size=BLOCK, pre_buffer=False)
         yield from parquet.iter_batches(_ROWS_AT_ONCE, use_threads=False)

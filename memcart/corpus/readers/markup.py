@@ -97,12 +97,16 @@ def _parse_xml(text: Text) -> Iterator[tuple[int, int, list[Any]]]:
 
 def _extract_text(element: Element | None) -> str:
     """Return an element's text, without deletions or the original document's inline markup."""
-    if element is None or any((k.rpartition("}")[2], v) in _DELETED for k, v in element.items()):
+    if element is None or (element.attrib and _is_deleted(element)):
         return ""
     if element.tag in _NATIVE_CODE or element.tag == "x":
         return " " if _LINE_BREAK & element.attrib.items() else ""
     inner = (_extract_text(child) + (child.tail or "") for child in element)
     return (element.text or "") + "".join(inner)
+
+
+def _is_deleted(element: Element) -> bool:
+    return any((name.rpartition("}")[2], value) in _DELETED for name, value in element.items())
 
 
 def read_tmx(

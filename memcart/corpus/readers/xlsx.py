@@ -79,8 +79,8 @@ def _open_workbook(file: CorpusFile) -> Iterator["Workbook"]:
             require(
                 part.file_size <= max(50e6, _MOST_COMPRESSION * part.compress_size)
                 and (is_streamed or part.file_size <= _MOST_BYTES),
-                f"{file}: {part.filename} in it would unpack to {part.file_size:,} bytes, which "
-                "is beyond the limit. Save the sheet as CSV.",
+                f"{file}: its part {part.filename} would unpack to {part.file_size:,} bytes, "
+                "which is beyond the limit. Save the sheet as CSV.",
             )
         try:
             # openpyxl's warnings are about styles and extensions.
