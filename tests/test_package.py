@@ -31,12 +31,19 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
 
 
 def test_training_and_scoring_jobs_need_only_five_libraries(tmp_path):
-    theirs = imported_by(
-        "import torch, numpy, pyarrow.compute, pyarrow.fs, sentencepiece, safetensors.torch"
-    )
-    ours = imported_by(f"from tests.jobs.bare_machine import main; main({str(tmp_path)!r})")
+    """pandas is hidden, since PyArrow imports it if it can. filelock comes with torch."""
+    hide = """
+class Hidden:
+    def find_spec(self, name, *_):
+        if name == "pandas":
+            raise ImportError(name)
+sys.meta_path.insert(0, Hidden())
+"""
+    libraries = "torch, numpy, pyarrow.compute, pyarrow.fs, sentencepiece, safetensors.torch"
+    theirs = imported_by(f"{hide}import {libraries}")
+    ours = imported_by(f"{hide}from tests.jobs.bare_machine import main; main({str(tmp_path)!r})")
     added = ours - theirs - sys.stdlib_module_names
-    assert {name for name in added if not name.startswith("_")} == {"memcart", "tests"}
+    assert {name for name in added if not name.startswith("_")} <= {"memcart", "tests", "filelock"}
     assert (tmp_path / "scores.arrow").exists()
 
 

@@ -82,7 +82,7 @@ def translate(
       memcart translate runs/news/en-de/models/000 test.en > test.out.de
     """
     from memcart.config.overrides import parse_corpus_settings
-    from memcart.corpus.text import lines_of
+    from memcart.corpus.files import lines_of
     from memcart.inference.models import load_on_this_machine
     from memcart.inference.text import translate_sentences
 

@@ -283,7 +283,9 @@ def _learn_vocabulary(backend: Backend, folder: PairFolder) -> Vocabulary:
     if folder.langs in folder.design.backgrounds:
         background = folder.background.read_table()
         text = pa.concat_tables([text.select(background.column_names), background])
-    return learn_vocabulary(backend, Texts(text, folder.languages.known()), folder.vocabularies)
+    return learn_vocabulary(
+        backend, Texts(text, folder.languages.to_languages()), folder.vocabularies
+    )
 
 
 def _write_splits(folder: PairFolder, rounds: list[int]) -> None:

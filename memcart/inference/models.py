@@ -272,7 +272,7 @@ class PretrainedModel(ModelRef):
     def load(self, hardware: Hardware) -> LoadedModel:
         from memcart.models.pretrained.backend import load_untuned_model
 
-        languages = LanguagePair.parse(self.langs).known() if self.langs else None
+        languages = LanguagePair.parse(self.langs).to_languages() if self.langs else None
         return LoadedModel.of(*load_untuned_model(self.name, languages, hardware))
 
 

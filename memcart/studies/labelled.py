@@ -13,9 +13,8 @@ from pydantic import Field
 
 from memcart.analysis.inputs import read_usable
 from memcart.config.overrides import from_arguments, parse_corpus_settings
-from memcart.corpus.files import CorpusFile
+from memcart.corpus.files import MOST_CHARACTERS, CorpusFile, lines_of
 from memcart.corpus.settings import CorpusSettings, Count
-from memcart.corpus.text import MOST_CHARACTERS, lines_of
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise, printable
 from memcart.models.pretrained.classifier import Input

@@ -1,7 +1,5 @@
 """Train and score one model as a machine without Ray, Polars, MLflow or pydantic would."""
 
-import sys
-
 import pyarrow as pa
 
 from memcart.jobs.model_folder import ModelFolder
@@ -20,8 +18,6 @@ from tests.generated import cipher_pairs
 
 
 def main(place):
-    # PyArrow imports pandas, if it is installed, when it converts Python objects.
-    sys.modules["pandas"] = None
     folder, backend, pairs = Location.of(place), NativeBackend(PRESETS["smoke"]()), cipher_pairs(50)
     sides = {side: [getattr(pair, side) for pair in pairs] for side in ("source", "target")}
     corpus = pa.table({"line": range(1, 51), **sides, "set_aside": pa.nulls(50, pa.string())})
@@ -42,4 +38,3 @@ def main(place):
         checkpoint = training.folder.checkpoint(record.checkpoint)
         outputs = {"likelihood": folder / "scores.arrow", "tokens": folder / "token-scores.arrow"}
         runner.run("Scoring", {"model": ScoringJob(dataset, checkpoint, range(50), outputs)})
-    del sys.modules["pandas"]

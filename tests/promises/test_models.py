@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import memcart
 from memcart.jobs.runner import Runner
 from tests.helpers import mlflow_runs
 from tests.promises.make_models import run_analyses, run_studies
@@ -30,6 +31,7 @@ def read_tables(pattern):
 
 def test_analyses_train_and_translate_nothing_again():
     stored = pl.read_parquet("run/xx-yy/signals.parquet")
+    memcart.command("report", "run")  # The archive leaves out the figures.
     run_analyses()
     assert_frame_equal(pl.read_parquet("run/xx-yy/signals.parquet"), stored)
     client, runs = mlflow_runs(f"sqlite:///{Path('run/mlflow.db').resolve()}")

@@ -9,8 +9,8 @@ import polars as pl
 from memcart.analysis.context import AnalysisContext, TrainingSpec
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.config.settings import Settings
+from memcart.corpus.files import lines_of
 from memcart.corpus.languages import LanguagePair
-from memcart.corpus.text import lines_of
 from memcart.ensemble.preparation import split
 from memcart.errors import require
 from memcart.formatting import pluralise
@@ -46,7 +46,7 @@ def back_translators(
 
 
 def _find_translator(how: str, map_: LoadedMap, settings: Settings) -> Translate:
-    wanted = map_.folder.languages.reversed()
+    wanted = map_.folder.languages.swap()
     how = how.replace("{src}", wanted.target).replace("{tgt}", wanted.source)
     place = Location.of(how)
     if place.names():

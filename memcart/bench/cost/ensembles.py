@@ -10,7 +10,7 @@ import polars as pl
 from memcart.bench.cost.meter import run_and_time
 from memcart.config.settings import Settings
 from memcart.corpus.sources import Source
-from memcart.corpus.twins import normalise
+from memcart.corpus.table import normalise
 from memcart.ensemble.rounds import Rounds
 from memcart.errors import require
 from memcart.maps.aggregate import Round, aggregate
