@@ -9,14 +9,13 @@ import polars as pl
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.writing import files_for, write_all
 from memcart.config.settings import Settings
-from memcart.corpus.readers.formats import NamedRows
+from memcart.corpus.readers.formats import NamedRows, read_rows
 from memcart.corpus.table import normalise
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, printable
 from memcart.maps import SCORES
 from memcart.progress import Display
 from memcart.report.groups import draw_groups
-from memcart.report.page.rows import read_rows
 from memcart.results.findings import Findings, name_after_file
 from memcart.results.run_folder import Summary
 from memcart.results.spreadsheets import write_guarded_csv

@@ -9,10 +9,10 @@ import polars as pl
 
 from memcart.config.overrides import from_arguments, parse_corpus_settings
 from memcart.corpus.files import lines_of
+from memcart.corpus.readers.formats import read_rows
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, printable
-from memcart.report.page.rows import read_rows
 from memcart.studies.options import StudyOptions
 
 _READING = "quoted", "encoding", "format", "delimiter", "replace_bad_bytes"

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from memcart.report.page.measures import list_measures
-from memcart.report.page.rows import EXTREME, MapFiles, read_rows
+from memcart.report.page.rows import EXTREME, MapFiles, read_map_rows
 
 
 def measure(values):
@@ -33,5 +33,5 @@ def test_a_repeated_source_gets_its_share_of_a_sample(tmp_path):
     source = pl.when(line % 2 == 0).then(pl.lit("Yes.")).otherwise(line.cast(str))
     rows = pl.select(line=line, source=source, **dict.fromkeys(EXTREME, line / 4000))
     rows.write_parquet(tmp_path / "map")
-    sample = read_rows(MapFiles({"pairs": 4000}, tmp_path / "map"), 400)
+    sample = read_map_rows(MapFiles({"pairs": 4000}, tmp_path / "map"), 400)
     assert (sample["source"] == "Yes.").mean() == pytest.approx(0.5, abs=0.1)

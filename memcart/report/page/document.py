@@ -23,7 +23,7 @@ from memcart.report.page.rows import (
     MapFiles,
     count_extremes,
     extra_column_names,
-    read_rows,
+    read_map_rows,
     read_words,
     source_key,
 )
@@ -105,7 +105,7 @@ def _make_shared_parts(map_files: MapFiles, count: int) -> Iterator[Part]:
     Hashes of the sources are left out too, because they could confirm a guessed sentence.
     """
     return _make_number_parts(
-        share_summary(map_files.summary), read_rows(map_files, count, SHARED_COLUMNS)
+        share_summary(map_files.summary), read_map_rows(map_files, count, SHARED_COLUMNS)
     )
 
 
@@ -125,7 +125,7 @@ def _make_number_parts(summary: dict[str, Any], rows: pl.DataFrame) -> Iterator[
 
 def _make_all_parts(map_files: MapFiles, count: int, is_one_of_several: bool) -> Iterator[Part]:
     """Yield a map's parts, including its text, in the order in which the page needs them."""
-    rows = read_rows(map_files, count)
+    rows = read_map_rows(map_files, count)
     yield from _make_number_parts(map_files.summary, rows)
     if is_one_of_several:
         yield "sources", rows.select(source_key()).to_numpy().astype("<u4").tobytes()

@@ -36,7 +36,7 @@ def extra_column_names(rows: pl.DataFrame) -> list[str]:
     return [name for name in rows.columns if name not in built_in and not name.startswith(prefixes)]
 
 
-def read_rows(files: MapFiles, count: int, only: Sequence[str] | None = None) -> pl.DataFrame:
+def read_map_rows(files: MapFiles, count: int, only: Sequence[str] | None = None) -> pl.DataFrame:
     """Read `count` usable rows with their features, or with just the map's columns in `only`."""
     rows = _scan(files.map).filter(pl.col("cm").is_not_null())
     if count < files.summary["pairs"]:
