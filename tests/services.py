@@ -117,11 +117,11 @@ class Cluster(ExitStack):
         sizes = f"--num-cpus={cpus}", f"--num-gpus={gpus}"
         return self._start([f"--address={self.address}", *sizes], prefix)
 
-    def submit(self, *arguments, name=None):
-        """Start `ray job submit` for the cartography workflow. Its output is the job's."""
+    def submit(self, *arguments, name=None, program=("python", "workflows/cartography.py")):
+        """Start `ray job submit` for a program. Its output is the job's."""
         submit = [BIN / "ray", "job", "submit", "--address", self.dashboard, "--working-dir", "."]
         named = ["--submission-id", name] if name else []
-        command = [*submit, *named, "--", "python", "workflows/cartography.py", *arguments]
+        command = [*submit, *named, "--", *program, *arguments]
         return self._popen(command, self.env)
 
     def run(self, *arguments):

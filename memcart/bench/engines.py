@@ -11,7 +11,7 @@ import pyarrow as pa
 from memcart.bench.workload import OUTPUT_LIMIT, Workload
 from memcart.models.backend import Hardware, Model, Precision, Training
 from memcart.models.device import DTYPES, claim
-from memcart.models.native.backend import NativeModel
+from memcart.models.native.model import NativeModel
 from memcart.models.native.training import train
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import Recipe

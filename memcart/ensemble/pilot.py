@@ -14,9 +14,8 @@ from memcart.formatting import pluralise
 from memcart.jobs.model_folder import ModelFolder
 from memcart.modelling.scoring import measures_for
 from memcart.models.auto import (
-    AIMED_TM,
-    AIMED_TM_FROM_BASE,
     TM_RANGE,
+    correct_continuation,
     correct_epochs,
     distance_from_range,
 )
@@ -66,10 +65,8 @@ def _conclude_trial(
     if checkpoints := whole_rounds(members):
         level = Rounds(pair, checkpoints).measure_level(trainer.datasets[langs])
         trials.append(PilotTrial(epochs, level.mean_tm))
-        aimed_tm = AIMED_TM_FROM_BASE if pair.has_bases else AIMED_TM
-        untried = correct_epochs([(trial.epochs, trial.mean_tm) for trial in trials], aimed_tm)
-        if pair.has_bases and untried and untried < trials[0].epochs:
-            untried = None  # A shorter continuation agrees less with an ordinary map.
+        correct = correct_continuation if pair.has_bases else correct_epochs
+        untried = correct([(trial.epochs, trial.mean_tm) for trial in trials])
     if untried and len(trials) < _MOST_TRIALS:
         identity = identity.with_pilot(langs, Pilot(trials), untried)
         decision = f"Trying {pluralise(untried, 'epoch')} before the other rounds."
@@ -86,9 +83,10 @@ def _conclude_trial(
     for member in members:
         trainer.mirror.log_model(member, is_trial=identity.design.epochs(langs) != epochs)
     if checkpoints:
+        aim = f"at least {TM_RANGE[0]}" if pair.has_bases else f"{TM_RANGE[0]} to {TM_RANGE[1]}"
         trainer.display.say(
             f"{langs}: with {pluralise(epochs, 'epoch')}, the pilot round has a mean TM of "
-            f"{trials[-1].mean_tm:.2f}, and the aim is {TM_RANGE[0]} to {TM_RANGE[1]}. {decision}"
+            f"{trials[-1].mean_tm:.2f}, and the aim is {aim}. {decision}"
         )
         if not identity.design.is_piloting(langs) or not level.generalises:
             trainer.warn_if_unusable(pair, level)

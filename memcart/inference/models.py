@@ -31,7 +31,7 @@ from memcart.models.backend import (
 from memcart.models.fairseq.dictionary import Dictionary
 from memcart.models.fairseq.exporting import export
 from memcart.models.fairseq.importing import import_transformer
-from memcart.models.native.backend import NativeModel
+from memcart.models.native.model import NativeModel
 from memcart.models.pretrained import require_extra
 from memcart.models.registry import count_gpus
 from memcart.models.vocabulary import MODEL_FILE, UNK

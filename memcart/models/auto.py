@@ -104,6 +104,15 @@ def correct_epochs(trials: Sequence[tuple[int, float]], aimed_tm: float = AIMED_
     return None if untried in dict(trials) or _has_stalled(trials) else untried
 
 
+def correct_continuation(trials: Sequence[tuple[int, float]]) -> int | None:
+    """Choose a continuation's epochs as `correct_epochs` does, but never fewer than at first.
+
+    A shorter continuation lowers TM, but agrees less with an ordinary map.
+    """
+    untried = correct_epochs(trials, AIMED_TM_FROM_BASE)
+    return untried if untried and untried > trials[0][0] else None
+
+
 def _has_stalled(trials: Sequence[tuple[int, float]]) -> bool:
     """Return whether TM is too low and rises so slowly that more epochs would be wasted."""
     if len(trials) < 2 or any(mean_tm >= TM_RANGE[0] for _, mean_tm in trials):

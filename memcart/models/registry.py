@@ -4,6 +4,7 @@ Looking a backend up does not import any of memcart's trainers. Building one doe
 """
 
 import importlib
+import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, is_dataclass, make_dataclass
@@ -18,6 +19,9 @@ from memcart.models.backend import Backend
 from memcart.models.fairseq import recipe as fairseq
 from memcart.models.pretrained import recipe as pretrained
 from memcart.models.pretrained import require_extra
+
+_GPU_DRIVERS = "/proc/driver/nvidia", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg"
+"""The files that show a GPU driver: NVIDIA's, AMD's, or that of Windows Subsystem for Linux."""
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,9 @@ def _make_recipe_class(backend: type) -> type:
 
 def count_gpus() -> int:
     """Return the number of GPUs on this machine that the installed torch can use."""
+    # Importing torch takes seconds, and without a driver there is nothing for it to find.
+    if not any(map(os.path.exists, _GPU_DRIVERS)):
+        return 0
     import torch
 
     return torch.cuda.device_count()

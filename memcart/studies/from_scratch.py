@@ -15,7 +15,8 @@ from memcart.inference.models import LoadedModel, ModelRef
 from memcart.models.backend import Hardware
 from memcart.models.fairseq.dictionary import Dictionary, write_dictionary
 from memcart.models.lengths import USUAL_LIMIT
-from memcart.models.native.backend import NativeBackend, NativeModel
+from memcart.models.native.backend import NativeBackend
+from memcart.models.native.model import NativeModel
 from memcart.models.native.transformer import load_checkpoint
 from memcart.models.recipe import Recipe, small
 from memcart.models.vocabulary import SPECIALS, UNK

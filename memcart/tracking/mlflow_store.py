@@ -4,11 +4,14 @@ import logging
 import os
 import tempfile
 import time
+from contextlib import suppress
 from functools import cache, cached_property
 from math import nan
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 from urllib.parse import unquote
+
+import platformdirs
 
 from memcart.config.settings import JobSettings
 from memcart.errors import RunError, require
@@ -54,15 +57,19 @@ def _beside_database(uri: str) -> str | None:
 
 @cache
 def _empty_database() -> bytes:
-    """Return the bytes of an empty MLflow database.
+    """Return the bytes of an empty MLflow database, which the user's cache folder keeps.
 
-    It is created in a temporary folder, because a database cannot be opened again if MLflow was
-    interrupted while creating its tables.
+    Creating its tables takes seconds, and an interruption leaves a database that cannot be opened.
     """
-    from mlflow import MlflowClient
+    from mlflow import MlflowClient, __version__
 
+    cached = Location.of(platformdirs.user_cache_path("memcart") / f"mlflow-{__version__}.db")
+    with suppress(OSError), cached.open() as file:
+        return bytes(file.read())
     with tempfile.TemporaryDirectory() as scratch:
         MlflowClient(_sqlite_uri(Path(scratch))).search_experiments()
+        with suppress(OSError):  # The home folder may be read-only.
+            cached.upload(Path(scratch, _DATABASE))
         return Path(scratch, _DATABASE).read_bytes()
 
 
@@ -86,6 +93,10 @@ class MlflowStore:
     @property
     def is_in_run_folder(self) -> bool:
         return self._output_folder is not None
+
+    def prepare(self) -> None:
+        """Import MLflow, so that the first entry need not wait for that."""
+        import mlflow.store.tracking.sqlalchemy_store  # noqa: F401
 
     def write(self, entry: Entry) -> None:
         """Update the entry's MLflow run, logging only what the run lacks."""

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Literal, Protocol, Self
 
@@ -46,6 +47,8 @@ class Entry:
 
 
 class Store(Protocol):
+    def prepare(self) -> None: ...
+
     def write(self, entry: Entry) -> None: ...
 
 
@@ -90,6 +93,9 @@ class Tracker:
                 self._changed.notify()
 
     def _serve(self) -> None:
+        if self._store is not None:
+            with suppress(Exception):  # The first write fails likewise, and reports the cause.
+                self._store.prepare()
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._pending or self._closing)

@@ -6,7 +6,7 @@ import torch
 from memcart.bench import speed, timing
 from memcart.bench.workload import ACTIVITIES, Workload
 from memcart.models.backend import Hardware
-from memcart.models.native.backend import score
+from memcart.models.native.model import score
 from memcart.models.native.operations import Operations
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import fairseq_baseline

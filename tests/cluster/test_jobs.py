@@ -93,6 +93,30 @@ def test_a_job_maps_a_bucket_and_each_node_fetches_a_file_once(job, cluster, ser
     assert mlflow_runs(elsewhere)[1].keys() == job.runs()[1].keys()
 
 
+def test_an_analysis_and_a_study_run_as_jobs_in_the_bucket(job, cluster, services):
+    def submit(*arguments):
+        return finish(cluster.submit(*arguments, program=["memcart"]))
+
+    def list_curves(prefix):
+        client, runs = job.runs()
+        (parent,) = [run.info.run_id for name, run in runs.items() if name == prefix]
+        children = [r for r in runs.values() if r.data.tags.get("mlflow.parentRunId") == parent]
+        return [len(client.get_metric_history(run.info.run_id, "loss")) for run in children]
+
+    finish(job("--set", "training.epochs=3", "--set", "training.max_updates=null"))
+    assert "Running on the cluster" in submit("signals", job.out)
+    assert (Location.of(job.out) / "xx-yy/analyses/signals/correlations.csv").exists()
+    assert list_curves("xx-yy signals") == [3]
+
+    sizes = "--examples 200 --sample 10 --functions 2 --epochs 2 --layers 1 --width 32 --tests task"
+    experiment = f"experiment={job.out.rpartition('/')[2]}"
+    study = "study", "pcfg", *sizes.split(), "--out", "s3://maps/pcfg", "--set", experiment
+    assert "Running on the cluster" in submit(*study)
+    assert Location.of("s3://maps/pcfg/tests.png").exists()
+    assert list_curves("pcfg: pcfg") == [2]
+    assert "Running on the cluster" not in submit(*study)
+
+
 def test_a_node_is_removed(job, cluster, undisturbed):
     with cluster.node() as node:
         process = job()

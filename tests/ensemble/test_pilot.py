@@ -91,6 +91,6 @@ def test_a_recipe_that_the_user_changed_is_kept_and_judged_early(run, tmp_path, 
 
 
 def test_the_pilot_never_shortens_a_continuation(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("memcart.ensemble.pilot.correct_epochs", lambda *_: 1)
+    monkeypatch.setattr("memcart.models.auto.correct_epochs", lambda *_: 1)
     summary = run(tmp_path, preset="auto", models=2, focus=30)
     assert summary["focus"]["continuation"]["epochs"] == round(0.3 * TOO_FEW_EPOCHS) > 1

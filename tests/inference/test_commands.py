@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import memcart
+from memcart.analysis.audit.metrics import measure_pairs
 from memcart.models.vocabulary import load_splitter
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import memcart_command
@@ -158,3 +159,33 @@ def test_an_audit_counts_a_models_own_outputs_as_replicated(run, command):
     assert "of 100)" in command("audit run/xx-yy/models/000 --out audit")[1]
     assert "CM over 0.4" in pl.read_csv(run / "audit/rates.csv")["region"]
     assert "holds other files" in command("audit run/xx-yy/models/000 --out exported")[2]
+
+
+def test_an_interrupted_audit_resumes(run, tmp_path, monkeypatch):
+    def audit(name):
+        return memcart.audit(run / "run/xx-yy/models/000", out=tmp_path / name)["rates"]
+
+    def fail_on_the_second(translate, sources, targets):
+        batches.append(sources)
+        if len(batches) == 2:
+            raise KeyboardInterrupt
+        return measure_pairs(translate, sources, targets)
+
+    monkeypatch.setattr("memcart.analysis.audit.analysis._AT_ONCE", 40)
+    undisturbed, batches = audit("undisturbed"), []
+    monkeypatch.setattr("memcart.analysis.audit.analysis.measure_pairs", fail_on_the_second)
+    with pytest.raises(KeyboardInterrupt):
+        audit("resumed")
+    assert audit("resumed") == undisturbed
+    first, interrupted, repeated, last = batches
+    assert first != interrupted == repeated != last
+
+
+def test_score_returns_a_frame_in_python(run):
+    frame = memcart.score(run / "run/xx-yy/models/000", run / "xx-yy.tsv")
+    stored = memcart.load_scores(run / "run", models=[0])
+    assert frame["line"].equals(stored["line"])
+    assert frame["likelihood"].to_list() == pytest.approx(stored["likelihood"].to_list(), rel=1e-4)
+    assert frame["log_probs"].list.mean().exp().to_list() == pytest.approx(
+        frame["likelihood"].to_list(), rel=1e-5
+    )

@@ -5,8 +5,8 @@ import torch
 from memcart.corpus.languages import LanguagePair
 from memcart.models.backend import Hardware
 from memcart.models.internals import no_edit
-from memcart.models.native.backend import NativeModel
 from memcart.models.native.internals import NativeInternals
+from memcart.models.native.model import NativeModel
 from memcart.models.native.transformer import Transformer
 from memcart.models.pretrained.backend import load_untuned_model
 from memcart.models.pretrained.internals import PretrainedInternals

@@ -15,12 +15,13 @@ from memcart.models.backend import Hardware, Training
 from memcart.models.device import claim
 from memcart.models.lengths import Limit
 from memcart.models.native import speed
-from memcart.models.native.backend import NativeBackend, score
+from memcart.models.native.backend import NativeBackend
 from memcart.models.native.cpu.functions import add_product, multiply, pack
 from memcart.models.native.cpu.library import library_for
 from memcart.models.native.cpu.operations import FusedOperations, OneThreadOperations
 from memcart.models.native.decoding import generate
 from memcart.models.native.dropout import Dropout
+from memcart.models.native.model import score
 from memcart.models.native.operations import Operations
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import smoke

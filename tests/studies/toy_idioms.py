@@ -14,7 +14,7 @@ import torch
 from memcart.models.backend import Hardware, Training
 from memcart.models.device import claim
 from memcart.models.fairseq.exporting import export
-from memcart.models.native.backend import NativeModel
+from memcart.models.native.model import NativeModel
 from memcart.models.native.training import train
 from memcart.models.native.transformer import Transformer
 from memcart.models.recipe import VocabularyRecipe, smoke

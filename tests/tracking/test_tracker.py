@@ -64,6 +64,9 @@ def test_a_store_that_hangs_is_left_behind(monkeypatch):
     released = threading.Event()
 
     class Hanging:
+        def prepare(self):
+            pass
+
         def write(self, entry):
             released.wait()
 

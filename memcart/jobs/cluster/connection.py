@@ -17,7 +17,7 @@ from typing import Any
 
 import ray
 from ray._common.utils import get_default_system_temp_dir
-from ray._private import ray_constants
+from ray._private import node, ray_constants
 from ray._private.utils import get_num_cpus, read_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
@@ -30,6 +30,22 @@ _LONGEST_TEMP_PATH = 18
 
 The private folder and Ray's sockets add 85 characters, and the system allows about 104.
 """
+
+
+class _LeanNode(node.Node):
+    """A head node without the dashboard, autoscaler and log monitor, which take seconds to start.
+
+    A private Ray needs none of them, but `ray.init` has no option to leave them out.
+    """
+
+    def start_api_server(self, **_: Any) -> None:
+        pass
+
+    def start_monitor(self) -> None:
+        pass
+
+    def start_log_monitor(self) -> None:
+        pass
 
 
 def cluster_address() -> str | None:
@@ -145,11 +161,11 @@ def _confine(home: Path) -> Iterator[None]:
     AuthenticationTokenLoader.instance().reset_cache()
     earlier, was_enabled = dict(os.environ), ray_constants.ENABLE_RAY_CLUSTER
     os.environ.update(environment)
-    ray_constants.ENABLE_RAY_CLUSTER = False
+    ray_constants.ENABLE_RAY_CLUSTER, vars(node)["Node"] = False, _LeanNode
     try:
         yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+        ray_constants.ENABLE_RAY_CLUSTER, vars(node)["Node"] = was_enabled, _LeanNode.__base__
         for name in os.environ.keys() - earlier.keys():
             del os.environ[name]
         os.environ.update(earlier)

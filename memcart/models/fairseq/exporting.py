@@ -17,7 +17,7 @@ from memcart.models.fairseq.names import EMBEDDINGS, layer_names
 from memcart.models.fairseq.recipe import architecture
 from memcart.models.fairseq.stock import import_fairseq
 from memcart.models.fairseq.storage import weights_of
-from memcart.models.native.backend import NativeModel
+from memcart.models.native.model import NativeModel
 from memcart.models.native.transformer import Transformer
 from memcart.models.vocabulary import MODEL_FILE, SentencePieceTokeniser
 

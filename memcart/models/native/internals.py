@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from memcart.models.internals import Edit, Ids, Internals, SourceSpan
-from memcart.models.native.backend import NativeModel
 from memcart.models.native.batches import Packed, PackedBatch, SideShape
 from memcart.models.native.decoding import search_batch
+from memcart.models.native.model import NativeModel
 from memcart.models.native.operations import Operations, Projected
 from memcart.models.vocabulary import EOS
 

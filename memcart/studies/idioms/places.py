@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Self, TypeVar, cast
 from memcart.errors import InputError
 from memcart.inference.models import Encode, LoadedModel
 from memcart.models.internals import Ids, Internals
-from memcart.models.native.backend import NativeModel
 from memcart.models.native.internals import NativeInternals
+from memcart.models.native.model import NativeModel
 from memcart.models.pretrained.batching import map_in_batches
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from memcart.models.fairseq.configuration import FairseqSetup
 from memcart.models.fairseq.dictionary import write_dictionary
 from memcart.models.fairseq.importing import import_transformer
 from memcart.models.fairseq.model import FairseqModel
-from memcart.models.native.backend import NativeModel
+from memcart.models.native.model import NativeModel
 from tests.models.fairseq.helpers import flat
 
 SMALL = "--arch transformer_tiny --max-epoch 1 --optimizer adam --max-tokens 99"
