@@ -155,11 +155,12 @@ class Reader:
         is_tagged = isinstance(data, str) and CorpusFile.at(data).suffix in _CONLL
         require(
             not like or like.is_tagged == is_tagged,
-            f"{where} must be labelled as FILE is: both by word, in .conll files, or both by text.",
+            f"{where} must be labelled as FILE is. Either both files must have tagged words, in "
+            "the CoNLL format, or both must have one label for each text.",
         )
         if is_tagged:
             sentences = list(_tagged(data, settings))
-            require(bool(sentences), f"{where} holds no words.")
+            require(bool(sentences), f"{where} contains no words.")
             self._display.say(f"{where}: read {pluralise(len(sentences), 'sentence')}.")
         else:
             rows = read_usable(settings, where, self._display)[1]["line", "source", "target"]
@@ -190,8 +191,12 @@ class Reader:
         require(
             len(ids) <= frame.positions,
             f"{where}, {'line' if is_tagged else 'record'} {sentence.line:,}: it has {len(ids):,} "
-            f"tokens, but {self.base.name} takes {frame.positions:,}. "
-            + ("Split the sentence." if is_tagged else f"Cut the texts with --max-tokens {room}."),
+            f"tokens, but {self.base.name} accepts at most {frame.positions:,}. "
+            + (
+                "Split the sentence."
+                if is_tagged
+                else f"Truncate the texts with --max-tokens {room}."
+            ),
         )
         if not is_tagged:
             return Input.whole(ids, self.base)
@@ -206,12 +211,12 @@ def _classes(names: Sequence[str], is_tagged: bool, where: str, display: Display
     """
     if not is_tagged:
         are_tags = all(re.fullmatch(_TAG, name) for name in set(names))
-        require(not are_tags, f"{where} holds tagged words. Give it a name that ends in .conll.")
+        require(not are_tags, f"{where} contains tagged words. Give it a name that ends in .conll.")
         for warning in check_labels(Counter(names), where):
             display.warn(f"{where}: {warning}")
         return sorted(set(names))
     types = sorted({name[2:] for name in names if name != OUTSIDE})
-    require(bool(types), f"{where} holds no entity.")
+    require(bool(types), f"{where} contains no entities: every word has the tag O.")
     return [OUTSIDE, *(f"{prefix}-{entity_type}" for entity_type in types for prefix in "BI")]
 
 

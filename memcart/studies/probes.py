@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import orth
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -30,16 +31,8 @@ def split_three_ways(groups: NDArray[np.bool_], random: np.random.Generator) -> 
     return [np.concatenate(by_group) for by_group in zip(*parts, strict=True)]
 
 
-def f1_by_class(wanted: Labels, predicted: Labels) -> NDArray[np.float64]:
-    """Return the F1 of each class, or NaN for a class that occurs in neither array."""
-    size = max(wanted.max(), predicted.max()) + 1
-    both = np.bincount(wanted, minlength=size) + np.bincount(predicted, minlength=size)
-    right = np.bincount(wanted[wanted == predicted], minlength=size)
-    return np.asarray(2 * right / np.where(both, both, np.nan))
-
-
 def macro_f1(wanted: Labels, predicted: Labels) -> float:
-    return float(np.nanmean(f1_by_class(wanted, predicted)))
+    return float(f1_score(wanted, predicted, average="macro"))
 
 
 def probed(
@@ -53,7 +46,10 @@ def probed(
     (train, validation, test), device = parts, vectors.device
     probe = nn.Sequential(
         nn.Dropout(0.1),
-        *(nn.Linear(vectors.shape[1], _WIDTH), nn.GELU(), nn.Linear(_WIDTH, _WIDTH), nn.GELU()),
+        nn.Linear(vectors.shape[1], _WIDTH),
+        nn.GELU(),
+        nn.Linear(_WIDTH, _WIDTH),
+        nn.GELU(),
         nn.Linear(_WIDTH, int(labels.max()) + 1),
     ).to(device)
     optimiser = torch.optim.AdamW(probe.parameters(), _RATE, fused=True)

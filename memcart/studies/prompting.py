@@ -49,7 +49,7 @@ class AskingOptions(StudyOptions, frozen=True):
         """
         return sorted(np.random.default_rng(self.seed).permutation(size)[: self.sample].tolist())
 
-    def refuse(self, case: str, *names: str) -> None:
+    def refuse(self, case: str, names: Sequence[str]) -> None:
         """Raise an error if the user set any of the options `names`, which `case` does not use.
 
         This prevents an option from being silently ignored.
@@ -59,7 +59,7 @@ class AskingOptions(StudyOptions, frozen=True):
 
 
 class Respondent(Protocol):
-    """A system that replies to prompts."""
+    """A system that replies to prompts: either a pretrained model or a table of replies."""
 
     @property
     def name(self) -> str: ...
@@ -92,7 +92,8 @@ class Respondent(Protocol):
 def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
     """Return the system that --model or --outputs names, or None if neither is given."""
     require(
-        options.model is None or options.outputs is None, "Give --model or --outputs, not both."
+        options.model is None or options.outputs is None,
+        "Give either --model or --outputs, not both.",
     )
     require(options.model is not None or not options.likeliest, "--likeliest needs a --model.")
     if options.model is not None:
@@ -105,7 +106,7 @@ def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
 
 @dataclass(frozen=True)
 class Prompted:
-    """A respondent that runs a pretrained model."""
+    """A system that replies to prompts by running a pretrained model."""
 
     base: ModelSource
     likeliest: bool = False
@@ -156,7 +157,7 @@ class Prompted:
 
 @dataclass(frozen=True)
 class Transcript:
-    """A respondent that looks its replies up in a table.
+    """A system that replies to prompts by looking them up in a table.
 
     The table has one reply for each prompt, however that reply was sampled.
     """
@@ -197,7 +198,7 @@ def in_jobs(
 ) -> list[Result]:
     """Split `texts` into shards, run a job on each, and return the results in order.
 
-    Each job calls `work(desk, base, shard, *more)`.
+    Each job calls `work(context, base, shard, *more)`.
     """
     jobs = {}
     for start in range(0, len(texts), _TEXTS_PER_JOB):
@@ -208,7 +209,7 @@ def in_jobs(
 
 
 def joined(results: Sequence[Result], name: str) -> NDArray[Any]:
-    """Concatenate the arrays called `name` of all results."""
+
     return np.concatenate([result[name] for result in results])
 
 

@@ -37,7 +37,9 @@ class TableFolder:
         self.require_any([name])
         first, *others = files = self._files(name)
         shown = join_some([printable(file) for file in files], " and ")
-        require(not others, f"{self.place} has {shown}. Keep one of them there.")
+        require(
+            not others, f"{self.place} has {shown}. Keep only one of these files in the folder."
+        )
         if name not in self._read:
             self._read[name] = Table.read(f"{self.place.rstrip('/')}/{first}", self.options)
         return self._read[name]

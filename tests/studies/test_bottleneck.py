@@ -33,10 +33,12 @@ def test_the_rule_gives_every_published_value(real_data):
         table = Table.read(str(real_data / f"studies/arithmetic/{name}.tsv.gz"), PLAIN)
         found = arithmetic.read_expressions(replace(table, cells=table.cells.drop("value")))
         wanted = table.columns(value=int, exception=int)
-        assert [(own.tree[-1].label, own.is_exception) for own in found] == wanted.rows()
-        sizes.append((len(found), sum(own.is_exception for own in found)))
+        assert [
+            (example.tree[-1].label, example.is_exception) for example in found
+        ] == wanted.rows()
+        sizes.append((len(found), sum(example.is_exception for example in found)))
     assert sizes == [(14_903, 1755), (2100, 263), (25_000, 3538)]
-    errors = [(own.ordinary - own.tree[-1].label) ** 2 for own in found]
+    errors = [(example.ordinary - example.tree[-1].label) ** 2 for example in found]
     assert np.mean(errors) == pytest.approx(5.83992)
 
 
@@ -69,7 +71,7 @@ def test_values(expression, ordinary, ambiguous):
     assert arithmetic.values(arithmetic.parse(expression)) == (ordinary, ambiguous)
 
 
-def test_what_is_no_tree():
+def test_malformed_trees_are_rejected():
     for text in "", "( 1 + 2", "1 + 2", "( 1 + 2 + 3 )", "( 1 * 2 )", "11", "value", "( 1 )":
         assert arithmetic.parse(text) is None
     for text in "(5 a)", "(2 a b)", "(2 (2 a) (2 b) (2 c))", "(2 a) (2 b)", "(2 (2 a)", "(2 ()":
@@ -78,9 +80,9 @@ def test_what_is_no_tree():
 
 def test_generated_expressions_all_differ():
     trained, ranked = arithmetic.generate(4, np.random.default_rng(0))
-    assert np.bincount([own.length for own in trained]).tolist() == [0, 21, 882, 2000, 2000]
-    assert len({own.text for own in trained + ranked}) == len(trained) + 2000
-    assert 0.04 < np.mean([own.is_exception for own in ranked]) < 0.11
+    assert np.bincount([example.length for example in trained]).tolist() == [0, 21, 882, 2000, 2000]
+    assert len({example.text for example in trained + ranked}) == len(trained) + 2000
+    assert 0.04 < np.mean([example.is_exception for example in ranked]) < 0.11
 
 
 def test_a_batch_equals_recursion_tree_by_tree():
@@ -112,9 +114,9 @@ def test_the_divergence_is_torchs():
     for parameter in gaussian.parameters():
         nn.init.uniform_(parameter, 0.5, 1)
     states = states.abs()
-    own = torch.distributions.Normal(gaussian.mean(states), gaussian.scale(states))
+    posterior = torch.distributions.Normal(gaussian.mean(states), gaussian.scale(states))
     prior = torch.distributions.Normal(gaussian.prior_mean, gaussian.prior_scale)
-    wanted = torch.distributions.kl_divergence(own, prior).sum(1)
+    wanted = torch.distributions.kl_divergence(posterior, prior).sum(1)
     torch.testing.assert_close(gaussian(states, is_noisy=True)[1], wanted)
 
 
@@ -144,7 +146,7 @@ def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions,
         return run_in_memory("bottleneck", tmp_path, **given, **small)
 
     planted = outcome(*expressions)
-    models, rankings = (by_name(planted.main[own]) for own in ("squared_error", "rankings"))
+    models, rankings = (by_name(planted.main[name]) for name in ("squared_error", "rankings"))
     assert models["base"]["exceptions"] < models["ordinary arithmetic"]["exceptions"] / 5
     assert rankings["dropout=0.5, tt"]["roc_area"] > 0.7
     assert rankings["length alone"]["roc_area"] == 0.5
@@ -153,7 +155,7 @@ def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions,
     ordinary = pl.col("expression").map_elements(
         lambda text: arithmetic.values(arithmetic.parse(text))[0], pl.Int64
     )
-    control = outcome(*(own.with_columns(value=ordinary) for own in expressions))
+    control = outcome(*(table.with_columns(value=ordinary) for table in expressions))
     were_planted = planted.other_tables["examples"]["exception"]
     assert roc_auc_score(were_planted, control.other_tables["examples"]["dropout=0.5, tt"]) < 0.65
     assert "No ranked example is an exception" in control.warnings[0]
@@ -164,7 +166,9 @@ def test_cca_finds_the_examples_that_two_models_see_differently(is_planted, area
     random, is_odd = np.random.default_rng(0), np.arange(3000) < 300
     meanings, others, noise = random.normal(size=(3, 3000, 8))
     seen = np.where(is_odd[:, None] & is_planted, others, meanings) + noise / 10
-    both = ({"representations": own @ random.normal(size=(8, 100))} for own in (meanings, seen))
+    both = (
+        {"representations": vectors @ random.normal(size=(8, 100))} for vectors in (meanings, seen)
+    )
     assert roc_auc_score(is_odd, by_cca(np.arange(3000), *both)) == pytest.approx(area, abs=0.06)
 
 
@@ -212,13 +216,22 @@ def reviews(tmp_path_factory):
 
 
 def test_the_command_ranks_every_tree_while_it_is_held_out(reviews, tmp_path, capsys):
+    flags = "--width 16 --bottlenecks dvib=0.01 --metrics tt --map-models 0"
+    flags += " --epochs 60 --batch-size 128 --learning-rate 0.03"
     memcart.command(
-        *("study", "bottleneck", reviews / "trees.txt", "--embeddings", reviews / "vectors.txt"),
-        *("--width", "16", "--bottlenecks", "dvib=0.01", "--metrics", "tt", "--map-models", "0"),
-        *("--epochs", "60", "--batch-size", "128", "--learning-rate", "0.03", "--out", tmp_path),
+        "study",
+        "bottleneck",
+        reviews / "trees.txt",
+        "--embeddings",
+        reviews / "vectors.txt",
+        *flags.split(),
+        "--out",
+        tmp_path,
     )
     assert "within lengths" in capsys.readouterr().out
-    models, examples = (pl.read_csv(tmp_path / f"{own}.csv") for own in ("error_rate", "examples"))
+    models, examples = (
+        pl.read_csv(tmp_path / f"{name}.csv") for name in ("error_rate", "examples")
+    )
     assert by_name(models)["base"]["exceptions"] < 0.3
     assert by_name(models)["sum of words"]["exceptions"] == 1
     assert examples["line"].to_list() == list(range(1, 121))
@@ -244,7 +257,9 @@ def test_a_models_embeddings_stand_for_words(bert):
 def test_the_ratings_of_a_phrase():
     kinds = ["natural", *["a_replaced"] * 2, *["b_replaced"] * 2]
     phrases = {"x": ([2, 6, 4, 1, 0], "01000"), "y": ([5, 5, 5, 1, 3], "00011")}
-    rows = [(id_, *row) for id_, own in phrases.items() for row in zip(kinds, *own, strict=True)]
+    rows = [
+        (id_, *row) for id_, columns in phrases.items() for row in zip(kinds, *columns, strict=True)
+    ]
     stimuli = pl.DataFrame(rows, ["id", "kind", "predicted", "ungrammatical"], orient="row")
     assert rate(stimuli).sort("id").rows() == [
         ("x", 2, -3, 1.5, -3, 3, 2),
@@ -267,12 +282,12 @@ def benchmark():
     return {"ratings": ratings, "stimuli": stimuli}
 
 
-def test_only_a_system_that_hears_the_phrases_agrees_with_people(benchmark, tmp_path):
+def test_only_a_system_that_reads_the_phrases_agrees_with_people(benchmark, tmp_path):
     outputs = benchmark["stimuli"].select("output", source="text")
     deaf = outputs.with_columns(pl.col("output").shuffle(0))
     found, control = (
-        run_in_memory("bottleneck", tmp_path, outputs=own, **benchmark).main
-        for own in (outputs, deaf)
+        run_in_memory("bottleneck", tmp_path, outputs=table, **benchmark).main
+        for table in (outputs, deaf)
     )
     assert by_name(found["ratings"])["system"]["r_with_human"] == pytest.approx(1)
     assert abs(by_name(control["ratings"])["system"]["r_with_human"]) < 0.25
@@ -308,18 +323,18 @@ def test_bad_input(reviews, benchmark, bert, tmp_path):
     refused("line 3: expected a binary tree", data=file("(2 a)\n\n(7 b)"))
     refused("row 2: expected the numbers -10 to 10", data=[*sums, {"expression": "1+2"}])
     refused("has no column expression", data=file("text\tlabel\na\t1"))
-    refused("must both hold trees", data=trees, validation=sums)
+    refused("must both contain trees", data=trees, validation=sums)
     refused("needs 20 distinct examples", data=trees, sample=30)
-    refused("the shortest example has 3", data=trees, max_length=2)
+    refused("the shortest example has length 3", data=trees, max_length=2)
     refused("from 3 to 50", max_length=2)
     for wrong in "size=64", "size=2.5", "dropout=1", "dvib=nan", "beta=1", "size":
         refused(f"--bottlenecks: expected .* not '{wrong}'", bottlenecks=wrong)
     refused(
         "line 2: expected a word and then 2 numbers", data=trees, embeddings=file("so 1 2\nnot 1 x")
     )
-    refused("has no vectors that tell", data=trees, embeddings=file("other 1 2"))
-    refused("go with --ratings", model=bert)
-    refused("--ratings and --stimuli both", ratings=benchmark["ratings"])
+    refused("needs different vectors", data=trees, embeddings=file("other 1 2"))
+    refused("apply only with --ratings", model=bert)
+    refused("--ratings and --stimuli must be given together", ratings=benchmark["ratings"])
     refused("either --model or --outputs", **benchmark)
     refused("lacks weights that are needed: classifier", model=bert, **benchmark)
     refused(

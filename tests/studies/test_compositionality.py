@@ -76,7 +76,7 @@ def test_the_table_from_the_released_scores(published, tmp_path):
     found = dict(tables["consistency"]["test", "score"].rows())
     for rate in "peak", "final":
         found |= {
-            f"{rate}, {t}": own for t, own in tables["overgeneralisation"]["test", rate].rows()
+            f"{rate}, {t}": value for t, value in tables["overgeneralisation"]["test", rate].rows()
         }
     for test, row in PUBLISHED.items():
         assert (
@@ -87,7 +87,7 @@ def test_the_table_from_the_released_scores(published, tmp_path):
 def test_167_published_references_have_a_keyword(published, tmp_path):
     options = Options(data=published, outputs=any_outputs(tmp_path), out="-")
     items = read(options, Display()).material.items
-    assert [len(own) for own in items.values()] == [2000, 3000, 5000, 6000 - 167]
+    assert [len(table) for table in items.values()] == [2000, 3000, 5000, 6000 - 167]
     assert len(items[IDIOMS].filter(data="natural")) == 2000 - 167
     assert items[IDIOMS]["source"][0].endswith(' said " I will play it once in a while " .')
     sample = read(options.model_copy(update={"sample": 40}), Display()).material.items
@@ -104,8 +104,8 @@ def test_a_local_translator_is_fully_consistent():
     ("translator", "failed"),
     [
         (lambda s: local(s) + " " + s.split()[1], {"np": 0.15, "s3": 0.3}),
-        (lambda s: local(s) + " " + s * (" , and " in s), {"s1prime": 0, "s3": 0}),
-        (lambda s: local(s) + " zeg" * any(BRITISH & {*s.split()}), {"substitutivity": 0}),
+        (lambda s: local(s) + " " + (s if " , and " in s else ""), {"s1prime": 0, "s3": 0}),
+        (lambda s: local(s) + (" zeg" if BRITISH & {*s.split()} else ""), {"substitutivity": 0}),
         (lambda s: s.replace(" and ", " en "), {"substitutivity": 0, "synonym": 0}),
     ],
     ids=["echoes the subject", "mixes conjuncts", "rewords around a synonym", "knows no synonym"],
@@ -124,7 +124,7 @@ def test_idioms_are_literal_first_and_paraphrased_later():
     assert outcome_of(idiomatic, idiomatic).main["overgeneralisation"]["peak"].item() == 0
 
 
-def test_a_constant_output_is_seen_through():
+def test_a_constant_output_scores_at_chance_and_gets_a_warning():
     outcome = outcome_of(lambda source: "ja en nee")
     assert outcome.main["consistency"]["score", "chance"].rows() == [(0, 0)] * 2 + [(1, 1)] * 4
     assert "hardly closer to the references" in outcome.warnings[0]
@@ -138,10 +138,10 @@ def test_the_generated_dutch_passes_the_tests():
     for template in list(range(1, 11)) * 20:
         sentence = Sentence.drawn(template, random)
         for other in sentence.with_other_subject(random), sentence.with_other_object(random):
-            first, second = (target.neutral(own.text().nl) for own in (sentence, other))
+            first, second = (target.neutral(variant.text().nl) for variant in (sentence, other))
             assert sum(a != b for a, b in zip(first, second, strict=True)) == 1
     assert not {*generated().material.sources(*SOURCES)} & {*dict(generated().training)}
-    words = " ".join(own.en for own in generation.corpus(3000, (), random))
+    words = " ".join(pair.en for pair in generation.corpus(3000, (), random))
     assert 0 < sum(map(words.count, BRITISH)) < words.count("buy") / 10
 
 
@@ -201,13 +201,17 @@ def test_another_language_by_its_words(tmp_path):
         ("0\tby heart\tuit het Hart", {}, "reference of every idiom"),
         ("0\tby heart\t", {"langs": "en-de"}, "The idioms are for Dutch.* --idioms"),
         ("0\tby heart\t", {"tests": "substitutivity"}, "no table called substitutivity"),
-        ("0\tby heart\t", {"outputs": ()}, "Name a --model or --outputs"),
+        ("0\tby heart\t", {"outputs": ()}, "Give --model, --outputs or --released"),
         ("0\tby heart\t", {"idioms": [{"id": 0, "idiom": "x"}]}, "no column keywords"),
         ("0\tby heart\t", {"idioms": [{"id": 0, "idiom": "x", "keywords": ";"}]}, "has no word"),
         ("", {"outputs": (), "released": True}, "no table called scores_systematicity"),
         ("", {"agreeing": "het"}, "write WORD=WORD"),
         ("", {"conjunction": "as well as"}, "must be one word"),
-        ("", {"data": None, "outputs": (), "conjunction": "und"}, "only its own English and Dutch"),
+        (
+            "",
+            {"data": None, "outputs": (), "conjunction": "und"},
+            "only its built-in English and Dutch",
+        ),
     ],
 )
 def test_bad_input(row, options, message, tmp_path):
@@ -220,7 +224,7 @@ def test_bad_input(row, options, message, tmp_path):
 
 def test_training_on_the_published_sentences(published):
     inputs = read(Options(data=published, out="-", examples=500), Display())
-    assert [len(own) for own in inputs.material.items.values()] == [1000, 1000]
+    assert [len(table) for table in inputs.material.items.values()] == [1000, 1000]
     assert len(inputs.training) == 500
     assert any(" , and " in source and " , en " in target for source, target in inputs.training)
 

@@ -27,9 +27,9 @@ MODIFIERS = ["red", "old", "sea", "sun", "ice", "oak"]
 KNOWN = [{"compound": f"{m} {h}", "relation": HEADS[h]} for m, h in product(MODIFIERS, HEADS)]
 """The head tells the relation."""
 NOVEL = [
-    {"original": own["compound"], "compound": new}
-    for own in KNOWN[:18]
-    for modifier, head in [own["compound"].split()]
+    {"original": row["compound"], "compound": new}
+    for row in KNOWN[:18]
+    for modifier, head in [row["compound"].split()]
     for new in (f"{modifier}dish {head}", f"{modifier} thing")
 ]
 
@@ -55,7 +55,7 @@ def nine_rows(**changes):
 def test_the_released_scores(real_data, tmp_path):
     outcome = run_in_memory("compounds", tmp_path, data=real_data / "studies/compounds/lnc.tsv.gz")
     main, (warning,) = outcome.main, outcome.warnings
-    assert "malformed: 64 compounds" in warning
+    assert "marks 64 compounds as malformed" in warning
     found = main["accuracy"].join(main["malformed"], "method", maintain_order="left")
     found = found.select(
         "method", "accuracy", "reciprocal_rank", pl.col("if_malformed") * 64, "if_other", "majority"
@@ -71,20 +71,20 @@ def test_the_released_scores(real_data, tmp_path):
 def test_the_published_json_is_read_without_its_slips(real_data, tmp_path):
     file, records = real_data / "studies/compounds/lnc.tsv.gz", []
     rows = pl.read_csv(file, separator="\t").sort("id", -pl.col("correct"))
-    for own in rows.partition_by("id"):
-        right, *wrong = own.select(label="relation", paraphrase="paraphrase_released").to_dicts()
-        head = own.select("id", "compound", num="number").row(0, named=True)
+    for group in rows.partition_by("id"):
+        right, *wrong = group.select(label="relation", paraphrase="paraphrase_released").to_dicts()
+        head = group.select("id", "compound", num="number").row(0, named=True)
         records.append(head | {"correct": right, "incorrect": wrong})
     (published := tmp_path / "paraphrases.json").write_text(json.dumps(records))
-    found, wanted = (inputs_of(own, outputs="replies.csv").compounds for own in (published, file))
-    assert found == [replace(own, is_malformed=False) for own in wanted]
-    with pytest.raises(InputError, match="row 1: correct, and each of the list incorrect, needs"):
+    found, wanted = (inputs_of(data, outputs="replies.csv").compounds for data in (published, file))
+    assert found == [replace(compound, is_malformed=False) for compound in wanted]
+    with pytest.raises(InputError, match="row 1: the field correct, and each entry in the list"):
         inputs_of([records[0] | {"incorrect": ["a"]}])
 
 
 def test_our_wording_is_the_published_one(real_data):
     published = inputs_of(real_data / "studies/compounds/lnc.tsv.gz").compounds
-    paraphrases = {own.text: own.paraphrases for own in published}
+    paraphrases = {compound.text: compound.paraphrases for compound in published}
     for text, modifier in ("chain armor", "chains"), ("bottle cap", "a bottle"), ("rice wine", ""):
         assert Compound.worded(text, "COMP-R", modifier).paraphrases == paraphrases[text]
     people = Compound.worded("country people", "LOCATION", "the country", is_plural=True)
@@ -116,7 +116,7 @@ class TestQuestions:
 
     def test_solved_examples_are_solved(self):
         *examples, last = Question.of(self.door, self.door, 3, seed=1).prompt.split("\n\n")
-        numbers = [re.search(r"Answer: (\d)$", own)[1] for own in examples]
+        numbers = [re.search(r"Answer: (\d)$", example)[1] for example in examples]
         wanted = "an oil that is composed of olives", "a grater intended", "a cabin that is located"
         for example, number, text in zip(examples, numbers, wanted, strict=True):
             assert f"\n{number}. {text}" in example
@@ -130,7 +130,9 @@ class TestQuestions:
 class TestNovelCompounds:
     def test_only_the_noun_and_its_article_change(self):
         box = Compound.worded("glove box", "CONT-R", "gloves")
-        same_head, same_modifier = (Novel.of(box, own) for own in ("accessory box", "glove object"))
+        same_head, same_modifier = (
+            Novel.of(box, text) for text in ("accessory box", "glove object")
+        )
         assert (same_head.condition, same_modifier.condition) == ("sameHead", "sameMod")
         assert same_head.compound.paraphrases[1] == "a box that contains accessories"
         assert same_modifier.compound.paraphrases[1] == "an object that contains gloves"
@@ -151,8 +153,8 @@ class TestNovelCompounds:
         (tmp_path / "data.noun").write_text("".join(f"{line:99}\n" for line in lines))
         index = ["  1 A licence.", "box n 2 2 @ ~ 2 0 {box} {glove}", "glove n 1 1 @ 1 0 {glove}"]
         (tmp_path / "index.noun").write_text("\n".join(index).format(**offsets))
-        compounds = [Compound.worded(own, "CONT-R") for own in ("glove box", "shoe box")]
-        found = [own.compound.text for own in by_hypernyms(tmp_path, compounds)]
+        compounds = [Compound.worded(text, "CONT-R") for text in ("glove box", "shoe box")]
+        found = [novel.compound.text for novel in by_hypernyms(tmp_path, compounds)]
         assert found == ["handwear box", "glove container"]
 
 
@@ -169,7 +171,9 @@ def taught(model, folder, sentences):
     network, tokenizer = base.generator().eval(), base.tokenizer()
     tokenizer.pad_token = tokenizer.eos_token
     ids = tokenizer(
-        [tokenizer.bos_token + own for own in sentences], padding=True, return_tensors="pt"
+        [tokenizer.bos_token + sentence for sentence in sentences],
+        padding=True,
+        return_tensors="pt",
     ).input_ids
     tokens, places = ids.unique(return_inverse=True)
     vectors = network.transformer.wte.weight[tokens].detach().requires_grad_()
@@ -187,12 +191,14 @@ def taught(model, folder, sentences):
 
 def test_surprisal_finds_the_relations_that_a_model_was_taught(untrained, tmp_path):
     compounds = inputs_of(KNOWN, model=untrained).compounds
-    model = taught(untrained, tmp_path / "model", [own.sentences[own.gold] for own in compounds])
-    unrelated = [own | {"relation": RELATIONS[n // 6]} for n, own in enumerate(KNOWN)]
+    model = taught(
+        untrained, tmp_path / "model", [compound.sentences[compound.gold] for compound in compounds]
+    )
+    unrelated = [row | {"relation": RELATIONS[n // 6]} for n, row in enumerate(KNOWN)]
     given = {"model": model, "methods": "surprisal"}
     planted, control = (
-        run_in_memory("compounds", tmp_path, data=own, **given).main["accuracy"]
-        for own in (KNOWN, unrelated)
+        run_in_memory("compounds", tmp_path, data=data, **given).main["accuracy"]
+        for data in (KNOWN, unrelated)
     )
     assert planted["method"].to_list() == ["surprisal", "summed surprisal"]
     assert planted["accuracy"].min() > 0.9
@@ -242,7 +248,9 @@ def test_a_favourite_place_or_a_copied_answer_stays_at_chance(number, tmp_path):
     assert row["accuracy"] < 0.3
     assert row["invalid"] == 0
     assert outcome.main["novel"]["same_choice"].mean() < 0.4
-    assert ["'1' for 54 compounds" in own for own in outcome.warnings] == [True] * bool(number)
+    assert ["'1' for 54 compounds" in warning for warning in outcome.warnings] == (
+        [True] if number else []
+    )
 
 
 def test_replies_that_name_no_option_are_wrong_and_reported(tmp_path):
@@ -271,7 +279,7 @@ def test_replies_that_name_no_option_are_wrong_and_reported(tmp_path):
         (KNOWN, {"outputs": "b", "likeliest": True}, "--likeliest needs a --model"),
         (KNOWN, {"outputs": "b", "methods": "surprisal"}, "surprisal needs a causal or a masked"),
         (nine_rows(), {"solved": 3}, "--solved does not apply to surprisal"),
-        (KNOWN, {"outputs": "b", "wordnet": "nowhere"}, "must hold WordNet's files"),
+        (KNOWN, {"outputs": "b", "wordnet": "nowhere"}, "must contain WordNet's original"),
         (KNOWN, {"outputs": "b", "novel": [NOVEL[0] | {"original": "a b"}]}, "'a b' is not among"),
         (KNOWN, {"outputs": "b", "novel": [NOVEL[0] | {"compound": "a b"}]}, "exactly one noun"),
         (KNOWN, {"outputs": "b", "novel": [NOVEL[0] | {"condition": "sameMod"}]}, "is sameHead"),
@@ -290,7 +298,7 @@ def test_bad_input(data, options, message):
 def test_a_model_is_used_as_its_kind_allows(bert, untrained):
     kinds = {bert: {"surprisal"}, at_hand(T5): {"prompting"}, untrained: {"surprisal", "prompting"}}
     assert {model: inputs_of(KNOWN, model=model).methods for model in kinds} == kinds
-    with pytest.raises(InputError, match="prompting needs a --model that writes"):
+    with pytest.raises(InputError, match="prompting needs a --model that generates text"):
         inputs_of(KNOWN, model=bert, methods="prompting")
     with pytest.raises(InputError, match="at most 256 tokens"):
         inputs_of(KNOWN, model=untrained, solved=3)
@@ -307,13 +315,15 @@ def test_a_model_is_scored_and_asked_on_novel_compounds_too(untrained, tmp_path)
 
 
 def test_the_command(tmp_path, capsys):
-    data, novel, out = (tmp_path / own for own in ("known.csv", "novel.csv", "out"))
+    data, novel, out = (tmp_path / name for name in ("known.csv", "novel.csv", "out"))
     pl.DataFrame(KNOWN).write_csv(data)
     pl.DataFrame(NOVEL).write_csv(novel)
-    options = "--outputs", replies_of(by_the_head, tmp_path), "--novel", novel
-    memcart.command("study", "compounds", data, *options, "--out", out)
+    replies = replies_of(by_the_head, tmp_path)
+    memcart.command(
+        "study", "compounds", data, "--outputs", replies, "--novel", novel, "--out", out
+    )
     assert "prompting, sameMod" in capsys.readouterr().out
     (row,) = json.loads((out / "summary.json").read_text())["tables"]["accuracy"]
     assert (row["accuracy"], row["majority"]) == (1, pytest.approx(1 / 9))
     assert len(pl.read_csv(out / "choices.csv")) == len(KNOWN) + len(NOVEL)
-    assert {own.stem for own in out.glob("*.png")} == {"accuracy", "confusion", "novel"}
+    assert {file.stem for file in out.glob("*.png")} == {"accuracy", "confusion", "novel"}

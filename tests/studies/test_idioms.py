@@ -59,16 +59,16 @@ def test_a_translation_counts_inside_a_word_but_a_copy_does_not(output, is_parap
     assert Keywords(("hair", "c++"), ("haar",), 0, None).are_absent(output) == is_paraphrase
 
 
-def test_another_systems_outputs_are_labelled_and_doubted(tmp_path):
+def test_another_systems_outputs_are_labelled_with_warnings(tmp_path):
     outputs = SENTENCES.unique("sentence").select(source="sentence", output="reference")
     outcome = run_in_memory("idioms", tmp_path, data=SENTENCES, keywords=KEYWORDS, outputs=outputs)
     shares = by_name(outcome.main["labels"])
-    assert [shares[own]["paraphrased"] for own in ("figurative", "literal")] == [0.5, 0]
+    assert [shares[usage]["paraphrased"] for usage in ("figurative", "literal")] == [0.5, 0]
     assert (shares["all"]["sentences"], shares["all"]["chance"], outcome.warnings) == (240, 0, [])
 
     broken = SENTENCES.with_columns(model_output=pl.Series(["", "?"] * (len(SENTENCES) // 2)))
     empty, literal = run_in_memory("idioms", tmp_path, data=broken, keywords=KEYWORDS).warnings
-    assert "empty: 120 sentences" in empty
+    assert "120 sentences with an empty translation" in empty
     assert literal.startswith("100% of the literal uses")
 
     some_broken = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.lit("?")).otherwise("reference")
@@ -79,14 +79,15 @@ def test_another_systems_outputs_are_labelled_and_doubted(tmp_path):
     assert outcome.main["labels"]["group"].to_list() == ["all", "literal", "figurative"]
 
 
-def test_places_pass_over_the_prompt_and_later_tokens(tmp_path):
+def test_positions_skip_the_prompt_and_later_tokens(tmp_path):
     t5 = shrunk(T5, tmp_path, d_model=8, d_ff=8, d_kv=4, num_layers=1, num_decoder_layers=1)
     opened = Opened(
         ModelSystem.find(t5, SystemOptions(out="-", langs="en-de")).model.load(Hardware())
     )
     words = ["He", "kicked", "the", "bucket", *["so"] * 9, "dog", "cat"]
-    marks = ([word in own for word in words] for own in (words[1:4:2], ["bucket", "dog", "cat"]))
-    sentence = Sentence(" ".join(words), *marks, output="", seed="")
+    in_idiom = [word in ("kicked", "bucket") for word in words]
+    is_noun = [word in ("bucket", "dog", "cat") for word in words]
+    sentence = Sentence(" ".join(words), in_idiom, is_noun, output="", seed="")
     places = Places.of(sentence, opened.trained.source, opened.internals)
     assert (places.tokens, places.end) == (range(5, 21), 21)  # After "translate English to German:"
     assert (places.idiom, places.idiom_tokens) == ([6, 9], [6, 7, 9])  # "kicked" is two tokens.
@@ -99,12 +100,12 @@ def test_the_measures_of_attention():
     unused = {"source": [], "idiom_tokens": [], "words": [], "context_noun": []}
     places = Places(tokens=range(1, 6), end=6, length=7, **sets, **unused)
     within = 10.0 * torch.arange(7)[None, :, None] + torch.arange(7)
-    assert [own.item() for own in in_encoder(within, places).values()] == [33, 31, 33]
+    assert [measure.item() for measure in in_encoder(within, places).values()] == [33, 31, 33]
     across = torch.tensor([[[9.0, 0, 1, 4, 3, 0, 8], [0, 5, 0, 1, 0, 0, 0]]])
-    assert [own.item() for own in from_output(across, places).values()] == [4, 2, 8]
+    assert [measure.item() for measure in from_output(across, places).values()] == [4, 2, 8]
     nounless = replace(places, noun=[])
     measures = in_encoder(within, nounless) | from_output(across, nounless)
-    assert [own.shape for own in measures.values()] == [(1, 0)] * 6
+    assert [measure.shape for measure in measures.values()] == [(1, 0)] * 6
 
 
 def test_intervals_cover_the_truth_though_an_idioms_sentences_are_alike():
@@ -121,10 +122,9 @@ def test_null_space_projection_leaves_a_probe_at_chance():
     random, labels = np.random.default_rng(0), np.arange(4000) % 2
     vectors = random.normal(size=(4000, 20)) * np.linspace(1, 3, 20) + 2 * labels[:, None] + 50
 
-    def accuracy(own):
-        return np.mean(
-            LinearProbe.fit(own[:2000], labels[:2000]).predict(own[2000:]) == labels[2000:]
-        )
+    def accuracy(states):
+        probe = LinearProbe.fit(states[:2000], labels[:2000])
+        return np.mean(probe.predict(states[2000:]) == labels[2000:])
 
     basis = telling_directions(vectors[:2000], labels[:2000], 4)
     assert basis.T @ basis == pytest.approx(np.eye(4))
@@ -201,7 +201,12 @@ def test_the_command_says_what_the_data_is_too_small_for(given, tmp_path, capsys
     line = f"study idioms {data} --keywords {keywords} --model {given['model']} --langs en-de"
     invoke([*line.split(), "--out", str(out := tmp_path / "out")])
     warnings = json.loads((out / "summary.json").read_text())["warnings"]
-    beginnings = ["CCA is left out", "There is no probe", "There is no probe", "Nothing is erased"]
+    beginnings = [
+        "The CCA measures",
+        "The paraphrase probe",
+        "The usage probe",
+        "The erasure was skipped",
+    ]
     assert len(warnings) == len(beginnings)
     assert all(map(str.startswith, warnings, beginnings))
     assert "idiom to its noun" in capsys.readouterr().out
@@ -223,7 +228,7 @@ def first_with(**cells):
         ({"model": None}, "nothing to label"),
         ({"outputs": "theirs.tsv"}, "not both"),
         ({"keywords": KEYWORDS.drop("english_keywords")}, "no column english_keywords"),
-        ({"keywords": KEYWORDS[[0, 1, 0]]}, "row 3: 'to baf' has a row further up"),
+        ({"keywords": KEYWORDS[[0, 1, 0]]}, "row 3: 'to baf' occurs in an earlier row"),
         ({"keywords": KEYWORDS.with_columns(fold=5)}, "fold must be one of 0, 1, 2, 3, 4"),
         (first_with(idiom="To baf"), "none of the idioms .* such as 'To baf'"),
         (first_with(usage="ironic"), "usage must be one of figurative, literal"),
@@ -240,7 +245,7 @@ def test_bad_input_is_named(given, changes, message):
         read(Options(out="-", **given | changes), Display())
 
 
-def test_a_causal_model_can_be_labelled_but_not_looked_into(given, tmp_path):
+def test_a_causal_model_can_be_labelled_but_not_analysed_internally(given, tmp_path):
     given = given | {"model": small_gpt(tmp_path), "out": "-"}
     with pytest.raises(InputError, match="a gpt2 model"):
         read(Options(**given), Display())

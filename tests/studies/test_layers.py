@@ -67,7 +67,7 @@ def test_events_by_probes():
 def test_a_probe_finds_what_is_planted_and_no_more(is_planted):
     torch.manual_seed(0)
     random, labels = np.random.default_rng(0), (np.arange(300) % 4 == 0).astype(int)
-    vectors = torch.randn(300, 8) + is_planted * 2 * torch.tensor(labels)[:, None]
+    vectors = torch.randn(300, 8) + (2 if is_planted else 0) * torch.tensor(labels)[:, None]
     parts = split_three_ways(labels == 1, random)
     assert sorted(np.concatenate(parts)) == list(range(300))
     score = macro_f1(labels[parts[2]], probed(vectors, labels, parts))

@@ -20,12 +20,12 @@ def test_cca_sees_through_a_linear_map_and_finds_nothing_in_noise(vectors):
 
 def test_cca_agrees_with_scikit_learns_first_direction(vectors):
     x, y = vectors[0], vectors[0] * [2, 1, 0.3, 0] + vectors[1]
-    ours = (own @ w[:, 0] for own, w in zip((x, y), Cca.fit(x, y).projections, strict=True))
-    theirs = (own[:, 0] for own in CCA(1).fit_transform(x, y))
+    ours = (side @ w[:, 0] for side, w in zip((x, y), Cca.fit(x, y).projections, strict=True))
+    theirs = (side[:, 0] for side in CCA(1).fit_transform(x, y))
     assert np.corrcoef(*ours)[0, 1] == pytest.approx(np.corrcoef(*theirs)[0, 1], abs=1e-4)
 
 
-def test_cca_passes_over_directions_that_never_vary(vectors):
+def test_cca_ignores_directions_that_never_vary(vectors):
     x = np.hstack([vectors[0], vectors[0], np.ones((2000, 1))])
     assert Cca.fit(x, x).similarities(x, x) == pytest.approx(1)
 

@@ -55,9 +55,9 @@ def test_the_released_answers(task, real_data, tmp_path):
     main = run_in_memory("multisense", tmp_path, data=file).main
     rows = by_name(main["consistency"])
     for sense, (agreeing, *shares) in PUBLISHED[task].items():
-        own = rows[sense]
-        assert round(own["consistency"] * own["items"]) == agreeing
-        assert [round(own[key], 4) for key in ("consistency", "if_right", "if_wrong")] == shares
+        row = rows[sense]
+        assert round(row["consistency"] * row["items"]) == agreeing
+        assert [round(row[key], 4) for key in ("consistency", "if_right", "if_wrong")] == shares
     assert rows["de_from_en"]["ceiling"] == rows["en_rerun"]["consistency"]
     assert isnan(rows["en_from_de"]["ceiling"])
     if task == "pawsx":
@@ -71,8 +71,8 @@ def test_the_released_replies_get_nearly_the_authors_labels(real_data):
     ours = inputs_of(data=folder / "pawsx_responses.jsonl.gz", answers=YES_NO).senses
     theirs = inputs_of(data=folder / "pawsx_labels.tsv.gz").senses
     assert [*ours] == ["en", "de_from_en", "zh_from_en"]
-    for name, own in ours.items():
-        share = agreement([*zip(own.answers, theirs[name].answers, strict=True)]).share
+    for name, sense in ours.items():
+        share = agreement([*zip(sense.answers, theirs[name].answers, strict=True)]).share
         assert share > 0.99
 
 
@@ -96,16 +96,22 @@ def test_labels(reply, label):
 
 def test_an_answer_word_is_no_pattern():
     labels = Labels.parse(["c++", "(.*"])
-    assert [labels.standard(own, 0) for own in ("C++", "(.*", "cc")] == ["c++", "(.*", None]
+    assert [labels.standard(reply, 0) for reply in ("C++", "(.*", "cc")] == ["c++", "(.*", None]
 
 
 def test_entities():
     cities = Entities.parse(["Rom;Roma", "Rome;Roma", "Milan;Milano"])
     replies = ["Rome.", " ROMA", "Milano", "Paris", "."]
-    assert [cities.standard(own, 2) for own in replies] == ["rom", "rom", "milan", "paris", None]
+    assert [cities.standard(reply, 2) for reply in replies] == [
+        "rom",
+        "rom",
+        "milan",
+        "paris",
+        None,
+    ]
     sums = Entities.parse(["1234"])
     replies = ["1000 + 234 = 1,234.", "١٢٣٤", "many"]
-    assert [sums.standard(own, 0) for own in replies] == ["1234", "1234", None]
+    assert [sums.standard(reply, 0) for reply in replies] == ["1234", "1234", None]
 
 
 def test_an_invalid_answer_agrees_with_nothing():
@@ -135,7 +141,7 @@ GERMAN = {
 def translating(says_yes, words=GERMAN):
     def reply(prompt):
         if text := prompt.partition("Translate English to German: ")[2]:
-            return re.sub(r"\w+", lambda own: words.get(own[0], own[0]), text)
+            return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)
         return (("Nein.", "Ja.") if "Sag" in prompt else ("no", "yes"))[says_yes(prompt)]
 
     return reply
@@ -148,7 +154,7 @@ def replies_of(system, folder, **options):
         with suppress(InputError):
             run_in_memory("multisense", folder, outputs=file, senses="de", **options)
         prompts = pl.read_ndjson(folder / "unanswered.jsonl")["source"]
-        rows += [{"source": own, "output": system(own)} for own in prompts]
+        rows += [{"source": prompt, "output": system(prompt)} for prompt in prompts]
         pl.DataFrame(rows).write_ndjson(file)
     return file
 
@@ -163,7 +169,7 @@ def number_in(prompt):
 
 
 def test_a_system_that_goes_by_meaning_is_consistent_even_where_it_errs(tmp_path):
-    outcome = asked(translating(lambda own: number_in(own) % 4 in (0, 1)), tmp_path, **TASK)
+    outcome = asked(translating(lambda prompt: number_in(prompt) % 4 in (0, 1)), tmp_path, **TASK)
     (row,) = outcome.main["consistency"].to_dicts()
     assert (row["consistency"], row["if_wrong"], row["chance"]) == (1, 1, 0.5)
     assert isnan(row["ceiling"])
@@ -188,14 +194,14 @@ def test_a_dependence_on_the_wording_of_inputs_is_found_there(tmp_path):
     assert "not clearly above chance in de_from_en, de_from_en_input_only." in warning
 
 
-def test_a_constant_answer_and_poor_senses_are_doubted(tmp_path):
+def test_a_constant_answer_and_poor_senses_get_warnings(tmp_path):
     words = {"X1": "es", "yes": "jawohl"}
     outcome = asked(translating(lambda _: True, words), tmp_path, **TASK)
     assert outcome.main["consistency"].select("consistency", "chance").row(0) == (1, 1)
     warnings = (
         "not clearly above chance",
         "Nearly all answers are the same",
-        "lost thing",
+        "dropped the placeholder for thing",
         "no --answers word for 1",
         "copied 400",
     )
@@ -220,7 +226,7 @@ def test_facts_in_their_published_layout(real_data, tmp_path):
     outcome = asked(system, tmp_path, data=file, **given)
     assert outcome.main["consistency"]["consistency"].to_list() == [1]
     assert 0 < outcome.main["answers"]["accuracy"][0] < 0.1
-    assert any("for want of a right answer" in own for own in outcome.warnings)
+    assert any("without a gold answer" in warning for warning in outcome.warnings)
 
 
 @pytest.fixture(scope="module")
@@ -230,12 +236,11 @@ def gpt(tmp_path_factory):
 
 @pytest.mark.parametrize("likeliest", [False, True])
 def test_equal_prompts_get_independent_answers_only_with_a_temperature(likeliest, gpt, tmp_path):
-    system, study = (
-        Prompted(ModelSource.find(gpt), likeliest),
-        make_context(tmp_path, Options(data="", out="-")),
-    )
+    system = Prompted(ModelSource.find(gpt), likeliest)
+    study = make_context(tmp_path, Options(data="", out="-"))
     greedy, drawn = (
-        set(system.answers(["Well?"] * 12, list("12345"), study, own)) for own in (0, 1)
+        set(system.answers(["Well?"] * 12, list("12345"), study, temperature))
+        for temperature in (0, 1)
     )
     assert (len(greedy), len(drawn) > 1, drawn <= set("12345")) == (1, True, likeliest)
 
@@ -243,20 +248,20 @@ def test_equal_prompts_get_independent_answers_only_with_a_temperature(likeliest
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"instruction": None}, "add --instruction. If it holds answers"),
+        ({"instruction": None}, "add --instruction. If the table already contains answers"),
         ({"instruction": "Is it even?"}, "must name a column in braces"),
         ({"instruction": "Is {it} even?"}, "has no column it. Its header names thing, gold"),
         ({"instruction": "{thing}", "reword": "instruction"}, "no words to reword"),
         ({"gold": "truth"}, "has no column truth"),
         ({"answers": "yes,no"}, "row 1: gold must be one of yes, no, not '1'"),
-        ({"answers": "1=yes"}, "needs two labels"),
-        ({"answers": "1=yes,0=no/Yes"}, "'yes' stands for two labels"),
+        ({"answers": "1=yes"}, "needs at least two labels"),
+        ({"answers": "1=yes,0=no/Yes"}, "'yes' is listed for two labels"),
         ({"answers": "1=yes,0="}, "write '0=' as LABEL=WORD/WORD"),
-        ({"senses": "german"}, "'german' is no language code"),
-        ({"senses": "en"}, "is in en already"),
-        ({"outputs": None}, "give --model or --outputs"),
+        ({"senses": "german"}, "'german' is not a language code"),
+        ({"senses": "en"}, "is already in en"),
+        ({"outputs": None}, "Give --model or --outputs"),
         ({"temperature": 0.2}, "--temperature does not apply to --outputs"),
-        ({"data": [{"thing": "a", "gold": "na"}]}, "No row of .* has a right answer"),
+        ({"data": [{"thing": "a", "gold": "na"}]}, "No row of .* has a gold answer"),
         ({"data": [{"de_from_en": "1"}], "instruction": None}, "--outputs does not apply"),
     ],
 )
@@ -298,8 +303,12 @@ class TestMultiloko:
 
     def predictions(self, **right):
         return [
-            {"language": name, "id": n, "prediction": f"The Town {n}." if n in own else "a town"}
-            for name, own in right.items()
+            {
+                "language": name,
+                "id": n,
+                "prediction": f"The Town {n}." if n in correct_ids else "a town",
+            }
+            for name, correct_ids in right.items()
             for n in range(10)
         ]
 
@@ -332,7 +341,7 @@ class TestMultiloko:
 
     @pytest.mark.parametrize("sample", [None, 7])
     def test_no_effect_where_language_does_not_matter(self, sample, folder, tmp_path):
-        names = [own.replace("/dev", "") for own in self.FILES]
+        names = [file.replace("/dev", "") for file in self.FILES]
         predictions = self.predictions(**dict.fromkeys(names, range(5)))
         main = run_in_memory(
             "multisense", tmp_path, data=folder, outputs=predictions, sample=sample
@@ -348,9 +357,10 @@ class TestMultiloko:
         (dutch,) = outcome.main["languages"].to_dicts()
         assert dutch["exact_match"] == 80
         assert isnan(dutch["consistency"])
-        endings = "english_translated_human_dutch.", "2 questions.", "10 predictions."
-        assert all(map(str.endswith, outcome.warnings, endings))
-        assert len(outcome.warnings) == 3
+        skipped, missing, surplus = outcome.warnings
+        assert skipped.endswith("english_translated_human_dutch.")
+        assert "2 questions without a prediction" in missing
+        assert "10 predictions without a matching question" in surplus
 
     def test_a_model_is_asked(self, folder, gpt, tmp_path):
         outcome = run_in_memory("multisense", tmp_path, data=folder, model=gpt, sample=2)
@@ -366,7 +376,9 @@ class TestMultiloko:
         refused(r"a folder for each language, as in dutch/test\.jsonl", subset="test")
         refused("--senses does not apply", senses="de")
         refused("The languages are dutch, english", outputs=self.predictions(nl=[]))
-        refused("row 11: the id '0' is also further up", outputs=self.predictions(dutch=[]) * 2)
+        refused(
+            "row 11: the id '0' occurs in an earlier row", outputs=self.predictions(dutch=[]) * 2
+        )
         (folder / "dutch/dev.jsonl").write_text('{"id": 1, "question": "?", "targets": "Ede"}')
         refused("record 1: targets must be a list of answers, not 'Ede'")
 
@@ -387,14 +399,13 @@ def test_a_real_model_translates_and_answers(tmp_path):
 def test_the_command(tmp_path, capsys):
     data, out = tmp_path / "numbers.csv", tmp_path / "out"
     pl.DataFrame(ITEMS).write_csv(data)
-    replies = replies_of(translating(lambda own: number_in(own) % 2 == 0), tmp_path, **TASK)
-    memcart.command(
-        *("study", "multisense", data, "--outputs", replies, "--senses", "de"),
-        *("--instruction", TASK["instruction"], "--answers", ",".join(YES_NO), "--out", out),
-    )
+    replies = replies_of(translating(lambda prompt: number_in(prompt) % 2 == 0), tmp_path, **TASK)
+    flags = ["--outputs", replies, "--senses", "de", "--instruction", TASK["instruction"]]
+    flags += ["--answers", ",".join(YES_NO), "--out", out]
+    memcart.command("study", "multisense", data, *flags)
     assert "de_from_en" in capsys.readouterr().out
     tables = json.loads((out / "summary.json").read_text())["tables"]
-    assert [own["accuracy"] for own in tables["answers"]] == [1, 1]
-    assert [(own["consistency"], own["chance"]) for own in tables["consistency"]] == [(1, 0.5)]
+    assert [row["accuracy"] for row in tables["answers"]] == [1, 1]
+    assert [(row["consistency"], row["chance"]) for row in tables["consistency"]] == [(1, 0.5)]
     assert pl.read_csv(out / "instructions.csv")["instruction"][1].startswith("Ist {thing} gerade")
     assert (out / "consistency.png").exists()

@@ -70,7 +70,7 @@ def test_the_published_steps_and_exceptions(published):
     assert len(asked) == (tables.table("localism_sample").cells["kind"] == "unrolled").sum()
     rows = tables.table("exceptions").cells["source", "exception_target"].rows()
     single = [row for row in rows if sum(pair in EXCEPTIONS for pair in adjacent(row[0])) == 1]
-    assert sum(language.exceptional_meaning(source) == own for source, own in single) == 731
+    assert sum(language.exceptional_meaning(source) == target for source, target in single) == 731
     sources = [source for source, _ in stored_training(tables)]
     assert sum(holds(source, HELD_OUT) for source in sources) == 816
     assert sum(language.count_functions(source) <= 8 for source in sources) == 6865
@@ -92,8 +92,8 @@ def test_meanings(source, meaning):
 
 def test_each_training_set_withholds_what_its_test_asks():
     trials = generated().trials
-    asked = {test: set(own.items["source"]) for test, own in trials.items()}
-    taught = {test: dict(own.training) for test, own in trials.items()}
+    asked = {test: set(trial.items["source"]) for test, trial in trials.items()}
+    taught = {test: dict(trial.training) for test, trial in trials.items()}
     assert not any(asked[test] & {*taught[test]} for test in TABLES.keys() - {"overgeneralisation"})
     assert all(holds(source, HELD_OUT) for source in asked["systematicity"])
     assert not any(holds(source, HELD_OUT) for source in taught["systematicity"])
@@ -149,7 +149,7 @@ def test_a_constant_output_is_consistent_only_by_chance():
         outcome.main["tests"].drop_nulls()["score", "baseline", "accuracy"].rows()
         == [(1, 1, 0)] * 3
     )
-    assert "Only 0% of the task is right" in outcome.warnings[0]
+    assert "basic task is only 0%" in outcome.warnings[0]
 
 
 def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
@@ -169,10 +169,8 @@ def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
 
 def test_a_long_target_is_not_cut(tmp_path):
     options, target = Options(out="-", layers=1, epochs=150), " ".join(language.SYMBOLS[:40])
-    study, job = (
-        make_context(tmp_path, options),
-        JobSpec(1, learn, TrainingSetup([("A1", target)], options.recipe), [], 1),
-    )
+    study = make_context(tmp_path, options)
+    job = JobSpec(1, learn, TrainingSetup([("A1", target)], options.recipe), [], 1)
     model = ScratchModel(study.run("Training", {"model": job})["model"])
     assert ModelSystem("model", model, 1).answers(["A1"], study)["A1"] != target
     longer = ModelSystem("model", WithLongerOutputs(model, 40), 1)
@@ -199,8 +197,8 @@ def test_another_system_on_the_written_data(tmp_path):
 @pytest.mark.parametrize(
     ("row", "options", "message"),
     [
-        ("append A1 B1\tA1 B1", {}, r"test\.tsv, line 2: .* append lacks a comma"),
-        ("copy A1 , B1\tA1", {}, "goes on after its last argument"),
+        ("append A1 B1\tA1 B1", {}, r"test\.tsv, line 2: .* append needs a comma"),
+        ("copy A1 , B1\tA1", {}, "extra text after its last argument"),
         ("reverse\tA1", {}, "a string is missing"),
         ("rotate A1\tA1", {}, "must start with a function"),
         ("copy " * 999 + "A1\tA1", {}, "too many functions"),
@@ -209,10 +207,10 @@ def test_another_system_on_the_written_data(tmp_path):
         ("copy A1\tA1", {"tests": "productivity"}, "no table called productivity_test"),
         ("copy A1\tA1", {"released": True}, "no outputs in a column run1"),
         ("", {"data": "missing"}, "missing is not a folder"),
-        ("", {"data": None, "released": True}, "needs the published DIR"),
+        ("", {"data": None, "released": True}, "--released needs DIR"),
         ("", {"released": True, "model": "x.pt"}, "only one of"),
     ],
-    ids=lambda own: own[:20] if isinstance(own, str) else "",
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_bad_input(row, options, message, tmp_path):
     (tmp_path / "test.tsv").write_text(f"source\ttarget\n{row}\n")
@@ -221,7 +219,7 @@ def test_bad_input(row, options, message, tmp_path):
 
 
 def test_a_generator_that_runs_out_says_so():
-    with pytest.raises(InputError, match="too few distinct inputs for 200"):
+    with pytest.raises(InputError, match="Cannot generate 200 distinct inputs"):
         language.Generator(["A1"], 5, Random(0)).inputs(200, range(1, 2))
 
 

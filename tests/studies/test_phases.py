@@ -23,7 +23,7 @@ def read(bert):
 def test_the_entity_scorer_gives_the_shared_tasks_f1(real_data, read):
     test = read(str(real_data / "studies/wnut17/test.conll.gz"))
     entry = read(str(real_data / "studies/wnut17/test_uh_ritual.conll.gz"), like=test)
-    wanted, found = (spans_of(test, own.labels) for own in (test, entry))
+    wanted, found = (spans_of(test, examples.labels) for examples in (test, entry))
     assert (len(test), len(test.labels), len(test.classes)) == (1287, 23_394, 13)
     assert holding(test, "location").sum() == 125
     assert (len(wanted), len(found), len(wanted & found)) == (1079, 617, 355)
@@ -67,7 +67,9 @@ def test_two_means_finds_the_best_cut(values):
     losses = np.array(values, float)
 
     def cost(cut):
-        return sum(own.var() * len(own) for own in (losses[losses <= cut], losses[losses > cut]))
+        return sum(
+            group.var() * len(group) for group in (losses[losses <= cut], losses[losses > cut])
+        )
 
     assert cost(measures.two_means_threshold(losses)) == pytest.approx(
         min(map(cost, sorted(values)[:-1]))

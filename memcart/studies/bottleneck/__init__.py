@@ -22,7 +22,7 @@ from memcart.studies.bottleneck.results import outcome_of
 from memcart.studies.context import StudyContext
 from memcart.studies.pipeline import StudyResults
 
-__all__ = ["Options", "conduct", "read"]
+__all__ = ["Options", "read", "run"]
 
 
 def read(options: Options, display: Display) -> Corpus | Benchmark:
@@ -31,7 +31,7 @@ def read(options: Options, display: Display) -> Corpus | Benchmark:
         return Benchmark.read(options)
     require(
         not options.model and options.outputs is None,
-        "--model and --outputs go with --ratings. For the vectors of words, give --embeddings.",
+        "--model and --outputs apply only with --ratings. For word vectors, use --embeddings.",
     )
     return read_corpus(options, display)
 

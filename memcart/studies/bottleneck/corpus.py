@@ -66,7 +66,7 @@ def read_corpus(options: Options, display: Display) -> Corpus:
     if options.validation is not None:
         require(
             _holds_trees(options.validation, options) == is_sentiment,
-            "FILE and --validation must both hold trees, or both expressions.",
+            "FILE and --validation must both contain trees, or both contain expressions.",
         )
         ranked = _read(options.validation, is_sentiment, options)
     trained = [trained[row] for row in np.sort(random.permutation(len(trained))[: options.sample])]
@@ -82,7 +82,9 @@ def read_corpus(options: Options, display: Display) -> Corpus:
         return corpus
     vectors = word_vectors(options.embeddings, words, options)
     if (unknown := np.mean(~vectors[forest.tokens[forest.heights == 0]].any(1))) > 0.1:
-        display.warn(f"{options.embeddings} has no vector for {unknown:.0%} of the running words.")
+        display.warn(
+            f"{options.embeddings} has no vector for {unknown:.0%} of the words in the trees."
+        )
     return replace(corpus, vectors=vectors)
 
 
@@ -102,7 +104,7 @@ def _read(data: Any, is_sentiment: bool, options: Options) -> list[Example]:
     shortest = min(example.length for example in examples)
     require(
         shortest <= (options.max_length or shortest),
-        f"--max-length is {options.max_length}, but the shortest example has {shortest}.",
+        f"--max-length is {options.max_length}, but the shortest example has length {shortest}.",
     )
     return [
         example for example in examples if example.length <= (options.max_length or example.length)
@@ -156,4 +158,4 @@ def _check(folds: list[Fold], table: pl.DataFrame, options: Options, display: Di
             f"The metric pp fits CCA on {ranked:,} examples, and is unreliable below {needed:,}."
         )
     if overlap := int(np.isin(groups[folds[0].ranked], groups[folds[0].trained]).sum()):
-        display.warn(f"The training data has {pluralise(overlap, 'example')} of --validation too.")
+        display.warn(f"--validation shares {pluralise(overlap, 'example')} with the training data.")

@@ -54,14 +54,14 @@ def _classified(
 def _job(name: str, texts: list[str]) -> JobSpec:
     """Check the named classifier, tokenise the texts, and return the job that classifies them."""
     base = ModelSource.find(name)
-    require(base.kind == "encoder", f"--model must be an encoder, and {name} is none.")
+    require(base.kind == "encoder", f"--model must be an encoder, but {name} is not.")
     labels, tokenizer = base.classifier().config.id2label, base.tokenizer()
     frame = build_plain_frame(base, tokenizer)
     ids = [[*frame.before, *text_ids, *frame.after] for text_ids in bare_ids(tokenizer, texts)]
     for text, input_ids in zip(texts, ids, strict=True):
         require(
             len(input_ids) <= frame.positions,
-            f"{printable(text, 40)!r} has {len(input_ids):,} tokens, but {name} takes "
+            f"{printable(text, 40)!r} has {len(input_ids):,} tokens, but {name} accepts at most "
             f"{frame.positions:,}.",
         )
     return JobSpec(0, classify, base, ids, ascending([labels[n] for n in sorted(labels)], name))
@@ -77,8 +77,8 @@ def ascending(labels: Sequence[str], model: str) -> list[int]:
     require(
         len(names) > 1 and (set(names) <= set(_SCALE) or all(numbers)),
         f"{model} has the classes {join_some([printable(raw, 30) for raw in labels], most=7)}. "
-        "They must be numbered from negative to positive, or be named so. Give its --outputs "
-        "instead.",
+        "They must be numbered from negative to positive, or have names such as negative, neutral "
+        "and positive. Give the model's predictions as --outputs instead.",
     )
     ranks = [*map(int, numbers)] if all(numbers) else [*map(_SCALE.index, names)]
     return sorted(range(len(names)), key=ranks.__getitem__)

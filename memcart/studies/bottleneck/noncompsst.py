@@ -48,11 +48,11 @@ class Benchmark:
     def read(cls, options: Options) -> Self:
         require(
             options.ratings is not None and options.stimuli is not None,
-            "Give --ratings and --stimuli both.",
+            "--ratings and --stimuli must be given together.",
         )
-        require(options.data is None, "--ratings tests a sentiment system, and takes no FILE.")
+        require(options.data is None, "--ratings tests a sentiment system, so FILE does not apply.")
         phrases, stimuli = _checked(
-            *(Table.read(file, options) for file in (options.ratings, options.stimuli))
+            Table.read(options.ratings, options), Table.read(options.stimuli, options)
         )
         trees = [] if options.validation is None else read_trees(options.validation, options)
         ordinary = pl.DataFrame(
@@ -95,7 +95,7 @@ def _checked(ratings: Table, controls: Table) -> tuple[pl.DataFrame, pl.DataFram
     is_repeated = ~phrases["id"].is_first_distinct()
     for row, (id_, maxabs, sentiment) in enumerate(phrases.iter_rows()):
         where, phrase_kinds = f"{ratings.where(row)}, id {printable(id_, 30)}", kinds.get(id_, [])
-        require(not is_repeated[row], f"{where}: that id stands further up too.")
+        require(not is_repeated[row], f"{where}: this id already occurs in an earlier row.")
         require(
             0 <= maxabs <= HIGHEST and 0 <= sentiment <= HIGHEST,
             f"{where}: maxabs and sentiment must lie between 0 and {HIGHEST}.",

@@ -73,7 +73,11 @@ def rank(corpus: Corpus, task: Task, options: Options, study: StudyContext) -> R
         jobs = {
             f"{name}{suffix}, seed {seed + 1}, fold {fold + 1}": JobSpec(
                 model_seed(options.seed, seed),
-                *(train, task, channel, folds[fold].trained, teachers and teachers[run]),
+                train,
+                task,
+                channel,
+                folds[fold].trained,
+                teachers and teachers[run],
             )
             for name, channel in models.items()
             for run, (seed, fold) in enumerate(runs)
@@ -131,7 +135,11 @@ def map_of(corpus: Corpus, task: Task, options: Options, study: StudyContext) ->
     jobs = {
         f"half {n + 1}": JobSpec(
             model_seed(options.seed, n),
-            *(train, task, base, np.flatnonzero(halves[n // 2] == n % 2), None),
+            train,
+            task,
+            base,
+            np.flatnonzero(halves[n // 2] == n % 2),
+            None,
         )
         for n in range(options.map_models)
     }

@@ -30,11 +30,11 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
     models, warnings = _models(corpus, rankings.predicted), []
     main = {"error_rate" if corpus.is_sentiment else "squared_error": models}
     if not examples["exception"].any():
-        warnings.append("No ranked example is an exception, so the rankings go unchecked.")
+        warnings.append("No ranked example is an exception, so the rankings cannot be evaluated.")
     elif not _has_learnt(models):
         warnings.append(
             "The base model has not learnt the exceptions, so the rankings may be noise. Give it "
-            "more examples or --epochs."
+            "more examples, or raise --epochs."
         )
     baselines = {"length alone": examples["length"].to_numpy()}
     if mapped is not None:

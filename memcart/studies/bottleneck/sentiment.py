@@ -79,7 +79,7 @@ def read_trees(file: Any, options: StudyOptions) -> list[Example]:
         text = " ".join(node.word for node in words)
         is_opposite = polarity_sum * (tree[-1].label - NEUTRAL) < 0
         examples.append(Example(number, text, tree, NEUTRAL + polarity_sum, is_opposite))
-    require(bool(examples), f"{file} holds no trees.")
+    require(bool(examples), f"{file} contains no trees.")
     return examples
 
 
@@ -94,7 +94,7 @@ def word_vectors(source: str, words: Sequence[str], options: StudyOptions) -> Ve
     known = np.array([*by_word.values()], np.float32)
     require(
         len(known) > 1 and bool(known.std(0).any()),
-        f"{source} has no vectors that tell the words of the trees apart.",
+        f"{source} needs different vectors for at least two of the words in the trees.",
     )
     mean = known.mean(0)
     vectors = np.array([by_word.get(word, mean) for word in words], np.float32)

@@ -112,7 +112,7 @@ class Options(ScratchOptions, frozen=True):
 
 @dataclass(frozen=True)
 class Inputs:
-    """The test material, with either the user's checkpoints or data to train transformers on."""
+    """The test suite, with either the user's checkpoints or data to train transformers on."""
 
     material: Material
     target: Target
@@ -126,9 +126,12 @@ def read(options: Options, display: Display) -> Inputs | Scores:
     target, checkpoints = options.target, options.checkpoints()
     tables = TableFolder(options.data, options) if options.data else None
     if options.released:
-        require(not (options.tests or options.sample), "--released takes no --tests or --sample.")
+        require(
+            not (options.tests or options.sample),
+            "--released cannot be combined with --tests or --sample.",
+        )
         if tables is None:
-            raise InputError("--released needs the published DIR.")
+            raise InputError("--released needs DIR, the folder with the published tables.")
         return released_scores(tables, _entries(IDIOMS, tables, options))
     tests = _chosen(tables, options)
     entries = {test: _entries(test, tables, options) for test in tests if test in UNITS}
@@ -145,7 +148,10 @@ def read(options: Options, display: Display) -> Inputs | Scores:
     pairs = [*map(Word._make, tables.table("synthetic_parallel").columns(en=str, nl=str).rows())]
     pairs = generation.with_conjunctions(pairs, random)
     training = [pair for pair in pairs if pair.en not in held_out]
-    require(bool(training), "All of synthetic_parallel is among the items.")
+    require(
+        bool(training),
+        "Every sentence in synthetic_parallel is a test item, so none is left to train on.",
+    )
     return Inputs(
         material, target, (), random.sample(training, min(len(training), options.examples))
     )
@@ -157,13 +163,13 @@ def _chosen(tables: TableFolder | None, options: Options) -> list[str]:
     if not (options.model or options.outputs):
         require(
             options.is_dutch and options.synonyms is None and options.idioms is None,
-            "The transformers that the study trains know only its own English and Dutch. For "
-            "other words, name a --model or --outputs.",
+            "The transformers that the study trains know only its built-in English and Dutch. To "
+            "test other words or languages, give --model or --outputs.",
         )
         if tables:
             require(
                 tables.has("synthetic_parallel") and options.tests in ((), ("systematicity",)),
-                "Name a --model or --outputs, or --released. Without one, the study can only test "
+                "Give --model, --outputs or --released. Without them, the study can only test "
                 "systematicity, by training on a table synthetic_parallel in DIR.",
             )
             tests = [NP_VP, CONJUNCTION]
@@ -194,14 +200,14 @@ def _items(
     items = read_items(test, tables.table(test), entries)
     if not (options.model or options.outputs):
         items = items.filter(data="synthetic")
-        require(len(items) > 0, f"{test} has no item whose data is synthetic.")
+        require(len(items) > 0, f"{test} has no row with the value synthetic in the column data.")
     # Sample evenly over the entries, or over the templates if the test has no entries.
     turn = pl.int_range(pl.len()).shuffle(options.seed).over("data", UNITS.get(test, "template"))
     return items.filter(turn.rank("ordinal").over("data") <= (options.sample or len(items)))
 
 
 def _without_dutch(material: Material, is_generated: bool, conjunction: str) -> Material:
-    """Adapt the material to a target language other than Dutch.
+    """Adapt the test suite to a target language other than Dutch.
 
     Dutch entries raise an error. A test's references are dropped as Dutch if they were generated,
     or if most of those whose source has "and" lack `conjunction`.
@@ -209,8 +215,8 @@ def _without_dutch(material: Material, is_generated: bool, conjunction: str) -> 
     for test, entries in material.entries.items():
         require(
             not any(entry.is_dutch for entry in entries.values()),
-            f"The {_ENTRIES[test]} are for Dutch. Give your language's as --{_ENTRIES[test]}, or "
-            f"leave {test} out of --tests.",
+            f"The {_ENTRIES[test]} are for Dutch. Give a table for your target language with "
+            f"--{_ENTRIES[test]}, or leave {test} out of --tests.",
         )
     items = dict(material.items)
     for test, test_items in items.items():

@@ -1,4 +1,4 @@
-"""The tests' material: their items, and the synonyms and idioms that they look for."""
+"""The test suite: the tests' items, and the synonyms and idioms that they look for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ def read_entries(test: str, table: Table, with_clauses: bool) -> Entries:
         names, clauses, lists = ["idiom"], ["clause"], ["keywords"]
     if is_dutch := table.has(*_DUTCH[test]) and not table.has(*lists):
         lists = _DUTCH[test]
-    needed = ["id", *names, lists[0], *clauses * with_clauses]
+    needed = ["id", *names, lists[0], *(clauses if with_clauses else [])]
     cells = table.columns(**dict.fromkeys([*needed, *lists], str))
     cells = cells.with_columns(pl.all().str.strip_chars())
     for column in needed:
@@ -98,9 +98,9 @@ def read_entries(test: str, table: Table, with_clauses: bool) -> Entries:
     entries = {}
     for number, row in enumerate(cells.to_dicts()):
         where = table.where(number)
-        require(row["id"] not in entries, f"{where}: its id stands further up too.")
+        require(row["id"] not in entries, f"{where}: this id already occurs in an earlier row.")
         words = [word.strip().lower() for column in lists for word in row[column].split(";")]
-        require(any(words), f"{where}: {lists[0]} has no word.")
+        require(any(words), f"{where}: the column {lists[0]} has no words.")
         entries[row["id"]] = Entry(
             " / ".join(row[column] for column in names),
             tuple(filter(None, words)),
@@ -115,7 +115,10 @@ def _clauses(test: str, row: Mapping[str, str], where: str) -> tuple[Inflected, 
     if test == IDIOMS:
         return (Inflected(Word(row["clause"], ""), Word(row["clause"], "")),)
     parts = [row[number].rpartition(row["en1"]) for number in Inflected._fields]
-    require(all(found for _, found, _ in parts), f"{where}: singular and plural must hold en1.")
+    require(
+        all(found for _, found, _ in parts),
+        f"{where}: singular and plural must both contain the word in en1.",
+    )
     return tuple(
         Inflected(*(Word(f"{before}{row[variant]}{after}", "") for before, _, after in parts))
         for variant in ("en1", "en2")

@@ -54,7 +54,7 @@ class Target:
         if not places:
             return None
         is_early = places[0] < self.shortest_conjunct and len(places) > 1
-        return " ".join(words[places[is_early] + 1 :])
+        return " ".join(words[places[1 if is_early else 0] + 1 :])
 
 
 class _Comparison(NamedTuple):
@@ -134,12 +134,15 @@ def literal_rates(items: pl.DataFrame, idioms: Entries, outputs: Outputs) -> pl.
 
 
 def paraphrased(material: Material) -> Material:
-    """Return the material without the idiom items whose reference is itself literal."""
+    """Return the test suite without the idiom items whose reference is itself literal."""
     if (items := material.items.get(IDIOMS)) is None:
         return material
     idioms, rows = material.entries[IDIOMS], items["idiom", "reference"].rows()
     kept = items.filter(~pl.Series(is_literal(text, idioms[idiom].words) for idiom, text in rows))
-    require(len(kept) > 0, "The reference of every idiom has one of its keywords.")
+    require(
+        len(kept) > 0,
+        "The reference of every idiom item contains a literal keyword, so none is left to test.",
+    )
     return replace(material, items={**material.items, IDIOMS: kept})
 
 

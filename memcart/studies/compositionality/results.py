@@ -65,10 +65,8 @@ def outcome_of(scores: Scores) -> StudyResults:
         kinds = pl.col("data").cast(pl.Enum(means["data"].unique(maintain_order=True)))
         means = means.sort(pl.col("measure").cast(pl.Enum(_MEASURES)), kinds, maintain_order=True)
         main["consistency"] = _named(means, "measure", "data")
-        other_tables["scores"], figures["consistency"] = (
-            scores.consistency,
-            _draw_consistency(means),
-        )
+        other_tables["scores"] = scores.consistency
+        figures["consistency"] = _draw_consistency(means)
     if len(scores.rates):
         curves = _means(scores.rates, "system", "data", "idiom", "checkpoint").sort(
             "checkpoint", maintain_order=True

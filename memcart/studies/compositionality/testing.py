@@ -92,20 +92,26 @@ def outcome_of_runs(runs: Sequence[Tested], system: str) -> StudyResults:
         main["consistency"] = main["consistency"].join(counts, "test", maintain_order="left")
         other_tables["pairs"] = pairs.drop("system", "chance")
         if counts.select((pl.col("skipped") > _MOST_SKIPPED * pl.col("pairs")).any()).item():
-            warnings.append("Most outputs for conjoined sentences lack the word of --conjunction.")
+            warnings.append(
+                "Most translations of conjoined sentences were skipped, because they do not "
+                "contain the word given as --conjunction."
+            )
     main["quality"] = (
         pl.concat(run.quality for run in runs).group_by("data", maintain_order=True).mean()
     )
     gain = main["quality"].select((pl.col("chrf") - pl.col("chrf_of_copy")).max()).item()
     if gain is None:
-        warnings.append("No item has a reference, so nothing shows whether the outputs make sense.")
+        warnings.append("No item has a reference, so the translation quality cannot be checked.")
     elif gain < _LEAST_GAIN:
         warnings.append(
-            "The outputs are hardly closer to the references than the sources are. Nonsense passes "
-            "for a paraphrase, so the scores say little."
+            "The outputs are hardly closer to the references than the sources are. A broken "
+            "translation counts as a paraphrase, so the scores are unreliable."
         )
     if len(rates) and rates["checkpoint"].n_unique() == 1:
-        warnings.append("With one checkpoint, an idiom's peak is its final rate. Name several.")
+        warnings.append(
+            "With only one checkpoint, each idiom's peak rate equals its final rate. Give several "
+            "checkpoints to see how the rate changes during training."
+        )
     return replace(outcome, main=main, other_tables=other_tables, warnings=warnings)
 
 
@@ -147,4 +153,7 @@ def _about_vocabulary(model: ModelRef, material: Material) -> Iterator[str]:
         if names := [
             printable(material.entries[SYNONYMS][synonym].name, 40) for synonym in sorted(identical)
         ]:
-            yield f"The model cannot tell these synonyms apart, and so passes: {join_some(names)}."
+            yield (
+                "The model cannot tell these synonyms apart, because they have the same token ids, "
+                f"so it passes their test trivially: {join_some(names)}."
+            )

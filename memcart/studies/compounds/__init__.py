@@ -39,7 +39,7 @@ Method = Literal["surprisal", "prompting"]
 
 _NEEDS = {
     "surprisal": "a causal or a masked --model",
-    "prompting": "a --model that writes, or --outputs",
+    "prompting": "a --model that generates text, or --outputs",
 }
 
 
@@ -81,7 +81,7 @@ def read(options: Options, display: Display) -> Inputs:
     novel, methods = _novel(all_compounds, set(compounds), options), _methods(system, options)
     require(system is not None or not novel, "Novel compounds need --model or --outputs.")
     if "prompting" not in methods:
-        options.refuse("surprisal", "likeliest", "solved")
+        options.refuse("surprisal", ["likeliest", "solved"])
     inputs = Inputs(compounds, novel, {k: v[rows] for k, v in recorded.items()}, system, methods)
     if isinstance(system, Prompted) and "prompting" in methods:
         system.check([question.prompt for question in _questions(inputs, options)], NUMBERS)
@@ -98,7 +98,7 @@ def _novel(all_compounds: list[Compound], sample: set[Compound], options: Option
     else:
         return []
     novel = [candidate for candidate in candidates if candidate.original in sample]
-    require(bool(novel), f"None of the {len(sample):,} compounds in use has a novel one.")
+    require(bool(novel), f"None of the {len(sample):,} selected compounds has a novel compound.")
     return novel
 
 
@@ -119,7 +119,10 @@ def _questions(inputs: Inputs, options: Options) -> list[Question]:
     """Return a question for each compound, followed by one for each novel compound."""
     pairs = [(compound, compound) for compound in inputs.compounds]
     pairs += [(novel.compound, novel.original) for novel in inputs.novel]
-    return [Question.of(*pair, options.solved, options.seed) for pair in pairs]
+    return [
+        Question.of(compound, original, options.solved, options.seed)
+        for compound, original in pairs
+    ]
 
 
 def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:

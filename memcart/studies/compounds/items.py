@@ -135,8 +135,16 @@ def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
         )
         right = [row for row in rows if are_correct[row]]
         require(len(right) == 1, f"{where} needs one correct paraphrase, not {len(right)}.")
-        traits = are_plural[right[0]], are_malformed[right[0]]
-        compounds.append(Compound(text, relations[right[0]], tuple(paraphrases[rows]), *traits))
+        (gold,) = right
+        compounds.append(
+            Compound(
+                text,
+                relations[gold],
+                tuple(paraphrases[rows]),
+                are_plural[gold],
+                are_malformed[gold],
+            )
+        )
     row_indices = np.array(list(groups.values()))
     return compounds, {
         name.removeprefix(_SCORES): table.columns(**{name: float})[name].to_numpy()[row_indices]
@@ -160,8 +168,8 @@ def _flattened(table: Table) -> Table:
             ]
         except (ValueError, TypeError, KeyError, AttributeError):
             raise InputError(
-                f"{table.where(row)}: correct, and each of the list incorrect, needs a label and "
-                "a paraphrase."
+                f"{table.where(row)}: the field correct, and each entry in the list incorrect, "
+                "must have a label and a paraphrase."
             ) from None
         for n, (label, paraphrase) in enumerate(options):
             rows.append((id_, text, number, label, _SLIPS.sub("", paraphrase), int(n == 0)))

@@ -73,7 +73,7 @@ def read_novel(table: Table, compounds: Sequence[Compound]) -> Iterator[Novel]:
             raise InputError(f"{where}: a paraphrase of {old!r} lacks the noun that is replaced.")
         require(
             stated is None or stated[row] == novel.condition,
-            f"{where}: {new!r} for {old!r} is {novel.condition}, unlike its condition.",
+            f"{where}: {new!r} for {old!r} is {novel.condition}, but its condition says otherwise.",
         )
         yield novel
 
@@ -124,6 +124,6 @@ def _hypernyms(folder: Path, nouns: set[str]) -> dict[str, str]:
                 hypernyms |= {noun: words[0]} if words else {}
     except (OSError, ValueError, IndexError):
         raise InputError(
-            f"--wordnet: {folder} must hold WordNet's files index.noun and data.noun, unchanged."
+            f"--wordnet: {folder} must contain WordNet's original index.noun and data.noun."
         ) from None
     return hypernyms

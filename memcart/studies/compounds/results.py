@@ -73,22 +73,17 @@ def _doubts(
     """Yield warnings about invalid choices, a mostly constant reply and malformed items."""
     for method, share in accuracy.select("method", "invalid").iter_rows():
         if share > DOUBTFUL_SHARE_INVALID:
-            yield (
-                f"{method}: {share:.0%} of the choices are invalid, and count as wrong. See "
-                "choices.csv."
-            ) + (
-                " With --likeliest, a model always names an option."
-                if method == "prompting"
-                else ""
-            )
+            warning = f"{method}: {share:.0%} of the choices are invalid, and count as wrong."
+            advice = " With --likeliest, a model always chooses a valid option."
+            yield f"{warning} See choices.csv.{advice if method == 'prompting' else ''}"
     for reply, count in Counter(known["reply"].drop_nulls()).most_common(1):
         if count > max(len(compounds) / 2, len(RELATIONS)):
             shown = printable(reply, 40)
-            yield f"The reply is {shown!r} for {count:,} compounds, whatever their options."
+            yield f"The reply is {shown!r} for {count:,} compounds, regardless of their options."
     if marked := sum(compound.is_malformed for compound in compounds):
         yield (
-            f"Marked as malformed: {pluralise(marked, 'compound')}. A method that saw the faulty "
-            "wording scores too high, so compare methods by if_other in malformed.csv."
+            f"FILE marks {pluralise(marked, 'compound')} as malformed. A method that saw the "
+            "faulty wording scores too high, so compare methods by if_other in malformed.csv."
         )
 
 

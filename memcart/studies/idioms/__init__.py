@@ -86,14 +86,15 @@ class Inputs:
 def read(options: Options, display: Display) -> Inputs:
     """Read and check the sentences, the keywords and the system under test."""
     require(
-        options.model is None or options.outputs is None, "Give --model or --outputs, not both."
+        options.model is None or options.outputs is None,
+        "Give either --model or --outputs, not both.",
     )
     table, keyword_table = Table.read(options.data, options), Table.read(options.keywords, options)
     all_sentences, keywords = read_sentences(table), read_keywords(keyword_table, options.seed)
     require(
         all_sentences["idiom"].is_in(list(keywords)).any(),
         f"{keyword_table.name} has keywords for none of the idioms of {table.name}, such as "
-        f"{printable(all_sentences['idiom'][0], 60)!r}. They must be spelt alike.",
+        f"{printable(all_sentences['idiom'][0], 60)!r}. The spelling must match exactly.",
     )
     permutation = np.random.default_rng(options.seed).permutation
     sentences = with_keywords(all_sentences, keywords)
@@ -109,7 +110,9 @@ def read(options: Options, display: Display) -> Inputs:
                 system.model, sentences, spare[permutation(len(spare))], table, options, warnings
             )
         else:
-            warnings.append("To look inside the model, FILE needs the columns usage, mask and pos.")
+            warnings.append(
+                "To analyse the model's internals, FILE needs the columns usage, mask and pos."
+            )
     elif options.outputs is not None:
         system = Recorded.read(options.outputs, options)
     else:
@@ -144,19 +147,19 @@ def _planned(
             require(
                 (length := internals.locate_source(source).length) <= internals.max_positions,
                 f"{table.name}, {table.unit} {number:,}: the sentence has {length:,} tokens, but "
-                f"{options.model} takes {internals.max_positions:,}.",
+                f"{options.model} accepts at most {internals.max_positions:,}.",
             )
     depth, width = len(internals.layers), internals.width
     layers = tuple(sorted(set(options.erase_at or range(2 * depth // 3 + 1))))
-    require(layers[-1] <= depth, f"--erase-at must be from 0 to {depth}, the encoder's last.")
+    require(layers[-1] <= depth, f"--erase-at must be from 0 to {depth}, the last encoder layer.")
     directions = options.directions or max(1, min(_MOST_DIRECTIONS, width // 10))
     require(directions < width, f"--directions must be below the model's width, which is {width}.")
     words, needed = spare["mask"].list.len().sum(), _FEWEST_WORDS_PER_DIMENSION * width
     if words < needed:
         spare = spare.clear()
         warnings.append(
-            f"CCA is left out. It is fitted on the sentences whose idiom has no keywords, and "
-            f"needs {needed:,} words of them, not {words:,}."
+            "The CCA measures were skipped. CCA is fitted on the sentences whose idiom has no "
+            f"keywords. It needs {needed:,} words of such sentences, but FILE has only {words:,}."
         )
     return Plan(str(options.model), model, spare, layers, directions)
 
@@ -208,19 +211,19 @@ def _labels(sentences: pl.DataFrame, inputs: Inputs) -> StudyResults:
 def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:
     """Yield warnings about empty translations and about labels that may be unreliable."""
     if empty := len(inputs.sentences) - len(sentences):
-        yield f"Left out, as the translation is empty: {pluralise(empty, 'sentence')}."
+        yield f"Skipped {pluralise(empty, 'sentence')} with an empty translation."
     share = dict(shares["group", "paraphrased"].iter_rows())
     if share.get("literal", 0) > min(_MOST_LITERAL_PARAPHRASED, share.get("figurative", 1) / 2):
         yield (
-            f"{share['literal']:.0%} of the literal uses count as paraphrases, as any broken "
-            "translation does, so many figurative ones may be no true paraphrases either. Read "
-            "sentences.csv, and check the language of --keywords."
+            f"{share['literal']:.0%} of the literal uses are labelled as paraphrases. Any broken "
+            "translation gets that label, so it may also be wrong for many figurative uses. Read "
+            "sentences.csv, and check that --keywords is for the right language."
         )
     lists = (inputs.keywords[idiom].translations for idiom in sentences["idiom"].unique())
     if short := sum(
         any(len(word) < _SHORTEST_TRANSLATION for word in translations) for translations in lists
     ):
         yield (
-            f"{pluralise(short, 'idiom')} may be missed as paraphrases: a literal translation of "
-            "one or two letters matches inside many words."
+            f"Paraphrases may be missed for {pluralise(short, 'idiom')}, because a literal "
+            "translation of one or two letters matches inside many other words."
         )

@@ -37,7 +37,7 @@ def attention_measures(
 
 
 def in_encoder(weights: Tensor, places: Places) -> Measures:
-    """Compute the `ENCODER` measures from self-attention `weights` of [layers, places, places]."""
+    """Compute the `ENCODER` measures from self-attention `weights` of [layers, tokens, tokens]."""
     rest = without(places.idiom, places.noun) if places.noun else []
     context_nouns = [place for place in places.context if place in places.nouns]
     pairs = (rest, places.noun), (rest, context_nouns), (places.context, places.noun)
@@ -45,7 +45,7 @@ def in_encoder(weights: Tensor, places: Places) -> Measures:
 
 
 def from_output(weights: Tensor, places: Places) -> Measures:
-    """Compute the `CROSS` measures from cross-attention `weights` of [layers, words, places].
+    """Compute the `CROSS` measures from cross-attention `weights` of [layers, words, tokens].
 
     Only the output words that translate the noun count: those that attend to it more than to any
     other token of the sentence, averaged over the layers.

@@ -21,7 +21,7 @@ from memcart.studies.pipeline import StudyResults
 
 _SENTENCES_PER_JOB = 500
 _ERASED = {"paraphrase": PARAPHRASED, "frequency": pl.col("frequent")}
-_TOO_FEW = "It needs both kinds of sentence in three of the five folds of idioms."
+_TOO_FEW = "Each of the two groups of sentences must occur in three of the five folds of idioms."
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Inquiry:
     """The analysis of one model's internals on the labelled sentences.
 
     The constructor runs the jobs that fit CCA and take the measures. Each public method returns its
-    part of the study's outcome.
+    part of the study's results.
     """
 
     def __init__(self, plan: Plan, sentences: pl.DataFrame, study: StudyContext) -> None:
@@ -75,7 +75,9 @@ class Inquiry:
         )
         measures = pl.concat(tables).join(traits, "row", maintain_order="left")
         is_attention = pl.col("measure").is_in(ATTENTION)
-        return observed, measures.with_columns(chance=pl.col("chance") * is_attention)
+        return observed, measures.with_columns(
+            chance=pl.when(is_attention).then("chance").otherwise(0.0)
+        )
 
     def measures(self) -> StudyResults:
         """Compare attention and CCA similarity between the groups of sentences."""
@@ -101,7 +103,7 @@ class Inquiry:
             if question.is_learnable
         }
         warnings = [
-            f"There is no probe for {name}. {_TOO_FEW}" for name in questions if name not in jobs
+            f"The {name} probe was skipped. {_TOO_FEW}" for name in questions if name not in jobs
         ]
         if not jobs:
             return StudyResults(main={}, warnings=warnings)
@@ -131,7 +133,10 @@ class Inquiry:
             if (question := self._question(FIGURATIVE & label, FIGURATIVE & ~label)).is_learnable
         }
         if "paraphrase" not in questions:
-            warning = f"Nothing is erased, for want of figurative paraphrases or others. {_TOO_FEW}"
+            warning = (
+                "The erasure was skipped, because too few figurative uses are paraphrased, or too "
+                f"few are translated word for word. {_TOO_FEW}"
+            )
             return StudyResults(main={}, warnings=[warning])
         retranslated, after = [], []
         validation: dict[str, list[list[float]]] = defaultdict(list)
@@ -152,8 +157,8 @@ class Inquiry:
         successes = results.interventions(pl.concat(retranslated), validation, language)
         changes = results.attention_changes(self._measures, pl.concat(after))
         warning = (
-            "The erasure has no control, as too few idioms are more frequent than average, or too "
-            "few are less so. Give --keywords a column `frequency`."
+            "The erasure has no control, because too few idioms are above or below the average "
+            "frequency. Add a column frequency to --keywords."
         )
         return StudyResults(
             main={"intervention": successes},
@@ -174,8 +179,16 @@ class Inquiry:
         for name, question in questions.items():
             for (fold,), sentences in folds.group_by("fold", maintain_order=True):
                 erasure = Erasure(question, fold, plan.layers, plan.directions)
-                arguments = plan.model, self._observed, erasure, self._marked(sentences), beam
-                jobs[key := f"Without {name}, fold {fold}"] = JobSpec(self._seed, erase, *arguments)
+                key = f"Without {name}, fold {fold}"
+                jobs[key] = JobSpec(
+                    self._seed,
+                    erase,
+                    plan.model,
+                    self._observed,
+                    erasure,
+                    self._marked(sentences),
+                    beam,
+                )
                 parts[key] = name, sentences
         by_job = self._study.run("Erasing", jobs)
         return [(*part, by_job[key]) for key, part in parts.items()]

@@ -53,7 +53,7 @@ def read_keywords(table: Table, seed: int) -> dict[str, Keywords]:
     for row, (idiom, words, translations) in enumerate(lists.iter_rows()):
         require(
             idiom.strip() not in by_idiom,
-            f"{table.where(row)}: {printable(idiom, 60)!r} has a row further up already.",
+            f"{table.where(row)}: {printable(idiom, 60)!r} occurs in an earlier row.",
         )
         frequency = None if frequencies is None else frequencies[row]
         by_idiom[idiom.strip()] = Keywords(

@@ -1,6 +1,6 @@
 """The token positions of an idiom, its noun and its context, and batched access to a model.
 
-A "place" is a position in the encoder's input, which may begin with a prompt.
+A position is an index into the encoder's input, which may begin with a prompt.
 """
 
 import random
@@ -163,6 +163,6 @@ def _internals_of(trained: LoadedModel) -> Internals:
 
         return PretrainedInternals(cast("GenerativeModel", model))
     raise InputError(
-        "memcart cannot look into a model of that backend. If it is fairseq's, write it out "
-        "with `memcart fairseq export`, and name the checkpoint."
+        "memcart cannot analyse the internals of a model with this backend. For a fairseq model, "
+        "export it with `memcart fairseq export` and give the checkpoint as --model."
     )

@@ -169,13 +169,13 @@ def interventions(
     rows = []
     for (erased,), sentences in again.group_by("erased", maintain_order=True):
         turned = sentences.filter("turned")
-        texts = turned["new_output"].to_list(), turned["output"].to_list()
+        new_outputs, old_outputs = turned["new_output"].to_list(), turned["output"].to_list()
         idioms = sentences.group_by("idiom").agg(value=pl.col("turned").mean(), weight=1)
         before, after = pl.DataFrame(validation[erased], orient="row").fill_nan(None).mean().row(0)
         rows.append(
             {"erased": erased, "sentences": len(sentences)}
             | Estimate.of(idioms.sort("idiom")).cells("success")
-            | {"bleu": corpus_bleu(*texts, language) if len(turned) else np.nan}
+            | {"bleu": corpus_bleu(new_outputs, old_outputs, language) if len(turned) else np.nan}
             | {"f1_before": before, "f1_after": after, "chance_f1": 0.5}
         )
     return pl.DataFrame(rows)

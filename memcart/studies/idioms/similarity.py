@@ -4,7 +4,7 @@ The `CHANGE` measures compare a word's states before and after a layer. The `INF
 compare a word's usual state with its state when the layer cannot attend to a nearby noun.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -48,7 +48,10 @@ class Yardsticks:
 
 
 def fit_yardsticks(context: JobContext, model: ModelRef, sentences: list[Sentence]) -> Arrays:
-    """Fit both kinds of CCA for each encoder layer, and return their means and projections."""
+    """Fit both kinds of CCA for each encoder layer, and return their means and projections.
+
+    The function keeps its name because the name is part of stored cache keys.
+    """
     opened = Opened(model.load(context.training.hardware))
 
     def vectors(batch: Batch) -> list[tuple[Tensor, Tensor, Tensor]]:
@@ -66,20 +69,18 @@ def fit_yardsticks(context: JobContext, model: ModelRef, sentences: list[Sentenc
             )
         return per_sentence
 
+    def gather(states: Sequence[Tensor], layer: int) -> Tensor:
+        return torch.cat([sentence_states[layer] for sentence_states in states])
+
     word_states, usual, altered = zip(*opened.each(sentences, vectors), strict=True)
     depth, arrays = len(opened.internals.layers), {}
     for layer in range(depth):
         pairs = (
-            ((word_states, layer), (word_states, layer + 1)),
-            ((usual, layer + 1), (altered, layer + 1)),
+            (gather(word_states, layer), gather(word_states, layer + 1)),
+            (gather(usual, layer + 1), gather(altered, layer + 1)),
         )
-        for kind, pair in zip(_KINDS, pairs, strict=True):
-            cca = Cca.fit(
-                *(
-                    torch.cat([sentence_states[n] for sentence_states in states])
-                    for states, n in pair
-                )
-            )
+        for kind, (first, second) in zip(_KINDS, pairs, strict=True):
+            cca = Cca.fit(first, second)
             for part, array in enumerate([*cca.means, *cca.projections]):
                 arrays[f"{kind} {layer} {part}"] = array
     return {"depth": depth, **arrays}
@@ -121,15 +122,15 @@ def _within_reach(places: Places, noun: list[int]) -> tuple[list[int], list[int]
 def _compared(
     ccas: list[Cca], first: Tensor, second: Tensor, sets: list[tuple[list[int], list[int]]]
 ) -> list[list[Tensor]]:
-    """Return the CCA similarities of `first` and `second` at each sentence's two sets of places.
+    """Return the CCA similarities of `first` and `second` at each sentence's two sets of words.
 
-    Each set gets a tensor of [layers, places]. The whole batch is projected at once in each layer.
+    Each set gets a tensor of [layers, words]. The whole batch is projected at once in each layer.
     """
     rows = [row for row, pair in enumerate(sets) for positions in pair for _ in positions]
     places = [place for pair in sets for positions in pair for place in positions]
-    sides = first[:, rows, places].cpu(), second[:, rows, places].cpu()
+    xs, ys = first[:, rows, places].cpu(), second[:, rows, places].cpu()
     cosines = torch.stack(
-        [torch.tensor(cca.similarities(x, y)) for cca, x, y in zip(ccas, *sides, strict=True)]
+        [torch.tensor(cca.similarities(x, y)) for cca, x, y in zip(ccas, xs, ys, strict=True)]
     )
     parts = cosines.split([len(positions) for pair in sets for positions in pair], 1)
     return [list(parts[n : n + 2]) for n in range(0, len(parts), 2)]

@@ -26,7 +26,7 @@ from memcart.studies.pipeline import StudyResults
 
 _FEWEST_FLIPPED = 10
 """The minimum number of flipped labels, since a probe needs some to train, validate and test on."""
-_BY_TEXT = "The study layers needs a label for each text, not tagged words."
+_BY_TEXT = "The layers study needs one label for each text, not tagged words."
 
 
 class Options(LabelledOptions, frozen=True):
@@ -60,13 +60,16 @@ def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
     flipped = int((labels != clean.labels).sum())
     require(
         flipped >= _FEWEST_FLIPPED,
-        f"Only {flipped} labels would be flipped, and the study needs {_FEWEST_FLIPPED}. "
+        f"Only {flipped} labels would be flipped, but the study needs at least {_FEWEST_FLIPPED}. "
         "Give more examples, or raise --flip.",
     )
     task = Task(reader.base, replace(clean, labels=labels), clean.labels, options.tuning)
     validation = None if options.validation is None else reader.read(options.validation, clean)
     if options.control_task is not None:
-        require(task.depth > 2, f"A control needs three layers, and {options.model} has fewer.")
+        require(
+            task.depth > 2,
+            f"--control-task needs at least three layers, but {options.model} has {task.depth}.",
+        )
         size = options.control_sample or len(clean) // 4
         auxiliary = reader.read(options.control_task, is_foreign=True).sample(size, random)
         require(not auxiliary.is_tagged, _BY_TEXT)
@@ -86,5 +89,5 @@ def run(
     cases = [
         Case(run + 1, setting, validation) for setting in settings for run in range(options.seeds)
     ]
-    case_options = options.stop_early, options.window, options.retraining_rate
-    return outcome_of(examined(cases, study, *case_options))
+    examined(cases, study, options.stop_early, options.window, options.retraining_rate)
+    return outcome_of(cases)

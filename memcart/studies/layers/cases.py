@@ -45,8 +45,8 @@ def retraining_name(window: range) -> str:
 
 def examined(
     cases: Sequence[Case], study: StudyContext, stops_early: bool, window: int, rate: float
-) -> Sequence[Case]:
-    """Run all jobs of the cases, store the results in each case, and return the cases."""
+) -> None:
+    """Run all jobs of the cases, and store the results in each case."""
 
     def run(step: str, orders_of: Callable[[Case], Orders]) -> None:
         orders = {
@@ -97,4 +97,3 @@ def examined(
     run("Memorising flipped labels", lambda case: {"M": (jobs.memorise, case.task, stops_early)})
     run("Training for comparison, and retraining layers", beside_m)
     run("Swapping and probing layers", measures)
-    return cases

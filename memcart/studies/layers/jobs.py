@@ -11,6 +11,7 @@ from functools import partial
 
 import numpy as np
 import torch
+from sklearn.metrics import f1_score
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -27,7 +28,7 @@ from memcart.models.pretrained.weights import (
 from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.labelled import Examples
 from memcart.studies.noise import Labels
-from memcart.studies.probes import f1_by_class, macro_f1, probed, split_three_ways
+from memcart.studies.probes import macro_f1, probed, split_three_ways
 
 MEMORISED = 0.993
 """The macro-F1 on its training labels at which a model counts as having memorised them."""
@@ -157,7 +158,7 @@ def probe_noise(context: JobContext, task: Task, model: Result) -> Arrays:
 
     def score(vectors: Tensor, parts: list[Labels]) -> float:
         predicted = probed(vectors, is_noisy, parts, [0.33, 0.67])
-        return float(f1_by_class(is_noisy[parts[2]], predicted)[1])
+        return float(f1_score(is_noisy[parts[2]], predicted))
 
     layers, splits = _probe_inputs(context, task, model)
     return {"f1": [np.mean([score(vectors, parts) for parts in splits]) for vectors in layers]}
@@ -184,10 +185,8 @@ def _probe_inputs(
     context: JobContext, task: Task, model: Result
 ) -> tuple[Tensor, list[list[Labels]]]:
     """Return the model's vectors by layer, and a random three-way split for each probe."""
-    random, is_noisy = (
-        np.random.default_rng(context.training.seed),
-        task.examples.labels != task.original,
-    )
+    random = np.random.default_rng(context.training.seed)
+    is_noisy = task.examples.labels != task.original
     layers = torch.tensor(model["vectors"][:, 1:], device=context.device).transpose(0, 1)
     return layers, [split_three_ways(is_noisy, random) for _ in range(_PROBES)]
 

@@ -177,11 +177,11 @@ def _warnings(case: Case) -> Iterator[str]:
     if not case.found["M"]["memorised_at"]:
         yield (
             f"{case}: the model has not memorised its labels (macro-F1 {row['macro_f1']:.3f}, "
-            f"short of {MEMORISED}), so its results do not count. Raise --epochs or "
-            "--learning-rate. Equal texts with different labels also stand in the way."
+            f"below the required {MEMORISED}), so its results are not valid. Raise --epochs or "
+            "--learning-rate. Identical texts with different labels also prevent memorisation."
         )
     elif (clean := case.found["swapping"]["accuracies"][:, 1].mean()) < _LEAST_CLEAN_ACCURACY:
         yield (
             f"{case}: swapping also harms clean examples (accuracy {clean:.2f}), so its weights "
-            "show more than memorisation. Lower --learning-rate."
+            "reflect general damage as well as memorisation. Lower --learning-rate."
         )

@@ -21,7 +21,7 @@ from memcart.studies.multisense.tasks import Answered, Asked
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.tables import Table
 
-__all__ = ["Options", "conduct", "read"]
+__all__ = ["Options", "read", "run"]
 
 Inputs = Asked | Answered | Benchmark
 

@@ -81,14 +81,12 @@ def _doubts(compared: pl.DataFrame, answers: pl.DataFrame) -> list[str]:
     alike = answers.filter(pl.col("commonest") > _DOUBTFUL_SHARE_ALIKE)
     invalid = answers.filter(pl.col("invalid") > DOUBTFUL_SHARE_INVALID)
     warnings = {
-        "Consistency is not clearly above chance in {}. A poor rewording can cause that": at_chance,
-        "Nearly all answers are the same in {}, so only the lead over chance counts": alike,
-        "Over a tenth of the replies name no answer in {}": invalid,
+        "Consistency is not clearly above chance in {}. Check the rewordings.": at_chance,
+        "Nearly all answers are the same in {}, so compare its consistency with chance.": alike,
+        "More than 10% of the replies in {} do not contain a valid answer.": invalid,
     }
     return [
-        f"{text.format(join_some([*rows['sense']]))}."
-        for text, rows in warnings.items()
-        if len(rows)
+        text.format(join_some([*rows["sense"]])) for text, rows in warnings.items() if len(rows)
     ]
 
 
@@ -122,7 +120,7 @@ def _described(sense: Sense) -> dict[str, float]:
 
 def _draw(compared: pl.DataFrame, title: str) -> Figure:
     has_gold = "if_wrong" in compared.columns
-    figure, grid = create_panels(title, 1, 1 + has_gold, 6, 1.3 + 0.35 * len(compared))
+    figure, grid = create_panels(title, 1, 2 if has_gold else 1, 6, 1.3 + 0.35 * len(compared))
     draw_scores(grid[0], compared, "sense", "consistency", "chance", "All items", mark="ceiling")
     if has_gold:
         wrong = compared.select("sense", consistency="if_wrong", chance="chance_if_wrong")

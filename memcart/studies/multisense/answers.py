@@ -42,10 +42,11 @@ class Labels:
             for word in map(_plain, words):
                 require(
                     labels.setdefault(word, label) == label,
-                    f"--answers: {word!r} stands for two labels.",
+                    f"--answers: {word!r} is listed for two labels.",
                 )
         require(
-            len(set(labels.values())) > 1, "--answers needs two labels, as in 1=yes/ja,0=no/nein."
+            len(set(labels.values())) > 1,
+            "--answers needs at least two labels, as in 1=yes/ja,0=no/nein.",
         )
         return cls(labels)
 

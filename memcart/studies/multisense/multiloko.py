@@ -64,7 +64,7 @@ class Benchmark:
     @classmethod
     def read(cls, folder: Location, options: Options) -> Self:
         unused = "answers", "gold", "language", "senses", "reword", "likeliest"
-        options.refuse("MultiLoKo's folder", *unused)
+        options.refuse("MultiLoKo's folder", unused)
         languages = [
             name for name in folder.names() if f"{options.subset}.jsonl" in (folder / name).names()
         ]
@@ -81,14 +81,14 @@ class Benchmark:
             system.check(questions["prompt"].to_list(), [])
             return cls(questions, languages, system, system.name)
         require(options.outputs is not None, "Give --model, or your predictions as --outputs.")
-        options.refuse("predictions", "instruction", "temperature")
+        options.refuse("predictions", ["instruction", "temperature"])
         table = Table.read(options.outputs, options)
         cells = table.columns(language=str, id=str, prediction=str)
         predictions = cells.rename({"language": "set"})
         _require_distinct(table, predictions.select(_KEYS))
         require(
             len(predictions.join(questions, _KEYS)) > 0,
-            f"No language and id in {table.name} is that of a question. The languages are "
+            f"No row of {table.name} matches a question by its language and id. The languages are "
             f"{join_some(languages)}.",
         )
         return cls(questions, languages, predictions, table.name.rpartition("/")[2])
@@ -105,7 +105,8 @@ class Benchmark:
         items = _scored(items)
         rows = [_language(items, name, options) for name in self.languages if name in items["set"]]
         require(
-            bool(rows), "The predictions are all for translations, and none for local questions."
+            bool(rows),
+            "There are predictions only for translated questions, not for local ones.",
         )
         languages = pl.DataFrame(rows)
         return StudyResults(
@@ -129,7 +130,7 @@ def _sets(folder: Location, options: Options) -> Iterator[pl.DataFrame]:
         _require_distinct(table, cells.select("id"))
         ids = ids or set(cells["id"][options.sampled(len(table))])
         rows = [row for row, id_ in enumerate(cells["id"]) if id_ in ids]
-        require(bool(rows), f"{table.name} has none of the ids in use from {local_file}.")
+        require(bool(rows), f"{table.name} has none of the ids selected from {local_file}.")
         columns = {
             "set": folder.name + name.removeprefix(options.subset).removesuffix(".jsonl"),
             "id": cells["id"][rows],
@@ -150,7 +151,7 @@ def _targets(cell: str, where: str) -> list[str]:
 def _require_distinct(table: Table, keys: pl.DataFrame) -> None:
     for row in (~keys.to_struct().is_first_distinct()).arg_true()[:1]:
         raise InputError(
-            f"{table.where(row)}: the id {printable(keys['id'][row], 40)!r} is also further up."
+            f"{table.where(row)}: the id {printable(keys['id'][row], 40)!r} occurs in an earlier row."
         )
 
 
@@ -168,9 +169,9 @@ def _matched(
     missing = items["prediction"].null_count()
     surplus = 0 if options.sample else len(predictions.join(questions, _KEYS, "anti"))
     warnings = {
-        f"Left out, for want of any prediction: {join_some(absent)}.": len(absent),
-        f"Counted as wrong, for want of a prediction: {pluralise(missing, 'question')}.": missing,
-        f"Passed over, for want of a question: {pluralise(surplus, 'prediction')}.": surplus,
+        f"Skipped the question sets that have no predictions: {join_some(absent)}.": len(absent),
+        f"Counted {pluralise(missing, 'question')} without a prediction as wrong.": missing,
+        f"Ignored {pluralise(surplus, 'prediction')} without a matching question.": surplus,
     }
     return items, [text for text, count in warnings.items() if count]
 
@@ -244,6 +245,6 @@ def _draw(languages: pl.DataFrame, title: str) -> Figure:
         ("locality", "no_effect", "Minus English ones, translated"),
         ("consistency", "chance", "Right in both, of right in either"),
     ]
-    for axes, panel in zip(grid, contents, strict=True):
-        draw_scores(axes, table, "language", *panel)
+    for axes, (score, baseline, heading) in zip(grid, contents, strict=True):
+        draw_scores(axes, table, "language", score, baseline, heading)
     return figure

@@ -21,6 +21,7 @@ from memcart.studies.tables import Table
 _GOLD = "gold"
 _MISSING = "", "na"
 _INVALID = "-1"
+_PROMPTING_OPTIONS = "model", "outputs", "likeliest", "language", "senses", "reword", "temperature"
 _DOUBTFUL_SHARE_UNCHANGED = 0.2
 _SHORTEST_SHARE = 0.15
 """The share of a text's characters below which its rewording counts as truncated.
@@ -47,7 +48,7 @@ class Key:
             return cls(labels, used.columns(**{column: known})[column].to_list())
         entities = Entities.parse(table.columns(**{column: str})[column][rows])
         for row, names in zip(rows, entities.aliases, strict=True):
-            require(bool(names), f"{table.where(row)}: {column} holds no answer.")
+            require(bool(names), f"{table.where(row)}: the column {column} has no answer.")
         return cls(
             entities,
             [entities.standard(aliases[0], n) for n, aliases in enumerate(entities.aliases)],
@@ -73,11 +74,10 @@ class Answered:
         sources = {name: source for name in table.cells.columns if (source := source_of(name))}
         require(
             bool(sources),
-            f"To ask about the rows of {table.name}, add --instruction. If it holds answers, name "
-            "its columns as in en, en_rerun and de_from_en.",
+            f"To ask about the rows of {table.name}, add --instruction. If the table already "
+            "contains answers, give its columns names such as en, en_rerun and de_from_en.",
         )
-        asking = "model", "outputs", "likeliest", "language", "senses", "reword", "temperature"
-        options.refuse("a table of answers", *asking, "subset")
+        options.refuse("a table of answers", [*_PROMPTING_OPTIONS, "subset"])
         table.columns(**dict.fromkeys(sources.values(), str))
         names = [name for name in table.cells.columns if name in {*sources, *sources.values()}]
         golds = {name: _gold_column(table, options, sources.get(name, name)) for name in names}
@@ -108,14 +108,14 @@ class Asked:
 
     @classmethod
     def read(cls, table: Table, instruction: str, options: Options) -> Self:
-        options.refuse("a table of inputs", "subset")
+        options.refuse("a table of inputs", ["subset"])
         for code in options.language, *(sense for sense in options.senses if sense != PARAPHRASE):
             require(
-                is_known(code), f"{printable(code, 30)!r} is no language code, as de or zh are."
+                is_known(code), f"{printable(code, 30)!r} is not a language code such as de or zh."
             )
         require(
             options.language not in options.senses,
-            f"--senses: the task is in {options.language} already. Did you mean {PARAPHRASE}?",
+            f"--senses: the task is already in {options.language}. Did you mean {PARAPHRASE}?",
         )
         gold = _gold_column(table, options, options.language)
         rows = _rows(table, options, gold)
@@ -125,11 +125,11 @@ class Asked:
         key = Key.read(table, gold, rows, _labels(options))
         require(bool(options.answers) or not options.likeliest, "--likeliest needs --answers.")
         if (system := respondent(options)) is None:
-            raise InputError("--instruction needs a system to ask: give --model or --outputs.")
+            raise InputError("--instruction needs a system to prompt. Give --model or --outputs.")
         if isinstance(system, Prompted):
             system.check(task.prompts, key.reader.words)
         else:
-            options.refuse("--outputs, which has one reply for each prompt", "temperature")
+            options.refuse("--outputs, which has one reply for each prompt", ["temperature"])
         skipped = len(table) - len(_rows_with(table, gold))
         return cls(system, task, key, [table.numbers[row] for row in rows], skipped)
 
@@ -167,9 +167,7 @@ class Asked:
         }
         other_tables = {"replies": pl.DataFrame(items), "instructions": pl.DataFrame(wordings)}
         if self.skipped:
-            warnings.append(
-                f"Left out for want of a right answer: {pluralise(self.skipped, 'row')}."
-            )
+            warnings.append(f"Skipped {pluralise(self.skipped, 'row')} without a gold answer.")
         outcome = outcome_of(senses, self.system.name)
         return replace(
             outcome,
@@ -184,7 +182,10 @@ class Asked:
         """
         name, reader, problems = rewording.name("both"), self.key.reader, []
         if lost := rewording.lost_slots(written):
-            problems.append(f"lost {join_some(lost)} from the instruction. That now ends its line")
+            problems.append(
+                f"dropped the placeholder for {join_some(lost)} from the instruction, so it was "
+                "added back at the end of its line"
+            )
         if isinstance(reader, Labels):
             kept = reader.named_in(rewording.task("instruction", written).instruction)
             if gone := sorted(reader.named_in(self.task.instruction) - kept):
@@ -195,9 +196,9 @@ class Asked:
         if copies > _DOUBTFUL_SHARE_UNCHANGED * len(written):
             problems.append(f"copied {copies:,} of the {len(written):,} texts unchanged")
         if stubs := sum(len(new) < _SHORTEST_SHARE * len(text) for text, new in written.items()):
-            problems.append(f"cut {pluralise(stubs, 'text')} to almost nothing")
+            problems.append(f"shortened {pluralise(stubs, 'text')} to almost nothing")
         return [
-            f"For {name}, the system {problem}. replies.csv has the prompts."
+            f"For {name}, the system {problem}. See replies.csv for the prompts."
             for problem in problems
         ]
 
@@ -222,5 +223,5 @@ def _rows_with(table: Table, *golds: str | None) -> list[int]:
 def _rows(table: Table, options: Options, *golds: str | None) -> list[int]:
     """Return the rows to use: those of `_rows_with`, reduced to --sample if it is given."""
     rows = _rows_with(table, *golds)
-    require(bool(rows), f"No row of {table.name} has a right answer. Check --gold.")
+    require(bool(rows), f"No row of {table.name} has a gold answer. Check --gold.")
     return [rows[index] for index in options.sampled(len(rows))]

@@ -103,13 +103,26 @@ def read(options: Options, display: Display) -> Inputs:
     """Generate or read the data of the chosen tests, and find the user's systems, if any."""
     checkpoints, random = options.checkpoints(), Random(options.seed)
     is_given = bool(checkpoints) or options.released
-    require(not (is_given and options.data_only), "--data-only tests no system, so name none.")
-    require(bool(options.data) or not options.released, "--released needs the published DIR.")
+    require(
+        not (is_given and options.data_only),
+        "--data-only cannot be combined with --model, --outputs or --released.",
+    )
+    require(
+        bool(options.data) or not options.released,
+        "--released needs DIR, the folder with the published tables.",
+    )
     tests, ratio = _chosen(options), options.exception_ratio
     if not options.data:
         generator = Generator(SYMBOLS[: options.symbols], options.longest, random)
-        sizes = options.examples, options.sample or _ITEMS, options.functions
-        return Inputs(data.generated(tests, generator, *sizes, ratio or _RATIO), checkpoints)
+        trials = data.generated(
+            tests,
+            generator,
+            training=options.examples,
+            size=options.sample or _ITEMS,
+            most=options.functions,
+            ratio=ratio or _RATIO,
+        )
+        return Inputs(trials, checkpoints)
     tables = TableFolder(options.data, options)
     tables.require_any(dict.fromkeys(TABLES[test] for test in tests))
     tests = [test for test in tests if options.tests or tables.has(TABLES[test])]
@@ -117,7 +130,7 @@ def read(options: Options, display: Display) -> Inputs:
     by_name = {name: data.stored_items(test, tables, ratio) for name, test in stored.items()}
     items = {test: by_name[TABLES[test]] for test in tests}
     if options.released:
-        require(not options.sample, "--released scores all items, so it takes no --sample.")
+        require(not options.sample, "--released scores all items, so --sample does not apply.")
         return Inputs({}, released=[a for t in tests for a in released(t, items[t], tables, ratio)])
     if checkpoints:
         trials = {test: Trial(test_items) for test, test_items in items.items()}
@@ -137,7 +150,10 @@ def _chosen(options: Options) -> list[str]:
     if "substitutivity" in tests:
         tests |= {"equal", "primitive"}
     if options.released:
-        require("localism" not in tests, "The authors' outputs for localism are not among DIR's.")
+        require(
+            "localism" not in tests,
+            "--released cannot score localism, because DIR has no released outputs for it.",
+        )
         tests = tests or TABLES.keys() - {"localism"}
     elif not tests:
         tests = {*(_PLAIN if options.model or options.outputs else TABLES)}
@@ -171,10 +187,13 @@ def _of_users_system(inputs: Inputs, study: StudyContext) -> StudyResults:
     if special := [test for test in inputs.trials if test not in _PLAIN]:
         warnings.append(
             f"A score for {join_some(special, most=5)} holds only if the system was trained on "
-            "that test's own training set. --data-only writes them."
+            "that test's own training set. Use --data-only to write these training sets."
         )
     if "overgeneralisation" in inputs.trials and len(systems) == 1:
-        warnings.append("Overgeneralisation is a peak over training, but there is one checkpoint.")
+        warnings.append(
+            "Overgeneralisation is measured as a peak during training, but only one checkpoint "
+            "was given."
+        )
     return replace(outcome, warnings=[*outcome.warnings, *warnings])
 
 

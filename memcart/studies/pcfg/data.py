@@ -205,7 +205,7 @@ def _checked(table: Table, cells: pl.DataFrame, *kept: pl.Expr) -> pl.DataFrame:
     """Normalise whitespace, filter by `kept`, and check each target against the interpreter."""
     spaced = pl.selectors.string().str.replace_all(r"\s+", " ").str.strip_chars()
     rows = cells.with_columns(spaced).with_row_index().filter(True, *kept)
-    require(len(rows) > 0, f"{table.name} holds no whole input.")
+    require(len(rows) > 0, f"{table.name} has no complete inputs, only unrolled steps.")
     for column in {"source", "source_twin"} & {*rows.columns}:
         for row, source, target in rows.select("index", column, "target").iter_rows():
             try:

@@ -77,7 +77,7 @@ def parse(source: str) -> Call:
     waiting = source.split()[::-1]
 
     def refuse(fault: str) -> NoReturn:
-        raise InputError(f"{printable(source, 60)!r} is no input of the language: {fault}.")
+        raise InputError(f"{printable(source, 60)!r} is not a valid PCFG SET input: {fault}.")
 
     def constituent() -> Call | str:
         if waiting and waiting[-1] in _NAMES:
@@ -85,7 +85,7 @@ def parse(source: str) -> Call:
             if _NAMES[function] in UNARY:
                 return Call(function, (first,))
             if not waiting or waiting.pop() != ",":
-                refuse(f"{function} lacks a comma")
+                refuse(f"{function} needs a comma between its arguments")
             return Call(function, (first, constituent()))
         symbols = []
         while waiting and waiting[-1] not in _RESERVED:
@@ -98,7 +98,7 @@ def parse(source: str) -> Call:
     if isinstance(tree, str):
         refuse("it must start with a function")
     if waiting:
-        refuse("it goes on after its last argument")
+        refuse("there is extra text after its last argument")
     return tree
 
 
@@ -162,7 +162,7 @@ class Generator:
             misses = 0 if source and source not in found and wanted(source) else misses + 1
             require(
                 misses < _MOST_MISSES,
-                f"There are too few distinct inputs for {count:,}. Raise --symbols or --longest.",
+                f"Cannot generate {count:,} distinct inputs. Raise --symbols or --longest.",
             )
             if not misses:
                 found[source] = None

@@ -36,15 +36,15 @@ def outcome_of(answered: Sequence[Answered], title: str) -> StudyResults:
         other_tables=other_tables,
         figures={"tests": _draw_tests(tests, other_tables, title)},
         warnings=[
-            f"Only {score:.0%} of the task is right, so the other tests say little about "
-            "composition. Train longer, or on more examples."
+            f"The accuracy on the basic task is only {score:.0%}, so the other tests say little "
+            "about compositionality. Train for longer, or on more examples."
             for score in weak["score"]
         ],
     )
 
 
 def with_map(outcome: StudyResults, scores: pl.DataFrame) -> StudyResults:
-    """Return the outcome with the memorisation map added, and how well it detects exceptions."""
+    """Return the results with the memorisation map added, and how well it detects exceptions."""
     kind = pl.when("exception").then(pl.lit("exception")).otherwise(pl.lit("regular"))
     kinds = scores.with_columns(kind=kind).sort("exception")
     means = kinds.group_by("kind", maintain_order=True).agg(

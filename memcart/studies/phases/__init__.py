@@ -73,7 +73,10 @@ class Inputs:
 def read(options: Options, display: Display) -> Inputs:
     reader, random = Reader(options, display), np.random.default_rng(options.seed)
     train = reader.read(options.data)
-    require(len(train) >= _FEWEST, f"The study needs {_FEWEST} sentences, not {len(train)}.")
+    require(
+        len(train) >= _FEWEST,
+        f"The study needs at least {_FEWEST} sentences, but FILE has only {len(train)}.",
+    )
     require(
         options.sample is None or options.sample >= _FEWEST,
         f"The study needs a --sample of at least {_FEWEST}.",
@@ -92,7 +95,7 @@ def _held_out(examples: Examples, random: np.random.Generator) -> tuple[Examples
     _, groups = np.unique([" ".join(parts) for parts in examples.texts], return_inverse=True)
     count = groups.max() + 1
     is_held = random.permutation(count)[groups] < max(1, min(_MOST_HELD_OUT, count // 5))
-    require(not is_held.all(), "All texts are the same, so none can be held out.")
+    require(not is_held.all(), "All texts are the same, so none can be held out for validation.")
     return examples.take(np.flatnonzero(~is_held)), examples.take(np.flatnonzero(is_held))
 
 
@@ -114,8 +117,13 @@ def _scarce(
         max(options.shots) <= len(rare),
         f"--shots is up to {max(options.shots)}, but only {len(rare)} sentences have {minority}.",
     )
-    require(len(others) > 1, f"--minority: nearly all sentences have {minority}.")
-    require(any(holding(validation, minority)), f"The validation data has no {minority}.")
+    require(
+        len(others) > 1,
+        f"--minority: nearly all sentences have {minority}, so too few others are left.",
+    )
+    require(
+        any(holding(validation, minority)), f"The validation data has no example of {minority}."
+    )
     rows = {k: np.append(others[: options.sample], rare[:k]) for k in sorted(set(options.shots))}
     return {shots: train.take(np.sort(kept)) for shots, kept in rows.items()}
 

@@ -18,7 +18,7 @@ _FOLDS = 10
 class Phases(NamedTuple):
     """The epochs at which fitting ends and memorising starts. Settling lies between the two.
 
-    The original study read the phases off plots, so the rule in `of` is memcart's own.
+    The original study read the phases off plots, so the rule in `find` is memcart's own.
     """
 
     fitting_ends: int
@@ -43,7 +43,7 @@ def first_learnt(right: Flags) -> NDArray[np.int64]:
 
     `right` has a row for each epoch.
     """
-    return np.asarray((right.argmax(0) + 1) * right.any(0))
+    return np.where(right.any(0), right.argmax(0) + 1, 0)
 
 
 def forgetting_events(right: Flags) -> NDArray[np.int64]:

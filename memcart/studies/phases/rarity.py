@@ -28,7 +28,7 @@ class Rare:
 def with_rarity(
     outcome: StudyResults, trainings: Sequence[Rare], validation: Examples, minority: str
 ) -> StudyResults:
-    """Return the outcome with the tables and the figure of the rare class added."""
+    """Return the results with the tables and the figure of the rare class added."""
     epochs = pl.DataFrame(
         {
             "shots": training.shots,

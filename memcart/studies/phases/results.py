@@ -58,7 +58,7 @@ def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> 
     ends = [
         (training, bounds.fitting_ends) for training, bounds in zip(trainings, phases, strict=True)
     ]
-    units = pl.concat(_units(*end) for end in ends)
+    units = pl.concat(_units(training, epoch) for training, epoch in ends)
     main = {
         "phases": pl.DataFrame(rows),
         "forgetting": _forgetting(units),
@@ -124,11 +124,8 @@ def _detection(training: Noisy, epoch: int) -> dict[str, object]:
 
 def _units(training: Noisy, epoch: int) -> pl.DataFrame:
     """Return a table with a row for each unit, including its loss at the end of `epoch`."""
-    examples, right, losses = (
-        training.examples,
-        training.record["right"],
-        training.record["losses"][epoch - 1],
-    )
+    examples, right = training.examples, training.record["right"]
+    losses = training.record["losses"][epoch - 1]
     classes = pl.Series(examples.classes)
     return pl.DataFrame(
         {
