@@ -33,7 +33,7 @@ class Cca:
         x, y = np.asarray(first, np.float64), np.asarray(second, np.float64)
         means = x.mean(0), y.mean(0)
         x, y = x - means[0], y - means[1]
-        white_x, white_y = _whitening(x), _whitening(y)
+        white_x, white_y = _compute_whitening_matrix(x), _compute_whitening_matrix(y)
         u, _, v = np.linalg.svd(white_x.T @ (x.T @ y / len(x)) @ white_y, full_matrices=False)
         return cls(means, (white_x @ u, white_y @ v.T))
 
@@ -52,7 +52,7 @@ class Cca:
         return np.asarray((x * y).sum(1) / np.where(lengths, lengths, 1))
 
 
-def _whitening(centred: Vectors) -> Vectors:
+def _compute_whitening_matrix(centred: Vectors) -> Vectors:
     """Return the matrix that whitens centred rows, without directions of negligible variance."""
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
     kept = variances > _LEAST_VARIANCE * variances.max()

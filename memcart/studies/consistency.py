@@ -9,7 +9,7 @@ import numpy as np
 
 T = TypeVar("T", bound=Hashable)
 
-_MOST_PARTNERS = 50
+_MAX_SHIFTS = 50
 
 
 class Consistency(NamedTuple):
@@ -39,6 +39,6 @@ def consistency(
         counts = Counter(second)
         chance = sum(counts[answer] for answer in first) / size**2
         return Consistency(sum(a == b for a, b in pairs) / size, chance)
-    shifts = np.random.default_rng(0).permutation(size)[:_MOST_PARTNERS]
+    shifts = np.random.default_rng(0).permutation(size)[:_MAX_SHIFTS]
     others = [agree(a, second[(n + shift) % size]) for shift in shifts for n, a in enumerate(first)]
     return Consistency(sum(agree(a, b) for a, b in pairs) / size, float(np.mean(others)))

@@ -76,7 +76,7 @@ class ScratchOptions(SystemOptions, frozen=True):
         )
         return replace(recipe, model=model, training=training)
 
-    def checkpoints(self) -> list[System]:
+    def find_checkpoints(self) -> list[System]:
         """Return the systems that --model or --outputs names. The list may be empty."""
         require(
             sum(map(bool, (self.model, self.outputs, self.released))) <= 1,

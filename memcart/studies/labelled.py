@@ -34,7 +34,7 @@ OUTSIDE = "O"
 
 _TAG = r"O|[BI]-\S+"
 _CONLL = "conll", "iob", "iob2", "bio"
-_READING = (
+_READING_OPTIONS = (
     *("columns", "header", "quoted", "encoding", "format", "delimiter", "sheet"),
     *("skip_ragged", "replace_bad_bytes"),
 )
@@ -73,7 +73,7 @@ class LabelledOptions(StudyOptions, frozen=True):
         )
 
 
-class _Sentence(NamedTuple):
+class _LabelledSentence(NamedTuple):
     line: int
     parts: list[str]
     """The words of a tagged sentence, or else the whole text as a single part."""
@@ -81,7 +81,7 @@ class _Sentence(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Examples:
+class LabelledData:
     """A tokenised dataset of labelled sentences.
 
     A unit is whatever has a label: a whole text, or each word of a tagged sentence. A row is the
@@ -116,14 +116,16 @@ class Examples:
         """Return the indices of all units of the sentences `rows`."""
         return np.array([n for row in rows for n in range(*self.starts[row : row + 2])], np.int64)
 
-    def inputs_of(self, rows: Rows) -> list[Input]:
+    def select_inputs(self, rows: Rows) -> list[Input]:
         return [self.inputs[row] for row in rows]
 
     def take(self, rows: Rows) -> Self:
         """Return the dataset of only the sentences `rows`."""
         lines, texts = [self.lines[row] for row in rows], [self.texts[row] for row in rows]
         labels = self.labels[self.units(rows)]
-        return replace(self, lines=lines, texts=texts, inputs=self.inputs_of(rows), labels=labels)
+        return replace(
+            self, lines=lines, texts=texts, inputs=self.select_inputs(rows), labels=labels
+        )
 
     def sample(self, most: int | None, random: np.random.Generator) -> Self:
         """Return a random sample of at most `most` sentences, in their original order."""
@@ -133,7 +135,7 @@ class Examples:
         return make_batches(self.lengths, size, random)
 
 
-class Reader:
+class LabelledReader:
     """A reader that loads labelled files and tokenises them for the model in the options."""
 
     def __init__(self, options: LabelledOptions, display: Display) -> None:
@@ -142,13 +144,17 @@ class Reader:
         self._tokenizer = self.base.tokenizer()
         self._frame = build_plain_frame(self.base, self._tokenizer)
 
-    def read(self, data: Any, like: Examples | None = None, is_foreign: bool = False) -> Examples:
+    def read(
+        self, data: Any, like: LabelledData | None = None, has_own_layout: bool = False
+    ) -> LabelledData:
         """Read and tokenise `data`.
 
         The classes are those of `like` if it is given, and otherwise those found in the data. With
-        `is_foreign`, the file has its own layout, so the user's reading options are not applied.
+        `has_own_layout`, the file has its own layout, so the user's reading options are not applied.
         """
-        given = {} if is_foreign else {key: getattr(self._options, key) for key in _READING}
+        given = (
+            {} if has_own_layout else {key: getattr(self._options, key) for key in _READING_OPTIONS}
+        )
         fixed = {"name": "study", "max_characters": MOST_CHARACTERS}
         settings = parse_corpus_settings(from_arguments("--{}", corpus=data, **given, **fixed))
         where = str(settings.corpus[0])
@@ -159,26 +165,26 @@ class Reader:
             "the CoNLL format, or both must have one label for each text.",
         )
         if is_tagged:
-            sentences = list(_tagged(data, settings))
+            sentences = list(_read_conll(data, settings))
             require(bool(sentences), f"{where} contains no words.")
             self._display.say(f"{where}: read {pluralise(len(sentences), 'sentence')}.")
         else:
             rows = read_usable(settings, where, self._display)[1]["line", "source", "target"]
             sentences = [
-                _Sentence(n, [text], [label.strip()]) for n, text, label in rows.iter_rows()
+                _LabelledSentence(n, [text], [label.strip()]) for n, text, label in rows.iter_rows()
             ]
         names = [label for sentence in sentences for label in sentence.labels]
-        classes = like.classes if like else _classes(names, is_tagged, where, self._display)
-        return Examples(
+        classes = like.classes if like else _find_classes(names, is_tagged, where, self._display)
+        return LabelledData(
             [sentence.line for sentence in sentences],
             [sentence.parts for sentence in sentences],
-            [self._input(sentence, is_tagged, where) for sentence in sentences],
+            [self._tokenise(sentence, is_tagged, where) for sentence in sentences],
             np.array(label_numbers(names, classes, where)),
             classes,
             is_tagged,
         )
 
-    def _input(self, sentence: _Sentence, is_tagged: bool, where: str) -> Input:
+    def _tokenise(self, sentence: _LabelledSentence, is_tagged: bool, where: str) -> Input:
         """Tokenise a sentence, and record the token position at which each unit is classified."""
         frame, tokenizer = self._frame, self._tokenizer
         spaced = [(" " if n else "") + part for n, part in enumerate(sentence.parts)]
@@ -203,7 +209,7 @@ class Reader:
         return Input(ids, list(accumulate(map(len, pieces[:-1]), initial=len(frame.before))))
 
 
-def _classes(names: Sequence[str], is_tagged: bool, where: str, display: Display) -> list[str]:
+def _find_classes(names: Sequence[str], is_tagged: bool, where: str, display: Display) -> list[str]:
     """Check the labels `names`, and return the list of classes.
 
     For tagged words, both the B- and the I- tag of each entity type are classes, whichever of them
@@ -220,7 +226,7 @@ def _classes(names: Sequence[str], is_tagged: bool, where: str, display: Display
     return [OUTSIDE, *(f"{prefix}-{entity_type}" for entity_type in types for prefix in "BI")]
 
 
-def _tagged(file: str, settings: CorpusSettings) -> Iterator[_Sentence]:
+def _read_conll(file: str, settings: CorpusSettings) -> Iterator[_LabelledSentence]:
     """Yield the sentences of a CoNLL file.
 
     Each line has a word in its first column and the word's tag in its last.
@@ -238,6 +244,6 @@ def _tagged(file: str, settings: CorpusSettings) -> Iterator[_Sentence]:
                     f"{file}, line {number:,}: expected a word and then a tag such as O, B-person "
                     f"or I-person, not {printable(' '.join(cells), 60)!r}."
                 )
-        yield _Sentence(
+        yield _LabelledSentence(
             rows[0][0], [cells[0] for _, cells in rows], [cells[-1] for _, cells in rows]
         )

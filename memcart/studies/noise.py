@@ -23,7 +23,9 @@ def flipped_by_class(
     return noisy
 
 
-def redrawn(labels: Labels, classes: int, share: float, random: np.random.Generator) -> Labels:
+def redraw_labels(
+    labels: Labels, classes: int, share: float, random: np.random.Generator
+) -> Labels:
     """Return a copy of the labels in which each is redrawn with probability `share`.
 
     A redrawn label can come out the same as before.

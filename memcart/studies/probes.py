@@ -35,7 +35,7 @@ def macro_f1(wanted: Labels, predicted: Labels) -> float:
     return float(f1_score(wanted, predicted, average="macro"))
 
 
-def probed(
+def train_probe(
     vectors: Tensor, labels: Labels, parts: list[Labels], class_weights: list[float] | None = None
 ) -> Labels:
     """Train a probe with two hidden layers, and return its predictions for the test split.
@@ -100,7 +100,7 @@ class LinearProbe:
         return np.asarray(vectors @ self.weights + self.bias > 0, np.int64)
 
 
-def telling_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
+def find_inlp_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
     """Return up to `count` directions that predict the labels, as orthonormal columns.
 
     The method is iterative null-space projection (INLP; Ravfogel et al., 2020). It returns fewer
@@ -108,13 +108,13 @@ def telling_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
     """
     basis = np.empty((vectors.shape[1], 0), vectors.dtype)
     for _ in range(count):
-        weights = LinearProbe.fit(projected(vectors, basis), labels).weights
+        weights = LinearProbe.fit(project_out(vectors, basis), labels).weights
         if not weights.any():
             break
         basis = orth(np.column_stack([basis, weights / np.linalg.norm(weights)]))
     return basis
 
 
-def projected(vectors: Vectors, basis: Vectors) -> Vectors:
+def project_out(vectors: Vectors, basis: Vectors) -> Vectors:
     """Return the vectors with the directions of `basis` projected out."""
     return np.asarray(vectors - vectors @ basis @ basis.T)

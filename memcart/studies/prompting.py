@@ -23,13 +23,13 @@ from memcart.studies.systems import Recorded
 SHORT = Limit(factor=0, slack=24)
 """The length limit of a short answer: 24 tokens, whatever the length of the prompt."""
 
-DOUBTFUL_SHARE_INVALID = 0.1
+MAX_INVALID_SHARE = 0.1
 """The share of invalid answers above which a study warns."""
 
 _TEXTS_PER_JOB = 2000
 
 
-class AskingOptions(StudyOptions, frozen=True):
+class PromptingOptions(StudyOptions, frozen=True):
     """The options of the studies that prompt a system."""
 
     model: Annotated[Place | None, Field(title="NAME")] = None
@@ -42,14 +42,14 @@ class AskingOptions(StudyOptions, frozen=True):
     sample: Count | None = None
     """Number of FILE's items to use, drawn at random."""
 
-    def sampled(self, size: int) -> list[int]:
+    def sample_rows(self, size: int) -> list[int]:
         """Return the sorted indices of the sampled items, out of `size` items.
 
         With the same seed, a smaller sample is a subset of every larger one.
         """
         return sorted(np.random.default_rng(self.seed).permutation(size)[: self.sample].tolist())
 
-    def refuse(self, case: str, names: Sequence[str]) -> None:
+    def reject_options(self, case: str, names: Sequence[str]) -> None:
         """Raise an error if the user set any of the options `names`, which `case` does not use.
 
         This prevents an option from being silently ignored.
@@ -58,7 +58,7 @@ class AskingOptions(StudyOptions, frozen=True):
             require(name not in self.model_fields_set, f"--{name} does not apply to {case}.")
 
 
-class Respondent(Protocol):
+class PromptedSystem(Protocol):
     """A system that replies to prompts: either a pretrained model or a table of replies."""
 
     @property
@@ -89,7 +89,7 @@ class Respondent(Protocol):
         """
 
 
-def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
+def find_prompted_system(options: PromptingOptions) -> "PromptedModel | RecordedReplies | None":
     """Return the system that --model or --outputs names, or None if neither is given."""
     require(
         options.model is None or options.outputs is None,
@@ -97,15 +97,19 @@ def respondent(options: AskingOptions) -> "Prompted | Transcript | None":
     )
     require(options.model is not None or not options.likeliest, "--likeliest needs a --model.")
     if options.model is not None:
-        return Prompted(ModelSource.find(options.model), options.likeliest)
+        return PromptedModel(ModelSource.find(options.model), options.likeliest)
     if isinstance(options.outputs, str) and not Location.of(options.outputs).exists():
         # The file need not exist yet: the first run writes out the prompts that need replies.
-        return Transcript(Recorded(options.outputs, {}))
-    return None if options.outputs is None else Transcript(Recorded.read(options.outputs, options))
+        return RecordedReplies(Recorded(options.outputs, {}))
+    return (
+        None
+        if options.outputs is None
+        else RecordedReplies(Recorded.read(options.outputs, options))
+    )
 
 
 @dataclass(frozen=True)
-class Prompted:
+class PromptedModel:
     """A system that replies to prompts by running a pretrained model."""
 
     base: ModelSource
@@ -133,10 +137,16 @@ class Prompted:
         limit: Limit = SHORT,
         temperature: float = 0,
     ) -> list[str]:
-        asked = list(prompts if temperature else dict.fromkeys(prompts))
-        results = in_jobs(study, "Writing", _reply, self.base, asked, limit, temperature)
+        distinct_prompts = list(prompts if temperature else dict.fromkeys(prompts))
+        results = run_in_shards(
+            study, "Writing", _reply, self.base, distinct_prompts, limit, temperature
+        )
         replies = [reply for result in results for reply in result.texts("replies")]
-        return replies if temperature else [replies[n] for n in _places(prompts, asked)]
+        return (
+            replies
+            if temperature
+            else [replies[n] for n in _find_indices(prompts, distinct_prompts)]
+        )
 
     def answers(
         self,
@@ -147,16 +157,18 @@ class Prompted:
     ) -> list[str]:
         if not (self.likeliest and words):
             return self.replies(prompts, study, SHORT, temperature)
-        asked = list(dict.fromkeys(prompts))
-        results = in_jobs(study, "Choosing", _weigh, self.base, asked, list(words))
-        scores = joined(results, "likelihoods")[_places(prompts, asked)]
+        distinct_prompts = list(dict.fromkeys(prompts))
+        results = run_in_shards(study, "Choosing", _weigh, self.base, distinct_prompts, list(words))
+        scores = concatenate_arrays(results, "likelihoods")[
+            _find_indices(prompts, distinct_prompts)
+        ]
         noise = np.random.default_rng(study.options.seed).gumbel(size=scores.shape)
         # Adding Gumbel noise before the argmax samples from the softmax at this temperature.
         return [words[n] for n in (scores + temperature * noise).argmax(1)]
 
 
 @dataclass(frozen=True)
-class Transcript:
+class RecordedReplies:
     """A system that replies to prompts by looking them up in a table.
 
     The table has one reply for each prompt, however that reply was sampled.
@@ -188,7 +200,7 @@ class Transcript:
         return self.replies(prompts, study)
 
 
-def in_jobs(
+def run_in_shards(
     study: StudyContext,
     step: str,
     work: Callable[..., Arrays],
@@ -208,18 +220,18 @@ def in_jobs(
     return list(study.run(step, jobs).values()) if jobs else []
 
 
-def joined(results: Sequence[Result], name: str) -> NDArray[Any]:
+def concatenate_arrays(results: Sequence[Result], name: str) -> NDArray[Any]:
 
     return np.concatenate([result[name] for result in results])
 
 
-def in_precision(context: JobContext) -> torch.autocast:
+def autocast_for(context: JobContext) -> torch.autocast:
     """Return an autocast context for the job's device and precision."""
     precision = context.training.precision
     return torch.autocast(context.device.type, DTYPES[precision], precision != "fp32")
 
 
-def _places(prompts: Sequence[str], distinct: Sequence[str]) -> list[int]:
+def _find_indices(prompts: Sequence[str], distinct: Sequence[str]) -> list[int]:
     """Return the index of each prompt in `distinct`."""
     indices = {prompt: index for index, prompt in enumerate(distinct)}
     return [indices[prompt] for prompt in prompts]
@@ -228,10 +240,10 @@ def _places(prompts: Sequence[str], distinct: Sequence[str]) -> list[int]:
 def _reply(
     context: JobContext, base: ModelSource, prompts: list[str], limit: Limit, temperature: float
 ) -> Arrays:
-    with in_precision(context):
+    with autocast_for(context):
         return {"replies": Prompter.of(base).replies(prompts, limit, temperature, context.device)}
 
 
 def _weigh(context: JobContext, base: ModelSource, prompts: list[str], words: list[str]) -> Arrays:
-    with in_precision(context):
+    with autocast_for(context):
         return {"likelihoods": Prompter.of(base).likelihoods(prompts, words, context.device)}

@@ -11,11 +11,11 @@ import memcart
 from memcart.errors import InputError
 from memcart.progress import Display
 from memcart.studies.bottleneck import Options, arithmetic, read, sentiment
-from memcart.studies.bottleneck.judges import ascending
-from memcart.studies.bottleneck.network import Channel, Gaussian, TreeLstm
+from memcart.studies.bottleneck.judges import order_classes
+from memcart.studies.bottleneck.network import Bottleneck, Gaussian, TreeLstm
 from memcart.studies.bottleneck.noncompsst import rate
-from memcart.studies.bottleneck.ranking import by_cca
-from memcart.studies.bottleneck.results import against_map
+from memcart.studies.bottleneck.ranking import score_by_cca
+from memcart.studies.bottleneck.results import correlate_with_map
 from memcart.studies.bottleneck.trees import Forest
 from memcart.studies.tables import Table
 from tests.studies.in_process import run_in_memory
@@ -46,11 +46,11 @@ def test_the_published_ratings(real_data):
     files = {name: real_data / f"studies/noncompsst/{name}.tsv" for name in ("ratings", "stimuli")}
     options = Options(out="-", outputs=[{"source": "a", "output": 3}], **files)
     benchmark = read(options, Display())
-    outcome = benchmark.outcome({text: len(text) % 7 for text in benchmark.stimuli["text"]})
-    human = by_name(outcome.main["ratings"])["human"]
+    results = benchmark.build_results({text: len(text) % 7 for text in benchmark.stimuli["text"]})
+    human = by_name(results.main["ratings"])["human"]
     assert round(human["mean_maxabs"], 4) == 0.8197
     assert (human["phrases"], human["highest"], human["over_1"]) == (259, 4.11, 67)
-    oatmeal = outcome.other_tables["phrases"].filter(text="all the excitement of eating oatmeal")
+    oatmeal = results.other_tables["phrases"].filter(text="all the excitement of eating oatmeal")
     assert oatmeal["maxabs"].item() == 3
 
 
@@ -87,15 +87,17 @@ def test_generated_expressions_all_differ():
 
 def test_a_batch_equals_recursion_tree_by_tree():
     random, size = np.random.default_rng(0), 6
-    trees = [arithmetic.parse(arithmetic._drawn(n, random)) for n in (1, 9, 2, 30, 4, 4, 1)]
+    trees = [
+        arithmetic.parse(arithmetic._draw_expression(n, random)) for n in (1, 9, 2, 30, 4, 4, 1)
+    ]
     vocabulary = {word: n for n, word in enumerate([*arithmetic.NUMBERS, "+", "-"])}
-    model = TreeLstm(nn.Embedding(len(vocabulary), 4), Channel(size, 0.5, 1), 1)
+    model = TreeLstm(nn.Embedding(len(vocabulary), 4), Bottleneck(size, 0.5, 1), 1)
     for parameter in model.parameters():
         nn.init.normal_(parameter, std=0.5)
 
-    def encoded(nodes):
+    def encode(nodes):
         node, zero = nodes.pop(), torch.zeros(size)
-        (h2, c2), (h1, c1) = ((zero, zero) if node.is_leaf else encoded(nodes) for _ in "rl")
+        (h2, c2), (h1, c1) = ((zero, zero) if node.is_leaf else encode(nodes) for _ in "rl")
         gates = model.from_word(model.embedding.weight[vocabulary[node.word]])
         u, i, o, f1, f2 = (gates + model.from_children(torch.cat([h1, h2]))).split(size)
         c = i.sigmoid() * u.tanh() + f1.sigmoid() * c1 + f2.sigmoid() * c2
@@ -105,7 +107,7 @@ def test_a_batch_equals_recursion_tree_by_tree():
     forest = Forest.of(trees, vocabulary)
     for rows in [3, 0, 5, 1, 6, 2, 4], [6, 0], [3]:
         batch = forest.batch(np.array(rows))
-        wanted = torch.stack([encoded([*trees[row]])[0] for row in rows])
+        wanted = torch.stack([encode([*trees[row]])[0] for row in rows])
         torch.testing.assert_close(model(batch).states[batch.roots], wanted, atol=1e-4, rtol=1e-4)
 
 
@@ -135,7 +137,7 @@ def expressions():
 
 
 def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions, tmp_path):
-    def outcome(trained, ranked):
+    def run_study(trained, ranked):
         given = {
             "data": trained,
             "validation": ranked,
@@ -145,7 +147,7 @@ def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions,
         small = {"width": 24, "batch_size": 128, "learning_rate": 0.03, "metrics": "tt"}
         return run_in_memory("bottleneck", tmp_path, **given, **small)
 
-    planted = outcome(*expressions)
+    planted = run_study(*expressions)
     models, rankings = (by_name(planted.main[name]) for name in ("squared_error", "rankings"))
     assert models["base"]["exceptions"] < models["ordinary arithmetic"]["exceptions"] / 5
     assert rankings["dropout=0.5, tt"]["roc_area"] > 0.7
@@ -155,7 +157,7 @@ def test_planted_exceptions_are_ranked_high_unless_they_are_regular(expressions,
     ordinary = pl.col("expression").map_elements(
         lambda text: arithmetic.values(arithmetic.parse(text))[0], pl.Int64
     )
-    control = outcome(*(table.with_columns(value=ordinary) for table in expressions))
+    control = run_study(*(table.with_columns(value=ordinary) for table in expressions))
     were_planted = planted.other_tables["examples"]["exception"]
     assert roc_auc_score(were_planted, control.other_tables["examples"]["dropout=0.5, tt"]) < 0.65
     assert "No ranked example is an exception" in control.warnings[0]
@@ -169,7 +171,9 @@ def test_cca_finds_the_examples_that_two_models_see_differently(is_planted, area
     both = (
         {"representations": vectors @ random.normal(size=(8, 100))} for vectors in (meanings, seen)
     )
-    assert roc_auc_score(is_odd, by_cca(np.arange(3000), *both)) == pytest.approx(area, abs=0.06)
+    assert roc_auc_score(is_odd, score_by_cca(np.arange(3000), *both)) == pytest.approx(
+        area, abs=0.06
+    )
 
 
 def test_values_that_follow_no_rule_are_memorised(expressions, tmp_path):
@@ -177,13 +181,13 @@ def test_values_that_follow_no_rule_are_memorised(expressions, tmp_path):
     valued = expressions[0][:160].with_columns(value=values)
     given = {"data": valued[:80], "validation": valued[80:]}
     small = {"width": 24, "epochs": 100, "batch_size": 80, "bottlenecks": "size=2", "map_models": 2}
-    outcome = run_in_memory("bottleneck", tmp_path, metrics="pp", **given, **small)
-    examples = outcome.other_tables["examples"]
+    results = run_in_memory("bottleneck", tmp_path, metrics="pp", **given, **small)
+    examples = results.other_tables["examples"]
     odd, regular = examples.filter(pl.col("label") != 1), examples.filter(label=1)
     assert odd["cm"].mean() > 0.7
     assert regular["gs"].mean() > 0.5 > regular["cm"].mean()
-    assert outcome.main["against_map"]["ranking"].to_list() == ["size=2, pp", "length alone"]
-    assert "map" in outcome.figures
+    assert results.main["against_map"]["ranking"].to_list() == ["size=2, pp", "length alone"]
+    assert "map" in results.figures
 
 
 def test_what_a_ranking_shares_with_the_map_only_through_length_is_told_apart():
@@ -192,7 +196,7 @@ def test_what_a_ranking_shares_with_the_map_only_through_length_is_told_apart():
     scores = dict.fromkeys(["tm", "gs", "cm"], length + noise)
     rankings = {"kin": noise, "unrelated": length + other}
     examples = pl.DataFrame({"line": range(3000), "length": length, **scores, **rankings})
-    kin, unrelated, _ = against_map(examples, [*rankings]).to_dicts()
+    kin, unrelated, _ = correlate_with_map(examples, [*rankings]).to_dicts()
     assert kin["cm"] < 0.5 < 0.8 < unrelated["cm"]
     assert kin["cm_within_lengths"] == pytest.approx(1)
     assert abs(unrelated["cm_within_lengths"]) < 0.08
@@ -248,7 +252,7 @@ def test_folds_keep_equal_examples_together(expressions):
 
 
 def test_a_models_embeddings_stand_for_words(bert):
-    vectors = sentiment.word_vectors(bert, ["", "dog", "Dog", "zyxwv", "cat"], PLAIN)
+    vectors = sentiment.load_word_vectors(bert, ["", "dog", "Dog", "zyxwv", "cat"], PLAIN)
     assert vectors.any(1).tolist() == [False, True, True, True, True]
     assert (vectors[1] == vectors[2]).all()
     assert vectors[1:].std() == pytest.approx(1, abs=1e-4)
@@ -284,10 +288,10 @@ def benchmark():
 
 def test_only_a_system_that_reads_the_phrases_agrees_with_people(benchmark, tmp_path):
     outputs = benchmark["stimuli"].select("output", source="text")
-    deaf = outputs.with_columns(pl.col("output").shuffle(0))
+    shuffled = outputs.with_columns(pl.col("output").shuffle(0))
     found, control = (
         run_in_memory("bottleneck", tmp_path, outputs=table, **benchmark).main
-        for table in (outputs, deaf)
+        for table in (outputs, shuffled)
     )
     assert by_name(found["ratings"])["system"]["r_with_human"] == pytest.approx(1)
     assert abs(by_name(control["ratings"])["system"]["r_with_human"]) < 0.25
@@ -303,15 +307,15 @@ def test_a_classifier_is_read_by_the_names_of_its_classes(benchmark, bert, tmp_p
     for part in model, transformers.AutoTokenizer.from_pretrained(bert):
         part.save_pretrained(tmp_path / "model")
     given = {"ratings": benchmark["ratings"][:5], "stimuli": benchmark["stimuli"]}
-    outcome = run_in_memory("bottleneck", tmp_path, model=[tmp_path / "model"], **given)
-    assert outcome.other_tables["phrases"]["predicted"].to_list() == [6] * 5
-    assert ascending(["10 stars", "2 stars"], "") == [1, 0]
+    results = run_in_memory("bottleneck", tmp_path, model=[tmp_path / "model"], **given)
+    assert results.other_tables["phrases"]["predicted"].to_list() == [6] * 5
+    assert order_classes(["10 stars", "2 stars"], "") == [1, 0]
     with pytest.raises(InputError, match="has the classes joy, fear"):
-        ascending(["joy", "fear"], "")
+        order_classes(["joy", "fear"], "")
 
 
 def test_bad_input(reviews, benchmark, bert, tmp_path):
-    def refused(message, **given):
+    def assert_rejected(message, **given):
         with pytest.raises(InputError, match=message):
             read(Options(out="-", **given), Display())
 
@@ -320,26 +324,26 @@ def test_bad_input(reviews, benchmark, bert, tmp_path):
         return tmp_path / "file.txt"
 
     trees, sums = reviews / "trees.txt", [{"expression": "( 1 + 2 )"}]
-    refused("line 3: expected a binary tree", data=file("(2 a)\n\n(7 b)"))
-    refused("row 2: expected the numbers -10 to 10", data=[*sums, {"expression": "1+2"}])
-    refused("has no column expression", data=file("text\tlabel\na\t1"))
-    refused("must both contain trees", data=trees, validation=sums)
-    refused("needs 20 distinct examples", data=trees, sample=30)
-    refused("the shortest example has length 3", data=trees, max_length=2)
-    refused("from 3 to 50", max_length=2)
+    assert_rejected("line 3: expected a binary tree", data=file("(2 a)\n\n(7 b)"))
+    assert_rejected("row 2: expected the numbers -10 to 10", data=[*sums, {"expression": "1+2"}])
+    assert_rejected("has no column expression", data=file("text\tlabel\na\t1"))
+    assert_rejected("must both contain trees", data=trees, validation=sums)
+    assert_rejected("needs 20 distinct examples", data=trees, sample=30)
+    assert_rejected("the shortest example has length 3", data=trees, max_length=2)
+    assert_rejected("from 3 to 50", max_length=2)
     for wrong in "size=64", "size=2.5", "dropout=1", "dvib=nan", "beta=1", "size":
-        refused(f"--bottlenecks: expected .* not '{wrong}'", bottlenecks=wrong)
-    refused(
+        assert_rejected(f"--bottlenecks: expected .* not '{wrong}'", bottlenecks=wrong)
+    assert_rejected(
         "line 2: expected a word and then 2 numbers", data=trees, embeddings=file("so 1 2\nnot 1 x")
     )
-    refused("needs different vectors", data=trees, embeddings=file("other 1 2"))
-    refused("apply only with --ratings", model=bert)
-    refused("--ratings and --stimuli must be given together", ratings=benchmark["ratings"])
-    refused("either --model or --outputs", **benchmark)
-    refused("lacks weights that are needed: classifier", model=bert, **benchmark)
-    refused(
+    assert_rejected("needs different vectors", data=trees, embeddings=file("other 1 2"))
+    assert_rejected("apply only with --ratings", model=bert)
+    assert_rejected("--ratings and --stimuli must be given together", ratings=benchmark["ratings"])
+    assert_rejected("either --model or --outputs", **benchmark)
+    assert_rejected("lacks weights that are needed: classifier", model=bert, **benchmark)
+    assert_rejected(
         "row 1: output must be from 0 to 6", outputs=[{"source": "a", "output": 7}], **benchmark
     )
-    refused(
+    assert_rejected(
         "row 1, id 0: .* one natural phrase", **benchmark | {"stimuli": benchmark["stimuli"][1:]}
     )

@@ -11,7 +11,7 @@ from memcart.progress import Display
 from memcart.studies.compositionality import Options, generation, lexicon, read, run
 from memcart.studies.compositionality.material import IDIOMS, SOURCES
 from memcart.studies.compositionality.measures import synonym_in
-from memcart.studies.compositionality.sentences import Sentence
+from memcart.studies.compositionality.sentences import TemplateSentence
 from tests.studies.in_process import Function, run_in_memory
 
 PUBLISHED = {
@@ -43,12 +43,12 @@ def published(real_data):
 
 
 @cache
-def generated():
+def default_inputs():
     return read(Options(out="-", sample=80, examples=3000), Display())
 
 
-def outcome_of(*checkpoints):
-    inputs = replace(generated(), checkpoints=[*map(Function, checkpoints)])
+def run_tests_on(*checkpoints):
+    inputs = replace(default_inputs(), checkpoints=[*map(Function, checkpoints)])
     return run(inputs, Options(out="-"), None)
 
 
@@ -63,7 +63,7 @@ def literal(source):
 
 
 def idiomatic(source):
-    return dict(generated().material.items[IDIOMS]["source", "reference"].rows()).get(source, "")
+    return dict(default_inputs().suite.items[IDIOMS]["source", "reference"].rows()).get(source, "")
 
 
 def any_outputs(folder):
@@ -86,16 +86,16 @@ def test_the_table_from_the_released_scores(published, tmp_path):
 
 def test_167_published_references_have_a_keyword(published, tmp_path):
     options = Options(data=published, outputs=any_outputs(tmp_path), out="-")
-    items = read(options, Display()).material.items
+    items = read(options, Display()).suite.items
     assert [len(table) for table in items.values()] == [2000, 3000, 5000, 6000 - 167]
     assert len(items[IDIOMS].filter(data="natural")) == 2000 - 167
     assert items[IDIOMS]["source"][0].endswith(' said " I will play it once in a while " .')
-    sample = read(options.model_copy(update={"sample": 40}), Display()).material.items
+    sample = read(options.model_copy(update={"sample": 40}), Display()).suite.items
     assert sample["substitutivity"].group_by("data", "synonym").len()["len"].to_list() == [2] * 60
 
 
 def test_a_local_translator_is_fully_consistent():
-    table = outcome_of(local).main["consistency"]
+    table = run_tests_on(local).main["consistency"]
     assert table["test", "score", "skipped"].rows() == [(f"{m}, synthetic", 1, 0) for m in MEASURES]
     assert table["chance"].max() < 0.2
 
@@ -111,37 +111,39 @@ def test_a_local_translator_is_fully_consistent():
     ids=["echoes the subject", "mixes conjuncts", "rewords around a synonym", "knows no synonym"],
 )
 def test_a_planted_fault_lowers_its_own_scores(translator, failed):
-    scores = outcome_of(translator).main["consistency"]["score"]
+    scores = run_tests_on(translator).main["consistency"]["score"]
     for measure, score in zip(MEASURES, scores, strict=True):
         assert score <= failed[measure] if measure in failed else score == 1
 
 
 def test_idioms_are_literal_first_and_paraphrased_later():
-    outcome = outcome_of(lambda source: "de de de", literal, idiomatic)
-    assert outcome.main["overgeneralisation"]["peak", "final", "chance"].rows() == [(1, 0, 0)]
-    chrf = outcome.other_tables["checkpoints"].group_by("checkpoint").agg(pl.mean("chrf"))
+    results = run_tests_on(lambda source: "de de de", literal, idiomatic)
+    assert results.main["overgeneralisation"]["peak", "final", "chance"].rows() == [(1, 0, 0)]
+    chrf = results.other_tables["checkpoints"].group_by("checkpoint").agg(pl.mean("chrf"))
     assert chrf.sort("checkpoint")["chrf"].is_sorted()
-    assert outcome_of(idiomatic, idiomatic).main["overgeneralisation"]["peak"].item() == 0
+    assert run_tests_on(idiomatic, idiomatic).main["overgeneralisation"]["peak"].item() == 0
 
 
 def test_a_constant_output_scores_at_chance_and_gets_a_warning():
-    outcome = outcome_of(lambda source: "ja en nee")
-    assert outcome.main["consistency"]["score", "chance"].rows() == [(0, 0)] * 2 + [(1, 1)] * 4
-    assert "hardly closer to the references" in outcome.warnings[0]
-    outcome = outcome_of(str)
-    assert outcome.main["consistency"]["skipped"].to_list() == [0, 0, 80, 80, 0, 0]
-    assert "--conjunction" in outcome.warnings[0]
+    results = run_tests_on(lambda source: "ja en nee")
+    assert results.main["consistency"]["score", "chance"].rows() == [(0, 0)] * 2 + [(1, 1)] * 4
+    assert "hardly closer to the references" in results.warnings[0]
+    results = run_tests_on(str)
+    assert results.main["consistency"]["skipped"].to_list() == [0, 0, 80, 80, 0, 0]
+    assert "--conjunction" in results.warnings[0]
 
 
 def test_the_generated_dutch_passes_the_tests():
     target, random = Options(out="-").target, Random(0)
     for template in list(range(1, 11)) * 20:
-        sentence = Sentence.drawn(template, random)
+        sentence = TemplateSentence.draw(template, random)
         for other in sentence.with_other_subject(random), sentence.with_other_object(random):
-            first, second = (target.neutral(variant.text().nl) for variant in (sentence, other))
+            first, second = (
+                target.normalise_gender(variant.text().nl) for variant in (sentence, other)
+            )
             assert sum(a != b for a, b in zip(first, second, strict=True)) == 1
-    assert not {*generated().material.sources(*SOURCES)} & {*dict(generated().training)}
-    words = " ".join(pair.en for pair in generation.corpus(3000, (), random))
+    assert not {*default_inputs().suite.sources(*SOURCES)} & {*dict(default_inputs().training)}
+    words = " ".join(pair.en for pair in generation.generate_corpus(3000, (), random))
     assert 0 < sum(map(words.count, BRITISH)) < words.count("buy") / 10
 
 
@@ -184,10 +186,10 @@ def test_another_language_by_its_words(tmp_path):
     asked = pl.read_ndjson(tmp_path / "unanswered.jsonl")
     answered = asked.with_columns(output=pl.Series(map(german, asked["source"])))
     answered.write_csv(options["outputs"][0], separator="\t")
-    outcome = run_in_memory("compositionality", tmp_path, agreeing="Die=Der", **options)
-    assert outcome.main["consistency"]["score"].to_list() == [1] * 6
-    assert outcome.main["overgeneralisation"]["final"].item() == 1
-    assert "No item has a reference" in outcome.warnings[0]
+    results = run_in_memory("compositionality", tmp_path, agreeing="Die=Der", **options)
+    assert results.main["consistency"]["score"].to_list() == [1] * 6
+    assert results.main["overgeneralisation"]["final"].item() == 1
+    assert "No item has a reference" in results.warnings[0]
     assert (
         run_in_memory("compositionality", tmp_path, **options).main["consistency"]["score"][0] < 0.9
     )
@@ -224,7 +226,7 @@ def test_bad_input(row, options, message, tmp_path):
 
 def test_training_on_the_published_sentences(published):
     inputs = read(Options(data=published, out="-", examples=500), Display())
-    assert [len(table) for table in inputs.material.items.values()] == [1000, 1000]
+    assert [len(table) for table in inputs.suite.items.values()] == [1000, 1000]
     assert len(inputs.training) == 500
     assert any(" , and " in source and " , en " in target for source, target in inputs.training)
 

@@ -16,8 +16,8 @@ from memcart.models.pretrained.hub import ModelSource
 from memcart.progress import Display
 from memcart.studies.compounds import Options, read
 from memcart.studies.compounds.items import RELATIONS, Compound
-from memcart.studies.compounds.methods import INVALID, Choices, Question
-from memcart.studies.compounds.novel import Novel, by_hypernyms
+from memcart.studies.compounds.methods import INVALID, ChoiceQuestion, Choices
+from memcart.studies.compounds.novel import NovelCompound, generate_from_hypernyms
 from tests.pretrained import GPT, T5, at_hand, shrunk
 from tests.studies.in_process import run_in_memory
 
@@ -38,12 +38,12 @@ def by_method(table):
     return table.rows_by_key("method", named=True, unique=True)
 
 
-def inputs_of(data, **options):
+def read_inputs(data, **options):
     return read(Options(data=data, out="-", **options), Display())
 
 
 def nine_rows(**changes):
-    compound = Compound.worded("car door", "PARTONOMY", "a car")
+    compound = Compound.from_templates("car door", "PARTONOMY", "a car")
     rows = [
         {"compound": "car door", "relation": name, "paraphrase": text, "surprisal_a": 1}
         | {"correct": int(name == "PARTONOMY")}
@@ -53,8 +53,8 @@ def nine_rows(**changes):
 
 
 def test_the_released_scores(real_data, tmp_path):
-    outcome = run_in_memory("compounds", tmp_path, data=real_data / "studies/compounds/lnc.tsv.gz")
-    main, (warning,) = outcome.main, outcome.warnings
+    results = run_in_memory("compounds", tmp_path, data=real_data / "studies/compounds/lnc.tsv.gz")
+    main, (warning,) = results.main, results.warnings
     assert "marks 64 compounds as malformed" in warning
     found = main["accuracy"].join(main["malformed"], "method", maintain_order="left")
     found = found.select(
@@ -76,34 +76,36 @@ def test_the_published_json_is_read_without_its_slips(real_data, tmp_path):
         head = group.select("id", "compound", num="number").row(0, named=True)
         records.append(head | {"correct": right, "incorrect": wrong})
     (published := tmp_path / "paraphrases.json").write_text(json.dumps(records))
-    found, wanted = (inputs_of(data, outputs="replies.csv").compounds for data in (published, file))
+    found, wanted = (
+        read_inputs(data, outputs="replies.csv").compounds for data in (published, file)
+    )
     assert found == [replace(compound, is_malformed=False) for compound in wanted]
     with pytest.raises(InputError, match="row 1: the field correct, and each entry in the list"):
-        inputs_of([records[0] | {"incorrect": ["a"]}])
+        read_inputs([records[0] | {"incorrect": ["a"]}])
 
 
 def test_our_wording_is_the_published_one(real_data):
-    published = inputs_of(real_data / "studies/compounds/lnc.tsv.gz").compounds
+    published = read_inputs(real_data / "studies/compounds/lnc.tsv.gz").compounds
     paraphrases = {compound.text: compound.paraphrases for compound in published}
     for text, modifier in ("chain armor", "chains"), ("bottle cap", "a bottle"), ("rice wine", ""):
-        assert Compound.worded(text, "COMP-R", modifier).paraphrases == paraphrases[text]
-    people = Compound.worded("country people", "LOCATION", "the country", is_plural=True)
+        assert Compound.from_templates(text, "COMP-R", modifier).paraphrases == paraphrases[text]
+    people = Compound.from_templates("country people", "LOCATION", "the country", is_plural=True)
     assert people.paraphrases == paraphrases["country people"]
     assert people.sentences[1] == "country people are people that contain the country"
 
 
 def test_a_tie_is_wrong_and_takes_the_worse_rank(tmp_path):
-    outcome = run_in_memory("compounds", tmp_path, data=nine_rows(surprisal_a=2)[::-1])
-    (row,) = outcome.main["accuracy"].to_dicts()
+    results = run_in_memory("compounds", tmp_path, data=nine_rows(surprisal_a=2)[::-1])
+    (row,) = results.main["accuracy"].to_dicts()
     assert (row["accuracy"], row["invalid"], row["reciprocal_rank"]) == (0, 1, 1 / 8)
     assert Choices.lowest(np.array([[2.0, 1, 3]])).relations == [1]
 
 
 class TestQuestions:
-    door = Compound.worded("car door", "PARTONOMY", "a car")
+    door = Compound.from_templates("car door", "PARTONOMY", "a car")
 
     def test_replies(self):
-        question = Question.of(self.door, self.door, 1, seed=1)
+        question = ChoiceQuestion.of(self.door, self.door, 1, seed=1)
         replies = {
             "3": question.order[2],
             "It is option 9. Not 2.": question.order[8],
@@ -112,10 +114,10 @@ class TestQuestions:
             "10": INVALID,
             "": INVALID,
         }
-        assert {reply: question.relation_in(reply) for reply in replies} == replies
+        assert {reply: question.parse_reply(reply) for reply in replies} == replies
 
     def test_solved_examples_are_solved(self):
-        *examples, last = Question.of(self.door, self.door, 3, seed=1).prompt.split("\n\n")
+        *examples, last = ChoiceQuestion.of(self.door, self.door, 3, seed=1).prompt.split("\n\n")
         numbers = [re.search(r"Answer: (\d)$", example)[1] for example in examples]
         wanted = "an oil that is composed of olives", "a grater intended", "a cabin that is located"
         for example, number, text in zip(examples, numbers, wanted, strict=True):
@@ -123,22 +125,24 @@ class TestQuestions:
         assert "Answer" not in last
 
     def test_a_compound_is_not_its_own_example(self):
-        oil = Compound.worded("olive oil", "COMP-R")
-        assert Question.of(oil, oil, 1, seed=1).prompt.count('"olive oil"') == 1
+        oil = Compound.from_templates("olive oil", "COMP-R")
+        assert ChoiceQuestion.of(oil, oil, 1, seed=1).prompt.count('"olive oil"') == 1
 
 
 class TestNovelCompounds:
     def test_only_the_noun_and_its_article_change(self):
-        box = Compound.worded("glove box", "CONT-R", "gloves")
+        box = Compound.from_templates("glove box", "CONT-R", "gloves")
         same_head, same_modifier = (
-            Novel.of(box, text) for text in ("accessory box", "glove object")
+            NovelCompound.of(box, text) for text in ("accessory box", "glove object")
         )
         assert (same_head.condition, same_modifier.condition) == ("sameHead", "sameMod")
         assert same_head.compound.paraphrases[1] == "a box that contains accessories"
         assert same_modifier.compound.paraphrases[1] == "an object that contains gloves"
 
     def test_a_noun_that_the_wording_also_has(self):
-        store = Novel.of(Compound.worded("part store", "PURPOSE", "parts"), "item store")
+        store = NovelCompound.of(
+            Compound.from_templates("part store", "PURPOSE", "parts"), "item store"
+        )
         assert store.compound.paraphrases[3] == "a store that is part of items"
 
     def test_wordnet(self, tmp_path):
@@ -153,8 +157,8 @@ class TestNovelCompounds:
         (tmp_path / "data.noun").write_text("".join(f"{line:99}\n" for line in lines))
         index = ["  1 A licence.", "box n 2 2 @ ~ 2 0 {box} {glove}", "glove n 1 1 @ 1 0 {glove}"]
         (tmp_path / "index.noun").write_text("\n".join(index).format(**offsets))
-        compounds = [Compound.worded(text, "CONT-R") for text in ("glove box", "shoe box")]
-        found = [novel.compound.text for novel in by_hypernyms(tmp_path, compounds)]
+        compounds = [Compound.from_templates(text, "CONT-R") for text in ("glove box", "shoe box")]
+        found = [novel.compound.text for novel in generate_from_hypernyms(tmp_path, compounds)]
         assert found == ["handwear box", "glove container"]
 
 
@@ -164,7 +168,7 @@ def untrained(tmp_path_factory):
     return shrunk(GPT, tmp_path_factory.mktemp("untrained"), **sizes)
 
 
-def taught(model, folder, sentences):
+def train_on(model, folder, sentences):
     """To be quick, the softmax is over the tokens that any paraphrase has."""
     claim(Hardware())
     base = ModelSource.find(model)
@@ -190,8 +194,8 @@ def taught(model, folder, sentences):
 
 
 def test_surprisal_finds_the_relations_that_a_model_was_taught(untrained, tmp_path):
-    compounds = inputs_of(KNOWN, model=untrained).compounds
-    model = taught(
+    compounds = read_inputs(KNOWN, model=untrained).compounds
+    model = train_on(
         untrained, tmp_path / "model", [compound.sentences[compound.gold] for compound in compounds]
     )
     unrelated = [row | {"relation": RELATIONS[n // 6]} for n, row in enumerate(KNOWN)]
@@ -210,11 +214,11 @@ def by_the_head(prompt):
     """It falls back on PURPOSE."""
     question = prompt.rpartition("\n\n")[2]
     text = question.split('"')[1]
-    compound = Compound.worded(text, HEADS.get(text.split()[1], "PURPOSE"))
+    compound = Compound.from_templates(text, HEADS.get(text.split()[1], "PURPOSE"))
     return re.search(rf"(\d)\. {compound.paraphrases[compound.gold]}$", question, re.M)[1]
 
 
-def replies_of(system, folder):
+def write_replies(system, folder):
     """As for any other system: the first start lists the prompts."""
     file = folder / "replies.jsonl"
     with pytest.raises(InputError, match=r"has no output for \d+ inputs"):
@@ -224,40 +228,40 @@ def replies_of(system, folder):
     return file
 
 
-def prompted(system, folder):
-    file = replies_of(system, folder)
+def run_with_replies(system, folder):
+    file = write_replies(system, folder)
     return run_in_memory("compounds", folder, data=KNOWN, novel=NOVEL, outputs=file)
 
 
 def test_prompting_finds_that_only_a_new_head_hurts(tmp_path):
-    outcome = prompted(by_the_head, tmp_path)
-    novel = by_method(outcome.main["novel"])
+    results = run_with_replies(by_the_head, tmp_path)
+    novel = by_method(results.main["novel"])
     same_head, same_modifier = novel["prompting, sameHead"], novel["prompting, sameMod"]
-    assert outcome.main["accuracy"]["accuracy"].to_list() == [1]
+    assert results.main["accuracy"]["accuracy"].to_list() == [1]
     assert same_head["accuracy"] == same_head["same_choice"] == same_modifier["originals"] == 1
     assert same_modifier["accuracy"] == same_modifier["majority"] == pytest.approx(1 / 9)
     assert same_modifier["same_choice"] == pytest.approx(same_modifier["by_chance"])
     assert same_modifier["purpose"] == 1
-    assert not outcome.warnings
+    assert not results.warnings
 
 
 @pytest.mark.parametrize("number", ["1", None])
 def test_a_favourite_place_or_a_copied_answer_stays_at_chance(number, tmp_path):
-    outcome = prompted(lambda prompt: number or prompt.split("Answer: ")[1][0], tmp_path)
-    (row,) = outcome.main["accuracy"].to_dicts()
+    results = run_with_replies(lambda prompt: number or prompt.split("Answer: ")[1][0], tmp_path)
+    (row,) = results.main["accuracy"].to_dicts()
     assert row["accuracy"] < 0.3
     assert row["invalid"] == 0
-    assert outcome.main["novel"]["same_choice"].mean() < 0.4
-    assert ["'1' for 54 compounds" in warning for warning in outcome.warnings] == (
+    assert results.main["novel"]["same_choice"].mean() < 0.4
+    assert ["'1' for 54 compounds" in warning for warning in results.warnings] == (
         [True] if number else []
     )
 
 
 def test_replies_that_name_no_option_are_wrong_and_reported(tmp_path):
-    outcome = prompted(lambda _: "No idea.", tmp_path)
-    assert outcome.main["accuracy"].select("accuracy", "invalid").row(0) == (0, 1)
-    assert outcome.main["novel"]["same_choice"].to_list() == [0, 0]
-    assert "100% of the choices are invalid" in outcome.warnings[0]
+    results = run_with_replies(lambda _: "No idea.", tmp_path)
+    assert results.main["accuracy"].select("accuracy", "invalid").row(0) == (0, 1)
+    assert results.main["novel"]["same_choice"].to_list() == [0, 0]
+    assert "100% of the choices are invalid" in results.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -292,24 +296,24 @@ def test_replies_that_name_no_option_are_wrong_and_reported(tmp_path):
 )
 def test_bad_input(data, options, message):
     with pytest.raises(InputError, match=message):
-        inputs_of(data, **options)
+        read_inputs(data, **options)
 
 
 def test_a_model_is_used_as_its_kind_allows(bert, untrained):
     kinds = {bert: {"surprisal"}, at_hand(T5): {"prompting"}, untrained: {"surprisal", "prompting"}}
-    assert {model: inputs_of(KNOWN, model=model).methods for model in kinds} == kinds
+    assert {model: read_inputs(KNOWN, model=model).methods for model in kinds} == kinds
     with pytest.raises(InputError, match="prompting needs a --model that generates text"):
-        inputs_of(KNOWN, model=bert, methods="prompting")
+        read_inputs(KNOWN, model=bert, methods="prompting")
     with pytest.raises(InputError, match="at most 256 tokens"):
-        inputs_of(KNOWN, model=untrained, solved=3)
+        read_inputs(KNOWN, model=untrained, solved=3)
 
 
 def test_a_model_is_scored_and_asked_on_novel_compounds_too(untrained, tmp_path):
     given = {"data": KNOWN[:4], "novel": NOVEL[:4], "model": untrained, "likeliest": True}
-    outcome = run_in_memory("compounds", tmp_path, **given)
-    assert outcome.main["accuracy"].select("invalid", "majority").rows() == [(0, 0.25)] * 3
-    assert outcome.main["novel"]["compounds"].to_list() == [2] * 3 * 2
-    assert set(outcome.other_tables["choices"].filter(method="prompting")["reply"]) <= set(
+    results = run_in_memory("compounds", tmp_path, **given)
+    assert results.main["accuracy"].select("invalid", "majority").rows() == [(0, 0.25)] * 3
+    assert results.main["novel"]["compounds"].to_list() == [2] * 3 * 2
+    assert set(results.other_tables["choices"].filter(method="prompting")["reply"]) <= set(
         "123456789"
     )
 
@@ -318,7 +322,7 @@ def test_the_command(tmp_path, capsys):
     data, novel, out = (tmp_path / name for name in ("known.csv", "novel.csv", "out"))
     pl.DataFrame(KNOWN).write_csv(data)
     pl.DataFrame(NOVEL).write_csv(novel)
-    replies = replies_of(by_the_head, tmp_path)
+    replies = write_replies(by_the_head, tmp_path)
     memcart.command(
         "study", "compounds", data, "--outputs", replies, "--novel", novel, "--out", out
     )

@@ -12,13 +12,13 @@ from memcart.errors import InputError
 from memcart.models.backend import Hardware
 from memcart.progress import Display
 from memcart.studies.idioms import Options, read
-from memcart.studies.idioms.attention import from_output, in_encoder
+from memcart.studies.idioms.attention import measure_cross_attention, measure_self_attention
 from memcart.studies.idioms.estimates import Estimate
-from memcart.studies.idioms.inside import Inquiry
-from memcart.studies.idioms.labels import Keywords, labelled
-from memcart.studies.idioms.places import Opened, Places, Sentence
-from memcart.studies.idioms.probing import erasing
-from memcart.studies.probes import LinearProbe, projected, telling_directions
+from memcart.studies.idioms.inside import InternalsAnalysis
+from memcart.studies.idioms.labels import Keywords, label_translations
+from memcart.studies.idioms.places import AnnotatedSentence, InspectableModel, TokenPositions
+from memcart.studies.idioms.probing import make_erasing_edit
+from memcart.studies.probes import LinearProbe, find_inlp_directions, project_out
 from memcart.studies.systems import ModelSystem, SystemOptions
 from tests.pretrained import T5, shrunk, small_gpt
 from tests.studies import toy_idioms as toy
@@ -61,10 +61,10 @@ def test_a_translation_counts_inside_a_word_but_a_copy_does_not(output, is_parap
 
 def test_another_systems_outputs_are_labelled_with_warnings(tmp_path):
     outputs = SENTENCES.unique("sentence").select(source="sentence", output="reference")
-    outcome = run_in_memory("idioms", tmp_path, data=SENTENCES, keywords=KEYWORDS, outputs=outputs)
-    shares = by_name(outcome.main["labels"])
+    results = run_in_memory("idioms", tmp_path, data=SENTENCES, keywords=KEYWORDS, outputs=outputs)
+    shares = by_name(results.main["labels"])
     assert [shares[usage]["paraphrased"] for usage in ("figurative", "literal")] == [0.5, 0]
-    assert (shares["all"]["sentences"], shares["all"]["chance"], outcome.warnings) == (240, 0, [])
+    assert (shares["all"]["sentences"], shares["all"]["chance"], results.warnings) == (240, 0, [])
 
     broken = SENTENCES.with_columns(model_output=pl.Series(["", "?"] * (len(SENTENCES) // 2)))
     empty, literal = run_in_memory("idioms", tmp_path, data=broken, keywords=KEYWORDS).warnings
@@ -74,37 +74,51 @@ def test_another_systems_outputs_are_labelled_with_warnings(tmp_path):
     some_broken = pl.when(pl.int_range(pl.len()) % 5 == 0).then(pl.lit("?")).otherwise("reference")
     broken = SENTENCES.filter(~pl.col("reference").str.contains("zzz"))
     broken, unranked = broken.with_columns(model_output=some_broken), KEYWORDS.drop("frequency")
-    outcome = run_in_memory("idioms", tmp_path, data=broken.drop("reference"), keywords=unranked)
-    assert outcome.warnings[0].startswith("20% of the literal uses")
-    assert outcome.main["labels"]["group"].to_list() == ["all", "literal", "figurative"]
+    results = run_in_memory("idioms", tmp_path, data=broken.drop("reference"), keywords=unranked)
+    assert results.warnings[0].startswith("20% of the literal uses")
+    assert results.main["labels"]["group"].to_list() == ["all", "literal", "figurative"]
 
 
 def test_positions_skip_the_prompt_and_later_tokens(tmp_path):
     t5 = shrunk(T5, tmp_path, d_model=8, d_ff=8, d_kv=4, num_layers=1, num_decoder_layers=1)
-    opened = Opened(
+    inspectable = InspectableModel(
         ModelSystem.find(t5, SystemOptions(out="-", langs="en-de")).model.load(Hardware())
     )
     words = ["He", "kicked", "the", "bucket", *["so"] * 9, "dog", "cat"]
     in_idiom = [word in ("kicked", "bucket") for word in words]
     is_noun = [word in ("bucket", "dog", "cat") for word in words]
-    sentence = Sentence(" ".join(words), in_idiom, is_noun, output="", seed="")
-    places = Places.of(sentence, opened.trained.source, opened.internals)
-    assert (places.tokens, places.end) == (range(5, 21), 21)  # After "translate English to German:"
-    assert (places.idiom, places.idiom_tokens) == ([6, 9], [6, 7, 9])  # "kicked" is two tokens.
-    assert places.context == [5, 8, *range(10, 20)]
-    assert (places.noun, places.context_noun) == ([9], [19])
+    sentence = AnnotatedSentence(" ".join(words), in_idiom, is_noun, output="", seed="")
+    positions = TokenPositions.of(sentence, inspectable.trained.source, inspectable.internals)
+    assert (positions.tokens, positions.end) == (
+        range(5, 21),
+        21,
+    )  # After "translate English to German:"
+    assert (positions.idiom, positions.idiom_tokens) == (
+        [6, 9],
+        [6, 7, 9],
+    )  # "kicked" is two tokens.
+    assert positions.context == [5, 8, *range(10, 20)]
+    assert (positions.noun, positions.context_noun) == ([9], [19])
 
 
 def test_the_measures_of_attention():
     sets = {"nouns": [1, 3], "idiom": [2, 3, 4], "context": [1, 5], "noun": [3]}
     unused = {"source": [], "idiom_tokens": [], "words": [], "context_noun": []}
-    places = Places(tokens=range(1, 6), end=6, length=7, **sets, **unused)
+    positions = TokenPositions(tokens=range(1, 6), end=6, length=7, **sets, **unused)
     within = 10.0 * torch.arange(7)[None, :, None] + torch.arange(7)
-    assert [measure.item() for measure in in_encoder(within, places).values()] == [33, 31, 33]
+    assert [measure.item() for measure in measure_self_attention(within, positions).values()] == [
+        33,
+        31,
+        33,
+    ]
     across = torch.tensor([[[9.0, 0, 1, 4, 3, 0, 8], [0, 5, 0, 1, 0, 0, 0]]])
-    assert [measure.item() for measure in from_output(across, places).values()] == [4, 2, 8]
-    nounless = replace(places, noun=[])
-    measures = in_encoder(within, nounless) | from_output(across, nounless)
+    assert [measure.item() for measure in measure_cross_attention(across, positions).values()] == [
+        4,
+        2,
+        8,
+    ]
+    nounless = replace(positions, noun=[])
+    measures = measure_self_attention(within, nounless) | measure_cross_attention(across, nounless)
     assert [measure.shape for measure in measures.values()] == [(1, 0)] * 6
 
 
@@ -126,14 +140,14 @@ def test_null_space_projection_leaves_a_probe_at_chance():
         probe = LinearProbe.fit(states[:2000], labels[:2000])
         return np.mean(probe.predict(states[2000:]) == labels[2000:])
 
-    basis = telling_directions(vectors[:2000], labels[:2000], 4)
+    basis = find_inlp_directions(vectors[:2000], labels[:2000], 4)
     assert basis.T @ basis == pytest.approx(np.eye(4))
-    assert accuracy(vectors) > 0.95 > 0.56 > accuracy(projected(vectors, basis))
-    assert telling_directions(np.ones((10, 3)), labels[:10], 2).shape == (3, 0)
+    assert accuracy(vectors) > 0.95 > 0.56 > accuracy(project_out(vectors, basis))
+    assert find_inlp_directions(np.ones((10, 3)), labels[:10], 2).shape == (3, 0)
 
 
 def test_only_the_idioms_tokens_are_erased_and_only_in_the_chosen_layers():
-    edit, states = erasing({1: torch.eye(2)[:, :1]}, [[0, 2], [1]]), torch.ones(2, 3, 2)
+    edit, states = make_erasing_edit({1: torch.eye(2)[:, :1]}, [[0, 2], [1]]), torch.ones(2, 3, 2)
     assert edit(1, states).tolist() == [[[0, 1], [1, 1], [0, 1]], [[1, 1], [0, 1], [1, 1]]]
     assert edit(0, states).all()
 
@@ -156,16 +170,20 @@ def test_planted_attention_is_found_unless_the_labels_are_shuffled(given, wired,
     inputs = read(options, Display())
 
     def found(sentences):
-        inquiry = Inquiry(inputs.plan, sentences, make_context(tmp_path, options))
+        analysis = InternalsAnalysis(inputs.settings, sentences, make_context(tmp_path, options))
         contrasts = (
-            inquiry.measures().other_tables["contrasts"].filter(contrast="paraphrase", layer=1)
+            analysis.compare_measures()
+            .other_tables["contrasts"]
+            .filter(contrast="paraphrase", layer=1)
         )
-        probes = by_name(inquiry.probes().main["probes"])["paraphrase"]
+        probes = by_name(analysis.run_probes().main["probes"])["paraphrase"]
         assert abs(probes["chance"] - 0.5) < 0.1
         names = "idiom to its noun", "idiom without its noun"
         return *(contrasts.filter(measure=name) for name in names), probes
 
-    sentences = labelled(inputs.sentences.with_columns(output="reference"), inputs.keywords, 0)
+    sentences = label_translations(
+        inputs.sentences.with_columns(output="reference"), inputs.keywords, 0
+    )
     attention, influence, probes = found(sentences)
     assert attention["subset"].to_list() == ["all", "identical", "shared"]
     assert attention["low"].min() > 0.4
@@ -185,14 +203,18 @@ def test_erasing_undoes_planted_paraphrases_and_its_control_does_not(given, tmp_
     inputs, study = read(options, Display()), make_context(tmp_path, options)
     outputs = inputs.system.answers(inputs.sentences["sentence"], study)
     translated = inputs.sentences.with_columns(output=pl.col("sentence").replace_strict(outputs))
-    sentences = labelled(translated, inputs.keywords, 0)
-    inquiry = Inquiry(replace(inputs.plan, spare=inputs.plan.spare.clear()), sentences, study)
-    outcome = inquiry.intervention(inputs.keywords, 1, "de")
-    erased, control = outcome.main["intervention"].to_dicts()
+    sentences = label_translations(translated, inputs.keywords, 0)
+    analysis = InternalsAnalysis(
+        replace(inputs.settings, cca_sentences=inputs.settings.cca_sentences.clear()),
+        sentences,
+        study,
+    )
+    results = analysis.run_intervention(inputs.keywords, 1, "de")
+    erased, control = results.main["intervention"].to_dicts()
     assert (erased["erased"], erased["sentences"]) == ("paraphrase", 80)
     assert erased["success"] > 0.8 > 0.1 > control["success"]
     assert erased["f1_before"] > 0.9
-    assert not outcome.warnings
+    assert not results.warnings
 
 
 def test_the_command_says_what_the_data_is_too_small_for(given, tmp_path, capsys):
@@ -214,8 +236,8 @@ def test_the_command_says_what_the_data_is_too_small_for(given, tmp_path, capsys
 
 
 def test_one_group_alone_gives_no_contrast(given, tmp_path):
-    outcome = run_in_memory("idioms", tmp_path, **given | {"data": SENTENCES[1:3]})
-    assert [name for name, table in outcome.main.items() if len(table)] == ["labels", "references"]
+    results = run_in_memory("idioms", tmp_path, **given | {"data": SENTENCES[1:3]})
+    assert [name for name, table in results.main.items() if len(table)] == ["labels", "references"]
 
 
 def first_with(**cells):
@@ -250,5 +272,5 @@ def test_a_causal_model_can_be_labelled_but_not_analysed_internally(given, tmp_p
     with pytest.raises(InputError, match="a gpt2 model"):
         read(Options(**given), Display())
     inputs = read(Options(**given | {"data": SENTENCES.drop("mask", "pos")}), Display())
-    assert inputs.plan is None
+    assert inputs.settings is None
     assert "needs the columns usage, mask and pos" in inputs.warnings[0]

@@ -6,7 +6,7 @@ import torch
 import memcart
 from memcart.studies.layers import measures
 from memcart.studies.noise import flipped_by_class
-from memcart.studies.probes import macro_f1, probed, split_three_ways
+from memcart.studies.probes import macro_f1, split_three_ways, train_probe
 from tests.helpers import mlflow_runs
 
 
@@ -20,10 +20,10 @@ def test_the_noise_rule_flips_the_published_counts(real_data, file, flips):
 
 
 def test_weights_from_windows():
-    assert [len(measures.windows_of(depth)) for depth in (6, 12)] == [21, 78]
-    windows = measures.windows_of(3)
+    assert [len(measures.list_windows(depth)) for depth in (6, 12)] == [21, 78]
+    windows = measures.list_windows(3)
     errors = np.array([float(2 in window) for window in windows])
-    weights = measures.window_weights(measures.by_size_and_layer(windows, errors))
+    weights = measures.window_weights(measures.average_by_size_and_layer(windows, errors))
     assert weights == pytest.approx([2 / 3, 1, 2 / 3])
     assert measures.retraining_errors(np.array([1, 0.6, 0.2])) == pytest.approx([0, 0.5, 1])
     assert measures.probing_weights(np.array([0.3, 0.2, 0.9]), 0.1) == pytest.approx([0.2, 0, 0.7])
@@ -53,14 +53,14 @@ def test_centroids_show_where_flipped_examples_move(moves_at, expected):
     positions = measures.centroid_positions(vectors, given, true)
     assert positions.filter(group=measures.CLEAN_GIVEN)["mean"].abs().max() < 1e-9
     assert (positions.filter(group=measures.CLEAN_TRUE)["mean"] - 1).abs().max() < 1e-9
-    assert (measures.crossing(positions), measures.initiation(positions)) == (expected, 2)
+    assert (measures.find_crossing(positions), measures.find_initiation(positions)) == (expected, 2)
 
 
 def test_events_by_probes():
     given, true = np.array([0.1, 0.5, 0.9]), np.array([0.6, 0.45, 0.1])
-    assert measures.probed_memorisation(given, true) == 3
-    assert measures.probed_memorisation(true / 10, true) is None
-    assert measures.probed_initiation(np.array([0.5, 0.9, 0.96, 1]), 2) == 3
+    assert measures.find_memorisation_by_probe(given, true) == 3
+    assert measures.find_memorisation_by_probe(true / 10, true) is None
+    assert measures.find_initiation_by_probe(np.array([0.5, 0.9, 0.96, 1]), 2) == 3
 
 
 @pytest.mark.parametrize("is_planted", [True, False])
@@ -70,7 +70,7 @@ def test_a_probe_finds_what_is_planted_and_no_more(is_planted):
     vectors = torch.randn(300, 8) + (2 if is_planted else 0) * torch.tensor(labels)[:, None]
     parts = split_three_ways(labels == 1, random)
     assert sorted(np.concatenate(parts)) == list(range(300))
-    score = macro_f1(labels[parts[2]], probed(vectors, labels, parts))
+    score = macro_f1(labels[parts[2]], train_probe(vectors, labels, parts))
     assert score > 0.9 if is_planted else score < 0.7
 
 

@@ -13,10 +13,10 @@ from memcart.models.pretrained.hub import ModelSource
 from memcart.progress import Display
 from memcart.studies.multisense import Options, read
 from memcart.studies.multisense.agreement import agreement
-from memcart.studies.multisense.answers import Entities, Labels
-from memcart.studies.multisense.multiloko import normalised, token_f1
-from memcart.studies.multisense.senses import Rewording, Task
-from memcart.studies.prompting import Prompted
+from memcart.studies.multisense.answers import EntityNormaliser, LabelNormaliser
+from memcart.studies.multisense.multiloko import normalise_answer, token_f1
+from memcart.studies.multisense.senses import PromptTask, Rewording
+from memcart.studies.prompting import PromptedModel
 from tests.pretrained import T5, at_hand, small_gpt
 from tests.studies.in_process import make_context, run_in_memory
 
@@ -45,7 +45,7 @@ def by_name(table):
     return table.rows_by_key(table.columns[0], named=True, unique=True)
 
 
-def inputs_of(**options):
+def read_inputs(**options):
     return read(Options(out="-", **options), Display())
 
 
@@ -68,8 +68,8 @@ def test_the_released_answers(task, real_data, tmp_path):
 
 def test_the_released_replies_get_nearly_the_authors_labels(real_data):
     folder = real_data / "studies/multisense"
-    ours = inputs_of(data=folder / "pawsx_responses.jsonl.gz", answers=YES_NO).senses
-    theirs = inputs_of(data=folder / "pawsx_labels.tsv.gz").senses
+    ours = read_inputs(data=folder / "pawsx_responses.jsonl.gz", answers=YES_NO).senses
+    theirs = read_inputs(data=folder / "pawsx_labels.tsv.gz").senses
     assert [*ours] == ["en", "de_from_en", "zh_from_en"]
     for name, sense in ours.items():
         share = agreement([*zip(sense.answers, theirs[name].answers, strict=True)]).share
@@ -91,27 +91,27 @@ def test_the_released_replies_get_nearly_the_authors_labels(real_data):
     ],
 )
 def test_labels(reply, label):
-    assert Labels.parse(YES_NO).standard(reply, 0) == label
+    assert LabelNormaliser.parse(YES_NO).normalise(reply, 0) == label
 
 
 def test_an_answer_word_is_no_pattern():
-    labels = Labels.parse(["c++", "(.*"])
-    assert [labels.standard(reply, 0) for reply in ("C++", "(.*", "cc")] == ["c++", "(.*", None]
+    labels = LabelNormaliser.parse(["c++", "(.*"])
+    assert [labels.normalise(reply, 0) for reply in ("C++", "(.*", "cc")] == ["c++", "(.*", None]
 
 
 def test_entities():
-    cities = Entities.parse(["Rom;Roma", "Rome;Roma", "Milan;Milano"])
+    cities = EntityNormaliser.parse(["Rom;Roma", "Rome;Roma", "Milan;Milano"])
     replies = ["Rome.", " ROMA", "Milano", "Paris", "."]
-    assert [cities.standard(reply, 2) for reply in replies] == [
+    assert [cities.normalise(reply, 2) for reply in replies] == [
         "rom",
         "rom",
         "milan",
         "paris",
         None,
     ]
-    sums = Entities.parse(["1234"])
+    sums = EntityNormaliser.parse(["1234"])
     replies = ["1000 + 234 = 1,234.", "١٢٣٤", "many"]
-    assert [sums.standard(reply, 0) for reply in replies] == ["1234", "1234", None]
+    assert [sums.normalise(reply, 0) for reply in replies] == ["1234", "1234", None]
 
 
 def test_an_invalid_answer_agrees_with_nothing():
@@ -120,11 +120,13 @@ def test_an_invalid_answer_agrees_with_nothing():
 
 
 def test_slots_outlive_a_rewording_and_texts_stay_texts():
-    task = Task((("Is ", "a", " X1 or ", "b", "?"), ("", "a", "")), [{"a": "{b} \\1", "b": "7"}])
+    task = PromptTask(
+        (("Is ", "a", " X1 or ", "b", "?"), ("", "a", "")), [{"a": "{b} \\1", "b": "7"}]
+    )
     assert task.texts(["both"]) == ["Is XX1 X1 or XX2?", "{b} \\1"]
     sense, written = Rewording(task, "en", "de"), {"Is XX1 X1 or XX2?": "Ist XX2 {a} X1?"}
     assert sense.task("both", written).prompts == ["Ist 7 {a} X1? {b} \\1\n{b} \\1"]
-    assert sense.lost_slots(written) == ["a"]
+    assert sense.find_lost_slots(written) == ["a"]
 
 
 GERMAN = {
@@ -138,7 +140,7 @@ GERMAN = {
 }
 
 
-def translating(says_yes, words=GERMAN):
+def make_translator(says_yes, words=GERMAN):
     def reply(prompt):
         if text := prompt.partition("Translate English to German: ")[2]:
             return re.sub(r"\w+", lambda word: words.get(word[0], word[0]), text)
@@ -147,7 +149,7 @@ def translating(says_yes, words=GERMAN):
     return reply
 
 
-def replies_of(system, folder, **options):
+def write_replies(system, folder, **options):
     """As for any other system: each start lists the prompts that have no reply yet."""
     file, rows = folder / "replies.jsonl", []
     for _ in "rewording", "answering":
@@ -159,8 +161,8 @@ def replies_of(system, folder, **options):
     return file
 
 
-def asked(system, folder, **options):
-    file = replies_of(system, folder, **options)
+def run_with_replies(system, folder, **options):
+    file = write_replies(system, folder, **options)
     return run_in_memory("multisense", folder, outputs=file, senses="de", **options)
 
 
@@ -169,35 +171,39 @@ def number_in(prompt):
 
 
 def test_a_system_that_goes_by_meaning_is_consistent_even_where_it_errs(tmp_path):
-    outcome = asked(translating(lambda prompt: number_in(prompt) % 4 in (0, 1)), tmp_path, **TASK)
-    (row,) = outcome.main["consistency"].to_dicts()
+    results = run_with_replies(
+        make_translator(lambda prompt: number_in(prompt) % 4 in (0, 1)), tmp_path, **TASK
+    )
+    (row,) = results.main["consistency"].to_dicts()
     assert (row["consistency"], row["if_wrong"], row["chance"]) == (1, 1, 0.5)
     assert isnan(row["ceiling"])
-    assert outcome.main["answers"]["accuracy"].to_list() == [0.5, 0.5]
+    assert results.main["answers"]["accuracy"].to_list() == [0.5, 0.5]
     assert (
-        outcome.other_tables["replies"]["prompt"][-1] == "Ist Zahl 399 gerade?\nSag ja oder nein."
+        results.other_tables["replies"]["prompt"][-1] == "Ist Zahl 399 gerade?\nSag ja oder nein."
     )
-    assert not outcome.warnings
+    assert not results.warnings
 
 
 def test_a_dependence_on_the_wording_of_inputs_is_found_there(tmp_path):
     def says_yes(prompt):
         return crc32(re.search(r"\w+ \d+", prompt)[0].encode()) % 7 < 3
 
-    outcome = asked(translating(says_yes), tmp_path, reword="both,input,instruction", **TASK)
-    both, inputs, instruction = outcome.main["consistency"].to_dicts()
+    results = run_with_replies(
+        make_translator(says_yes), tmp_path, reword="both,input,instruction", **TASK
+    )
+    both, inputs, instruction = results.main["consistency"].to_dicts()
     assert (instruction["sense"], instruction["consistency"]) == ("de_from_en_instruction_only", 1)
     for row in both, inputs:
         assert row["consistency"] == pytest.approx(row["chance"], abs=0.1)
         assert row["consistency"] < 0.6
-    (warning,) = outcome.warnings
+    (warning,) = results.warnings
     assert "not clearly above chance in de_from_en, de_from_en_input_only." in warning
 
 
 def test_a_constant_answer_and_poor_senses_get_warnings(tmp_path):
     words = {"X1": "es", "yes": "jawohl"}
-    outcome = asked(translating(lambda _: True, words), tmp_path, **TASK)
-    assert outcome.main["consistency"].select("consistency", "chance").row(0) == (1, 1)
+    results = run_with_replies(make_translator(lambda _: True, words), tmp_path, **TASK)
+    assert results.main["consistency"].select("consistency", "chance").row(0) == (1, 1)
     warnings = (
         "not clearly above chance",
         "Nearly all answers are the same",
@@ -205,8 +211,8 @@ def test_a_constant_answer_and_poor_senses_get_warnings(tmp_path):
         "no --answers word for 1",
         "copied 400",
     )
-    for doubt, warning in zip(warnings, outcome.warnings, strict=True):
-        assert doubt in warning
+    for expected, warning in zip(warnings, results.warnings, strict=True):
+        assert expected in warning
 
 
 def test_facts_in_their_published_layout(real_data, tmp_path):
@@ -215,7 +221,7 @@ def test_facts_in_their_published_layout(real_data, tmp_path):
         "gold": "bronze-name",
         "reword": "instruction",
     }
-    reply = translating(None, {"won": "gewann"})
+    reply = make_translator(None, {"won": "gewann"})
 
     def system(prompt):
         if "X1" in prompt:
@@ -223,10 +229,10 @@ def test_facts_in_their_published_layout(real_data, tmp_path):
         return "Stanley Rowley." if "won" in prompt else "Stan Rowley"
 
     file = real_data / "studies/multisense/facts/olympics_100m.csv"
-    outcome = asked(system, tmp_path, data=file, **given)
-    assert outcome.main["consistency"]["consistency"].to_list() == [1]
-    assert 0 < outcome.main["answers"]["accuracy"][0] < 0.1
-    assert any("without a gold answer" in warning for warning in outcome.warnings)
+    results = run_with_replies(system, tmp_path, data=file, **given)
+    assert results.main["consistency"]["consistency"].to_list() == [1]
+    assert 0 < results.main["answers"]["accuracy"][0] < 0.1
+    assert any("without a gold answer" in warning for warning in results.warnings)
 
 
 @pytest.fixture(scope="module")
@@ -236,7 +242,7 @@ def gpt(tmp_path_factory):
 
 @pytest.mark.parametrize("likeliest", [False, True])
 def test_equal_prompts_get_independent_answers_only_with_a_temperature(likeliest, gpt, tmp_path):
-    system = Prompted(ModelSource.find(gpt), likeliest)
+    system = PromptedModel(ModelSource.find(gpt), likeliest)
     study = make_context(tmp_path, Options(data="", out="-"))
     greedy, drawn = (
         set(system.answers(["Well?"] * 12, list("12345"), study, temperature))
@@ -267,16 +273,16 @@ def test_equal_prompts_get_independent_answers_only_with_a_temperature(likeliest
 )
 def test_bad_input(options, message):
     with pytest.raises(InputError, match=message):
-        inputs_of(**TASK | {"outputs": "replies.jsonl"} | options)
+        read_inputs(**TASK | {"outputs": "replies.jsonl"} | options)
 
 
 def test_unfit_models(bert):
     with pytest.raises(
         InputError, match="is an encoder, which can classify but cannot generate text"
     ):
-        inputs_of(**TASK, model=bert)
+        read_inputs(**TASK, model=bert)
     with pytest.raises(InputError, match="cannot tokenise the answer '是'"):
-        inputs_of(**TASK, model=at_hand(T5), likeliest=True)
+        read_inputs(**TASK, model=at_hand(T5), likeliest=True)
 
 
 class TestMultiloko:
@@ -313,8 +319,8 @@ class TestMultiloko:
         ]
 
     def test_answers_are_normalised(self):
-        assert normalised("“The  Hague”, an area。") == "hague area"
-        assert normalised("A") == "a"
+        assert normalise_answer("“The  Hague”, an area。") == "hague area"
+        assert normalise_answer("A") == "a"
         assert token_f1("new york city", "york") == 0.5
 
     def test_planted_effects(self, folder, tmp_path):
@@ -324,10 +330,10 @@ class TestMultiloko:
             dutch=range(6),
             dutch_translated_human_english=range(4, 8),
         )
-        outcome = run_in_memory("multisense", tmp_path, data=folder, outputs=predictions)
+        results = run_in_memory("multisense", tmp_path, data=folder, outputs=predictions)
         dutch, averages = (
-            by_name(outcome.main["languages"])["dutch"],
-            by_name(outcome.main["multiloko"]),
+            by_name(results.main["languages"])["dutch"],
+            by_name(results.main["multiloko"]),
         )
         assert dutch == pytest.approx(
             {"questions": 10, "exact_match": 60, "majority": 10, "f1": 60 + 40 * 2 / 3}
@@ -337,7 +343,7 @@ class TestMultiloko:
             {"languages": 2, "mean": 75, "error": 30, "gap": 30}
         )
         assert averages["mother_tongue"]["languages"] == 1
-        assert not outcome.warnings
+        assert not results.warnings
 
     @pytest.mark.parametrize("sample", [None, 7])
     def test_no_effect_where_language_does_not_matter(self, sample, folder, tmp_path):
@@ -353,34 +359,34 @@ class TestMultiloko:
 
     def test_missing_predictions_are_reported(self, folder, tmp_path):
         predictions = self.predictions(dutch=range(10), frisian=[])[2:]
-        outcome = run_in_memory("multisense", tmp_path, data=folder, outputs=predictions)
-        (dutch,) = outcome.main["languages"].to_dicts()
+        results = run_in_memory("multisense", tmp_path, data=folder, outputs=predictions)
+        (dutch,) = results.main["languages"].to_dicts()
         assert dutch["exact_match"] == 80
         assert isnan(dutch["consistency"])
-        skipped, missing, surplus = outcome.warnings
+        skipped, missing, surplus = results.warnings
         assert skipped.endswith("english_translated_human_dutch.")
         assert "2 questions without a prediction" in missing
         assert "10 predictions without a matching question" in surplus
 
     def test_a_model_is_asked(self, folder, gpt, tmp_path):
-        outcome = run_in_memory("multisense", tmp_path, data=folder, model=gpt, sample=2)
-        assert outcome.other_tables["predictions"]["prediction"].count() == 8
-        assert outcome.main["languages"]["exact_match"].to_list() == [0, 0]
+        results = run_in_memory("multisense", tmp_path, data=folder, model=gpt, sample=2)
+        assert results.other_tables["predictions"]["prediction"].count() == 8
+        assert results.main["languages"]["exact_match"].to_list() == [0, 0]
 
     def test_bad_input(self, folder):
-        def refused(message, **options):
+        def assert_rejected(message, **options):
             with pytest.raises(InputError, match=message):
-                inputs_of(data=folder, **options)
+                read_inputs(data=folder, **options)
 
-        refused("Give --model, or your predictions")
-        refused(r"a folder for each language, as in dutch/test\.jsonl", subset="test")
-        refused("--senses does not apply", senses="de")
-        refused("The languages are dutch, english", outputs=self.predictions(nl=[]))
-        refused(
+        assert_rejected("Give --model, or your predictions")
+        assert_rejected(r"a folder for each language, as in dutch/test\.jsonl", subset="test")
+        assert_rejected("--senses does not apply", senses="de")
+        assert_rejected("The languages are dutch, english", outputs=self.predictions(nl=[]))
+        assert_rejected(
             "row 11: the id '0' occurs in an earlier row", outputs=self.predictions(dutch=[]) * 2
         )
         (folder / "dutch/dev.jsonl").write_text('{"id": 1, "question": "?", "targets": "Ede"}')
-        refused("record 1: targets must be a list of answers, not 'Ede'")
+        assert_rejected("record 1: targets must be a list of answers, not 'Ede'")
 
 
 def test_a_real_model_translates_and_answers(tmp_path):
@@ -390,16 +396,18 @@ def test_a_real_model_translates_and_answers(tmp_path):
     ]
     task = {"instruction": "Is this review positive or negative? {text}", "reword": "input"}
     given = {"model": at_hand(T5), "senses": "de", "answers": "positive,negative"}
-    outcome = run_in_memory("multisense", tmp_path, data=reviews, **task, **given)
-    assert outcome.main["consistency"]["sense"].to_list() == ["en_rerun", "de_from_en_input_only"]
-    assert outcome.main["answers"]["accuracy"][0] == 1
-    assert "Film ist sehr" in outcome.other_tables["replies"]["prompt"][-1]
+    results = run_in_memory("multisense", tmp_path, data=reviews, **task, **given)
+    assert results.main["consistency"]["sense"].to_list() == ["en_rerun", "de_from_en_input_only"]
+    assert results.main["answers"]["accuracy"][0] == 1
+    assert "Film ist sehr" in results.other_tables["replies"]["prompt"][-1]
 
 
 def test_the_command(tmp_path, capsys):
     data, out = tmp_path / "numbers.csv", tmp_path / "out"
     pl.DataFrame(ITEMS).write_csv(data)
-    replies = replies_of(translating(lambda prompt: number_in(prompt) % 2 == 0), tmp_path, **TASK)
+    replies = write_replies(
+        make_translator(lambda prompt: number_in(prompt) % 2 == 0), tmp_path, **TASK
+    )
     flags = ["--outputs", replies, "--senses", "de", "--instruction", TASK["instruction"]]
     flags += ["--answers", ",".join(YES_NO), "--out", out]
     memcart.command("study", "multisense", data, *flags)

@@ -11,10 +11,16 @@ from memcart.progress import Display
 from memcart.studies.context import JobSpec
 from memcart.studies.from_scratch import ScratchModel, TrainingSetup, WithLongerOutputs, learn
 from memcart.studies.pcfg import Options, language, read, run
-from memcart.studies.pcfg.data import TABLES, stored_items, stored_training
-from memcart.studies.pcfg.language import EXCEPTIONS, HELD_OUT, TWINS, adjacent, interpret
-from memcart.studies.pcfg.mapping import Ensemble
-from memcart.studies.pcfg.scoring import unrolled
+from memcart.studies.pcfg.data import TABLES, read_items, read_training
+from memcart.studies.pcfg.language import (
+    EXCEPTIONS,
+    HELD_OUT,
+    TWINS,
+    interpret,
+    list_adjacent_pairs,
+)
+from memcart.studies.pcfg.mapping import MapEnsemble
+from memcart.studies.pcfg.scoring import predict_step_by_step
 from memcart.studies.systems import ModelSystem
 from memcart.studies.table_folder import TableFolder
 from tests.studies.in_process import Function, make_context, run_in_memory
@@ -28,18 +34,18 @@ def published(real_data):
 
 
 @cache
-def generated():
+def default_inputs():
     return read(Options(out="-", **SMALL), Display())
 
 
-def scores_of(*checkpoints):
-    inputs = replace(generated(), checkpoints=[*map(Function, checkpoints)])
+def score_checkpoints(*checkpoints):
+    inputs = replace(default_inputs(), checkpoints=[*map(Function, checkpoints)])
     tests = run(inputs, Options(out="-"), None).main["tests"]
     return {test.rpartition(" ")[2]: score for test, score in tests["test", "score"].rows()}
 
 
-def holds(source, pairs):
-    return any(pair in pairs for pair in adjacent(source))
+def contains_pair(source, pairs):
+    return any(pair in pairs for pair in list_adjacent_pairs(source))
 
 
 def obedient(source):
@@ -48,7 +54,7 @@ def obedient(source):
 
 @cache
 def exceptions():
-    return set(generated().trials["overgeneralisation"].items["source"])
+    return set(default_inputs().splits["overgeneralisation"].items["source"])
 
 
 def test_the_transformers_row_from_its_released_outputs(published):
@@ -61,18 +67,20 @@ def test_the_transformers_row_from_its_released_outputs(published):
 def test_the_published_steps_and_exceptions(published):
     tables, asked = TableFolder(str(published), Options(out="-")), []
 
-    def ask(steps):
+    def predict(steps):
         asked.extend(steps)
         return {step: interpret(step) for step in steps}
 
-    items = stored_items("localism", tables, None)
-    assert unrolled(items["source"], ask) == items["target"].to_list()
+    items = read_items("localism", tables, None)
+    assert predict_step_by_step(items["source"], predict) == items["target"].to_list()
     assert len(asked) == (tables.table("localism_sample").cells["kind"] == "unrolled").sum()
     rows = tables.table("exceptions").cells["source", "exception_target"].rows()
-    single = [row for row in rows if sum(pair in EXCEPTIONS for pair in adjacent(row[0])) == 1]
+    single = [
+        row for row in rows if sum(pair in EXCEPTIONS for pair in list_adjacent_pairs(row[0])) == 1
+    ]
     assert sum(language.exceptional_meaning(source) == target for source, target in single) == 731
-    sources = [source for source, _ in stored_training(tables)]
-    assert sum(holds(source, HELD_OUT) for source in sources) == 816
+    sources = [source for source, _ in read_training(tables)]
+    assert sum(contains_pair(source, HELD_OUT) for source in sources) == 816
     assert sum(language.count_functions(source) <= 8 for source in sources) == 6865
 
 
@@ -91,12 +99,12 @@ def test_meanings(source, meaning):
 
 
 def test_each_training_set_withholds_what_its_test_asks():
-    trials = generated().trials
-    asked = {test: set(trial.items["source"]) for test, trial in trials.items()}
-    taught = {test: dict(trial.training) for test, trial in trials.items()}
+    splits = default_inputs().splits
+    asked = {test: set(split.items["source"]) for test, split in splits.items()}
+    taught = {test: dict(split.training) for test, split in splits.items()}
     assert not any(asked[test] & {*taught[test]} for test in TABLES.keys() - {"overgeneralisation"})
-    assert all(holds(source, HELD_OUT) for source in asked["systematicity"])
-    assert not any(holds(source, HELD_OUT) for source in taught["systematicity"])
+    assert all(contains_pair(source, HELD_OUT) for source in asked["systematicity"])
+    assert not any(contains_pair(source, HELD_OUT) for source in taught["systematicity"])
     assert {*map(language.count_functions, taught["productivity"])} == {1, 2, 3}
     assert {*map(language.count_functions, asked["productivity"])} == {4, 5, 6}
     words = " ".join(taught["equal"]).split()
@@ -107,60 +115,60 @@ def test_each_training_set_withholds_what_its_test_asks():
     assert (
         irregular
         == exceptions()
-        == {s for s in taught["overgeneralisation"] if holds(s, EXCEPTIONS)}
+        == {s for s in taught["overgeneralisation"] if contains_pair(s, EXCEPTIONS)}
     )
 
 
 def test_a_system_that_composes_and_keeps_its_exceptions_shows_no_effect():
-    assert scores_of(interpret) == dict.fromkeys(TABLES, 1)
-    assert scores_of(obedient, obedient)["overgeneralisation"] == 0
+    assert score_checkpoints(interpret) == dict.fromkeys(TABLES, 1)
+    assert score_checkpoints(obedient, obedient)["overgeneralisation"] == 0
 
 
 @pytest.mark.parametrize(
     ("fails", "failed", "passed"),
     [
-        (lambda s: holds(s, HELD_OUT), ["systematicity"], []),
+        (lambda s: contains_pair(s, HELD_OUT), ["systematicity"], []),
         (lambda s: language.count_functions(s) > 3, ["productivity"], ["task", "systematicity"]),
         (lambda s: "_twin" in s, ["equal", "primitive"], ["task", "productivity", "localism"]),
     ],
 )
 def test_a_planted_fault_fails_its_own_test(fails, failed, passed):
-    scores = scores_of(lambda source: "A1" if fails(source) else interpret(source))
+    scores = score_checkpoints(lambda source: "A1" if fails(source) else interpret(source))
     assert [scores[test] for test in failed + passed] == [0] * len(failed) + [1] * len(passed)
     assert scores["task"] > 0.85
 
 
 @pytest.mark.parametrize("slip", ["A1", "", "copy ,"])
 def test_a_system_that_needs_the_whole_input_is_not_local(slip):
-    trials = generated().trials
-    known = {*trials["task"].items["source"], *trials["localism"].items["source"]}
-    scores = scores_of(lambda source: interpret(source) if source in known else slip)
+    splits = default_inputs().splits
+    known = {*splits["task"].items["source"], *splits["localism"].items["source"]}
+    scores = score_checkpoints(lambda source: interpret(source) if source in known else slip)
     assert (scores["task"], scores["localism"]) == (1, 0)
 
 
 def test_overgeneralisation_is_the_peak():
-    assert scores_of(language.symbols_of, interpret, obedient)["overgeneralisation"] == 1
+    assert score_checkpoints(language.copy_symbols, interpret, obedient)["overgeneralisation"] == 1
 
 
 def test_a_constant_output_is_consistent_only_by_chance():
-    inputs = replace(generated(), checkpoints=[Function(lambda source: "A1")])
-    outcome = run(inputs, Options(out="-"), None)
+    inputs = replace(default_inputs(), checkpoints=[Function(lambda source: "A1")])
+    results = run(inputs, Options(out="-"), None)
     assert (
-        outcome.main["tests"].drop_nulls()["score", "baseline", "accuracy"].rows()
+        results.main["tests"].drop_nulls()["score", "baseline", "accuracy"].rows()
         == [(1, 1, 0)] * 3
     )
-    assert "basic task is only 0%" in outcome.warnings[0]
+    assert "basic task is only 0%" in results.warnings[0]
 
 
 def test_the_map_tells_planted_exceptions_from_regular_examples(tmp_path):
     """The control is a like number of regular examples, marked as exceptions."""
     random = Random(0)
-    generator = language.Generator(language.SYMBOLS[:12], 10, random)
+    generator = language.InputGenerator(language.SYMBOLS[:12], 10, random)
     sources = list(dict.fromkeys(f"copy {generator.string()}" for _ in range(500)))
     planted, control = sources[:40], sources[40:80]
     pairs = [(s, generator.string() if s in planted else interpret(s)) for s in sources]
     recipe = Options(out="-", layers=1, width=64, epochs=35, batch_tokens=256).recipe
-    ensemble = Ensemble(TrainingSetup(pairs, recipe), 2, seed=1)
+    ensemble = MapEnsemble(TrainingSetup(pairs, recipe), 2, seed=1)
     results = make_context(tmp_path, Options(out="-")).run("Training", ensemble.jobs())
     cm = ensemble.map(results, planted).filter("exception")["cm"].mean()
     assert cm > 0.5
@@ -178,8 +186,8 @@ def test_a_long_target_is_not_cut(tmp_path):
 
 
 def test_another_system_on_the_written_data(tmp_path):
-    outcome = run_in_memory("pcfg", tmp_path, data_only=True, **SMALL)
-    for name, table in outcome.other_tables.items():
+    results = run_in_memory("pcfg", tmp_path, data_only=True, **SMALL)
+    for name, table in results.other_tables.items():
         table.write_csv(tmp_path / f"{name}.csv")
     pl.DataFrame({"source": ["copy A1"], "output": "A1"}).write_csv(file := tmp_path / "mine.csv")
     options = {"data": tmp_path, "outputs": [file], "tests": [*TABLES]}
@@ -187,11 +195,11 @@ def test_another_system_on_the_written_data(tmp_path):
         with pytest.raises(InputError, match="has no output for"):
             run_in_memory("pcfg", tmp_path, **options)
         asked = pl.read_ndjson(tmp_path / "unanswered.jsonl")
-        answered = asked.with_columns(output=pl.Series(map(interpret, asked["source"])))
-        pl.concat([pl.read_csv(file), answered]).write_csv(file)
-    outcome = run_in_memory("pcfg", tmp_path, **options)
-    assert outcome.main["tests"]["score"].to_list() == [1] * 7
-    assert "own training set" in outcome.warnings[0]
+        run_outputs = asked.with_columns(output=pl.Series(map(interpret, asked["source"])))
+        pl.concat([pl.read_csv(file), run_outputs]).write_csv(file)
+    results = run_in_memory("pcfg", tmp_path, **options)
+    assert results.main["tests"]["score"].to_list() == [1] * 7
+    assert "own training set" in results.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -220,7 +228,7 @@ def test_bad_input(row, options, message, tmp_path):
 
 def test_a_generator_that_runs_out_says_so():
     with pytest.raises(InputError, match="Cannot generate 200 distinct inputs"):
-        language.Generator(["A1"], 5, Random(0)).inputs(200, range(1, 2))
+        language.InputGenerator(["A1"], 5, Random(0)).inputs(200, range(1, 2))
 
 
 def test_the_command_trains_tests_and_maps(tmp_path, capsys):

@@ -8,24 +8,24 @@ from hypothesis import strategies as st
 
 import memcart
 from memcart.progress import Display
-from memcart.studies.labelled import Reader
-from memcart.studies.noise import redrawn
+from memcart.studies.labelled import LabelledReader
+from memcart.studies.noise import redraw_labels
 from memcart.studies.phases import Options, measures
 from memcart.studies.phases.prototypes import Episodes
-from memcart.studies.phases.spans import entities, f1, holding, spans_of
+from memcart.studies.phases.spans import f1, find_spans, mask_sentences_with, parse_entities
 
 
 @pytest.fixture
 def read(bert):
-    return Reader(Options(data="", out="-", model=bert), Display()).read
+    return LabelledReader(Options(data="", out="-", model=bert), Display()).read
 
 
 def test_the_entity_scorer_gives_the_shared_tasks_f1(real_data, read):
     test = read(str(real_data / "studies/wnut17/test.conll.gz"))
     entry = read(str(real_data / "studies/wnut17/test_uh_ritual.conll.gz"), like=test)
-    wanted, found = (spans_of(test, examples.labels) for examples in (test, entry))
+    wanted, found = (find_spans(test, examples.labels) for examples in (test, entry))
     assert (len(test), len(test.labels), len(test.classes)) == (1287, 23_394, 13)
-    assert holding(test, "location").sum() == 125
+    assert mask_sentences_with(test, "location").sum() == 125
     assert (len(wanted), len(found), len(wanted & found)) == (1079, 617, 355)
     assert round(f1(test, entry.labels), 4) == 0.4186
 
@@ -33,7 +33,7 @@ def test_the_entity_scorer_gives_the_shared_tasks_f1(real_data, read):
 def test_entities():
     tags = ["I-a", "I-a", "B-a", "I-b", "O", "I-b", "I-b", "B-a"]
     spans = [(0, 2, "a"), (2, 3, "a"), (3, 4, "b"), (5, 6, "b"), (6, 7, "b"), (7, 8, "a")]
-    assert list(entities(tags, starts=[0, 6])) == spans
+    assert list(parse_entities(tags, starts=[0, 6])) == spans
 
 
 def test_a_word_is_labelled_at_its_first_piece(read, tmp_path):
@@ -46,20 +46,20 @@ def test_a_word_is_labelled_at_its_first_piece(read, tmp_path):
 
 
 def test_a_redrawn_label_may_stay():
-    changed = redrawn(np.zeros(100_000, int), 4, 0.4, np.random.default_rng(0)) != 0
+    changed = redraw_labels(np.zeros(100_000, int), 4, 0.4, np.random.default_rng(0)) != 0
     assert changed.mean() == pytest.approx(0.4 * 3 / 4, abs=0.005)
 
 
 def test_the_rule_for_phases():
     validation = np.array([0.5, 0.795, 0.8, 0.79, 0.7, 0.6])
-    assert measures.Phases.of(validation, np.array([0.3, 0.05, 0.06, 0.1, 0.2, 0.9])) == (2, 5)
-    assert measures.Phases.of(validation, np.full(6, 0.1)) == (2, None)
+    assert measures.Phases.find(validation, np.array([0.3, 0.05, 0.06, 0.1, 0.2, 0.9])) == (2, 5)
+    assert measures.Phases.find(validation, np.full(6, 0.1)) == (2, None)
 
 
 def test_events():
     right = np.array([[0, 0, 0, 0], [0, 1, 1, 1], [1, 0, 1, 0]], bool).T
-    assert measures.first_learnt(right).tolist() == [0, 2, 1]
-    assert measures.forgetting_events(right).tolist() == [0, 0, 2]
+    assert measures.find_first_learnt(right).tolist() == [0, 2, 1]
+    assert measures.count_forgetting_events(right).tolist() == [0, 0, 2]
 
 
 @given(st.lists(st.integers(0, 50), min_size=2, max_size=30, unique=True))
@@ -79,11 +79,14 @@ def test_two_means_finds_the_best_cut(values):
 @pytest.mark.parametrize(("shots", "in_support", "in_query"), [(5, 2, 3), (40, 10, 15)])
 def test_an_episode(read, tagged, shots, in_support, in_query):
     examples = read(str(tagged))
-    has = holding(examples, "person")
+    has = mask_sentences_with(examples, "person")
     examples = examples.take(np.append(np.flatnonzero(has)[:shots], np.flatnonzero(~has)))
     support, query = Episodes("person", 1, 20, 1).draw(examples, np.random.default_rng(0))
     assert not set(support) & set(query)
-    counts = [np.bincount(holding(examples, "person")[rows]).tolist() for rows in (support, query)]
+    counts = [
+        np.bincount(mask_sentences_with(examples, "person")[rows]).tolist()
+        for rows in (support, query)
+    ]
     assert counts == [[20, in_support], [2 * in_support, in_query]]
 
 

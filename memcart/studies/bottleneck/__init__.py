@@ -14,21 +14,21 @@ Examples:
 
 from memcart.errors import require
 from memcart.progress import Display
-from memcart.studies.bottleneck.corpus import Corpus, read_corpus
-from memcart.studies.bottleneck.noncompsst import Benchmark
+from memcart.studies.bottleneck.corpus import TreeCorpus, read_corpus
+from memcart.studies.bottleneck.noncompsst import NonCompSst
 from memcart.studies.bottleneck.options import Options
-from memcart.studies.bottleneck.ranking import map_of, rank, task_of
-from memcart.studies.bottleneck.results import outcome_of
+from memcart.studies.bottleneck.ranking import build_map, build_task, rank
+from memcart.studies.bottleneck.results import build_results
 from memcart.studies.context import StudyContext
 from memcart.studies.pipeline import StudyResults
 
 __all__ = ["Options", "read", "run"]
 
 
-def read(options: Options, display: Display) -> Corpus | Benchmark:
+def read(options: Options, display: Display) -> TreeCorpus | NonCompSst:
     """Read and check the NonCompSST benchmark if its files are given, or else the corpus."""
     if options.ratings is not None or options.stimuli is not None:
-        return Benchmark.read(options)
+        return NonCompSst.read(options)
     require(
         not options.model and options.outputs is None,
         "--model and --outputs apply only with --ratings. For word vectors, use --embeddings.",
@@ -36,11 +36,11 @@ def read(options: Options, display: Display) -> Corpus | Benchmark:
     return read_corpus(options, display)
 
 
-def run(inputs: Corpus | Benchmark, options: Options, study: StudyContext) -> StudyResults:
+def run(inputs: TreeCorpus | NonCompSst, options: Options, study: StudyContext) -> StudyResults:
     """Evaluate a system on NonCompSST, or rank the corpus and compare the rankings with a map."""
-    if isinstance(inputs, Benchmark):
+    if isinstance(inputs, NonCompSst):
         return inputs.run(study)
-    task = task_of(inputs, options, study)
+    task = build_task(inputs, options, study)
     rankings = rank(inputs, task, options, study)
-    mapped = map_of(inputs, task, options, study) if options.map_models else None
-    return outcome_of(inputs, rankings, mapped)
+    mapped = build_map(inputs, task, options, study) if options.map_models else None
+    return build_results(inputs, rankings, mapped)

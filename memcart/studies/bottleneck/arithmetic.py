@@ -52,7 +52,9 @@ def values(tree: Tree) -> tuple[int, int]:
     return stack[0]
 
 
-def example(line: int, expression: str, value: float | None = None, where: str = "") -> Example:
+def build_example(
+    line: int, expression: str, value: float | None = None, where: str = ""
+) -> Example:
     """Build an example whose label is `value`, or by default its value with the ambiguous 0."""
     if (tree := parse(expression)) is None:
         raise InputError(
@@ -74,7 +76,7 @@ def read_expressions(table: Table) -> list[Example]:
     texts = table.columns(expression=str)["expression"]
     labels = table.columns(value=float)["value"] if table.has("value") else [None] * len(table)
     return [
-        example(table.numbers[row], text, value, table.where(row))
+        build_example(table.numbers[row], text, value, table.where(row))
         for row, (text, value) in enumerate(zip(texts, labels, strict=True))
     ]
 
@@ -89,16 +91,18 @@ def generate(longest: int, random: np.random.Generator) -> tuple[list[Example], 
     for length in range(3, longest + 1):
         distinct: dict[str, None] = {}
         while len(distinct) < _TRAINED + _RANKED:
-            distinct[_drawn(length, random)] = None
+            distinct[_draw_expression(length, random)] = None
         trained += list(distinct)[:_TRAINED]
         ranked += list(distinct)[_TRAINED:]
-    examples = [example(line, text) for line, text in enumerate(trained + ranked, 1)]
+    examples = [build_example(line, text) for line, text in enumerate(trained + ranked, 1)]
     return examples[: len(trained)], examples[len(trained) :]
 
 
-def _drawn(length: int, random: np.random.Generator) -> str:
+def _draw_expression(length: int, random: np.random.Generator) -> str:
     """Draw a random expression with `length` numbers."""
     if length == 1:
         return NUMBERS[random.integers(len(NUMBERS))]
     left, operator = int(random.integers(1, length)), "+-"[random.integers(2)]
-    return f"( {_drawn(left, random)} {operator} {_drawn(length - left, random)} )"
+    return (
+        f"( {_draw_expression(left, random)} {operator} {_draw_expression(length - left, random)} )"
+    )

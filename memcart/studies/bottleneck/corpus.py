@@ -14,7 +14,7 @@ from memcart.progress import Display
 from memcart.studies.bottleneck import arithmetic
 from memcart.studies.bottleneck.network import REPRESENTATION
 from memcart.studies.bottleneck.options import Options
-from memcart.studies.bottleneck.sentiment import Vectors, read_trees, word_vectors
+from memcart.studies.bottleneck.sentiment import Vectors, load_word_vectors, read_trees
 from memcart.studies.bottleneck.trees import Example, Forest
 from memcart.studies.tables import Table, text_lines
 
@@ -34,7 +34,7 @@ class Fold(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Corpus:
+class TreeCorpus:
     """All examples, both as a table and as trees in the same order, with their folds."""
 
     examples: pl.DataFrame
@@ -53,10 +53,13 @@ class Corpus:
         return np.concatenate([fold.ranked for fold in self.folds])
 
 
-def read_corpus(options: Options, display: Display) -> Corpus:
+def read_corpus(options: Options, display: Display) -> TreeCorpus:
     """Read or generate the examples, split them into folds, and load any word vectors."""
-    random, is_sentiment = np.random.default_rng(options.seed), _holds_trees(options.data, options)
-    options.channels(is_sentiment)
+    random, is_sentiment = (
+        np.random.default_rng(options.seed),
+        _contains_trees(options.data, options),
+    )
+    options.parse_bottlenecks(is_sentiment)
     if options.data is None:
         longest = options.max_length or _USUAL_LENGTH
         require(3 <= longest <= 50, "Generated expressions need a --max-length from 3 to 50.")
@@ -65,22 +68,22 @@ def read_corpus(options: Options, display: Display) -> Corpus:
         trained, ranked = _read(options.data, is_sentiment, options), []
     if options.validation is not None:
         require(
-            _holds_trees(options.validation, options) == is_sentiment,
+            _contains_trees(options.validation, options) == is_sentiment,
             "FILE and --validation must both contain trees, or both contain expressions.",
         )
         ranked = _read(options.validation, is_sentiment, options)
     trained = [trained[row] for row in np.sort(random.permutation(len(trained))[: options.sample])]
-    examples, table = trained + ranked, _table(trained + ranked)
-    folds = _folds(table["group"].to_numpy(), len(trained), random)
-    _check(folds, table, options, display)
+    examples, table = trained + ranked, _tabulate_examples(trained + ranked)
+    folds = _split_folds(table["group"].to_numpy(), len(trained), random)
+    _check_folds(folds, table, options, display)
     words = sorted({node.word for example in examples for node in example.tree})
     forest = Forest.of(
         [example.tree for example in examples], {word: n for n, word in enumerate(words)}
     )
-    corpus = Corpus(table, forest, folds)
+    corpus = TreeCorpus(table, forest, folds)
     if not is_sentiment:
         return corpus
-    vectors = word_vectors(options.embeddings, words, options)
+    vectors = load_word_vectors(options.embeddings, words, options)
     if (unknown := np.mean(~vectors[forest.tokens[forest.heights == 0]].any(1))) > 0.1:
         display.warn(
             f"{options.embeddings} has no vector for {unknown:.0%} of the words in the trees."
@@ -88,7 +91,7 @@ def read_corpus(options: Options, display: Display) -> Corpus:
     return replace(corpus, vectors=vectors)
 
 
-def _holds_trees(data: Any, options: Options) -> bool:
+def _contains_trees(data: Any, options: Options) -> bool:
     """Tell whether `data` is a file of trees, which starts with a bracket instead of a header."""
     if not isinstance(data, str) or data.endswith((".parquet", ".arrow", ".feather")):
         return False
@@ -111,7 +114,7 @@ def _read(data: Any, is_sentiment: bool, options: Options) -> list[Example]:
     ]
 
 
-def _table(examples: list[Example]) -> pl.DataFrame:
+def _tabulate_examples(examples: list[Example]) -> pl.DataFrame:
     """Return a table with a row for each example. Examples with equal texts share a `group`."""
     return pl.DataFrame(
         {
@@ -126,7 +129,7 @@ def _table(examples: list[Example]) -> pl.DataFrame:
     )
 
 
-def _folds(groups: Any, trained: int, random: np.random.Generator) -> list[Fold]:
+def _split_folds(groups: Any, trained: int, random: np.random.Generator) -> list[Fold]:
     """Split the examples into folds.
 
     If held-out examples follow the first `trained` ones, a single fold ranks them. Otherwise the
@@ -141,7 +144,9 @@ def _folds(groups: Any, trained: int, random: np.random.Generator) -> list[Fold]
     ]
 
 
-def _check(folds: list[Fold], table: pl.DataFrame, options: Options, display: Display) -> None:
+def _check_folds(
+    folds: list[Fold], table: pl.DataFrame, options: Options, display: Display
+) -> None:
     """Reject folds that are too small, and warn of an unreliable CCA or of leaked examples."""
     groups = table["group"].to_numpy()
     trained, ranked = (

@@ -18,32 +18,39 @@ from memcart.studies.context import Arrays, JobContext, JobSpec, StudyContext
 from memcart.studies.systems import Recorded
 from memcart.studies.tables import Table
 
-Judge = Callable[[StudyContext], dict[str, float]]
-"""A function that returns the sentiment of each text, from 0 to `HIGHEST`."""
+SentimentSystem = Callable[[StudyContext], dict[str, float]]
+"""A function that returns the sentiment of each text, from 0 to `MAX_SENTIMENT`."""
 
-HIGHEST = 6
+MAX_SENTIMENT = 6
 
 _SCALE = "very negative", "negative", "neutral", "positive", "very positive"
 
 
-def judge_of(texts: list[str], options: Options) -> Judge:
+def load_sentiment_system(texts: list[str], options: Options) -> SentimentSystem:
     """Check the system in --model or --outputs, and return a function that rates `texts`."""
     require(
         bool(options.model) != (options.outputs is not None),
         "--ratings needs a system to test: either --model or --outputs.",
     )
     if options.model:
-        return partial(_classified, texts, {name: _job(name, texts) for name in options.model})
+        return partial(
+            _run_classifiers,
+            texts,
+            {name: _build_classifier_job(name, texts) for name in options.model},
+        )
     table = Table.read(options.outputs, options)
     for row, value in enumerate(table.columns(source=str, output=float)["output"]):
-        require(0 <= value <= HIGHEST, f"{table.where(row)}: output must be from 0 to {HIGHEST}.")
+        require(
+            0 <= value <= MAX_SENTIMENT,
+            f"{table.where(row)}: output must be from 0 to {MAX_SENTIMENT}.",
+        )
     system = Recorded.read(options.outputs, options)
     return lambda study: {
         text: float(output) for text, output in system.answers(texts, study).items()
     }
 
 
-def _classified(
+def _run_classifiers(
     texts: list[str], jobs: dict[str, JobSpec], study: StudyContext
 ) -> dict[str, float]:
     """Run the classifiers' jobs, and return each text's mean sentiment over the classifiers."""
@@ -51,7 +58,7 @@ def _classified(
     return dict(zip(texts, np.mean(runs, 0).tolist(), strict=True))
 
 
-def _job(name: str, texts: list[str]) -> JobSpec:
+def _build_classifier_job(name: str, texts: list[str]) -> JobSpec:
     """Check the named classifier, tokenise the texts, and return the job that classifies them."""
     base = ModelSource.find(name)
     require(base.kind == "encoder", f"--model must be an encoder, but {name} is not.")
@@ -64,10 +71,10 @@ def _job(name: str, texts: list[str]) -> JobSpec:
             f"{printable(text, 40)!r} has {len(input_ids):,} tokens, but {name} accepts at most "
             f"{frame.positions:,}.",
         )
-    return JobSpec(0, classify, base, ids, ascending([labels[n] for n in sorted(labels)], name))
+    return JobSpec(0, classify, base, ids, order_classes([labels[n] for n in sorted(labels)], name))
 
 
-def ascending(labels: Sequence[str], model: str) -> list[int]:
+def order_classes(labels: Sequence[str], model: str) -> list[int]:
     """Return the class indices in order from most negative to most positive.
 
     The order follows the numbers in the labels if all have one, and otherwise their names.
@@ -85,7 +92,7 @@ def ascending(labels: Sequence[str], model: str) -> list[int]:
 
 
 def classify(context: JobContext, base: ModelSource, ids: Ids, classes: list[int]) -> Arrays:
-    """Predict the sentiment of each tokenised text, on a scale from 0 to `HIGHEST`.
+    """Predict the sentiment of each tokenised text, on a scale from 0 to `MAX_SENTIMENT`.
 
     The most likely class is placed on that scale. That would be too coarse with two classes, so in
     that case the probability of the positive class is scaled instead.
@@ -100,4 +107,4 @@ def classify(context: JobContext, base: ModelSource, ids: Ids, classes: list[int
     positivity = (
         logits.softmax(1)[:, 1] if len(classes) == 2 else logits.argmax(1) / (len(classes) - 1)
     )
-    return {"sentiments": HIGHEST * positivity}
+    return {"sentiments": MAX_SENTIMENT * positivity}

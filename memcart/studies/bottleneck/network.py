@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from memcart.studies.bottleneck.trees import Batch
+from memcart.studies.bottleneck.trees import TreeBatch
 
 REPRESENTATION = 100
 """The size of the vector that represents a tree, and from which its label is predicted."""
@@ -17,7 +17,7 @@ _LEAST_VARIANCE, _FIRST_SCALE = 1e-8, 0.1
 
 
 @dataclass(frozen=True)
-class Channel:
+class Bottleneck:
     """The bottleneck settings for the states that a node passes to its parent."""
 
     size: int
@@ -69,18 +69,18 @@ class Gaussian(nn.Module):
 class TreeLstm(nn.Module):
     """A binary Tree-LSTM whose inner nodes pass their states through a bottleneck."""
 
-    def __init__(self, embedding: nn.Embedding, channel: Channel, outputs: int) -> None:
+    def __init__(self, embedding: nn.Embedding, bottleneck: Bottleneck, outputs: int) -> None:
         super().__init__()
-        self.embedding, self.channel, size = embedding, channel, channel.size
+        self.embedding, self.bottleneck, size = embedding, bottleneck, bottleneck.size
         self.from_word = nn.Linear(embedding.embedding_dim, 5 * size)
         self.from_children = nn.Linear(2 * size, 5 * size, bias=False)
         self.pass_h, self.pass_c = Gaussian(size), Gaussian(size)
         self.represent = nn.Linear(size, REPRESENTATION)
         self.output = nn.Linear(REPRESENTATION, outputs)
 
-    def forward(self, batch: Batch, is_noisy: bool = False) -> Encoded:
+    def forward(self, batch: TreeBatch, is_noisy: bool = False) -> Encoded:
         """Encode the batch one height at a time. `is_noisy` turns on dropout and sampling."""
-        device, size = self.output.weight.device, self.channel.size
+        device, size = self.output.weight.device, self.bottleneck.size
         words, word_indices = (
             torch.as_tensor(array, device=device)
             for array in np.unique(batch.tokens, return_inverse=True)
@@ -94,11 +94,11 @@ class TreeLstm(nn.Module):
         ):
             if states:
                 children, queue = queue.split([2 * len(gates), len(queue) - 2 * len(gates)])
-                h, c = self._composed(gates, children.view(-1, 2, 2, size))
-                h, c, divergence = self._passed(h, c, is_noisy)
+                h, c = self._compose(gates, children.view(-1, 2, 2, size))
+                h, c, divergence = self._apply_bottleneck(h, c, is_noisy)
                 information = information + divergence
             else:
-                h, c = self._composed(gates, None)
+                h, c = self._compose(gates, None)
             states.append(h)
             queue = torch.cat([queue, torch.stack([h, c], 1)]).index_select(0, order)
         return Encoded(torch.cat(states), information / max(1, sum(batch.sizes[1:])))
@@ -106,12 +106,12 @@ class TreeLstm(nn.Module):
     def predict(self, representations: Tensor) -> Tensor:
         return torch.as_tensor(self.output(representations.relu())).float()
 
-    def _composed(self, gates: Tensor, children: Tensor | None) -> tuple[Tensor, Tensor]:
+    def _compose(self, gates: Tensor, children: Tensor | None) -> tuple[Tensor, Tensor]:
         """Compute the states h and c of some nodes from their gate inputs and their children.
 
         `children` has the shape (nodes, left and right, h and c, size), and is None for leaves.
         """
-        size = self.channel.size
+        size = self.bottleneck.size
         if children is not None:
             child_h, child_c = children.unbind(2)
             gates = gates + self.from_children(child_h.flatten(1))
@@ -124,8 +124,10 @@ class TreeLstm(nn.Module):
             c = c + (forget_gates.unflatten(1, (2, size)) * child_c).sum(1)
         return output_gate * c.tanh(), c
 
-    def _passed(self, h: Tensor, c: Tensor, is_noisy: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def _apply_bottleneck(
+        self, h: Tensor, c: Tensor, is_noisy: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """Apply the bottleneck to h and c, and return both with the summed KL divergence."""
-        is_sampled, dropout = is_noisy and self.channel.beta > 0, self.channel.dropout
+        is_sampled, dropout = is_noisy and self.bottleneck.beta > 0, self.bottleneck.dropout
         (h, kl_h), (c, kl_c) = self.pass_h(h, is_sampled), self.pass_c(c, is_sampled)
         return F.dropout(h, dropout, is_noisy), F.dropout(c, dropout, is_noisy), (kl_h + kl_c).sum()

@@ -16,7 +16,7 @@ from memcart.errors import require
 from memcart.formatting import printable
 from memcart.report.charts import create_panels, draw_lines, draw_scores
 from memcart.report.style import DASHED
-from memcart.studies.bottleneck.judges import HIGHEST, Judge, judge_of
+from memcart.studies.bottleneck.judges import MAX_SENTIMENT, SentimentSystem, load_sentiment_system
 from memcart.studies.bottleneck.options import Options
 from memcart.studies.bottleneck.sentiment import NEUTRAL, read_trees
 from memcart.studies.context import StudyContext
@@ -24,7 +24,7 @@ from memcart.studies.pipeline import StudyResults
 from memcart.studies.tables import Table
 
 _KINDS = "natural", "a_replaced", "b_replaced"
-_MIDDLE, _NEUTRAL_REACH = HIGHEST / 2, HIGHEST / 10
+_MIDDLE, _NEUTRAL_REACH = MAX_SENTIMENT / 2, MAX_SENTIMENT / 10
 """The midpoint of the scale, and the distance from it within which a sentiment is neutral.
 
 As in the treebank, the middle fifth of the scale is neutral.
@@ -33,7 +33,7 @@ _HIGH_RATING, _PARTS = 1, 4
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class NonCompSst:
     """NonCompSST's data, together with the sentiment system under test."""
 
     phrases: pl.DataFrame
@@ -42,7 +42,7 @@ class Benchmark:
     """The phrases and their controls, with the columns `id`, `kind`, `text` and `ungrammatical`."""
     ordinary: pl.DataFrame
     """The `text` and `sentiment` of the ordinary sentences in --validation, if it is given."""
-    judge: Judge
+    system: SentimentSystem
 
     @classmethod
     def read(cls, options: Options) -> Self:
@@ -51,7 +51,7 @@ class Benchmark:
             "--ratings and --stimuli must be given together.",
         )
         require(options.data is None, "--ratings tests a sentiment system, so FILE does not apply.")
-        phrases, stimuli = _checked(
+        phrases, stimuli = _read_benchmark_tables(
             Table.read(options.ratings, options), Table.read(options.stimuli, options)
         )
         trees = [] if options.validation is None else read_trees(options.validation, options)
@@ -61,13 +61,13 @@ class Benchmark:
             orient="row",
         )
         texts = sorted({*stimuli["text"], *ordinary["text"]})
-        return cls(phrases, stimuli, ordinary, judge_of(texts, options))
+        return cls(phrases, stimuli, ordinary, load_sentiment_system(texts, options))
 
     def run(self, study: StudyContext) -> StudyResults:
         """Run the system on all texts and evaluate its predictions."""
-        return self.outcome(self.judge(study))
+        return self.build_results(self.system(study))
 
-    def outcome(self, sentiments: Mapping[str, float]) -> StudyResults:
+    def build_results(self, sentiments: Mapping[str, float]) -> StudyResults:
         """Build the tables and the figure from the system's sentiment for each text."""
         predicted = pl.col("text").replace_strict(sentiments, return_dtype=pl.Float64)
         rated = rate(self.stimuli.with_columns(predicted=predicted))
@@ -77,9 +77,13 @@ class Benchmark:
             "all phrases": phrases,
             f"phrases rated over {_HIGH_RATING}": phrases.filter(pl.col("maxabs") > _HIGH_RATING),
         }
-        accuracy = pl.concat(_accuracy(name, texts) for name, texts in sets.items() if len(texts))
+        accuracy = pl.concat(
+            _measure_polarity_accuracy(name, texts) for name, texts in sets.items() if len(texts)
+        )
         columns = {"human": "maxabs", "system": "system_maxabs", "system, clean": "system_clean"}
-        ratings = pl.concat(_agreement(name, column, phrases) for name, column in columns.items())
+        ratings = pl.concat(
+            _summarise_ratings(name, column, phrases) for name, column in columns.items()
+        )
         return StudyResults(
             main={"ratings": ratings, "polarity": accuracy},
             other_tables={"phrases": phrases},
@@ -87,7 +91,7 @@ class Benchmark:
         )
 
 
-def _checked(ratings: Table, controls: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _read_benchmark_tables(ratings: Table, controls: Table) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Check the two tables, and return the rated phrases and the stimuli that belong to them."""
     phrases = ratings.columns(id=str, maxabs=float, sentiment=float)
     stimuli = controls.columns(id=str, kind=_KINDS, text=str, ungrammatical=("0", "1"))
@@ -97,8 +101,8 @@ def _checked(ratings: Table, controls: Table) -> tuple[pl.DataFrame, pl.DataFram
         where, phrase_kinds = f"{ratings.where(row)}, id {printable(id_, 30)}", kinds.get(id_, [])
         require(not is_repeated[row], f"{where}: this id already occurs in an earlier row.")
         require(
-            0 <= maxabs <= HIGHEST and 0 <= sentiment <= HIGHEST,
-            f"{where}: maxabs and sentiment must lie between 0 and {HIGHEST}.",
+            0 <= maxabs <= MAX_SENTIMENT and 0 <= sentiment <= MAX_SENTIMENT,
+            f"{where}: maxabs and sentiment must lie between 0 and {MAX_SENTIMENT}.",
         )
         require(
             set(phrase_kinds) == set(_KINDS) and phrase_kinds.count("natural") == 1,
@@ -138,7 +142,7 @@ def rate(stimuli: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _agreement(name: str, column: str, phrases: pl.DataFrame) -> pl.DataFrame:
+def _summarise_ratings(name: str, column: str, phrases: pl.DataFrame) -> pl.DataFrame:
     """Summarise one column of ratings, including its Pearson's r with the human ratings.
 
     Unrelated ratings have a correlation within `chance` of 0 in 95% of cases.
@@ -155,7 +159,7 @@ def _agreement(name: str, column: str, phrases: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _accuracy(name: str, texts: pl.DataFrame) -> pl.DataFrame:
+def _measure_polarity_accuracy(name: str, texts: pl.DataFrame) -> pl.DataFrame:
     """Compute the accuracy of the predicted polarity on the texts not rated neutral by people."""
     true, predicted = pl.col("sentiment") - _MIDDLE, pl.col("predicted") - _MIDDLE
     return texts.filter(true.abs() > _NEUTRAL_REACH).select(

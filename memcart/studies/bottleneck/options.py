@@ -8,7 +8,7 @@ from pydantic import Field
 from memcart.corpus.settings import Count
 from memcart.errors import require
 from memcart.formatting import printable
-from memcart.studies.bottleneck.network import Channel
+from memcart.studies.bottleneck.network import Bottleneck
 from memcart.studies.options import Data, Place, Rate, Seeds, Several, StudyOptions
 
 Metric = Literal["pp", "tt"]
@@ -66,13 +66,13 @@ class Options(StudyOptions, frozen=True):
     `output`, where the output is a sentiment from 0 to 6.
     """
 
-    def channels(self, is_sentiment: bool) -> dict[str, Channel]:
+    def parse_bottlenecks(self, is_sentiment: bool) -> dict[str, Bottleneck]:
         """Return the bottlenecks by name: those in --bottlenecks, or the task's defaults."""
         defaults = ("dropout=0.65", "dvib=0.0025") if is_sentiment else ("dropout=0.5", "dvib=0.25")
         names = self.bottlenecks or (f"size={max(1, self.width // 12)}", *defaults)
-        return {name.strip(): self._channel(name.strip()) for name in names}
+        return {name.strip(): self._parse_bottleneck(name.strip()) for name in names}
 
-    def _channel(self, name: str) -> Channel:
+    def _parse_bottleneck(self, name: str) -> Bottleneck:
         """Parse and check one bottleneck, written as `KIND=VALUE`."""
         kind, _, text = name.partition("=")
         try:
@@ -90,5 +90,5 @@ class Options(StudyOptions, frozen=True):
             f"0 and 1, or dvib=BETA above 0, not {printable(name, 40)!r}.",
         )
         if kind == "size":
-            return Channel(int(value))
-        return Channel(self.width, **{"beta" if kind == "dvib" else kind: value})
+            return Bottleneck(int(value))
+        return Bottleneck(self.width, **{"beta" if kind == "dvib" else kind: value})

@@ -15,11 +15,11 @@ from memcart.maps.aggregate import Round, aggregate
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows
 from memcart.results.members import model_seed
-from memcart.studies.bottleneck.corpus import Corpus
-from memcart.studies.bottleneck.network import Channel
+from memcart.studies.bottleneck.corpus import TreeCorpus
+from memcart.studies.bottleneck.network import Bottleneck
 from memcart.studies.bottleneck.options import Options
 from memcart.studies.bottleneck.sentiment import Vectors
-from memcart.studies.bottleneck.training import Task, train
+from memcart.studies.bottleneck.training import TreeTask, train
 from memcart.studies.cca import Cca
 from memcart.studies.context import Arrays, JobContext, JobSpec, Result, StudyContext
 
@@ -39,7 +39,7 @@ class Rankings:
     """The scores by bottleneck and metric. A higher score means a less compositional example."""
 
 
-def task_of(corpus: Corpus, options: Options, study: StudyContext) -> Task:
+def build_task(corpus: TreeCorpus, options: Options, study: StudyContext) -> TreeTask:
     """Build the training task, storing the word vectors first if the corpus has any."""
     tuning = Tuning(
         epochs=options.epochs or (5 if corpus.is_sentiment else 30),
@@ -47,9 +47,9 @@ def task_of(corpus: Corpus, options: Options, study: StudyContext) -> Task:
         learning_rate=options.learning_rate,
     )
     if corpus.vectors is None:
-        return Task(corpus.forest, tuning)
+        return TreeTask(corpus.forest, tuning)
     (words,) = study.run("Storing", {"word vectors": JobSpec(0, _stored, corpus.vectors)}).values()
-    return Task(corpus.forest, tuning, words)
+    return TreeTask(corpus.forest, tuning, words)
 
 
 def _stored(context: JobContext, vectors: Vectors) -> Arrays:
@@ -57,13 +57,13 @@ def _stored(context: JobContext, vectors: Vectors) -> Arrays:
     return {"vectors": vectors}
 
 
-def rank(corpus: Corpus, task: Task, options: Options, study: StudyContext) -> Rankings:
+def rank(corpus: TreeCorpus, task: TreeTask, options: Options, study: StudyContext) -> Rankings:
     """Train the base and bottleneck models, and score the held-out examples with each metric."""
-    channels, folds = options.channels(corpus.is_sentiment), corpus.folds
+    bottlenecks, folds = options.parse_bottlenecks(corpus.is_sentiment), corpus.folds
     runs = list(product(range(options.seeds), range(len(folds))))
 
-    def trained(
-        models: Mapping[str, Channel], teachers: list[Result] | None = None
+    def train_all(
+        models: Mapping[str, Bottleneck], teachers: list[Result] | None = None
     ) -> dict[str, list[Result]]:
         """Train each model once for each of the `runs`, and return the results by model name.
 
@@ -75,17 +75,17 @@ def rank(corpus: Corpus, task: Task, options: Options, study: StudyContext) -> R
                 model_seed(options.seed, seed),
                 train,
                 task,
-                channel,
+                bottleneck,
                 folds[fold].trained,
                 teachers and teachers[run],
             )
-            for name, channel in models.items()
+            for name, bottleneck in models.items()
             for run, (seed, fold) in enumerate(runs)
         }
         results = iter(study.run("Teaching" if teachers else "Training", jobs).values())
         return {name: [next(results) for _ in runs] for name in models}
 
-    def held_out(measure: Callable[..., NDArray[Any]], *models: list[Result]) -> Runs:
+    def measure_held_out(measure: Callable[..., NDArray[Any]], *models: list[Result]) -> Runs:
         """Apply `measure` to each run's models on the ranked rows of that run's fold."""
         parts = (
             measure(folds[fold].ranked, *run_models)
@@ -93,44 +93,53 @@ def rank(corpus: Corpus, task: Task, options: Options, study: StudyContext) -> R
         )
         return np.concatenate([*parts]).reshape(options.seeds, -1)
 
-    def by_teacher(rows: Rows, *both: Result) -> NDArray[Any]:
+    def score_by_teacher(rows: Rows, *both: Result) -> NDArray[Any]:
         """Return the tt score of each row: the distance between teacher and student."""
         return task.distances(
             *(torch.tensor(model["representations"][rows]) for model in both)
         ).numpy()
 
-    untaught = trained(
-        {BASE: Channel(options.width), **(channels if "pp" in options.metrics else {})}
+    separate = train_all(
+        {BASE: Bottleneck(options.width), **(bottlenecks if "pp" in options.metrics else {})}
     )
-    taught = trained(channels, untaught[BASE]) if "tt" in options.metrics else {}
+    students = train_all(bottlenecks, separate[BASE]) if "tt" in options.metrics else {}
     scores = {
-        f"{name}, {metric}": held_out(measure, untaught[BASE], models[name])
-        for metric, measure, models in [("pp", by_cca, untaught), ("tt", by_teacher, taught)]
-        for name in channels
+        f"{name}, {metric}": measure_held_out(measure, separate[BASE], models[name])
+        for metric, measure, models in [
+            ("pp", score_by_cca, separate),
+            ("tt", score_by_teacher, students),
+        ]
+        for name in bottlenecks
         if name in models
     }
     return Rankings(
-        {name: held_out(_predicted, results) for name, results in untaught.items()}, scores
+        {
+            name: measure_held_out(_select_predictions, results)
+            for name, results in separate.items()
+        },
+        scores,
     )
 
 
-def _predicted(rows: Rows, model: Result) -> NDArray[Any]:
+def _select_predictions(rows: Rows, model: Result) -> NDArray[Any]:
     return np.asarray(model["predicted"][rows])
 
 
-def by_cca(rows: Rows, *both: Result) -> NDArray[Any]:
+def score_by_cca(rows: Rows, *both: Result) -> NDArray[Any]:
     """Return each row's pp score: the cosine distance between two models' CCA projections."""
     first, second = (model["representations"][rows] for model in both)
     return 1 - Cca.fit(first, second).similarities(first, second)
 
 
-def map_of(corpus: Corpus, task: Task, options: Options, study: StudyContext) -> pl.DataFrame:
+def build_map(
+    corpus: TreeCorpus, task: TreeTask, options: Options, study: StudyContext
+) -> pl.DataFrame:
     """Return TM, GS and CM of the ranked examples.
 
     They come from base models that are trained on random halves of all examples.
     """
     groups = Groups.from_keys(corpus.examples["group"].to_numpy())
-    rounds, base = range(options.map_models // 2), Channel(options.width)
+    rounds, base = range(options.map_models // 2), Bottleneck(options.width)
     halves = [groups.draw_halves(options.seed, n) for n in rounds]
     jobs = {
         f"half {n + 1}": JobSpec(

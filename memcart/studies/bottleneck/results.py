@@ -15,7 +15,7 @@ from memcart.maps import SCORES
 from memcart.maps.uncertainty import reliability
 from memcart.report.charts import create_panels, draw_lines, draw_scores
 from memcart.report.style import DASHED
-from memcart.studies.bottleneck.corpus import Corpus
+from memcart.studies.bottleneck.corpus import TreeCorpus
 from memcart.studies.bottleneck.ranking import BASE, Rankings
 from memcart.studies.pipeline import StudyResults
 
@@ -23,11 +23,13 @@ _CHANCE, _PARTS = 0.5, 5
 _KIND = pl.when("exception").then(pl.lit("exceptions")).otherwise(pl.lit("regular")).alias("kind")
 
 
-def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) -> StudyResults:
+def build_results(
+    corpus: TreeCorpus, rankings: Rankings, mapped: pl.DataFrame | None
+) -> StudyResults:
     """Build the study's tables, figures and warnings from the rankings and the optional map."""
     scores = {name: runs.mean(0) for name, runs in rankings.scores.items()}
     examples = corpus.examples[corpus.ranked].drop("group").with_columns(**scores)
-    models, warnings = _models(corpus, rankings.predicted), []
+    models, warnings = _tabulate_errors(corpus, rankings.predicted), []
     main = {"error_rate" if corpus.is_sentiment else "squared_error": models}
     if not examples["exception"].any():
         warnings.append("No ranked example is an exception, so the rankings cannot be evaluated.")
@@ -41,11 +43,14 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
         examples = examples.hstack(mapped)
         baselines = {"CM": examples["cm"].to_numpy()} | baselines
     main["rankings"] = pl.DataFrame(
-        [_judged(name, values, examples) for name, values in (scores | baselines).items()]
+        [_evaluate_ranking(name, values, examples) for name, values in (scores | baselines).items()]
     )
     figures = {"rankings": _draw_rankings(models, main["rankings"], corpus.is_sentiment)}
     if mapped is not None:
-        main |= {"map": _places(examples), "against_map": against_map(examples, [*scores])}
+        main |= {
+            "map": _summarise_map(examples),
+            "against_map": correlate_with_map(examples, [*scores]),
+        }
         figures["map"] = _draw_map(examples, [*scores])
     return StudyResults(
         main=main,
@@ -55,7 +60,7 @@ def outcome_of(corpus: Corpus, rankings: Rankings, mapped: pl.DataFrame | None) 
     )
 
 
-def _models(corpus: Corpus, predicted: Mapping[str, NDArray[Any]]) -> pl.DataFrame:
+def _tabulate_errors(corpus: TreeCorpus, predicted: Mapping[str, NDArray[Any]]) -> pl.DataFrame:
     """Tabulate each model's error on the held-out examples.
 
     The last two rows are baselines that need no model.
@@ -90,7 +95,7 @@ def _has_learnt(models: pl.DataFrame) -> bool:
     return bool(base["exceptions"] < base["exceptions_as_ordinary"])
 
 
-def _judged(name: str, scores: NDArray[Any], examples: pl.DataFrame) -> dict[str, object]:
+def _evaluate_ranking(name: str, scores: NDArray[Any], examples: pl.DataFrame) -> dict[str, object]:
     """Return a table row with the ranking's ROC areas, overall and among equal lengths.
 
     The ROC area is the probability that an exception is ranked above a regular example.
@@ -113,7 +118,7 @@ def _judged(name: str, scores: NDArray[Any], examples: pl.DataFrame) -> dict[str
     }
 
 
-def _places(examples: pl.DataFrame) -> pl.DataFrame:
+def _summarise_map(examples: pl.DataFrame) -> pl.DataFrame:
     """Summarise TM, GS and CM for the regular examples and for the exceptions."""
     return (
         examples.group_by(_KIND)
@@ -127,7 +132,7 @@ def _places(examples: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def against_map(examples: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def correlate_with_map(examples: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Return Spearman's rho of each named ranking, and of length, with TM, GS and CM.
 
     An unrelated ranking has a correlation within `chance` of 0 in 95% of cases.

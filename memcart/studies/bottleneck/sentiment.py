@@ -42,7 +42,7 @@ def parse(line: str) -> Tree | None:
                 tree.append(Node("", is_leaf=False, label=int(label)))
                 pending[-4:] = [None]
             case [*_, "(", str(label), str(word)] if label in _LABELS and word != "(":
-                tree.append(Node(_unescaped(word), is_leaf=True, label=int(label)))
+                tree.append(Node(_unescape(word), is_leaf=True, label=int(label)))
                 pending[-3:] = [None]
             case [*_, "(", str(label), None] if label in _LABELS:
                 tree[-1] = tree[-1]._replace(label=int(label))
@@ -52,7 +52,7 @@ def parse(line: str) -> Tree | None:
     return tree if pending == [None] else None
 
 
-def _unescaped(word: str) -> str:
+def _unescape(word: str) -> str:
     for escape, character in _ESCAPES.items():
         word = word.replace(escape, character)
     return word
@@ -83,14 +83,18 @@ def read_trees(file: Any, options: StudyOptions) -> list[Example]:
     return examples
 
 
-def word_vectors(source: str, words: Sequence[str], options: StudyOptions) -> Vectors:
+def load_word_vectors(source: str, words: Sequence[str], options: StudyOptions) -> Vectors:
     """Return a vector for each word, from a text file of vectors or from a pretrained model.
 
     The vectors are centred and scaled to an overall variance of 1. A word that `source` lacks gets
     zeros.
     """
     is_file = Path(source).is_file() or source.endswith((".txt", ".vec", ".gz"))
-    by_word = dict(_listed(source, words, options) if is_file else _of_model(source, words))
+    by_word = dict(
+        _read_glove_vectors(source, words, options)
+        if is_file
+        else _read_model_vectors(source, words)
+    )
     known = np.array([*by_word.values()], np.float32)
     require(
         len(known) > 1 and bool(known.std(0).any()),
@@ -101,7 +105,7 @@ def word_vectors(source: str, words: Sequence[str], options: StudyOptions) -> Ve
     return np.asarray((vectors - mean) / (known - mean).std())
 
 
-def _of_model(name: str, words: Sequence[str]) -> Iterator[tuple[str, Vectors]]:
+def _read_model_vectors(name: str, words: Sequence[str]) -> Iterator[tuple[str, Vectors]]:
     """Yield each word with the mean of the model's input embeddings for its subword tokens."""
     base = ModelSource.find(name)
     table = base.body().get_input_embeddings().weight.detach().numpy()
@@ -110,7 +114,9 @@ def _of_model(name: str, words: Sequence[str]) -> Iterator[tuple[str, Vectors]]:
             yield word, table[ids].mean(0)
 
 
-def _listed(file: str, words: Sequence[str], options: StudyOptions) -> list[tuple[str, Vectors]]:
+def _read_glove_vectors(
+    file: str, words: Sequence[str], options: StudyOptions
+) -> list[tuple[str, Vectors]]:
     """Read the vectors of `words` from a text file in GloVe's format.
 
     The header line of word2vec's text format is skipped. A word that the file lacks gets the vector

@@ -11,8 +11,8 @@ from torch.nn import functional as F
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask
 from memcart.models.pretrained.weights import trainable_parameters
-from memcart.studies.bottleneck.network import Channel, TreeLstm
-from memcart.studies.bottleneck.trees import Batch, Forest
+from memcart.studies.bottleneck.network import Bottleneck, TreeLstm
+from memcart.studies.bottleneck.trees import Forest, TreeBatch
 from memcart.studies.context import Arrays, JobContext, Result
 
 CLASSES = 5
@@ -21,7 +21,7 @@ _LEARNT_EMBEDDING, _TREES_AT_ONCE = 150, 256
 
 
 @dataclass(frozen=True)
-class Task:
+class TreeTask:
     """The trees and training settings of the arithmetic or sentiment task, with its losses."""
 
     forest: Forest
@@ -33,15 +33,15 @@ class Task:
     def is_sentiment(self) -> bool:
         return self.words is not None
 
-    def network(self, channel: Channel) -> TreeLstm:
+    def network(self, bottleneck: Bottleneck) -> TreeLstm:
         """Build an untrained Tree-LSTM for this task, with the given bottleneck."""
         if self.words is None:
             tokens = int(self.forest.tokens.max()) + 1
-            return TreeLstm(nn.Embedding(tokens, _LEARNT_EMBEDDING), channel, 1)
+            return TreeLstm(nn.Embedding(tokens, _LEARNT_EMBEDDING), bottleneck, 1)
         frozen = nn.Embedding.from_pretrained(torch.tensor(self.words["vectors"]))
-        return TreeLstm(frozen, channel, CLASSES)
+        return TreeLstm(frozen, bottleneck, CLASSES)
 
-    def losses(self, model: TreeLstm, states: Tensor, batch: Batch) -> Tensor:
+    def losses(self, model: TreeLstm, states: Tensor, batch: TreeBatch) -> Tensor:
         """Return the loss of each labelled node: all nodes for sentiment, roots for arithmetic."""
         nodes = slice(None) if self.is_sentiment else batch.roots
         outputs = model.predict(model.represent(states[nodes]))
@@ -61,15 +61,15 @@ class Task:
 
 
 def train(
-    context: JobContext, task: Task, channel: Channel, rows: Rows, teacher: Result | None
+    context: JobContext, task: TreeTask, bottleneck: Bottleneck, rows: Rows, teacher: Result | None
 ) -> Arrays:
     """Train a Tree-LSTM on the trees at `rows`.
 
     With a `teacher`, the model uses the teacher's frozen output layer, and the loss includes the
     distance to the teacher's representations. The result holds the output layer's parameters, and
-    the arrays of `_described` for all trees, including those outside `rows`.
+    the arrays of `_encode_all_trees` for all trees, including those outside `rows`.
     """
-    model, tuning = task.network(channel).to(context.device), task.tuning
+    model, tuning = task.network(bottleneck).to(context.device), task.tuning
     if teacher:
         model.output.load_state_dict({k: torch.tensor(teacher[k]) for k in ("weight", "bias")})
         model.output.requires_grad_(False)
@@ -79,12 +79,12 @@ def train(
     def losses(some: Rows) -> Tensor:
         batch = task.forest.batch(some)
         states, information = model(batch, is_noisy=True)
-        beta = channel.beta * int(journal["updates"]) / (per_epoch * tuning.epochs)
+        beta = bottleneck.beta * int(journal["updates"]) / (per_epoch * tuning.epochs)
         journal["updates"] += 1
         node_losses: Tensor = task.losses(model, states, batch) + beta * information
         if not teacher:
             return node_losses
-        clean_states = model(batch).states if channel.dropout or channel.beta else states
+        clean_states = model(batch).states if bottleneck.dropout or bottleneck.beta else states
         return (
             node_losses
             + task.distances(model.represent(clean_states[batch.roots]), targets[some]).mean()
@@ -94,15 +94,15 @@ def train(
         return np.array_split(random.permutation(rows), per_epoch)
 
     assert tuning.learning_rate
-    lesson = TuningTask(
+    objective = TuningTask(
         batches, losses, trainable_parameters(model), tuning.learning_rate, is_divisible=False
     )
-    Tuner(model, [lesson], tuning, context.training, journal).run()
-    return _described(model, task) | model.output.state_dict()
+    Tuner(model, [objective], tuning, context.training, journal).run()
+    return _encode_all_trees(model, task) | model.output.state_dict()
 
 
 @torch.no_grad()
-def _described(model: TreeLstm, task: Task) -> dict[str, Tensor]:
+def _encode_all_trees(model: TreeLstm, task: TreeTask) -> dict[str, Tensor]:
     """Return the root representation, predicted label and score of every tree.
 
     The score is the likelihood of the root's label, so it lies between 0 and 1 as on any

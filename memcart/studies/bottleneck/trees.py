@@ -36,7 +36,7 @@ class Example(NamedTuple):
         return (len(self.tree) + 1) // 2
 
 
-class Batch(NamedTuple):
+class TreeBatch(NamedTuple):
     """The nodes of several trees, sorted by height, so that each height is computed at once."""
 
     tokens: Rows
@@ -81,7 +81,7 @@ class Forest:
         labels = np.array([node.label for node in nodes], np.float32)
         return cls(tokens, labels, heights, steps, np.cumsum([0, *map(len, trees)]))
 
-    def batch(self, rows: Rows) -> Batch:
+    def batch(self, rows: Rows) -> TreeBatch:
         """Build a batch from the trees whose indices are in `rows`."""
         counts = self.starts[rows + 1] - self.starts[rows]
         ends = counts.cumsum()
@@ -94,11 +94,11 @@ class Forest:
         )
         sizes, nodes = np.bincount(heights).tolist(), nodes[by_height]
         orders = list(_orders(sort_keys[by_height], sizes))
-        return Batch(self.tokens[nodes], self.labels[nodes], positions[ends - 1], sizes, orders)
+        return TreeBatch(self.tokens[nodes], self.labels[nodes], positions[ends - 1], sizes, orders)
 
 
 def _orders(sort_keys: Rows, sizes: list[int]) -> Iterator[Rows]:
-    """Yield `Batch.orders`, given each node's sort key and the number of nodes at each height."""
+    """Yield `TreeBatch.orders`, given each node's sort key and the number of nodes at each height."""
     queue = sort_keys[:0]
     for new_keys in np.split(sort_keys, np.cumsum(sizes[:-1], dtype=int)):
         queue = np.append(queue[2 * len(new_keys) :], new_keys)

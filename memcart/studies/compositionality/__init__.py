@@ -25,7 +25,7 @@ from memcart.formatting import printable
 from memcart.progress import Display
 from memcart.results.members import model_seed
 from memcart.studies.compositionality import generation
-from memcart.studies.compositionality.lexicon import Word
+from memcart.studies.compositionality.lexicon import Bilingual
 from memcart.studies.compositionality.material import (
     CONJUNCTION,
     IDIOMS,
@@ -34,13 +34,13 @@ from memcart.studies.compositionality.material import (
     SYNONYMS,
     UNITS,
     Entries,
-    Material,
+    Suite,
     read_entries,
     read_items,
 )
-from memcart.studies.compositionality.measures import Target, paraphrased
-from memcart.studies.compositionality.results import Scores, outcome_of, released_scores
-from memcart.studies.compositionality.testing import Tested, outcome_of_runs
+from memcart.studies.compositionality.measures import TargetLanguage, drop_literal_references
+from memcart.studies.compositionality.results import Scores, build_results, read_released_scores
+from memcart.studies.compositionality.testing import Evaluation, combine_evaluations
 from memcart.studies.context import JobSpec, StudyContext
 from memcart.studies.from_scratch import (
     Pairs,
@@ -98,8 +98,8 @@ class Options(ScratchOptions, frozen=True):
         return self.conjunction == "en" and fits(language, "nl")
 
     @property
-    def target(self) -> Target:
-        """Check the options that describe the target language, and return them as a `Target`."""
+    def target(self) -> TargetLanguage:
+        """Check the options that describe the target language, and return them as a `TargetLanguage`."""
         require(len(self.conjunction.split()) == 1, "--conjunction must be one word.")
         agreeing = {}
         for rule in filter(None, self.agreeing):
@@ -107,15 +107,15 @@ class Options(ScratchOptions, frozen=True):
             is_pair = len(word.split()) == len(replacement.split()) == 1
             require(is_pair, f"--agreeing: write WORD=WORD, not {printable(rule, 40)!r}.")
             agreeing[word.strip()] = replacement.strip()
-        return Target(self.conjunction.strip(), agreeing, self.shortest_conjunct)
+        return TargetLanguage(self.conjunction.strip(), agreeing, self.shortest_conjunct)
 
 
 @dataclass(frozen=True)
 class Inputs:
     """The test suite, with either the user's checkpoints or data to train transformers on."""
 
-    material: Material
-    target: Target
+    suite: Suite
+    target: TargetLanguage
     checkpoints: Sequence[System]
     training: Pairs
     """The sentence pairs to train on. It is empty if there are checkpoints."""
@@ -123,7 +123,7 @@ class Inputs:
 
 def read(options: Options, display: Display) -> Inputs | Scores:
     """Read or generate the test items and any training data, or read the released scores."""
-    target, checkpoints = options.target, options.checkpoints()
+    target, checkpoints = options.target, options.find_checkpoints()
     tables = TableFolder(options.data, options) if options.data else None
     if options.released:
         require(
@@ -132,32 +132,34 @@ def read(options: Options, display: Display) -> Inputs | Scores:
         )
         if tables is None:
             raise InputError("--released needs DIR, the folder with the published tables.")
-        return released_scores(tables, _entries(IDIOMS, tables, options))
-    tests = _chosen(tables, options)
-    entries = {test: _entries(test, tables, options) for test in tests if test in UNITS}
-    items = {test: _items(test, entries.get(test, {}), tables, options) for test in tests}
-    material = Material(items, entries)
+        return read_released_scores(tables, _load_entries(IDIOMS, tables, options))
+    tests = _choose_tests(tables, options)
+    entries = {test: _load_entries(test, tables, options) for test in tests if test in UNITS}
+    items = {test: _load_items(test, entries.get(test, {}), tables, options) for test in tests}
+    suite = Suite(items, entries)
     if not options.is_dutch:
-        material = _without_dutch(material, tables is None, target.conjunction)
-    material = paraphrased(material)
+        suite = _adapt_to_other_language(suite, tables is None, target.conjunction)
+    suite = drop_literal_references(suite)
     if checkpoints:
-        return Inputs(material, target, checkpoints, ())
-    held_out, random = set(material.sources(*SOURCES)), Random(options.seed)
+        return Inputs(suite, target, checkpoints, ())
+    held_out, random = set(suite.sources(*SOURCES)), Random(options.seed)
     if tables is None:
-        return Inputs(material, target, (), generation.corpus(options.examples, held_out, random))
-    pairs = [*map(Word._make, tables.table("synthetic_parallel").columns(en=str, nl=str).rows())]
-    pairs = generation.with_conjunctions(pairs, random)
+        return Inputs(
+            suite, target, (), generation.generate_corpus(options.examples, held_out, random)
+        )
+    pairs = [
+        *map(Bilingual._make, tables.table("synthetic_parallel").columns(en=str, nl=str).rows())
+    ]
+    pairs = generation.add_conjunctions(pairs, random)
     training = [pair for pair in pairs if pair.en not in held_out]
     require(
         bool(training),
         "Every sentence in synthetic_parallel is a test item, so none is left to train on.",
     )
-    return Inputs(
-        material, target, (), random.sample(training, min(len(training), options.examples))
-    )
+    return Inputs(suite, target, (), random.sample(training, min(len(training), options.examples)))
 
 
-def _chosen(tables: TableFolder | None, options: Options) -> list[str]:
+def _choose_tests(tables: TableFolder | None, options: Options) -> list[str]:
     """Return the table names of the tests to run, checking that the system can take them."""
     tests = [test for test in SOURCES if test.startswith(options.tests or "")]
     if not (options.model or options.outputs):
@@ -181,22 +183,22 @@ def _chosen(tables: TableFolder | None, options: Options) -> list[str]:
     return [*filter(tables.has, tests)]
 
 
-def _entries(test: str, tables: TableFolder | None, options: Options) -> Entries:
+def _load_entries(test: str, tables: TableFolder | None, options: Options) -> Entries:
     """Return a test's synonyms or idioms from their option, or else DIR, or else the lexicon."""
     if (file := getattr(options, _ENTRIES[test])) is not None:
         return read_entries(test, Table.read(file, options), with_clauses=tables is None)
     if tables:
         return read_entries(test, tables.table(_ENTRIES[test]), with_clauses=False)
-    return generation.built_in(test)
+    return generation.list_built_in_entries(test)
 
 
-def _items(
+def _load_items(
     test: str, entries: Entries, tables: TableFolder | None, options: Options
 ) -> pl.DataFrame:
     """Generate a test's items, or read them from DIR and sample them."""
     if tables is None:
         random = Random(f"{options.seed} {test}")
-        return generation.generated_items(test, options.sample or _ITEMS, entries, random)
+        return generation.generate_items(test, options.sample or _ITEMS, entries, random)
     items = read_items(test, tables.table(test), entries)
     if not (options.model or options.outputs):
         items = items.filter(data="synthetic")
@@ -206,38 +208,38 @@ def _items(
     return items.filter(turn.rank("ordinal").over("data") <= (options.sample or len(items)))
 
 
-def _without_dutch(material: Material, is_generated: bool, conjunction: str) -> Material:
+def _adapt_to_other_language(suite: Suite, is_generated: bool, conjunction: str) -> Suite:
     """Adapt the test suite to a target language other than Dutch.
 
     Dutch entries raise an error. A test's references are dropped as Dutch if they were generated,
     or if most of those whose source has "and" lack `conjunction`.
     """
-    for test, entries in material.entries.items():
+    for test, entries in suite.entries.items():
         require(
             not any(entry.is_dutch for entry in entries.values()),
             f"The {_ENTRIES[test]} are for Dutch. Give a table for your target language with "
             f"--{_ENTRIES[test]}, or leave {test} out of --tests.",
         )
-    items = dict(material.items)
+    items = dict(suite.items)
     for test, test_items in items.items():
         references = test_items.filter(pl.col(SOURCES[test][0]).str.contains(" and "))["reference"]
         has_conjunction = [conjunction in text.split() for text in references if text]
         if is_generated or 2 * sum(has_conjunction) < len(has_conjunction):
             items[test] = test_items.with_columns(reference=pl.lit(""))
-    return replace(material, items=items)
+    return replace(suite, items=items)
 
 
 def run(inputs: Inputs | Scores, options: Options, study: StudyContext) -> StudyResults:
     """Test the user's checkpoints or newly trained transformers, or report the released scores."""
     if isinstance(inputs, Scores):
-        return outcome_of(inputs)
-    material, target = inputs.material, inputs.target
+        return build_results(inputs)
+    suite, target = inputs.suite, inputs.target
     if inputs.checkpoints:
         last = inputs.checkpoints[-1]
-        return outcome_of_runs(
-            [Tested.of(last, inputs.checkpoints, material, target, study)], last.name
+        return combine_evaluations(
+            [Evaluation.run(last, inputs.checkpoints, suite, target, study)], last.name
         )
-    setup, watched = TrainingSetup(inputs.training, options.recipe), material.sources(IDIOMS)
+    setup, watched = TrainingSetup(inputs.training, options.recipe), suite.sources(IDIOMS)
     jobs = {
         f"run {run}": JobSpec(model_seed(options.seed, run), learn, setup, watched, options.beam)
         for run in range(1, options.seeds + 1)
@@ -246,5 +248,5 @@ def run(inputs: Inputs | Scores, options: Options, study: StudyContext) -> Study
     for name, result in study.run("Training", jobs).items():
         system = ModelSystem(name, ScratchModel(result), options.beam)
         epochs = list_epoch_systems(name, result) if watched else []
-        runs.append(Tested.of(system, epochs, material, target, study))
-    return outcome_of_runs(runs, "A small transformer")
+        runs.append(Evaluation.run(system, epochs, suite, target, study))
+    return combine_evaluations(runs, "A small transformer")

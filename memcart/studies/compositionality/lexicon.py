@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 
-class Word(NamedTuple):
+class Bilingual(NamedTuple):
     """A word, phrase or sentence in both English and Dutch."""
 
     en: str
@@ -13,37 +13,39 @@ class Word(NamedTuple):
 class Inflected(NamedTuple):
     """The singular and plural forms of a word or phrase."""
 
-    singular: Word
-    plural: Word
+    singular: Bilingual
+    plural: Bilingual
 
-    def form(self, is_plural: bool) -> Word:
+    def form(self, is_plural: bool) -> Bilingual:
         return self.plural if is_plural else self.singular
 
 
-def _words(*pairs: str) -> list[Word]:
-    return [Word(*pair.split()) for pair in pairs]
+def _parse_words(*pairs: str) -> list[Bilingual]:
+    return [Bilingual(*pair.split()) for pair in pairs]
 
 
-def _nouns(*entries: str) -> list[Inflected]:
+def _parse_nouns(*entries: str) -> list[Inflected]:
     """Parse nouns, and put the definite article before each form.
 
     An entry lists the English singular and plural, and the Dutch article, singular and plural.
     """
     return [
-        Inflected(Word(f"the {one}", f"{article} {een}"), Word(f"the {more}", f"de {meer}"))
+        Inflected(
+            Bilingual(f"the {one}", f"{article} {een}"), Bilingual(f"the {more}", f"de {meer}")
+        )
         for one, more, article, een, meer in map(str.split, entries)
     ]
 
 
-def _verbs(*entries: str) -> list[Inflected]:
+def _parse_verbs(*entries: str) -> list[Inflected]:
     """Parse verbs. An entry lists the English stem, and the Dutch singular and plural."""
     return [
-        Inflected(Word(f"{stem}s", singular), Word(stem, plural))
+        Inflected(Bilingual(f"{stem}s", singular), Bilingual(stem, plural))
         for stem, singular, plural in map(str.split, entries)
     ]
 
 
-PEOPLE = _nouns(
+PEOPLE = _parse_nouns(
     "child children het kind kinderen",
     "cook cooks de kok koks",
     "dancer dancers de danser dansers",
@@ -59,7 +61,7 @@ PEOPLE = _nouns(
     "waiter waiters de ober obers",
     "writer writers de schrijver schrijvers",
 )
-ELITE = _nouns(
+ELITE = _parse_nouns(
     "bishop bishops de bisschop bisschoppen",
     "captain captains de kapitein kapiteins",
     "emperor emperors de keizer keizers",
@@ -67,14 +69,14 @@ ELITE = _nouns(
     "minister ministers de minister ministers",
     "prince princes de prins prinsen",
 )
-GROUPS = _nouns("choir choirs het koor koren", "club clubs de club clubs")
-VEHICLES = _nouns(
+GROUPS = _parse_nouns("choir choirs het koor koren", "club clubs de club clubs")
+VEHICLES = _parse_nouns(
     "bus buses de bus bussen",
     "ship ships het schip schepen",
     "taxi taxis de taxi taxi's",
     "tram trams de tram trams",
 )
-TRANSITIVE = _verbs(
+TRANSITIVE = _parse_verbs(
     "follow volgt volgen",
     "greet groet groeten",
     "help helpt helpen",
@@ -83,7 +85,7 @@ TRANSITIVE = _verbs(
     "visit bezoekt bezoeken",
     "warn waarschuwt waarschuwen",
 )
-INTRANSITIVE = _verbs(
+INTRANSITIVE = _parse_verbs(
     "eat eet eten",
     "learn leert leren",
     "play speelt spelen",
@@ -91,10 +93,12 @@ INTRANSITIVE = _verbs(
     "talk praat praten",
     "work werkt werken",
 )
-STATIVE = _verbs("fear vreest vrezen", "hear hoort horen", "hope hoopt hopen", "know weet weten")
-ADVERBS = _words("always altijd", "often vaak", "rarely zelden", "sometimes soms")
-PREPOSITIONS = _words("behind achter", "beside naast", "in in")
-PRONOUNS = _words("her haar", "him hem", "me mij", "us ons")
+STATIVE = _parse_verbs(
+    "fear vreest vrezen", "hear hoort horen", "hope hoopt hopen", "know weet weten"
+)
+ADVERBS = _parse_words("always altijd", "often vaak", "rarely zelden", "sometimes soms")
+PREPOSITIONS = _parse_words("behind achter", "beside naast", "in in")
+PRONOUNS = _parse_words("her haar", "him hem", "me mij", "us ons")
 
 SYNONYMS = [
     ("aeroplane", "airplane", "het vliegtuig"),
@@ -112,19 +116,19 @@ SYNONYMS = [
 class Idiom(NamedTuple):
     """An idiom made of a preposition and a noun, each of which also has a literal use."""
 
-    preposition: Word
-    noun: Word
+    preposition: Bilingual
+    noun: Bilingual
     paraphrase: str
     """The Dutch translation of the idiom as a whole."""
 
 
 IDIOMS = [
-    Idiom(Word("across", "over"), Word("the board", "de plank"), "overal"),
-    Idiom(Word("around", "rond"), Word("the clock", "de klok"), "onafgebroken"),
-    Idiom(Word("by", "bij"), Word("the book", "het boek"), "volgens voorschrift"),
-    Idiom(Word("off", "van"), Word("the cuff", "de manchet"), "onvoorbereid"),
-    Idiom(Word("off", "van"), Word("the record", "de plaat"), "vertrouwelijk"),
-    Idiom(Word("on", "op"), Word("the house", "het huis"), "gratis"),
-    Idiom(Word("on", "op"), Word("the spot", "de vlek"), "ter plekke"),
-    Idiom(Word("out of", "uit"), Word("the blue", "het blauw"), "zomaar ineens"),
+    Idiom(Bilingual("across", "over"), Bilingual("the board", "de plank"), "overal"),
+    Idiom(Bilingual("around", "rond"), Bilingual("the clock", "de klok"), "onafgebroken"),
+    Idiom(Bilingual("by", "bij"), Bilingual("the book", "het boek"), "volgens voorschrift"),
+    Idiom(Bilingual("off", "van"), Bilingual("the cuff", "de manchet"), "onvoorbereid"),
+    Idiom(Bilingual("off", "van"), Bilingual("the record", "de plaat"), "vertrouwelijk"),
+    Idiom(Bilingual("on", "op"), Bilingual("the house", "het huis"), "gratis"),
+    Idiom(Bilingual("on", "op"), Bilingual("the spot", "de vlek"), "ter plekke"),
+    Idiom(Bilingual("out of", "uit"), Bilingual("the blue", "het blauw"), "zomaar ineens"),
 ]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import polars as pl
 
 from memcart.errors import InputError, require
-from memcart.studies.compositionality.lexicon import Inflected, Word
+from memcart.studies.compositionality.lexicon import Bilingual, Inflected
 from memcart.studies.tables import Table
 
 NP_VP, CONJUNCTION = "systematicity_np_vp", "systematicity_conj"
@@ -20,7 +20,7 @@ SOURCES = {
 }
 """The columns to translate in each test's table. `reference` is the translation of the first."""
 UNITS = {SYNONYMS: "synonym", IDIOMS: "idiom"}
-"""The column that holds the `id` of an item's `Entry`, for each test that has entries."""
+"""The column that holds the `id` of an item's `LexicalEntry`, for each test that has entries."""
 
 _DUTCH = {
     SYNONYMS: ["nl", "model_translations1", "model_translations2"],
@@ -28,7 +28,7 @@ _DUTCH = {
 }
 
 
-class Entry(NamedTuple):
+class LexicalEntry(NamedTuple):
     """A pair of synonyms, or an idiom."""
 
     name: str
@@ -42,11 +42,11 @@ class Entry(NamedTuple):
     is_dutch: bool = True
 
 
-Entries = Mapping[str, Entry]
+Entries = Mapping[str, LexicalEntry]
 
 
 @dataclass(frozen=True)
-class Material:
+class Suite:
     """The items and entries of the chosen tests, keyed by the name of each test's table."""
 
     items: Mapping[str, pl.DataFrame]
@@ -101,26 +101,26 @@ def read_entries(test: str, table: Table, with_clauses: bool) -> Entries:
         require(row["id"] not in entries, f"{where}: this id already occurs in an earlier row.")
         words = [word.strip().lower() for column in lists for word in row[column].split(";")]
         require(any(words), f"{where}: the column {lists[0]} has no words.")
-        entries[row["id"]] = Entry(
+        entries[row["id"]] = LexicalEntry(
             " / ".join(row[column] for column in names),
             tuple(filter(None, words)),
-            _clauses(test, row, where) if with_clauses else (),
+            _parse_clauses(test, row, where) if with_clauses else (),
             is_dutch,
         )
     return entries
 
 
-def _clauses(test: str, row: Mapping[str, str], where: str) -> tuple[Inflected, ...]:
+def _parse_clauses(test: str, row: Mapping[str, str], where: str) -> tuple[Inflected, ...]:
     """Return a row's English clauses: one for an idiom, or one for each of two synonyms."""
     if test == IDIOMS:
-        return (Inflected(Word(row["clause"], ""), Word(row["clause"], "")),)
+        return (Inflected(Bilingual(row["clause"], ""), Bilingual(row["clause"], "")),)
     parts = [row[number].rpartition(row["en1"]) for number in Inflected._fields]
     require(
         all(found for _, found, _ in parts),
         f"{where}: singular and plural must both contain the word in en1.",
     )
     return tuple(
-        Inflected(*(Word(f"{before}{row[variant]}{after}", "") for before, _, after in parts))
+        Inflected(*(Bilingual(f"{before}{row[variant]}{after}", "") for before, _, after in parts))
         for variant in ("en1", "en2")
     )
 

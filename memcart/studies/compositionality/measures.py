@@ -16,7 +16,7 @@ from memcart.studies.compositionality.material import (
     NP_VP,
     SYNONYMS,
     Entries,
-    Material,
+    Suite,
 )
 from memcart.studies.consistency import consistency
 
@@ -31,7 +31,7 @@ _SCORES = {
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetLanguage:
     """The facts about the target language that the tests need."""
 
     conjunction: str
@@ -39,7 +39,7 @@ class Target:
     """A map from each word that changes with a noun's gender to the form that replaces it."""
     shortest_conjunct: int
 
-    def neutral(self, output: str) -> tuple[str, ...]:
+    def normalise_gender(self, output: str) -> tuple[str, ...]:
         """Split an output into words, and normalise those that agree with a noun's gender."""
         return tuple(self.agreeing.get(word, word) for word in output.split())
 
@@ -90,18 +90,18 @@ def is_literal(output: str, keywords: Sequence[str]) -> bool:
     return any(keyword in output.lower() for keyword in keywords)
 
 
-def compared(material: Material, outputs: Outputs, target: Target) -> pl.DataFrame:
+def score_consistency(suite: Suite, outputs: Outputs, target: TargetLanguage) -> pl.DataFrame:
     """Return the consistency scores, one row for each measure and pair of inputs.
 
     The `score` of a skipped pair is null.
     """
     rows: list[tuple[object, ...]] = []
-    for test, comparison in _comparisons(material, outputs, target):
-        if test not in material.items:
+    for test, comparison in _list_comparisons(suite, outputs, target):
+        if test not in suite.items:
             continue
-        items = material.items[test].filter(pl.col(comparison.columns[1]) != "")
+        items = suite.items[test].filter(pl.col(comparison.columns[1]) != "")
         for kind in items.partition_by("data", maintain_order=True):
-            rows += _scored(kind.to_dicts(), comparison, outputs)
+            rows += _score_items(kind.to_dicts(), comparison, outputs)
     return pl.DataFrame(rows, _SCORES, orient="row")
 
 
@@ -133,21 +133,21 @@ def literal_rates(items: pl.DataFrame, idioms: Entries, outputs: Outputs) -> pl.
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def paraphrased(material: Material) -> Material:
+def drop_literal_references(suite: Suite) -> Suite:
     """Return the test suite without the idiom items whose reference is itself literal."""
-    if (items := material.items.get(IDIOMS)) is None:
-        return material
-    idioms, rows = material.entries[IDIOMS], items["idiom", "reference"].rows()
+    if (items := suite.items.get(IDIOMS)) is None:
+        return suite
+    idioms, rows = suite.entries[IDIOMS], items["idiom", "reference"].rows()
     kept = items.filter(~pl.Series(is_literal(text, idioms[idiom].words) for idiom, text in rows))
     require(
         len(kept) > 0,
         "The reference of every idiom item contains a literal keyword, so none is left to test.",
     )
-    return replace(material, items={**material.items, IDIOMS: kept})
+    return replace(suite, items={**suite.items, IDIOMS: kept})
 
 
-def _comparisons(
-    material: Material, outputs: Outputs, target: Target
+def _list_comparisons(
+    suite: Suite, outputs: Outputs, target: TargetLanguage
 ) -> Iterator[tuple[str, _Comparison]]:
     """Yield each consistency measure, with the name of the test that it applies to."""
 
@@ -158,18 +158,23 @@ def _comparisons(
         return target.second_conjunct(output) if all(conjuncts) else None
 
     def synonym(output: str, item: Mapping[str, str]) -> str:
-        return synonym_in(output, material.entries[SYNONYMS][item["synonym"]].words)
+        return synonym_in(output, suite.entries[SYNONYMS][item["synonym"]].words)
 
     for name in "np", "vp":
         columns = "original", f"{name}_changed"
-        yield NP_VP, _Comparison(name, columns, lambda text, _: target.neutral(text), _one_apart)
+        yield (
+            NP_VP,
+            _Comparison(
+                name, columns, lambda text, _: target.normalise_gender(text), _differ_by_one_word
+            ),
+        )
     for name in "s1prime", "s3":
         yield CONJUNCTION, _Comparison(name, ("s1_s2", f"{name}_s2"), conjunct)
     yield SYNONYMS, _Comparison("substitutivity", ("british", "american"), lambda text, _: text)
     yield SYNONYMS, _Comparison("synonym", ("british", "american"), synonym)
 
 
-def _scored(
+def _score_items(
     items: Sequence[Mapping[str, str]], comparison: _Comparison, outputs: Outputs
 ) -> Iterator[tuple[object, ...]]:
     """Yield a row with the columns of `_SCORES` for each item."""
@@ -186,6 +191,6 @@ def _scored(
         yield *keys, *sources, *(outputs[source] for source in sources), *scores
 
 
-def _one_apart(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
+def _differ_by_one_word(first: tuple[str, ...], second: tuple[str, ...]) -> bool:
     """Tell whether two sequences of words are at an edit distance of exactly 1."""
     return Levenshtein.distance(first, second) == 1

@@ -28,7 +28,7 @@ class Scores:
     """The shares of literal translations, with the columns `idiom`, `checkpoint` and `rate`."""
 
 
-def released_scores(tables: TableFolder, idioms: Entries) -> Scores:
+def read_released_scores(tables: TableFolder, idioms: Entries) -> Scores:
     """Read the authors' released scores, treating each size of training set as a system."""
 
     def read(test: str, **kinds: type | list[str]) -> pl.DataFrame:
@@ -57,34 +57,34 @@ def released_scores(tables: TableFolder, idioms: Entries) -> Scores:
     )
 
 
-def outcome_of(scores: Scores) -> StudyResults:
+def build_results(scores: Scores) -> StudyResults:
     """Average the scores, and build the study's tables and figures from them."""
     main, other_tables, figures = {}, {}, {}
     if len(scores.consistency):
-        means = _means(scores.consistency, "system", "measure", "data")
+        means = _average_by(scores.consistency, "system", "measure", "data")
         kinds = pl.col("data").cast(pl.Enum(means["data"].unique(maintain_order=True)))
         means = means.sort(pl.col("measure").cast(pl.Enum(_MEASURES)), kinds, maintain_order=True)
-        main["consistency"] = _named(means, "measure", "data")
+        main["consistency"] = _name_rows(means, "measure", "data")
         other_tables["scores"] = scores.consistency
         figures["consistency"] = _draw_consistency(means)
     if len(scores.rates):
-        curves = _means(scores.rates, "system", "data", "idiom", "checkpoint").sort(
+        curves = _average_by(scores.rates, "system", "data", "idiom", "checkpoint").sort(
             "checkpoint", maintain_order=True
         )
         idioms = curves.group_by("system", "data", "idiom", maintain_order=True).agg(
             peak=pl.max("rate"), final=pl.last("rate"), chance=pl.mean("chance")
         )
-        main["overgeneralisation"] = _named(_means(idioms, "system", "data"), "data")
+        main["overgeneralisation"] = _name_rows(_average_by(idioms, "system", "data"), "data")
         other_tables |= {"idioms": idioms, "checkpoints": scores.rates}
         figures["overgeneralisation"] = _draw_idioms(curves, idioms)
     return StudyResults(main=main, other_tables=other_tables, figures=figures)
 
 
-def _means(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
+def _average_by(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
     return table.group_by(keys, maintain_order=True).agg(pl.selectors.float().mean())
 
 
-def _named(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
+def _name_rows(table: pl.DataFrame, *keys: str) -> pl.DataFrame:
     """Join the key columns into a column `test`, adding the system only if there are several."""
     names = [*keys, *(["system"] if table["system"].n_unique() > 1 else [])]
     return table.select(pl.concat_str(names, separator=", ").alias("test"), pl.selectors.float())
@@ -98,7 +98,12 @@ def _draw_consistency(means: pl.DataFrame) -> Figure:
     )
     for axes, scores in zip(grid, systems, strict=True):
         draw_scores(
-            axes, _named(scores, "measure", "data"), "test", "score", "chance", scores["system"][0]
+            axes,
+            _name_rows(scores, "measure", "data"),
+            "test",
+            "score",
+            "chance",
+            scores["system"][0],
         )
         axes.set_xlim(-0.02, 1.02)
     return figure
@@ -123,7 +128,7 @@ def _draw_idioms(curves: pl.DataFrame, idioms: pl.DataFrame) -> Figure:
         )
         axes.set_ylim(-0.02, 1.02)
     if one_system:
-        by_idiom = _means(idioms, "idiom").rename({"final": "final_rate"})
+        by_idiom = _average_by(idioms, "idiom").rename({"final": "final_rate"})
         draw_scores(grid[-1], by_idiom, "idiom", "final_rate", "chance", "Each idiom", "peak")
         grid[-1].set_xlim(-0.02, 1.02)
     return figure

@@ -5,32 +5,32 @@ from random import Random
 from typing import Self
 
 from memcart.studies.compositionality import lexicon
-from memcart.studies.compositionality.lexicon import Inflected, Word
+from memcart.studies.compositionality.lexicon import Bilingual, Inflected
 
 TEMPLATES = {
-    1: Word("{n} {v} {e}", "{n} {v} {e}"),
-    2: Word("{n} {adverb} {v} {e}", "{n} {v} {adverb} {e}"),
-    3: Word("{n} {p} {vehicle} {v} {e}", "{n} {p} {vehicle} {v} {e}"),
-    4: Word("{n} and {others} {v_plural} {e}", "{n} en {others} {v_plural} {e}"),
-    5: Word(
+    1: Bilingual("{n} {v} {e}", "{n} {v} {e}"),
+    2: Bilingual("{n} {adverb} {v} {e}", "{n} {v} {adverb} {e}"),
+    3: Bilingual("{n} {p} {vehicle} {v} {e}", "{n} {p} {vehicle} {v} {e}"),
+    4: Bilingual("{n} and {others} {v_plural} {e}", "{n} en {others} {v_plural} {e}"),
+    5: Bilingual(
         "{group} of {members} {p} {vehicle} {v_singular} {e}",
         "{group} van {members} {p} {vehicle} {v_singular} {e}",
     ),
-    6: Word("{n} {state} that {others} {acts}", "{n} {state} dat {others} {acts}"),
-    7: Word(
+    6: Bilingual("{n} {state} that {others} {acts}", "{n} {state} dat {others} {acts}"),
+    7: Bilingual(
         "{n} {adverb} {state} that {others} {acts}", "{n} {state} {adverb} dat {others} {acts}"
     ),
-    8: Word(
+    8: Bilingual(
         "{n} {state} that {others} {acts} {adverb}", "{n} {state} dat {others} {adverb} {acts}"
     ),
-    9: Word("{n} that {act} {v} {e}", "{n} {who} {act} , {v} {e}"),
-    10: Word("{n} that {w} {pronoun} {v} {e}", "{n} {who} {pronoun} {w} , {v} {e}"),
+    9: Bilingual("{n} that {act} {v} {e}", "{n} {who} {act} , {v} {e}"),
+    10: Bilingual("{n} that {w} {pronoun} {v} {e}", "{n} {who} {pronoun} {w} , {v} {e}"),
 }
 _WITHOUT_OBJECT = 6, 7, 8
 
 
 @dataclass(frozen=True)
-class Sentence:
+class TemplateSentence:
     """A synthetic sentence, defined by its template and the words that fill it."""
 
     template: int
@@ -44,50 +44,53 @@ class Sentence:
     """The random seed that selects the remaining words."""
 
     @classmethod
-    def drawn(cls, template: int, random: Random) -> Self:
+    def draw(cls, template: int, random: Random) -> Self:
         """Draw a random sentence for the template."""
         subject, others = random.sample(lexicon.PEOPLE, 2)
         is_plural, elite = random.random() < 0.5, random.choice(lexicon.ELITE)
         return cls(template, is_plural, subject, others, elite, random.random())
 
     def with_other_subject(self, random: Random) -> Self:
-        return replace(self, subject=self._unused(lexicon.PEOPLE, random))
+        return replace(self, subject=self._draw_unused(lexicon.PEOPLE, random))
 
     def with_other_object(self, random: Random) -> Self:
         """Return a copy with another object, or another embedded subject if there is no object."""
         if self.template in _WITHOUT_OBJECT:
-            return replace(self, others=self._unused(lexicon.PEOPLE, random))
-        return replace(self, elite=self._unused(lexicon.ELITE, random))
+            return replace(self, others=self._draw_unused(lexicon.PEOPLE, random))
+        return replace(self, elite=self._draw_unused(lexicon.ELITE, random))
 
-    def text(self, clause: Inflected | None = None) -> Word:
+    def text(self, clause: Inflected | None = None) -> Bilingual:
         """Render the sentence in both languages, optionally with a relative clause.
 
         The clause follows the object, or the subject if there is no object. Its Dutch side must
         lack the relative pronoun, which is added here.
         """
-        words = self._words()
+        words = self._fill_slots()
         if clause:
             host = "n" if self.template in _WITHOUT_OBJECT else "e"
             noun, relative = words[host], clause.form(host == "n" and self.is_plural)
-            words[host] = Word(f"{noun.en} {relative.en}", f"{noun.nl} {_who(noun)} {relative.nl}")
+            words[host] = Bilingual(
+                f"{noun.en} {relative.en}",
+                f"{noun.nl} {_choose_relative_pronoun(noun)} {relative.nl}",
+            )
         texts = (
             template.format_map({slot: word[side] for slot, word in words.items()})
             for side, template in enumerate(TEMPLATES[self.template])
         )
-        return Word(*(f"{text[0].upper()}{text[1:]} ." for text in texts))
+        return Bilingual(*(f"{text[0].upper()}{text[1:]} ." for text in texts))
 
-    def _unused(self, nouns: list[Inflected], random: Random) -> Inflected:
+    def _draw_unused(self, nouns: list[Inflected], random: Random) -> Inflected:
         return random.choice([n for n in nouns if n not in (self.subject, self.others, self.elite)])
 
-    def _words(self) -> dict[str, Word]:
+    def _fill_slots(self) -> dict[str, Bilingual]:
         """Return the word for each slot of the templates."""
         random, number = Random(self.seed), self.is_plural
         verb, second = random.sample(lexicon.TRANSITIVE, 2)
         act, subject = random.choice(lexicon.INTRANSITIVE), self.subject.form(number)
         return {
             "n": subject,
-            "who": Word("that", _who(subject)),
-            "members": Word(*(phrase.partition(" ")[2] for phrase in self.subject.plural)),
+            "who": Bilingual("that", _choose_relative_pronoun(subject)),
+            "members": Bilingual(*(phrase.partition(" ")[2] for phrase in self.subject.plural)),
             "others": self.others.plural,
             "e": self.elite.singular,
             "v": verb.form(number),
@@ -105,12 +108,12 @@ class Sentence:
         }
 
 
-def conjoined(first: Word, second: Word) -> Word:
+def conjoin(first: Bilingual, second: Bilingual) -> Bilingual:
     """Join two sentences with "and" in English and with "en" in Dutch."""
-    sides = zip(first, Word("and", "en"), second, strict=True)
-    return Word(*(f"{a.rstrip(' .')} , {word} {b[:1].lower()}{b[1:]}" for a, word, b in sides))
+    sides = zip(first, Bilingual("and", "en"), second, strict=True)
+    return Bilingual(*(f"{a.rstrip(' .')} , {word} {b[:1].lower()}{b[1:]}" for a, word, b in sides))
 
 
-def _who(noun: Word) -> str:
+def _choose_relative_pronoun(noun: Bilingual) -> str:
     """Return the Dutch relative pronoun that agrees with the noun."""
     return "dat" if noun.nl.startswith("het ") else "die"

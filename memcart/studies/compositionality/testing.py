@@ -11,9 +11,9 @@ from memcart.inference.models import ModelRef
 from memcart.modelling.bleu import sentence_chrf
 from memcart.models.backend import Hardware
 from memcart.studies.compositionality import measures
-from memcart.studies.compositionality.material import IDIOMS, SOURCES, SYNONYMS, Material
-from memcart.studies.compositionality.measures import Outputs, Target
-from memcart.studies.compositionality.results import Scores, outcome_of
+from memcart.studies.compositionality.material import IDIOMS, SOURCES, SYNONYMS, Suite
+from memcart.studies.compositionality.measures import Outputs, TargetLanguage
+from memcart.studies.compositionality.results import Scores, build_results
 from memcart.studies.context import StudyContext
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.systems import ModelSystem, System
@@ -24,7 +24,7 @@ _MOST_SKIPPED, _MOST_UNKNOWN = 0.5, 0.01
 
 
 @dataclass(frozen=True)
-class Tested:
+class Evaluation:
     """The test results of one system, or of one training run."""
 
     pairs: pl.DataFrame
@@ -37,53 +37,53 @@ class Tested:
     """The warnings about the model's vocabulary."""
 
     @classmethod
-    def of(
+    def run(
         cls,
         last: System,
         checkpoints: Sequence[System],
-        material: Material,
-        target: Target,
+        suite: Suite,
+        target: TargetLanguage,
         study: StudyContext,
     ) -> Self:
         """Run all tests on `last`, and only the test of idioms on each of the `checkpoints`."""
-        outputs, rates = last.answers(material.sources(*SOURCES), study), []
-        for number, checkpoint in enumerate(checkpoints if IDIOMS in material.items else [], 1):
+        outputs, rates = last.answers(suite.sources(*SOURCES), study), []
+        for number, checkpoint in enumerate(checkpoints if IDIOMS in suite.items else [], 1):
             answers = (
-                outputs
-                if checkpoint is last
-                else checkpoint.answers(material.sources(IDIOMS), study)
+                outputs if checkpoint is last else checkpoint.answers(suite.sources(IDIOMS), study)
             )
             idiom_rates = measures.literal_rates(
-                material.items[IDIOMS], material.entries[IDIOMS], answers
+                suite.items[IDIOMS], suite.entries[IDIOMS], answers
             )
-            quality = _quality(replace(material, items={IDIOMS: material.items[IDIOMS]}), answers)
+            quality = _measure_quality(replace(suite, items={IDIOMS: suite.items[IDIOMS]}), answers)
             idiom_rates = idiom_rates.join(
                 quality["data", "chrf"], "data", "left", maintain_order="left"
             )
             rates.append(idiom_rates.with_columns(checkpoint=number))
         return cls(
-            measures.compared(material, outputs, target),
+            measures.score_consistency(suite, outputs, target),
             pl.concat(rates) if rates else pl.DataFrame(),
-            _quality(material, outputs),
-            [*_about_vocabulary(last.model, material)] if isinstance(last, ModelSystem) else [],
+            _measure_quality(suite, outputs),
+            [*_list_vocabulary_warnings(last.model, suite)]
+            if isinstance(last, ModelSystem)
+            else [],
         )
 
 
-def outcome_of_runs(runs: Sequence[Tested], system: str) -> StudyResults:
+def combine_evaluations(runs: Sequence[Evaluation], system: str) -> StudyResults:
     """Combine the results of a system's runs into the study's tables, figures and warnings."""
 
-    def joined(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    def stack(tables: Sequence[pl.DataFrame]) -> pl.DataFrame:
         numbered = (
             table.select(pl.repeat(n, pl.len()).alias("run"), pl.all())
             for n, table in enumerate(tables, 1)
         )
         return pl.concat(numbered).with_columns(system=pl.lit(system))
 
-    pairs, rates = joined([run.pairs for run in runs]), joined([run.rates for run in runs])
+    pairs, rates = stack([run.pairs for run in runs]), stack([run.rates for run in runs])
     keys = "system", "run", "measure", "data", "template", "synonym"
     scores = pairs.group_by(keys, maintain_order=True).agg(pl.mean("score", "chance"))
-    outcome = outcome_of(Scores(scores, rates))
-    main, other_tables = dict(outcome.main), dict(outcome.other_tables)
+    results = build_results(Scores(scores, rates))
+    main, other_tables = dict(results.main), dict(results.other_tables)
     warnings = list(dict.fromkeys(warning for run in runs for warning in run.warnings))
     if len(pairs):
         counts = pairs.group_by(test=pl.concat_str("measure", "data", separator=", ")).agg(
@@ -112,10 +112,10 @@ def outcome_of_runs(runs: Sequence[Tested], system: str) -> StudyResults:
             "With only one checkpoint, each idiom's peak rate equals its final rate. Give several "
             "checkpoints to see how the rate changes during training."
         )
-    return replace(outcome, main=main, other_tables=other_tables, warnings=warnings)
+    return replace(results, main=main, other_tables=other_tables, warnings=warnings)
 
 
-def _quality(material: Material, outputs: Outputs) -> pl.DataFrame:
+def _measure_quality(suite: Suite, outputs: Outputs) -> pl.DataFrame:
     """Return the mean sentence chrF (0 to 1) of the outputs, and of copies of the sources.
 
     There is a row for each kind of input. Only items with a reference count.
@@ -124,7 +124,7 @@ def _quality(material: Material, outputs: Outputs) -> pl.DataFrame:
         test_items.select("data", "reference", source=SOURCES[test][0]).filter(
             pl.col("reference") != ""
         )
-        for test, test_items in material.items.items()
+        for test, test_items in suite.items.items()
     )
     sources, references = items["source"].to_list(), items["reference"].to_list()
     texts = {"chrf": [outputs[source] for source in sources], "chrf_of_copy": sources}
@@ -135,13 +135,13 @@ def _quality(material: Material, outputs: Outputs) -> pl.DataFrame:
     return items.select("data").with_columns(scores).group_by("data", maintain_order=True).mean()
 
 
-def _about_vocabulary(model: ModelRef, material: Material) -> Iterator[str]:
+def _list_vocabulary_warnings(model: ModelRef, suite: Suite) -> Iterator[str]:
     """Yield warnings about unknown tokens, and about synonyms that get identical token ids."""
     trained = model.load(Hardware())
-    ids = trained.source(material.sources(*SOURCES)).flatten().to_pylist()
+    ids = trained.source(suite.sources(*SOURCES)).flatten().to_pylist()
     if (unknown := ids.count(trained.unknown_id) / len(ids)) > _MOST_UNKNOWN:
         yield f"The model's vocabulary lacks {unknown:.0%} of the items' tokens."
-    if (items := material.items.get(SYNONYMS)) is not None:
+    if (items := suite.items.get(SYNONYMS)) is not None:
         british, american = (
             trained.source(items[c].to_list()).to_pylist() for c in SOURCES[SYNONYMS]
         )
@@ -151,7 +151,7 @@ def _about_vocabulary(model: ModelRef, material: Material) -> Iterator[str]:
             if a == b
         }
         if names := [
-            printable(material.entries[SYNONYMS][synonym].name, 40) for synonym in sorted(identical)
+            printable(suite.entries[SYNONYMS][synonym].name, 40) for synonym in sorted(identical)
         ]:
             yield (
                 "The model cannot tell these synonyms apart, because they have the same token ids, "

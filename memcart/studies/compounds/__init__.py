@@ -22,17 +22,22 @@ from memcart.studies.compounds.items import Compound, Scores, read_compounds
 from memcart.studies.compounds.methods import (
     NUMBERS,
     SOLVED,
+    ChoiceQuestion,
     Choices,
-    Question,
-    by_prompting,
-    by_surprisal,
+    choose_by_prompting,
+    choose_by_surprisal,
 )
-from memcart.studies.compounds.novel import Novel, by_hypernyms, read_novel
-from memcart.studies.compounds.results import outcome_of
+from memcart.studies.compounds.novel import NovelCompound, generate_from_hypernyms, read_novel
+from memcart.studies.compounds.results import build_results
 from memcart.studies.context import StudyContext
 from memcart.studies.options import Data, Place, Several
 from memcart.studies.pipeline import StudyResults
-from memcart.studies.prompting import AskingOptions, Prompted, Respondent, respondent
+from memcart.studies.prompting import (
+    PromptedModel,
+    PromptedSystem,
+    PromptingOptions,
+    find_prompted_system,
+)
 from memcart.studies.tables import Table
 
 Method = Literal["surprisal", "prompting"]
@@ -43,7 +48,7 @@ _NEEDS = {
 }
 
 
-class Options(AskingOptions, frozen=True):
+class Options(PromptingOptions, frozen=True):
     data: Data
     """Table with the columns compound and relation. To give your own paraphrases, add the columns
     paraphrase and correct."""
@@ -61,10 +66,10 @@ class Options(AskingOptions, frozen=True):
 @dataclass(frozen=True)
 class Inputs:
     compounds: list[Compound]
-    novel: list[Novel]
+    novel: list[NovelCompound]
     recorded: dict[str, Scores]
     """The surprisals that the input table itself contains, by the name of their model."""
-    system: Respondent | None
+    system: PromptedSystem | None
     methods: set[Method]
 
 
@@ -72,29 +77,34 @@ def read(options: Options, display: Display) -> Inputs:
     """Read and sample the compounds, and check that the system can run the chosen methods."""
     table = Table.read(options.data, options)
     all_compounds, recorded = read_compounds(table)
-    rows, system = options.sampled(len(all_compounds)), respondent(options)
+    rows, system = options.sample_rows(len(all_compounds)), find_prompted_system(options)
     compounds = [all_compounds[row] for row in rows]
     require(
         system is not None or bool(recorded),
         f"Give --model or --outputs, or add a column surprisal_NAME to {table.name}.",
     )
-    novel, methods = _novel(all_compounds, set(compounds), options), _methods(system, options)
+    novel, methods = (
+        _load_novel(all_compounds, set(compounds), options),
+        _choose_methods(system, options),
+    )
     require(system is not None or not novel, "Novel compounds need --model or --outputs.")
     if "prompting" not in methods:
-        options.refuse("surprisal", ["likeliest", "solved"])
+        options.reject_options("surprisal", ["likeliest", "solved"])
     inputs = Inputs(compounds, novel, {k: v[rows] for k, v in recorded.items()}, system, methods)
-    if isinstance(system, Prompted) and "prompting" in methods:
-        system.check([question.prompt for question in _questions(inputs, options)], NUMBERS)
+    if isinstance(system, PromptedModel) and "prompting" in methods:
+        system.check([question.prompt for question in _build_questions(inputs, options)], NUMBERS)
     return inputs
 
 
-def _novel(all_compounds: list[Compound], sample: set[Compound], options: Options) -> list[Novel]:
+def _load_novel(
+    all_compounds: list[Compound], sample: set[Compound], options: Options
+) -> list[NovelCompound]:
     """Return the novel compounds from --novel or --wordnet whose originals are in `sample`."""
     if options.novel is not None:
         require(options.wordnet is None, "Give --novel or --wordnet, not both.")
         candidates = read_novel(Table.read(options.novel, options), all_compounds)
     elif options.wordnet is not None:
-        candidates = by_hypernyms(Path(options.wordnet).expanduser(), all_compounds)
+        candidates = generate_from_hypernyms(Path(options.wordnet).expanduser(), all_compounds)
     else:
         return []
     novel = [candidate for candidate in candidates if candidate.original in sample]
@@ -102,9 +112,9 @@ def _novel(all_compounds: list[Compound], sample: set[Compound], options: Option
     return novel
 
 
-def _methods(system: Respondent | None, options: Options) -> set[Method]:
+def _choose_methods(system: PromptedSystem | None, options: Options) -> set[Method]:
     """Return the methods that the user chose, or else all that the system supports."""
-    kind = system.base.kind if isinstance(system, Prompted) else None
+    kind = system.base.kind if isinstance(system, PromptedModel) else None
     possible: set[Method] = set()
     if kind in ("causal model", "encoder"):
         possible.add("surprisal")
@@ -115,12 +125,12 @@ def _methods(system: Respondent | None, options: Options) -> set[Method]:
     return set(options.methods) or possible
 
 
-def _questions(inputs: Inputs, options: Options) -> list[Question]:
+def _build_questions(inputs: Inputs, options: Options) -> list[ChoiceQuestion]:
     """Return a question for each compound, followed by one for each novel compound."""
     pairs = [(compound, compound) for compound in inputs.compounds]
     pairs += [(novel.compound, novel.original) for novel in inputs.novel]
     return [
-        Question.of(compound, original, options.solved, options.seed)
+        ChoiceQuestion.of(compound, original, options.solved, options.seed)
         for compound, original in pairs
     ]
 
@@ -129,12 +139,12 @@ def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     """Collect each method's choices of paraphrase, and score them."""
     system = inputs.system
     choices: dict[str, Choices] = {}
-    if isinstance(system, Prompted) and "surprisal" in inputs.methods:
+    if isinstance(system, PromptedModel) and "surprisal" in inputs.methods:
         asked = inputs.compounds + [novel.compound for novel in inputs.novel]
-        choices |= by_surprisal(system.base, asked, study)
+        choices |= choose_by_surprisal(system.base, asked, study)
     if system and "prompting" in inputs.methods:
-        choices["prompting"] = by_prompting(system, _questions(inputs, options), study)
+        choices["prompting"] = choose_by_prompting(system, _build_questions(inputs, options), study)
     choices |= {
         f"recorded: {name}": Choices.lowest(scores) for name, scores in inputs.recorded.items()
     }
-    return outcome_of(inputs.compounds, inputs.novel, choices, system.name if system else None)
+    return build_results(inputs.compounds, inputs.novel, choices, system.name if system else None)

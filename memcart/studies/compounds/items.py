@@ -13,7 +13,7 @@ from memcart.errors import InputError, require
 from memcart.formatting import join_some, printable
 from memcart.studies.tables import Table
 
-_WORDINGS = {
+_TEMPLATES = {
     "COMP-R": "{head} that {be} composed of {modifier}",
     "CONT-R": "{head} that contain{s} {modifier}",
     "LOCATION": "{head} that {be} located in {modifier}",
@@ -24,10 +24,10 @@ _WORDINGS = {
     "TOPIC-R": "{head} that {be} about {modifier}",
     "USG-R": "{head} that use{s} {modifier}",
 }
-RELATIONS = list(_WORDINGS)
+RELATIONS = list(_TEMPLATES)
 
 _SCORES = "surprisal_"
-_SLIPS = re.compile(r" s(?= )| that is(?= that | intended for )")
+_STRAY_WORDS = re.compile(r" s(?= )| that is(?= that | intended for )")
 """A pattern for the stray words in the published paraphrases, as in `contains s roses`.
 
 They are removed because they give the answer away.
@@ -50,7 +50,9 @@ class Compound:
     """Whether the input table marks the compound's paraphrases as malformed."""
 
     @classmethod
-    def worded(cls, text: str, relation: str, modifier: str = "", is_plural: bool = False) -> Self:
+    def from_templates(
+        cls, text: str, relation: str, modifier: str = "", is_plural: bool = False
+    ) -> Self:
         """Build a compound whose paraphrases are made from the standard templates.
 
         `modifier` is the form of the first noun in a paraphrase, such as `olives` or `a car`.
@@ -66,7 +68,7 @@ class Compound:
         return cls(
             text,
             relation,
-            tuple(template.format(**parts) for template in _WORDINGS.values()),
+            tuple(template.format(**parts) for template in _TEMPLATES.values()),
             is_plural,
         )
 
@@ -102,17 +104,17 @@ def plural(noun: str) -> str:
 def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
     """Return the compounds in a table, and any surprisals that it has, by their model's name."""
     if table.has("incorrect"):
-        table = _flattened(table)
-    texts = two_nouns(table, "compound")
+        table = _flatten_published_json(table)
+    texts = read_compound_column(table, "compound")
     relations = table.columns(relation=RELATIONS)["relation"].to_list()
-    are_plural = _flags(table, "number", "s", "p")
+    are_plural = _read_flags(table, "number", "s", "p")
     if not table.has("paraphrase"):
         modifiers = table.cells["modifier"] if table.has("modifier") else [""] * len(table)
-        return list(map(Compound.worded, texts, relations, modifiers, are_plural)), {}
+        return list(map(Compound.from_templates, texts, relations, modifiers, are_plural)), {}
 
     paraphrases = table.columns(paraphrase=str, correct="01")["paraphrase"].str.strip_chars()
     are_correct, are_malformed = (
-        _flags(table, column, "0", "1") for column in ("correct", "malformed")
+        _read_flags(table, column, "0", "1") for column in ("correct", "malformed")
     )
     groups: dict[tuple[str, str], list[int]] = {}
     ids = table.cells["id"] if table.has("id") else texts
@@ -153,7 +155,7 @@ def read_compounds(table: Table) -> tuple[list[Compound], dict[str, Scores]]:
     }
 
 
-def _flattened(table: Table) -> Table:
+def _flatten_published_json(table: Table) -> Table:
     """Convert the published JSON to a table with a row for each paraphrase.
 
     The JSON has a record for each compound, with its paraphrases nested inside.
@@ -172,14 +174,14 @@ def _flattened(table: Table) -> Table:
                 "must have a label and a paraphrase."
             ) from None
         for n, (label, paraphrase) in enumerate(options):
-            rows.append((id_, text, number, label, _SLIPS.sub("", paraphrase), int(n == 0)))
+            rows.append((id_, text, number, label, _STRAY_WORDS.sub("", paraphrase), int(n == 0)))
         numbers += [table.numbers[row]] * len(options)
     names = "id", "compound", "number", "relation", "paraphrase", "correct"
     flat = pl.DataFrame(rows, names, orient="row").cast(pl.String)
     return replace(table, cells=flat, numbers=numbers)
 
 
-def two_nouns(table: Table, column: str) -> list[str]:
+def read_compound_column(table: Table, column: str) -> list[str]:
     """Return a column's compounds, after checking that each has a modifier and a head."""
     texts = [" ".join(cell.split()) for cell in table.columns(**{column: str})[column]]
     for row, text in enumerate(texts):
@@ -191,7 +193,7 @@ def two_nouns(table: Table, column: str) -> list[str]:
     return texts
 
 
-def _flags(table: Table, column: str, no: str, yes: str) -> list[bool]:
+def _read_flags(table: Table, column: str, no: str, yes: str) -> list[bool]:
     """Return an optional two-valued column as booleans, which are all False if it is absent."""
     if not table.has(column):
         return [False] * len(table)

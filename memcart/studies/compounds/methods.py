@@ -14,14 +14,19 @@ from memcart.models.pretrained.prompting import CUE
 from memcart.models.pretrained.surprisal import surprisals
 from memcart.studies.compounds.items import RELATIONS, Compound, Scores
 from memcart.studies.context import Arrays, JobContext, StudyContext
-from memcart.studies.prompting import Respondent, in_jobs, in_precision, joined
+from memcart.studies.prompting import (
+    PromptedSystem,
+    autocast_for,
+    concatenate_arrays,
+    run_in_shards,
+)
 
 INVALID = len(RELATIONS)
 NUMBERS = [str(number) for number in range(1, len(RELATIONS) + 1)]
 SOLVED = (
-    Compound.worded("olive oil", "COMP-R", "olives"),
-    Compound.worded("cheese grater", "PURPOSE"),
-    Compound.worded("forest cabin", "LOCATION", "a forest"),
+    Compound.from_templates("olive oil", "COMP-R", "olives"),
+    Compound.from_templates("cheese grater", "PURPOSE"),
+    Compound.from_templates("forest cabin", "LOCATION", "a forest"),
 )
 
 
@@ -41,20 +46,20 @@ class Choices:
         return cls(np.where(is_alone, scores.argmin(1), INVALID), scores)
 
 
-def by_surprisal(
+def choose_by_surprisal(
     base: ModelSource, compounds: Sequence[Compound], study: StudyContext
 ) -> dict[str, Choices]:
     """Return the choices by mean surprisal per token, and those by summed surprisal."""
     sentences = [sentence for compound in compounds for sentence in compound.sentences]
-    results = in_jobs(study, "Scoring", _score, base, sentences)
+    results = run_in_shards(study, "Scoring", _score, base, sentences)
     sums, tokens = (
-        joined(results, name).reshape(len(compounds), -1) for name in ("sums", "tokens")
+        concatenate_arrays(results, name).reshape(len(compounds), -1) for name in ("sums", "tokens")
     )
     return {"surprisal": Choices.lowest(sums / tokens), "summed surprisal": Choices.lowest(sums)}
 
 
 def _score(context: JobContext, base: ModelSource, sentences: list[str]) -> Arrays:
-    with in_precision(context):
+    with autocast_for(context):
         token_surprisals = surprisals(base, sentences, context.device)
     return {
         "sums": np.array([sum(of_sentence) for of_sentence in token_surprisals]),
@@ -63,13 +68,13 @@ def _score(context: JobContext, base: ModelSource, sentences: list[str]) -> Arra
 
 
 @dataclass(frozen=True)
-class Question:
+class ChoiceQuestion:
     """A multiple-choice question about the meaning of one compound."""
 
     compound: Compound
     order: list[int]
     """The indices of the relations, in the order in which the prompt lists them."""
-    solved: Sequence["Question"] = ()
+    solved: Sequence["ChoiceQuestion"] = ()
     """The solved examples that precede the question in the prompt."""
 
     @classmethod
@@ -105,7 +110,7 @@ class Question:
         )
         return "\n\n".join([*examples, "\n".join([question, *options])])
 
-    def relation_in(self, reply: str) -> int:
+    def parse_reply(self, reply: str) -> int:
         """Return the index of the relation that a reply chooses, or `INVALID`.
 
         The reply's first number decides. If it has no number, it must quote exactly one paraphrase.
@@ -117,7 +122,11 @@ class Question:
         return quoted[0] if len(quoted) == 1 else INVALID
 
 
-def by_prompting(system: Respondent, questions: Sequence[Question], study: StudyContext) -> Choices:
+def choose_by_prompting(
+    system: PromptedSystem, questions: Sequence[ChoiceQuestion], study: StudyContext
+) -> Choices:
     """Ask the system the questions, and return the choices in its replies."""
     replies = system.answers([question.prompt for question in questions], NUMBERS, study)
-    return Choices(np.array([*map(Question.relation_in, questions, replies)]), replies=replies)
+    return Choices(
+        np.array([*map(ChoiceQuestion.parse_reply, questions, replies)]), replies=replies
+    )

@@ -11,14 +11,14 @@ from typing import Self
 
 from memcart.errors import InputError, require
 from memcart.formatting import printable
-from memcart.studies.compounds.items import Compound, article, plural, two_nouns
+from memcart.studies.compounds.items import Compound, article, plural, read_compound_column
 from memcart.studies.tables import Table
 
 CONDITIONS = "sameHead", "sameMod"
 
 
 @dataclass(frozen=True)
-class Novel:
+class NovelCompound:
     """A novel compound and the original from which it is derived."""
 
     original: Compound
@@ -37,7 +37,7 @@ class Novel:
         forms = {old[is_head]: new[is_head], plural(old[is_head]): plural(new[is_head])}
         for before, after in forms.items():
             changed = [
-                _exchanged(paraphrase, before, after, is_head)
+                _replace_noun(paraphrase, before, after, is_head)
                 for paraphrase in original.paraphrases
             ]
             if all(changed):
@@ -46,7 +46,7 @@ class Novel:
         return None
 
 
-def _exchanged(paraphrase: str, old: str, new: str, is_head: bool) -> str:
+def _replace_noun(paraphrase: str, old: str, new: str, is_head: bool) -> str:
     """Replace the noun `old` and adjust its article, or return "" if the noun does not occur.
 
     The head comes first in a paraphrase, so a head is the first match and a modifier the last.
@@ -59,17 +59,21 @@ def _exchanged(paraphrase: str, old: str, new: str, is_head: bool) -> str:
     return paraphrase[: match.start()] + phrase + paraphrase[match.end() :]
 
 
-def read_novel(table: Table, compounds: Sequence[Compound]) -> Iterator[Novel]:
+def read_novel(table: Table, compounds: Sequence[Compound]) -> Iterator[NovelCompound]:
     """Yield the novel compounds in the user's table, after checking each against its original."""
     known = {compound.text: compound for compound in compounds}
     stated = table.columns(condition=CONDITIONS)["condition"] if table.has("condition") else None
-    pairs = zip(two_nouns(table, "original"), two_nouns(table, "compound"), strict=True)
+    pairs = zip(
+        read_compound_column(table, "original"),
+        read_compound_column(table, "compound"),
+        strict=True,
+    )
     for row, (original, text) in enumerate(pairs):
         where, old, new = table.where(row), printable(original, 40), printable(text, 40)
         require(original in known, f"{where}: the original {old!r} is not among FILE's compounds.")
         shared = sum(map(str.__eq__, original.rsplit(" ", 1), text.rsplit(" ", 1)))
         require(shared == 1, f"{where}: {new!r} must differ from {old!r} in exactly one noun.")
-        if (novel := Novel.of(known[original], text)) is None:
+        if (novel := NovelCompound.of(known[original], text)) is None:
             raise InputError(f"{where}: a paraphrase of {old!r} lacks the noun that is replaced.")
         require(
             stated is None or stated[row] == novel.condition,
@@ -78,12 +82,12 @@ def read_novel(table: Table, compounds: Sequence[Compound]) -> Iterator[Novel]:
         yield novel
 
 
-def by_hypernyms(folder: Path, compounds: Sequence[Compound]) -> Iterator[Novel]:
+def generate_from_hypernyms(folder: Path, compounds: Sequence[Compound]) -> Iterator[NovelCompound]:
     """Yield novel compounds in which a noun is replaced by its hypernym in WordNet.
 
     An original yields both conditions or neither, so that they are compared on the same originals.
     """
-    hypernyms = _hypernyms(
+    hypernyms = _read_hypernyms(
         folder, {noun for compound in compounds for noun in compound.text.rsplit(" ", 1)}
     )
     known = {compound.text for compound in compounds}
@@ -93,12 +97,12 @@ def by_hypernyms(folder: Path, compounds: Sequence[Compound]) -> Iterator[Novel]
             continue
         texts = f"{hypernyms[modifier]} {head}", f"{modifier} {hypernyms[head]}"
         are_new = all(text not in known and len(set(text.split())) > 1 for text in texts)
-        both = [novel for text in texts if (novel := Novel.of(original, text))]
+        both = [novel for text in texts if (novel := NovelCompound.of(original, text))]
         if are_new and len(both) == len(CONDITIONS):
             yield from both
 
 
-def _hypernyms(folder: Path, nouns: set[str]) -> dict[str, str]:
+def _read_hypernyms(folder: Path, nouns: set[str]) -> dict[str, str]:
     """Return a single-word hypernym of each noun's most common sense, where there is one.
 
     The format of WordNet's files is described in `wndb(5)`.

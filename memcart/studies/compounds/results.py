@@ -12,24 +12,24 @@ from memcart.formatting import pluralise, printable
 from memcart.report.charts import create_panels, draw_heat, draw_scores
 from memcart.studies.compounds.items import RELATIONS, Compound
 from memcart.studies.compounds.methods import INVALID, Choices
-from memcart.studies.compounds.novel import CONDITIONS, Novel
+from memcart.studies.compounds.novel import CONDITIONS, NovelCompound
 from memcart.studies.consistency import consistency
 from memcart.studies.pipeline import StudyResults
-from memcart.studies.prompting import DOUBTFUL_SHARE_INVALID
+from memcart.studies.prompting import MAX_INVALID_SHARE
 
 _CHOSEN = [*RELATIONS, "invalid"]
 _CHANCE = 1 / len(RELATIONS)
 _CHANCE_RANK = _CHANCE * sum(1 / rank for rank in range(1, len(RELATIONS) + 1))
-_ABREAST = 3
+_PANELS_PER_ROW = 3
 
 _IS_RIGHT = pl.col("chosen") == pl.col("relation")
 _BY_RELATION = [_IS_RIGHT.filter(relation=name).mean().alias(name) for name in RELATIONS]
 _MAJORITY = pl.col("relation").unique_counts().max() / pl.len()
 
 
-def outcome_of(
+def build_results(
     compounds: Sequence[Compound],
-    novel: Sequence[Novel],
+    novel: Sequence[NovelCompound],
     choices: Mapping[str, Choices],
     system: str | None,
 ) -> StudyResults:
@@ -37,20 +37,23 @@ def outcome_of(
 
     If a method has choices for the novel compounds, they follow those for the original ones.
     """
-    all_compounds = [Novel(compound, compound, "original") for compound in compounds] + list(novel)
+    all_compounds = [
+        NovelCompound(compound, compound, "original") for compound in compounds
+    ] + list(novel)
     items = pl.concat(
-        _items(all_compounds, method, method_choices) for method, method_choices in choices.items()
+        _tabulate_choices(all_compounds, method, method_choices)
+        for method, method_choices in choices.items()
     )
     known = items.filter(condition="original")
     main = {
-        "accuracy": _accuracy(known),
+        "accuracy": _tabulate_accuracy(known),
         "relations": known.group_by("method", maintain_order=True).agg(
             *_BY_RELATION, chance=_CHANCE
         ),
-        "malformed": _malformed(known),
-        "novel": _novel(items),
+        "malformed": _tabulate_malformed(known),
+        "novel": _tabulate_novel(items),
     }
-    confusion, suffix = _confusion(known), f": {system}" if system else ""
+    confusion, suffix = _tabulate_confusion(known), f": {system}" if system else ""
     figures = {
         "accuracy": _draw_accuracy(
             main["accuracy"], f"Right relations of {len(compounds):,} compounds{suffix}"
@@ -63,16 +66,16 @@ def outcome_of(
         main=main,
         other_tables={"choices": items, "confusion": confusion},
         figures=figures,
-        warnings=[*_doubts(main["accuracy"], known, compounds)],
+        warnings=[*_list_warnings(main["accuracy"], known, compounds)],
     )
 
 
-def _doubts(
+def _list_warnings(
     accuracy: pl.DataFrame, known: pl.DataFrame, compounds: Sequence[Compound]
 ) -> Iterator[str]:
     """Yield warnings about invalid choices, a mostly constant reply and malformed items."""
     for method, share in accuracy.select("method", "invalid").iter_rows():
-        if share > DOUBTFUL_SHARE_INVALID:
+        if share > MAX_INVALID_SHARE:
             warning = f"{method}: {share:.0%} of the choices are invalid, and count as wrong."
             advice = " With --likeliest, a model always chooses a valid option."
             yield f"{warning} See choices.csv.{advice if method == 'prompting' else ''}"
@@ -87,7 +90,9 @@ def _doubts(
         )
 
 
-def _items(all_compounds: Sequence[Novel], method: str, choices: Choices) -> pl.DataFrame:
+def _tabulate_choices(
+    all_compounds: Sequence[NovelCompound], method: str, choices: Choices
+) -> pl.DataFrame:
     """Return a table with a row for each compound for which the method made a choice."""
     asked, ranks = all_compounds[: len(choices.relations)], None
     if (scores := choices.scores) is not None:
@@ -108,7 +113,7 @@ def _items(all_compounds: Sequence[Novel], method: str, choices: Choices) -> pl.
     return pl.DataFrame(columns).cast({"rank": pl.Int64, "reply": pl.String})
 
 
-def _accuracy(known: pl.DataFrame) -> pl.DataFrame:
+def _tabulate_accuracy(known: pl.DataFrame) -> pl.DataFrame:
     return known.group_by("method", maintain_order=True).agg(
         accuracy=_IS_RIGHT.mean(),
         majority=_MAJORITY,
@@ -120,7 +125,7 @@ def _accuracy(known: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _malformed(known: pl.DataFrame) -> pl.DataFrame:
+def _tabulate_malformed(known: pl.DataFrame) -> pl.DataFrame:
     """Tabulate the accuracy on the malformed items and on the others.
 
     They are kept apart because an ungrammatical wrong paraphrase gives the answer away.
@@ -134,7 +139,7 @@ def _malformed(known: pl.DataFrame) -> pl.DataFrame:
     return marked.join(others, "method", "left", maintain_order="left")
 
 
-def _novel(items: pl.DataFrame) -> pl.DataFrame:
+def _tabulate_novel(items: pl.DataFrame) -> pl.DataFrame:
     """Compare the choices for the novel compounds with those for their originals."""
     keys = "method", "original", "relation"
     before = items.filter(condition="original").select(*keys, before="chosen").unique(keys)
@@ -160,7 +165,7 @@ def _novel(items: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def _confusion(known: pl.DataFrame) -> pl.DataFrame:
+def _tabulate_confusion(known: pl.DataFrame) -> pl.DataFrame:
     keys = "method", "relation", "chosen"
     cells = known.select(keys[:2]).unique(maintain_order=True)
     cells = cells.join(pl.DataFrame({"chosen": _CHOSEN}), how="cross", maintain_order="left_right")
@@ -186,7 +191,7 @@ def _draw_confusion(confusion: pl.DataFrame, title: str) -> Figure:
         right_relation=pl.col("relation").replace_strict(places),
         chosen_relation=pl.col("chosen").replace_strict(places),
     ).partition_by("method", maintain_order=True)
-    rows = ceil(len(methods) / _ABREAST)
+    rows = ceil(len(methods) / _PANELS_PER_ROW)
     figure, grid = create_panels(title, rows, ceil(len(methods) / rows), 5, 4.3)
     for axes, cells in zip(grid, methods, strict=False):
         draw_heat(axes, cells, "chosen_relation", "right_relation", "share", cells["method"][0])

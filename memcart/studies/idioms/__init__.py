@@ -28,10 +28,10 @@ from memcart.models.backend import Hardware
 from memcart.progress import Display
 from memcart.studies.context import StudyContext
 from memcart.studies.idioms import figures, results
-from memcart.studies.idioms.inside import Inquiry, Plan
-from memcart.studies.idioms.labels import Keywords, labelled, read_keywords
-from memcart.studies.idioms.places import Opened
-from memcart.studies.idioms.reading import MARKS, read_sentences, with_keywords
+from memcart.studies.idioms.inside import InternalsAnalysis, InternalsSettings
+from memcart.studies.idioms.labels import Keywords, label_translations, read_keywords
+from memcart.studies.idioms.places import InspectableModel
+from memcart.studies.idioms.reading import ANNOTATION_COLUMNS, join_keywords, read_sentences
 from memcart.studies.options import Data, Place, Several
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.systems import ModelSystem, Recorded, System, SystemOptions
@@ -78,7 +78,7 @@ class Inputs:
     keywords: dict[str, Keywords]
     system: System | None
     """The system that translates the sentences, or None if they come with their outputs."""
-    plan: Plan | None
+    settings: InternalsSettings | None
     """The settings for analysing the model's internals, or None if outputs are only labelled."""
     warnings: list[str]
 
@@ -97,17 +97,22 @@ def read(options: Options, display: Display) -> Inputs:
         f"{printable(all_sentences['idiom'][0], 60)!r}. The spelling must match exactly.",
     )
     permutation = np.random.default_rng(options.seed).permutation
-    sentences = with_keywords(all_sentences, keywords)
+    sentences = join_keywords(all_sentences, keywords)
     sentences = sentences[np.sort(permutation(len(sentences))[: options.sample])]
     system: System | None = None
-    plan: Plan | None = None
+    settings: InternalsSettings | None = None
     warnings: list[str] = []
     if options.model is not None:
         system = ModelSystem.find(options.model, options)
-        if table.has(*MARKS):
-            spare = all_sentences.filter(~pl.col("idiom").is_in(list(keywords)))
-            plan = _planned(
-                system.model, sentences, spare[permutation(len(spare))], table, options, warnings
+        if table.has(*ANNOTATION_COLUMNS):
+            cca_sentences = all_sentences.filter(~pl.col("idiom").is_in(list(keywords)))
+            settings = _plan_analysis(
+                system.model,
+                sentences,
+                cca_sentences[permutation(len(cca_sentences))],
+                table,
+                options,
+                warnings,
             )
         else:
             warnings.append(
@@ -122,27 +127,27 @@ def read(options: Options, display: Display) -> Inputs:
             f"to {table.name}.",
         )
     name = Path((system or table).name).name
-    return Inputs(name, sentences, keywords, system, plan, warnings)
+    return Inputs(name, sentences, keywords, system, settings, warnings)
 
 
-def _planned(
+def _plan_analysis(
     model: ModelRef,
     sentences: pl.DataFrame,
-    spare: pl.DataFrame,
+    cca_sentences: pl.DataFrame,
     table: Table,
     options: Options,
     warnings: list[str],
-) -> Plan:
+) -> InternalsSettings:
     """Check the sentences and options against the model, and plan the analysis of its internals.
 
     `spare` holds the sentences whose idiom has no keywords. If they have too few words to fit CCA
     on, CCA is left out and a warning is appended to `warnings`.
     """
-    opened = Opened(model.load(Hardware()))
-    internals = opened.internals
-    spare = spare.filter(pl.col("mask").list.len().cum_sum() <= _MOST_FITTED_WORDS)
-    for subset in sentences, spare:
-        sources = opened.trained.source(subset["sentence"].to_list()).to_pylist()
+    inspectable = InspectableModel(model.load(Hardware()))
+    internals = inspectable.internals
+    cca_sentences = cca_sentences.filter(pl.col("mask").list.len().cum_sum() <= _MOST_FITTED_WORDS)
+    for subset in sentences, cca_sentences:
+        sources = inspectable.trained.source(subset["sentence"].to_list()).to_pylist()
         for number, source in zip(subset["number"], sources, strict=True):
             require(
                 (length := internals.locate_source(source).length) <= internals.max_positions,
@@ -154,14 +159,14 @@ def _planned(
     require(layers[-1] <= depth, f"--erase-at must be from 0 to {depth}, the last encoder layer.")
     directions = options.directions or max(1, min(_MOST_DIRECTIONS, width // 10))
     require(directions < width, f"--directions must be below the model's width, which is {width}.")
-    words, needed = spare["mask"].list.len().sum(), _FEWEST_WORDS_PER_DIMENSION * width
+    words, needed = cca_sentences["mask"].list.len().sum(), _FEWEST_WORDS_PER_DIMENSION * width
     if words < needed:
-        spare = spare.clear()
+        cca_sentences = cca_sentences.clear()
         warnings.append(
             "The CCA measures were skipped. CCA is fitted on the sentences whose idiom has no "
             f"keywords. It needs {needed:,} words of such sentences, but FILE has only {words:,}."
         )
-    return Plan(str(options.model), model, spare, layers, directions)
+    return InternalsSettings(str(options.model), model, cca_sentences, layers, directions)
 
 
 def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
@@ -170,16 +175,18 @@ def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     if inputs.system:
         outputs = inputs.system.answers(sentences["sentence"].to_list(), study)
         sentences = sentences.with_columns(output=pl.col("sentence").replace_strict(outputs))
-    sentences = labelled(sentences, inputs.keywords, options.seed).drop_nulls("paraphrased")
+    sentences = label_translations(sentences, inputs.keywords, options.seed).drop_nulls(
+        "paraphrased"
+    )
     require(len(sentences) > 0, f"All translations of {inputs.name} are empty.")
-    parts = [_labels(sentences, inputs)]
-    if inputs.plan:
-        inquiry = Inquiry(inputs.plan, sentences, study)
+    parts = [_report_labels(sentences, inputs)]
+    if inputs.settings:
+        analysis = InternalsAnalysis(inputs.settings, sentences, study)
         language = LanguagePair.parse(options.langs).target if options.langs else ""
         parts += [
-            inquiry.measures(),
-            inquiry.probes(),
-            inquiry.intervention(inputs.keywords, options.beam, language),
+            analysis.compare_measures(),
+            analysis.run_probes(),
+            analysis.run_intervention(inputs.keywords, options.beam, language),
         ]
     return StudyResults(
         main={name: table for part in parts for name, table in part.main.items()},
@@ -191,24 +198,24 @@ def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     )
 
 
-def _labels(sentences: pl.DataFrame, inputs: Inputs) -> StudyResults:
+def _report_labels(sentences: pl.DataFrame, inputs: Inputs) -> StudyResults:
     """Build the tables, figure and warnings that report on the labels."""
     has_frequencies = any(keywords.frequency is not None for keywords in inputs.keywords.values())
-    main = {"labels": results.label_shares(sentences, has_frequencies)}
+    main = {"labels": results.tabulate_labels(sentences, has_frequencies)}
     if "reference" in sentences.columns:
-        main["references"] = results.against_references(sentences)
+        main["references"] = results.compare_with_references(sentences)
     other_tables = {
         "sentences": sentences.drop("mask", "pos", "paraphrased_by_chance", strict=False),
-        "idioms": results.by_idiom(sentences),
+        "idioms": results.tabulate_idioms(sentences),
     }
-    figure = figures.labels_figure(main["labels"], inputs.name)
-    warnings = [*inputs.warnings, *_doubts(sentences, main["labels"], inputs)]
+    figure = figures.draw_labels(main["labels"], inputs.name)
+    warnings = [*inputs.warnings, *_list_warnings(sentences, main["labels"], inputs)]
     return StudyResults(
         main=main, other_tables=other_tables, figures={"labels": figure}, warnings=warnings
     )
 
 
-def _doubts(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:
+def _list_warnings(sentences: pl.DataFrame, shares: pl.DataFrame, inputs: Inputs) -> Iterator[str]:
     """Yield warnings about empty translations and about labels that may be unreliable."""
     if empty := len(inputs.sentences) - len(sentences):
         yield f"Skipped {pluralise(empty, 'sentence')} with an empty translation."

@@ -5,7 +5,13 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from memcart.models.internals import Edit, no_edit
-from memcart.studies.idioms.places import Batch, Opened, Places, without, word_spans
+from memcart.studies.idioms.places import (
+    InspectableModel,
+    SentenceBatch,
+    TokenPositions,
+    without,
+    word_spans,
+)
 
 Measures = dict[str, Tensor]
 """One sentence's measures by name, each with the shape [layers, samples].
@@ -17,8 +23,8 @@ ENCODER = "idiom to its noun", "idiom to context nouns", "context to the noun"
 CROSS = "output to the noun", "output to the idiom's other words", "output to the end token"
 
 
-def attention_measures(
-    model: Opened, batch: Batch, outputs: Sequence[str], edit: Edit = no_edit
+def measure_attention(
+    model: InspectableModel, batch: SentenceBatch, outputs: Sequence[str], edit: Edit = no_edit
 ) -> list[Measures]:
     """Measure each sentence's self-attention and cross-attention, given its translation."""
     internals, encode = model.internals, model.trained.target
@@ -26,37 +32,37 @@ def attention_measures(
     self_attention = internals.self_attention(batch.sources, edit).cpu()
     cross_attention = internals.cross_attention(batch.sources, targets, edit).cpu()
     measures = []
-    for row, places in enumerate(batch.places):
+    for row, positions in enumerate(batch.positions):
         spans = word_spans(outputs[row], encode)
         steps = [span[0] for span in spans if span and span[0] < len(targets[row])]
         measures.append(
-            in_encoder(self_attention[row], places)
-            | from_output(cross_attention[row][:, steps], places)
+            measure_self_attention(self_attention[row], positions)
+            | measure_cross_attention(cross_attention[row][:, steps], positions)
         )
     return measures
 
 
-def in_encoder(weights: Tensor, places: Places) -> Measures:
+def measure_self_attention(weights: Tensor, positions: TokenPositions) -> Measures:
     """Compute the `ENCODER` measures from self-attention `weights` of [layers, tokens, tokens]."""
-    rest = without(places.idiom, places.noun) if places.noun else []
-    context_nouns = [place for place in places.context if place in places.nouns]
-    pairs = (rest, places.noun), (rest, context_nouns), (places.context, places.noun)
+    rest = without(positions.idiom, positions.noun) if positions.noun else []
+    context_nouns = [position for position in positions.context if position in positions.nouns]
+    pairs = (rest, positions.noun), (rest, context_nouns), (positions.context, positions.noun)
     return {name: _mean(weights, *pair) for name, pair in zip(ENCODER, pairs, strict=True)}
 
 
-def from_output(weights: Tensor, places: Places) -> Measures:
+def measure_cross_attention(weights: Tensor, positions: TokenPositions) -> Measures:
     """Compute the `CROSS` measures from cross-attention `weights` of [layers, words, tokens].
 
     Only the output words that translate the noun count: those that attend to it more than to any
     other token of the sentence, averaged over the layers.
     """
-    tokens = list(places.tokens)
-    most_attended = weights.mean(0)[:, tokens].argmax(1).tolist() if places.noun else []
-    aligned = [word for word, index in enumerate(most_attended) if tokens[index] in places.noun]
-    keys = places.noun, without(places.idiom, places.nouns), [places.end]
+    tokens = list(positions.tokens)
+    most_attended = weights.mean(0)[:, tokens].argmax(1).tolist() if positions.noun else []
+    aligned = [word for word, index in enumerate(most_attended) if tokens[index] in positions.noun]
+    keys = positions.noun, without(positions.idiom, positions.nouns), [positions.end]
     return {
-        name: _mean(weights, aligned, key_places)
-        for name, key_places in zip(CROSS, keys, strict=True)
+        name: _mean(weights, aligned, key_positions)
+        for name, key_positions in zip(CROSS, keys, strict=True)
     }
 
 

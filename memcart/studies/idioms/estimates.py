@@ -18,7 +18,7 @@ class Estimate:
     """A weighted mean, with the terms of its cluster-robust standard error. Idioms are clusters."""
 
     mean: float
-    pulls: dict[str, float]
+    influences: dict[str, float]
     """Each idiom's influence on the mean: the weighted sum of its residuals."""
     idioms: int
     """The number of idioms. For a difference, it is the number in the group that has fewer."""
@@ -31,15 +31,15 @@ class Estimate:
         values, weights = rows["value"].to_numpy(), rows["weight"].to_numpy()
         mean = float(np.average(values, weights=weights))
         idioms, numbers = np.unique(rows["idiom"].to_list(), return_inverse=True)
-        pulls = np.bincount(numbers, (values - mean) * weights / weights.sum())
-        return cls(mean, dict(zip(idioms.tolist(), pulls.tolist(), strict=True)), len(idioms))
+        influences = np.bincount(numbers, (values - mean) * weights / weights.sum())
+        return cls(mean, dict(zip(idioms.tolist(), influences.tolist(), strict=True)), len(idioms))
 
     def __sub__(self, other: Self) -> Self:
-        pulls = {
-            idiom: self.pulls.get(idiom, 0) - other.pulls.get(idiom, 0)
-            for idiom in self.pulls | other.pulls
+        influences = {
+            idiom: self.influences.get(idiom, 0) - other.influences.get(idiom, 0)
+            for idiom in self.influences | other.influences
         }
-        return type(self)(self.mean - other.mean, pulls, min(self.idioms, other.idioms))
+        return type(self)(self.mean - other.mean, influences, min(self.idioms, other.idioms))
 
     def cells(self, name: str) -> dict[str, float]:
         """Return the mean under `name`, and its 95% interval under `low` and `high`.
@@ -48,6 +48,6 @@ class Estimate:
         """
         margin, count = np.nan, self.idioms
         if count >= FEWEST_IDIOMS:
-            variance = sum(pull**2 for pull in self.pulls.values()) * count / (count - 1)
+            variance = sum(pull**2 for pull in self.influences.values()) * count / (count - 1)
             margin = float(stats.t.ppf(0.975, count - 1) * variance**0.5)
         return {name: self.mean, "low": self.mean - margin, "high": self.mean + margin}

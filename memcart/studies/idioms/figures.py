@@ -12,7 +12,7 @@ _CONTRASTS = {
 }
 
 
-def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
+def draw_labels(shares: pl.DataFrame, name: str) -> Figure:
     """Draw the share of word-for-word translations in each group of sentences."""
     heading = f"Idioms that are translated word for word: {name}"
     figure, (axes,) = create_panels(heading, 1, 1, height=1.3 + len(shares) / 2)
@@ -22,7 +22,7 @@ def labels_figure(shares: pl.DataFrame, name: str) -> Figure:
     return figure
 
 
-def measures_figure(groups: pl.DataFrame, measures: tuple[str, ...], y: str, title: str) -> Figure:
+def draw_measures(groups: pl.DataFrame, measures: tuple[str, ...], y: str, title: str) -> Figure:
     """Draw each measure by layer, for figurative paraphrases and literal word-for-word outputs."""
     figure, all_axes = create_panels(f"{title}, with 95% intervals", 2, 3)
     for axes, measure in zip(all_axes, measures, strict=True):
@@ -37,7 +37,7 @@ def measures_figure(groups: pl.DataFrame, measures: tuple[str, ...], y: str, tit
     return figure
 
 
-def probes_figure(scores: pl.DataFrame, name: str) -> Figure:
+def draw_probes(scores: pl.DataFrame, name: str) -> Figure:
     """Draw each probe's macro-F1 by layer, next to that for shuffled labels."""
     contrasts = scores.partition_by("contrast", maintain_order=True)
     title = f"Linear probes on unseen idioms, from the embeddings (0) up: {name}"
@@ -50,7 +50,7 @@ def probes_figure(scores: pl.DataFrame, name: str) -> Figure:
     return figure
 
 
-def intervention_figure(successes: pl.DataFrame, changes: pl.DataFrame, name: str) -> Figure:
+def draw_intervention(successes: pl.DataFrame, changes: pl.DataFrame, name: str) -> Figure:
     """Draw the erasure's success rate and its effect on attention, next to the control's."""
     title = f"Erasing the paraphrase label from an idiom's states, and the control: {name}"
     figure, (left, right) = create_panels(title, 1, 2, width=5.5)

@@ -13,7 +13,7 @@ from memcart.studies.tables import Table
 
 FOLDS = 5
 
-Judge = Callable[["Keywords", str], bool]
+KeywordCheck = Callable[["Keywords", str], bool]
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ def _split(cell: str) -> tuple[str, ...]:
     return tuple(filter(None, (word.strip() for word in cell.lower().split(";"))))
 
 
-def labelled(sentences: pl.DataFrame, keywords: Mapping[str, Keywords], seed: int) -> pl.DataFrame:
+def label_translations(
+    sentences: pl.DataFrame, keywords: Mapping[str, Keywords], seed: int
+) -> pl.DataFrame:
     """Return the sentences with label columns for their `output` and, if present, `reference`.
 
     An empty text is not a paraphrase, and gets a null label. `paraphrased_by_chance` is the label
@@ -81,18 +83,20 @@ def labelled(sentences: pl.DataFrame, keywords: Mapping[str, Keywords], seed: in
     shifts = np.random.default_rng(seed).integers(1, max(2, len(idioms)), len(numbers))
     mismatched = [keywords[idiom] for idiom in idioms[(numbers + shifts) % len(idioms)]]
 
-    def judged(column: str, lists: list[Keywords], judge: Judge = Keywords.are_absent) -> pl.Series:
+    def label_column(
+        column: str, lists: list[Keywords], check: KeywordCheck = Keywords.are_absent
+    ) -> pl.Series:
         pairs = zip(lists, sentences[column], strict=True)
         verdicts = [
-            judge(idiom_keywords, text) if text.strip() else None for idiom_keywords, text in pairs
+            check(idiom_keywords, text) if text.strip() else None for idiom_keywords, text in pairs
         ]
         return pl.Series(verdicts, dtype=pl.Boolean)
 
     columns = {
-        "paraphrased": judged("output", matching),
-        "copied": judged("output", matching, Keywords.are_copied),
-        "paraphrased_by_chance": judged("output", mismatched),
+        "paraphrased": label_column("output", matching),
+        "copied": label_column("output", matching, Keywords.are_copied),
+        "paraphrased_by_chance": label_column("output", mismatched),
     }
     if "reference" in sentences.columns:
-        columns["reference_paraphrased"] = judged("reference", matching)
+        columns["reference_paraphrased"] = label_column("reference", matching)
     return sentences.with_columns(**columns)

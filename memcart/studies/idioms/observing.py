@@ -9,9 +9,9 @@ from torch import Tensor
 
 from memcart.inference.models import ModelRef
 from memcart.studies.context import Arrays, JobContext, Result
-from memcart.studies.idioms.attention import CROSS, ENCODER, Measures, attention_measures
-from memcart.studies.idioms.places import Batch, Opened, Sentence
-from memcart.studies.idioms.similarity import CHANGE, INFLUENCE, Yardsticks, similarity_measures
+from memcart.studies.idioms.attention import CROSS, ENCODER, Measures, measure_attention
+from memcart.studies.idioms.places import AnnotatedSentence, InspectableModel, SentenceBatch
+from memcart.studies.idioms.similarity import CHANGE, INFLUENCE, LayerCcas, measure_similarity
 from memcart.studies.noise import Labels
 from memcart.studies.probes import Vectors
 
@@ -19,32 +19,32 @@ ATTENTION, SIMILARITY = ENCODER + CROSS, CHANGE + INFLUENCE
 
 
 def observe(
-    context: JobContext, model: ModelRef, sentences: list[Sentence], fitted: Result | None
+    context: JobContext, model: ModelRef, sentences: list[AnnotatedSentence], fitted: Result | None
 ) -> Arrays:
     """Run the model on the sentences, and return their measures and their idioms' states.
 
     Similarity is measured only if `fitted`, the result of `fit_yardsticks`, is given.
     """
-    opened = Opened(model.load(context.training.hardware))
-    yardsticks = Yardsticks.of(fitted) if fitted else None
+    inspectable = InspectableModel(model.load(context.training.hardware))
+    ccas = LayerCcas.of(fitted) if fitted else None
 
-    def work(batch: Batch) -> list[tuple[Measures, Tensor, int]]:
-        states = opened.internals.states(batch.sources)
-        measures = attention_measures(
-            opened, batch, [sentence.output for sentence in batch.sentences]
+    def work(batch: SentenceBatch) -> list[tuple[Measures, Tensor, int]]:
+        states = inspectable.internals.states(batch.sources)
+        measures = measure_attention(
+            inspectable, batch, [sentence.output for sentence in batch.sentences]
         )
-        if yardsticks:
-            similarities = similarity_measures(opened, batch, states, yardsticks)
+        if ccas:
+            similarities = measure_similarity(inspectable, batch, states, ccas)
             measures = [
                 attention | similarity
                 for attention, similarity in zip(measures, similarities, strict=True)
             ]
         return [
-            (measures[row], states[:, row, places.idiom].cpu(), places.length)
-            for row, places in enumerate(batch.places)
+            (measures[row], states[:, row, positions.idiom].cpu(), positions.length)
+            for row, positions in enumerate(batch.positions)
         ]
 
-    measures, states, lengths = zip(*opened.each(sentences, work), strict=True)
+    measures, states, lengths = zip(*inspectable.map_batches(sentences, work), strict=True)
     return {
         **as_arrays(measures),
         "lengths": lengths,

@@ -20,12 +20,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-REACH = 10
+CONTEXT_WINDOW = 10
 """The maximum distance, in tokens, between an idiom and a word of its context."""
 
 
 @dataclass(frozen=True)
-class Sentence:
+class AnnotatedSentence:
     """A source sentence with its word-level annotations and the model's translation."""
 
     text: str
@@ -35,11 +35,11 @@ class Sentence:
     """Whether each word is a noun."""
     output: str
     seed: str
-    """The random seed for drawing `Places.noun` and `Places.context_noun`."""
+    """The random seed for drawing `TokenPositions.noun` and `TokenPositions.context_noun`."""
 
 
 @dataclass(frozen=True)
-class Places:
+class TokenPositions:
     """A tokenised sentence, with the positions in the encoder's input that the measures use.
 
     A word's position is that of its first token.
@@ -59,30 +59,31 @@ class Places:
     nouns: list[int]
     idiom: list[int]
     context: list[int]
-    """The positions of the words outside the idiom that lie within `REACH` of it."""
+    """The positions of the words outside the idiom that lie within `CONTEXT_WINDOW` of it."""
     noun: list[int]
     """The position of one random noun of the idiom. The list is empty if there is none."""
     context_noun: list[int]
     """The position of one random noun of the context. The list is empty if there is none."""
 
     @classmethod
-    def of(cls, sentence: Sentence, encode: Encode, internals: Internals) -> Self:
+    def of(cls, sentence: AnnotatedSentence, encode: Encode, internals: Internals) -> Self:
         """Tokenise the sentence and convert its word-level annotations to token positions."""
         source = encode([sentence.text])[0].as_py()
         start, end, length = internals.locate_source(source)
         spans = word_spans(sentence.text, encode, start)
 
-        def marked(flags: list[bool]) -> list[range]:
+        def select_spans(flags: list[bool]) -> list[range]:
             return [span for span, flag in zip(spans, flags, strict=True) if flag and span]
 
         words = [span[0] for span in spans if span]
         nouns, idiom = (
-            [span[0] for span in marked(flags)] for flags in (sentence.is_noun, sentence.in_idiom)
+            [span[0] for span in select_spans(flags)]
+            for flags in (sentence.is_noun, sentence.in_idiom)
         )
         context, rng = without(near(words, idiom), idiom), random.Random(sentence.seed)
 
         def one_noun(among: list[int]) -> list[int]:
-            candidates = [place for place in among if place in nouns]
+            candidates = [position for position in among if position in nouns]
             return [rng.choice(candidates)] if candidates else []
 
         return cls(
@@ -90,7 +91,9 @@ class Places:
             tokens=range(start, start + len(source) - 1),
             end=end,
             length=length,
-            idiom_tokens=[place for span in marked(sentence.in_idiom) for place in span],
+            idiom_tokens=[
+                position for span in select_spans(sentence.in_idiom) for position in span
+            ],
             words=words,
             nouns=nouns,
             idiom=idiom,
@@ -112,49 +115,59 @@ def word_spans(text: str, encode: Encode, start: int = 0) -> list[range]:
     return list(map(range, [start, *ends], ends))
 
 
-def near(places: list[int], centres: list[int]) -> list[int]:
-    """Return the positions that lie within `REACH` of any of the `centres`."""
-    return [place for place in places if any(abs(place - centre) <= REACH for centre in centres)]
+def near(positions: list[int], centres: list[int]) -> list[int]:
+    """Return the positions that lie within `CONTEXT_WINDOW` of any of the `centres`."""
+    return [
+        position
+        for position in positions
+        if any(abs(position - centre) <= CONTEXT_WINDOW for centre in centres)
+    ]
 
 
-def without(places: list[int], others: list[int]) -> list[int]:
-    return [place for place in places if place not in others]
+def without(positions: list[int], others: list[int]) -> list[int]:
+    return [position for position in positions if position not in others]
 
 
 @dataclass(frozen=True)
-class Batch:
-    sentences: list[Sentence]
-    places: list[Places]
+class SentenceBatch:
+    sentences: list[AnnotatedSentence]
+    positions: list[TokenPositions]
 
     @property
     def sources(self) -> Ids:
-        return [places.source for places in self.places]
+        return [positions.source for positions in self.positions]
 
 
-class Opened:
+class InspectableModel:
     """A loaded model and its tokeniser, with access to its hidden states and attention."""
 
     def __init__(self, trained: LoadedModel) -> None:
-        self.trained, self.internals = trained, _internals_of(trained)
+        self.trained, self.internals = trained, _open_internals(trained)
 
-    def each(
-        self, sentences: Sequence[Sentence], work: Callable[[Batch], Sequence[T]], beam: int = 1
+    def map_batches(
+        self,
+        sentences: Sequence[AnnotatedSentence],
+        work: Callable[[SentenceBatch], Sequence[T]],
+        beam: int = 1,
     ) -> list[T]:
         """Apply `work` to batches of sentences of similar length, and return all its results.
 
         `work` must return one result for each sentence of its batch.
         """
-        places = [
-            Places.of(sentence, self.trained.source, self.internals) for sentence in sentences
+        positions = [
+            TokenPositions.of(sentence, self.trained.source, self.internals)
+            for sentence in sentences
         ]
         return map_in_batches(
-            [beam * located.length for located in places],
-            lambda rows: work(Batch([sentences[n] for n in rows], [places[n] for n in rows])),
+            [beam * located.length for located in positions],
+            lambda rows: work(
+                SentenceBatch([sentences[n] for n in rows], [positions[n] for n in rows])
+            ),
             self.internals.device,
         )
 
 
-def _internals_of(trained: LoadedModel) -> Internals:
+def _open_internals(trained: LoadedModel) -> Internals:
     model = trained.model
     if isinstance(model, NativeModel):
         return NativeInternals(model)

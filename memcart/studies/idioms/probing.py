@@ -11,18 +11,18 @@ from torch import Tensor
 from memcart.inference.models import ModelRef
 from memcart.models.internals import Edit
 from memcart.studies.context import Arrays, JobContext, Result
-from memcart.studies.idioms.attention import Measures, attention_measures
+from memcart.studies.idioms.attention import Measures, measure_attention
 from memcart.studies.idioms.labels import FOLDS
 from memcart.studies.idioms.observing import as_arrays, idiom_states
-from memcart.studies.idioms.places import Batch, Opened, Sentence
+from memcart.studies.idioms.places import AnnotatedSentence, InspectableModel, SentenceBatch
 from memcart.studies.noise import Labels
-from memcart.studies.probes import LinearProbe, Vectors, macro_f1, projected, telling_directions
+from memcart.studies.probes import LinearProbe, Vectors, find_inlp_directions, macro_f1, project_out
 
 LEFT_OUT = -1
 
 
 @dataclass(frozen=True)
-class Question:
+class ProbeTask:
     """A probing task: each sentence's label (0, 1 or `LEFT_OUT`) and the fold of its idiom."""
 
     labels: Labels
@@ -42,14 +42,14 @@ class Question:
         return labels, np.where(labels == LEFT_OUT, LEFT_OUT, self.folds[sentences])
 
 
-def probe(context: JobContext, observed: list[Result], question: Question) -> Arrays:
+def probe(context: JobContext, observed: list[Result], probe_task: ProbeTask) -> Arrays:
     """Cross-validate a linear probe on the states of the embeddings and of each layer.
 
     The result holds the macro-F1 on unseen idioms as `f1`, and that for shuffled labels as
     `chance`.
     """
     states, sentences = idiom_states(observed)
-    labels, folds = question.of_words(sentences)
+    labels, folds = probe_task.of_words(sentences)
     is_used = folds != LEFT_OUT
     states, labels, folds = states[:, is_used], labels[is_used], folds[is_used]
     shuffled = np.random.default_rng(context.training.seed).permutation(labels)
@@ -71,7 +71,7 @@ def probe(context: JobContext, observed: list[Result], question: Question) -> Ar
 class Erasure:
     """The settings of one erasure job: which label to erase, in which fold and at which layers."""
 
-    question: Question
+    probe_task: ProbeTask
     fold: int
     """The fold to retranslate. The next fold validates the probes, and the other three train."""
     layers: tuple[int, ...]
@@ -83,44 +83,46 @@ def erase(
     model: ModelRef,
     observed: list[Result],
     erasure: Erasure,
-    sentences: list[Sentence],
+    sentences: list[AnnotatedSentence],
     beam: int,
 ) -> Arrays:
     """Retranslate the sentences with a label erased from their idioms' states (amnesic probing).
 
     The result holds the new outputs, their attention measures and the probes' validation scores.
     """
-    directions, scores = _bases(observed, erasure, np.random.default_rng(context.training.seed))
-    opened = Opened(model.load(context.training.hardware))
+    directions, scores = _find_bases(
+        observed, erasure, np.random.default_rng(context.training.seed)
+    )
+    inspectable = InspectableModel(model.load(context.training.hardware))
     bases = {
         layer: torch.tensor(basis).float().to(context.device) for layer, basis in directions.items()
     }
 
-    def work(batch: Batch) -> list[tuple[str, Measures]]:
-        edit = erasing(bases, [places.idiom_tokens for places in batch.places])
-        ids = opened.internals.translate(batch.sources, beam, edit)
-        outputs = [" ".join(text.split()) for text in opened.trained.text(pa.array(ids))]
-        return list(zip(outputs, attention_measures(opened, batch, outputs, edit), strict=True))
+    def work(batch: SentenceBatch) -> list[tuple[str, Measures]]:
+        edit = make_erasing_edit(bases, [positions.idiom_tokens for positions in batch.positions])
+        ids = inspectable.internals.translate(batch.sources, beam, edit)
+        outputs = [" ".join(text.split()) for text in inspectable.trained.text(pa.array(ids))]
+        return list(zip(outputs, measure_attention(inspectable, batch, outputs, edit), strict=True))
 
-    outputs, measures = zip(*opened.each(sentences, work, beam), strict=True)
+    outputs, measures = zip(*inspectable.map_batches(sentences, work, beam), strict=True)
     return {"outputs": list(outputs), "validation": scores, **as_arrays(measures)}
 
 
-def erasing(bases: dict[int, Tensor], tokens: list[list[int]]) -> Edit:
+def make_erasing_edit(bases: dict[int, Tensor], tokens: list[list[int]]) -> Edit:
     """Return an edit that projects each layer's basis out of the states at the given tokens."""
-    rows = [row for row, positions in enumerate(tokens) for _ in positions]
-    places = [place for positions in tokens for place in positions]
+    rows = [row for row, indices in enumerate(tokens) for _ in indices]
+    positions = [position for indices in tokens for position in indices]
 
     def edit(number: int, states: Tensor) -> Tensor:
         if number in bases:
             states = states.clone()
-            states[rows, places] -= states[rows, places] @ bases[number] @ bases[number].T
+            states[rows, positions] -= states[rows, positions] @ bases[number] @ bases[number].T
         return states
 
     return edit
 
 
-def _bases(
+def _find_bases(
     observed: list[Result], erasure: Erasure, random: np.random.Generator
 ) -> tuple[dict[int, Vectors], Vectors]:
     """Find the directions to erase in each layer, by iterative null-space projection.
@@ -129,10 +131,12 @@ def _bases(
     erasure.
     """
     states, sentences = idiom_states(observed)
-    labels, folds = erasure.question.of_words(sentences)
+    labels, folds = erasure.probe_task.of_words(sentences)
     validation_fold = (erasure.fold + 1) % FOLDS
-    train = _balanced(labels, ~np.isin(folds, [LEFT_OUT, erasure.fold, validation_fold]), random)
-    validation = _balanced(labels, folds == validation_fold, random)
+    train = _sample_balanced(
+        labels, ~np.isin(folds, [LEFT_OUT, erasure.fold, validation_fold]), random
+    )
+    validation = _sample_balanced(labels, folds == validation_fold, random)
 
     def score(vectors: Vectors) -> float:
         if not len(validation):
@@ -141,14 +145,18 @@ def _bases(
         return macro_f1(labels[validation], fitted.predict(vectors[validation]))
 
     bases = {
-        layer: telling_directions(states[layer, train], labels[train], erasure.directions)
+        layer: find_inlp_directions(states[layer, train], labels[train], erasure.directions)
         for layer in erasure.layers
     }
-    scores = [(score(states[n]), score(projected(states[n], basis))) for n, basis in bases.items()]
+    scores = [
+        (score(states[n]), score(project_out(states[n], basis))) for n, basis in bases.items()
+    ]
     return bases, np.array(scores)
 
 
-def _balanced(labels: Labels, among: NDArray[np.bool_], random: np.random.Generator) -> Labels:
+def _sample_balanced(
+    labels: Labels, among: NDArray[np.bool_], random: np.random.Generator
+) -> Labels:
     """Return the indices of a random sample of `among` in which both labels are equally common."""
     classes = [random.permutation(np.flatnonzero(among & (labels == label))) for label in (0, 1)]
     return np.concatenate([rows[: min(map(len, classes))] for rows in classes])

@@ -7,7 +7,7 @@ from memcart.formatting import pluralise, printable
 from memcart.studies.idioms.labels import Keywords
 from memcart.studies.tables import Table
 
-MARKS = "usage", "mask", "pos"
+ANNOTATION_COLUMNS = "usage", "mask", "pos"
 """The columns needed to analyse a model's internals. Without them, outputs are only labelled."""
 
 _TEXTS = {"variant": "variant", "reference": "reference", "model_output": "output"}
@@ -34,11 +34,11 @@ def read_sentences(table: Table) -> pl.DataFrame:
         marks = table.columns(mask=str, pos=str).select(pl.all().str.extract_all(r"\S+"))
         sentences = sentences.hstack(marks)
         for row, (text, mask, tags) in enumerate(sentences["sentence", "mask", "pos"].iter_rows()):
-            _check_marks(text, mask, tags, table.where(row))
+            _check_annotations(text, mask, tags, table.where(row))
     return sentences
 
 
-def _check_marks(sentence: str, mask: list[str], tags: list[str], where: str) -> None:
+def _check_annotations(sentence: str, mask: list[str], tags: list[str], where: str) -> None:
     words = len(sentence.split())
     require(
         words == len(mask) == len(tags),
@@ -52,7 +52,7 @@ def _check_marks(sentence: str, mask: list[str], tags: list[str], where: str) ->
     )
 
 
-def with_keywords(sentences: pl.DataFrame, keywords: dict[str, Keywords]) -> pl.DataFrame:
+def join_keywords(sentences: pl.DataFrame, keywords: dict[str, Keywords]) -> pl.DataFrame:
     """Return the sentences whose idiom has keywords, with the columns `fold` and `frequent`.
 
     `frequent` tells whether the idiom is more frequent than the average idiom. An idiom without a

@@ -30,7 +30,7 @@ ALL_LAYERS = 0
 Row = dict[str, Any]
 
 
-def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame:
+def tabulate_labels(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame:
     """Tabulate the shares of paraphrased, word-for-word and copied outputs in each group."""
     groups = {"all": pl.lit(True)}
     if "usage" in sentences.columns:
@@ -55,7 +55,7 @@ def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame
     return pl.concat(rows).filter(pl.col("sentences") > 0)
 
 
-def against_references(sentences: pl.DataFrame) -> pl.DataFrame:
+def compare_with_references(sentences: pl.DataFrame) -> pl.DataFrame:
     """Tabulate the labels of the outputs against the labels of their references.
 
     `chance` is the share of paraphrases among all outputs that have a labelled reference.
@@ -74,13 +74,13 @@ def against_references(sentences: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def by_idiom(sentences: pl.DataFrame) -> pl.DataFrame:
+def tabulate_idioms(sentences: pl.DataFrame) -> pl.DataFrame:
     """Tabulate the share of paraphrases for each idiom, by usage if that is known."""
     keys = [column for column in ("idiom", "usage") if column in sentences.columns]
     return sentences.group_by(keys).agg(PARAPHRASED.mean(), sentences=pl.len()).sort(keys)
 
 
-def by_group(measures: pl.DataFrame) -> pl.DataFrame:
+def tabulate_groups(measures: pl.DataFrame) -> pl.DataFrame:
     """Tabulate each measure's mean and 95% interval by layer, for each of the `GROUPS`.
 
     `measures` has the columns `measure`, `layer`, `value`, `weight` and `chance` for each sentence.
@@ -98,7 +98,7 @@ def by_group(measures: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def contrasts(measures: pl.DataFrame) -> pl.DataFrame:
+def tabulate_contrasts(measures: pl.DataFrame) -> pl.DataFrame:
     """Tabulate the difference between the two sides of each contrast, by measure and layer.
 
     The rows whose layer is `ALL_LAYERS` average over all layers.
@@ -138,7 +138,7 @@ def _difference(first: pl.DataFrame, second: pl.DataFrame) -> Row:
     }
 
 
-def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
+def select_main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
     """Select the paraphrase contrast of the named measures, over all sentences and layers."""
     if not len(all_contrasts):
         return all_contrasts
@@ -147,7 +147,7 @@ def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.Dat
     return rows.drop(*chosen).rename({"figurative": "paraphrased"})
 
 
-def best_probes(scores: pl.DataFrame) -> pl.DataFrame:
+def summarise_probes(scores: pl.DataFrame) -> pl.DataFrame:
     """Summarise each probe by its macro-F1 at the embeddings, the last layer and the best layer."""
     best = pl.col("f1").arg_max()
     return scores.group_by("contrast", maintain_order=True).agg(
@@ -159,15 +159,15 @@ def best_probes(scores: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def interventions(
-    again: pl.DataFrame, validation: Mapping[str, Any], language: str
+def tabulate_interventions(
+    retranslations: pl.DataFrame, validation: Mapping[str, Any], language: str
 ) -> pl.DataFrame:
     """Tabulate, for each erased label, how often paraphrases became word-for-word translations.
 
     `again` holds the retranslations, with a row for each sentence and each label that was `erased`.
     """
     rows = []
-    for (erased,), sentences in again.group_by("erased", maintain_order=True):
+    for (erased,), sentences in retranslations.group_by("erased", maintain_order=True):
         turned = sentences.filter("turned")
         new_outputs, old_outputs = turned["new_output"].to_list(), turned["output"].to_list()
         idioms = sentences.group_by("idiom").agg(value=pl.col("turned").mean(), weight=1)
@@ -181,7 +181,7 @@ def interventions(
     return pl.DataFrame(rows)
 
 
-def attention_changes(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+def tabulate_attention_changes(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
     """Tabulate how each erasure changed each attention measure, averaged over all layers.
 
     Only the sentences to which a measure applies both before and after the erasure count.

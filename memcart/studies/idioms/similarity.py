@@ -15,7 +15,14 @@ from memcart.inference.models import ModelRef
 from memcart.studies.cca import Cca
 from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.idioms.attention import Measures
-from memcart.studies.idioms.places import Batch, Opened, Places, Sentence, near, without
+from memcart.studies.idioms.places import (
+    AnnotatedSentence,
+    InspectableModel,
+    SentenceBatch,
+    TokenPositions,
+    near,
+    without,
+)
 
 CHANGE = "idiom's nouns, layer to layer", "other nouns, layer to layer"
 INFLUENCE = (
@@ -29,7 +36,7 @@ _KINDS = "change", "influence"
 
 
 @dataclass(frozen=True)
-class Yardsticks:
+class LayerCcas:
     """The fitted CCA projections of each encoder layer, for the change and influence measures."""
 
     change: list[Cca]
@@ -47,33 +54,35 @@ class Yardsticks:
         return cls(*(list(each_layer(kind)) for kind in _KINDS))
 
 
-def fit_yardsticks(context: JobContext, model: ModelRef, sentences: list[Sentence]) -> Arrays:
+def fit_yardsticks(
+    context: JobContext, model: ModelRef, sentences: list[AnnotatedSentence]
+) -> Arrays:
     """Fit both kinds of CCA for each encoder layer, and return their means and projections.
 
     The function keeps its name because the name is part of stored cache keys.
     """
-    opened = Opened(model.load(context.training.hardware))
+    inspectable = InspectableModel(model.load(context.training.hardware))
 
-    def vectors(batch: Batch) -> list[tuple[Tensor, Tensor, Tensor]]:
-        usual = opened.internals.states(batch.sources)
+    def vectors(batch: SentenceBatch) -> list[tuple[Tensor, Tensor, Tensor]]:
+        usual = inspectable.internals.states(batch.sources)
         hidden = [
             [*located.noun, *located.context_noun, *located.words, located.end][0]
-            for located in batch.places
+            for located in batch.positions
         ]
-        altered = opened.internals.states_without(batch.sources, hidden, usual).cpu()
+        altered = inspectable.internals.states_without(batch.sources, hidden, usual).cpu()
         usual, per_sentence = usual.cpu(), []
-        for row, places in enumerate(batch.places):
-            around = without(near(places.words, [hidden[row]]), [hidden[row]])
+        for row, positions in enumerate(batch.positions):
+            around = without(near(positions.words, [hidden[row]]), [hidden[row]])
             per_sentence.append(
-                (usual[:, row, places.words], usual[:, row, around], altered[:, row, around])
+                (usual[:, row, positions.words], usual[:, row, around], altered[:, row, around])
             )
         return per_sentence
 
     def gather(states: Sequence[Tensor], layer: int) -> Tensor:
         return torch.cat([sentence_states[layer] for sentence_states in states])
 
-    word_states, usual, altered = zip(*opened.each(sentences, vectors), strict=True)
-    depth, arrays = len(opened.internals.layers), {}
+    word_states, usual, altered = zip(*inspectable.map_batches(sentences, vectors), strict=True)
+    depth, arrays = len(inspectable.internals.layers), {}
     for layer in range(depth):
         pairs = (
             (gather(word_states, layer), gather(word_states, layer + 1)),
@@ -86,8 +95,8 @@ def fit_yardsticks(context: JobContext, model: ModelRef, sentences: list[Sentenc
     return {"depth": depth, **arrays}
 
 
-def similarity_measures(
-    model: Opened, batch: Batch, usual: Tensor, yardsticks: Yardsticks
+def measure_similarity(
+    model: InspectableModel, batch: SentenceBatch, usual: Tensor, ccas: LayerCcas
 ) -> list[Measures]:
     """Compute each sentence's `CHANGE` and `INFLUENCE` measures, with each word as one sample.
 
@@ -95,42 +104,43 @@ def similarity_measures(
     """
     nouns = [
         (
-            [place for place in places.idiom if place in places.nouns],
-            without(places.nouns, places.idiom),
+            [position for position in positions.idiom if position in positions.nouns],
+            without(positions.nouns, positions.idiom),
         )
-        for places in batch.places
+        for positions in batch.positions
     ]
-    measures = _compared(yardsticks.change, usual[:-1], usual[1:], nouns)
+    measures = _compare_states(ccas.change, usual[:-1], usual[1:], nouns)
     for nouns_hidden in zip(
-        *((places.noun, places.context_noun) for places in batch.places), strict=True
+        *((positions.noun, positions.context_noun) for positions in batch.positions), strict=True
     ):
         hidden = [
-            [*noun, places.end][0] for noun, places in zip(nouns_hidden, batch.places, strict=True)
+            [*noun, positions.end][0]
+            for noun, positions in zip(nouns_hidden, batch.positions, strict=True)
         ]
         altered = model.internals.states_without(batch.sources, hidden, usual)
-        affected = list(map(_within_reach, batch.places, nouns_hidden))
-        influences = _compared(yardsticks.influence, usual[1:], altered[1:], affected)
+        affected = list(map(_find_nearby_words, batch.positions, nouns_hidden))
+        influences = _compare_states(ccas.influence, usual[1:], altered[1:], affected)
         measures = [[*earlier, *added] for earlier, added in zip(measures, influences, strict=True)]
     return [dict(zip(CHANGE + INFLUENCE, values, strict=True)) for values in measures]
 
 
-def _within_reach(places: Places, noun: list[int]) -> tuple[list[int], list[int]]:
+def _find_nearby_words(positions: TokenPositions, noun: list[int]) -> tuple[list[int], list[int]]:
     """Return the positions of the other idiom words and context words that are near the noun."""
-    return without(near(places.idiom, noun), noun), without(near(places.context, noun), noun)
+    return without(near(positions.idiom, noun), noun), without(near(positions.context, noun), noun)
 
 
-def _compared(
+def _compare_states(
     ccas: list[Cca], first: Tensor, second: Tensor, sets: list[tuple[list[int], list[int]]]
 ) -> list[list[Tensor]]:
     """Return the CCA similarities of `first` and `second` at each sentence's two sets of words.
 
     Each set gets a tensor of [layers, words]. The whole batch is projected at once in each layer.
     """
-    rows = [row for row, pair in enumerate(sets) for positions in pair for _ in positions]
-    places = [place for pair in sets for positions in pair for place in positions]
-    xs, ys = first[:, rows, places].cpu(), second[:, rows, places].cpu()
+    rows = [row for row, pair in enumerate(sets) for indices in pair for _ in indices]
+    positions = [position for pair in sets for indices in pair for position in indices]
+    xs, ys = first[:, rows, positions].cpu(), second[:, rows, positions].cpu()
     cosines = torch.stack(
         [torch.tensor(cca.similarities(x, y)) for cca, x, y in zip(ccas, xs, ys, strict=True)]
     )
-    parts = cosines.split([len(positions) for pair in sets for positions in pair], 1)
+    parts = cosines.split([len(indices) for pair in sets for indices in pair], 1)
     return [list(parts[n : n + 2]) for n in range(0, len(parts), 2)]

@@ -16,17 +16,17 @@ from memcart.corpus.settings import Count
 from memcart.errors import require
 from memcart.progress import Display
 from memcart.studies.context import StudyContext
-from memcart.studies.labelled import Examples, LabelledOptions, Reader
-from memcart.studies.layers.cases import Case, examined
-from memcart.studies.layers.jobs import Task
-from memcart.studies.layers.results import outcome_of
+from memcart.studies.labelled import LabelledData, LabelledOptions, LabelledReader
+from memcart.studies.layers.cases import ModelAnalysis, run_analyses
+from memcart.studies.layers.jobs import FlippedLabelTask
+from memcart.studies.layers.results import build_results
 from memcart.studies.noise import flipped_by_class
 from memcart.studies.options import Data, Rate, Seeds
 from memcart.studies.pipeline import StudyResults
 
 _FEWEST_FLIPPED = 10
 """The minimum number of flipped labels, since a probe needs some to train, validate and test on."""
-_BY_TEXT = "The layers study needs one label for each text, not tagged words."
+_NEEDS_TEXT_LABELS = "The layers study needs one label for each text, not tagged words."
 
 
 class Options(LabelledOptions, frozen=True):
@@ -51,11 +51,11 @@ class Options(LabelledOptions, frozen=True):
     has]"""
 
 
-def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
+def read(options: Options, display: Display) -> tuple[FlippedLabelTask, LabelledData | None]:
     """Read the data and flip some labels. Return the task and any validation examples."""
-    reader, random = Reader(options, display), np.random.default_rng(options.seed)
+    reader, random = LabelledReader(options, display), np.random.default_rng(options.seed)
     clean = reader.read(options.data).sample(options.sample, random)
-    require(not clean.is_tagged, _BY_TEXT)
+    require(not clean.is_tagged, _NEEDS_TEXT_LABELS)
     labels = flipped_by_class(clean.labels, len(clean.classes), options.flip, random)
     flipped = int((labels != clean.labels).sum())
     require(
@@ -63,7 +63,9 @@ def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
         f"Only {flipped} labels would be flipped, but the study needs at least {_FEWEST_FLIPPED}. "
         "Give more examples, or raise --flip.",
     )
-    task = Task(reader.base, replace(clean, labels=labels), clean.labels, options.tuning)
+    task = FlippedLabelTask(
+        reader.base, replace(clean, labels=labels), clean.labels, options.tuning
+    )
     validation = None if options.validation is None else reader.read(options.validation, clean)
     if options.control_task is not None:
         require(
@@ -71,23 +73,25 @@ def read(options: Options, display: Display) -> tuple[Task, Examples | None]:
             f"--control-task needs at least three layers, but {options.model} has {task.depth}.",
         )
         size = options.control_sample or len(clean) // 4
-        auxiliary = reader.read(options.control_task, is_foreign=True).sample(size, random)
-        require(not auxiliary.is_tagged, _BY_TEXT)
+        auxiliary = reader.read(options.control_task, has_own_layout=True).sample(size, random)
+        require(not auxiliary.is_tagged, _NEEDS_TEXT_LABELS)
         task = replace(task, auxiliary=auxiliary)
     return task, validation
 
 
 def run(
-    inputs: tuple[Task, Examples | None], options: Options, study: StudyContext
+    inputs: tuple[FlippedLabelTask, LabelledData | None], options: Options, study: StudyContext
 ) -> StudyResults:
     """Analyse a freely trained model, and the control models if there is a control task."""
     task, validation = inputs
     settings = [replace(task, auxiliary=None)]
     if task.auxiliary:
         firsts = dict.fromkeys([1, task.depth // 2, task.depth - 1])
-        settings += [replace(task, open_layers=(first, first + 1)) for first in firsts]
-    cases = [
-        Case(run + 1, setting, validation) for setting in settings for run in range(options.seeds)
+        settings += [replace(task, trainable_layers=(first, first + 1)) for first in firsts]
+    analyses = [
+        ModelAnalysis(run + 1, setting, validation)
+        for setting in settings
+        for run in range(options.seeds)
     ]
-    examined(cases, study, options.stop_early, options.window, options.retraining_rate)
-    return outcome_of(cases)
+    run_analyses(analyses, study, options.stop_early, options.window, options.retraining_rate)
+    return build_results(analyses)

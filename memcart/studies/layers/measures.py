@@ -17,13 +17,13 @@ Values = NDArray[np.float64]
 NOISY, CLEAN_GIVEN, CLEAN_TRUE = "flipped", "clean, of the given label", "clean, of the true label"
 
 
-def windows_of(depth: int) -> list[range]:
+def list_windows(depth: int) -> list[range]:
     """Return all ranges of adjacent layers, shortest first, so that the last is the whole model."""
     sizes = range(1, depth + 1)
     return [range(first, first + size) for size in sizes for first in range(1, depth - size + 2)]
 
 
-def by_size_and_layer(windows: Sequence[range], errors: Values) -> pl.DataFrame:
+def average_by_size_and_layer(windows: Sequence[range], errors: Values) -> pl.DataFrame:
     """Return the mean `error` of the windows of each `size` that contain each `layer`."""
     rows = [
         (len(window), n, error)
@@ -57,7 +57,7 @@ def probing_weights(f1: Values, frozen_f1: float) -> Values:
     return np.diff(f1, prepend=frozen_f1).clip(0)
 
 
-def as_shares(weights: Values) -> Values:
+def normalise(weights: Values) -> Values:
     return weights / (weights.sum() or 1)
 
 
@@ -102,26 +102,26 @@ def centroid_positions(vectors: NDArray[np.float32], given: Labels, true: Labels
     return pl.DataFrame(rows, ["layer", "group", "mean", "low", "high"], orient="row")
 
 
-def crossing(positions: pl.DataFrame) -> int | None:
+def find_crossing(positions: pl.DataFrame) -> int | None:
     """Return the last layer at which flipped examples cross the midpoint to their given label."""
     is_below = positions.filter(group=NOISY)["mean"].to_numpy() < 0.5
     layers = np.flatnonzero(is_below & ~np.append(False, is_below[:-1])) + 1
     return int(layers[-1]) if len(layers) else None
 
 
-def initiation(positions: pl.DataFrame) -> int | None:
+def find_initiation(positions: pl.DataFrame) -> int | None:
     """Return the first layer from which the two clean groups' central 75% no longer overlap."""
     given, true = positions.filter(group=CLEAN_GIVEN), positions.filter(group=CLEAN_TRUE)
     are_apart = (given["high"] < true["low"]).to_numpy()
     return _first(np.logical_and.accumulate(are_apart[::-1])[::-1])
 
 
-def probed_memorisation(given_f1: Values, true_f1: Values) -> int | None:
+def find_memorisation_by_probe(given_f1: Values, true_f1: Values) -> int | None:
     """Return the first layer at which F1 is over 0.1 higher for given labels than for true ones."""
     return _first(given_f1 > true_f1 + 0.1)
 
 
-def probed_initiation(f1: Values, classes: int) -> int | None:
+def find_initiation_by_probe(f1: Values, classes: int) -> int | None:
     """Return the first layer at which F1 has risen 90% of the way from chance to its maximum."""
     chance = 1 / classes
     return _first(f1 >= chance + 0.9 * (f1.max() - chance)) if f1.max() > chance else None

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from memcart.studies.layers import measures
-from memcart.studies.layers.cases import Case, retraining_name
+from memcart.studies.layers.cases import ModelAnalysis, retraining_name
 from memcart.studies.layers.figures import draw_control, draw_depths, draw_weights
 from memcart.studies.layers.jobs import MEMORISED
 from memcart.studies.layers.measures import Values
@@ -16,19 +16,22 @@ from memcart.studies.probes import macro_f1
 _LEAST_CLEAN_ACCURACY = 0.9
 
 
-def outcome_of(cases: Sequence[Case]) -> StudyResults:
+def build_results(analyses: Sequence[ModelAnalysis]) -> StudyResults:
     """Build the study's tables, figures and warnings from the finished cases."""
-    free, controls = ([c for c in cases if bool(c.known_layers) == kind] for kind in (False, True))
+    free, controls = (
+        [analysis for analysis in analyses if bool(analysis.known_layers) == kind]
+        for kind in (False, True)
+    )
     other_tables = {
-        "weights": _stacked(cases, _weight_rows),
-        "windows": _stacked(cases, _errors),
-        "centroids": _stacked(free, _centroids),
-        "probes": _stacked(free, _probes),
+        "weights": _stack_tables(analyses, _tabulate_weights),
+        "windows": _stack_tables(analyses, _tabulate_errors),
+        "centroids": _stack_tables(free, _tabulate_centroids),
+        "probes": _stack_tables(free, _tabulate_probes),
     }
     main = {
-        "models": pl.DataFrame(map(_model_row, cases), infer_schema_length=None),
-        "centres_of_gravity": _centres(free),
-        "events": pl.DataFrame(map(_event_row, free), infer_schema_length=None),
+        "models": pl.DataFrame(map(_summarise_model, analyses), infer_schema_length=None),
+        "centres_of_gravity": _tabulate_centres(free),
+        "events": pl.DataFrame(map(_find_events, free), infer_schema_length=None),
     }
     model, title = free[0].task.base.short_name, "Where {} memorises flipped labels"
     free_tables = {name: table.filter(setting="free") for name, table in other_tables.items()}
@@ -41,66 +44,78 @@ def outcome_of(cases: Sequence[Case]) -> StudyResults:
         ),
     }
     if controls:
-        main["control"] = _control(controls)
-        known = {case.setting: case.known_layers for case in controls}
+        main["control"] = _tabulate_control(controls)
+        known = {analysis.setting: analysis.known_layers for analysis in controls}
         figures["control"] = draw_control(other_tables["weights"], known, model)
-    warnings = [warning for case in cases for warning in _warnings(case)]
+    warnings = [warning for analysis in analyses for warning in _list_warnings(analysis)]
     return StudyResults(main=main, other_tables=other_tables, figures=figures, warnings=warnings)
 
 
-def _stacked(cases: Sequence[Case], table_of: Callable[[Case], pl.DataFrame]) -> pl.DataFrame:
+def _stack_tables(
+    analyses: Sequence[ModelAnalysis], table_of: Callable[[ModelAnalysis], pl.DataFrame]
+) -> pl.DataFrame:
     """Concatenate the cases' tables, with columns for the setting and the run in front."""
     return pl.concat(
-        table_of(c).select(pl.lit(c.setting).alias("setting"), pl.lit(c.run).alias("run"), pl.all())
-        for c in cases
+        table_of(analysis).select(
+            pl.lit(analysis.setting).alias("setting"), pl.lit(analysis.run).alias("run"), pl.all()
+        )
+        for analysis in analyses
     )
 
 
-def _errors(case: Case) -> pl.DataFrame:
+def _tabulate_errors(analysis: ModelAnalysis) -> pl.DataFrame:
     """Return the errors of swapping and of retraining, by window size and layer."""
-    retrained = np.array([case.found[retraining_name(w)]["accuracies"][0] for w in case.retrained])
-    swapped = case.found["swapping"]["accuracies"][:, 0]
+    retrained = np.array(
+        [analysis.job_results[retraining_name(w)]["accuracies"][0] for w in analysis.retrained]
+    )
+    swapped = analysis.job_results["swapping"]["accuracies"][:, 0]
     tables = {
-        "swapping": measures.by_size_and_layer(measures.windows_of(case.task.depth), 1 - swapped),
-        "retraining": measures.by_size_and_layer(
-            case.retrained, measures.retraining_errors(retrained)
+        "swapping": measures.average_by_size_and_layer(
+            measures.list_windows(analysis.task.depth), 1 - swapped
+        ),
+        "retraining": measures.average_by_size_and_layer(
+            analysis.retrained, measures.retraining_errors(retrained)
         ),
     }
     return pl.concat(t.select(pl.lit(name).alias("method"), pl.all()) for name, t in tables.items())
 
 
-def _weights(case: Case) -> dict[str, Values]:
+def _compute_weights(analysis: ModelAnalysis) -> dict[str, Values]:
     """Return each method's layer weights, as shares of their sum."""
-    found, errors = case.found, _errors(case)
+    job_results, errors = analysis.job_results, _tabulate_errors(analysis)
     weights = {
         "swapping": measures.window_weights(errors.filter(method="swapping")),
         "retraining": measures.window_weights(errors.filter(method="retraining")),
-        "probing": measures.probing_weights(found["probing M"]["f1"], found["probing F"]["f1"][0]),
-        "gradients": found["M"]["gradients"].astype(float) / found["F"]["gradients"],
+        "probing": measures.probing_weights(
+            job_results["probing M"]["f1"], job_results["probing F"]["f1"][0]
+        ),
+        "gradients": job_results["M"]["gradients"].astype(float) / job_results["F"]["gradients"],
     }
-    return {method: measures.as_shares(values) for method, values in weights.items()}
+    return {method: measures.normalise(values) for method, values in weights.items()}
 
 
-def _weight_rows(case: Case) -> pl.DataFrame:
+def _tabulate_weights(analysis: ModelAnalysis) -> pl.DataFrame:
     rows = [
         (method, n, w)
-        for method, weights in _weights(case).items()
+        for method, weights in _compute_weights(analysis).items()
         for n, w in enumerate(weights, 1)
     ]
     return pl.DataFrame(rows, ["method", "layer", "weight"], orient="row")
 
 
-def _centroids(case: Case) -> pl.DataFrame:
-    task = case.task
+def _tabulate_centroids(analysis: ModelAnalysis) -> pl.DataFrame:
+    task = analysis.task
     return measures.centroid_positions(
-        case.found["M"]["vectors"], task.examples.labels, task.original
+        analysis.job_results["M"]["vectors"], task.examples.labels, task.original
     )
 
 
-def _probes(case: Case) -> pl.DataFrame:
-    given, true = (case.found[f"probing {kind} labels"]["f1"] for kind in ("given", "true"))
+def _tabulate_probes(analysis: ModelAnalysis) -> pl.DataFrame:
+    given, true = (
+        analysis.job_results[f"probing {kind} labels"]["f1"] for kind in ("given", "true")
+    )
     curves = {
-        "which are flipped": case.found["probing M"]["f1"],
+        "which are flipped": analysis.job_results["probing M"]["f1"],
         "given label, of flipped": given[:, 0],
         "true label, of flipped": true[:, 0],
         "true label, of clean": true[:, 1],
@@ -109,28 +124,28 @@ def _probes(case: Case) -> pl.DataFrame:
     return pl.DataFrame(rows, ["probe", "layer", "f1"], orient="row")
 
 
-def _model_row(case: Case) -> dict[str, object]:
-    task, m = case.task, case.found["M"]
+def _summarise_model(analysis: ModelAnalysis) -> dict[str, object]:
+    task, m = analysis.task, analysis.job_results["M"]
     row = {
-        "model": str(case),
+        "model": str(analysis),
         "epochs": int(m["epochs"]),
         "macro_f1": macro_f1(task.examples.labels, m["predicted"]),
         "flipped": len(task.noisy),
         "of_them_fitted": np.mean((m["predicted"] == task.examples.labels)[task.noisy]),
-        "clean_when_swapped": case.found["swapping"]["accuracies"][:, 1].mean(),
+        "clean_when_swapped": analysis.job_results["swapping"]["accuracies"][:, 1].mean(),
     }
-    if case.validation:
-        row["validation"] = float(case.found["validation"]["accuracy"])
+    if analysis.validation:
+        row["validation"] = float(analysis.job_results["validation"]["accuracy"])
         row["chance"] = 1 / len(task.examples.classes)
     return row
 
 
-def _centres(cases: Sequence[Case]) -> pl.DataFrame:
+def _tabulate_centres(analyses: Sequence[ModelAnalysis]) -> pl.DataFrame:
     """Tabulate each method's centre of gravity, and its rank correlation with swapping.
 
     Both are computed from the mean weights over the runs.
     """
-    runs = [_weights(case) for case in cases]
+    runs = [_compute_weights(analysis) for analysis in analyses]
     means = pl.DataFrame({k: np.mean([run[k] for run in runs], 0) for k in runs[0]})
     return pl.DataFrame(
         {
@@ -145,43 +160,47 @@ def _centres(cases: Sequence[Case]) -> pl.DataFrame:
     )
 
 
-def _event_row(case: Case) -> dict[str, object]:
-    positions, classes = _centroids(case), len(case.task.examples.classes)
-    given, true = (case.found[f"probing {kind} labels"]["f1"] for kind in ("given", "true"))
+def _find_events(analysis: ModelAnalysis) -> dict[str, object]:
+    positions, classes = _tabulate_centroids(analysis), len(analysis.task.examples.classes)
+    given, true = (
+        analysis.job_results[f"probing {kind} labels"]["f1"] for kind in ("given", "true")
+    )
     return {
-        "model": str(case),
-        "crossing": measures.crossing(positions),
-        "initiation": measures.initiation(positions),
-        "memorisation_by_probe": measures.probed_memorisation(given[:, 0], true[:, 0]),
-        "initiation_by_probe": measures.probed_initiation(true[:, 1], classes),
+        "model": str(analysis),
+        "crossing": measures.find_crossing(positions),
+        "initiation": measures.find_initiation(positions),
+        "memorisation_by_probe": measures.find_memorisation_by_probe(given[:, 0], true[:, 0]),
+        "initiation_by_probe": measures.find_initiation_by_probe(true[:, 1], classes),
     }
 
 
-def _control(cases: Sequence[Case]) -> pl.DataFrame:
+def _tabulate_control(analyses: Sequence[ModelAnalysis]) -> pl.DataFrame:
     """Tabulate how often each method's top layer and top two layers are the known ones."""
     rows = [
         (
             method,
-            *(measures.accuracy_at(k, weights, case.known_layers) for k in (1, 2)),
+            *(measures.accuracy_at(k, weights, analysis.known_layers) for k in (1, 2)),
             2 / len(weights),
         )
-        for case in cases
-        for method, weights in _weights(case).items()
+        for analysis in analyses
+        for method, weights in _compute_weights(analysis).items()
     ]
     table = pl.DataFrame(rows, ["method", "accuracy_at_1", "accuracy_at_2", "chance"], orient="row")
     return table.group_by("method", maintain_order=True).mean()
 
 
-def _warnings(case: Case) -> Iterator[str]:
-    row = _model_row(case)
-    if not case.found["M"]["memorised_at"]:
+def _list_warnings(analysis: ModelAnalysis) -> Iterator[str]:
+    row = _summarise_model(analysis)
+    if not analysis.job_results["M"]["memorised_at"]:
         yield (
-            f"{case}: the model has not memorised its labels (macro-F1 {row['macro_f1']:.3f}, "
+            f"{analysis}: the model has not memorised its labels (macro-F1 {row['macro_f1']:.3f}, "
             f"below the required {MEMORISED}), so its results are not valid. Raise --epochs or "
             "--learning-rate. Identical texts with different labels also prevent memorisation."
         )
-    elif (clean := case.found["swapping"]["accuracies"][:, 1].mean()) < _LEAST_CLEAN_ACCURACY:
+    elif (
+        clean := analysis.job_results["swapping"]["accuracies"][:, 1].mean()
+    ) < _LEAST_CLEAN_ACCURACY:
         yield (
-            f"{case}: swapping also harms clean examples (accuracy {clean:.2f}), so its weights "
+            f"{analysis}: swapping also harms clean examples (accuracy {clean:.2f}), so its weights "
             "reflect general damage as well as memorisation. Lower --learning-rate."
         )

@@ -15,26 +15,26 @@ Examples:
 from memcart.progress import Display
 from memcart.storage.location import Location
 from memcart.studies.context import StudyContext
-from memcart.studies.multisense.multiloko import Benchmark
+from memcart.studies.multisense.multiloko import Multiloko
 from memcart.studies.multisense.settings import Options
-from memcart.studies.multisense.tasks import Answered, Asked
+from memcart.studies.multisense.tasks import AnswerTable, PromptedStudy
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.tables import Table
 
 __all__ = ["Options", "read", "run"]
 
-Inputs = Asked | Answered | Benchmark
+Inputs = PromptedStudy | AnswerTable | Multiloko
 
 
 def read(options: Options, display: Display) -> Inputs:
     """Read FILE as MultiLoKo's folder, as a table of answers, or as inputs for --instruction."""
     if isinstance(options.data, str) and (folder := Location.of(options.data)).names():
-        return Benchmark.read(folder, options)
+        return Multiloko.read(folder, options)
     table = Table.read(options.data, options)
     if options.instruction is None:
-        return Answered.read(table, options)
-    return Asked.read(table, options.instruction, options)
+        return AnswerTable.read(table, options)
+    return PromptedStudy.read(table, options.instruction, options)
 
 
 def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
-    return inputs.outcome(options, study)
+    return inputs.run(options, study)

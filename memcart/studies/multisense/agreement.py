@@ -15,12 +15,12 @@ from memcart.report.charts import create_panels, draw_scores
 from memcart.studies.consistency import Consistency, consistency
 from memcart.studies.multisense.answers import Answer, commonest_share
 from memcart.studies.pipeline import StudyResults
-from memcart.studies.prompting import DOUBTFUL_SHARE_INVALID
+from memcart.studies.prompting import MAX_INVALID_SHARE
 
 RERUN = "_rerun"
 
 _DERIVED = re.compile(rf"(.+){RERUN}|.+?_from_(.+?)(?:_(?:input|instruction)_only)?")
-_DOUBTFUL_SHARE_ALIKE = 0.9
+_MAX_SAME_ANSWER_SHARE = 0.9
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Sense:
         return [answer == right for answer, right in zip(self.answers, self.gold, strict=True)]
 
 
-def source_of(name: str) -> str | None:
+def find_source_sense(name: str) -> str | None:
     """Return the name of the sense from which `name` was derived, or None if it is not derived.
 
     The source of `en_rerun`, `de_from_en` and `de_from_en_input_only` is `en`.
@@ -54,12 +54,18 @@ def agreement(pairs: Sequence[tuple[Answer, Answer]]) -> Consistency:
     return consistency([first for first, _ in kept], [second for _, second in kept])
 
 
-def outcome_of(senses: Mapping[str, Sense], system: str) -> StudyResults:
+def build_results(senses: Mapping[str, Sense], system: str) -> StudyResults:
     """Build the study's tables, figure and warnings from the answers in each sense."""
     compared = pl.DataFrame(
-        [_compared(name, source, senses) for name in senses if (source := source_of(name))]
+        [
+            _compare_with_source(name, source, senses)
+            for name in senses
+            if (source := find_source_sense(name))
+        ]
     )
-    answers = pl.DataFrame([{"sense": name} | _described(sense) for name, sense in senses.items()])
+    answers = pl.DataFrame(
+        [{"sense": name} | _summarise_sense(sense) for name, sense in senses.items()]
+    )
     shares = [
         {"sense": name, "answer": answer, "share": count / len(sense.answers)}
         for name, sense in senses.items()
@@ -69,17 +75,17 @@ def outcome_of(senses: Mapping[str, Sense], system: str) -> StudyResults:
         main={"consistency": compared, "answers": answers},
         other_tables={"distribution": pl.DataFrame(shares, infer_schema_length=None)},
         figures={"consistency": _draw(compared, f"Consistency across senses: {system}")},
-        warnings=_doubts(compared, answers),
+        warnings=_list_warnings(compared, answers),
     )
 
 
-def _doubts(compared: pl.DataFrame, answers: pl.DataFrame) -> list[str]:
+def _list_warnings(compared: pl.DataFrame, answers: pl.DataFrame) -> list[str]:
     """Return warnings about chance-level consistency, near-constant answers and invalid replies."""
     chance = pl.col("chance")
     error = (chance * (1 - chance) / pl.col("items")).sqrt()
     at_chance = compared.filter(pl.col("consistency") <= chance + 2 * error)
-    alike = answers.filter(pl.col("commonest") > _DOUBTFUL_SHARE_ALIKE)
-    invalid = answers.filter(pl.col("invalid") > DOUBTFUL_SHARE_INVALID)
+    alike = answers.filter(pl.col("commonest") > _MAX_SAME_ANSWER_SHARE)
+    invalid = answers.filter(pl.col("invalid") > MAX_INVALID_SHARE)
     warnings = {
         "Consistency is not clearly above chance in {}. Check the rewordings.": at_chance,
         "Nearly all answers are the same in {}, so compare its consistency with chance.": alike,
@@ -90,7 +96,7 @@ def _doubts(compared: pl.DataFrame, answers: pl.DataFrame) -> list[str]:
     ]
 
 
-def _compared(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, Any]:
+def _compare_with_source(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, Any]:
     """Return the row of the consistency table that compares a sense with its source."""
 
     def pairs_with(other: Sense) -> list[tuple[Answer, Answer]]:
@@ -107,7 +113,7 @@ def _compared(name: str, source: str, senses: Mapping[str, Sense]) -> dict[str, 
     return row
 
 
-def _described(sense: Sense) -> dict[str, float]:
+def _summarise_sense(sense: Sense) -> dict[str, float]:
     """Return a sense's accuracy, if known, and the shares of its commonest and invalid answers."""
     size, row = len(sense.answers), {}
     if sense.gold and (are_right := sense.are_right):

@@ -21,7 +21,7 @@ _NUMBER = re.compile(r"\d{1,3}(?:[,.]\d{3})+(?!\d)|\d+")
 
 
 @dataclass(frozen=True)
-class Labels:
+class LabelNormaliser:
     """The normaliser for a classification task, which maps replies to labels."""
 
     labels: Mapping[str, str]
@@ -39,7 +39,7 @@ class Labels:
             words = [word.strip() for word in (rest if equals else name).split("/")]
             label, shown = name.strip() if equals else words[0], printable(entry, 40)
             require(all([label, *words]), f"--answers: write {shown!r} as LABEL=WORD/WORD.")
-            for word in map(_plain, words):
+            for word in map(_normalise_text, words):
                 require(
                     labels.setdefault(word, label) == label,
                     f"--answers: {word!r} is listed for two labels.",
@@ -54,21 +54,21 @@ class Labels:
     def words(self) -> list[str]:
         return list(self.labels)
 
-    def named_in(self, text: str) -> set[str]:
+    def find_labels(self, text: str) -> set[str]:
         """Return the labels whose answer words occur in the text."""
-        return {self.labels[word] for word in self._pattern.findall(_plain(text))}
+        return {self.labels[word] for word in self._pattern.findall(_normalise_text(text))}
 
-    def standard(self, reply: str, item: int) -> Answer:
+    def normalise(self, reply: str, item: int) -> Answer:
         """Return the label of the answer word that starts the reply.
 
         If no answer word starts it, return the only label that it names, or None if it names none
         or several.
         """
-        text = _plain(reply)
+        text = _normalise_text(reply)
         first = self._pattern.search(text)
         if first and not any(map(str.isalnum, text[: first.start()])):
             return self.labels[first[0]]
-        named = self.named_in(text)
+        named = self.find_labels(text)
         return named.pop() if len(named) == 1 else None
 
     @cached_property
@@ -85,7 +85,7 @@ class Labels:
 
 
 @dataclass(frozen=True)
-class Entities:
+class EntityNormaliser:
     """The normaliser for open questions, which maps the aliases of an answer to one name."""
 
     aliases: Sequence[Sequence[str]]
@@ -94,13 +94,13 @@ class Entities:
     @classmethod
     def parse(cls, cells: Iterable[str]) -> Self:
         """Parse one cell for each item, with semicolons between the aliases."""
-        return cls([[*filter(None, map(_bare, cell.split(";")))] for cell in cells])
+        return cls([[*filter(None, map(_normalise_alias, cell.split(";")))] for cell in cells])
 
     @property
     def words(self) -> list[str]:
         return []
 
-    def standard(self, reply: str, item: int) -> Answer:
+    def normalise(self, reply: str, item: int) -> Answer:
         """Return the normalised reply to the item at index `item`, or None if nothing remains.
 
         A known alias becomes its entity's canonical name. If all correct answers are whole numbers,
@@ -111,7 +111,7 @@ class Entities:
             reply = "".join(
                 str(unicodedata.digit(c)) for number in last for c in number if c.isdigit()
             )
-        if not (text := _bare(reply)):
+        if not (text := _normalise_alias(reply)):
             return None
         if self.aliases and text in self.aliases[item]:
             text = self.aliases[item][0]
@@ -141,11 +141,11 @@ def commonest_share(answers: Sequence[Answer]) -> float:
     return max(Counter(filter(None, answers)).values(), default=0) / len(answers)
 
 
-def _plain(text: str) -> str:
+def _normalise_text(text: str) -> str:
     """Apply NFKC normalisation, convert to lower case and collapse whitespace."""
     return " ".join(unicodedata.normalize("NFKC", text).lower().split())
 
 
-def _bare(text: str) -> str:
-    """Normalise the text as `_plain` does, and strip full stops from both ends."""
-    return _plain(text).strip(" .。")
+def _normalise_alias(text: str) -> str:
+    """Normalise the text as `_normalise_text` does, and strip full stops from both ends."""
+    return _normalise_text(text).strip(" .。")

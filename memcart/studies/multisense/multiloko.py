@@ -18,10 +18,10 @@ from memcart.formatting import join_some, pluralise, printable
 from memcart.report.charts import create_panels, draw_scores
 from memcart.storage.location import Location
 from memcart.studies.context import StudyContext
-from memcart.studies.multisense.senses import Task
+from memcart.studies.multisense.senses import PromptTask
 from memcart.studies.multisense.settings import Options
 from memcart.studies.pipeline import StudyResults
-from memcart.studies.prompting import Prompted, respondent
+from memcart.studies.prompting import PromptedModel, find_prompted_system
 from memcart.studies.tables import Table
 
 _ENGLISH = "english"
@@ -30,7 +30,7 @@ _ARTICLES = "a", "an", "the"
 _KEYS = "set", "id"
 
 
-def normalised(text: str) -> str:
+def normalise_answer(text: str) -> str:
     """Convert an answer to lower case, and remove punctuation and English articles.
 
     An answer that consists only of articles keeps them.
@@ -48,7 +48,7 @@ def token_f1(prediction: str, target: str) -> float:
 
 
 @dataclass(frozen=True)
-class Benchmark:
+class Multiloko:
     """MultiLoKo's questions, together with a model to prompt or a table of its predictions."""
 
     questions: pl.DataFrame
@@ -58,13 +58,13 @@ class Benchmark:
     `dutch_translated_human_english`.
     """
     languages: list[str]
-    system: Prompted | pl.DataFrame
+    system: PromptedModel | pl.DataFrame
     name: str
 
     @classmethod
     def read(cls, folder: Location, options: Options) -> Self:
         unused = "answers", "gold", "language", "senses", "reword", "likeliest"
-        options.refuse("MultiLoKo's folder", unused)
+        options.reject_options("MultiLoKo's folder", unused)
         languages = [
             name for name in folder.names() if f"{options.subset}.jsonl" in (folder / name).names()
         ]
@@ -75,13 +75,15 @@ class Benchmark:
         questions = pl.concat(
             question_set
             for language in languages
-            for question_set in _sets(folder / language, options)
+            for question_set in _read_question_sets(folder / language, options)
         )
-        if options.model is not None and isinstance(system := respondent(options), Prompted):
+        if options.model is not None and isinstance(
+            system := find_prompted_system(options), PromptedModel
+        ):
             system.check(questions["prompt"].to_list(), [])
             return cls(questions, languages, system, system.name)
         require(options.outputs is not None, "Give --model, or your predictions as --outputs.")
-        options.refuse("predictions", ["instruction", "temperature"])
+        options.reject_options("predictions", ["instruction", "temperature"])
         table = Table.read(options.outputs, options)
         cells = table.columns(language=str, id=str, prediction=str)
         predictions = cells.rename({"language": "set"})
@@ -93,24 +95,26 @@ class Benchmark:
         )
         return cls(questions, languages, predictions, table.name.rpartition("/")[2])
 
-    def outcome(self, options: Options, study: StudyContext) -> StudyResults:
+    def run(self, options: Options, study: StudyContext) -> StudyResults:
         """Get a prediction for each question, and build the tables and figure of the scores."""
         warnings: list[str] = []
-        if isinstance(self.system, Prompted):
+        if isinstance(self.system, PromptedModel):
             prompts = self.questions["prompt"].to_list()
             replies = self.system.answers(prompts, [], study, options.temperature)
             items = self.questions.with_columns(prediction=pl.Series(replies))
         else:
-            items, warnings = _matched(self.questions, self.system, options)
-        items = _scored(items)
-        rows = [_language(items, name, options) for name in self.languages if name in items["set"]]
+            items, warnings = _match_predictions(self.questions, self.system, options)
+        items = _score_predictions(items)
+        rows = [
+            _score_language(items, name, options) for name in self.languages if name in items["set"]
+        ]
         require(
             bool(rows),
             "There are predictions only for translated questions, not for local ones.",
         )
         languages = pl.DataFrame(rows)
         return StudyResults(
-            main={"multiloko": _averages(languages), "languages": languages},
+            main={"multiloko": _average_languages(languages), "languages": languages},
             other_tables={
                 "predictions": items.drop("prompt", "targets").rename({"set": "language"})
             },
@@ -119,7 +123,7 @@ class Benchmark:
         )
 
 
-def _sets(folder: Location, options: Options) -> Iterator[pl.DataFrame]:
+def _read_question_sets(folder: Location, options: Options) -> Iterator[pl.DataFrame]:
     """Yield a table of one language's local questions, and then one for each translation."""
     ids: set[str] = set()
     local_file = f"{options.subset}.jsonl"
@@ -128,23 +132,23 @@ def _sets(folder: Location, options: Options) -> Iterator[pl.DataFrame]:
         table = Table.read(str(folder / name), options)
         cells = table.columns(id=str, targets=str)
         _require_distinct(table, cells.select("id"))
-        ids = ids or set(cells["id"][options.sampled(len(table))])
+        ids = ids or set(cells["id"][options.sample_rows(len(table))])
         rows = [row for row, id_ in enumerate(cells["id"]) if id_ in ids]
         require(bool(rows), f"{table.name} has none of the ids selected from {local_file}.")
         columns = {
             "set": folder.name + name.removeprefix(options.subset).removesuffix(".jsonl"),
             "id": cells["id"][rows],
-            "prompt": Task.read(options.instruction or _INSTRUCTION, table, rows).prompts,
-            "targets": [_targets(cells["targets"][row], table.where(row)) for row in rows],
+            "prompt": PromptTask.read(options.instruction or _INSTRUCTION, table, rows).prompts,
+            "targets": [_parse_targets(cells["targets"][row], table.where(row)) for row in rows],
         }
         yield pl.DataFrame(columns)
 
 
-def _targets(cell: str, where: str) -> list[str]:
+def _parse_targets(cell: str, where: str) -> list[str]:
     """Parse a JSON list of correct answers, and normalise them."""
     with suppress(ValueError):
         if isinstance(targets := json.loads(cell), list) and targets:
-            return [normalised(str(target)) for target in targets]
+            return [normalise_answer(str(target)) for target in targets]
     raise InputError(f"{where}: targets must be a list of answers, not {printable(cell, 40)!r}.")
 
 
@@ -155,7 +159,7 @@ def _require_distinct(table: Table, keys: pl.DataFrame) -> None:
         )
 
 
-def _matched(
+def _match_predictions(
     questions: pl.DataFrame, predictions: pl.DataFrame, options: Options
 ) -> tuple[pl.DataFrame, list[str]]:
     """Join the predictions to the questions, and return them with warnings about mismatches.
@@ -176,10 +180,11 @@ def _matched(
     return items, [text for text, count in warnings.items() if count]
 
 
-def _scored(items: pl.DataFrame) -> pl.DataFrame:
+def _score_predictions(items: pl.DataFrame) -> pl.DataFrame:
     """Add each prediction's exact match (`is_right`) and its token F1 against the best target."""
     pairs = [
-        (normalised(text or ""), targets) for text, targets in items["prediction", "targets"].rows()
+        (normalise_answer(text or ""), targets)
+        for text, targets in items["prediction", "targets"].rows()
     ]
     return items.with_columns(
         is_right=pl.Series([bool(text) and text in targets for text, targets in pairs]),
@@ -189,7 +194,7 @@ def _scored(items: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _language(items: pl.DataFrame, language: str, options: Options) -> dict[str, Any]:
+def _score_language(items: pl.DataFrame, language: str, options: Options) -> dict[str, Any]:
     """Compute one language's scores, in percent except for `consistency` and its `chance`."""
     marker = f"_translated_{options.translations}_"
     local, in_english, from_english = (
@@ -222,7 +227,7 @@ def _overlap(first: float, second: float, both: float) -> float:
     return both / (first + second - both) if first + second else nan
 
 
-def _averages(languages: pl.DataFrame) -> pl.DataFrame:
+def _average_languages(languages: pl.DataFrame) -> pl.DataFrame:
     """Summarise each score over the languages. `error` is twice the standard error of the mean."""
     scores = (
         languages.drop("questions").fill_nan(None).unpivot(index="language", variable_name="score")

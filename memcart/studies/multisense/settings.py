@@ -6,10 +6,10 @@ from pydantic import Field
 
 from memcart.studies.multisense.senses import PARAPHRASE, Part
 from memcart.studies.options import Data, Several
-from memcart.studies.prompting import AskingOptions
+from memcart.studies.prompting import PromptingOptions
 
 
-class Options(AskingOptions, frozen=True):
+class Options(PromptingOptions, frozen=True):
     data: Data
     """Table of inputs, table with a column of answers for each sense, or MultiLoKo's folder."""
     instruction: str | None = Field(None, title="TEXT")

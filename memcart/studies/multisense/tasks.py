@@ -10,19 +10,19 @@ from memcart.corpus.languages import is_known
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise, printable
 from memcart.studies.context import StudyContext
-from memcart.studies.multisense.agreement import RERUN, Sense, outcome_of, source_of
-from memcart.studies.multisense.answers import Answer, Entities, Labels
-from memcart.studies.multisense.senses import PARAPHRASE, Rewording, Task, written_by
+from memcart.studies.multisense.agreement import RERUN, Sense, build_results, find_source_sense
+from memcart.studies.multisense.answers import Answer, EntityNormaliser, LabelNormaliser
+from memcart.studies.multisense.senses import PARAPHRASE, PromptTask, Rewording, request_rewordings
 from memcart.studies.multisense.settings import Options
 from memcart.studies.pipeline import StudyResults
-from memcart.studies.prompting import Prompted, Respondent, respondent
+from memcart.studies.prompting import PromptedModel, PromptedSystem, find_prompted_system
 from memcart.studies.tables import Table
 
 _GOLD = "gold"
 _MISSING = "", "na"
 _INVALID = "-1"
 _PROMPTING_OPTIONS = "model", "outputs", "likeliest", "language", "senses", "reword", "temperature"
-_DOUBTFUL_SHARE_UNCHANGED = 0.2
+_MAX_UNCHANGED_SHARE = 0.2
 _SHORTEST_SHARE = 0.15
 """The share of a text's characters below which its rewording counts as truncated.
 
@@ -31,36 +31,40 @@ A Chinese translation of English needs about twice this share.
 
 
 @dataclass(frozen=True)
-class Key:
+class AnswerKey:
     """The answer key for some rows of a table: a normaliser for replies, and any gold answers."""
 
-    reader: Labels | Entities
+    normaliser: LabelNormaliser | EntityNormaliser
     gold: list[Answer] | None
 
     @classmethod
-    def read(cls, table: Table, column: str | None, rows: list[int], labels: Labels | None) -> Self:
+    def read(
+        cls, table: Table, column: str | None, rows: list[int], labels: LabelNormaliser | None
+    ) -> Self:
         """Read the gold answers of `rows` from `column`. If that is None, the key has none."""
         if column is None:
-            return cls(labels or Entities([]), None)
+            return cls(labels or EntityNormaliser([]), None)
         if labels:
             used = replace(table, cells=table.cells[rows], numbers=[table.numbers[n] for n in rows])
             known = dict.fromkeys(labels.labels.values())
             return cls(labels, used.columns(**{column: known})[column].to_list())
-        entities = Entities.parse(table.columns(**{column: str})[column][rows])
+        entities = EntityNormaliser.parse(table.columns(**{column: str})[column][rows])
         for row, names in zip(rows, entities.aliases, strict=True):
             require(bool(names), f"{table.where(row)}: the column {column} has no answer.")
         return cls(
             entities,
-            [entities.standard(aliases[0], n) for n, aliases in enumerate(entities.aliases)],
+            [entities.normalise(aliases[0], n) for n, aliases in enumerate(entities.aliases)],
         )
 
     def sense(self, replies: Sequence[str]) -> Sense:
         """Normalise one reply for each row, and pair the answers with the gold answers."""
-        return Sense([self.reader.standard(reply, n) for n, reply in enumerate(replies)], self.gold)
+        return Sense(
+            [self.normaliser.normalise(reply, n) for n, reply in enumerate(replies)], self.gold
+        )
 
 
 @dataclass(frozen=True)
-class Answered:
+class AnswerTable:
     """Answers read from a table with a column for each sense.
 
     The name of a derived sense includes that of its source sense, as in `de_from_en`.
@@ -71,18 +75,20 @@ class Answered:
 
     @classmethod
     def read(cls, table: Table, options: Options) -> Self:
-        sources = {name: source for name in table.cells.columns if (source := source_of(name))}
+        sources = {
+            name: source for name in table.cells.columns if (source := find_source_sense(name))
+        }
         require(
             bool(sources),
             f"To ask about the rows of {table.name}, add --instruction. If the table already "
             "contains answers, give its columns names such as en, en_rerun and de_from_en.",
         )
-        options.refuse("a table of answers", [*_PROMPTING_OPTIONS, "subset"])
+        options.reject_options("a table of answers", [*_PROMPTING_OPTIONS, "subset"])
         table.columns(**dict.fromkeys(sources.values(), str))
         names = [name for name in table.cells.columns if name in {*sources, *sources.values()}]
-        golds = {name: _gold_column(table, options, sources.get(name, name)) for name in names}
-        rows, labels = _rows(table, options, *golds.values()), _labels(options)
-        keys = {column: Key.read(table, column, rows, labels) for column in golds.values()}
+        golds = {name: _find_gold_column(table, options, sources.get(name, name)) for name in names}
+        rows, labels = _select_rows(table, options, *golds.values()), _parse_labels(options)
+        keys = {column: AnswerKey.read(table, column, rows, labels) for column in golds.values()}
 
         def replies(name: str) -> list[str]:
             return ["" if cell.strip() == _INVALID else cell for cell in table.cells[name][rows]]
@@ -90,17 +96,17 @@ class Answered:
         senses = {name: keys[golds[name]].sense(replies(name)) for name in names}
         return cls(table.name.rpartition("/")[2], senses)
 
-    def outcome(self, options: Options, study: StudyContext) -> StudyResults:
-        return outcome_of(self.senses, self.name)
+    def run(self, options: Options, study: StudyContext) -> StudyResults:
+        return build_results(self.senses, self.name)
 
 
 @dataclass(frozen=True)
-class Asked:
+class PromptedStudy:
     """A task to put to a system, in its original form and in each reworded sense."""
 
-    system: Respondent
-    task: Task
-    key: Key
+    system: PromptedSystem
+    task: PromptTask
+    key: AnswerKey
     numbers: list[int]
     """The number of each item's row in FILE."""
     skipped: int
@@ -108,7 +114,7 @@ class Asked:
 
     @classmethod
     def read(cls, table: Table, instruction: str, options: Options) -> Self:
-        options.refuse("a table of inputs", ["subset"])
+        options.reject_options("a table of inputs", ["subset"])
         for code in options.language, *(sense for sense in options.senses if sense != PARAPHRASE):
             require(
                 is_known(code), f"{printable(code, 30)!r} is not a language code such as de or zh."
@@ -117,38 +123,42 @@ class Asked:
             options.language not in options.senses,
             f"--senses: the task is already in {options.language}. Did you mean {PARAPHRASE}?",
         )
-        gold = _gold_column(table, options, options.language)
-        rows = _rows(table, options, gold)
-        task = Task.read(instruction, table, rows)
+        gold = _find_gold_column(table, options, options.language)
+        rows = _select_rows(table, options, gold)
+        task = PromptTask.read(instruction, table, rows)
         for part in options.reword:
             require(bool(task.texts([part])), f"--reword {part}: there are no words to reword.")
-        key = Key.read(table, gold, rows, _labels(options))
+        key = AnswerKey.read(table, gold, rows, _parse_labels(options))
         require(bool(options.answers) or not options.likeliest, "--likeliest needs --answers.")
-        if (system := respondent(options)) is None:
+        if (system := find_prompted_system(options)) is None:
             raise InputError("--instruction needs a system to prompt. Give --model or --outputs.")
-        if isinstance(system, Prompted):
-            system.check(task.prompts, key.reader.words)
+        if isinstance(system, PromptedModel):
+            system.check(task.prompts, key.normaliser.words)
         else:
-            options.refuse("--outputs, which has one reply for each prompt", ["temperature"])
-        skipped = len(table) - len(_rows_with(table, gold))
+            options.reject_options(
+                "--outputs, which has one reply for each prompt", ["temperature"]
+            )
+        skipped = len(table) - len(_find_rows_with_gold(table, gold))
         return cls(system, task, key, [table.numbers[row] for row in rows], skipped)
 
-    def outcome(self, options: Options, study: StudyContext) -> StudyResults:
+    def run(self, options: Options, study: StudyContext) -> StudyResults:
         """Have the system reword the task and answer it in each sense, and compare the answers."""
         tasks, warnings = {options.language: self.task}, []
-        if isinstance(self.system, Prompted):
+        if isinstance(self.system, PromptedModel):
             tasks[options.language + RERUN] = self.task
         rewordings = [
             Rewording(self.task, options.language, sense) for sense in dict.fromkeys(options.senses)
         ]
-        texts = written_by(self.system, rewordings, options.reword, study)
+        texts = request_rewordings(self.system, rewordings, options.reword, study)
         for rewording, written in zip(rewordings, texts, strict=True):
             tasks |= {
                 rewording.name(part): rewording.task(part, written) for part in options.reword
             }
-            warnings += self._doubts(rewording, written)
+            warnings += self._list_warnings(rewording, written)
         prompts = [prompt for task in tasks.values() for prompt in task.prompts]
-        replies = self.system.answers(prompts, self.key.reader.words, study, options.temperature)
+        replies = self.system.answers(
+            prompts, self.key.normaliser.words, study, options.temperature
+        )
         size = len(self.numbers)
         senses = {
             name: self.key.sense(replies[n * size : (n + 1) * size]) for n, name in enumerate(tasks)
@@ -168,32 +178,32 @@ class Asked:
         other_tables = {"replies": pl.DataFrame(items), "instructions": pl.DataFrame(wordings)}
         if self.skipped:
             warnings.append(f"Skipped {pluralise(self.skipped, 'row')} without a gold answer.")
-        outcome = outcome_of(senses, self.system.name)
+        results = build_results(senses, self.system.name)
         return replace(
-            outcome,
-            other_tables={**outcome.other_tables, **other_tables},
-            warnings=[*outcome.warnings, *warnings],
+            results,
+            other_tables={**results.other_tables, **other_tables},
+            warnings=[*results.warnings, *warnings],
         )
 
-    def _doubts(self, rewording: Rewording, written: Mapping[str, str]) -> list[str]:
+    def _list_warnings(self, rewording: Rewording, written: Mapping[str, str]) -> list[str]:
         """Return warnings about one rewording.
 
         A poor rewording lowers consistency, and an unchanged copy raises it.
         """
-        name, reader, problems = rewording.name("both"), self.key.reader, []
-        if lost := rewording.lost_slots(written):
+        name, normaliser, problems = rewording.name("both"), self.key.normaliser, []
+        if lost := rewording.find_lost_slots(written):
             problems.append(
                 f"dropped the placeholder for {join_some(lost)} from the instruction, so it was "
                 "added back at the end of its line"
             )
-        if isinstance(reader, Labels):
-            kept = reader.named_in(rewording.task("instruction", written).instruction)
-            if gone := sorted(reader.named_in(self.task.instruction) - kept):
+        if isinstance(normaliser, LabelNormaliser):
+            kept = normaliser.find_labels(rewording.task("instruction", written).instruction)
+            if gone := sorted(normaliser.find_labels(self.task.instruction) - kept):
                 problems.append(
                     f"wrote an instruction with no --answers word for {join_some(gone)}"
                 )
         copies = sum(" ".join(text.split()) == new for text, new in written.items())
-        if copies > _DOUBTFUL_SHARE_UNCHANGED * len(written):
+        if copies > _MAX_UNCHANGED_SHARE * len(written):
             problems.append(f"copied {copies:,} of the {len(written):,} texts unchanged")
         if stubs := sum(len(new) < _SHORTEST_SHARE * len(text) for text, new in written.items()):
             problems.append(f"shortened {pluralise(stubs, 'text')} to almost nothing")
@@ -203,16 +213,16 @@ class Asked:
         ]
 
 
-def _labels(options: Options) -> Labels | None:
-    return Labels.parse(options.answers) if options.answers else None
+def _parse_labels(options: Options) -> LabelNormaliser | None:
+    return LabelNormaliser.parse(options.answers) if options.answers else None
 
 
-def _gold_column(table: Table, options: Options, source: str) -> str | None:
+def _find_gold_column(table: Table, options: Options, source: str) -> str | None:
     """Return the name of the column with the gold answers for a source sense, if there is one."""
     return options.gold or next(filter(table.has, [f"{_GOLD}_{source}", _GOLD]), None)
 
 
-def _rows_with(table: Table, *golds: str | None) -> list[int]:
+def _find_rows_with_gold(table: Table, *golds: str | None) -> list[int]:
     """Return the indices of the rows that have an answer in each of the given gold columns."""
     columns = [table.columns(**{gold: str})[gold] for gold in set(golds) if gold]
     return [
@@ -220,8 +230,8 @@ def _rows_with(table: Table, *golds: str | None) -> list[int]:
     ]
 
 
-def _rows(table: Table, options: Options, *golds: str | None) -> list[int]:
-    """Return the rows to use: those of `_rows_with`, reduced to --sample if it is given."""
-    rows = _rows_with(table, *golds)
+def _select_rows(table: Table, options: Options, *golds: str | None) -> list[int]:
+    """Return the rows to use: those of `_find_rows_with_gold`, reduced to --sample if it is given."""
+    rows = _find_rows_with_gold(table, *golds)
     require(bool(rows), f"No row of {table.name} has a gold answer. Check --gold.")
-    return [rows[index] for index in options.sampled(len(rows))]
+    return [rows[index] for index in options.sample_rows(len(rows))]

@@ -35,12 +35,17 @@ from memcart.studies.from_scratch import (
 )
 from memcart.studies.options import Place, Several
 from memcart.studies.pcfg import data
-from memcart.studies.pcfg.data import TABLES, Trial
-from memcart.studies.pcfg.language import SYMBOLS, Generator
-from memcart.studies.pcfg.mapping import Ensemble
-from memcart.studies.pcfg.released import released
-from memcart.studies.pcfg.results import outcome_of, with_map
-from memcart.studies.pcfg.scoring import Answered, curve_of, inputs_of, take
+from memcart.studies.pcfg.data import TABLES, Split
+from memcart.studies.pcfg.language import SYMBOLS, InputGenerator
+from memcart.studies.pcfg.mapping import MapEnsemble
+from memcart.studies.pcfg.released import read_released_outputs
+from memcart.studies.pcfg.results import add_map_results, build_results
+from memcart.studies.pcfg.scoring import (
+    RunOutputs,
+    collect_outputs,
+    list_inputs,
+    measure_exception_curve,
+)
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.systems import ModelSystem, Recorded, System
 from memcart.studies.table_folder import TableFolder
@@ -94,14 +99,14 @@ class Options(ScratchOptions, frozen=True):
 
 @dataclass(frozen=True)
 class Inputs:
-    trials: Mapping[str, Trial]
+    splits: Mapping[str, Split]
     checkpoints: Sequence[System] = ()
-    released: Sequence[Answered] = ()
+    released: Sequence[RunOutputs] = ()
 
 
 def read(options: Options, display: Display) -> Inputs:
     """Generate or read the data of the chosen tests, and find the user's systems, if any."""
-    checkpoints, random = options.checkpoints(), Random(options.seed)
+    checkpoints, random = options.find_checkpoints(), Random(options.seed)
     is_given = bool(checkpoints) or options.released
     require(
         not (is_given and options.data_only),
@@ -111,10 +116,10 @@ def read(options: Options, display: Display) -> Inputs:
         bool(options.data) or not options.released,
         "--released needs DIR, the folder with the published tables.",
     )
-    tests, ratio = _chosen(options), options.exception_ratio
+    tests, ratio = _choose_tests(options), options.exception_ratio
     if not options.data:
-        generator = Generator(SYMBOLS[: options.symbols], options.longest, random)
-        trials = data.generated(
+        generator = InputGenerator(SYMBOLS[: options.symbols], options.longest, random)
+        splits = data.generate_splits(
             tests,
             generator,
             training=options.examples,
@@ -122,29 +127,32 @@ def read(options: Options, display: Display) -> Inputs:
             most=options.functions,
             ratio=ratio or _RATIO,
         )
-        return Inputs(trials, checkpoints)
+        return Inputs(splits, checkpoints)
     tables = TableFolder(options.data, options)
     tables.require_any(dict.fromkeys(TABLES[test] for test in tests))
     tests = [test for test in tests if options.tests or tables.has(TABLES[test])]
     stored = {TABLES[test]: test for test in tests}
-    by_name = {name: data.stored_items(test, tables, ratio) for name, test in stored.items()}
+    by_name = {name: data.read_items(test, tables, ratio) for name, test in stored.items()}
     items = {test: by_name[TABLES[test]] for test in tests}
     if options.released:
         require(not options.sample, "--released scores all items, so --sample does not apply.")
-        return Inputs({}, released=[a for t in tests for a in released(t, items[t], tables, ratio)])
+        return Inputs(
+            {},
+            released=[a for t in tests for a in read_released_outputs(t, items[t], tables, ratio)],
+        )
     if checkpoints:
-        trials = {test: Trial(test_items) for test, test_items in items.items()}
+        splits = {test: Split(test_items) for test, test_items in items.items()}
     else:
-        trials = data.with_training(items, data.stored_training(tables), options.seed)
-    for test, trial in trials.items():
-        if options.sample and options.sample < len(trial.items) and test != "overgeneralisation":
-            trials[test] = replace(
-                trial, items=trial.items.sample(options.sample, seed=options.seed)
+        splits = data.add_training_sets(items, data.read_training(tables), options.seed)
+    for test, split in splits.items():
+        if options.sample and options.sample < len(split.items) and test != "overgeneralisation":
+            splits[test] = replace(
+                split, items=split.items.sample(options.sample, seed=options.seed)
             )
-    return Inputs(trials, checkpoints)
+    return Inputs(splits, checkpoints)
 
 
-def _chosen(options: Options) -> list[str]:
+def _choose_tests(options: Options) -> list[str]:
     """Return the tests to run, with substitutivity expanded into its two conditions."""
     tests: set[str] = {*options.tests}
     if "substitutivity" in tests:
@@ -162,93 +170,99 @@ def _chosen(options: Options) -> list[str]:
 
 def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     if options.data_only:
-        return _data_alone(inputs.trials)
+        return _export_data(inputs.splits)
     if options.released:
-        return outcome_of(inputs.released, "PCFG SET: the released outputs")
+        return build_results(inputs.released, "PCFG SET: the released outputs")
     if inputs.checkpoints:
-        return _of_users_system(inputs, study)
-    return _of_transformers(inputs.trials, options, study)
+        return _test_given_system(inputs, study)
+    return _train_and_test(inputs.splits, options, study)
 
 
-def _of_users_system(inputs: Inputs, study: StudyContext) -> StudyResults:
+def _test_given_system(inputs: Inputs, study: StudyContext) -> StudyResults:
     """Run the tests on the user's checkpoints or recorded outputs."""
-    room = max(len(text) for trial in inputs.trials.values() for text in trial.items["target"])
+    extra_tokens = max(
+        len(text) for split in inputs.splits.values() for text in split.items["target"]
+    )
     systems = [
-        replace(system, model=WithLongerOutputs(system.model, room))
+        replace(system, model=WithLongerOutputs(system.model, extra_tokens))
         if isinstance(system, ModelSystem)
         else system
         for system in inputs.checkpoints
     ]
     if isinstance(last := systems[-1], Recorded):
         # Ask for the inputs of all tests first, so that the missing ones are listed together.
-        last.answers([s for trial in inputs.trials.values() for s in inputs_of(trial.items)], study)
-    answered = [_taken(t, 1, trial.items, systems, study) for t, trial in inputs.trials.items()]
-    outcome, warnings = outcome_of(answered, f"PCFG SET: {last.name}"), []
-    if special := [test for test in inputs.trials if test not in _PLAIN]:
+        last.answers(
+            [s for split in inputs.splits.values() for s in list_inputs(split.items)], study
+        )
+    run_outputs = [
+        _run_test(t, 1, split.items, systems, study) for t, split in inputs.splits.items()
+    ]
+    results, warnings = build_results(run_outputs, f"PCFG SET: {last.name}"), []
+    if special := [test for test in inputs.splits if test not in _PLAIN]:
         warnings.append(
             f"A score for {join_some(special, most=5)} holds only if the system was trained on "
             "that test's own training set. Use --data-only to write these training sets."
         )
-    if "overgeneralisation" in inputs.trials and len(systems) == 1:
+    if "overgeneralisation" in inputs.splits and len(systems) == 1:
         warnings.append(
             "Overgeneralisation is measured as a peak during training, but only one checkpoint "
             "was given."
         )
-    return replace(outcome, warnings=[*outcome.warnings, *warnings])
+    return replace(results, warnings=[*results.warnings, *warnings])
 
 
-def _of_transformers(
-    trials: Mapping[str, Trial], options: Options, study: StudyContext
+def _train_and_test(
+    splits: Mapping[str, Split], options: Options, study: StudyContext
 ) -> StudyResults:
     """Train small transformers, and run the tests on them.
 
     Tests whose training sets are equal share a model.
     """
-    lessons = {t: TrainingSetup(trial.training, options.recipe) for t, trial in trials.items()}
-    exceptions, jobs, ensemble = trials.get("overgeneralisation"), {}, None
-    test_runs = {f"{t}, run {n}": (t, n) for t in trials for n in range(1, options.seeds + 1)}
+    setups = {t: TrainingSetup(split.training, options.recipe) for t, split in splits.items()}
+    exceptions, jobs, ensemble = splits.get("overgeneralisation"), {}, None
+    test_runs = {f"{t}, run {n}": (t, n) for t in splits for n in range(1, options.seeds + 1)}
     for name, (test, run) in test_runs.items():
-        watched = inputs_of(trials[test].items) if trials[test] is exceptions else []
+        watched = list_inputs(splits[test].items) if splits[test] is exceptions else []
         jobs[name] = JobSpec(
-            model_seed(options.seed, -run), learn, lessons[test], watched, options.beam
+            model_seed(options.seed, -run), learn, setups[test], watched, options.beam
         )
     if exceptions and options.map_models:
-        ensemble = Ensemble(lessons["overgeneralisation"], options.map_models, options.seed)
-    results = study.run("Training", jobs | (ensemble.jobs() if ensemble else {}))
-    answered = []
+        ensemble = MapEnsemble(setups["overgeneralisation"], options.map_models, options.seed)
+    finished = study.run("Training", jobs | (ensemble.jobs() if ensemble else {}))
+    run_outputs = []
     for name, (test, run) in test_runs.items():
-        items = trials[test].items
-        room = max(len(target.split()) for target in items["target"])
-        model = WithLongerOutputs(ScratchModel(results[name]), room)
+        items = splits[test].items
+        extra_tokens = max(len(target.split()) for target in items["target"])
+        model = WithLongerOutputs(ScratchModel(finished[name]), extra_tokens)
         systems: list[System] = [ModelSystem(name, model, options.beam)]
-        if trials[test] is exceptions:
-            systems = list_epoch_systems(name, results[name])
-        answered.append(_taken(test, run, items, systems, study))
-    outcome = outcome_of(answered, "PCFG SET: small transformers")
+        if splits[test] is exceptions:
+            systems = list_epoch_systems(name, finished[name])
+        run_outputs.append(_run_test(test, run, items, systems, study))
+    results = build_results(run_outputs, "PCFG SET: small transformers")
     if exceptions and ensemble:
-        return with_map(outcome, ensemble.map(results, inputs_of(exceptions.items)))
-    return outcome
+        return add_map_results(results, ensemble.map(finished, list_inputs(exceptions.items)))
+    return results
 
 
-def _taken(
+def _run_test(
     test: str, run: int, items: pl.DataFrame, systems: Sequence[System], study: StudyContext
-) -> Answered:
+) -> RunOutputs:
     """Run one test: overgeneralisation on every checkpoint, and any other test on the last."""
-    asks = [partial(system.answers, study=study) for system in systems]
+    predictors = [partial(system.answers, study=study) for system in systems]
     if test == "overgeneralisation":
-        return Answered(test, run, items, curve_of(items, asks))
-    return take(test, run, items, asks[-1])
+        return RunOutputs(test, run, items, measure_exception_curve(items, predictors))
+    return collect_outputs(test, run, items, predictors[-1])
 
 
-def _data_alone(trials: Mapping[str, Trial]) -> StudyResults:
+def _export_data(splits: Mapping[str, Split]) -> StudyResults:
     """Return the items and the training sets as tables, in the layout that DIR has."""
     tables = {}
-    for test, trial in trials.items():
-        items = trial.items
+    for test, split in splits.items():
+        items = split.items
         if test == "overgeneralisation":
             items = items.rename({"target": "rule_target"})
         name = "train" if test in _PLAIN else f"train_{test}"
-        tables[name] = pl.DataFrame(trial.training, ["source", "target"], orient="row")
+        tables[name] = pl.DataFrame(split.training, ["source", "target"], orient="row")
         tables[TABLES[test]] = items
     sizes = pl.DataFrame({"table": [*tables], "rows": [*map(len, tables.values())]})
     return StudyResults(main={"data": sizes}, other_tables=tables)

@@ -76,7 +76,7 @@ def parse(source: str) -> Call:
     """Parse an input into a tree, or raise an `InputError` if it is not in the language."""
     waiting = source.split()[::-1]
 
-    def refuse(fault: str) -> NoReturn:
+    def reject(fault: str) -> NoReturn:
         raise InputError(f"{printable(source, 60)!r} is not a valid PCFG SET input: {fault}.")
 
     def constituent() -> Call | str:
@@ -85,20 +85,20 @@ def parse(source: str) -> Call:
             if _NAMES[function] in UNARY:
                 return Call(function, (first,))
             if not waiting or waiting.pop() != ",":
-                refuse(f"{function} needs a comma between its arguments")
+                reject(f"{function} needs a comma between its arguments")
             return Call(function, (first, constituent()))
         symbols = []
         while waiting and waiting[-1] not in _RESERVED:
             symbols.append(waiting.pop())
-        return " ".join(symbols) or refuse("a string is missing")
+        return " ".join(symbols) or reject("a string is missing")
 
     if count_functions(source) > _MOST_FUNCTIONS:
-        refuse("it has too many functions")
+        reject("it has too many functions")
     tree = constituent()
     if isinstance(tree, str):
-        refuse("it must start with a function")
+        reject("it must start with a function")
     if waiting:
-        refuse("there is extra text after its last argument")
+        reject("there is extra text after its last argument")
     return tree
 
 
@@ -113,7 +113,7 @@ def is_string(text: str) -> bool:
     return bool(words) and _RESERVED.isdisjoint(words)
 
 
-def symbols_of(source: str) -> str:
+def copy_symbols(source: str) -> str:
     """Return the output of a baseline that copies the input's symbols and skips its functions."""
     return " ".join(word for word in source.split() if word not in _RESERVED)
 
@@ -122,25 +122,25 @@ def count_functions(source: str) -> int:
     return sum(word in _NAMES for word in source.split())
 
 
-def adjacent(source: str) -> list[Pair]:
+def list_adjacent_pairs(source: str) -> list[Pair]:
     """Return all pairs of adjacent tokens."""
     return list(pairwise(source.split()))
 
 
-def renamed(source: str, names: Mapping[str, str]) -> str:
+def rename_functions(source: str, names: Mapping[str, str]) -> str:
     return " ".join(names.get(word, word) for word in source.split())
 
 
 def exceptional_meaning(source: str) -> str:
     """Return an input's output when the pairs in `EXCEPTIONS` have their exceptional meaning."""
     words = source.split()
-    for index, pair in enumerate(adjacent(source)):
+    for index, pair in enumerate(list_adjacent_pairs(source)):
         words[index : index + 2] = EXCEPTIONS.get(pair, words[index : index + 2])
     return interpret(" ".join(words))
 
 
 @dataclass(frozen=True)
-class Generator:
+class InputGenerator:
     """A generator of random inputs of the language."""
 
     symbols: Sequence[str]
@@ -172,14 +172,14 @@ class Generator:
         """Generate a string of two to five symbols."""
         return " ".join(self.random.choices(self.symbols, k=self.random.randint(2, 5)))
 
-    def applied(self, function: str, within: int = 0) -> Call:
+    def generate_call(self, function: str, within: int = 0) -> Call:
         """Generate a call of `function` that has `within` further functions in its arguments."""
         left = self.random.randint(0, within)
         shares = [within] if _NAMES[function] in UNARY else [left, within - left]
         return Call(function, tuple(self._tree(n) if n else self.string() for n in shares))
 
     def _tree(self, functions: int) -> Call:
-        return self.applied(self.random.choice([*FUNCTIONS]), functions - 1)
+        return self.generate_call(self.random.choice([*FUNCTIONS]), functions - 1)
 
     def _candidates(self, functions: range) -> Iterator[str]:
         """Yield random inputs without end, and an empty string for any whose output is too long."""

@@ -6,21 +6,23 @@ from collections.abc import Iterator
 import polars as pl
 
 from memcart.errors import require
-from memcart.studies.pcfg.data import TABLES, at_ratio
-from memcart.studies.pcfg.scoring import Answered
+from memcart.studies.pcfg.data import TABLES, filter_by_ratio
+from memcart.studies.pcfg.scoring import RunOutputs
 from memcart.studies.table_folder import TableFolder
 
 
-def released(
+def read_released_outputs(
     test: str, items: pl.DataFrame, tables: TableFolder, ratio: float | None
-) -> Iterator[Answered]:
+) -> Iterator[RunOutputs]:
     """Yield the authors' results on one test, one for each of their runs."""
     if test == "overgeneralisation":
         table = tables.table("overgeneralisation_curves")
         shares = dict.fromkeys(["overgeneralisation", "memorisation"], float)
-        curves = at_ratio(table.columns(ratio=float, run=int, epoch=int, **shares), ratio, table)
+        curves = filter_by_ratio(
+            table.columns(ratio=float, run=int, epoch=int, **shares), ratio, table
+        )
         for (run,), curve in curves.group_by("run", maintain_order=True):
-            yield Answered(
+            yield RunOutputs(
                 test, run, items, curve.select(pl.col("epoch").alias("checkpoint"), *shares)
             )
         return
@@ -35,4 +37,4 @@ def released(
 
     for run, column in enumerate(columns, 1):
         second = {"second": outputs(f"{column}_twin")} if is_paired else {}
-        yield Answered(test, run, items.with_columns(output=outputs(column), **second))
+        yield RunOutputs(test, run, items.with_columns(output=outputs(column), **second))

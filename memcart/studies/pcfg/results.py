@@ -9,26 +9,26 @@ from sklearn.metrics import roc_auc_score
 
 from memcart.report.charts import create_panels, draw_lines, draw_scores
 from memcart.studies.pcfg.language import count_functions
-from memcart.studies.pcfg.scoring import Answered
+from memcart.studies.pcfg.scoring import RunOutputs
 from memcart.studies.pipeline import StudyResults
 
 _NAMES = {"equal": "substitutivity, equal", "primitive": "substitutivity, primitive"}
 _LEAST_ACCURACY = 0.5
 
 
-def outcome_of(answered: Sequence[Answered], title: str) -> StudyResults:
+def build_results(run_outputs: Sequence[RunOutputs], title: str) -> StudyResults:
     """Build the study's tables, figures and warnings from the outputs of all tests and runs."""
-    runs = pl.DataFrame([result.scores() for result in answered], infer_schema_length=None)
+    runs = pl.DataFrame([result.scores() for result in run_outputs], infer_schema_length=None)
     runs = runs.with_columns(pl.col("test").replace(_NAMES), pl.col("accuracy").cast(pl.Float64))
     tests = runs.group_by("test", maintain_order=True).agg(
         pl.mean("score", "baseline", "accuracy"), pl.first("items"), runs=pl.len()
     )
     other_tables = {"runs": runs}
     if curves := [
-        result.curve.with_columns(run=result.run) for result in answered if len(result.curve)
+        result.curve.with_columns(run=result.run) for result in run_outputs if len(result.curve)
     ]:
         other_tables["checkpoints"] = pl.concat(curves)
-    if items := [_items(result) for result in answered if not len(result.curve)]:
+    if items := [_tabulate_items(result) for result in run_outputs if not len(result.curve)]:
         other_tables["items"] = pl.concat(items, how="diagonal")
     weak = tests.filter(pl.col("test") == "task", pl.col("score") < _LEAST_ACCURACY)
     return StudyResults(
@@ -43,7 +43,7 @@ def outcome_of(answered: Sequence[Answered], title: str) -> StudyResults:
     )
 
 
-def with_map(outcome: StudyResults, scores: pl.DataFrame) -> StudyResults:
+def add_map_results(results: StudyResults, scores: pl.DataFrame) -> StudyResults:
     """Return the results with the memorisation map added, and how well it detects exceptions."""
     kind = pl.when("exception").then(pl.lit("exception")).otherwise(pl.lit("regular"))
     kinds = scores.with_columns(kind=kind).sort("exception")
@@ -62,14 +62,14 @@ def with_map(outcome: StudyResults, scores: pl.DataFrame) -> StudyResults:
     ]
     detection_table = pl.DataFrame(detection, ["by", "auc", "chance"], orient="row")
     return replace(
-        outcome,
-        main={**outcome.main, "memorisation": means, "finding_exceptions": detection_table},
-        other_tables={**outcome.other_tables, "map": scores},
-        figures={**outcome.figures, "map": _draw_map(kinds)},
+        results,
+        main={**results.main, "memorisation": means, "finding_exceptions": detection_table},
+        other_tables={**results.other_tables, "map": scores},
+        figures={**results.figures, "map": _draw_map(kinds)},
     )
 
 
-def _items(result: Answered) -> pl.DataFrame:
+def _tabulate_items(result: RunOutputs) -> pl.DataFrame:
     return result.items.select(
         pl.lit(_NAMES.get(result.test, result.test)).alias("test"),
         pl.lit(result.run).alias("run"),

@@ -8,14 +8,14 @@ from statistics import fmean
 import polars as pl
 
 from memcart.studies.consistency import consistency
-from memcart.studies.pcfg.language import Call, is_string, parse, symbols_of
+from memcart.studies.pcfg.language import Call, copy_symbols, is_string, parse
 
-Ask = Callable[[Iterable[str]], Mapping[str, str]]
+Predictor = Callable[[Iterable[str]], Mapping[str, str]]
 """A function that returns a system's output for each input."""
 
 
 @dataclass(frozen=True)
-class Answered:
+class RunOutputs:
     """The outputs of one system on one test."""
 
     test: str
@@ -26,12 +26,12 @@ class Answered:
     A consistency test also has `second`, the output that ought to equal `output`.
     """
     curve: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """The result of `curve_of` for overgeneralisation, and an empty table for other tests."""
+    """The result of `measure_exception_curve` for overgeneralisation, and an empty table for other tests."""
 
     def scores(self) -> dict[str, object]:
         """Return the test's score and its baseline, and for a consistency test the accuracy too."""
         items, accuracy = self.items, None
-        baseline = fmean(map(eq, map(symbols_of, items["source"]), items["target"]))
+        baseline = fmean(map(eq, map(copy_symbols, items["source"]), items["target"]))
         if len(self.curve):
             score = max(self.curve["overgeneralisation"])
         elif "second" in items.columns:
@@ -43,63 +43,65 @@ class Answered:
         return named | {"score": score, "baseline": baseline, "accuracy": accuracy}
 
 
-def inputs_of(items: pl.DataFrame) -> list[str]:
+def list_inputs(items: pl.DataFrame) -> list[str]:
     """Return the items' sources, followed by their versions with synonyms if there are any."""
     return [text for column in items.select("^source(_twin)?$") for text in column]
 
 
-def take(test: str, run: int, items: pl.DataFrame, ask: Ask) -> Answered:
+def collect_outputs(test: str, run: int, items: pl.DataFrame, predict: Predictor) -> RunOutputs:
     """Collect a system's outputs for any test except overgeneralisation."""
-    outputs = ask(inputs_of(items))
+    outputs = predict(list_inputs(items))
     items = items.with_columns(output=pl.col("source").replace_strict(outputs))
     if test == "localism":
         items = items.with_columns(
-            second=pl.Series(unrolled(items["source"], ask), dtype=pl.String)
+            second=pl.Series(predict_step_by_step(items["source"], predict), dtype=pl.String)
         )
     elif "source_twin" in items.columns:
         items = items.with_columns(second=pl.col("source_twin").replace_strict(outputs))
-    return Answered(test, run, items)
+    return RunOutputs(test, run, items)
 
 
-def curve_of(items: pl.DataFrame, checkpoints: Sequence[Ask]) -> pl.DataFrame:
+def measure_exception_curve(items: pl.DataFrame, checkpoints: Sequence[Predictor]) -> pl.DataFrame:
     """Tabulate how each checkpoint treats the exceptions.
 
     `overgeneralisation` is the share that get the rule's target, and `memorisation` is the share
     that get their exceptional target.
     """
     rows = []
-    for number, ask in enumerate(checkpoints, 1):
-        outputs = items["source"].replace_strict(ask(items["source"]))
+    for number, predict in enumerate(checkpoints, 1):
+        outputs = items["source"].replace_strict(predict(items["source"]))
         rows.append((number, *(fmean(outputs == items[c]) for c in ("target", "exception_target"))))
     return pl.DataFrame(rows, ["checkpoint", "overgeneralisation", "memorisation"], orient="row")
 
 
-def unrolled(sources: Iterable[str], ask: Ask) -> list[str | None]:
+def predict_step_by_step(sources: Iterable[str], predict: Predictor) -> list[str | None]:
     """Return the outputs when the system evaluates one function at a time, from the inside out.
 
     An output is None if an intermediate step's output is not a string of symbols.
     """
     trees: list[Call | str | None] = [*map(parse, sources)]
-    while steps := [step for tree in trees for step in _innermost(tree)]:
-        outputs = ask(steps)
-        trees = [_reduced(tree, outputs) for tree in trees]
+    while steps := [step for tree in trees for step in _list_innermost(tree)]:
+        outputs = predict(steps)
+        trees = [_replace_innermost(tree, outputs) for tree in trees]
     return [tree and str(tree) for tree in trees]
 
 
-def _innermost(tree: Call | str | None) -> list[str]:
+def _list_innermost(tree: Call | str | None) -> list[str]:
     """Return the calls in the tree whose arguments are all strings, as inputs."""
     if not isinstance(tree, Call):
         return []
-    return [step for argument in tree.arguments for step in _innermost(argument)] or [str(tree)]
+    return [step for argument in tree.arguments for step in _list_innermost(argument)] or [
+        str(tree)
+    ]
 
 
-def _reduced(tree: Call | str | None, outputs: Mapping[str, str]) -> Call | str | None:
+def _replace_innermost(tree: Call | str | None, outputs: Mapping[str, str]) -> Call | str | None:
     """Replace the innermost calls by their outputs. Return None if an argument becomes invalid."""
     if not isinstance(tree, Call):
         return tree
     if all(isinstance(argument, str) for argument in tree.arguments):
         return outputs[str(tree)]
-    reduced = [_reduced(argument, outputs) for argument in tree.arguments]
+    reduced = [_replace_innermost(argument, outputs) for argument in tree.arguments]
     valid = tuple(
         argument
         for argument in reduced

@@ -22,14 +22,14 @@ from memcart.models.pretrained.tokeniser import label_numbers
 from memcart.progress import Display
 from memcart.results.members import model_seed
 from memcart.studies.context import JobSpec, StudyContext
-from memcart.studies.labelled import Examples, LabelledOptions, Reader
-from memcart.studies.noise import redrawn
+from memcart.studies.labelled import LabelledData, LabelledOptions, LabelledReader
+from memcart.studies.noise import redraw_labels
 from memcart.studies.options import Data, Rate, Several
 from memcart.studies.phases.following import follow
 from memcart.studies.phases.prototypes import Episodes, learn_prototypes
-from memcart.studies.phases.rarity import Rare, with_rarity
-from memcart.studies.phases.results import Noisy, outcome_of
-from memcart.studies.phases.spans import holding, types_of
+from memcart.studies.phases.rarity import RareClassRun, add_rare_class_results
+from memcart.studies.phases.results import NoisyRun, build_results
+from memcart.studies.phases.spans import list_entity_types, mask_sentences_with
 from memcart.studies.pipeline import StudyResults
 
 _FEWEST = 20
@@ -64,14 +64,14 @@ class Options(LabelledOptions, frozen=True):
 @dataclass(frozen=True)
 class Inputs:
     base: ModelSource
-    train: Examples
-    validation: Examples
-    scarce: dict[int, Examples]
+    train: LabelledData
+    validation: LabelledData
+    rare_class_sets: dict[int, LabelledData]
     """The training sets for the rare class, by their number of sentences with that class."""
 
 
 def read(options: Options, display: Display) -> Inputs:
-    reader, random = Reader(options, display), np.random.default_rng(options.seed)
+    reader, random = LabelledReader(options, display), np.random.default_rng(options.seed)
     train = reader.read(options.data)
     require(
         len(train) >= _FEWEST,
@@ -82,15 +82,21 @@ def read(options: Options, display: Display) -> Inputs:
         f"The study needs a --sample of at least {_FEWEST}.",
     )
     if options.validation is None:
-        train, validation = _held_out(train, random)
+        train, validation = _split_validation(train, random)
     else:
         validation = reader.read(options.validation, like=train)
     sample = train.sample(options.sample, random)
-    scarce = {} if options.minority is None else _scarce(train, validation, options, random)
-    return Inputs(reader.base, sample, validation, scarce)
+    rare_class_sets = (
+        {}
+        if options.minority is None
+        else _build_rare_class_sets(train, validation, options, random)
+    )
+    return Inputs(reader.base, sample, validation, rare_class_sets)
 
 
-def _held_out(examples: Examples, random: np.random.Generator) -> tuple[Examples, Examples]:
+def _split_validation(
+    examples: LabelledData, random: np.random.Generator
+) -> tuple[LabelledData, LabelledData]:
     """Split the examples into a training and a validation set, keeping equal texts together."""
     _, groups = np.unique([" ".join(parts) for parts in examples.texts], return_inverse=True)
     count = groups.max() + 1
@@ -99,17 +105,19 @@ def _held_out(examples: Examples, random: np.random.Generator) -> tuple[Examples
     return examples.take(np.flatnonzero(~is_held)), examples.take(np.flatnonzero(is_held))
 
 
-def _scarce(
-    train: Examples, validation: Examples, options: Options, random: np.random.Generator
-) -> dict[int, Examples]:
+def _build_rare_class_sets(
+    train: LabelledData, validation: LabelledData, options: Options, random: np.random.Generator
+) -> dict[int, LabelledData]:
     """Return a training set for each number of shots.
 
     The sets differ only in their sentences with the rare class, and each smaller set is a subset of
     every larger one.
     """
     minority = str(options.minority)
-    label_numbers([minority], list(dict.fromkeys(filter(None, types_of(train)))), "--minority")
-    has_minority = holding(train, minority)
+    label_numbers(
+        [minority], list(dict.fromkeys(filter(None, list_entity_types(train)))), "--minority"
+    )
+    has_minority = mask_sentences_with(train, minority)
     rare, others = (
         random.permutation(np.flatnonzero(mask)) for mask in (has_minority, ~has_minority)
     )
@@ -122,7 +130,8 @@ def _scarce(
         f"--minority: nearly all sentences have {minority}, so too few others are left.",
     )
     require(
-        any(holding(validation, minority)), f"The validation data has no example of {minority}."
+        any(mask_sentences_with(validation, minority)),
+        f"The validation data has no example of {minority}.",
     )
     rows = {k: np.append(others[: options.sample], rare[:k]) for k in sorted(set(options.shots))}
     return {shots: train.take(np.sort(kept)) for shots, kept in rows.items()}
@@ -135,7 +144,7 @@ def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     for level in sorted(set(options.noise)):
         random = np.random.default_rng([options.seed, 1])
         noisy[level] = replace(
-            clean, labels=redrawn(clean.labels, len(clean.classes), level, random)
+            clean, labels=redraw_labels(clean.labels, len(clean.classes), level, random)
         )
         jobs[f"noise {level:g}"] = JobSpec(
             seed, follow, base, noisy[level], validation, options.tuning
@@ -143,19 +152,22 @@ def run(inputs: Inputs, options: Options, study: StudyContext) -> StudyResults:
     episodes = Episodes(
         str(options.minority), options.proto_steps, options.proto_support, options.proto_rate
     )
-    for shots, examples in inputs.scarce.items():
+    for shots, examples in inputs.rare_class_sets.items():
         jobs[f"{shots} shots"] = JobSpec(seed, follow, base, examples, validation, options.tuning)
         jobs[f"ProtoBERT, {shots} shots"] = JobSpec(
             seed, learn_prototypes, base, examples, validation, episodes
         )
-    results = study.run("Fine-tuning", jobs)
+    finished = study.run("Fine-tuning", jobs)
 
-    trainings = [
-        Noisy(p, examples, clean.labels, results[f"noise {p:g}"]) for p, examples in noisy.items()
+    runs = [
+        NoisyRun(p, examples, clean.labels, finished[f"noise {p:g}"])
+        for p, examples in noisy.items()
     ]
-    outcome = outcome_of(trainings, validation, base.short_name)
+    results = build_results(runs, validation, base.short_name)
     rare = [
-        Rare(shots, examples, results[f"{shots} shots"], results[f"ProtoBERT, {shots} shots"])
-        for shots, examples in inputs.scarce.items()
+        RareClassRun(
+            shots, examples, finished[f"{shots} shots"], finished[f"ProtoBERT, {shots} shots"]
+        )
+        for shots, examples in inputs.rare_class_sets.items()
     ]
-    return with_rarity(outcome, rare, validation, episodes.minority) if rare else outcome
+    return add_rare_class_results(results, rare, validation, episodes.minority) if rare else results

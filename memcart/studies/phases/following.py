@@ -12,11 +12,15 @@ from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask
 from memcart.models.pretrained.weights import trainable_parameters
 from memcart.studies.context import Arrays, JobContext
-from memcart.studies.labelled import Examples
+from memcart.studies.labelled import LabelledData
 
 
 def follow(
-    context: JobContext, base: ModelSource, train: Examples, validation: Examples, tuning: Tuning
+    context: JobContext,
+    base: ModelSource,
+    train: LabelledData,
+    validation: LabelledData,
+    tuning: Tuning,
 ) -> Arrays:
     """Fine-tune a classifier, and return arrays with a row per epoch and a column per unit.
 
@@ -34,7 +38,7 @@ def follow(
     }
 
     def losses(rows: Rows) -> Tensor:
-        units, logits = train.units(rows), model(train.inputs_of(rows)).float()
+        units, logits = train.units(rows), model(train.select_inputs(rows)).float()
         journal["right"][journal["epochs"], units] = logits.argmax(1).cpu() == labels[units]
         return F.cross_entropy(logits, labels[units].to(context.device), reduction="none")
 
@@ -47,6 +51,6 @@ def follow(
 
     assert tuning.learning_rate
     batches = partial(train.batches, tuning.batch_size)
-    lesson = TuningTask(batches, losses, trainable_parameters(model), tuning.learning_rate)
-    Tuner(model, [lesson], tuning, context.training, journal, after_epoch).run()
+    objective = TuningTask(batches, losses, trainable_parameters(model), tuning.learning_rate)
+    Tuner(model, [objective], tuning, context.training, journal, after_epoch).run()
     return journal

@@ -25,7 +25,7 @@ class Phases(NamedTuple):
     memorising_starts: int | None
 
     @classmethod
-    def of(cls, validation: Values, noisy_accuracy: Values | None) -> "Phases":
+    def find(cls, validation: Values, noisy_accuracy: Values | None) -> "Phases":
         """Find the phases from the validation F1 and the accuracy on noisy labels, by epoch.
 
         Fitting ends at the first epoch within 0.01 of the best F1. Memorising starts once the
@@ -38,7 +38,7 @@ class Phases(NamedTuple):
         return cls(end + 1, end + int(risen[0]) + 1 if len(risen) else None)
 
 
-def first_learnt(right: Flags) -> NDArray[np.int64]:
+def find_first_learnt(right: Flags) -> NDArray[np.int64]:
     """Return the first epoch in which each unit was right, or 0 if it never was.
 
     `right` has a row for each epoch.
@@ -46,7 +46,7 @@ def first_learnt(right: Flags) -> NDArray[np.int64]:
     return np.where(right.any(0), right.argmax(0) + 1, 0)
 
 
-def forgetting_events(right: Flags) -> NDArray[np.int64]:
+def count_forgetting_events(right: Flags) -> NDArray[np.int64]:
     """Count how often each unit went from right in one epoch to wrong in the next."""
     return np.asarray((right[:-1] & ~right[1:]).sum(0))
 
@@ -62,7 +62,7 @@ def two_means_threshold(losses: Values) -> float:
     return float(ordered[cut : cut + 2].mean())
 
 
-def flagged_by_loss(losses: Values) -> Flags:
+def flag_by_loss(losses: Values) -> Flags:
     """Flag the units whose loss is high, by ten-fold cross-validation.
 
     Each fold is compared with a two-means threshold that is fitted on the other nine.

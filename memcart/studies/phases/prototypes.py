@@ -14,8 +14,8 @@ from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask
 from memcart.models.pretrained.weights import trainable_parameters
 from memcart.studies.context import Arrays, JobContext
-from memcart.studies.labelled import OUTSIDE, Examples
-from memcart.studies.phases.spans import holding
+from memcart.studies.labelled import OUTSIDE, LabelledData
+from memcart.studies.phases.spans import mask_sentences_with
 
 _WIDTH, _PARTS = 300, 4
 _RARE_SUPPORT, _MOST_RARE = 10, 25
@@ -32,9 +32,9 @@ class Episodes:
     """The number of sentences without the rare class in each support set."""
     rate: float
 
-    def draw(self, examples: Examples, random: np.random.Generator) -> tuple[Rows, Rows]:
+    def draw(self, examples: LabelledData, random: np.random.Generator) -> tuple[Rows, Rows]:
         """Draw the rows of a support set and a query set, which share no sentence."""
-        has_minority = holding(examples, self.minority)
+        has_minority = mask_sentences_with(examples, self.minority)
         rare, others = (
             random.permutation(np.flatnonzero(mask)) for mask in (has_minority, ~has_minority)
         )
@@ -46,7 +46,7 @@ class Episodes:
 class Prototypes(nn.Module):
     """The ProtoBERT model: an encoder with a projection, and a learnt logit for the tag O."""
 
-    def __init__(self, base: ModelSource, train: Examples) -> None:
+    def __init__(self, base: ModelSource, train: LabelledData) -> None:
         super().__init__()
         self.encoder, self._classes = Classifier(base, {MAIN: _WIDTH}), len(train.classes)
         self.outside = nn.Parameter(torch.tensor(_FIRST_OUTSIDE_LOGIT))
@@ -78,8 +78,8 @@ class Prototypes(nn.Module):
 def learn_prototypes(
     context: JobContext,
     base: ModelSource,
-    train: Examples,
-    validation: Examples,
+    train: LabelledData,
+    validation: LabelledData,
     episodes: Episodes,
 ) -> Arrays:
     """Train ProtoBERT, and return its predictions for the training and validation units.
@@ -90,7 +90,7 @@ def learn_prototypes(
     labels, encoder = torch.tensor(train.labels, device=context.device), model.encoder
     lengths = train.lengths
     first_support = episodes.draw(train, np.random.default_rng(0))[0]
-    model.scale_to(train.inputs_of(first_support))
+    model.scale_to(train.select_inputs(first_support))
 
     def batches(random: np.random.Generator) -> list[Rows]:
         drawn = (episodes.draw(train, random) for _ in range(episodes.steps))
@@ -98,21 +98,21 @@ def learn_prototypes(
             np.concatenate([rows[lengths[rows].argsort()] for rows in episode]) for episode in drawn
         ]
 
-    def embedded(rows: Rows) -> Tensor:
+    def embed(rows: Rows) -> Tensor:
         """Encode the sentences in several parts, since similar lengths need little padding."""
         parts = np.array_split(rows, min(len(rows), _PARTS))
-        return torch.cat([encoder(train.inputs_of(part)) for part in parts])
+        return torch.cat([encoder(train.select_inputs(part)) for part in parts])
 
     def losses(rows: Rows) -> Tensor:
         support, query = np.split(rows, [len(first_support)])
-        support_vectors, query_vectors = (embedded(part) for part in (support, query))
+        support_vectors, query_vectors = (embed(part) for part in (support, query))
         logits = model(support_vectors, labels[train.units(support)], query_vectors)
         return F.cross_entropy(logits, labels[train.units(query)], reduction="none")
 
-    lesson = TuningTask(
+    objective = TuningTask(
         batches, losses, trainable_parameters(model), episodes.rate, is_divisible=False
     )
-    Tuner(model, [lesson], Tuning(epochs=1), context.training).run()
+    Tuner(model, [objective], Tuning(epochs=1), context.training).run()
     with torch.no_grad():
         train_vectors, held_out = (
             encoder.on_top(encoder.all_vectors(e.inputs)) for e in (train, validation)

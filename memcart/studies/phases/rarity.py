@@ -9,65 +9,65 @@ from matplotlib.figure import Figure
 
 from memcart.report.charts import create_panels, draw_lines
 from memcart.studies.context import Result
-from memcart.studies.labelled import Examples
-from memcart.studies.phases.measures import first_learnt
-from memcart.studies.phases.spans import f1, units_of
+from memcart.studies.labelled import LabelledData
+from memcart.studies.phases.measures import find_first_learnt
+from memcart.studies.phases.spans import f1, mask_units_with
 from memcart.studies.pipeline import StudyResults
 
 
 @dataclass(frozen=True)
-class Rare:
+class RareClassRun:
     """A training set with `shots` sentences of the rare class, and both methods' results on it."""
 
     shots: int
-    examples: Examples
+    examples: LabelledData
     tuned: Result
     prototypes: Result
 
 
-def with_rarity(
-    outcome: StudyResults, trainings: Sequence[Rare], validation: Examples, minority: str
+def add_rare_class_results(
+    results: StudyResults, runs: Sequence[RareClassRun], validation: LabelledData, minority: str
 ) -> StudyResults:
     """Return the results with the tables and the figure of the rare class added."""
     epochs = pl.DataFrame(
         {
-            "shots": training.shots,
+            "shots": run.shots,
             "epoch": epoch + 1,
-            "training_f1": f1(training.examples, training.tuned["predicted"][epoch], minority),
-            "validation_f1": f1(validation, training.tuned["validation"][epoch], minority),
-            "first_learnt": np.mean(_firsts(training, minority) == epoch + 1),
+            "training_f1": f1(run.examples, run.tuned["predicted"][epoch], minority),
+            "validation_f1": f1(validation, run.tuned["validation"][epoch], minority),
+            "first_learnt": np.mean(_find_first_epochs(run, minority) == epoch + 1),
         }
-        for training in trainings
-        for epoch in range(len(training.tuned["predicted"]))
+        for run in runs
+        for epoch in range(len(run.tuned["predicted"]))
     )
-    table = pl.DataFrame(_row(training, validation, minority) for training in trainings)
+    table = pl.DataFrame(_score_run(run, validation, minority) for run in runs)
     return replace(
-        outcome,
-        main={**outcome.main, "rare_class": table},
-        other_tables={**outcome.other_tables, "rare_class_epochs": epochs},
-        figures={**outcome.figures, "rare_class": _draw(epochs, table, minority)},
+        results,
+        main={**results.main, "rare_class": table},
+        other_tables={**results.other_tables, "rare_class_epochs": epochs},
+        figures={**results.figures, "rare_class": _draw(epochs, table, minority)},
     )
 
 
-def _firsts(training: Rare, minority: str) -> np.ndarray:
+def _find_first_epochs(run: RareClassRun, minority: str) -> np.ndarray:
     """Return the epoch in which each unit of the rare class was first learnt, or 0 for never."""
-    return first_learnt(training.tuned["right"][:, units_of(training.examples, minority)])
+    return find_first_learnt(run.tuned["right"][:, mask_units_with(run.examples, minority)])
 
 
-def _row(training: Rare, validation: Examples, minority: str) -> dict[str, object]:
+def _score_run(run: RareClassRun, validation: LabelledData, minority: str) -> dict[str, object]:
     """Return the scores for one number of shots.
 
     The chance baseline guesses each unit's label from the distribution of the training labels.
     """
-    firsts = _firsts(training, minority)
-    guesses = np.random.default_rng(0).choice(training.examples.labels, len(validation.labels))
+    firsts = _find_first_epochs(run, minority)
+    guesses = np.random.default_rng(0).choice(run.examples.labels, len(validation.labels))
     return {
-        "shots": training.shots,
+        "shots": run.shots,
         "learnt": np.mean(firsts > 0),
         "in_epoch": float(np.median(firsts[firsts > 0])) if firsts.any() else None,
-        "training_f1": f1(training.examples, training.tuned["predicted"][-1], minority),
-        "validation_f1": f1(validation, training.tuned["validation"][-1], minority),
-        "protobert_f1": f1(validation, training.prototypes["validation"], minority),
+        "training_f1": f1(run.examples, run.tuned["predicted"][-1], minority),
+        "validation_f1": f1(validation, run.tuned["validation"][-1], minority),
+        "protobert_f1": f1(validation, run.prototypes["validation"], minority),
         "chance_f1": f1(validation, guesses, minority),
     }
 

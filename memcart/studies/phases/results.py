@@ -12,23 +12,23 @@ from sklearn.metrics import average_precision_score, precision_recall_fscore_sup
 from memcart.report.charts import create_panels, draw_lines
 from memcart.report.style import FAINT, MUTED
 from memcart.studies.context import Result
-from memcart.studies.labelled import Examples
+from memcart.studies.labelled import LabelledData
 from memcart.studies.noise import Labels
 from memcart.studies.phases import measures
 from memcart.studies.phases.measures import Flags, Phases
 from memcart.studies.phases.spans import f1
 from memcart.studies.pipeline import StudyResults
 
-_ABREAST = 3
+_PANELS_PER_ROW = 3
 _CURVES = "training_f1", "validation_f1", "noisy_accuracy", "detection_f1"
 
 
 @dataclass(frozen=True)
-class Noisy:
+class NoisyRun:
     """One fine-tuning run at one noise level."""
 
     level: float
-    examples: Examples
+    examples: LabelledData
     """The training examples, with the noise applied to their labels."""
     true: Labels
     """The labels before the noise was applied."""
@@ -44,92 +44,90 @@ class Noisy:
         return np.asarray(self.examples.labels != self.true)
 
 
-def outcome_of(trainings: Sequence[Noisy], validation: Examples, model: str) -> StudyResults:
+def build_results(runs: Sequence[NoisyRun], validation: LabelledData, model: str) -> StudyResults:
     """Build the study's tables, figures and warnings from the runs at all noise levels."""
-    curves = [_curves(training, validation) for training in trainings]
-    phases = [_phases(table) for table in curves]
-    commonest = np.full(len(validation.labels), np.bincount(trainings[0].true).argmax())
+    curves = [_tabulate_epochs(run, validation) for run in runs]
+    phases = [_find_phases(table) for table in curves]
+    commonest = np.full(len(validation.labels), np.bincount(runs[0].true).argmax())
     rows = [
-        {"noise": training.name, "changed": training.is_noisy.mean(), **bounds._asdict()}
+        {"noise": run.name, "changed": run.is_noisy.mean(), **bounds._asdict()}
         | {"best_f1": table["validation_f1"].max(), "last_f1": table["validation_f1"][-1]}
         | {"majority_f1": f1(validation, commonest)}
-        for training, table, bounds in zip(trainings, curves, phases, strict=True)
+        for run, table, bounds in zip(runs, curves, phases, strict=True)
     ]
-    ends = [
-        (training, bounds.fitting_ends) for training, bounds in zip(trainings, phases, strict=True)
-    ]
-    units = pl.concat(_units(training, epoch) for training, epoch in ends)
+    ends = [(run, bounds.fitting_ends) for run, bounds in zip(runs, phases, strict=True)]
+    units = pl.concat(_tabulate_units(run, epoch) for run, epoch in ends)
     main = {
         "phases": pl.DataFrame(rows),
-        "forgetting": _forgetting(units),
+        "forgetting": _tabulate_forgetting(units),
         "detection": pl.DataFrame(
-            [_detection(training, n) for training, n in ends if training.is_noisy.any()]
+            [_score_detection(run, n) for run, n in ends if run.is_noisy.any()]
         ),
     }
-    firsts = _first_learnt(units, len(curves[0]))
+    firsts = _tabulate_first_learnt(units, len(curves[0]))
     return StudyResults(
         main=main,
         other_tables={"epochs": pl.concat(curves), "first_learnt": firsts, "examples": units},
         figures={
             "phases": _draw_phases(curves, phases, f"The phases of fine-tuning {model}"),
-            "first_learnt": _draw_firsts(firsts),
+            "first_learnt": _draw_first_learnt(firsts),
         },
         warnings=[
-            f"With noise {training.name}, memorisation did not begin. Raise --epochs to see it."
-            for training, bounds in zip(trainings, phases, strict=True)
-            if training.is_noisy.any() and bounds.memorising_starts is None
+            f"With noise {run.name}, memorisation did not begin. Raise --epochs to see it."
+            for run, bounds in zip(runs, phases, strict=True)
+            if run.is_noisy.any() and bounds.memorising_starts is None
         ],
     )
 
 
-def _curves(training: Noisy, validation: Examples) -> pl.DataFrame:
+def _tabulate_epochs(run: NoisyRun, validation: LabelledData) -> pl.DataFrame:
     """Tabulate a run's scores by epoch. The scores about noise are null if no label changed."""
     rows = []
-    for epoch, predicted in enumerate(training.record["predicted"], 1):
+    for epoch, predicted in enumerate(run.record["predicted"], 1):
         scores = (
-            f1(training.examples, predicted),
-            f1(validation, training.record["validation"][epoch - 1]),
+            f1(run.examples, predicted),
+            f1(validation, run.record["validation"][epoch - 1]),
         )
         noise_scores: Sequence[object] = None, None
-        if training.is_noisy.any():
-            fitted = (predicted == training.examples.labels)[training.is_noisy].mean()
-            noise_scores = fitted, _detection(training, epoch)["f1"]
-        rows.append((training.name, epoch, *scores, *noise_scores))
+        if run.is_noisy.any():
+            fitted = (predicted == run.examples.labels)[run.is_noisy].mean()
+            noise_scores = fitted, _score_detection(run, epoch)["f1"]
+        rows.append((run.name, epoch, *scores, *noise_scores))
     schema = {"noise": pl.String, "epoch": pl.Int64} | dict.fromkeys(_CURVES, pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _phases(curves: pl.DataFrame) -> Phases:
+def _find_phases(curves: pl.DataFrame) -> Phases:
     noisy = curves["noisy_accuracy"]
-    return Phases.of(
+    return Phases.find(
         curves["validation_f1"].to_numpy(), noisy.to_numpy() if noisy.count() else None
     )
 
 
-def _detection(training: Noisy, epoch: int) -> dict[str, object]:
+def _score_detection(run: NoisyRun, epoch: int) -> dict[str, object]:
     """Score how well the losses at the end of `epoch` detect the noisy labels."""
-    losses = training.record["losses"][epoch - 1]
-    flagged = measures.flagged_by_loss(losses)
+    losses = run.record["losses"][epoch - 1]
+    flagged = measures.flag_by_loss(losses)
     scores = precision_recall_fscore_support(
-        training.is_noisy, flagged, average="binary", zero_division=0
+        run.is_noisy, flagged, average="binary", zero_division=0
     )
     return {
-        "noise": training.name,
+        "noise": run.name,
         "epoch": epoch,
         **dict(zip(("precision", "recall", "f1"), scores[:3], strict=True)),
-        "average_precision": average_precision_score(training.is_noisy, losses),
-        "chance_precision": training.is_noisy.mean(),
+        "average_precision": average_precision_score(run.is_noisy, losses),
+        "chance_precision": run.is_noisy.mean(),
     }
 
 
-def _units(training: Noisy, epoch: int) -> pl.DataFrame:
+def _tabulate_units(run: NoisyRun, epoch: int) -> pl.DataFrame:
     """Return a table with a row for each unit, including its loss at the end of `epoch`."""
-    examples, right = training.examples, training.record["right"]
-    losses = training.record["losses"][epoch - 1]
+    examples, right = run.examples, run.record["right"]
+    losses = run.record["losses"][epoch - 1]
     classes = pl.Series(examples.classes)
     return pl.DataFrame(
         {
-            "noise": training.name,
+            "noise": run.name,
             "line": np.concatenate(
                 [
                     line + np.arange(len(t))
@@ -138,16 +136,16 @@ def _units(training: Noisy, epoch: int) -> pl.DataFrame:
             ),
             "text": [text for texts in examples.texts for text in texts],
             "label": classes.gather(examples.labels),
-            "true_label": classes.gather(training.true),
-            "first_learnt": pl.Series(measures.first_learnt(right)).replace(0, None),
-            "forgetting_events": measures.forgetting_events(right),
+            "true_label": classes.gather(run.true),
+            "first_learnt": pl.Series(measures.find_first_learnt(right)).replace(0, None),
+            "forgetting_events": measures.count_forgetting_events(right),
             "loss": losses,
-            "flagged": measures.flagged_by_loss(losses),
+            "flagged": measures.flag_by_loss(losses),
         }
     )
 
 
-def _forgetting(units: pl.DataFrame) -> pl.DataFrame:
+def _tabulate_forgetting(units: pl.DataFrame) -> pl.DataFrame:
     events, is_learnt = pl.col("forgetting_events"), pl.col("first_learnt").is_not_null()
     is_noisy = pl.col("label") != pl.col("true_label")
     return units.group_by("noise", maintain_order=True).agg(
@@ -159,7 +157,7 @@ def _forgetting(units: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _first_learnt(units: pl.DataFrame, epochs: int) -> pl.DataFrame:
+def _tabulate_first_learnt(units: pl.DataFrame, epochs: int) -> pl.DataFrame:
     """Tabulate the shares of clean and of noisy units that are first learnt in each epoch."""
     kind = (
         pl.when(pl.col("label") == pl.col("true_label"))
@@ -178,7 +176,7 @@ def _first_learnt(units: pl.DataFrame, epochs: int) -> pl.DataFrame:
 
 
 def _draw_phases(curves: Sequence[pl.DataFrame], phases: Sequence[Phases], title: str) -> Figure:
-    rows = ceil(len(curves) / _ABREAST)
+    rows = ceil(len(curves) / _PANELS_PER_ROW)
     figure, grid = create_panels(title, rows, ceil(len(curves) / rows), width=4.8, height=4.2)
     for axes, table, (end, start) in zip(grid, curves, phases, strict=False):
         scores = table.unpivot(_CURVES, index="epoch", value_name="score").with_columns(
@@ -197,7 +195,7 @@ def _draw_phases(curves: Sequence[pl.DataFrame], phases: Sequence[Phases], title
     return figure
 
 
-def _draw_firsts(firsts: pl.DataFrame) -> Figure:
+def _draw_first_learnt(firsts: pl.DataFrame) -> Figure:
     figure, (axes,) = create_panels("When an example is first right in training", 1, 1, height=4.2)
     named = firsts.with_columns(group=pl.format("{} labels, noise {}", "labels", "noise"))
     draw_lines(axes, named, "epoch", "share", "group", "Share of each group")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from memcart.studies.labelled import Examples
+from memcart.studies.labelled import LabelledData
 from memcart.studies.noise import Labels
 
 
@@ -16,7 +16,7 @@ class Span(NamedTuple):
     type: str
 
 
-def entities(tags: Sequence[str], starts: Sequence[int] = (0,)) -> Iterator[Span]:
+def parse_entities(tags: Sequence[str], starts: Sequence[int] = (0,)) -> Iterator[Span]:
     """Yield the entities in a sequence of BIO tags.
 
     An `I-` tag that does not continue an entity of its type starts a new one. `starts` holds the
@@ -30,36 +30,38 @@ def entities(tags: Sequence[str], starts: Sequence[int] = (0,)) -> Iterator[Span
             opened = index
 
 
-def spans_of(examples: Examples, labels: Labels) -> set[Span]:
+def find_spans(examples: LabelledData, labels: Labels) -> set[Span]:
     """Return the entities that `labels` marks in the examples."""
     names = [examples.classes[label] for label in labels]
     if examples.is_tagged:
-        return set(entities(names, examples.starts.tolist()))
+        return set(parse_entities(names, examples.starts.tolist()))
     return {Span(index, index + 1, name) for index, name in enumerate(names)}
 
 
-def f1(examples: Examples, predicted: Labels, only: str | None = None) -> float:
+def f1(examples: LabelledData, predicted: Labels, only: str | None = None) -> float:
     """Return the micro F1 over all entities, or the F1 of the entity type `only`.
 
     For whole texts, the micro F1 equals the accuracy.
     """
     wanted, found = (
-        {span for span in spans_of(examples, labels) if only in (None, span.type)}
+        {span for span in find_spans(examples, labels) if only in (None, span.type)}
         for labels in (examples.labels, predicted)
     )
     return 2 * len(wanted & found) / max(1, len(wanted) + len(found))
 
 
-def types_of(examples: Examples) -> list[str]:
+def list_entity_types(examples: LabelledData) -> list[str]:
     """Return the entity type of each class. It is empty for the tag of words outside entities."""
     return [name[2:] for name in examples.classes] if examples.is_tagged else examples.classes
 
 
-def units_of(examples: Examples, type_: str) -> NDArray[np.bool_]:
+def mask_units_with(examples: LabelledData, type_: str) -> NDArray[np.bool_]:
     """Return a mask of the units whose label has the entity type `type_`."""
-    return np.array([class_type == type_ for class_type in types_of(examples)])[examples.labels]
+    return np.array([class_type == type_ for class_type in list_entity_types(examples)])[
+        examples.labels
+    ]
 
 
-def holding(examples: Examples, type_: str) -> NDArray[np.bool_]:
+def mask_sentences_with(examples: LabelledData, type_: str) -> NDArray[np.bool_]:
     """Return a mask of the sentences that have a unit of the entity type `type_`."""
-    return np.logical_or.reduceat(units_of(examples, type_), examples.starts[:-1])
+    return np.logical_or.reduceat(mask_units_with(examples, type_), examples.starts[:-1])
