@@ -150,7 +150,7 @@ class LabelledReader:
         """Read and tokenise `data`.
 
         The classes are those of `like` if it is given, and otherwise those found in the data. With
-        `has_own_layout`, the file has its own layout, so the user's reading options are not applied.
+        `has_own_layout`, the user's options for reading FILE are not applied.
         """
         given = (
             {} if has_own_layout else {key: getattr(self._options, key) for key in _READING_OPTIONS}

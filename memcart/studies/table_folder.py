@@ -14,7 +14,7 @@ from memcart.studies.tables import Table
 class TableFolder:
     """A folder of tables, each of which is looked up by its file name without the extension."""
 
-    place: str
+    path: str
     options: StudyOptions
     _read: dict[str, Table] = field(default_factory=dict)
 
@@ -23,13 +23,11 @@ class TableFolder:
 
     def require_any(self, names: Iterable[str]) -> None:
         """Raise an error unless the folder has at least one of the tables `names`."""
-        require(
-            bool(Location.of(self.place).names()), f"{self.place} is not a folder, or is empty."
-        )
+        require(bool(Location.of(self.path).names()), f"{self.path} is not a folder, or is empty.")
         wanted = list(names)
         require(
             any(map(self.has, wanted)),
-            f"{self.place} has no table called {join_some(wanted, ' or ', most=10)}.",
+            f"{self.path} has no table called {join_some(wanted, ' or ', most=10)}.",
         )
 
     def table(self, name: str) -> Table:
@@ -37,12 +35,10 @@ class TableFolder:
         self.require_any([name])
         first, *others = files = self._files(name)
         shown = join_some([printable(file) for file in files], " and ")
-        require(
-            not others, f"{self.place} has {shown}. Keep only one of these files in the folder."
-        )
+        require(not others, f"{self.path} has {shown}. Keep only one of these files in the folder.")
         if name not in self._read:
-            self._read[name] = Table.read(f"{self.place.rstrip('/')}/{first}", self.options)
+            self._read[name] = Table.read(f"{self.path.rstrip('/')}/{first}", self.options)
         return self._read[name]
 
     def _files(self, name: str) -> list[str]:
-        return [file for file in Location.of(self.place).names() if file.startswith(f"{name}.")]
+        return [file for file in Location.of(self.path).names() if file.startswith(f"{name}.")]

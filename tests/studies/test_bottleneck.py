@@ -11,9 +11,8 @@ import memcart
 from memcart.errors import InputError
 from memcart.progress import Display
 from memcart.studies.bottleneck import Options, arithmetic, read, sentiment
-from memcart.studies.bottleneck.judges import order_classes
 from memcart.studies.bottleneck.network import Bottleneck, Gaussian, TreeLstm
-from memcart.studies.bottleneck.noncompsst import rate
+from memcart.studies.bottleneck.noncompsst import order_classes, rate
 from memcart.studies.bottleneck.ranking import score_by_cca
 from memcart.studies.bottleneck.results import correlate_with_map
 from memcart.studies.bottleneck.trees import Forest

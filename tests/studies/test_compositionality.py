@@ -9,9 +9,9 @@ import memcart
 from memcart.errors import InputError
 from memcart.progress import Display
 from memcart.studies.compositionality import Options, generation, lexicon, read, run
-from memcart.studies.compositionality.material import IDIOMS, SOURCES
+from memcart.studies.compositionality.generation import TemplateSentence
 from memcart.studies.compositionality.measures import synonym_in
-from memcart.studies.compositionality.sentences import TemplateSentence
+from memcart.studies.compositionality.suite import IDIOMS, SOURCES
 from tests.studies.in_process import Function, run_in_memory
 
 PUBLISHED = {
@@ -164,6 +164,7 @@ def test_the_synonym_in_an_output():
     known = "sulfaat", "post code", "lot"
     assert synonym_in("Gesloten met Sulfaatzout .", known) == "Sulfaatzout"
     assert synonym_in("de post code hier", known) == "post_code"
+    assert synonym_in("Post Code hier", known) == "Post_Code"
     assert synonym_in("iets anders", known) == "iets anders"
 
 

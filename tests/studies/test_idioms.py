@@ -12,12 +12,12 @@ from memcart.errors import InputError
 from memcart.models.backend import Hardware
 from memcart.progress import Display
 from memcart.studies.idioms import Options, read
-from memcart.studies.idioms.attention import measure_cross_attention, measure_self_attention
-from memcart.studies.idioms.estimates import Estimate
-from memcart.studies.idioms.inside import InternalsAnalysis
+from memcart.studies.idioms.analysis import InternalsAnalysis
 from memcart.studies.idioms.labels import Keywords, label_translations
-from memcart.studies.idioms.places import AnnotatedSentence, InspectableModel, TokenPositions
+from memcart.studies.idioms.measures import measure_cross_attention, measure_self_attention
+from memcart.studies.idioms.positions import AnnotatedSentence, InspectableModel, TokenPositions
 from memcart.studies.idioms.probing import make_erasing_edit
+from memcart.studies.idioms.results import Estimate
 from memcart.studies.probes import LinearProbe, find_inlp_directions, project_out
 from memcart.studies.systems import ModelSystem, SystemOptions
 from tests.pretrained import T5, shrunk, small_gpt

@@ -382,9 +382,7 @@ class TestMultiloko:
         assert_rejected(r"a folder for each language, as in dutch/test\.jsonl", subset="test")
         assert_rejected("--senses does not apply", senses="de")
         assert_rejected("The languages are dutch, english", outputs=self.predictions(nl=[]))
-        assert_rejected(
-            "row 11: the id '0' occurs in an earlier row", outputs=self.predictions(dutch=[]) * 2
-        )
+        assert_rejected("row 11: the id '0' occurs twice", outputs=self.predictions(dutch=[]) * 2)
         (folder / "dutch/dev.jsonl").write_text('{"id": 1, "question": "?", "targets": "Ede"}')
         assert_rejected("record 1: targets must be a list of answers, not 'Ede'")
 

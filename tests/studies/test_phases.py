@@ -11,7 +11,7 @@ from memcart.progress import Display
 from memcart.studies.labelled import LabelledReader
 from memcart.studies.noise import redraw_labels
 from memcart.studies.phases import Options, measures
-from memcart.studies.phases.prototypes import Episodes
+from memcart.studies.phases.jobs import Episodes
 from memcart.studies.phases.spans import f1, find_spans, mask_sentences_with, parse_entities
 
 

@@ -98,7 +98,7 @@ class Forest:
 
 
 def _orders(sort_keys: Rows, sizes: list[int]) -> Iterator[Rows]:
-    """Yield `TreeBatch.orders`, given each node's sort key and the number of nodes at each height."""
+    """Yield `TreeBatch.orders`, from the nodes' sort keys and the node count at each height."""
     queue = sort_keys[:0]
     for new_keys in np.split(sort_keys, np.cumsum(sizes[:-1], dtype=int)):
         queue = np.append(queue[2 * len(new_keys) :], new_keys)

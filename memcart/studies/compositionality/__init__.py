@@ -25,8 +25,11 @@ from memcart.formatting import printable
 from memcart.progress import Display
 from memcart.results.members import model_seed
 from memcart.studies.compositionality import generation
+from memcart.studies.compositionality.evaluation import Evaluation, combine_evaluations
 from memcart.studies.compositionality.lexicon import Bilingual
-from memcart.studies.compositionality.material import (
+from memcart.studies.compositionality.measures import TargetLanguage, drop_literal_references
+from memcart.studies.compositionality.results import Scores, build_results, read_released_scores
+from memcart.studies.compositionality.suite import (
     CONJUNCTION,
     IDIOMS,
     NP_VP,
@@ -38,9 +41,6 @@ from memcart.studies.compositionality.material import (
     read_entries,
     read_items,
 )
-from memcart.studies.compositionality.measures import TargetLanguage, drop_literal_references
-from memcart.studies.compositionality.results import Scores, build_results, read_released_scores
-from memcart.studies.compositionality.testing import Evaluation, combine_evaluations
 from memcart.studies.context import JobSpec, StudyContext
 from memcart.studies.from_scratch import (
     Pairs,
@@ -99,7 +99,7 @@ class Options(ScratchOptions, frozen=True):
 
     @property
     def target(self) -> TargetLanguage:
-        """Check the options that describe the target language, and return them as a `TargetLanguage`."""
+        """Check the options that describe the target language, and return them together."""
         require(len(self.conjunction.split()) == 1, "--conjunction must be one word.")
         agreeing = {}
         for rule in filter(None, self.agreeing):

@@ -1,5 +1,6 @@
 """The measures that score translations: consistency by pair of inputs, literalness by idiom."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import eq
@@ -10,7 +11,7 @@ import polars as pl
 from rapidfuzz.distance import Levenshtein
 
 from memcart.errors import require
-from memcart.studies.compositionality.material import (
+from memcart.studies.compositionality.suite import (
     CONJUNCTION,
     IDIOMS,
     NP_VP,
@@ -50,11 +51,11 @@ class TargetLanguage:
         the first is taken to join two nouns, and the second is used.
         """
         words = output.split()
-        places = [n for n, word in enumerate(words[1:-1], 1) if word == self.conjunction]
-        if not places:
+        indices = [n for n, word in enumerate(words[1:-1], 1) if word == self.conjunction]
+        if not indices:
             return None
-        is_early = places[0] < self.shortest_conjunct and len(places) > 1
-        return " ".join(words[places[1 if is_early else 0] + 1 :])
+        is_early = indices[0] < self.shortest_conjunct and len(indices) > 1
+        return " ".join(words[indices[1 if is_early else 0] + 1 :])
 
 
 class _Comparison(NamedTuple):
@@ -73,9 +74,12 @@ def synonym_in(output: str, translations: Sequence[str]) -> str:
 
     The `translations` are tried in order, and the first word that contains one is returned. A
     translation of several words is joined with underscores, so that it counts as one word.
+    Matching ignores the case of the output.
     """
     for phrase in translations:
-        output = output.replace(phrase, phrase.replace(" ", "_"))
+        output = re.sub(
+            re.escape(phrase), lambda match: match[0].replace(" ", "_"), output, flags=re.IGNORECASE
+        )
     matches = (
         w
         for translation in translations

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from memcart.report.charts import create_panels, draw_lines, draw_scores
-from memcart.studies.compositionality.material import Entries
+from memcart.studies.compositionality.suite import Entries
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.table_folder import TableFolder
 

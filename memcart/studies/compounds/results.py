@@ -186,10 +186,10 @@ def _draw_accuracy(accuracy: pl.DataFrame, title: str) -> Figure:
 
 
 def _draw_confusion(confusion: pl.DataFrame, title: str) -> Figure:
-    places = {name: place for place, name in enumerate(_CHOSEN)}
+    indices = {name: index for index, name in enumerate(_CHOSEN)}
     methods = confusion.with_columns(
-        right_relation=pl.col("relation").replace_strict(places),
-        chosen_relation=pl.col("chosen").replace_strict(places),
+        right_relation=pl.col("relation").replace_strict(indices),
+        chosen_relation=pl.col("chosen").replace_strict(indices),
     ).partition_by("method", maintain_order=True)
     rows = ceil(len(methods) / _PANELS_PER_ROW)
     figure, grid = create_panels(title, rows, ceil(len(methods) / rows), 5, 4.3)

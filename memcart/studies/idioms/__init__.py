@@ -28,10 +28,16 @@ from memcart.models.backend import Hardware
 from memcart.progress import Display
 from memcart.studies.context import StudyContext
 from memcart.studies.idioms import figures, results
-from memcart.studies.idioms.inside import InternalsAnalysis, InternalsSettings
-from memcart.studies.idioms.labels import Keywords, label_translations, read_keywords
-from memcart.studies.idioms.places import InspectableModel
-from memcart.studies.idioms.reading import ANNOTATION_COLUMNS, join_keywords, read_sentences
+from memcart.studies.idioms.analysis import InternalsAnalysis, InternalsSettings
+from memcart.studies.idioms.labels import (
+    ANNOTATION_COLUMNS,
+    Keywords,
+    join_keywords,
+    label_translations,
+    read_keywords,
+    read_sentences,
+)
+from memcart.studies.idioms.positions import InspectableModel
 from memcart.studies.options import Data, Place, Several
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.systems import ModelSystem, Recorded, System, SystemOptions
@@ -140,8 +146,8 @@ def _plan_analysis(
 ) -> InternalsSettings:
     """Check the sentences and options against the model, and plan the analysis of its internals.
 
-    `spare` holds the sentences whose idiom has no keywords. If they have too few words to fit CCA
-    on, CCA is left out and a warning is appended to `warnings`.
+    `cca_sentences` holds the sentences whose idiom has no keywords. If they have too few words,
+    CCA is left out and a warning is appended to `warnings`.
     """
     inspectable = InspectableModel(model.load(Hardware()))
     internals = inspectable.internals

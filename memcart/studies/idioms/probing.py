@@ -11,10 +11,9 @@ from torch import Tensor
 from memcart.inference.models import ModelRef
 from memcart.models.internals import Edit
 from memcart.studies.context import Arrays, JobContext, Result
-from memcart.studies.idioms.attention import Measures, measure_attention
 from memcart.studies.idioms.labels import FOLDS
-from memcart.studies.idioms.observing import as_arrays, idiom_states
-from memcart.studies.idioms.places import AnnotatedSentence, InspectableModel, SentenceBatch
+from memcart.studies.idioms.measures import Measures, as_arrays, idiom_states, measure_attention
+from memcart.studies.idioms.positions import AnnotatedSentence, InspectableModel, SentenceBatch
 from memcart.studies.noise import Labels
 from memcart.studies.probes import LinearProbe, Vectors, find_inlp_directions, macro_f1, project_out
 

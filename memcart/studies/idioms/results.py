@@ -1,19 +1,22 @@
-"""The study's tables.
+"""The study's tables, with confidence intervals that are clustered by idiom.
 
-The argument `sentences` has one row for each labelled sentence. In tables of measures, the column
-`row` is the index of a sentence in it.
+The sentences of one idiom resemble each other, so they are not independent samples. The argument
+`sentences` has one row for each labelled sentence. In tables of measures, the column `row` is the
+index of a sentence in it.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 from memcart.modelling.bleu import corpus_bleu
-from memcart.studies.idioms.estimates import Estimate
-from memcart.studies.idioms.observing import ATTENTION
+from memcart.studies.idioms.measures import ATTENTION
 
+FEWEST_IDIOMS = 5
 FIGURATIVE, PARAPHRASED = pl.col("usage") == "figurative", pl.col("paraphrased")
 GROUPS = {
     "figurative, paraphrased": FIGURATIVE & PARAPHRASED,
@@ -28,6 +31,46 @@ CONTRASTS = {
 ALL_LAYERS = 0
 
 Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A weighted mean, with the terms of its cluster-robust standard error. Idioms are clusters."""
+
+    mean: float
+    influences: dict[str, float]
+    """Each idiom's influence on the mean: the weighted sum of its residuals."""
+    idioms: int
+    """The number of idioms. For a difference, it is the number in the group that has fewer."""
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> Self:
+        """Estimate the mean of a table with the columns `idiom`, `value` and `weight`."""
+        if not len(rows):
+            return cls(np.nan, {}, 0)
+        values, weights = rows["value"].to_numpy(), rows["weight"].to_numpy()
+        mean = float(np.average(values, weights=weights))
+        idioms, numbers = np.unique(rows["idiom"].to_list(), return_inverse=True)
+        influences = np.bincount(numbers, (values - mean) * weights / weights.sum())
+        return cls(mean, dict(zip(idioms.tolist(), influences.tolist(), strict=True)), len(idioms))
+
+    def __sub__(self, other: Self) -> Self:
+        influences = {
+            idiom: self.influences.get(idiom, 0) - other.influences.get(idiom, 0)
+            for idiom in self.influences | other.influences
+        }
+        return type(self)(self.mean - other.mean, influences, min(self.idioms, other.idioms))
+
+    def cells(self, name: str) -> dict[str, float]:
+        """Return the mean under `name`, and its 95% interval under `low` and `high`.
+
+        The bounds are NaN if there are fewer than `FEWEST_IDIOMS` idioms.
+        """
+        margin, count = np.nan, self.idioms
+        if count >= FEWEST_IDIOMS:
+            variance = sum(pull**2 for pull in self.influences.values()) * count / (count - 1)
+            margin = float(stats.t.ppf(0.975, count - 1) * variance**0.5)
+        return {name: self.mean, "low": self.mean - margin, "high": self.mean + margin}
 
 
 def tabulate_labels(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame:

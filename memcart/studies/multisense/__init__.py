@@ -15,9 +15,9 @@ Examples:
 from memcart.progress import Display
 from memcart.storage.location import Location
 from memcart.studies.context import StudyContext
+from memcart.studies.multisense.answer_sources import AnswerTable, PromptedStudy
 from memcart.studies.multisense.multiloko import Multiloko
-from memcart.studies.multisense.settings import Options
-from memcart.studies.multisense.tasks import AnswerTable, PromptedStudy
+from memcart.studies.multisense.options import Options
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.tables import Table
 

@@ -18,8 +18,8 @@ from memcart.formatting import join_some, pluralise, printable
 from memcart.report.charts import create_panels, draw_scores
 from memcart.storage.location import Location
 from memcart.studies.context import StudyContext
+from memcart.studies.multisense.options import Options
 from memcart.studies.multisense.senses import PromptTask
-from memcart.studies.multisense.settings import Options
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.prompting import PromptedModel, find_prompted_system
 from memcart.studies.tables import Table
@@ -155,7 +155,7 @@ def _parse_targets(cell: str, where: str) -> list[str]:
 def _require_distinct(table: Table, keys: pl.DataFrame) -> None:
     for row in (~keys.to_struct().is_first_distinct()).arg_true()[:1]:
         raise InputError(
-            f"{table.where(row)}: the id {printable(keys['id'][row], 40)!r} occurs in an earlier row."
+            f"{table.where(row)}: the id {printable(keys['id'][row], 40)!r} occurs twice."
         )
 
 

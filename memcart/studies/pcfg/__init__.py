@@ -38,13 +38,13 @@ from memcart.studies.pcfg import data
 from memcart.studies.pcfg.data import TABLES, Split
 from memcart.studies.pcfg.language import SYMBOLS, InputGenerator
 from memcart.studies.pcfg.mapping import MapEnsemble
-from memcart.studies.pcfg.released import read_released_outputs
 from memcart.studies.pcfg.results import add_map_results, build_results
 from memcart.studies.pcfg.scoring import (
     RunOutputs,
     collect_outputs,
     list_inputs,
     measure_exception_curve,
+    read_released_outputs,
 )
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.systems import ModelSystem, Recorded, System

@@ -1,14 +1,18 @@
-"""The scoring of a system's outputs on the PCFG SET tests."""
+"""The scoring of a system's outputs, or the authors' released ones, on the PCFG SET tests."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from operator import eq
 from statistics import fmean
 
 import polars as pl
 
+from memcart.errors import require
 from memcart.studies.consistency import consistency
+from memcart.studies.pcfg.data import TABLES, filter_by_ratio
 from memcart.studies.pcfg.language import Call, copy_symbols, is_string, parse
+from memcart.studies.table_folder import TableFolder
 
 Predictor = Callable[[Iterable[str]], Mapping[str, str]]
 """A function that returns a system's output for each input."""
@@ -26,7 +30,7 @@ class RunOutputs:
     A consistency test also has `second`, the output that ought to equal `output`.
     """
     curve: pl.DataFrame = field(default_factory=pl.DataFrame)
-    """The result of `measure_exception_curve` for overgeneralisation, and an empty table for other tests."""
+    """The shares by checkpoint for overgeneralisation, and an empty table for other tests."""
 
     def scores(self) -> dict[str, object]:
         """Return the test's score and its baseline, and for a consistency test the accuracy too."""
@@ -108,3 +112,32 @@ def _replace_innermost(tree: Call | str | None, outputs: Mapping[str, str]) -> C
         if isinstance(argument, Call) or (argument and is_string(argument))
     )
     return Call(tree.function, valid) if len(valid) == len(reduced) else None
+
+
+def read_released_outputs(
+    test: str, items: pl.DataFrame, tables: TableFolder, ratio: float | None
+) -> Iterator[RunOutputs]:
+    """Yield the authors' results on one test, one for each of their runs."""
+    if test == "overgeneralisation":
+        table = tables.table("overgeneralisation_curves")
+        shares = dict.fromkeys(["overgeneralisation", "memorisation"], float)
+        curves = filter_by_ratio(
+            table.columns(ratio=float, run=int, epoch=int, **shares), ratio, table
+        )
+        for (run,), curve in curves.group_by("run", maintain_order=True):
+            yield RunOutputs(
+                test, run, items, curve.select(pl.col("epoch").alias("checkpoint"), *shares)
+            )
+        return
+    table, is_paired = tables.table(TABLES[test]), "source_twin" in items.columns
+    prefix = f"{test}_run" if is_paired else "run"
+    columns = [name for name in table.cells.columns if re.fullmatch(rf"{prefix}\d+", name)]
+    require(bool(columns), f"--released: {table.name} has no outputs in a column {prefix}1.")
+
+    def outputs(column: str) -> pl.Expr:
+        cells = pl.lit(table.columns(**{column: str})[column].str.strip_chars())
+        return pl.when(cells == "=").then("target").otherwise(cells)
+
+    for run, column in enumerate(columns, 1):
+        second = {"second": outputs(f"{column}_twin")} if is_paired else {}
+        yield RunOutputs(test, run, items.with_columns(output=outputs(column), **second))

@@ -25,9 +25,8 @@ from memcart.studies.context import JobSpec, StudyContext
 from memcart.studies.labelled import LabelledData, LabelledOptions, LabelledReader
 from memcart.studies.noise import redraw_labels
 from memcart.studies.options import Data, Rate, Several
-from memcart.studies.phases.following import follow
-from memcart.studies.phases.prototypes import Episodes, learn_prototypes
-from memcart.studies.phases.rarity import RareClassRun, add_rare_class_results
+from memcart.studies.phases.jobs import Episodes, follow, learn_prototypes
+from memcart.studies.phases.rare_class import RareClassRun, add_rare_class_results
 from memcart.studies.phases.results import NoisyRun, build_results
 from memcart.studies.phases.spans import list_entity_types, mask_sentences_with
 from memcart.studies.pipeline import StudyResults

@@ -185,8 +185,8 @@ def _draw_phases(curves: Sequence[pl.DataFrame], phases: Sequence[Phases], title
         draw_lines(axes, scores, "epoch", "score", "variable", f"Noise {table['noise'][0]}")
         bounds = [0.5, end + 0.5, (start or len(table) + 1) - 0.5, len(table) + 0.5]
         axes.axvspan(bounds[1], bounds[2], color=FAINT, alpha=0.25, linewidth=0)
-        for place, name in enumerate(("fitting", "settling", "memorising")):
-            left, right = bounds[place : place + 2]
+        for index, name in enumerate(("fitting", "settling", "memorising")):
+            left, right = bounds[index : index + 2]
             if right - left > len(table) / 7:
                 axes.text((left + right) / 2, 1.05, name, ha="center", size=8.5, color=MUTED)
         axes.set(xlim=(bounds[0], bounds[3]), ylim=(-0.02, 1.11))

@@ -12,11 +12,10 @@ from memcart.inference.models import ModelRef
 from memcart.studies.context import JobSpec, Result, StudyContext
 from memcart.studies.idioms import figures, results
 from memcart.studies.idioms.labels import Keywords
-from memcart.studies.idioms.observing import ATTENTION, SIMILARITY, as_table, observe
-from memcart.studies.idioms.places import AnnotatedSentence
+from memcart.studies.idioms.measures import ATTENTION, SIMILARITY, as_table, fit_yardsticks, observe
+from memcart.studies.idioms.positions import AnnotatedSentence
 from memcart.studies.idioms.probing import LEFT_OUT, Erasure, ProbeTask, erase, probe
 from memcart.studies.idioms.results import CONTRASTS, FIGURATIVE, PARAPHRASED
-from memcart.studies.idioms.similarity import fit_yardsticks
 from memcart.studies.pipeline import StudyResults
 
 _SENTENCES_PER_JOB = 500

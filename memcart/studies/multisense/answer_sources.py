@@ -12,8 +12,8 @@ from memcart.formatting import join_some, pluralise, printable
 from memcart.studies.context import StudyContext
 from memcart.studies.multisense.agreement import RERUN, Sense, build_results, find_source_sense
 from memcart.studies.multisense.answers import Answer, EntityNormaliser, LabelNormaliser
+from memcart.studies.multisense.options import Options
 from memcart.studies.multisense.senses import PARAPHRASE, PromptTask, Rewording, request_rewordings
-from memcart.studies.multisense.settings import Options
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.prompting import PromptedModel, PromptedSystem, find_prompted_system
 from memcart.studies.tables import Table
@@ -231,7 +231,7 @@ def _find_rows_with_gold(table: Table, *golds: str | None) -> list[int]:
 
 
 def _select_rows(table: Table, options: Options, *golds: str | None) -> list[int]:
-    """Return the rows to use: those of `_find_rows_with_gold`, reduced to --sample if it is given."""
+    """Return the rows to use: those with gold answers, reduced to --sample if it is given."""
     rows = _find_rows_with_gold(table, *golds)
     require(bool(rows), f"No row of {table.name} has a gold answer. Check --gold.")
     return [rows[index] for index in options.sample_rows(len(rows))]

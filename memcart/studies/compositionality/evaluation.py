@@ -11,9 +11,9 @@ from memcart.inference.models import ModelRef
 from memcart.modelling.bleu import sentence_chrf
 from memcart.models.backend import Hardware
 from memcart.studies.compositionality import measures
-from memcart.studies.compositionality.material import IDIOMS, SOURCES, SYNONYMS, Suite
 from memcart.studies.compositionality.measures import Outputs, TargetLanguage
 from memcart.studies.compositionality.results import Scores, build_results
+from memcart.studies.compositionality.suite import IDIOMS, SOURCES, SYNONYMS, Suite
 from memcart.studies.context import StudyContext
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.systems import ModelSystem, System

@@ -1,7 +1,11 @@
-"""ProtoBERT, which gives a unit the label whose prototype, or mean vector, is nearest."""
+"""The jobs of the phases study: fine-tuning with a record of every epoch, and ProtoBERT.
+
+ProtoBERT gives a unit the label whose prototype, or mean vector, is nearest.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -20,6 +24,47 @@ from memcart.studies.phases.spans import mask_sentences_with
 _WIDTH, _PARTS = 300, 4
 _RARE_SUPPORT, _MOST_RARE = 10, 25
 _FIRST_OUTSIDE_LOGIT, _ABSENT_LOGIT = -4.0, -400.0
+
+
+def follow(
+    context: JobContext,
+    base: ModelSource,
+    train: LabelledData,
+    validation: LabelledData,
+    tuning: Tuning,
+) -> Arrays:
+    """Fine-tune a classifier, and return arrays with a row per epoch and a column per unit.
+
+    `right` says whether a unit was predicted correctly in its own training batch. `losses`,
+    `predicted` and `validation` are measured after the epoch, without dropout.
+    """
+    model = Classifier(base, {MAIN: len(train.classes)}).to(context.device)
+    labels, shape = torch.tensor(train.labels), (tuning.epochs, len(train.labels))
+    journal = {
+        "epochs": torch.tensor(0),
+        "right": torch.zeros(shape, dtype=torch.bool),
+        "losses": torch.zeros(shape),
+        "predicted": torch.zeros(shape, dtype=torch.int32),
+        "validation": torch.zeros(tuning.epochs, len(validation.labels), dtype=torch.int32),
+    }
+
+    def losses(rows: Rows) -> Tensor:
+        units, logits = train.units(rows), model(train.select_inputs(rows)).float()
+        journal["right"][journal["epochs"], units] = logits.argmax(1).cpu() == labels[units]
+        return F.cross_entropy(logits, labels[units].to(context.device), reduction="none")
+
+    def after_epoch(epoch: int) -> None:
+        log_probs = model.predict(train.inputs)
+        journal["losses"][epoch - 1] = F.nll_loss(log_probs, labels, reduction="none")
+        journal["predicted"][epoch - 1] = log_probs.argmax(1)
+        journal["validation"][epoch - 1] = model.predict(validation.inputs).argmax(1)
+        journal["epochs"] += 1
+
+    assert tuning.learning_rate
+    batches = partial(train.batches, tuning.batch_size)
+    objective = TuningTask(batches, losses, trainable_parameters(model), tuning.learning_rate)
+    Tuner(model, [objective], tuning, context.training, journal, after_epoch).run()
+    return journal
 
 
 @dataclass(frozen=True)
