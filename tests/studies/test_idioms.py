@@ -15,7 +15,7 @@ from memcart.studies.idioms import Options, read
 from memcart.studies.idioms.analysis import InternalsAnalysis
 from memcart.studies.idioms.labels import Keywords, label_translations
 from memcart.studies.idioms.measures import measure_cross_attention, measure_self_attention
-from memcart.studies.idioms.positions import AnnotatedSentence, InspectableModel, TokenPositions
+from memcart.studies.idioms.positions import AnnotatedSentence, ModelInspector, TokenPositions
 from memcart.studies.idioms.probing import make_erasing_edit
 from memcart.studies.idioms.results import Estimate
 from memcart.studies.probes import LinearProbe, find_inlp_directions, project_out
@@ -81,14 +81,14 @@ def test_another_systems_outputs_are_labelled_with_warnings(tmp_path):
 
 def test_positions_skip_the_prompt_and_later_tokens(tmp_path):
     t5 = shrunk(T5, tmp_path, d_model=8, d_ff=8, d_kv=4, num_layers=1, num_decoder_layers=1)
-    inspectable = InspectableModel(
+    inspector = ModelInspector(
         ModelSystem.find(t5, SystemOptions(out="-", langs="en-de")).model.load(Hardware())
     )
     words = ["He", "kicked", "the", "bucket", *["so"] * 9, "dog", "cat"]
     in_idiom = [word in ("kicked", "bucket") for word in words]
     is_noun = [word in ("bucket", "dog", "cat") for word in words]
     sentence = AnnotatedSentence(" ".join(words), in_idiom, is_noun, output="", seed="")
-    positions = TokenPositions.of(sentence, inspectable.trained.source, inspectable.internals)
+    positions = TokenPositions.of(sentence, inspector.trained.source, inspector.internals)
     assert (positions.tokens, positions.end) == (
         range(5, 21),
         21,

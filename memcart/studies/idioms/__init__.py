@@ -37,7 +37,7 @@ from memcart.studies.idioms.labels import (
     read_keywords,
     read_sentences,
 )
-from memcart.studies.idioms.positions import InspectableModel
+from memcart.studies.idioms.positions import ModelInspector
 from memcart.studies.options import Data, Place, Several
 from memcart.studies.pipeline import StudyResults
 from memcart.studies.systems import ModelSystem, Recorded, System, SystemOptions
@@ -149,11 +149,11 @@ def _plan_analysis(
     `cca_sentences` holds the sentences whose idiom has no keywords. If they have too few words,
     CCA is left out and a warning is appended to `warnings`.
     """
-    inspectable = InspectableModel(model.load(Hardware()))
-    internals = inspectable.internals
+    inspector = ModelInspector(model.load(Hardware()))
+    internals = inspector.internals
     cca_sentences = cca_sentences.filter(pl.col("mask").list.len().cum_sum() <= _MOST_FITTED_WORDS)
     for subset in sentences, cca_sentences:
-        sources = inspectable.trained.source(subset["sentence"].to_list()).to_pylist()
+        sources = inspector.trained.source(subset["sentence"].to_list()).to_pylist()
         for number, source in zip(subset["number"], sources, strict=True):
             require(
                 (length := internals.locate_source(source).length) <= internals.max_positions,

@@ -23,7 +23,7 @@ from memcart.studies.cca import Cca
 from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.idioms.positions import (
     AnnotatedSentence,
-    InspectableModel,
+    ModelInspector,
     SentenceBatch,
     TokenPositions,
     near,
@@ -54,7 +54,7 @@ ATTENTION, SIMILARITY = ENCODER + CROSS, CHANGE + INFLUENCE
 
 
 def measure_attention(
-    model: InspectableModel, batch: SentenceBatch, outputs: Sequence[str], edit: Edit = no_edit
+    model: ModelInspector, batch: SentenceBatch, outputs: Sequence[str], edit: Edit = no_edit
 ) -> list[Measures]:
     """Measure each sentence's self-attention and cross-attention, given its translation."""
     internals, encode = model.internals, model.trained.target
@@ -128,15 +128,15 @@ def fit_yardsticks(
 
     The function keeps its name because the name is part of stored cache keys.
     """
-    inspectable = InspectableModel(model.load(context.training.hardware))
+    inspector = ModelInspector(model.load(context.training.hardware))
 
     def vectors(batch: SentenceBatch) -> list[tuple[Tensor, Tensor, Tensor]]:
-        usual = inspectable.internals.states(batch.sources)
+        usual = inspector.internals.states(batch.sources)
         hidden = [
             [*located.noun, *located.context_noun, *located.words, located.end][0]
             for located in batch.positions
         ]
-        altered = inspectable.internals.states_without(batch.sources, hidden, usual).cpu()
+        altered = inspector.internals.states_without(batch.sources, hidden, usual).cpu()
         usual, per_sentence = usual.cpu(), []
         for row, positions in enumerate(batch.positions):
             around = without(near(positions.words, [hidden[row]]), [hidden[row]])
@@ -148,8 +148,8 @@ def fit_yardsticks(
     def gather(states: Sequence[Tensor], layer: int) -> Tensor:
         return torch.cat([sentence_states[layer] for sentence_states in states])
 
-    word_states, usual, altered = zip(*inspectable.map_batches(sentences, vectors), strict=True)
-    depth, arrays = len(inspectable.internals.layers), {}
+    word_states, usual, altered = zip(*inspector.map_batches(sentences, vectors), strict=True)
+    depth, arrays = len(inspector.internals.layers), {}
     for layer in range(depth):
         pairs = (
             (gather(word_states, layer), gather(word_states, layer + 1)),
@@ -163,7 +163,7 @@ def fit_yardsticks(
 
 
 def measure_similarity(
-    model: InspectableModel, batch: SentenceBatch, usual: Tensor, ccas: LayerCcas
+    model: ModelInspector, batch: SentenceBatch, usual: Tensor, ccas: LayerCcas
 ) -> list[Measures]:
     """Compute each sentence's `CHANGE` and `INFLUENCE` measures, with each word as one sample.
 
@@ -220,16 +220,16 @@ def observe(
 
     Similarity is measured only if `fitted`, the result of `fit_yardsticks`, is given.
     """
-    inspectable = InspectableModel(model.load(context.training.hardware))
+    inspector = ModelInspector(model.load(context.training.hardware))
     ccas = LayerCcas.of(fitted) if fitted else None
 
     def work(batch: SentenceBatch) -> list[tuple[Measures, Tensor, int]]:
-        states = inspectable.internals.states(batch.sources)
+        states = inspector.internals.states(batch.sources)
         measures = measure_attention(
-            inspectable, batch, [sentence.output for sentence in batch.sentences]
+            inspector, batch, [sentence.output for sentence in batch.sentences]
         )
         if ccas:
-            similarities = measure_similarity(inspectable, batch, states, ccas)
+            similarities = measure_similarity(inspector, batch, states, ccas)
             measures = [
                 attention | similarity
                 for attention, similarity in zip(measures, similarities, strict=True)
@@ -239,7 +239,7 @@ def observe(
             for row, positions in enumerate(batch.positions)
         ]
 
-    measures, states, lengths = zip(*inspectable.map_batches(sentences, work), strict=True)
+    measures, states, lengths = zip(*inspector.map_batches(sentences, work), strict=True)
     return {
         **as_arrays(measures),
         "lengths": lengths,

@@ -138,7 +138,7 @@ class SentenceBatch:
         return [positions.source for positions in self.positions]
 
 
-class InspectableModel:
+class ModelInspector:
     """A loaded model and its tokeniser, with access to its hidden states and attention."""
 
     def __init__(self, trained: LoadedModel) -> None:

@@ -13,7 +13,7 @@ from memcart.models.internals import Edit
 from memcart.studies.context import Arrays, JobContext, Result
 from memcart.studies.idioms.labels import FOLDS
 from memcart.studies.idioms.measures import Measures, as_arrays, idiom_states, measure_attention
-from memcart.studies.idioms.positions import AnnotatedSentence, InspectableModel, SentenceBatch
+from memcart.studies.idioms.positions import AnnotatedSentence, ModelInspector, SentenceBatch
 from memcart.studies.noise import Labels
 from memcart.studies.probes import LinearProbe, Vectors, find_inlp_directions, macro_f1, project_out
 
@@ -92,18 +92,18 @@ def erase(
     directions, scores = _find_bases(
         observed, erasure, np.random.default_rng(context.training.seed)
     )
-    inspectable = InspectableModel(model.load(context.training.hardware))
+    inspector = ModelInspector(model.load(context.training.hardware))
     bases = {
         layer: torch.tensor(basis).float().to(context.device) for layer, basis in directions.items()
     }
 
     def work(batch: SentenceBatch) -> list[tuple[str, Measures]]:
         edit = make_erasing_edit(bases, [positions.idiom_tokens for positions in batch.positions])
-        ids = inspectable.internals.translate(batch.sources, beam, edit)
-        outputs = [" ".join(text.split()) for text in inspectable.trained.text(pa.array(ids))]
-        return list(zip(outputs, measure_attention(inspectable, batch, outputs, edit), strict=True))
+        ids = inspector.internals.translate(batch.sources, beam, edit)
+        outputs = [" ".join(text.split()) for text in inspector.trained.text(pa.array(ids))]
+        return list(zip(outputs, measure_attention(inspector, batch, outputs, edit), strict=True))
 
-    outputs, measures = zip(*inspectable.map_batches(sentences, work, beam), strict=True)
+    outputs, measures = zip(*inspector.map_batches(sentences, work, beam), strict=True)
     return {"outputs": list(outputs), "validation": scores, **as_arrays(measures)}
 
 

@@ -17,8 +17,8 @@ from memcart.errors import require
 from memcart.progress import Display
 from memcart.studies.context import StudyContext
 from memcart.studies.labelled import LabelledData, LabelledOptions, LabelledReader
-from memcart.studies.layers.cases import ModelAnalysis, run_analyses
-from memcart.studies.layers.jobs import FlippedLabelTask
+from memcart.studies.layers.cases import LayerCase, run_cases
+from memcart.studies.layers.jobs import NoisyTask
 from memcart.studies.layers.results import build_results
 from memcart.studies.noise import flipped_by_class
 from memcart.studies.options import Data, Rate, Seeds
@@ -51,7 +51,7 @@ class Options(LabelledOptions, frozen=True):
     has]"""
 
 
-def read(options: Options, display: Display) -> tuple[FlippedLabelTask, LabelledData | None]:
+def read(options: Options, display: Display) -> tuple[NoisyTask, LabelledData | None]:
     """Read the data and flip some labels. Return the task and any validation examples."""
     reader, random = LabelledReader(options, display), np.random.default_rng(options.seed)
     clean = reader.read(options.data).sample(options.sample, random)
@@ -63,9 +63,7 @@ def read(options: Options, display: Display) -> tuple[FlippedLabelTask, Labelled
         f"Only {flipped} labels would be flipped, but the study needs at least {_FEWEST_FLIPPED}. "
         "Give more examples, or raise --flip.",
     )
-    task = FlippedLabelTask(
-        reader.base, replace(clean, labels=labels), clean.labels, options.tuning
-    )
+    task = NoisyTask(reader.base, replace(clean, labels=labels), clean.labels, options.tuning)
     validation = None if options.validation is None else reader.read(options.validation, clean)
     if options.control_task is not None:
         require(
@@ -80,7 +78,7 @@ def read(options: Options, display: Display) -> tuple[FlippedLabelTask, Labelled
 
 
 def run(
-    inputs: tuple[FlippedLabelTask, LabelledData | None], options: Options, study: StudyContext
+    inputs: tuple[NoisyTask, LabelledData | None], options: Options, study: StudyContext
 ) -> StudyResults:
     """Analyse a freely trained model, and the control models if there is a control task."""
     task, validation = inputs
@@ -88,10 +86,10 @@ def run(
     if task.auxiliary:
         firsts = dict.fromkeys([1, task.depth // 2, task.depth - 1])
         settings += [replace(task, trainable_layers=(first, first + 1)) for first in firsts]
-    analyses = [
-        ModelAnalysis(run + 1, setting, validation)
+    cases = [
+        LayerCase(run + 1, setting, validation)
         for setting in settings
         for run in range(options.seeds)
     ]
-    run_analyses(analyses, study, options.stop_early, options.window, options.retraining_rate)
-    return build_results(analyses)
+    run_cases(cases, study, options.stop_early, options.window, options.retraining_rate)
+    return build_results(cases)

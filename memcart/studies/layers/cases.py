@@ -7,7 +7,7 @@ from memcart.results.members import model_seed
 from memcart.studies.context import Arrays, JobSpec, Result, StudyContext
 from memcart.studies.labelled import LabelledData
 from memcart.studies.layers import jobs
-from memcart.studies.layers.jobs import FlippedLabelTask
+from memcart.studies.layers.jobs import NoisyTask
 from memcart.studies.layers.measures import list_windows
 
 JobCalls = dict[str, tuple[Callable[..., Arrays], *tuple[object, ...]]]
@@ -15,13 +15,13 @@ JobCalls = dict[str, tuple[Callable[..., Arrays], *tuple[object, ...]]]
 
 
 @dataclass
-class ModelAnalysis:
+class LayerCase:
     """One run of one setting, which is either free training or a control, with its results."""
 
     run: int
-    task: FlippedLabelTask
+    task: NoisyTask
     validation: LabelledData | None
-    job_results: dict[str, Result] = field(default_factory=dict)
+    results: dict[str, Result] = field(default_factory=dict)
     """The results of the finished jobs, by name."""
     retrained: list[range] = field(default_factory=list)
     """The windows of layers that are retrained."""
@@ -43,36 +43,29 @@ def retraining_name(window: range) -> str:
     return f"retraining {window[0]} to {window[-1]}"
 
 
-def run_analyses(
-    analyses: Sequence[ModelAnalysis],
-    study: StudyContext,
-    stops_early: bool,
-    window: int,
-    rate: float,
+def run_cases(
+    cases: Sequence[LayerCase], study: StudyContext, stops_early: bool, window: int, rate: float
 ) -> None:
     """Run all jobs of the cases, and store the results in each case."""
 
-    def run(step: str, list_calls: Callable[[ModelAnalysis], JobCalls]) -> None:
+    def run(step: str, list_calls: Callable[[LayerCase], JobCalls]) -> None:
         calls = {
             (n, name): call
-            for n, analysis in enumerate(analyses)
-            for name, call in list_calls(analysis).items()
+            for n, case in enumerate(cases)
+            for name, call in list_calls(case).items()
         }
-        seeds = [model_seed(study.options.seed, analysis.run) for analysis in analyses]
+        seeds = [model_seed(study.options.seed, case.run) for case in cases]
         results = study.run(
             step,
-            {
-                f"{name}, {analyses[n]}": JobSpec(seeds[n], *call)
-                for (n, name), call in calls.items()
-            },
+            {f"{name}, {cases[n]}": JobSpec(seeds[n], *call) for (n, name), call in calls.items()},
         )
         for n, name in calls:
-            analyses[n].job_results[name] = results[f"{name}, {analyses[n]}"]
+            cases[n].results[name] = results[f"{name}, {cases[n]}"]
 
-    def list_training_jobs(analysis: ModelAnalysis) -> JobCalls:
+    def list_training_jobs(case: LayerCase) -> JobCalls:
         """Return the jobs that train models O and F, and that retrain windows of model M."""
-        task, m, depth = analysis.task, analysis.job_results["M"], analysis.task.depth
-        analysis.retrained = [
+        task, m, depth = case.task, case.results["M"], case.task.depth
+        case.retrained = [
             layers
             for layers in list_windows(depth)
             if len(layers) <= window or len(layers) == depth
@@ -81,28 +74,25 @@ def run_analyses(
             "O": (jobs.learn_original, task, int(m["epochs"])),
             "F": (jobs.learn_frozen, replace(task, trainable_layers=()), int(m["epochs"])),
         }
-        for layers in reversed(analysis.retrained):
+        for layers in reversed(case.retrained):
             calls[retraining_name(layers)] = jobs.retrain, task, m, layers, rate
         return calls
 
-    def list_measuring_jobs(analysis: ModelAnalysis) -> JobCalls:
+    def list_measuring_jobs(case: LayerCase) -> JobCalls:
         """Return the jobs that swap layers, probe them and measure validation accuracy."""
-        task, (m, o, f) = analysis.task, (analysis.job_results[name] for name in "MOF")
+        task, (m, o, f) = case.task, (case.results[name] for name in "MOF")
         calls: JobCalls = {
             "swapping": (jobs.swap, task, m, o, list_windows(task.depth)),
             "probing M": (jobs.probe_noise, task, m),
             "probing F": (jobs.probe_noise, task, f),
         }
-        if analysis.validation:
-            calls["validation"] = jobs.validate, task, m, analysis.validation
-        if not analysis.known_layers:
+        if case.validation:
+            calls["validation"] = jobs.validate, task, m, case.validation
+        if not case.known_layers:
             calls["probing given labels"] = jobs.probe_labels, task, m, False
             calls["probing true labels"] = jobs.probe_labels, task, m, True
         return calls
 
-    run(
-        "Memorising flipped labels",
-        lambda analysis: {"M": (jobs.memorise, analysis.task, stops_early)},
-    )
+    run("Memorising flipped labels", lambda case: {"M": (jobs.memorise, case.task, stops_early)})
     run("Training for comparison, and retraining layers", list_training_jobs)
     run("Swapping and probing layers", list_measuring_jobs)

@@ -38,7 +38,7 @@ _RETRAINING_EPOCHS, _PROBES = 5, 5
 
 
 @dataclass(frozen=True)
-class FlippedLabelTask:
+class NoisyTask:
     """A classification task with flipped labels, and the settings for fine-tuning on it."""
 
     base: ModelSource
@@ -73,7 +73,7 @@ class FlippedLabelTask:
         return np.split(np.random.default_rng(seed).permutation(rows), [len(self.noisy)])
 
 
-def memorise(context: JobContext, task: FlippedLabelTask, stops_early: bool) -> Arrays:
+def memorise(context: JobContext, task: NoisyTask, stops_early: bool) -> Arrays:
     """Train model M on the flipped labels, and save its weights.
 
     Return its vectors in each layer, its predictions, its number of epochs and the epoch at which
@@ -101,14 +101,14 @@ def memorise(context: JobContext, task: FlippedLabelTask, stops_early: bool) -> 
     return outputs | journal
 
 
-def learn_original(context: JobContext, task: FlippedLabelTask, epochs: int) -> Arrays:
+def learn_original(context: JobContext, task: NoisyTask, epochs: int) -> Arrays:
     """Train and save model O, which has M's initial weights and batches but the true labels."""
     task = replace(task, examples=replace(task.examples, labels=task.original))
     write_weights(_train_classifier(context, task, epochs), context.folder)
     return {}
 
 
-def learn_frozen(context: JobContext, task: FlippedLabelTask, epochs: int) -> Arrays:
+def learn_frozen(context: JobContext, task: NoisyTask, epochs: int) -> Arrays:
     """Train model F, in which the main task changes only the head.
 
     Return its gradient norms, and its vectors after the embeddings and the first layer.
@@ -119,16 +119,14 @@ def learn_frozen(context: JobContext, task: FlippedLabelTask, epochs: int) -> Ar
     return {"vectors": vectors[:, :2], "gradients": gradients}
 
 
-def validate(
-    context: JobContext, task: FlippedLabelTask, m: Result, examples: LabelledData
-) -> Arrays:
+def validate(context: JobContext, task: NoisyTask, m: Result, examples: LabelledData) -> Arrays:
     """Return the accuracy of model M on `examples`."""
     predicted = _load_classifier(context, task, m).predict(examples.inputs).argmax(1).numpy()
     return {"accuracy": np.mean(predicted == examples.labels)}
 
 
 def swap(
-    context: JobContext, task: FlippedLabelTask, m: Result, o: Result, windows: Sequence[range]
+    context: JobContext, task: NoisyTask, m: Result, o: Result, windows: Sequence[range]
 ) -> Arrays:
     """Swap each window of O's layers into M, and return its accuracy on noisy and clean labels."""
     model, donor = _load_classifier(context, task, m), _load_classifier(context, task, o)
@@ -140,9 +138,7 @@ def swap(
     return {"accuracies": accuracies}
 
 
-def retrain(
-    context: JobContext, task: FlippedLabelTask, m: Result, window: range, rate: float
-) -> Arrays:
+def retrain(context: JobContext, task: NoisyTask, m: Result, window: range, rate: float) -> Arrays:
     """Reset a window of M's layers to the pretrained weights, and retrain it on clean examples.
 
     The head trains too. Return the accuracies on noisy and on clean labels, as `swap` does.
@@ -165,7 +161,7 @@ def retrain(
     return {"accuracies": _measure_accuracies(model, task, context.training.seed)}
 
 
-def probe_noise(context: JobContext, task: FlippedLabelTask, model: Result) -> Arrays:
+def probe_noise(context: JobContext, task: NoisyTask, model: Result) -> Arrays:
     """Return, for each layer, the F1 of a probe that detects the noisy examples."""
     is_noisy = (task.examples.labels != task.original).astype(np.int64)
 
@@ -177,9 +173,7 @@ def probe_noise(context: JobContext, task: FlippedLabelTask, model: Result) -> A
     return {"f1": [np.mean([score(vectors, parts) for parts in splits]) for vectors in layers]}
 
 
-def probe_labels(
-    context: JobContext, task: FlippedLabelTask, model: Result, are_original: bool
-) -> Arrays:
+def probe_labels(context: JobContext, task: NoisyTask, model: Result, are_original: bool) -> Arrays:
     """Return, for each layer, a label probe's macro-F1 on noisy examples and on clean ones.
 
     The probe predicts the original labels if `are_original`, and otherwise the training labels.
@@ -197,7 +191,7 @@ def probe_labels(
 
 
 def _prepare_probe_inputs(
-    context: JobContext, task: FlippedLabelTask, model: Result
+    context: JobContext, task: NoisyTask, model: Result
 ) -> tuple[Tensor, list[list[Labels]]]:
     """Return the model's vectors by layer, and a random three-way split for each probe."""
     random = np.random.default_rng(context.training.seed)
@@ -206,7 +200,7 @@ def _prepare_probe_inputs(
     return layers, [split_three_ways(is_noisy, random) for _ in range(_PROBES)]
 
 
-def _build_classifier(context: JobContext, task: FlippedLabelTask) -> Classifier:
+def _build_classifier(context: JobContext, task: NoisyTask) -> Classifier:
     """Build a classifier in which only the heads and the layers can train.
 
     The embeddings, and any normalisation above the last layer, stay frozen.
@@ -219,21 +213,21 @@ def _build_classifier(context: JobContext, task: FlippedLabelTask) -> Classifier
     return model
 
 
-def _load_classifier(context: JobContext, task: FlippedLabelTask, result: Result) -> Classifier:
+def _load_classifier(context: JobContext, task: NoisyTask, result: Result) -> Classifier:
     model = _build_classifier(context, task)
     with result.files() as folder:
         restore(model, read_weights(folder))
     return model
 
 
-def _train_classifier(context: JobContext, task: FlippedLabelTask, epochs: int) -> Classifier:
+def _train_classifier(context: JobContext, task: NoisyTask, epochs: int) -> Classifier:
     model = _build_classifier(context, task)
     objectives = _build_objectives(model, task)
     Tuner(model, objectives, task.tuning, context.training, after_epoch=lambda n: n == epochs).run()
     return model
 
 
-def _build_objectives(model: Classifier, task: FlippedLabelTask) -> list[TuningTask]:
+def _build_objectives(model: Classifier, task: NoisyTask) -> list[TuningTask]:
     """Return the training objectives of the main task and of any auxiliary task."""
 
     def parameters(head: str, layers: Sequence[int] | None) -> list[nn.Parameter]:
@@ -274,7 +268,7 @@ def _compute_losses(model: Classifier, examples: LabelledData, head: str, rows: 
     )
 
 
-def _measure_accuracies(model: Classifier, task: FlippedLabelTask, seed: int) -> list[float]:
+def _measure_accuracies(model: Classifier, task: NoisyTask, seed: int) -> list[float]:
     """Return the accuracy on the noisy examples' flipped labels, and on as many clean examples."""
     groups = [task.examples.take(rows) for rows in (task.noisy, task.split_clean(seed)[0])]
     return [
@@ -282,7 +276,7 @@ def _measure_accuracies(model: Classifier, task: FlippedLabelTask, seed: int) ->
     ]
 
 
-def _measure_gradient_norms(model: Classifier, task: FlippedLabelTask, seed: int) -> Tensor:
+def _measure_gradient_norms(model: Classifier, task: NoisyTask, seed: int) -> Tensor:
     """Return each layer's L1 norm of the noisy examples' mean gradient minus the clean ones'."""
     model.eval().zero_grad()
     model.layers.requires_grad_(True)

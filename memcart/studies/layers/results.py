@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from memcart.report.charts import create_panels, draw_bars, draw_heat, draw_lines
 from memcart.report.style import DASHED
 from memcart.studies.layers import measures
-from memcart.studies.layers.cases import ModelAnalysis, retraining_name
+from memcart.studies.layers.cases import LayerCase, retraining_name
 from memcart.studies.layers.jobs import MEMORISED
 from memcart.studies.layers.measures import Values
 from memcart.studies.pipeline import StudyResults
@@ -18,20 +18,19 @@ from memcart.studies.probes import macro_f1
 _LEAST_CLEAN_ACCURACY = 0.9
 
 
-def build_results(analyses: Sequence[ModelAnalysis]) -> StudyResults:
+def build_results(cases: Sequence[LayerCase]) -> StudyResults:
     """Build the study's tables, figures and warnings from the finished cases."""
     free, controls = (
-        [analysis for analysis in analyses if bool(analysis.known_layers) == kind]
-        for kind in (False, True)
+        [case for case in cases if bool(case.known_layers) == kind] for kind in (False, True)
     )
     other_tables = {
-        "weights": _stack_tables(analyses, _tabulate_weights),
-        "windows": _stack_tables(analyses, _tabulate_errors),
+        "weights": _stack_tables(cases, _tabulate_weights),
+        "windows": _stack_tables(cases, _tabulate_errors),
         "centroids": _stack_tables(free, _tabulate_centroids),
         "probes": _stack_tables(free, _tabulate_probes),
     }
     main = {
-        "models": pl.DataFrame(map(_summarise_model, analyses), infer_schema_length=None),
+        "models": pl.DataFrame(map(_summarise_model, cases), infer_schema_length=None),
         "centres_of_gravity": _tabulate_centres(free),
         "events": pl.DataFrame(map(_find_events, free), infer_schema_length=None),
     }
@@ -47,77 +46,75 @@ def build_results(analyses: Sequence[ModelAnalysis]) -> StudyResults:
     }
     if controls:
         main["control"] = _tabulate_control(controls)
-        known = {analysis.setting: analysis.known_layers for analysis in controls}
+        known = {case.setting: case.known_layers for case in controls}
         figures["control"] = draw_control(other_tables["weights"], known, model)
-    warnings = [warning for analysis in analyses for warning in _list_warnings(analysis)]
+    warnings = [warning for case in cases for warning in _list_warnings(case)]
     return StudyResults(main=main, other_tables=other_tables, figures=figures, warnings=warnings)
 
 
 def _stack_tables(
-    analyses: Sequence[ModelAnalysis], table_of: Callable[[ModelAnalysis], pl.DataFrame]
+    cases: Sequence[LayerCase], table_of: Callable[[LayerCase], pl.DataFrame]
 ) -> pl.DataFrame:
     """Concatenate the cases' tables, with columns for the setting and the run in front."""
     return pl.concat(
-        table_of(analysis).select(
-            pl.lit(analysis.setting).alias("setting"), pl.lit(analysis.run).alias("run"), pl.all()
+        table_of(case).select(
+            pl.lit(case.setting).alias("setting"), pl.lit(case.run).alias("run"), pl.all()
         )
-        for analysis in analyses
+        for case in cases
     )
 
 
-def _tabulate_errors(analysis: ModelAnalysis) -> pl.DataFrame:
+def _tabulate_errors(case: LayerCase) -> pl.DataFrame:
     """Return the errors of swapping and of retraining, by window size and layer."""
     retrained = np.array(
-        [analysis.job_results[retraining_name(w)]["accuracies"][0] for w in analysis.retrained]
+        [case.results[retraining_name(w)]["accuracies"][0] for w in case.retrained]
     )
-    swapped = analysis.job_results["swapping"]["accuracies"][:, 0]
+    swapped = case.results["swapping"]["accuracies"][:, 0]
     tables = {
         "swapping": measures.average_by_size_and_layer(
-            measures.list_windows(analysis.task.depth), 1 - swapped
+            measures.list_windows(case.task.depth), 1 - swapped
         ),
         "retraining": measures.average_by_size_and_layer(
-            analysis.retrained, measures.retraining_errors(retrained)
+            case.retrained, measures.retraining_errors(retrained)
         ),
     }
     return pl.concat(t.select(pl.lit(name).alias("method"), pl.all()) for name, t in tables.items())
 
 
-def _compute_weights(analysis: ModelAnalysis) -> dict[str, Values]:
+def _compute_weights(case: LayerCase) -> dict[str, Values]:
     """Return each method's layer weights, as shares of their sum."""
-    job_results, errors = analysis.job_results, _tabulate_errors(analysis)
+    results, errors = case.results, _tabulate_errors(case)
     weights = {
         "swapping": measures.window_weights(errors.filter(method="swapping")),
         "retraining": measures.window_weights(errors.filter(method="retraining")),
         "probing": measures.probing_weights(
-            job_results["probing M"]["f1"], job_results["probing F"]["f1"][0]
+            results["probing M"]["f1"], results["probing F"]["f1"][0]
         ),
-        "gradients": job_results["M"]["gradients"].astype(float) / job_results["F"]["gradients"],
+        "gradients": results["M"]["gradients"].astype(float) / results["F"]["gradients"],
     }
     return {method: measures.normalise(values) for method, values in weights.items()}
 
 
-def _tabulate_weights(analysis: ModelAnalysis) -> pl.DataFrame:
+def _tabulate_weights(case: LayerCase) -> pl.DataFrame:
     rows = [
         (method, n, w)
-        for method, weights in _compute_weights(analysis).items()
+        for method, weights in _compute_weights(case).items()
         for n, w in enumerate(weights, 1)
     ]
     return pl.DataFrame(rows, ["method", "layer", "weight"], orient="row")
 
 
-def _tabulate_centroids(analysis: ModelAnalysis) -> pl.DataFrame:
-    task = analysis.task
+def _tabulate_centroids(case: LayerCase) -> pl.DataFrame:
+    task = case.task
     return measures.centroid_positions(
-        analysis.job_results["M"]["vectors"], task.examples.labels, task.original
+        case.results["M"]["vectors"], task.examples.labels, task.original
     )
 
 
-def _tabulate_probes(analysis: ModelAnalysis) -> pl.DataFrame:
-    given, true = (
-        analysis.job_results[f"probing {kind} labels"]["f1"] for kind in ("given", "true")
-    )
+def _tabulate_probes(case: LayerCase) -> pl.DataFrame:
+    given, true = (case.results[f"probing {kind} labels"]["f1"] for kind in ("given", "true"))
     curves = {
-        "which are flipped": analysis.job_results["probing M"]["f1"],
+        "which are flipped": case.results["probing M"]["f1"],
         "given label, of flipped": given[:, 0],
         "true label, of flipped": true[:, 0],
         "true label, of clean": true[:, 1],
@@ -126,28 +123,28 @@ def _tabulate_probes(analysis: ModelAnalysis) -> pl.DataFrame:
     return pl.DataFrame(rows, ["probe", "layer", "f1"], orient="row")
 
 
-def _summarise_model(analysis: ModelAnalysis) -> dict[str, object]:
-    task, m = analysis.task, analysis.job_results["M"]
+def _summarise_model(case: LayerCase) -> dict[str, object]:
+    task, m = case.task, case.results["M"]
     row = {
-        "model": str(analysis),
+        "model": str(case),
         "epochs": int(m["epochs"]),
         "macro_f1": macro_f1(task.examples.labels, m["predicted"]),
         "flipped": len(task.noisy),
         "of_them_fitted": np.mean((m["predicted"] == task.examples.labels)[task.noisy]),
-        "clean_when_swapped": analysis.job_results["swapping"]["accuracies"][:, 1].mean(),
+        "clean_when_swapped": case.results["swapping"]["accuracies"][:, 1].mean(),
     }
-    if analysis.validation:
-        row["validation"] = float(analysis.job_results["validation"]["accuracy"])
+    if case.validation:
+        row["validation"] = float(case.results["validation"]["accuracy"])
         row["chance"] = 1 / len(task.examples.classes)
     return row
 
 
-def _tabulate_centres(analyses: Sequence[ModelAnalysis]) -> pl.DataFrame:
+def _tabulate_centres(cases: Sequence[LayerCase]) -> pl.DataFrame:
     """Tabulate each method's centre of gravity, and its rank correlation with swapping.
 
     Both are computed from the mean weights over the runs.
     """
-    runs = [_compute_weights(analysis) for analysis in analyses]
+    runs = [_compute_weights(case) for case in cases]
     means = pl.DataFrame({k: np.mean([run[k] for run in runs], 0) for k in runs[0]})
     return pl.DataFrame(
         {
@@ -162,13 +159,11 @@ def _tabulate_centres(analyses: Sequence[ModelAnalysis]) -> pl.DataFrame:
     )
 
 
-def _find_events(analysis: ModelAnalysis) -> dict[str, object]:
-    positions, classes = _tabulate_centroids(analysis), len(analysis.task.examples.classes)
-    given, true = (
-        analysis.job_results[f"probing {kind} labels"]["f1"] for kind in ("given", "true")
-    )
+def _find_events(case: LayerCase) -> dict[str, object]:
+    positions, classes = _tabulate_centroids(case), len(case.task.examples.classes)
+    given, true = (case.results[f"probing {kind} labels"]["f1"] for kind in ("given", "true"))
     return {
-        "model": str(analysis),
+        "model": str(case),
         "crossing": measures.find_crossing(positions),
         "initiation": measures.find_initiation(positions),
         "memorisation_by_probe": measures.find_memorisation_by_probe(given[:, 0], true[:, 0]),
@@ -176,34 +171,32 @@ def _find_events(analysis: ModelAnalysis) -> dict[str, object]:
     }
 
 
-def _tabulate_control(analyses: Sequence[ModelAnalysis]) -> pl.DataFrame:
+def _tabulate_control(cases: Sequence[LayerCase]) -> pl.DataFrame:
     """Tabulate how often each method's top layer and top two layers are the known ones."""
     rows = [
         (
             method,
-            *(measures.accuracy_at(k, weights, analysis.known_layers) for k in (1, 2)),
+            *(measures.accuracy_at(k, weights, case.known_layers) for k in (1, 2)),
             2 / len(weights),
         )
-        for analysis in analyses
-        for method, weights in _compute_weights(analysis).items()
+        for case in cases
+        for method, weights in _compute_weights(case).items()
     ]
     table = pl.DataFrame(rows, ["method", "accuracy_at_1", "accuracy_at_2", "chance"], orient="row")
     return table.group_by("method", maintain_order=True).mean()
 
 
-def _list_warnings(analysis: ModelAnalysis) -> Iterator[str]:
-    row = _summarise_model(analysis)
-    if not analysis.job_results["M"]["memorised_at"]:
+def _list_warnings(case: LayerCase) -> Iterator[str]:
+    row = _summarise_model(case)
+    if not case.results["M"]["memorised_at"]:
         yield (
-            f"{analysis}: the model has not memorised its labels (macro-F1 {row['macro_f1']:.3f}, "
+            f"{case}: the model has not memorised its labels (macro-F1 {row['macro_f1']:.3f}, "
             f"below the required {MEMORISED}), so its results are not valid. Raise --epochs or "
             "--learning-rate. Identical texts with different labels also prevent memorisation."
         )
-    elif (
-        clean := analysis.job_results["swapping"]["accuracies"][:, 1].mean()
-    ) < _LEAST_CLEAN_ACCURACY:
+    elif (clean := case.results["swapping"]["accuracies"][:, 1].mean()) < _LEAST_CLEAN_ACCURACY:
         yield (
-            f"{analysis}: swapping also harms clean examples (accuracy {clean:.2f}), so its "
+            f"{case}: swapping also harms clean examples (accuracy {clean:.2f}), so its "
             "weights reflect general damage as well as memorisation. Lower --learning-rate."
         )
 

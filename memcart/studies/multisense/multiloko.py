@@ -109,8 +109,7 @@ class Multiloko:
             _score_language(items, name, options) for name in self.languages if name in items["set"]
         ]
         require(
-            bool(rows),
-            "There are predictions only for translated questions, not for local ones.",
+            bool(rows), "There are predictions only for translated questions, not for local ones."
         )
         languages = pl.DataFrame(rows)
         return StudyResults(

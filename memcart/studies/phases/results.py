@@ -84,10 +84,7 @@ def _tabulate_epochs(run: NoisyRun, validation: LabelledData) -> pl.DataFrame:
     """Tabulate a run's scores by epoch. The scores about noise are null if no label changed."""
     rows = []
     for epoch, predicted in enumerate(run.record["predicted"], 1):
-        scores = (
-            f1(run.examples, predicted),
-            f1(validation, run.record["validation"][epoch - 1]),
-        )
+        scores = (f1(run.examples, predicted), f1(validation, run.record["validation"][epoch - 1]))
         noise_scores: Sequence[object] = None, None
         if run.is_noisy.any():
             fitted = (predicted == run.examples.labels)[run.is_noisy].mean()
