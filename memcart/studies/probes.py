@@ -116,5 +116,4 @@ def find_inlp_directions(vectors: Vectors, labels: Labels, count: int) -> Vector
 
 
 def project_out(vectors: Vectors, basis: Vectors) -> Vectors:
-    """Return the vectors with the directions of `basis` projected out."""
     return np.asarray(vectors - vectors @ basis @ basis.T)

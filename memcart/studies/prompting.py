@@ -226,7 +226,6 @@ def concatenate_arrays(results: Sequence[Result], name: str) -> NDArray[Any]:
 
 
 def autocast_for(context: JobContext) -> torch.autocast:
-    """Return an autocast context for the job's device and precision."""
     precision = context.training.precision
     return torch.autocast(context.device.type, DTYPES[precision], precision != "fp32")
 

@@ -60,7 +60,6 @@ class TemplateSentence:
 
     @classmethod
     def draw(cls, template: int, random: Random) -> Self:
-        """Draw a random sentence for the template."""
         subject, others = random.sample(lexicon.PEOPLE, 2)
         is_plural, elite = random.random() < 0.5, random.choice(lexicon.ELITE)
         return cls(template, is_plural, subject, others, elite, random.random())
@@ -98,7 +97,6 @@ class TemplateSentence:
         return random.choice([n for n in nouns if n not in (self.subject, self.others, self.elite)])
 
     def _fill_slots(self) -> dict[str, Bilingual]:
-        """Return the word for each slot of the templates."""
         random, number = Random(self.seed), self.is_plural
         verb, second = random.sample(lexicon.TRANSITIVE, 2)
         act, subject = random.choice(lexicon.INTRANSITIVE), self.subject.form(number)

@@ -125,7 +125,6 @@ class ChoiceQuestion:
 def choose_by_prompting(
     system: PromptedSystem, questions: Sequence[ChoiceQuestion], study: StudyContext
 ) -> Choices:
-    """Ask the system the questions, and return the choices in its replies."""
     replies = system.answers([question.prompt for question in questions], NUMBERS, study)
     return Choices(
         np.array([*map(ChoiceQuestion.parse_reply, questions, replies)]), replies=replies

@@ -209,7 +209,6 @@ def _find_pairs(source: str, pairs: Collection[Pair]) -> list[Pair]:
 
 
 def _list_functions_with_synonym(source: str) -> list[str]:
-    """Return the functions in `source` that have a synonym."""
     return sorted(TWINS.keys() & source.split())
 
 

@@ -123,7 +123,6 @@ def count_functions(source: str) -> int:
 
 
 def list_adjacent_pairs(source: str) -> list[Pair]:
-    """Return all pairs of adjacent tokens."""
     return list(pairwise(source.split()))
 
 

@@ -31,7 +31,6 @@ def parse_entities(tags: Sequence[str], starts: Sequence[int] = (0,)) -> Iterato
 
 
 def find_spans(examples: LabelledData, labels: Labels) -> set[Span]:
-    """Return the entities that `labels` marks in the examples."""
     names = [examples.classes[label] for label in labels]
     if examples.is_tagged:
         return set(parse_entities(names, examples.starts.tolist()))
