@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.linalg import orth
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -30,19 +31,11 @@ def split_three_ways(groups: NDArray[np.bool_], random: np.random.Generator) -> 
     return [np.concatenate(by_group) for by_group in zip(*parts, strict=True)]
 
 
-def f1_by_class(wanted: Labels, predicted: Labels) -> NDArray[np.float64]:
-    """Return the F1 of each class, or NaN for a class that occurs in neither array."""
-    size = max(wanted.max(), predicted.max()) + 1
-    both = np.bincount(wanted, minlength=size) + np.bincount(predicted, minlength=size)
-    right = np.bincount(wanted[wanted == predicted], minlength=size)
-    return np.asarray(2 * right / np.where(both, both, np.nan))
-
-
 def macro_f1(wanted: Labels, predicted: Labels) -> float:
-    return float(np.nanmean(f1_by_class(wanted, predicted)))
+    return float(f1_score(wanted, predicted, average="macro"))
 
 
-def probed(
+def train_probe(
     vectors: Tensor, labels: Labels, parts: list[Labels], class_weights: list[float] | None = None
 ) -> Labels:
     """Train a probe with two hidden layers, and return its predictions for the test split.
@@ -53,7 +46,10 @@ def probed(
     (train, validation, test), device = parts, vectors.device
     probe = nn.Sequential(
         nn.Dropout(0.1),
-        *(nn.Linear(vectors.shape[1], _WIDTH), nn.GELU(), nn.Linear(_WIDTH, _WIDTH), nn.GELU()),
+        nn.Linear(vectors.shape[1], _WIDTH),
+        nn.GELU(),
+        nn.Linear(_WIDTH, _WIDTH),
+        nn.GELU(),
         nn.Linear(_WIDTH, int(labels.max()) + 1),
     ).to(device)
     optimiser = torch.optim.AdamW(probe.parameters(), _RATE, fused=True)
@@ -104,7 +100,7 @@ class LinearProbe:
         return np.asarray(vectors @ self.weights + self.bias > 0, np.int64)
 
 
-def telling_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
+def find_inlp_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
     """Return up to `count` directions that predict the labels, as orthonormal columns.
 
     The method is iterative null-space projection (INLP; Ravfogel et al., 2020). It returns fewer
@@ -112,13 +108,12 @@ def telling_directions(vectors: Vectors, labels: Labels, count: int) -> Vectors:
     """
     basis = np.empty((vectors.shape[1], 0), vectors.dtype)
     for _ in range(count):
-        weights = LinearProbe.fit(projected(vectors, basis), labels).weights
+        weights = LinearProbe.fit(project_out(vectors, basis), labels).weights
         if not weights.any():
             break
         basis = orth(np.column_stack([basis, weights / np.linalg.norm(weights)]))
     return basis
 
 
-def projected(vectors: Vectors, basis: Vectors) -> Vectors:
-    """Return the vectors with the directions of `basis` projected out."""
+def project_out(vectors: Vectors, basis: Vectors) -> Vectors:
     return np.asarray(vectors - vectors @ basis @ basis.T)

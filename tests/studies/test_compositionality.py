@@ -9,9 +9,9 @@ import memcart
 from memcart.errors import InputError
 from memcart.progress import Display
 from memcart.studies.compositionality import Options, generation, lexicon, read, run
-from memcart.studies.compositionality.material import IDIOMS, SOURCES
+from memcart.studies.compositionality.generation import TemplateSentence
 from memcart.studies.compositionality.measures import synonym_in
-from memcart.studies.compositionality.sentences import Sentence
+from memcart.studies.compositionality.suite import IDIOMS, SOURCES
 from tests.studies.in_process import Function, run_in_memory
 
 PUBLISHED = {
@@ -43,12 +43,12 @@ def published(real_data):
 
 
 @cache
-def generated():
+def default_inputs():
     return read(Options(out="-", sample=80, examples=3000), Display())
 
 
-def outcome_of(*checkpoints):
-    inputs = replace(generated(), checkpoints=[*map(Function, checkpoints)])
+def run_tests_on(*checkpoints):
+    inputs = replace(default_inputs(), checkpoints=[*map(Function, checkpoints)])
     return run(inputs, Options(out="-"), None)
 
 
@@ -63,7 +63,7 @@ def literal(source):
 
 
 def idiomatic(source):
-    return dict(generated().material.items[IDIOMS]["source", "reference"].rows()).get(source, "")
+    return dict(default_inputs().suite.items[IDIOMS]["source", "reference"].rows()).get(source, "")
 
 
 def any_outputs(folder):
@@ -76,7 +76,7 @@ def test_the_table_from_the_released_scores(published, tmp_path):
     found = dict(tables["consistency"]["test", "score"].rows())
     for rate in "peak", "final":
         found |= {
-            f"{rate}, {t}": own for t, own in tables["overgeneralisation"]["test", rate].rows()
+            f"{rate}, {t}": value for t, value in tables["overgeneralisation"]["test", rate].rows()
         }
     for test, row in PUBLISHED.items():
         assert (
@@ -86,16 +86,16 @@ def test_the_table_from_the_released_scores(published, tmp_path):
 
 def test_167_published_references_have_a_keyword(published, tmp_path):
     options = Options(data=published, outputs=any_outputs(tmp_path), out="-")
-    items = read(options, Display()).material.items
-    assert [len(own) for own in items.values()] == [2000, 3000, 5000, 6000 - 167]
+    items = read(options, Display()).suite.items
+    assert [len(table) for table in items.values()] == [2000, 3000, 5000, 6000 - 167]
     assert len(items[IDIOMS].filter(data="natural")) == 2000 - 167
     assert items[IDIOMS]["source"][0].endswith(' said " I will play it once in a while " .')
-    sample = read(options.model_copy(update={"sample": 40}), Display()).material.items
+    sample = read(options.model_copy(update={"sample": 40}), Display()).suite.items
     assert sample["substitutivity"].group_by("data", "synonym").len()["len"].to_list() == [2] * 60
 
 
 def test_a_local_translator_is_fully_consistent():
-    table = outcome_of(local).main["consistency"]
+    table = run_tests_on(local).main["consistency"]
     assert table["test", "score", "skipped"].rows() == [(f"{m}, synthetic", 1, 0) for m in MEASURES]
     assert table["chance"].max() < 0.2
 
@@ -104,44 +104,46 @@ def test_a_local_translator_is_fully_consistent():
     ("translator", "failed"),
     [
         (lambda s: local(s) + " " + s.split()[1], {"np": 0.15, "s3": 0.3}),
-        (lambda s: local(s) + " " + s * (" , and " in s), {"s1prime": 0, "s3": 0}),
-        (lambda s: local(s) + " zeg" * any(BRITISH & {*s.split()}), {"substitutivity": 0}),
+        (lambda s: local(s) + " " + (s if " , and " in s else ""), {"s1prime": 0, "s3": 0}),
+        (lambda s: local(s) + (" zeg" if BRITISH & {*s.split()} else ""), {"substitutivity": 0}),
         (lambda s: s.replace(" and ", " en "), {"substitutivity": 0, "synonym": 0}),
     ],
     ids=["echoes the subject", "mixes conjuncts", "rewords around a synonym", "knows no synonym"],
 )
 def test_a_planted_fault_lowers_its_own_scores(translator, failed):
-    scores = outcome_of(translator).main["consistency"]["score"]
+    scores = run_tests_on(translator).main["consistency"]["score"]
     for measure, score in zip(MEASURES, scores, strict=True):
         assert score <= failed[measure] if measure in failed else score == 1
 
 
 def test_idioms_are_literal_first_and_paraphrased_later():
-    outcome = outcome_of(lambda source: "de de de", literal, idiomatic)
-    assert outcome.main["overgeneralisation"]["peak", "final", "chance"].rows() == [(1, 0, 0)]
-    chrf = outcome.other_tables["checkpoints"].group_by("checkpoint").agg(pl.mean("chrf"))
+    results = run_tests_on(lambda source: "de de de", literal, idiomatic)
+    assert results.main["overgeneralisation"]["peak", "final", "chance"].rows() == [(1, 0, 0)]
+    chrf = results.other_tables["checkpoints"].group_by("checkpoint").agg(pl.mean("chrf"))
     assert chrf.sort("checkpoint")["chrf"].is_sorted()
-    assert outcome_of(idiomatic, idiomatic).main["overgeneralisation"]["peak"].item() == 0
+    assert run_tests_on(idiomatic, idiomatic).main["overgeneralisation"]["peak"].item() == 0
 
 
-def test_a_constant_output_is_seen_through():
-    outcome = outcome_of(lambda source: "ja en nee")
-    assert outcome.main["consistency"]["score", "chance"].rows() == [(0, 0)] * 2 + [(1, 1)] * 4
-    assert "hardly closer to the references" in outcome.warnings[0]
-    outcome = outcome_of(str)
-    assert outcome.main["consistency"]["skipped"].to_list() == [0, 0, 80, 80, 0, 0]
-    assert "--conjunction" in outcome.warnings[0]
+def test_a_constant_output_scores_at_chance_and_gets_a_warning():
+    results = run_tests_on(lambda source: "ja en nee")
+    assert results.main["consistency"]["score", "chance"].rows() == [(0, 0)] * 2 + [(1, 1)] * 4
+    assert "hardly closer to the references" in results.warnings[0]
+    results = run_tests_on(str)
+    assert results.main["consistency"]["skipped"].to_list() == [0, 0, 80, 80, 0, 0]
+    assert "--conjunction" in results.warnings[0]
 
 
 def test_the_generated_dutch_passes_the_tests():
     target, random = Options(out="-").target, Random(0)
     for template in list(range(1, 11)) * 20:
-        sentence = Sentence.drawn(template, random)
+        sentence = TemplateSentence.draw(template, random)
         for other in sentence.with_other_subject(random), sentence.with_other_object(random):
-            first, second = (target.neutral(own.text().nl) for own in (sentence, other))
+            first, second = (
+                target.normalise_gender(variant.text().nl) for variant in (sentence, other)
+            )
             assert sum(a != b for a, b in zip(first, second, strict=True)) == 1
-    assert not {*generated().material.sources(*SOURCES)} & {*dict(generated().training)}
-    words = " ".join(own.en for own in generation.corpus(3000, (), random))
+    assert not {*default_inputs().suite.sources(*SOURCES)} & {*dict(default_inputs().training)}
+    words = " ".join(pair.en for pair in generation.generate_corpus(3000, (), random))
     assert 0 < sum(map(words.count, BRITISH)) < words.count("buy") / 10
 
 
@@ -162,6 +164,7 @@ def test_the_synonym_in_an_output():
     known = "sulfaat", "post code", "lot"
     assert synonym_in("Gesloten met Sulfaatzout .", known) == "Sulfaatzout"
     assert synonym_in("de post code hier", known) == "post_code"
+    assert synonym_in("Post Code hier", known) == "Post_Code"
     assert synonym_in("iets anders", known) == "iets anders"
 
 
@@ -184,10 +187,10 @@ def test_another_language_by_its_words(tmp_path):
     asked = pl.read_ndjson(tmp_path / "unanswered.jsonl")
     answered = asked.with_columns(output=pl.Series(map(german, asked["source"])))
     answered.write_csv(options["outputs"][0], separator="\t")
-    outcome = run_in_memory("compositionality", tmp_path, agreeing="Die=Der", **options)
-    assert outcome.main["consistency"]["score"].to_list() == [1] * 6
-    assert outcome.main["overgeneralisation"]["final"].item() == 1
-    assert "No item has a reference" in outcome.warnings[0]
+    results = run_in_memory("compositionality", tmp_path, agreeing="Die=Der", **options)
+    assert results.main["consistency"]["score"].to_list() == [1] * 6
+    assert results.main["overgeneralisation"]["final"].item() == 1
+    assert "No item has a reference" in results.warnings[0]
     assert (
         run_in_memory("compositionality", tmp_path, **options).main["consistency"]["score"][0] < 0.9
     )
@@ -201,13 +204,17 @@ def test_another_language_by_its_words(tmp_path):
         ("0\tby heart\tuit het Hart", {}, "reference of every idiom"),
         ("0\tby heart\t", {"langs": "en-de"}, "The idioms are for Dutch.* --idioms"),
         ("0\tby heart\t", {"tests": "substitutivity"}, "no table called substitutivity"),
-        ("0\tby heart\t", {"outputs": ()}, "Name a --model or --outputs"),
+        ("0\tby heart\t", {"outputs": ()}, "Give --model, --outputs or --released"),
         ("0\tby heart\t", {"idioms": [{"id": 0, "idiom": "x"}]}, "no column keywords"),
         ("0\tby heart\t", {"idioms": [{"id": 0, "idiom": "x", "keywords": ";"}]}, "has no word"),
         ("", {"outputs": (), "released": True}, "no table called scores_systematicity"),
         ("", {"agreeing": "het"}, "write WORD=WORD"),
         ("", {"conjunction": "as well as"}, "must be one word"),
-        ("", {"data": None, "outputs": (), "conjunction": "und"}, "only its own English and Dutch"),
+        (
+            "",
+            {"data": None, "outputs": (), "conjunction": "und"},
+            "only its built-in English and Dutch",
+        ),
     ],
 )
 def test_bad_input(row, options, message, tmp_path):
@@ -220,7 +227,7 @@ def test_bad_input(row, options, message, tmp_path):
 
 def test_training_on_the_published_sentences(published):
     inputs = read(Options(data=published, out="-", examples=500), Display())
-    assert [len(own) for own in inputs.material.items.values()] == [1000, 1000]
+    assert [len(table) for table in inputs.suite.items.values()] == [1000, 1000]
     assert len(inputs.training) == 500
     assert any(" , and " in source and " , en " in target for source, target in inputs.training)
 

@@ -1,19 +1,22 @@
-"""The study's tables.
+"""The study's tables, with confidence intervals that are clustered by idiom.
 
-The argument `sentences` has one row for each labelled sentence. In tables of measures, the column
-`row` is the index of a sentence in it.
+The sentences of one idiom resemble each other, so they are not independent samples. The argument
+`sentences` has one row for each labelled sentence. In tables of measures, the column `row` is the
+index of a sentence in it.
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from scipy import stats
 
 from memcart.modelling.bleu import corpus_bleu
-from memcart.studies.idioms.estimates import Estimate
-from memcart.studies.idioms.observing import ATTENTION
+from memcart.studies.idioms.measures import ATTENTION
 
+FEWEST_IDIOMS = 5
 FIGURATIVE, PARAPHRASED = pl.col("usage") == "figurative", pl.col("paraphrased")
 GROUPS = {
     "figurative, paraphrased": FIGURATIVE & PARAPHRASED,
@@ -30,7 +33,47 @@ ALL_LAYERS = 0
 Row = dict[str, Any]
 
 
-def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Estimate:
+    """A weighted mean, with the terms of its cluster-robust standard error. Idioms are clusters."""
+
+    mean: float
+    influences: dict[str, float]
+    """Each idiom's influence on the mean: the weighted sum of its residuals."""
+    idioms: int
+    """The number of idioms. For a difference, it is the number in the group that has fewer."""
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame) -> Self:
+        """Estimate the mean of a table with the columns `idiom`, `value` and `weight`."""
+        if not len(rows):
+            return cls(np.nan, {}, 0)
+        values, weights = rows["value"].to_numpy(), rows["weight"].to_numpy()
+        mean = float(np.average(values, weights=weights))
+        idioms, numbers = np.unique(rows["idiom"].to_list(), return_inverse=True)
+        influences = np.bincount(numbers, (values - mean) * weights / weights.sum())
+        return cls(mean, dict(zip(idioms.tolist(), influences.tolist(), strict=True)), len(idioms))
+
+    def __sub__(self, other: Self) -> Self:
+        influences = {
+            idiom: self.influences.get(idiom, 0) - other.influences.get(idiom, 0)
+            for idiom in self.influences | other.influences
+        }
+        return type(self)(self.mean - other.mean, influences, min(self.idioms, other.idioms))
+
+    def cells(self, name: str) -> dict[str, float]:
+        """Return the mean under `name`, and its 95% interval under `low` and `high`.
+
+        The bounds are NaN if there are fewer than `FEWEST_IDIOMS` idioms.
+        """
+        margin, count = np.nan, self.idioms
+        if count >= FEWEST_IDIOMS:
+            variance = sum(pull**2 for pull in self.influences.values()) * count / (count - 1)
+            margin = float(stats.t.ppf(0.975, count - 1) * variance**0.5)
+        return {name: self.mean, "low": self.mean - margin, "high": self.mean + margin}
+
+
+def tabulate_labels(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame:
     """Tabulate the shares of paraphrased, word-for-word and copied outputs in each group."""
     groups = {"all": pl.lit(True)}
     if "usage" in sentences.columns:
@@ -55,7 +98,7 @@ def label_shares(sentences: pl.DataFrame, has_frequencies: bool) -> pl.DataFrame
     return pl.concat(rows).filter(pl.col("sentences") > 0)
 
 
-def against_references(sentences: pl.DataFrame) -> pl.DataFrame:
+def compare_with_references(sentences: pl.DataFrame) -> pl.DataFrame:
     """Tabulate the labels of the outputs against the labels of their references.
 
     `chance` is the share of paraphrases among all outputs that have a labelled reference.
@@ -74,13 +117,13 @@ def against_references(sentences: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def by_idiom(sentences: pl.DataFrame) -> pl.DataFrame:
+def tabulate_idioms(sentences: pl.DataFrame) -> pl.DataFrame:
     """Tabulate the share of paraphrases for each idiom, by usage if that is known."""
     keys = [column for column in ("idiom", "usage") if column in sentences.columns]
     return sentences.group_by(keys).agg(PARAPHRASED.mean(), sentences=pl.len()).sort(keys)
 
 
-def by_group(measures: pl.DataFrame) -> pl.DataFrame:
+def tabulate_groups(measures: pl.DataFrame) -> pl.DataFrame:
     """Tabulate each measure's mean and 95% interval by layer, for each of the `GROUPS`.
 
     `measures` has the columns `measure`, `layer`, `value`, `weight` and `chance` for each sentence.
@@ -98,7 +141,7 @@ def by_group(measures: pl.DataFrame) -> pl.DataFrame:
     return pl.DataFrame(rows)
 
 
-def contrasts(measures: pl.DataFrame) -> pl.DataFrame:
+def tabulate_contrasts(measures: pl.DataFrame) -> pl.DataFrame:
     """Tabulate the difference between the two sides of each contrast, by measure and layer.
 
     The rows whose layer is `ALL_LAYERS` average over all layers.
@@ -138,7 +181,7 @@ def _difference(first: pl.DataFrame, second: pl.DataFrame) -> Row:
     }
 
 
-def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
+def select_main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.DataFrame:
     """Select the paraphrase contrast of the named measures, over all sentences and layers."""
     if not len(all_contrasts):
         return all_contrasts
@@ -147,7 +190,7 @@ def main_contrast(all_contrasts: pl.DataFrame, names: tuple[str, ...]) -> pl.Dat
     return rows.drop(*chosen).rename({"figurative": "paraphrased"})
 
 
-def best_probes(scores: pl.DataFrame) -> pl.DataFrame:
+def summarise_probes(scores: pl.DataFrame) -> pl.DataFrame:
     """Summarise each probe by its macro-F1 at the embeddings, the last layer and the best layer."""
     best = pl.col("f1").arg_max()
     return scores.group_by("contrast", maintain_order=True).agg(
@@ -159,29 +202,29 @@ def best_probes(scores: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def interventions(
-    again: pl.DataFrame, validation: Mapping[str, Any], language: str
+def tabulate_interventions(
+    retranslations: pl.DataFrame, validation: Mapping[str, Any], language: str
 ) -> pl.DataFrame:
     """Tabulate, for each erased label, how often paraphrases became word-for-word translations.
 
     `again` holds the retranslations, with a row for each sentence and each label that was `erased`.
     """
     rows = []
-    for (erased,), sentences in again.group_by("erased", maintain_order=True):
+    for (erased,), sentences in retranslations.group_by("erased", maintain_order=True):
         turned = sentences.filter("turned")
-        texts = turned["new_output"].to_list(), turned["output"].to_list()
+        new_outputs, old_outputs = turned["new_output"].to_list(), turned["output"].to_list()
         idioms = sentences.group_by("idiom").agg(value=pl.col("turned").mean(), weight=1)
         before, after = pl.DataFrame(validation[erased], orient="row").fill_nan(None).mean().row(0)
         rows.append(
             {"erased": erased, "sentences": len(sentences)}
             | Estimate.of(idioms.sort("idiom")).cells("success")
-            | {"bleu": corpus_bleu(*texts, language) if len(turned) else np.nan}
+            | {"bleu": corpus_bleu(new_outputs, old_outputs, language) if len(turned) else np.nan}
             | {"f1_before": before, "f1_after": after, "chance_f1": 0.5}
         )
     return pl.DataFrame(rows)
 
 
-def attention_changes(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
+def tabulate_attention_changes(before: pl.DataFrame, after: pl.DataFrame) -> pl.DataFrame:
     """Tabulate how each erasure changed each attention measure, averaged over all layers.
 
     Only the sentences to which a measure applies both before and after the erasure count.
