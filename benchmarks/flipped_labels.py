@@ -17,7 +17,7 @@ from sklearn.metrics import average_precision_score, precision_recall_fscore_sup
 import memcart
 from memcart.inference.models import RunModel
 from memcart.models.backend import Hardware
-from memcart.studies.noise import flipped_by_class
+from memcart.studies.noise import flip_labels_by_class
 
 
 def held_out_probabilities(folder, table, labels):
@@ -39,7 +39,7 @@ def main():
     arguments, of_run = parser.parse_known_args()
     texts, names = zip(*memcart.read_pairs(arguments.file, "source-target"), strict=True)
     labels, true = np.unique(names, return_inverse=True)
-    given = flipped_by_class(true, len(labels), arguments.share, np.random.default_rng(1))
+    given = flip_labels_by_class(true, len(labels), arguments.share, np.random.default_rng(1))
     arguments.out.mkdir(parents=True, exist_ok=True)
     noisy = arguments.out / "flipped.parquet"
     pl.DataFrame({"text": texts, "label": labels[given], "true": names}).write_parquet(noisy)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Labels = NDArray[np.int64]
 
 
-def flipped_by_class(
+def flip_labels_by_class(
     labels: Labels, classes: int, share: float, random: np.random.Generator
 ) -> Labels:
     """Return a copy of the labels in which `share` of each class, rounded down, is flipped.

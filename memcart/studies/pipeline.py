@@ -94,7 +94,7 @@ def _for_mlflow(name: object) -> str:
 
 
 def _publish(results: StudyResults, record: StudyRecord, folder: StudyFolder) -> Summary:
-    """Write the outcome to the study's folder, and return its summary."""
+    """Write the results to the study's folder, and return its summary."""
     main = {name: table.fill_nan(None) for name, table in results.main.items() if len(table)}
     metrics = {
         f"{name}/{_for_mlflow(row[table.columns[0]])}/{column}": row[column]

@@ -5,7 +5,7 @@ import torch
 
 import memcart
 from memcart.studies.layers import measures
-from memcart.studies.noise import flipped_by_class
+from memcart.studies.noise import flip_labels_by_class
 from memcart.studies.probes import macro_f1, split_three_ways, train_probe
 from tests.helpers import mlflow_runs
 
@@ -14,7 +14,7 @@ from tests.helpers import mlflow_runs
 def test_the_noise_rule_flips_the_published_counts(real_data, file, flips):
     pairs = memcart.read_pairs(real_data / f"studies/classification/{file}.tsv.gz", "text-label")
     labels = np.array([int(label) for _, label in pairs])
-    noisy = flipped_by_class(labels, labels.max() + 1, 0.15, np.random.default_rng(0))
+    noisy = flip_labels_by_class(labels, labels.max() + 1, 0.15, np.random.default_rng(0))
     assert (noisy != labels).sum() == flips
     assert set(noisy) == set(labels)
 
@@ -45,7 +45,7 @@ def test_accuracy_gives_ties_no_more_than_chance():
 @pytest.mark.parametrize(("moves_at", "expected"), [(3, 3), (1, 1), (9, None)])
 def test_centroids_show_where_flipped_examples_move(moves_at, expected):
     random, true = np.random.default_rng(0), np.arange(300) % 3
-    given = flipped_by_class(true, 3, 0.15, random)
+    given = flip_labels_by_class(true, 3, 0.15, random)
     layers = [
         np.eye(3)[given if n >= moves_at else true] * (1 if n >= 2 else 0.3) for n in range(5)
     ]

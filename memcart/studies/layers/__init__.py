@@ -20,7 +20,7 @@ from memcart.studies.labelled import LabelledData, LabelledOptions, LabelledRead
 from memcart.studies.layers.cases import LayerCase, run_cases
 from memcart.studies.layers.jobs import NoisyTask
 from memcart.studies.layers.results import build_results
-from memcart.studies.noise import flipped_by_class
+from memcart.studies.noise import flip_labels_by_class
 from memcart.studies.options import Data, Rate, Seeds
 from memcart.studies.pipeline import StudyResults
 
@@ -56,7 +56,7 @@ def read(options: Options, display: Display) -> tuple[NoisyTask, LabelledData | 
     reader, random = LabelledReader(options, display), np.random.default_rng(options.seed)
     clean = reader.read(options.data).sample(options.sample, random)
     require(not clean.is_tagged, _NEEDS_TEXT_LABELS)
-    labels = flipped_by_class(clean.labels, len(clean.classes), options.flip, random)
+    labels = flip_labels_by_class(clean.labels, len(clean.classes), options.flip, random)
     flipped = int((labels != clean.labels).sum())
     require(
         flipped >= _FEWEST_FLIPPED,
