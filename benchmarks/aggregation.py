@@ -15,7 +15,7 @@ import polars as pl
 import pyarrow as pa
 
 from benchmarks.harness import peak_bytes
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.corpus.table import SCHEMA, CorpusFacts
 from memcart.ensemble.mapping import MapJob
 from memcart.ensemble.preparation import split

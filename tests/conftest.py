@@ -47,7 +47,7 @@ def pytest_runtest_setup(item):
 def shared_ray():
     """One real Ray, which runs and studies join. Its workers import their libraries only once."""
     from memcart.jobs.cluster.connection import start_private
-    from memcart.jobs.resources import Resources
+    from memcart.jobs.job import Resources
 
     with start_private(Resources(cpus=2)):
         yield

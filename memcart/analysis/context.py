@@ -13,8 +13,9 @@ from typing import Self
 import polars as pl
 
 from memcart.analysis.loaded_map import LoadedMap
-from memcart.config.settings import Settings
-from memcart.ensemble.background import add_background, continue_from_base, make_training_job
+from memcart.config import Settings
+from memcart.ensemble.background import add_background, continue_from_base
+from memcart.ensemble.trainer import make_training_job
 from memcart.errors import RunError
 from memcart.hashing import describe, digest
 from memcart.inference.models import RunModel

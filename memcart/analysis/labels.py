@@ -8,7 +8,7 @@ import polars as pl
 
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.writing import files_for, write_all
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.corpus.readers.formats import NamedRows, read_rows
 from memcart.corpus.table import normalise
 from memcart.errors import InputError, require

@@ -8,7 +8,7 @@ import polars as pl
 
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.words import words_of
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.corpus.files import lines_of
 from memcart.errors import require
 from memcart.formatting import pluralise

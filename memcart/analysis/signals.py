@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from memcart.analysis.context import AnalysisContext, TrainingSpec
 from memcart.analysis.correlation import correlate_with_map
 from memcart.analysis.loaded_map import LoadedMap
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.errors import DamagedError, InputError
 from memcart.modelling.inference import Likelihood, Measurement, Translation
 from memcart.progress import Display

@@ -8,7 +8,7 @@ import polars as pl
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.selection import SUBWORDS, TWIN, Criteria, control_for, select, selectable
 from memcart.analysis.writing import files_for, write_all
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
 from memcart.maps import SCORES
@@ -47,7 +47,7 @@ def write_selection(
     files = [file for destination in destinations.values() for file in destination]
     require(len(set(files)) == len(files), "--to and --control name the same file.")
     for file in folder.map, folder.predicted, folder.features, folder.signals, folder.token_map:
-        require(file not in files, f"{file} is the run's own. Choose another name.")
+        require(file not in files, f"{file} belongs to the run. Choose another name.")
     table, selection = _select(map_, criteria, display)
     parts = {"selection": selection}
     if "control" in destinations:
@@ -124,7 +124,7 @@ def _warn(chosen: pl.DataFrame, criteria: Criteria, map_: LoadedMap, display: Di
     if map_.is_predicted:
         display.warn("This map's TM, GS and CM are predicted, and not measured.")
     if chosen.is_empty():
-        display.warn("No pair fits, so the selection is empty.")
+        display.warn("No pair meets the criteria, so the selection is empty.")
     if criteria.top and not criteria.complement and chosen[TWIN].is_duplicated().any():
         distinct = pluralise(chosen[TWIN].n_unique(), "distinct pair")
         display.say(f"Twins stay together, so the selection has {distinct} and their twins.")
@@ -132,7 +132,9 @@ def _warn(chosen: pl.DataFrame, criteria: Criteria, map_: LoadedMap, display: Di
         display.warn(f"Not in the complement: {pluralise(aside, 'pair')} set aside.")
     if criteria.complement and map_.is_partial:
         part = "focus" if map_.is_focused else "sample"
-        display.warn(f"This map is of a {part}, so the complement is only the rest of that {part}.")
+        display.warn(
+            f"The complement is only the rest of this map's {part}, and not of the corpus."
+        )
 
 
 def _findings(

@@ -14,8 +14,7 @@ from memcart.progress import RichDisplay
 from memcart.uris import PathLike
 
 if TYPE_CHECKING:
-    from memcart.config.overrides import Overrides
-    from memcart.config.settings import Settings
+    from memcart.config import Overrides, Settings
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -62,7 +61,7 @@ def collect_overrides(
     **arguments: Any,
 ) -> "Overrides":
     """Combine a file of settings, the arguments and `settings`. Each overrides those before it."""
-    from memcart.config.overrides import from_arguments, from_file, from_mapping
+    from memcart.config import from_arguments, from_file, from_mapping
 
     from_config = {} if config is None else from_file(Path(config))
     return from_config | from_arguments("--{}", **arguments) | from_mapping(settings or {}, "--set")
@@ -70,7 +69,7 @@ def collect_overrides(
 
 def parse_settings(folder: PathLike, settings: SettingsMapping, **arguments: Any) -> "Settings":
     """Validate the settings of an analysis of the run in `folder`."""
-    from memcart.config.settings import parse_analysis_settings
+    from memcart.config import parse_analysis_settings
 
     return parse_analysis_settings(folder, collect_overrides(settings=settings, **arguments))
 
@@ -89,7 +88,7 @@ def _replace_flags(parameters: Mapping[str, Parameter], message: str) -> str:
     takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
 
     def replace(match: re.Match[str]) -> str:
-        from memcart.config.settings import Settings
+        from memcart.config import Settings
 
         name, is_on, rest = match[2].replace("-", "_"), not match[1], match[3] or ""
         setting = Settings.__dataclass_fields__.get(name)

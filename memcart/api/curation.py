@@ -174,7 +174,7 @@ def distil(
         A summary, with the `means` of each kind of model and their `differences`.
     """
     from memcart.analysis.trials import distillation
-    from memcart.config.overrides import from_mapping
+    from memcart.config import from_mapping
 
     changes = from_mapping(teacher or {}, "--teacher")
     design = distillation.Distillation(changes, adaptive, seeds, comet)

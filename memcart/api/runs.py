@@ -106,7 +106,7 @@ def run(
         RunError: The run could not finish. What it did finish is kept.
     """
     overrides = collect_overrides(**locals())
-    from memcart.config.settings import parse_request
+    from memcart.config import parse_request
     from memcart.ensemble.pipeline import run_request
 
     with open_display(progress) as display:
@@ -140,7 +140,7 @@ def check(
     Returns:
         What `memcart check --json` prints.
     """
-    from memcart.config.overrides import parse_corpus_settings
+    from memcart.config import parse_corpus_settings
     from memcart.ensemble.check import check_corpus
 
     present = {name: value for name, value in options.items() if value is not None}
@@ -283,7 +283,7 @@ def read_pairs(
         InputError: A file is at fault. That may show only while the pairs are read.
     """
     overrides = collect_overrides(**locals())
-    from memcart.config.overrides import parse_corpus_settings
+    from memcart.config import parse_corpus_settings
     from memcart.corpus.sources import find_source
 
     read = parse_corpus_settings(overrides)

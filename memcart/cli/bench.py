@@ -82,7 +82,7 @@ def cost(
       memcart bench cost tatoeba.en-de.tsv --out bench-cost
     """
     from memcart.bench.cost.figures import Design, measure
-    from memcart.config.overrides import parse_corpus_settings
+    from memcart.config import parse_corpus_settings
     from memcart.corpus.sources import find_source
     from memcart.storage.location import Location
 

@@ -42,7 +42,9 @@ def compare(call: Call, as_json: AsJson = False) -> str:
 
 
 def _describe(found: dict[str, Any], a: str, b: str, out: str) -> Iterator[str]:
-    differences = [f"{name} ({x}, {y})" for name, (x, y) in found["differences"].items()]
+    differences = [
+        f"{k} ({x or 'none'}, {y or 'none'})" for k, (x, y) in found["differences"].items()
+    ]
     for side, place in ("a", a), ("b", b):
         yield printable(f"{side.upper()}  {place}: {pluralise(found['pairs'][side], 'pair')}")
     yield ""
@@ -58,7 +60,7 @@ def _describe(found: dict[str, Any], a: str, b: str, out: str) -> Iterator[str]:
         )
     yield from (paragraph(f"Warning: {warning}") for warning in found["warnings"])
     yield ""
-    yield f"  {'line in A':>9}{'CM A':>6}{'CM B':>6}  Pairs that differ most, past the means' gap"
+    yield f"  {'line in A':>9}{'CM A':>6}{'CM B':>6}  Pairs that differ most, apart from the means"
     for pair in found["most_different"][:_SHOWN_PAIRS]:
         texts = [pair["source_a"], *dict.fromkeys([pair["target_a"], pair["target_b"]])]
         lead = f"{pair['line_a']:9}{pair['cm_a']:6.2f}{pair['cm_b']:6.2f}"

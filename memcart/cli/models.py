@@ -81,7 +81,7 @@ def translate(
     Example:
       memcart translate runs/news/en-de/models/000 test.en > test.out.de
     """
-    from memcart.config.overrides import parse_corpus_settings
+    from memcart.config import parse_corpus_settings
     from memcart.corpus.files import lines_of
     from memcart.inference.models import load_on_this_machine
     from memcart.inference.text import translate_sentences

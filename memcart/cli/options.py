@@ -114,7 +114,7 @@ def with_options(
     def decorate(show: Command) -> Command:
         @wraps(show)
         def invoke(**values: Any) -> str:
-            from memcart.config.overrides import from_arguments, from_assignments
+            from memcart.config import from_arguments, from_assignments
 
             arguments = {option.name: values.pop(option.name) for option in listed}
             if "teacher" in arguments:

@@ -67,7 +67,7 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
         f"{found['tokens_per_second']:,} tokens a second",
     }
     if fleet := found["fleet"]:
-        cost = "" if fleet["cost"] is None else f", which cost {fleet['cost']:,.2f}"
+        cost = "" if fleet["cost"] is None else f", which cost {fleet['cost']:,.2f} at your --price"
         rows[pluralise(fleet["gpus"], "GPU")] = (
             f"{bound or 'about '}{duration(3600 * fleet['hours'])}; "
             f"{fleet['gpu_hours']:,.1f} GPU-hours{cost}"

@@ -15,7 +15,7 @@ from memcart.cli.output import (
 from memcart.progress import RichDisplay
 
 if TYPE_CHECKING:
-    from memcart.config.overrides import Overrides
+    from memcart.config import Overrides
 
 
 @command(memcart.run, {"corpus": "CORPUS..."})
@@ -61,7 +61,7 @@ def demo(
 
 
 def _run(overrides: "Overrides") -> str:
-    from memcart.config.settings import parse_request
+    from memcart.config import parse_request
 
     began, request = time.monotonic(), parse_request(overrides)
     with working(), RichDisplay() as display:

@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
-from memcart.config.overrides import from_mapping
+from memcart.config import from_mapping
 from memcart.errors import RunError
 from memcart.hashing import digest, mix
 from memcart.modelling.dataset import Dataset, sample
 from memcart.modelling.training import TrainingJob
-from memcart.models.backend import Backend, Precision
+from memcart.models.backend import Backend
 from memcart.models.registry import find_backend
 from memcart.results.load import load_recipe
 from memcart.results.members import BaseMember, Member, base_of_round
@@ -82,25 +82,3 @@ def choose_backend(member: Member, usual: Backend) -> Backend:
     """Return the backend that trains a model, which differs if it continues from a base."""
     continues = member.pair.has_bases and not isinstance(member, BaseMember)
     return continuing_backend(member.pair) if continues else usual
-
-
-def make_training_job(
-    member: Member, dataset: Dataset, precision: Precision, save_every_seconds: float
-) -> TrainingJob:
-    """Return the job that trains a model of the ensemble or a base model, with any background."""
-    is_base = isinstance(member, BaseMember)
-    train_on, held_out = (None, dataset.usable) if is_base else member.halves
-    job = TrainingJob(
-        dataset=dataset,
-        train_on=train_on,
-        held_out=held_out,
-        seed=member.seed,
-        precision=precision,
-        folder=member.folder,
-        save_every_seconds=save_every_seconds,
-        needs_checkpoint=is_base,
-    )
-    if is_base:
-        return add_background(job, member.pair, member.number)
-    extend = continue_from_base if member.pair.has_bases else add_background
-    return extend(job, member.pair, member.number // 2)

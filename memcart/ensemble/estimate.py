@@ -13,8 +13,7 @@ from typing import Any, Self
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from memcart.config.overrides import Overrides, from_arguments
-from memcart.config.settings import parse_request
+from memcart.config import Overrides, from_arguments, parse_request
 from memcart.corpus.table import Corpus
 from memcart.ensemble.forecast import (
     Lengths,

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 
-from memcart.config.settings import Request, Settings
+from memcart.config import Request, Settings
 from memcart.ensemble.forecast import Forecaster
 from memcart.ensemble.mapping import MapJob
 from memcart.ensemble.pilot import run_pilots
@@ -117,7 +117,7 @@ def _report_stale_analyses(
     if stale := pair.find_stale_analyses(summary["signature"]):
         mirror.log_analyses(pair, [str(pair.analyses / name) for name in stale])
         display.warn(
-            f"{pair.langs}: these analyses are of an earlier map, until you repeat them: "
+            f"{pair.langs}: these analyses are of an earlier map, and need to be repeated: "
             f"{', '.join(stale)}."
         )
 
@@ -203,7 +203,7 @@ class Growth:
                 reliability_text = "unknown" if reached is None else f"{reached:.3f}"
                 display.say(
                     f"{langs}: CM's reliability is {reliability_text} with {mapped} models. "
-                    f"Going on to {self.models[langs]}."
+                    f"Continuing to {self.models[langs]}."
                 )
         return self.models != before
 

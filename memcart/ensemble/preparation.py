@@ -8,8 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from memcart.config.overrides import validate
-from memcart.config.settings import Request, Settings
+from memcart.config import Request, Settings, validate
 from memcart.corpus.halves import Groups, require_splittable
 from memcart.corpus.loading import open_corpora
 from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
@@ -274,7 +273,7 @@ def _try_recipes(plan: Plan, datasets: dict[str, Dataset], runner: Runner) -> Pr
     if any(precision not in device.precisions for device in devices):
         display.warn(describe_emulation(precision))
     if runner.per_model.gpus and not all(device.is_gpu for device in devices):
-        display.warn("Ray grants a GPU, but the workers' torch cannot use it and takes the CPU.")
+        display.warn("Ray grants a GPU, but the workers' torch cannot use it, so the CPU is used.")
     return precision
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import ceil
 
-from memcart.config.settings import Settings
-from memcart.ensemble.background import choose_backend, make_training_job
+from memcart.config import Settings
+from memcart.ensemble.background import add_background, choose_backend, continue_from_base
 from memcart.ensemble.rounds import Rounds
 from memcart.errors import DivergedError, RunError
 from memcart.formatting import join_some, pluralise, printable
@@ -18,6 +18,7 @@ from memcart.jobs.runner import Runner, Task
 from memcart.maps.advice import ScoreLevel, explain_unusable
 from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import SCORING_PASSES, TRAINING_PASS, ScoringJob
+from memcart.modelling.training import TrainingJob
 from memcart.models.backend import Precision
 from memcart.progress import Display
 from memcart.results.members import (
@@ -183,7 +184,7 @@ class EnsembleTrainer:
         self._report_failure(member)
 
     def _report_failure(self, member: Member) -> None:
-        self.display.warn(f"{member} {printable(str(member.failure))}. The others go on.")
+        self.display.warn(f"{member} {printable(str(member.failure))}. The others continue.")
         self._on_change(member)
 
     def _on_change(self, member: Member) -> None:
@@ -196,7 +197,7 @@ class EnsembleTrainer:
         if member.record and member.record.batch_parts > 1 and not self._has_split_batches:
             self._has_split_batches = True
             self.display.say(
-                f"{member}: the GPU ran out of memory, so a batch goes through in "
+                f"{member}: the GPU ran out of memory, so each batch is split into "
                 f"{member.record.batch_parts} parts. The recipe is unchanged."
             )
         if member.is_done and member.checkpoint and not isinstance(member, BaseMember):
@@ -222,7 +223,7 @@ class EnsembleTrainer:
         if pair.langs not in self._checked and (reason := explain_unusable(level, pair.setup)):
             self.display.warn(
                 f"{pair.langs}: the first round shows that this map will not be usable. "
-                f"{reason} The run goes on unless you stop it."
+                f"{reason} The run continues unless you stop it."
             )
         self._checked.add(pair.langs)
 
@@ -271,3 +272,25 @@ def _effort(member: Member, passes: float) -> tuple[float, float]:
     if not member.checkpoint:
         return training * (member.record.share_done if member.record else 0), total
     return total - sum(SCORING_PASSES[s.measure] * len(s.rows) for s in member.unscored), total
+
+
+def make_training_job(
+    member: Member, dataset: Dataset, precision: Precision, save_every_seconds: float
+) -> TrainingJob:
+    """Return the job that trains a model of the ensemble or a base model, with any background."""
+    is_base = isinstance(member, BaseMember)
+    train_on, held_out = (None, dataset.usable) if is_base else member.halves
+    job = TrainingJob(
+        dataset=dataset,
+        train_on=train_on,
+        held_out=held_out,
+        seed=member.seed,
+        precision=precision,
+        folder=member.folder,
+        save_every_seconds=save_every_seconds,
+        needs_checkpoint=is_base,
+    )
+    if is_base:
+        return add_background(job, member.pair, member.number)
+    extend = continue_from_base if member.pair.has_bases else add_background
+    return extend(job, member.pair, member.number // 2)

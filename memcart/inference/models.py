@@ -13,7 +13,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from memcart.config.overrides import Overrides, from_arguments, from_mapping
+from memcart.config import Overrides, from_arguments, from_mapping
 from memcart.corpus.languages import LanguagePair
 from memcart.errors import InputError, naming_full_folder, require
 from memcart.hashing import file_sha256

@@ -9,7 +9,7 @@ from typing import NamedTuple, get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from memcart.config.overrides import Overrides, parse_corpus_settings
+from memcart.config import Overrides, parse_corpus_settings
 from memcart.corpus.sources import find_source
 from memcart.errors import require
 from memcart.formatting import pluralise

@@ -1,12 +1,13 @@
-"""The unit of work that a runner executes.
+"""The unit of work that a runner executes, and the CPUs and GPUs that it requests.
 
 A job may run twice, and beside its own retry. So it must be picklable, write its output atomically,
 and return nothing large, since a result that the driver holds keeps its node alive.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from typing import Any, ClassVar
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 from memcart.models.backend import Hardware
 from memcart.storage.location import Location
@@ -68,3 +69,40 @@ class ModelFunctionJob(FunctionJob):
 
     def run(self, hardware: Hardware) -> Any:
         return self._function(*self._arguments, hardware)
+
+
+@dataclass(frozen=True, order=True)
+class Resources:
+    cpus: int = 1
+    gpus: float = 0.0
+
+    @classmethod
+    def of(cls, amounts: Mapping[str, float]) -> Self:
+        """Convert one of Ray's resource dictionaries."""
+        return cls(int(amounts.get("CPU", 0)), amounts.get("GPU", 0.0))
+
+    def is_like(self, other: "Resources") -> bool:
+        """Return whether two amounts are equal up to Ray's rounding.
+
+        Ray counts in ten-thousandths, so a third of a GPU comes back as 0.3333.
+        """
+        return self.cpus == other.cpus and abs(self.gpus - other.gpus) < 2e-4
+
+    def slots(self, node: "Resources") -> int:
+        """Return how many tasks of this size fit on `node`. A GPU fraction cannot span two GPUs."""
+        by_cpus = node.cpus // self.cpus
+        return min(by_cpus, int(node.gpus) * int(1 / self.gpus)) if self.gpus else by_cpus
+
+    def __str__(self) -> str:
+        return f"{self.cpus} CPU" + (f" and {self.gpus:g} GPU" if self.gpus else "")
+
+
+@dataclass(frozen=True)
+class ResourceRequest:
+    """The resources that one model requests, and how long to wait if no node has them."""
+
+    cpus: int = 1
+    gpus: float | None = None
+    """The GPUs per model. None means one GPU if the cluster has or can get any, and otherwise 0."""
+    wait_seconds: float = 120.0
+    """The seconds to wait for a suitable node before giving up."""

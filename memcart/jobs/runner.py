@@ -13,8 +13,7 @@ from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 from memcart.errors import DiskFullError, InputError, RunError, naming_full_folder
-from memcart.jobs.job import Job
-from memcart.jobs.resources import ResourceRequest, Resources
+from memcart.jobs.job import Job, ResourceRequest, Resources
 from memcart.models.backend import Hardware
 from memcart.models.registry import count_gpus
 from memcart.progress import Display

@@ -18,7 +18,7 @@ MEASURES = {
     "insertion": "Hallucination on insertion, %",
     "replication": "Replication, %",
     "extraction": "Extractive memorisation, %",
-    "secondary": "Extraction of the teacher's, %",
+    "secondary": "Extraction of teacher outputs, %",
     "natural": "Natural hallucination, %",
     "oscillation": "Oscillation, %",
 }

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.errors import DiskFullError, naming_full_folder
 from memcart.progress import Display
 from memcart.results.run_folder import RunFolder
@@ -77,7 +77,7 @@ def record_command(
                 place.delete()
     if any(command.is_alive for command in earlier.values()):
         display.warn(
-            "Another command was at work in this folder a moment ago. If it still is, no harm is "
+            "Another command was running in this folder a moment ago. If it still is, no harm is "
             "done, but models may be trained twice."
         )
     final = replace(current, ending="interrupted")

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from memcart.config.overrides import flatten
+from memcart.config import flatten
 from memcart.corpus.table import SPLIT_VERSION, CorpusFacts
 from memcart.errors import InputError
 from memcart.hashing import digest

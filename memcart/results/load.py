@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from memcart.config.overrides import Overrides, validate
+from memcart.config import Overrides, validate
 from memcart.errors import DamagedError, InputError, require
 from memcart.maps.features import check_features
 from memcart.maps.table import read_metadata

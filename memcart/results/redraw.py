@@ -54,6 +54,6 @@ def load_mapped_pairs(folder: RunFolder) -> list[Mapped]:
         if summary := pair.read_summary():
             maps.append((pair, summary))
         elif pair.summary.exists():
-            raise InputError(f"{pair.summary} is damaged. Run its command again to make it anew.")
+            raise InputError(f"{pair.summary} is damaged. Run its command again to rebuild it.")
     require(bool(maps), f"{folder} has no map yet. Run its command again to finish it.")
     return maps

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, Self
 
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.errors import require
 from memcart.maps.table import read_signed_metadata
 from memcart.modelling.scoring import measures_for

@@ -141,9 +141,7 @@ class Location:
         return opened
 
     def damage_error(self) -> DamagedError:
-        return DamagedError(
-            f"{self} is damaged. Delete it, and repeat the command that made it to have it again."
-        )
+        return DamagedError(f"{self} is damaged. Delete it, and repeat the command that made it.")
 
     def read_json(self) -> Any:
         """Return the parsed content, or None if the file is missing or damaged."""

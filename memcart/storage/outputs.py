@@ -30,7 +30,7 @@ def require_replaceable(
     for file in files:
         require(
             not file.exists() or is_from_memcart(file),
-            f"{file} is in the way, and nothing shows that it belongs to these results. "
+            f"{file} is in the way, and it does not seem to belong to these results. "
             "Move it, or delete it if you do not need it.",
         )
 

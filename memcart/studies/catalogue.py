@@ -22,7 +22,7 @@ STUDIES = {
 
 def find_study(name: str) -> Any:
     """Import and return the module of the study called `name`."""
-    from memcart.config.overrides import require_known
+    from memcart.config import require_known
     from memcart.models.pretrained import require_extra
 
     require_known("study", name, STUDIES, "memcart study")

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from memcart.analysis.inputs import read_usable
-from memcart.config.overrides import from_arguments, parse_corpus_settings
+from memcart.config import from_arguments, parse_corpus_settings
 from memcart.corpus.files import MOST_CHARACTERS, CorpusFile, lines_of
 from memcart.corpus.settings import CorpusSettings, Count
 from memcart.errors import InputError, require

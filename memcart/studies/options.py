@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from pydantic.fields import FieldInfo
 
-from memcart.config.settings import JobSettings
+from memcart.config import JobSettings
 from memcart.corpus.settings import comma_separated, path_as_text
 
 T = TypeVar("T")

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 from matplotlib.figure import Figure
 
-from memcart.config.overrides import Overrides, require_known, validate
+from memcart.config import Overrides, require_known, validate
 from memcart.errors import require
 from memcart.hashing import digest
 from memcart.jobs.runner import open_runner

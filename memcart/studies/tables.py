@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from memcart.config.overrides import from_arguments, parse_corpus_settings
+from memcart.config import from_arguments, parse_corpus_settings
 from memcart.corpus.files import lines_of
 from memcart.corpus.readers.formats import read_rows
 from memcart.corpus.settings import CorpusSettings

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import asdict, replace
 from typing import Self
 
-from memcart.config.overrides import flatten
+from memcart.config import flatten
 from memcart.formatting import pluralise
 from memcart.jobs.model_folder import ModelRecord
 from memcart.maps import SCORES

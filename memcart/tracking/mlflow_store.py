@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import platformdirs
 
-from memcart.config.settings import JobSettings
+from memcart.config import JobSettings
 from memcart.errors import RunError, require
 from memcart.progress import Display
 from memcart.storage.location import Location
@@ -116,7 +116,7 @@ class MlflowStore:
         except Exception as error:
             if self._output_folder and "sqlite3.DatabaseError" in str(error):
                 database = self._output_folder / _DATABASE
-                raise RunError(f"{database} is damaged; delete it, to have it made anew") from None
+                raise RunError(f"{database} is damaged; delete it, and it is made again") from None
             raise RunError(hide_secrets(str(error), self.uri)) from None
 
     @cached_property
@@ -223,5 +223,5 @@ def choose_live_store(
     """Return the store that a working command logs to. If there is none, warn and return None."""
     store = choose_store(folder, settings.tracking_uri, settings.experiment, settings.log_text)
     if store is None:
-        display.warn("Nothing goes to MLflow: with results at a URI, it needs --tracking-uri.")
+        display.warn("Nothing goes to MLflow. For results at a URI, give --tracking-uri.")
     return store

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from memcart.config.settings import JobSettings
+from memcart.config import JobSettings
 from memcart.errors import InputError, RunError, require
 from memcart.models.backend import Hardware
 from memcart.progress import Display
@@ -107,7 +107,7 @@ def _write(records: _Records, store: MlflowStore) -> None:
     with Tracker(store, warn=lambda text: None) as tracker:
         records.log(tracker, store)
     if reason := tracker.shortfall:
-        raise RunError(f"MLflow did not take all records: {reason}.")
+        raise RunError(f"MLflow did not accept all records: {reason}.")
 
 
 def _log_run(

@@ -126,7 +126,7 @@ class Tracker:
         except Exception as error:
             is_first, self._error = self._error is None, error
             if is_first and not self._closing:
-                self._warn(f"MLflow is not taking records: {self._reason()}. The run goes on.")
+                self._warn(f"MLflow is not accepting records: {self._reason()}. The run continues.")
             with self._changed:  # Move the entry to the back, so that it delays no others.
                 self._pending[entry.key] = self._pending.pop(entry.key)
             return False

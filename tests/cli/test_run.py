@@ -169,7 +169,7 @@ def test_a_time_limit_ends_the_work_with_one_line():
 import os, signal, time
 from memcart.cli.output import working
 from memcart.jobs.cluster.connection import start_private
-from memcart.jobs.resources import Resources
+from memcart.jobs.job import Resources
 
 with working(), start_private(Resources(cpus=1)):
     os.kill(os.getpid(), signal.SIGTERM)

@@ -46,5 +46,5 @@ def test_a_request_beyond_every_node_type_is_told_from_waiting(cluster, services
 def test_a_cluster_that_can_get_no_gpu_trains_without(services, undisturbed, tmp_path):
     with Cluster(cpus=2, env=services.env, autoscaling={"CPU": 1}, takes_jobs=False) as cluster:
         output = finish(cluster.run(*services.config, "--out", tmp_path, "--models=2"))
-    assert "so the models take no GPU" in output
+    assert "so the models train on CPUs" in output
     assert memcart.load_scores(tmp_path).equals(memcart.load_scores(undisturbed, models=[0, 1]))

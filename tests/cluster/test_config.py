@@ -26,9 +26,8 @@ from ray.autoscaler.v2.instance_manager.config import AutoscalingConfig
 from ray.core.generated.autoscaler_pb2 import ClusterResourceState
 from ray.scripts.scripts import start
 
-from memcart.config.overrides import from_file
-from memcart.config.settings import parse_request
-from memcart.jobs.resources import Resources
+from memcart.config import from_file, parse_request
+from memcart.jobs.job import Resources
 from tests.helpers import wait_until
 from tests.services import BIN, PROJECT
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pyarrow as pa
 
-from memcart.config.overrides import from_arguments, parse_corpus_settings
+from memcart.config import from_arguments, parse_corpus_settings
 from memcart.corpus.loading import open_corpora
 from memcart.corpus.sources import find_source
 

@@ -1,4 +1,4 @@
-"""Other scripts, further columns and samples, through a whole run."""
+"""Other scripts, extra columns and samples, through a whole run."""
 
 import random
 

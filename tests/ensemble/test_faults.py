@@ -126,7 +126,7 @@ def test_the_mlflow_server_is_down_throughout(run, finished, tmp_path, capsys):
         memcart.command("track", tmp_path)
     printed = capsys.readouterr().err
     assert "MLflow's records are incomplete" in printed
-    assert "Error: MLflow did not take all records" in printed
+    assert "Error: MLflow did not accept all records" in printed
     assert "Error: This run logged to http://***@127.0.0.1" in printed
     assert "secret" not in printed + next(tmp_path.glob("commands/*")).read_text()
 

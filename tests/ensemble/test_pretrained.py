@@ -68,7 +68,7 @@ def test_a_classifiers_map_finds_flipped_labels(tmp_path):
     ]
     metrics = mlflow_runs(f"sqlite:///{out}/mlflow.db")[1]["topics model 00"].data.metrics
     assert metrics["held_out_accuracy"] > 0.8
-    with pytest.raises(InputError, match="the map is of labels"):
+    with pytest.raises(InputError, match="the map's models classify"):
         memcart.ablate(out, test=file, grid=3)
     with pytest.raises(InputError, match="is a classifier"):
         memcart.audit(out / "topics/models/000", out=tmp_path / "audit")

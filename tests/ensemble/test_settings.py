@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from memcart.config.overrides import flatten, from_assignments, from_file, validate
-from memcart.config.settings import Settings, parse_request
+from memcart.config import Settings, flatten, from_assignments, from_file, parse_request, validate
 from memcart.errors import InputError
 from memcart.models.recipe import PRESETS, Recipe, tiny
 

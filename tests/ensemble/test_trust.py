@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import memcart
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.ensemble.pipeline import Growth
 from memcart.progress import Display
 from tests.helpers import mlflow_runs, written

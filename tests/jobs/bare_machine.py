@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
+from memcart.jobs.job import ResourceRequest
 from memcart.jobs.model_folder import ModelFolder
-from memcart.jobs.resources import ResourceRequest
 from memcart.jobs.resumable import train_models
 from memcart.jobs.runner import InProcessRunner
 from memcart.modelling.dataset import Dataset, learn_vocabulary, tokenise

@@ -9,8 +9,7 @@ from memcart.errors import InputError, RunError, require
 from memcart.jobs.cluster import capacity
 from memcart.jobs.cluster.capacity import ClusterState
 from memcart.jobs.cluster.runner import RayRunner
-from memcart.jobs.job import FunctionJob, ModelFunctionJob
-from memcart.jobs.resources import ResourceRequest, Resources
+from memcart.jobs.job import FunctionJob, ModelFunctionJob, ResourceRequest, Resources
 from memcart.jobs.runner import InProcessRunner
 from memcart.progress import Display
 from memcart.storage.location import Location
@@ -107,7 +106,7 @@ import gc, threading, time, ray
 from memcart.jobs.cluster import attempts
 from memcart.jobs.job import FunctionJob
 from memcart.jobs.cluster.connection import start_private
-from memcart.jobs.resources import Resources
+from memcart.jobs.job import Resources
 
 def collect_once_ray_is_leaving():
     while ray.is_initialized():

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import memcart
 import memcart.backend
-from memcart.config.overrides import flatten
-from memcart.config.settings import Settings
+from memcart.config import Settings, flatten
 from memcart.models.registry import BACKENDS, find_backend
 from memcart.studies.catalogue import STUDIES, find_study
 from tests.cli.commands import commands

@@ -5,8 +5,7 @@ import zipfile
 import pytest
 
 import memcart
-from memcart.config.overrides import from_file
-from memcart.config.settings import parse_request
+from memcart.config import from_file, parse_request
 from tests.services import PROJECT
 from workflows.prepare_corpus import find_fault, tidy
 

@@ -13,8 +13,7 @@ from memcart.analysis.audit.insertion import (
 from memcart.analysis.audit.metrics import MAP_COLUMNS, measure_pairs, rates_by_region, with_natural
 from memcart.analysis.inputs import read_usable
 from memcart.analysis.loaded_map import LoadedMap
-from memcart.config.overrides import Overrides
-from memcart.config.settings import parse_analysis_settings
+from memcart.config import Overrides, parse_analysis_settings
 from memcart.errors import InputError, require
 from memcart.hashing import digest
 from memcart.inference.models import ModelRef, RunModel
@@ -53,7 +52,9 @@ def audit_model(
     model = model.with_languages(langs)
     pairs = _check_model(place, model, pairs, display)
     if settings.sample:
-        display.warn("A sample understates natural hallucination, which needs five sources.")
+        display.warn(
+            "A sample understates natural hallucination, where five sources share an output."
+        )
     with folder.writing():
         marker.write_json({})
     words = words_to_insert(pairs["source"])

@@ -11,7 +11,7 @@ from memcart.analysis.correlation import correlate_with_map
 from memcart.analysis.features.reverse import back_translators
 from memcart.analysis.features.table import NAMES, Features, compute
 from memcart.analysis.loaded_map import LoadedMap
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.errors import DamagedError, require
 from memcart.formatting import join_some
 from memcart.hashing import file_sha256

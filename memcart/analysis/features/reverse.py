@@ -8,7 +8,7 @@ import polars as pl
 
 from memcart.analysis.context import AnalysisContext, TrainingSpec
 from memcart.analysis.loaded_map import LoadedMap
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.corpus.files import lines_of
 from memcart.corpus.languages import LanguagePair
 from memcart.ensemble.preparation import split

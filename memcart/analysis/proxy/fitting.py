@@ -13,8 +13,7 @@ from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.proxy.network import Network
 from memcart.analysis.proxy.stored import Origin, Proxy
 from memcart.analysis.signals import SIGNALS
-from memcart.config.overrides import flatten
-from memcart.config.settings import Settings
+from memcart.config import Settings, flatten
 from memcart.errors import InputError, require
 from memcart.formatting import join_some
 from memcart.hashing import digest, mix

@@ -10,8 +10,7 @@ from memcart.analysis.features.table import ALIGNED, BACK, Features, compute
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.proxy.stored import Proxy
 from memcart.analysis.signals import SIGNALS, measure_signals
-from memcart.config.overrides import Overrides, from_mapping
-from memcart.config.settings import parse_request
+from memcart.config import Overrides, from_mapping, parse_request
 from memcart.ensemble.preparation import Plan, ingest, prepare
 from memcart.errors import require
 from memcart.formatting import pluralise

@@ -11,7 +11,7 @@ from memcart.analysis.selection import Points, parse_share, selectable
 from memcart.analysis.trials.arms import Arm, points_of, removals, selections
 from memcart.analysis.trials.contrasts import contrasts
 from memcart.analysis.trials.evaluation import TestSet
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.errors import RunError, require
 from memcart.formatting import pluralise
 from memcart.progress import Display

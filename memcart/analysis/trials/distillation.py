@@ -11,8 +11,7 @@ from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.trials.contrasts import contrasts
 from memcart.analysis.trials.evaluation import TestSet
 from memcart.analysis.trials.teacher import Teacher
-from memcart.config.overrides import Overrides
-from memcart.config.settings import Settings
+from memcart.config import Overrides, Settings
 from memcart.errors import RunError, require
 from memcart.jobs.model_folder import ModelFolder
 from memcart.modelling.dataset import Dataset

@@ -18,7 +18,7 @@ from memcart.analysis.context import AnalysisContext, TrainedModel
 from memcart.analysis.inputs import read_usable
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.trials.comet import comet_scores, require_comet
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.errors import require
 from memcart.formatting import pluralise
 from memcart.hashing import digest
@@ -50,7 +50,9 @@ class TestSet:
     def read(cls, map_: LoadedMap, settings: Settings, comet: str | None, display: Display) -> Self:
         """Read the corpus of `settings` as a test set, leaving out sources seen in training."""
         require(settings.corpus != (os.fspath(settings.out),), "Name a test set.")
-        require(not map_.dataset.labels(), "This measures translations, but the map is of labels.")
+        require(
+            not map_.dataset.labels(), "This measures translations, but the map's models classify."
+        )
         if comet is not None:
             require_comet(comet)
         test_settings = replace(settings, langs=(str(map_.folder.languages),))

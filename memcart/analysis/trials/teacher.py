@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from memcart.analysis.context import AnalysisContext, TrainedModel, TrainingSpec
 from memcart.analysis.loaded_map import LoadedMap
-from memcart.config.overrides import Overrides, flatten, from_mapping, require_known
+from memcart.config import Overrides, flatten, from_mapping, require_known
 from memcart.errors import require
 from memcart.modelling.dataset import Dataset, spread
 from memcart.modelling.inference import Measurement, Translation
@@ -67,7 +67,7 @@ class Teacher:
         larger = ({} if has_flags else _scale(recipe, _LARGER)) | overrides
         require(
             bool(larger),
-            "memcart cannot enlarge this run's own flags or trainer. Say how, with --teacher.",
+            "memcart cannot enlarge a recipe with your own flags or trainer. Give --teacher.",
         )
         dataset = load_dataset(map_.folder, map_.identity, larger)
         adapting = None

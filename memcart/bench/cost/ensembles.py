@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from memcart.bench.cost.meter import run_and_time
-from memcart.config.settings import Settings
+from memcart.config import Settings
 from memcart.corpus.sources import Source
 from memcart.corpus.table import normalise
 from memcart.ensemble.rounds import Rounds

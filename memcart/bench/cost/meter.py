@@ -13,8 +13,7 @@ from typing import Any
 import psutil
 import torch
 
-from memcart.config.overrides import from_mapping
-from memcart.config.settings import parse_request
+from memcart.config import from_mapping, parse_request
 from memcart.ensemble.pipeline import run_request
 from memcart.errors import require
 from memcart.jobs.runner import CpuUsage

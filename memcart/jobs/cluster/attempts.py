@@ -11,8 +11,7 @@ from ray import cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from memcart.errors import InputError, RunError
-from memcart.jobs.job import Job
-from memcart.jobs.resources import Resources
+from memcart.jobs.job import Job, Resources
 from memcart.jobs.runner import run_timed
 from memcart.models.backend import Hardware
 from memcart.storage import cache

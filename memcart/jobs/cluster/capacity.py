@@ -14,7 +14,7 @@ from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ign
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
 from memcart.formatting import pluralise
-from memcart.jobs.resources import Resources
+from memcart.jobs.job import Resources
 from memcart.progress import Display
 
 _RECENT_SECONDS = 600

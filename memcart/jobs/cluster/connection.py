@@ -23,7 +23,7 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from memcart.errors import RunError
 from memcart.jobs.cluster.attempts import USER_HOME
-from memcart.jobs.resources import Resources
+from memcart.jobs.job import Resources
 
 _LONGEST_TEMP_PATH = 18
 """The longest path that the folder for temporary files may have.

@@ -22,8 +22,7 @@ from memcart.jobs.cluster.connection import (
     join,
     start_private,
 )
-from memcart.jobs.job import FunctionJob, ModelFunctionJob
-from memcart.jobs.resources import ResourceRequest, Resources
+from memcart.jobs.job import FunctionJob, ModelFunctionJob, ResourceRequest, Resources
 from memcart.jobs.runner import Runner, Task, write_test_file
 from memcart.models.backend import Hardware
 from memcart.models.registry import count_gpus
@@ -192,7 +191,7 @@ class RayRunner(Runner):
         if (seconds := self._capacity.watch(needs)) is None:
             return
         if needs.gpus and self._request.gpus is None and not self._capacity.state.slots(_A_GPU):
-            self.display.say("The cluster can get no such node, so the models take no GPU.")
+            self.display.say("The cluster cannot get a GPU node, so the models train on CPUs.")
             self.per_model = Resources(needs.cpus)
             self._requeue()
         elif seconds >= self._request.wait_seconds:

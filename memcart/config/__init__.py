@@ -1,1 +1,0 @@
-"""The settings of commands, from what the user gave to validated values."""
