@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 # The tests must not reach the developer's own cluster, tracking server or cloud account.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE":
     os.environ.pop(name, None)
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # OpenMP's threads spin when they have to share cores.
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true")
 
 

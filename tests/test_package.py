@@ -31,19 +31,26 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
 
 
 def test_training_and_scoring_jobs_need_only_five_libraries(tmp_path):
-    """pandas is hidden, since PyArrow imports it if it can. filelock comes with torch."""
-    hide = """
+    """Everything else that is installed is hidden, except what torch itself requires."""
+    script = f"""
+import sys
+
+allowed = sys.stdlib_module_names | {{"memcart", "tests"}} | set(sys.argv[1:])
+
 class Hidden:
     def find_spec(self, name, *_):
-        if name == "pandas":
-            raise ImportError(name)
+        if name.partition(".")[0] not in allowed and not name.startswith("_"):
+            raise ModuleNotFoundError(name)
+
 sys.meta_path.insert(0, Hidden())
+from tests.jobs.bare_machine import main
+main({str(tmp_path)!r})
 """
-    libraries = "torch, numpy, pyarrow.compute, pyarrow.fs, sentencepiece, safetensors.torch"
-    theirs = imported_by(f"{hide}import {libraries}")
-    ours = imported_by(f"{hide}from tests.jobs.bare_machine import main; main({str(tmp_path)!r})")
-    added = ours - theirs - sys.stdlib_module_names
-    assert {name for name in added if not name.startswith("_")} <= {"memcart", "tests", "filelock"}
+    five = "torch", "numpy", "pyarrow", "sentencepiece", "safetensors"
+    with_torch = "torchgen", "functorch", "filelock", "typing_extensions", "sympy", "mpmath"
+    command = [sys.executable, "-c", script, *five, *with_torch]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
     assert (tmp_path / "scores.arrow").exists()
 
 

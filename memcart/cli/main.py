@@ -1,5 +1,6 @@
 """The `memcart` command. Heavy libraries are imported on use, to keep `--help` quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -121,6 +122,7 @@ def invoke(arguments: Sequence[str]) -> str:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # By default, collecting takes a fifth of the time of the imports.
     os.environ.pop("MPLBACKEND", None)  # A notebook's, which may not be installed here.
     for stream in "stdout", "stderr":
         if getattr(sys, stream) is None:  # The caller has closed it.
@@ -128,3 +130,4 @@ def main() -> None:
     if signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:  # Under nohup it stays ignored.
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     invoke(sys.argv[1:])
+    gc.freeze()  # Python would otherwise search all objects for cycles as it exits.

@@ -18,7 +18,7 @@ from memcart.formatting import pluralise
 from memcart.hashing import file_sha256
 from memcart.jobs.job import FunctionJob, ModelFunctionJob
 from memcart.jobs.resumable import describe_emulation
-from memcart.jobs.runner import Runner
+from memcart.jobs.runner import Runner, Task
 from memcart.modelling.dataset import Dataset, Vocabulary, learn_vocabulary, spread, tokenise
 from memcart.modelling.scoring import ScoringJob
 from memcart.modelling.training import try_recipe
@@ -261,6 +261,12 @@ def _try_recipes(plan: Plan, datasets: dict[str, Dataset], runner: Runner) -> Pr
     trials = {
         langs: ModelFunctionJob(try_recipe, dataset, wanted) for langs, dataset in datasets.items()
     }
+    if runner.is_local and not runner.per_model.gpus:
+        # Idle CPU workers, which are reused, import the trainer before their first model needs it.
+        backend = next(iter(datasets.values())).backend
+        for _ in range(min(runner.slots, plan.settings.models) - len(trials)):
+            job = ModelFunctionJob(backend.device)
+            runner.submit(Task("Starting a worker", job, on_error=lambda error: None))
     try:
         devices: list[Device] = [*runner.run("Trying the recipe", trials).values()]
     except DivergedError as error:

@@ -106,7 +106,7 @@ def test_odd_pairs_keep_their_lines_and_uncut_text_is_noticed(run, command, tmp_
         ("score run xx-yy.tsv", "is not a model's folder"),
         ("score run/xx-yy/models/001 xx-yy.tsv", "keep_checkpoints"),
         ("score run/xx-yy/models/007 xx-yy.tsv", "not trained yet"),
-        ("score nothing.pt xx-yy.tsv", "No such file"),
+        ("score nothing.pt xx-yy.tsv", "nothing.pt: there is no such file"),
         ("score exported/checkpoint.pt xx-yy.tsv --dictionaries run", "no run/dict.xx.txt"),
         ("score exported/checkpoint.pt xx-yy.tsv --sentencepiece xx-yy.tsv", "not a SentencePiece"),
         ("fairseq export run/xx-yy/models/000 --out exported", "exists already"),

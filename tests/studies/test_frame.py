@@ -61,7 +61,7 @@ def test_bad_input_leaves_nothing_behind(bert, topics, tagged, tmp_path):
     refused("is an encoder-decoder", model=at_hand(T5))
     refused("has no label 'stone'", validation=[("granite", "stone")])
     refused(
-        "--minority: the training data has no label 'LOC'. It has person, place",
+        "^minority: the training data has no label 'LOC'. It has person, place",
         tagged,
         minority="LOC",
     )

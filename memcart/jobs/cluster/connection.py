@@ -17,7 +17,7 @@ from typing import Any
 
 import ray
 from ray._common.utils import get_default_system_temp_dir
-from ray._private import node, ray_constants
+from ray._private import node, ray_constants, utils
 from ray._private.utils import get_num_cpus, read_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
@@ -46,6 +46,15 @@ class _LeanNode(node.Node):
 
     def start_log_monitor(self) -> None:
         pass
+
+
+_PRIVATE_RAY = [
+    (ray_constants, "ENABLE_RAY_CLUSTER", False),
+    (node, "Node", _LeanNode),
+    # This starts Ray's agent as in a minimal installation, without its metrics server.
+    (utils, "get_dashboard_dependency_error", ImportError),
+]
+"""The attributes of Ray's modules that are replaced while a private Ray starts."""
 
 
 def cluster_address() -> str | None:
@@ -159,13 +168,16 @@ def _confine(home: Path) -> Iterator[None]:
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     }
     AuthenticationTokenLoader.instance().reset_cache()
-    earlier, was_enabled = dict(os.environ), ray_constants.ENABLE_RAY_CLUSTER
+    earlier = dict(os.environ)
     os.environ.update(environment)
-    ray_constants.ENABLE_RAY_CLUSTER, vars(node)["Node"] = False, _LeanNode
+    originals = [getattr(module, name) for module, name, _ in _PRIVATE_RAY]
+    for module, name, value in _PRIVATE_RAY:
+        setattr(module, name, value)
     try:
         yield
     finally:
-        ray_constants.ENABLE_RAY_CLUSTER, vars(node)["Node"] = was_enabled, _LeanNode.__base__
+        for (module, name, _), original in zip(_PRIVATE_RAY, originals, strict=True):
+            setattr(module, name, original)
         for name in os.environ.keys() - earlier.keys():
             del os.environ[name]
         os.environ.update(earlier)

@@ -74,7 +74,7 @@ def test_a_word_that_begins_another_must_end_the_reply(gpt):
 def test_refusals(gpt, t5):
     with pytest.raises(InputError, match="cannot tokenise the answer '不是'"):
         Prompter.of(t5).spellings(["no", "不是"])
-    with pytest.raises(InputError, match="takes 64 tokens, but a text has 1"):
+    with pytest.raises(InputError, match="at most 64 tokens, but a text has 1"):
         Prompter.of(gpt).sources(["word " * 100])
 
 
