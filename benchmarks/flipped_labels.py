@@ -23,9 +23,9 @@ from memcart.studies.noise import flip_labels_by_class
 def held_out_probabilities(folder, table, labels):
     scores = memcart.load_scores(folder).filter(~pl.col("in_train"))
     sums = np.zeros((len(table), len(labels)))
-    for (model,), own in scores.group_by("model"):
+    for (model,), held_out in scores.group_by("model"):
         trained = RunModel.at(f"{folder}/models/{model:03}").load(Hardware(threads=2))
-        rows = own["line"].to_numpy() - 1
+        rows = held_out["line"].to_numpy() - 1
         sources = trained.source(table["source"].gather(rows).to_list()).to_pylist()
         sums[rows] += trained.model.predict(sources).exp().numpy()
     return sums / sums.sum(1, keepdims=True)

@@ -32,12 +32,12 @@ def peak_bytes(pid="self"):
 
 def watch_memory(process):
     """Wait for `process`. Returns its own peak, and the highest below it with that one's name."""
-    own, below = 0, (0, "")
+    peak_of_process, below = 0, (0, "")
     while process.poll() is None:
         with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):
-            own = max(own, peak_bytes(process.pid))
+            peak_of_process = max(peak_of_process, peak_bytes(process.pid))
             for child in psutil.Process(process.pid).children(recursive=True):
                 if (peak := peak_bytes(child.pid)) > below[0]:
                     below = peak, " ".join(child.cmdline()).strip()
         time.sleep(0.25)
-    return own, below
+    return peak_of_process, below

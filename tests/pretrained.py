@@ -58,10 +58,10 @@ def small_gpt(folder):
 def _translator(folder, tokenizer, config, model, start):
     sizes = {f"{side}_{k}": v for side in ("encoder", "decoder") for k, v in _SIDE.items()}
     ids = {"pad_token_id": tokenizer.pad_token_id, "eos_token_id": tokenizer.eos_token_id}
-    own = config(
+    original = config(
         vocab_size=len(tokenizer), d_model=16, decoder_start_token_id=start, **sizes, **ids
     )
-    model(own).save_pretrained(folder)
+    model(original).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
 
@@ -82,8 +82,8 @@ def small_marian(folder, pairs):
             sentencepiece.SentencePieceTrainer.train(
                 sentence_iterator=iter(texts), model_writer=file, **options
             )
-        own = sentencepiece.SentencePieceProcessor(model_file=file.name)
-        pieces += map(own.id_to_piece, range(3, len(own)))
+        original = sentencepiece.SentencePieceProcessor(model_file=file.name)
+        pieces += map(original.id_to_piece, range(3, len(original)))
     vocabulary = {piece: n for n, piece in enumerate(dict.fromkeys([*pieces, "<pad>"]))}
     (folder / "vocab.json").write_text(json.dumps(vocabulary))
     files = (str(folder / name) for name in ("source.spm", "target.spm", "vocab.json"))

@@ -148,9 +148,9 @@ def test_a_fault_is_named_and_nothing_written(
     mapped, tmp_path, monkeypatch, capsys, options, message
 ):
     monkeypatch.chdir(tmp_path)
-    (own := tmp_path / "mine.yy").write_text("1\n5\n")
+    (file := tmp_path / "mine.yy").write_text("1\n5\n")
     with pytest.raises(SystemExit, match="2"):
         memcart.command("select", mapped, "--langs", "xx-yy", *options.split())
     assert message in capsys.readouterr().err
-    assert list(tmp_path.iterdir()) == [own]
-    assert own.read_text() == "1\n5\n"
+    assert list(tmp_path.iterdir()) == [file]
+    assert file.read_text() == "1\n5\n"

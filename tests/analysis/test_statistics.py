@@ -49,8 +49,8 @@ def test_phrase_intervals_cover_the_truth_though_length_and_phrases_matter():
 
     for _ in range(300):
         phrase = rng.integers(0, 15, 90)
-        own = drawn(rng.integers(6, 10, 90), rng.normal(0.2, 0.2, 15)[phrase], phrase=phrase)
-        row = next(compare_with_controls(own, drawn(rng.integers(1, 10, 300), 0)))
+        pairs = drawn(rng.integers(6, 10, 90), rng.normal(0.2, 0.2, 15)[phrase], phrase=phrase)
+        row = next(compare_with_controls(pairs, drawn(rng.integers(1, 10, 300), 0)))
         covered.append(row["low"] < 0.2 < row["high"])
     assert 0.91 < np.mean(covered) < 0.99
 
@@ -77,7 +77,7 @@ def test_regions_take_the_nearest_pairs_and_controls_as_many_subwords():
     low, high, control = removals(table, [(0, 0), (1, 0)], 0.1, 2)
     assert low.pairs[0]["line"].to_list() == list(range(150))
     assert high.pairs[1]["line"].to_list() == list(range(925, 1000))
-    assert all(149 <= own[SUBWORDS].sum() <= 150 for own in control.pairs)
+    assert all(149 <= pairs[SUBWORDS].sum() <= 150 for pairs in control.pairs)
     assert not control.pairs[0].equals(control.pairs[1])
     assert len(points_of(10, None)) == 55
 

@@ -48,10 +48,10 @@ def test_no_saving_comes_from_extrapolating_against_a_reference():
 
 def test_a_like_ensemble_saves_nothing_until_it_is_smoothed():
     world = World()
-    reference, own = ensemble(world, 10), ensemble(world, 4)
+    reference, ours = ensemble(world, 10), ensemble(world, 4)
     level = within(reference, [(3, 6)]).correlations[0]
-    assert with_reference(own, reference, 6, False).rounds_for(level) == pytest.approx(3, rel=0.1)
-    assert with_reference(own, reference, 6, True).rounds_for(level) < 2
+    assert with_reference(ours, reference, 6, False).rounds_for(level) == pytest.approx(3, rel=0.1)
+    assert with_reference(ours, reference, 6, True).rounds_for(level) < 2
 
 
 def test_a_weak_and_saturated_recipe_shows():

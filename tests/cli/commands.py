@@ -16,5 +16,5 @@ def commands():
 
 def _from(name, command):
     yield name, command
-    for word, own in getattr(command, "commands", {}).items():
-        yield from _from(f"{name} {word}", own)
+    for word, subcommand in getattr(command, "commands", {}).items():
+        yield from _from(f"{name} {word}", subcommand)

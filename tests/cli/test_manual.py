@@ -68,7 +68,7 @@ def test_the_main_help_lists_every_command_with_its_whole_description(capsys):
 def test_an_option_is_a_switch_everywhere_or_nowhere():
     kinds = defaultdict(set)
     for command in commands().values():
-        for own in command.params:
-            if own.param_type_name == "option":
-                kinds[own.opts[0]].add(own.is_flag)
-    assert [flag for flag, own in kinds.items() if len(own) > 1] == []
+        for option in command.params:
+            if option.param_type_name == "option":
+                kinds[option.opts[0]].add(option.is_flag)
+    assert [flag for flag, option in kinds.items() if len(option) > 1] == []

@@ -29,8 +29,8 @@ def job(cluster, services, request):
     """Submits this test's own run, under its own MLflow experiment."""
 
     def submit(*more, name=None):
-        own = "--out", submit.out, "--set", f"experiment={request.node.name}"
-        return cluster.submit(*services.config, *own, *more, name=name)
+        options = "--out", submit.out, "--set", f"experiment={request.node.name}"
+        return cluster.submit(*services.config, *options, *more, name=name)
 
     submit.out = f"s3://maps/{request.node.name}"
     submit.runs = lambda: mlflow_runs(services.tracking_uri, request.node.name)

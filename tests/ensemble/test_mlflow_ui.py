@@ -22,7 +22,7 @@ def memcart_ui(folder):
     with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
         try:
             address, children = ui.stdout.readline().strip(), ui.children(recursive=True)
-            sockets = [own for child in children for own in child.net_connections()]
+            sockets = [connection for child in children for connection in child.net_connections()]
             assert {s.laddr for s in sockets if s.status == "LISTEN"} == {("127.0.0.1", port)}
             yield address
         finally:

@@ -49,7 +49,7 @@ def test_prompts_and_responses(tmp_path):
 
 def test_a_classifiers_map_finds_flipped_labels(tmp_path):
     words = {"animal": ["dog", "cat"], "colour": ["red", "blue"], "fruit": ["apple", "pear"]}
-    rows = [[label, f"{own[n % 2]} {n}"] for n in range(60) for label, own in words.items()]
+    rows = [[label, f"{choices[n % 2]} {n}"] for n in range(60) for label, choices in words.items()]
     flipped = [10, 50, 100, 150]
     for row in flipped:
         rows[row][0] = rows[row + 1][0]

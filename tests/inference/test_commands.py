@@ -137,11 +137,11 @@ def test_a_model_and_its_export_translate_alike_line_for_line(run, command):
 
 def test_signals_and_distillation_work_with_either_backend(run, tmp_path):
     """A fairseq checkpoint does not tell its own size, and the teacher's is not the run's."""
-    own = shutil.copytree(run / "run", tmp_path / "run", ignore=shutil.ignore_patterns("mlflow*"))
+    copy = shutil.copytree(run / "run", tmp_path / "run", ignore=shutil.ignore_patterns("mlflow*"))
     elsewhere = {"tracking_uri": f"sqlite:///{run}/run/mlflow.db"}
-    memcart.signals(own, settings=elsewhere)
-    assert pl.read_parquet(own / "xx-yy/signals.parquet")["late_gain"].mean() > 0
-    found = memcart.distil(own, test=[("ba be", "su so")], seeds=1, settings=elsewhere)
+    memcart.signals(copy, settings=elsewhere)
+    assert pl.read_parquet(copy / "xx-yy/signals.parquet")["late_gain"].mean() > 0
+    found = memcart.distil(copy, test=[("ba be", "su so")], seeds=1, settings=elsewhere)
     teacher = pl.read_csv(f"{found['folder']}/models.csv")["folder"][0]
     assert memcart.translate(teacher, ["ba be"]) != [""]
 

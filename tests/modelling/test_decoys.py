@@ -18,8 +18,8 @@ def test_no_pair_gets_its_own_source_back(sources, pool, seed):
     assert (decoys is None) == (len(set(map(tuple, pool))) < 2)
     if decoys is not None:
         assert decoys["target"].to_pylist() == sources
-        for own, decoy in zip(sources, decoys["source"].to_pylist(), strict=True):
-            assert decoy != own
+        for source, decoy in zip(sources, decoys["source"].to_pylist(), strict=True):
+            assert decoy != source
             assert decoy in pool
 
 
@@ -27,8 +27,10 @@ def test_a_decoy_is_as_long_but_no_neighbour():
     sources = [[n] * (3 + n // 100) for n in range(300)]
     decoys = with_decoy_sources(table(sources), table(sources)["source"], 1)["source"].to_pylist()
     both = list(zip(sources, decoys, strict=True))
-    assert sum(len(own) != len(decoy) for own, decoy in both) == 2  # Where the length changes.
-    assert sum(abs(own[0] - decoy[0]) == 1 for own, decoy in both) < 20
+    assert (
+        sum(len(source) != len(decoy) for source, decoy in both) == 2
+    )  # Where the length changes.
+    assert sum(abs(source[0] - decoy[0]) == 1 for source, decoy in both) < 20
 
 
 def test_a_decoy_can_be_cut_to_its_pairs_length():

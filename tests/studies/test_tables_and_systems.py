@@ -56,7 +56,7 @@ def test_a_recorded_system_lists_the_inputs_that_it_lacks(tmp_path):
         system.answers(["a b", "c"], study)
     assert json.loads((tmp_path / "unanswered.jsonl").read_text()) == {"source": "c"}
     with pytest.raises(InputError, match="row 2: 'a' has another output"):
-        Recorded.read([{"source": "a", "output": own} for own in "xy"], OPTIONS)
+        Recorded.read([{"source": "a", "output": output} for output in "xy"], OPTIONS)
 
 
 def test_a_runs_model_answers_as_translate_does(mapped, tmp_path):
