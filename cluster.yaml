@@ -68,12 +68,12 @@ setup_commands:
 head_setup_commands:
   - ~/venv/bin/pip install --quiet -c ~/src/constraints.txt "$HOME/src[aws,align]"
   - ~/venv/bin/pip freeze --exclude memcart > ~/versions.txt
-  - ~/venv/bin/memcart fairseq install  # For --backend fairseq only, here and on the workers.
+  # - ~/venv/bin/memcart fairseq install  # EDIT: for --backend fairseq, enable this here and below.
 # A worker that starts days later gets the head's version of every package.
 cluster_synced_files: [~/versions.txt]
 worker_setup_commands:
   - ~/venv/bin/pip install --quiet -c ~/versions.txt ~/src
-  - ~/venv/bin/memcart fairseq install
+  # - ~/venv/bin/memcart fairseq install
 
 # Both UIs listen on the head's loopback alone: reach them through SSH. Only the driver logs to
 # MLflow, and it runs on the head.

@@ -78,8 +78,8 @@ def invent_run(scratch):
     )
     ids = pl.concat_list((line.hash(seed) % 4096).cast(pl.Int32) for seed in range(20))
     tokens = corpus.select(source=ids, target=ids).to_arrow()
-    folder.tokens(files).write_table(pa.Table.from_batches(tokens.to_batches(50_000)))
-    dataset = Dataset(NativeBackend(tiny()), folder.vocabularies, folder.tokens(files), "yy")
+    folder.token_ids(files).write_table(pa.Table.from_batches(tokens.to_batches(50_000)))
+    dataset = Dataset(NativeBackend(tiny()), folder.vocabularies, folder.token_ids(files), "yy")
     return MapJob(Rounds(folder, dict.fromkeys(range(MODELS), files)), identity, {}, dataset)
 
 

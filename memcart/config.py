@@ -144,8 +144,8 @@ def parse_corpus_settings(overrides: Overrides) -> CorpusSettings:
     """
     corpus_keys = [field.name for field in fields(CorpusSettings)]
     for key, (_, origin) in overrides.items():
-        if origin == "--set":
-            require_known("setting for reading", key, corpus_keys, origin)
+        if origin.startswith("--"):
+            require_known("corpus setting", key, corpus_keys, origin)
     return validate(
         CorpusSettings, {key: overrides[key] for key in corpus_keys if key in overrides}
     )
@@ -157,6 +157,8 @@ def _explain(error: Mapping[str, Any], overrides: Overrides) -> str:
         return f"{origins[0]}: {cause}" if origins else str(cause)
     key = ".".join(part for part in error["loc"] if isinstance(part, str))
     origin = f"{overrides[key].origin}: " if key in overrides else ""
+    if origin == f"--{key.replace('_', '-')}: ":
+        origin, key = "", overrides[key].origin
     return f"{origin}{key}{error['msg'].removeprefix('Input')}, not {error['input']!r}."
 
 
@@ -268,5 +270,5 @@ def parse_analysis_settings(folder: PathLike, overrides: Overrides) -> Settings:
     names = {field.name for field in (*fields(CorpusSettings), *fields(JobSettings))}
     known = sorted(names - {"multi_way", "seed", "group_by", "background", "focus", "experiment"})
     for key, (_, origin) in overrides.items():
-        require_known("setting for this command", key, known, origin)
+        require_known("analysis setting", key, known, origin)
     return validate(Settings, overrides, {"corpus": folder, "out": folder})

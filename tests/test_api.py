@@ -1,6 +1,7 @@
 """What the Python functions do differently from the commands."""
 
 import json
+import re
 
 import polars as pl
 import pytest
@@ -41,14 +42,17 @@ def test_select_without_a_file_returns_what_it_would_write(mapped, tmp_path):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda file: memcart.run(file, out="run", models=5), "^models must be an even number"),
-        (lambda file: memcart.run(file), "^Name a folder for the results with out"),
-        (lambda file: memcart.run(file, out="run", settings={"modles": 4}), "^settings: .* models"),
-        (lambda file: memcart.check(file, dump=file.parent / "taken"), r"Add overwrite=True to"),
+        (lambda file: memcart.run(file, out="run", models=5), "models must be an even number"),
+        (lambda file: memcart.run(file), "^Name a folder for the results with `out`"),
+        (
+            lambda file: memcart.run(file, out="run", settings={"modles": 4}),
+            "^`settings`: .* models",
+        ),
+        (lambda file: memcart.check(file, dump=file.parent / "taken"), r"Add `overwrite=True` to"),
         (lambda file: memcart.check(file, smaple=3), "Did you mean sample"),
-        (lambda file: memcart.plan(file, gpus=2), "needs both gpus and tokens_per_second"),
-        (lambda file: memcart.ablate("run", test=file), "one of grid, regions and train_on"),
-        (lambda file: memcart.select("run", top=3, control="a.tsv"), "^control needs to"),
+        (lambda file: memcart.plan(file, gpus=2), "needs both `gpus` and `tokens_per_second`"),
+        (lambda file: memcart.ablate("run", test=file), "one of `grid`, `regions` and `train_on`"),
+        (lambda file: memcart.select("run", top=3, control="a.tsv"), "^`control` needs `to`"),
         (
             lambda file: list(memcart.read_pairs(file.parent / "ragged.xx-yy.tsv")),
             r'settings={"skip_ragged": True}',
@@ -62,6 +66,12 @@ def test_errors_name_arguments_and_not_flags(corpus, call, message, monkeypatch)
     with pytest.raises(memcart.InputError, match=message) as raised:
         call(corpus)
     assert "--" not in str(raised.value)
+
+
+@pytest.mark.parametrize("name", ["data/--out/a.tsv", "news --seed 3.tsv", "a --final.tsv"])
+def test_errors_keep_the_users_own_text(name):
+    with pytest.raises(memcart.InputError, match=re.escape(name)):
+        memcart.check(name, langs="xx-yy")
 
 
 def test_token_scores_cost_no_further_pass(corpus, tmp_path, monkeypatch):

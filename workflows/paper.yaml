@@ -10,5 +10,5 @@ log_text: true  # The cluster's own MLflow may have the corpus's text.
 
 gpus_per_model: 1
 cpus_per_model: 4
-save_every_seconds: 600  # A state is 0.9 GB, and training waits while it is stored.
+save_every_seconds: 600  # A state is 0.9 GB.
 keep_checkpoints: all  # 0.3 GB each.

@@ -15,7 +15,7 @@ from memcart.results.findings import Findings
 from memcart.results.identity import Identity
 from memcart.results.load import find_pair, load_dataset, read_any_map, read_map
 from memcart.results.redraw import load_mapped_pairs
-from memcart.results.run_folder import PairFolder, RunFolder, Summary
+from memcart.results.run_folder import MapFolder, RunFolder, Summary
 from memcart.storage.location import Location
 from memcart.uris import PathLike
 
@@ -24,7 +24,7 @@ from memcart.uris import PathLike
 class LoadedMap:
     """A loaded map, with access to its folder, corpus and dataset."""
 
-    folder: PairFolder
+    folder: MapFolder
     table: pl.DataFrame
     """The map's table, including the rows that are set aside."""
     signature: str
@@ -107,7 +107,7 @@ class LoadedMap:
     def subwords(self, side: str) -> pl.Series:
         """Return each usable pair's subword ids on one side, without the end-of-sentence id."""
         tokens = _read_table(
-            self.folder.tokens(self.identity.vocabularies[self.folder.langs].files)
+            self.folder.token_ids(self.identity.vocabularies[self.folder.langs].files)
         )
         ids = pl.Series(side, tokens[side]).filter(self._is_usable).to_frame()
         return ids.select(pl.col(side).list.head(pl.col(side).list.len() - 1)).to_series()
@@ -124,7 +124,7 @@ class LoadedMap:
             )
         else:
             text, ids = (
-                _read_table(file)[:0] for file in (self.folder.corpus, self.folder.tokens(files))
+                _read_table(file)[:0] for file in (self.folder.corpus, self.folder.token_ids(files))
             )
         subwords = pl.DataFrame(ids).select(
             pl.col(side).list.head(pl.col(side).list.len() - 1).alias(f"{side}_subword")

@@ -1,11 +1,12 @@
 """The handling of arguments, errors and progress that all public functions share."""
 
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial, wraps
-from inspect import Parameter, signature
+from inspect import signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
@@ -22,7 +23,8 @@ T = TypeVar("T")
 Corpus = PathLike | Sequence[PathLike] | Any
 SettingsMapping = Mapping[str, Any] | None
 
-_FLAG = re.compile(r"(?<![\w'\"=-])--(no-)?([a-z]+(?:-[a-z]+)*)\b( [\w.]+=\w+)?")
+_FLAG = r"(?<![^\s(])--(?P<no>no-)?(?P<name>[a-z]+(?:-[a-z]+)*)(?![\w/=-])"
+_QUOTATION = r"(?<!\w)'[^']*'|\"[^\"]*\""
 _rephrase: ContextVar[Callable[[str], str]] = ContextVar("rephrase", default=str)
 
 
@@ -31,21 +33,21 @@ def public(function: Callable[P, T]) -> Callable[P, T]:
 
     Messages are written with flags. The command line calls the undecorated `__wrapped__`.
     """
-    rephrase = partial(_replace_flags, signature(function).parameters)
 
-    def iterate(items: Iterator[Any]) -> Iterator[Any]:
+    def iterate(items: Iterator[Any], rephrase: Callable[[str], str]) -> Iterator[Any]:
         with _rephrasing_errors(rephrase):
             yield from items
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        rephrase = partial(_replace_flags, function, [*args, *kwargs.values()])
         token = _rephrase.set(rephrase)
         try:
             with _rephrasing_errors(rephrase):
                 result = function(*args, **kwargs)
         finally:
             _rephrase.reset(token)
-        return cast(T, iterate(result)) if isinstance(result, Iterator) else result
+        return cast(T, iterate(result, rephrase)) if isinstance(result, Iterator) else result
 
     return call
 
@@ -83,29 +85,35 @@ def _rephrasing_errors(rephrase: Callable[[str], str]) -> Iterator[None]:
         raise
 
 
-def _replace_flags(parameters: Mapping[str, Parameter], message: str) -> str:
-    """Replace each flag in `message` by the argument or setting that does the same in Python."""
-    takes_any = any(p.kind is Parameter.VAR_KEYWORD for p in parameters.values())
+def _replace_flags(function: Callable[..., Any], values: list[Any], message: str) -> str:
+    """Replace each flag in `message` by the argument or setting that does the same in Python.
+
+    Quotations, the `values` of the user's arguments and fairseq's own flags stay as they are.
+    """
+    if "--" not in message or "fairseq.flags" in message:
+        return message
+    from memcart.config import Settings
+
+    parameters = signature(function).parameters
 
     def replace(match: re.Match[str]) -> str:
-        from memcart.config import Settings
-
-        name, is_on, rest = match[2].replace("-", "_"), not match[1], match[3] or ""
+        if not match["name"]:
+            return match[0]
+        name, is_on = match["name"].replace("-", "_"), not match["no"]
+        name = {"set": "settings", "corpus": "test" if "test" in parameters else name}.get(
+            name, name
+        )
         setting = Settings.__dataclass_fields__.get(name)
         kind = parameters[name].annotation if name in parameters else setting and setting.type
         is_switch = kind in (bool, bool | None) or not is_on
-        if name == "set":
-            return f"the setting{rest}" if rest else "settings"
-        if name in parameters or takes_any:
-            return (f"{name}={is_on}" if is_switch else name) + rest
+        # A study's options are its own, and the others take those of a run.
+        if name in parameters or ("options" in parameters and (setting or "data" in parameters)):
+            return f"`{name}={is_on}`" if is_switch else f"`{name}`"
         if setting and "settings" in parameters:
-            return (
-                f'settings={{"{name}": {is_on}}}' if is_switch else f'settings["{name}"]'
-            ) + rest
+            return f'`settings={{"{name}": {is_on}}}`' if is_switch else f"the setting `{name}`"
         return match[0]
 
-    return _FLAG.sub(replace, re.sub(r"^--([a-z-]+): (?=(\w+) )", _drop_repeated_name, message))
-
-
-def _drop_repeated_name(match: re.Match[str]) -> str:
-    return "" if match[1].replace("-", "_") == match[2] else match[0]
+    given = [item for v in values for item in (v if isinstance(v, list | tuple) else [v])]
+    texts = {os.fspath(item) for item in given if isinstance(item, str | os.PathLike)}
+    kept = [re.escape(text) for text in texts if "--" in text and text in message]
+    return re.sub("|".join([*kept, _QUOTATION, _FLAG]), replace, message)

@@ -122,7 +122,7 @@ def ablate(
         grid: Remove one region around each point of a grid with this many steps on each axis. 10
             steps give 55 regions.
         regions: Remove one region around each of these points, given as "TM,GS TM,GS ...".
-        train_on: Train on a selection, in a file that `memcart select` wrote. There can be several.
+        train_on: Train on a selection, in a file that `memcart select` wrote.
         remove: The size of each region, as a share of the corpus's source subwords, such as 10%.
         seeds: The number of models to train on each training set.
         comet: Also report COMET, by running this command of yours, such as "comet-score".

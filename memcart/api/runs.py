@@ -143,8 +143,7 @@ def check(
     from memcart.config import parse_corpus_settings
     from memcart.ensemble.check import check_corpus
 
-    present = {name: value for name, value in options.items() if value is not None}
-    overrides = collect_overrides(config, {**present, **(settings or {})}, corpus=corpus)
+    overrides = collect_overrides(config, settings, corpus=corpus, **options)
     with open_display(progress) as display:
         return check_corpus(parse_corpus_settings(overrides), dump, overwrite, display)
 

@@ -21,14 +21,14 @@ from memcart.models.backend import Backend
 from memcart.models.registry import find_backend
 from memcart.results.load import load_recipe
 from memcart.results.members import BaseMember, Member, base_of_round
-from memcart.results.run_folder import PairFolder
+from memcart.results.run_folder import MapFolder
 
 
-def background_dataset(pair: PairFolder, dataset: Dataset) -> Dataset:
+def background_dataset(pair: MapFolder, dataset: Dataset) -> Dataset:
     return replace(dataset, tokens=pair.background_tokens(dataset.tokeniser.name))
 
 
-def continuing_backend(pair: PairFolder) -> Backend:
+def continuing_backend(pair: MapFolder) -> Backend:
     """Build the backend that continues training from a base model."""
     changes = from_mapping(pair.design.continuations[pair.langs].changes, "run.json")
     return find_backend(pair.design.backend).build(load_recipe(pair, changes))
@@ -38,7 +38,7 @@ def continuing_backend(pair: PairFolder) -> Backend:
 class BackgroundPairs:
     """A function that reads a random half of the background, or a sample of that half."""
 
-    pair: PairFolder
+    pair: MapFolder
     dataset: Dataset
     half: int
     """The number of the half. Halves with different numbers are drawn independently."""
@@ -54,14 +54,14 @@ class BackgroundPairs:
         return background_dataset(self.pair, self.dataset).read_tokens().take(rows)
 
 
-def add_background(job: TrainingJob, pair: PairFolder, half: int) -> TrainingJob:
+def add_background(job: TrainingJob, pair: MapFolder, half: int) -> TrainingJob:
     """Make a job also train on a half of the background, if the run has one."""
     if pair.langs not in pair.design.backgrounds:
         return job
     return replace(job, more_pairs=BackgroundPairs(pair, job.dataset, half))
 
 
-def continue_from_base(job: TrainingJob, pair: PairFolder, round_: int) -> TrainingJob:
+def continue_from_base(job: TrainingJob, pair: MapFolder, round_: int) -> TrainingJob:
     """Make a job start from the round's base model, and replay pairs that the base trained on."""
     base, replayed = base_of_round(round_), pair.design.continuations[pair.langs].replayed_pairs
     record = pair.base(base).result()

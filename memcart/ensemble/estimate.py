@@ -209,7 +209,7 @@ def _page(plan: Plan, page_langs: str, sizes: dict[str, _Size]) -> float:
     pairs, total = [plan.design.corpora[langs].pairs for langs in order], _EMPTY_PAGE_BYTES
     for langs, count, held in zip(order, pairs, count_page_pairs(pairs), strict=True):
         size = sizes[langs]
-        text = 0.6 * size.text_bytes + plan.settings.tokens * 4 * size.target_tokens
+        text = 0.6 * size.text_bytes + (4 * size.target_tokens if plan.settings.tokens else 0)
         total += held * (_BYTES_PER_MAP_ROW / 2 + text / count)
     return total
 
@@ -217,7 +217,8 @@ def _page(plan: Plan, page_langs: str, sizes: dict[str, _Size]) -> float:
 def _results(plan: Plan, langs: str, size: _Size, dry_run: DryRun) -> float:
     settings, rows = plan.settings, plan.design.corpora[langs].rows
     scores: float = _BYTES_PER_SCORE * rows * len(measures_for(settings.bleu, settings.tokens))
-    scores += settings.bleu * size.text_bytes / 2 + settings.tokens * 4 * size.target_tokens
+    token_rows = size.target_tokens if settings.tokens else 0
+    scores += (size.text_bytes / 2 if settings.bleu else 0) + 4 * token_rows
     kept = sum(settings.keeps(model) for model in range(settings.models))
     return (
         _FIXED_BYTES
@@ -226,7 +227,7 @@ def _results(plan: Plan, langs: str, size: _Size, dry_run: DryRun) -> float:
         + settings.models * (scores + _BYTES_PER_SPLIT_ROW * rows / 2)
         + kept * dry_run.timings[langs].speeds[0].checkpoint_bytes
         + _BYTES_PER_MAP_ROW * rows
-        + settings.tokens * _BYTES_PER_TOKEN_ROW * size.target_tokens
+        + _BYTES_PER_TOKEN_ROW * token_rows
     )
 
 

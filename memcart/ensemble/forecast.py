@@ -23,7 +23,7 @@ from memcart.models.backend import Precision
 from memcart.progress import Display
 from memcart.results.identity import Design
 from memcart.results.members import Member, load_bases, load_members
-from memcart.results.run_folder import PairFolder
+from memcart.results.run_folder import MapFolder
 
 _PADDING = 1.15
 """The size of a padded batch, relative to the tokens on the longer side of its pairs."""
@@ -208,7 +208,7 @@ def _quicker_routes(
     yield f"{'More GPUs' if is_on_gpu else 'A GPU'} or a Ray cluster can run the same command."
 
 
-def _measure_lengths(pair: PairFolder, dataset: Dataset) -> tuple[Lengths, Lengths]:
+def _measure_lengths(pair: MapFolder, dataset: Dataset) -> tuple[Lengths, Lengths]:
     if pair.langs not in pair.design.backgrounds:
         return Lengths.measure(dataset), Lengths(0, 0, 0)
     return Lengths.measure(dataset), Lengths.measure(background_dataset(pair, dataset))

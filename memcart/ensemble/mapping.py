@@ -162,7 +162,7 @@ class MapJob(Job):
         records = {model: folder.model(model).result() for model in models}
         held_out = {k: r.held_out["likelihood"] for k, r in records.items() if r and r.held_out}
         untuned = {"mean_untuned": scores[UNTUNED].mean()} if UNTUNED in scores.columns else {}
-        verdict = judge(figures | untuned, folder.setup, self.dataset.chance_score())
+        verdict = judge(figures | untuned, folder.run_facts, self.dataset.chance_score())
         flaws = list_warnings(figures, self.dataset.backend.score_ceiling)
         summary: Summary = {
             "langs": folder.langs,

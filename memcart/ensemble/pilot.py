@@ -22,7 +22,7 @@ from memcart.models.auto import (
 from memcart.results.identity import Identity, Pilot, PilotTrial
 from memcart.results.load import load_dataset
 from memcart.results.members import Member, load_members, whole_rounds
-from memcart.results.run_folder import PairFolder, RunFolder
+from memcart.results.run_folder import MapFolder, RunFolder
 from memcart.storage.bundle import Bundle, open_bundle
 
 _MOST_TRIALS = 4
@@ -102,7 +102,7 @@ def _copy_model(source: ModelFolder, target: ModelFolder) -> None:
     target.write_result(record)
 
 
-def _delete_trials(pair: PairFolder) -> None:
+def _delete_trials(pair: MapFolder) -> None:
     """Delete the pilot's folder, and the scores of the trials that were not chosen."""
     if pair.langs not in pair.design.pilots or not pair.pilot.exists():
         return

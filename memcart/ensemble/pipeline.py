@@ -24,7 +24,7 @@ from memcart.results.commands import record_command
 from memcart.results.identity import Identity
 from memcart.results.members import Member, load_members, whole_rounds
 from memcart.results.pages import make_page_jobs
-from memcart.results.run_folder import PairFolder, RunFolder, Summary
+from memcart.results.run_folder import MapFolder, RunFolder, Summary
 from memcart.tracking.mirror import RunMirror
 from memcart.tracking.mlflow_store import MlflowStore, choose_live_store, find_tracking_uri
 from memcart.tracking.tracker import Tracker
@@ -112,7 +112,7 @@ def run_request(
 
 
 def _report_stale_analyses(
-    pair: PairFolder, summary: Summary, mirror: RunMirror, display: Display
+    pair: MapFolder, summary: Summary, mirror: RunMirror, display: Display
 ) -> None:
     if stale := pair.find_stale_analyses(summary["signature"]):
         mirror.log_analyses(pair, [str(pair.analyses / name) for name in stale])
@@ -122,7 +122,7 @@ def _report_stale_analyses(
         )
 
 
-def _delete_unwanted_checkpoints(pair: PairFolder, mapped: int, settings: Settings) -> None:
+def _delete_unwanted_checkpoints(pair: MapFolder, mapped: int, settings: Settings) -> None:
     """Apply `keep_checkpoints` to the scored models that a lower --models leaves out of the map."""
     for number in pair.models_begun():
         if number >= mapped and not settings.keeps(number):
@@ -169,12 +169,12 @@ def _make_maps(
 class Growth:
     """The current ensemble sizes, and the rule that raises them to reach a target reliability."""
 
-    def __init__(self, settings: Settings, pairs: Iterable[PairFolder]) -> None:
+    def __init__(self, settings: Settings, pairs: Iterable[MapFolder]) -> None:
         self._target, self._most = settings.until_reliability, settings.models
         self.models = {pair.langs: self._first(pair) for pair in pairs}
         """The number of models by language pair. `grow` changes this dictionary in place."""
 
-    def _first(self, pair: PairFolder) -> int:
+    def _first(self, pair: MapFolder) -> int:
         """Return the initial number of models.
 
         It is at least the number in the existing map, so that a map is never made worse.
@@ -229,7 +229,7 @@ class Growth:
                 )
 
 
-def _count_mapped_models(pair: PairFolder) -> int:
+def _count_mapped_models(pair: MapFolder) -> int:
     """Count the models up to the map's last round, from its summary or else from its table."""
     summary = pair.read_summary()
     rounds = (

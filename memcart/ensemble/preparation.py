@@ -27,7 +27,7 @@ from memcart.models.backend import Backend, Device, Precision, Pretrained, Texts
 from memcart.models.registry import BackendKind, find_backend
 from memcart.progress import Display
 from memcart.results.identity import Design, Identity, Pilot
-from memcart.results.run_folder import PairFolder, RunFolder
+from memcart.results.run_folder import MapFolder, RunFolder
 from memcart.storage.location import Location
 from memcart.storage.outputs import find_output_folder
 from memcart.tracking.mlflow_store import find_tracking_uri
@@ -199,7 +199,7 @@ def prepare_datasets(
     return vocabularies, datasets
 
 
-def prepare_splits(pairs: Sequence[PairFolder], models: Mapping[str, int], runner: Runner) -> None:
+def prepare_splits(pairs: Sequence[MapFolder], models: Mapping[str, int], runner: Runner) -> None:
     """Write the missing split files for the rounds that these numbers of models need."""
     jobs = {}
     for pair in pairs:
@@ -210,7 +210,7 @@ def prepare_splits(pairs: Sequence[PairFolder], models: Mapping[str, int], runne
 
 
 def score_untuned(
-    pairs: Sequence[PairFolder],
+    pairs: Sequence[MapFolder],
     identity: Identity,
     datasets: Mapping[str, Dataset],
     runner: Runner,
@@ -229,7 +229,7 @@ def score_untuned(
 
 
 def _prepare_vocabularies(
-    plan: Plan, folders: dict[str, PairFolder], runner: Runner
+    plan: Plan, folders: dict[str, MapFolder], runner: Runner
 ) -> dict[str, Vocabulary]:
     fixed = plan.resumed.vocabularies if plan.resumed else {}
     is_pretrained = any(isinstance(backend, Pretrained) for backend in plan.backends.values())
@@ -283,7 +283,7 @@ def _try_recipes(plan: Plan, datasets: dict[str, Dataset], runner: Runner) -> Pr
     return precision
 
 
-def _learn_vocabulary(backend: Backend, folder: PairFolder) -> Vocabulary:
+def _learn_vocabulary(backend: Backend, folder: MapFolder) -> Vocabulary:
     text = folder.corpus.read_table()
     if folder.langs in folder.design.backgrounds:
         background = folder.background.read_table()
@@ -293,7 +293,7 @@ def _learn_vocabulary(backend: Backend, folder: PairFolder) -> Vocabulary:
     )
 
 
-def _write_splits(folder: PairFolder, rounds: list[int]) -> None:
+def _write_splits(folder: MapFolder, rounds: list[int]) -> None:
     corpus = folder.corpus.read_table()
     for round_ in rounds:
         folder.split(round_).write_table(split(corpus, folder.design, round_))

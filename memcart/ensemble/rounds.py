@@ -14,7 +14,7 @@ from memcart.maps.shared_noise import correct_errors, estimate_base_shares
 from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import Measure
 from memcart.results.members import base_of_round
-from memcart.results.run_folder import PairFolder
+from memcart.results.run_folder import MapFolder
 from memcart.storage.bundle import Bundle
 
 
@@ -22,7 +22,7 @@ from memcart.storage.bundle import Bundle
 class Rounds:
     """The complete rounds of a language pair. A round is two models with complementary halves."""
 
-    folder: PairFolder
+    folder: MapFolder
     checkpoints: dict[int, Bundle]
     """The checkpoints by model number, for complete rounds only."""
 

@@ -28,7 +28,7 @@ from memcart.results.members import (
     load_bases,
     whole_rounds,
 )
-from memcart.results.run_folder import PairFolder
+from memcart.results.run_folder import MapFolder
 from memcart.storage.bundle import Bundle
 from memcart.storage.heartbeat import seconds_between_beats
 from memcart.tracking.mirror import RunMirror
@@ -218,9 +218,9 @@ class EnsembleTrainer:
                 rounds = Rounds(pair, whole_rounds(round_))
                 self.warn_if_unusable(pair, rounds.measure_level(self.datasets[pair.langs]))
 
-    def warn_if_unusable(self, pair: PairFolder, level: ScoreLevel) -> None:
+    def warn_if_unusable(self, pair: MapFolder, level: ScoreLevel) -> None:
         """Warn if the first round's scores show an unusable map. Check each language pair once."""
-        if pair.langs not in self._checked and (reason := explain_unusable(level, pair.setup)):
+        if pair.langs not in self._checked and (reason := explain_unusable(level, pair.run_facts)):
             self.display.warn(
                 f"{pair.langs}: the first round shows that this map will not be usable. "
                 f"{reason} The run continues unless you stop it."

@@ -17,7 +17,6 @@ from memcart.config import Overrides, from_arguments, from_mapping
 from memcart.corpus.languages import LanguagePair
 from memcart.errors import InputError, naming_full_folder, require
 from memcart.hashing import file_sha256
-from memcart.jobs.cluster.connection import count_cpus
 from memcart.jobs.model_folder import ModelFolder
 from memcart.models.backend import (
     Backend,
@@ -278,4 +277,6 @@ class PretrainedModel(ModelRef):
 
 def load_on_this_machine(model: ModelRef) -> LoadedModel:
     """Load a model to run on all available cores, and on a GPU if there is one."""
+    from memcart.jobs.cluster.connection import count_cpus  # This imports Ray, which is slow.
+
     return model.load(Hardware(gpu=count_gpus() > 0, threads=count_cpus()))

@@ -61,7 +61,12 @@ def score_corpus(
     The corpus is read through first, so that an error in its last line appears at once.
     """
     require(precision in get_args(Precision), "--precision must be fp32, bf16 or fp16.")
-    source = find_source(parse_corpus_settings(model.overrides | overrides))
+    settings = parse_corpus_settings(model.overrides | overrides)
+    require(
+        not (settings.sample or settings.focus or settings.background),
+        "Every record is scored, so there can be no sample, focus or background.",
+    )
+    source = find_source(settings)
     require(sum(1 for _ in source.records()) > 0, f"There are no pairs in {source}.")
     for warning in source.warnings:
         warn(warning)

@@ -11,7 +11,8 @@ import tempfile
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -27,6 +28,7 @@ from memcart.storage.heartbeat import heartbeat
 from memcart.storage.location import Location
 
 _RECORD = "memcart-record.json"
+_LARGE_STATE_BYTES = 10**7
 
 
 class _OvertakenError(Exception):
@@ -114,8 +116,13 @@ class ResumableJob(Job):
                 record.resumed_at.append(state.updates)
             if self.precision not in device.precisions:
                 record.warnings.append(describe_emulation(self.precision))
-            training = self._make_training(record, hardware, state.files if state else None)
-            with heartbeat(self.folder.progress_file, lambda: asdict(record)):
+            with (
+                heartbeat(self.folder.progress_file, lambda: asdict(record)),
+                StateSaver(self.folder.states, record) as saver,
+            ):
+                training = self._make_training(
+                    record, hardware, state.files if state else None, saver
+                )
                 try:
                     with (
                         open_bundle(self.start_from)
@@ -133,7 +140,7 @@ class ResumableJob(Job):
             self.folder.write_result(result)  # After this write, no failure loses the model.
 
     def _make_training(
-        self, record: ModelRecord, hardware: Hardware, state: Path | None
+        self, record: ModelRecord, hardware: Hardware, state: Path | None, saver: "StateSaver"
     ) -> Training:
         """Build the backend's training arguments, with callbacks that record and save progress."""
         last_save = time.monotonic()
@@ -144,16 +151,9 @@ class ResumableJob(Job):
         def offer_state(updates: int, write: Callable[[Path], None]) -> None:
             nonlocal last_save
             if time.monotonic() - last_save >= self.save_every_seconds:
-                try:
+                with suppress(OSError):  # The save reports an outage.
                     self._stop_if_overtaken()
-                    with naming_full_folder():
-                        states = self.folder.states
-                        save_state(states, updates, write, replace(record, unsaved=None))
-                    record.unsaved = None
-                except DiskFullError:
-                    raise
-                except OSError as error:  # Training continues, and the next save may succeed.
-                    record.unsaved = str(error)
+                saver.save(updates, write)
                 last_save = time.monotonic()
 
         def offer_checkpoint(_: int, write: Callable[[Path], None]) -> None:
@@ -191,17 +191,56 @@ class State(NamedTuple):
     record: ModelRecord
 
 
-def save_state(
-    states: Location, updates: int, write: Callable[[Path], None], record: ModelRecord
-) -> None:
-    """Save a training state, and delete the earlier ones only after it is complete."""
-    with tempfile.TemporaryDirectory() as scratch:
-        write(Path(scratch))
-        Path(scratch, _RECORD).write_text(json.dumps(asdict(record)))
-        Bundle.publish(Path(scratch), states / f"{updates:09}")
-    for name in _list_states(states):
-        if int(name) < updates:
-            (states / name).delete()
+class StateSaver(AbstractContextManager["StateSaver"]):
+    """A saver of training states, which stores a large state while training continues.
+
+    A state that cannot be stored is noted in `record.unsaved`, since the next may succeed.
+    """
+
+    def __init__(self, states: Location, record: ModelRecord) -> None:
+        self._states, self._record = states, record
+        self._thread = ThreadPoolExecutor(1)
+        self._storing: Future[None] | None = None
+
+    def __exit__(self, *_: object) -> None:
+        self._thread.shutdown()
+
+    def save(self, updates: int, write: Callable[[Path], None]) -> None:
+        """Write a state to a temporary folder, and store it after any earlier one."""
+        self.wait()
+        with self._noting_failure(), ExitStack() as cleanup:
+            folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
+            write(folder)
+            (folder / _RECORD).write_text(json.dumps(asdict(replace(self._record, unsaved=None))))
+            size = sum(file.stat().st_size for file in folder.rglob("*"))
+            self._storing = self._thread.submit(self._store, updates, folder, cleanup.pop_all())
+            if size < _LARGE_STATE_BYTES:
+                self.wait()
+
+    def wait(self) -> None:
+        """Wait until the latest state is stored. Raise an error if the disk is full."""
+        storing, self._storing = self._storing, None
+        if storing:
+            storing.result()
+
+    def _store(self, updates: int, folder: Path, cleanup: ExitStack) -> None:
+        """Store a state, and delete the earlier ones only after it is complete."""
+        with self._noting_failure(), cleanup:
+            Bundle.publish(folder, self._states / f"{updates:09}")
+            for name in _list_states(self._states):
+                if int(name) < updates:
+                    (self._states / name).delete()
+            self._record.unsaved = None
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            with naming_full_folder():
+                yield
+        except DiskFullError:
+            raise
+        except OSError as error:
+            self._record.unsaved = str(error)
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
-from memcart.errors import DiskFullError, InputError, RunError, naming_full_folder
+from memcart.errors import DiskFullError, InputError, RunError, naming_full_folder, require
 from memcart.jobs.job import Job, ResourceRequest, Resources
 from memcart.models.backend import Hardware
 from memcart.models.registry import count_gpus
@@ -223,7 +223,9 @@ def open_runner(
     avoids_cluster: bool = False,
 ) -> Runner:
     """Return the runner for a command. It uses Ray unless `MEMCART_RUNNER` is `in-process`."""
-    if os.environ.get(RUNNER_VARIABLE) == "in-process":
+    kind = os.environ.get(RUNNER_VARIABLE) or "ray"
+    require(kind in ("ray", "in-process"), f"{RUNNER_VARIABLE} must be ray or in-process.")
+    if kind == "in-process":
         return InProcessRunner(request, folder, marker, display)
     from memcart.jobs.cluster.runner import RayRunner
 

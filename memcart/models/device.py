@@ -43,6 +43,8 @@ def claim(hardware: Hardware) -> torch.device:
     torch.set_num_threads(hardware.threads)
     # A confident softmax produces many denormal numbers, which are slow.
     torch.set_flush_denormal(True)
+    # Some containers turn TF32 on, whose errors would make a score depend on its batch.
+    torch.backends.cuda.matmul.allow_tf32 = False
     # cuDNN attention builds a plan for every new batch shape.
     torch.backends.cuda.enable_cudnn_sdp(False)
     _keep_freed_memory()
@@ -53,7 +55,7 @@ def _uses_gpu(hardware: Hardware) -> bool:
     """Return whether to compute on a GPU, and raise an error if a granted GPU is unusable.
 
     The CPU replaces a granted GPU only if that GPU is declared but does not exist, as in a
-    rehearsal.
+    test of a cluster.
     """
     if hardware.gpu and not torch.cuda.is_available() and has_nvidia_card():
         raise RuntimeError(

@@ -7,7 +7,7 @@ from memcart.maps import SCORES
 from memcart.maps.comparison import ComparedMap, compare
 from memcart.report.comparison import draw_comparison
 from memcart.report.style import save_png
-from memcart.results.findings import FileWriter, publish_files
+from memcart.results.findings import FileWriter, publish_files, read_earlier_summary
 from memcart.results.load import read_map
 from memcart.storage.location import Location
 from memcart.uris import PathLike
@@ -27,7 +27,9 @@ def compare_maps(a: PathLike, b: PathLike, out: PathLike) -> dict[str, Any]:
         "comparison.png": lambda file: save_png(figure, file, signatures),
         "comparison.parquet": pairs.write_parquet,
     }
-    return publish_files(Location.of(out) / "comparison.json", summary, writers)
+    with (folder := Location.of(out)).writing():
+        is_new = read_earlier_summary(file := folder / "comparison.json", "signatures") is None
+        return publish_files(file, summary, writers, set() if is_new else set(writers))
 
 
 def _caption(agreement: dict[str, float | None]) -> str:

@@ -1,7 +1,7 @@
 """The result of an analysis, a study or an audit, and how its tables and figures are published."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -52,28 +52,45 @@ class Findings:
             **self.summary,
             "metrics": dict(self.metrics),
         }
-        return publish_files(folder / _SUMMARY, summary, writers) | {"folder": str(folder)}
+        with folder.writing():
+            earlier = _list_earlier_files(file := folder / _SUMMARY, writers)
+            return publish_files(file, summary, writers, earlier) | {"folder": str(folder)}
 
 
-def publish_files(file: Location, summary: Summary, writers: Mapping[str, FileWriter]) -> Summary:
+def publish_files(
+    file: Location, summary: Summary, writers: Mapping[str, FileWriter], earlier: set[str]
+) -> Summary:
     """Write a result's files, and then its summary to `file` beside them. Return that summary.
 
-    The summary lists the files, and only those that an earlier summary lists are replaced or
-    deleted. Until the result is complete the summary holds just that list, so that an interrupted
+    `earlier` names the files of the result that this one replaces, and no other file is replaced or
+    deleted. Until the result is complete the summary only lists the files, so that an interrupted
     command can be repeated.
     """
     folder, names = file.parent, [name for name in writers if not name.endswith(".pdf")]
-    with folder.writing():
-        earlier = _list_earlier_files(file, names)
-        require_replaceable((folder / name for name in writers), lambda f: f.name in earlier)
-        file.write_json({"unfinished": True, "files": sorted({*earlier, *names})})
-        for name in earlier - writers.keys():
-            (folder / name).delete()
-        for name, write in writers.items():
-            with (folder / name).publishing() as draft:
-                write(draft)
-        file.write_json(summary := summary | {"files": names})
+    require_replaceable((folder / name for name in writers), lambda other: other.name in earlier)
+    file.write_json({"unfinished": True, "files": sorted({*earlier, *names})})
+    for name in earlier - writers.keys():
+        (folder / name).delete()
+    for name, write in writers.items():
+        with (folder / name).publishing() as draft:
+            write(draft)
+    file.write_json(summary := summary | {"files": names})
     return summary
+
+
+def read_earlier_summary(file: Location, key: str) -> Summary | None:
+    """Return the summary that a result will replace. It is None if missing, and empty if damaged.
+
+    Refuse another program's file, which is one that lacks `key`.
+    """
+    if not file.exists():
+        return None
+    earlier = file.read_json()
+    if earlier is None and contains(file, f'"{key}"'.encode(), b'"checksum"'):
+        return {}
+    is_ours = isinstance(earlier, dict) and (key in earlier or "unfinished" in earlier)
+    require_replaceable([file], lambda _: is_ours)
+    return dict(earlier)
 
 
 def save_figure(figure: Figure, folder: Location, name: str, signature: str) -> Iterator[Location]:
@@ -91,18 +108,12 @@ def _make_figure_writers(figure: Figure, name: str, signature: str) -> dict[str,
     }
 
 
-def _list_earlier_files(file: Location, names: list[str]) -> set[str]:
-    """Return the files of the result whose summary is `file`. Refuse another program's summary."""
-    if not file.exists():
+def _list_earlier_files(file: Location, new_files: Iterable[str]) -> set[str]:
+    """Return the files of the findings whose summary is `file`, with the PDF of each figure."""
+    if (earlier := read_earlier_summary(file, "format_version")) is None:
         return set()
-    earlier = file.read_json()
-    is_damaged = earlier is None and contains(file, b'"format_version"', b'"checksum"')
-    # A comparison in format 1 has no list of files.
-    if is_damaged or (isinstance(earlier, dict) and "signatures" in earlier):
-        earlier = {"files": names}
-    has_list = isinstance(earlier, dict) and isinstance(earlier.get("files"), list)
-    require_replaceable([file], lambda _: has_list)
-    listed = {PurePosixPath(name).name for name in earlier["files"]} - {"", ".."}
+    require_replaceable([file], lambda _: not earlier or isinstance(earlier.get("files"), list))
+    listed = {PurePosixPath(name).name for name in earlier.get("files", new_files)} - {"", ".."}
     return listed | {name.removesuffix("png") + "pdf" for name in listed if name.endswith(".png")}
 
 

@@ -55,7 +55,7 @@ class Design:
     """The language pair of each map that was given a name, keyed by that name."""
 
     def settings(self, langs: str = "") -> dict[str, Any]:
-        """Return the settings by the keys that `--set` takes, with the recipe of `langs`."""
+        """Return the settings by the keys that `--set` takes, and any recipe of `langs`."""
         common = {name: getattr(self, name) for name in _COMMON_SETTINGS}
         return common | flatten(self.recipes[langs]) if langs else common
 
@@ -147,15 +147,15 @@ class Identity:
             changes += _compare_text(f"{langs} corpus", old[langs], new[langs])
             backgrounds = (compared.backgrounds.get(langs) for compared in (self.design, design))
             changes += _compare_text(f"{langs} background", *backgrounds)
-        _require_none(list(dict.fromkeys(changes)), folder)
+        _refuse_changes(list(dict.fromkeys(changes)), folder)
 
     def require_backend(self, backend: str, folder: object) -> None:
         """Refuse a different backend.
 
-        Check this first, as it has different presets and settings.
+        Call this before choosing a preset, since each backend has its own.
         """
         if backend != self.design.backend:
-            _require_none([f"backend was {self.design.backend} and is now {backend}"], folder)
+            _refuse_changes([f"backend was {self.design.backend} and is now {backend}"], folder)
 
 
 def upgrade_identity(stored: Any) -> Any:
@@ -178,7 +178,7 @@ def _compare_text(what: str, old: CorpusFacts | None, new: CorpusFacts | None) -
     return [f"the {what} has other text ({then:,} records then, {now:,} now)"]
 
 
-def _require_none(changes: list[str], folder: object) -> None:
+def _refuse_changes(changes: list[str], folder: object) -> None:
     if changes:
         raise InputError(
             f"{folder} holds another run: {'; '.join(changes)}. "

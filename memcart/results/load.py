@@ -20,7 +20,7 @@ from memcart.results.identity import Identity
 from memcart.results.run_folder import (
     PREDICTED_MAP,
     TOKEN_MAP,
-    PairFolder,
+    MapFolder,
     RunFolder,
     require_readable,
 )
@@ -64,14 +64,14 @@ def read_features(file: Location) -> pl.DataFrame | None:
         return pl.read_parquet(local, glob=False).cast({"line": pl.Int64}, strict=False)
 
 
-def load_recipe(folder: PairFolder, changes: Overrides) -> Any:
+def load_recipe(folder: MapFolder, changes: Overrides) -> Any:
     """Rebuild a language pair's stored recipe, with any `changes`."""
     recipe_type = type(find_backend(folder.design.backend).example_recipe)
     return validate(recipe_type, changes, folder.design.recipes[folder.langs])
 
 
 def load_dataset(
-    folder: PairFolder, identity: Identity, changes: Overrides | None = None
+    folder: MapFolder, identity: Identity, changes: Overrides | None = None
 ) -> Dataset:
     """Return the dataset of a run's models, with any `changes` applied to their recipe."""
     backend = find_backend(folder.design.backend).build(load_recipe(folder, changes or {}))
@@ -116,7 +116,7 @@ def read_scores(place: PathLike, langs: str | None, models: Iterable[int] | None
     return pl.concat(frames, how="diagonal")
 
 
-def _model_scores(folder: PairFolder, model: int) -> pl.DataFrame | None:
+def _model_scores(folder: MapFolder, model: int) -> pl.DataFrame | None:
     record = folder.model(model).result()
     if record is None and (file := folder.model(model).result_file).exists():
         raise file.damage_error()
@@ -137,7 +137,7 @@ def _model_scores(folder: PairFolder, model: int) -> pl.DataFrame | None:
 
 
 def _shards(
-    folder: PairFolder, model: int, checkpoint: Bundle, measure: Measure
+    folder: MapFolder, model: int, checkpoint: Bundle, measure: Measure
 ) -> pl.DataFrame | None:
     shards = folder.scores(model, checkpoint, measure)
     if not all(shard.exists() for shard in shards):
@@ -147,7 +147,7 @@ def _shards(
     )
 
 
-def find_pair(location: Location, langs: str | None) -> PairFolder:
+def find_pair(location: Location, langs: str | None) -> MapFolder:
     """Find a language pair's folder, given either that folder or its run folder as `location`."""
     run = RunFolder(location).enclosing()
     if (identity := run.identity()) is None:

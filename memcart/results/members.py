@@ -9,7 +9,7 @@ from memcart.hashing import digest
 from memcart.jobs.model_folder import ModelFolder, ModelRecord
 from memcart.modelling.dataset import Selection
 from memcart.modelling.scoring import Measure
-from memcart.results.run_folder import PairFolder
+from memcart.results.run_folder import MapFolder
 from memcart.storage.bundle import Bundle
 from memcart.storage.location import Location
 
@@ -39,7 +39,7 @@ class Shard(NamedTuple):
 class Member:
     """One model of an ensemble, with its training record and its unscored shards."""
 
-    pair: PairFolder
+    pair: MapFolder
     number: int
     measures: Sequence[Measure]
     record: ModelRecord | None = None
@@ -167,7 +167,7 @@ def load_bases(members: Iterable[Member]) -> list[BaseMember]:
 
 
 def load_members(
-    pairs: Sequence[PairFolder],
+    pairs: Sequence[MapFolder],
     models: Mapping[str, int],
     measures: Sequence[Measure],
     checks_content: bool = True,

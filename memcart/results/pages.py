@@ -12,12 +12,12 @@ from memcart.maps.features import check_features
 from memcart.models.backend import Hardware
 from memcart.report.page.rows import MapFiles
 from memcart.report.page.sizing import write_page_without_text, write_pages
-from memcart.results.run_folder import PairFolder, Summary
+from memcart.results.run_folder import MapFolder, Summary
 from memcart.storage.location import Location
 from memcart.storage.outputs import contains, require_replaceable
 from memcart.version import __version__
 
-Mapped = tuple[PairFolder, Summary]
+Mapped = tuple[MapFolder, Summary]
 
 _HEAD_BYTES = 200
 """A page has the hash of its inputs within this many bytes of its start."""
@@ -85,7 +85,7 @@ def _is_page(file: Location) -> bool:
     return not file.size() or contains(file, *marks, within=2 * _HEAD_BYTES)
 
 
-def _fetch_map(folder: PairFolder, summary: Summary, scratch: Path) -> MapFiles:
+def _fetch_map(folder: MapFolder, summary: Summary, scratch: Path) -> MapFiles:
     def if_any(file: Location) -> Path | None:
         return file.fetch_checked(scratch) if file.exists() else None
 

@@ -30,7 +30,7 @@ Summary = dict[str, Any]
 
 TOKEN_MAP = "tokens.parquet"
 PREDICTED_MAP = "predicted.parquet"
-_MARK = ".claim-"
+_CLAIM_PREFIX = ".claim-"
 _RESULT_NAMES = (
     *("map.parquet", "summary.json", TOKEN_MAP, PREDICTED_MAP, "signals.parquet"),
     *("map.html", "map-without-text.html", "map.png", "map.pdf", "for-mlflow"),
@@ -90,8 +90,11 @@ def _reading(file: Location) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class PairFolder:
-    """The folder of one language pair."""
+class MapFolder:
+    """The folder of one language pair, with its corpus, its models and its map.
+
+    A variable that holds one is called `pair`, for language pair, or `folder`.
+    """
 
     location: Location
     design: Design
@@ -128,6 +131,7 @@ class PairFolder:
 
     @property
     def pilot(self) -> Location:
+        """The folder of the first round's models, while the pilot tries numbers of epochs."""
         return self.location / "pilot"
 
     @property
@@ -140,6 +144,7 @@ class PairFolder:
 
     @property
     def token_map(self) -> Location:
+        """The file of the scores of each target token."""
         return self.location / TOKEN_MAP
 
     @property
@@ -168,8 +173,7 @@ class PairFolder:
         return self.location / "analyses"
 
     @property
-    def links(self) -> Location:
-        """The file of word alignments."""
+    def word_alignments(self) -> Location:
         return self._data / "links.arrow"
 
     @property
@@ -199,7 +203,7 @@ class PairFolder:
         summary = self.summary.read_json()
         if not (isinstance(summary, dict) and summary.keys() >= _SUMMARY_KEYS):
             return None
-        return summary if "usable" in summary else summary | judge(summary, self.setup)
+        return summary if "usable" in summary else summary | judge(summary, self.run_facts)
 
     def find_stale_analyses(self, signature: str) -> list[str]:
         """Return the names of the finished analyses whose signature differs from `signature`.
@@ -221,16 +225,17 @@ class PairFolder:
             file.write_json(file.read_json() | {"stale": True})
 
     @property
-    def setup(self) -> RunFacts:
+    def run_facts(self) -> RunFacts:
         """The facts about the run that are needed to judge whether its map is usable."""
         is_pretrained = self.design.backend.startswith("hf:")
-        has_auto = self.design.backend in BACKENDS and self.design.preset != AUTO
-        return RunFacts(is_pretrained, self.langs in self.design.backgrounds, has_auto)
+        could_use_auto = self.design.backend in BACKENDS and self.design.preset != AUTO
+        return RunFacts(is_pretrained, self.langs in self.design.backgrounds, could_use_auto)
 
     def map_tables(self, measures: Collection[str]) -> list[Location]:
+        """Return the Parquet files that a map with these measures has."""
         return [self.map, self.token_map] if "tokens" in measures else [self.map]
 
-    def tokens(self, vocabulary: Bundle) -> Location:
+    def token_ids(self, vocabulary: Bundle) -> Location:
         return self._data / f"tokens-{vocabulary.hash}.arrow"
 
     def background_tokens(self, vocabulary: str) -> Location:
@@ -238,7 +243,7 @@ class PairFolder:
 
     def dataset(self, backend: Backend, vocabulary: Bundle) -> Dataset:
         tokeniser = self.vocabularies / vocabulary.hash
-        return Dataset(backend, tokeniser, self.tokens(vocabulary), self.languages.target)
+        return Dataset(backend, tokeniser, self.token_ids(vocabulary), self.languages.target)
 
     def extra_columns(self, sha256: str) -> Location:
         """Return the file of the corpus's extra columns, given the hash of its content."""
@@ -256,6 +261,7 @@ class PairFolder:
         return ModelFolder(self.pilot / f"epochs-{epochs}/{model:03}")
 
     def base(self, number: int) -> ModelFolder:
+        """Return the folder of a base model, from which the models of a focused map continue."""
         return ModelFolder(self.location / f"bases/{number:03}")
 
     def models_begun(self) -> list[int]:
@@ -321,10 +327,10 @@ class RunFolder:
     def commands(self) -> Location:
         return self.location / "commands"
 
-    def pair(self, langs: str, design: Design) -> PairFolder:
-        return PairFolder(self.location / langs, design)
+    def pair(self, langs: str, design: Design) -> MapFolder:
+        return MapFolder(self.location / langs, design)
 
-    def pairs(self, design: Design) -> list[PairFolder]:
+    def pairs(self, design: Design) -> list[MapFolder]:
         return [self.pair(langs, design) for langs in design.corpora]
 
     def identity(self) -> Identity | None:
@@ -337,14 +343,14 @@ class RunFolder:
     def repair_identity(self) -> None:
         """Restore `run.json` from its backup, or the backup from `run.json`, if one is lost."""
         contents = {file: file.read_json() for file in self._identity_files}
-        if sound := next((content for content in contents.values() if content), None):
+        if intact := next((content for content in contents.values() if content), None):
             for file in (file for file, content in contents.items() if content is None):
-                file.write_json(sound)
+                file.write_json(intact)
 
-    def require_vacant(self, design: Design, gets_database: bool) -> None:
-        """Refuse to start where a run would replace or delete a file. Unrelated files may stay."""
+    def require_vacant(self, design: Design, will_hold_database: bool) -> None:
+        """Refuse to start in a folder that has a file with a name which a run needs."""
         require_replaceable(self._identity_files, lambda _: self.identity() is not None)
-        if gets_database:  # A database that belongs to the user must not receive corpus text.
+        if will_hold_database:  # A database that belongs to the user must not receive corpus text.
             require_replaceable([self.location / "mlflow.db"], lambda _: bool(self.identity()))
         for pair in self.pairs(design):
             require_replaceable(pair.location / name for name in _RESULT_NAMES)
@@ -356,16 +362,18 @@ class RunFolder:
         file and then looks for others. Of two drivers with different runs, at least one sees the
         other's marker.
         """
-        run = f"{_MARK}{digest(asdict(identity.design), identity.precision)}"
-        mark = self.location / f"{run}-{identity.id}"
+        prefix = f"{_CLAIM_PREFIX}{digest(asdict(identity.design), identity.precision)}"
+        mark = self.location / f"{prefix}-{identity.id}"
         try:
             mark.write_json({})
-            rivals = [n for n in self.location.names() if n.startswith(_MARK) and run not in n]
+            other_claims = [
+                n for n in self.location.names() if n.startswith(_CLAIM_PREFIX) and prefix not in n
+            ]
             if self.identity() is None:
                 require(
-                    not rivals,
+                    not other_claims,
                     f"Another run is starting in {self} at this moment. Choose a new --out; or, "
-                    f"if none is, delete {', '.join(rivals)} there.",
+                    f"if none is, delete {', '.join(other_claims)} there.",
                 )
                 self.store(identity)
         finally:

@@ -13,7 +13,7 @@ from memcart.modelling.scoring import measures_for
 from memcart.results.commands import Command, latest_command
 from memcart.results.identity import Identity
 from memcart.results.members import BaseMember, Member, load_bases, load_members, whole_rounds
-from memcart.results.run_folder import PairFolder, RunFolder, Summary
+from memcart.results.run_folder import MapFolder, RunFolder, Summary
 from memcart.storage.heartbeat import is_fresh
 
 _COUNTED_AS = {
@@ -140,7 +140,7 @@ def _counts(models: Sequence[dict[str, Any]]) -> dict[str, int]:
     return {kind: kinds.count(kind) for kind in _COUNTED_AS.values()}
 
 
-def _likely_command(pairs: Sequence[PairFolder], summaries: dict[str, Summary]) -> Command:
+def _likely_command(pairs: Sequence[MapFolder], summaries: dict[str, Summary]) -> Command:
     """Infer a command from the folder's contents, for a folder that has no command files.
 
     Either `memcart run` never wrote to such a folder, or it was copied without those files.

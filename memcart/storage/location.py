@@ -32,6 +32,7 @@ from memcart.storage.checksum import (
 )
 from memcart.uris import PathLike, has_credentials, safe_uri
 
+_GOOGLE = "gs:", "gcs:"
 _LARGE_BYTES = 1 << 20
 _checked: set[str] = set()
 """The versions of large or remote files whose checksums this process has already verified.
@@ -92,6 +93,9 @@ class Location:
 
     def names(self) -> list[str]:
         """List the names of this folder's entries. The list is empty if there is no such folder."""
+        if self.address.startswith(_GOOGLE):
+            # Arrow's listing of one level leaves out the subfolders there (apache/arrow#35993).
+            return sorted({file.partition("/")[0] for file in self.files_below()})
         filesystem, path = self._resolve()
         try:
             found = filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
@@ -277,7 +281,7 @@ class Location:
 @lru_cache
 def _filesystem(bucket: str) -> fs.FileSystem:
     # Only from_uri honours AWS_ENDPOINT_URL. By default, Google's client retries for 15 minutes.
-    options = "?retry_limit_seconds=30" if bucket.startswith(("gs:", "gcs:")) else ""
+    options = "?retry_limit_seconds=30" if bucket.startswith(_GOOGLE) else ""
     try:
         return fs.FileSystem.from_uri(bucket + options)[0]
     except pa.ArrowException as error:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from memcart.hashing import digest
 from memcart.jobs.model_folder import ModelFolder, ModelRecord
-from memcart.results.run_folder import PairFolder
+from memcart.results.run_folder import MapFolder
 from memcart.results.study_folder import StudyFolder, StudyRecord
 from memcart.storage.location import Location
 from memcart.tracking.tracker import Entry, Status
@@ -71,7 +71,7 @@ def with_findings(entry: Entry, folder: Location) -> Entry | None:
     )
 
 
-def list_analysis_entries(pair_entry: Entry, pair: PairFolder, name: str) -> list[Entry]:
+def list_analysis_entries(pair_entry: Entry, pair: MapFolder, name: str) -> list[Entry]:
     """Return the entries of a finished analysis of a map, and of the models that it trained."""
     empty = Entry(f"{pair_entry.key}/{digest(name)}", f"{pair.langs} {name}", pair_entry)
     if (entry := with_findings(empty, pair.analyses / name)) is None:

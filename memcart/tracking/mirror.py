@@ -10,7 +10,7 @@ from memcart.jobs.model_folder import ModelRecord
 from memcart.maps import SCORES
 from memcart.results.identity import Design, Identity
 from memcart.results.members import BaseMember, Member, base_of_round
-from memcart.results.run_folder import PairFolder, RunFolder, Summary
+from memcart.results.run_folder import MapFolder, RunFolder, Summary
 from memcart.tracking.entries import list_analysis_entries, with_training
 from memcart.tracking.tracker import Entry, Status, Tracker
 
@@ -84,7 +84,7 @@ class RunMirror:
         )
         self._log(with_training(entry, record))
 
-    def log_map(self, folder: PairFolder, summary: Summary) -> None:
+    def log_map(self, folder: MapFolder, summary: Summary) -> None:
         """Log a language pair's finished map, with its metrics, figure and pages."""
         entry = self._pair(folder.langs)
         metrics = {
@@ -109,7 +109,7 @@ class RunMirror:
             )
         )
 
-    def log_analyses(self, folder: PairFolder, only: Collection[str]) -> None:
+    def log_analyses(self, folder: MapFolder, only: Collection[str]) -> None:
         """Log a language pair's finished analyses, or just those whose folders are in `only`."""
         for name in folder.analyses.names():
             if not only or str(folder.analyses / name) in only:

@@ -104,15 +104,16 @@ class MlflowStore:
         try:
             run = self._run(entry)
             self._log_values(run, entry)
-            with tempfile.TemporaryDirectory() as scratch:
-                for artifact in {a.name: a for a in entry.artifacts if a.exists()}.values():
-                    file = artifact.fetch_checked(Path(scratch))
-                    self._client.log_artifact(run.info.run_id, str(file))
+            # The status comes first, so that a failed upload cannot leave the run open.
             if run.info.status != entry.status:
                 if entry.status == "RUNNING":
                     self._client.update_run(run.info.run_id, "RUNNING")
                 else:
                     self._client.set_terminated(run.info.run_id, entry.status)
+            with tempfile.TemporaryDirectory() as scratch:
+                for artifact in {a.name: a for a in entry.artifacts if a.exists()}.values():
+                    file = artifact.fetch_checked(Path(scratch))
+                    self._client.log_artifact(run.info.run_id, str(file))
         except Exception as error:
             if self._output_folder and "sqlite3.DatabaseError" in str(error):
                 database = self._output_folder / _DATABASE

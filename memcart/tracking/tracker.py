@@ -139,4 +139,4 @@ class Tracker:
     def _reason(self) -> str:
         if self._error is None:
             return "it does not answer"
-        return str(self._error).strip().partition("\n")[0][:200].rstrip(".")
+        return str(self._error).strip().partition("\n")[0][:1000].rstrip(".")

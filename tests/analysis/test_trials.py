@@ -96,7 +96,7 @@ def test_students_learn_the_teachers_outputs(run, test_set):
         ("ablate RUN TEST --grid 2 --remove 100%", "takes all pairs"),
         ("ablate RUN TEST --grid 2 --comet no-such-scorer", "no such program"),
         ("ablate RUN TEST --train-on TEST", "from outside this run's corpus"),
-        ("ablate RUN TEST --grid 2 --set models=2", "no setting for this command"),
+        ("ablate RUN TEST --grid 2 --set models=2", "no analysis setting"),
         ("distil RUN TEST --teacher training.epoch=2", "Did you mean training.epochs"),
     ],
 )

@@ -27,6 +27,7 @@ from ray.core.generated.autoscaler_pb2 import ClusterResourceState
 from ray.scripts.scripts import start
 
 from memcart.config import from_file, parse_request
+from memcart.jobs.cluster import capacity
 from memcart.jobs.job import Resources
 from tests.helpers import wait_until
 from tests.services import BIN, PROJECT
@@ -77,9 +78,16 @@ def test_the_keys_that_the_schema_lets_through():
         assert {"ImageId", "IamInstanceProfile", "BlockDeviceMappings"} < node["node_config"].keys()
 
 
-@pytest.mark.parametrize(("has_spot", "spot_machines"), [(True, 7), (False, 0)])
-def test_rays_autoscaler_takes_spot_and_gets_a_worker_without_it(
-    has_spot, spot_machines, monkeypatch
+@pytest.mark.parametrize(
+    ("refused", "tasks", "expected"),
+    [
+        (None, 200, {"gpu_on_demand": 1, "gpu_spot": 7}),
+        ("gpu_spot", 200, {"gpu_on_demand": 1}),
+        ("gpu_on_demand", 1 + capacity._SURPLUS, {"gpu_spot": 2}),
+    ],
+)
+def test_rays_autoscaler_gets_workers_whichever_kind_is_refused(
+    refused, tasks, expected, monkeypatch
 ):
     machines = {"0": {TAG_RAY_NODE_KIND: "head", TAG_RAY_USER_NODE_TYPE: "head"}}
 
@@ -94,7 +102,7 @@ def test_rays_autoscaler_takes_spot_and_gets_a_worker_without_it(
             return True
 
         def create_node(self, node_config, tags, count):
-            if node_config.get("InstanceMarketOptions") == {"MarketType": "spot"} and not has_spot:
+            if tags[TAG_RAY_USER_NODE_TYPE] == refused:
                 raise RuntimeError("InsufficientInstanceCapacity")
             machines.update({uuid4().hex: tags for _ in range(count)})
 
@@ -116,9 +124,9 @@ def test_rays_autoscaler_takes_spot_and_gets_a_worker_without_it(
     monkeypatch.setattr(version_2, "get_cluster_resource_state", lambda _: cluster)
     autoscaler = version_2.Autoscaler("session", reader, Mock())
     assert kinds() == kinds() == {"head": 1}
-    demand = cluster.pending_resource_requests.add(count=200)
+    demand = cluster.pending_resource_requests.add(count=tasks)
     demand.request.resources_bundle.update({"CPU": 4, "GPU": 1})
-    wait_until(lambda: kinds() == Counter(head=1, gpu_on_demand=1, gpu_spot=spot_machines), 30)
+    wait_until(lambda: kinds() == Counter(head=1, **expected), 30)
 
 
 def test_the_mounted_files_are_enough_to_install_the_project():

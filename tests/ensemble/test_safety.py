@@ -249,3 +249,15 @@ def test_credentials_in_a_uri_are_refused_without_being_shown(corpus, capsys, co
     printed = refusal(capsys, *command.replace("CORPUS", str(corpus)).split())
     assert "***" in printed
     assert "FAKEQ" not in printed
+
+
+def test_compare_deletes_no_file_of_the_users(finished, tmp_path):
+    memcart.compare(finished, finished, out=tmp_path)
+    (figure := tmp_path / "comparison.pdf").write_text("mine")
+    memcart.compare(finished, finished, out=tmp_path)
+    assert figure.read_text() == "mine"
+
+    (tmp_path / "comparison.json").write_text('{"files": ["comparison.pdf"]}')
+    with pytest.raises(memcart.InputError, match=r"comparison\.json is in the way"):
+        memcart.compare(finished, finished, out=tmp_path)
+    assert figure.read_text() == "mine"

@@ -2,11 +2,12 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from memcart.errors import InputError, RunError, require
-from memcart.jobs.cluster import capacity
+from memcart.jobs.cluster import attempts, capacity
 from memcart.jobs.cluster.capacity import ClusterState
 from memcart.jobs.cluster.runner import RayRunner
 from memcart.jobs.job import FunctionJob, ModelFunctionJob, ResourceRequest, Resources
@@ -62,6 +63,24 @@ def test_a_cloud_without_capacity_and_lost_nodes_are_waited_for(monkeypatch, cap
     assert said.startswith("No node has the 4 CPU and 1 GPU")
 
 
+def test_machines_that_never_join_end_the_run_but_those_that_join_do_not(monkeypatch):
+    def watch(in_setup, *workers):
+        nodes = {"head": Resources(5)} | dict.fromkeys(workers, GPU)
+        state = ClusterState(nodes, True, True, Counter(spot=1), in_setup=frozenset(in_setup))
+        monkeypatch.setattr(capacity, "read_cluster_state", lambda last: state)
+        return monitor.watch(GPU)
+
+    monkeypatch.setattr(capacity, "_SECONDS_BETWEEN_READS", -1)
+    monkeypatch.setattr(
+        capacity, "read_cluster_state", lambda last: ClusterState({"head": Resources(5)})
+    )
+    monitor = capacity.CapacityMonitor(Display())
+    for in_setup, workers in ("ab", ""), ("cdef", ""), ("cdef", "1234"), ("", "1234"), ("ghi", ""):
+        assert watch(in_setup, *workers) is None
+    with pytest.raises(RunError, match="3 machines in a row were started but never joined"):
+        watch("j")
+
+
 def test_a_growing_cluster_is_given_little_more_than_it_will_hold(monkeypatch):
     nodes = {"head": Resources(5), "worker": Resources(48, 4)}
     monkeypatch.setattr(
@@ -93,6 +112,26 @@ class TestOnRay:
         message = "No node has the 1 CPU and 1 GPU .* has 1 node with 2 CPU, and it has no autos"
         with runner(gpus=1, wait_seconds=0) as tasks, pytest.raises(InputError, match=message):
             tasks.run("Working", {"a": ModelFunctionJob(str)})
+
+    def test_a_refusal_adds_demand_until_a_node_fits(self, runner, monkeypatch):
+        def read_state(last):
+            refused = ("on demand",) if len(started) < 1 + capacity._SURPLUS else ()
+            return replace(read(last), refused=refused)
+
+        def record(name, *arguments):
+            started.append(name)
+            return start(name, *arguments)
+
+        started, start, read = [], attempts.start, capacity.read_cluster_state
+        monkeypatch.setattr(capacity, "read_cluster_state", read_state)
+        monkeypatch.setattr(attempts, "start", record)
+        with (
+            runner(gpus=1, wait_seconds=0) as tasks,
+            pytest.raises(InputError, match="No node has"),
+        ):
+            tasks.run("Working", {"a": ModelFunctionJob(str)})
+        assert started == ["Check", *["Demand"] * capacity._SURPLUS]
+        assert not tasks._extra_demand
 
     def test_a_worker_that_keeps_dying_is_given_up_on(self, runner):
         with runner() as tasks, pytest.raises(RunError, match=r"killed.*after 6 attempts"):

@@ -131,6 +131,58 @@ def test_a_failed_compilation_falls_back_and_says_so(gradients, pairs, monkeypat
     assert ["not be compiled" in warning for warning in warnings] == [True]
 
 
+def test_a_later_failure_to_compile_falls_back_and_says_so(gradients, pairs, monkeypatch):
+    def compile_for_one_batch(method, **_):
+        calls = []
+
+        def compiled(*arguments):
+            if calls:
+                raise torch._dynamo.exc.TorchDynamoException("no kernel for this shape")
+            calls.append(method)
+            return method(*arguments)
+
+        return compiled
+
+    batches, warnings = batches_of(pairs)[:3], []
+    expected = run_batches(gradients, gradients.accumulate_rows, batches)
+    monkeypatch.setattr(torch, "compile", compile_for_one_batch)
+    compile_layers(gradients, batches[0], warnings.append)
+    assert not warnings
+    torch.testing.assert_close(run_batches(gradients, gradients.accumulate_rows, batches), expected)
+    assert [warning.endswith("no kernel for this shape") for warning in warnings] == [True]
+
+
+def test_off_the_cpu_every_batch_is_padded_as_those_of_graphs_are(pairs):
+    with torch.device("meta"):
+        transformer = Transformer(smoke().model, 400)
+    gradients = gradients_of(transformer, pairs, Operations())
+    sides = [side for rows in batches_of(pairs) for side in gradients.shape(rows)]
+    assert {side.longest % 8 for side in sides} == {0}
+
+
+def test_tf32_is_turned_off(hardware):
+    torch.backends.cuda.matmul.allow_tf32 = True
+    device = claim(hardware)
+    assert not torch.backends.cuda.matmul.allow_tf32
+    a, b = torch.randn(2, 512, 512, device=device)
+    assert ((a @ b) - a.double() @ b.double()).abs().max() < 1e-3
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_on_a_gpu_dropout_differs_between_replays(pairs, is_compiled):
+    transformer = Transformer(smoke().model, 400).to(claim(Hardware(gpu=True)))
+    gradients, (rows, *_) = (
+        gradients_of(transformer, pairs, Operations(Dropout(0.3))),
+        batches_of(pairs),
+    )
+    if is_compiled:
+        compile_layers(gradients, rows, pytest.fail)
+    graphs = GraphRunner(gradients, [rows], CudaGraphs(), pytest.fail)
+    losses, _ = run_batches(gradients, graphs.accumulate_rows, [rows] * 3)
+    assert len(set(losses[:, 0].tolist())) == 3
+
+
 def test_a_few_shapes_serve_the_papers_batches_with_little_filler():
     pairs = replace(workloads(True)["base"], training_pairs=500_000).pairs("training")
     source, target = (Sentences(column).lengths for column in pairs.columns)

@@ -40,7 +40,7 @@ def test_help(capsys):
         (["layers", "x.tsv", "--out", "x", "--set", "epoch=3"], "Did you mean epochs?"),
         (
             ["phases", "x.tsv", "--out", "x", "--noise", "0,2"],
-            "--noise: noise should be less than 1",
+            "--noise should be less than 1",
         ),
     ],
 )
@@ -61,11 +61,11 @@ def test_bad_input_leaves_nothing_behind(bert, topics, tagged, tmp_path):
     refused("is an encoder-decoder", model=at_hand(T5))
     refused("has no label 'stone'", validation=[("granite", "stone")])
     refused(
-        "^minority: the training data has no label 'LOC'. It has person, place",
+        "^`minority`: the training data has no label 'LOC'. It has person, place",
         tagged,
         minority="LOC",
     )
-    refused("^shots is up to 95, but only", minority="fruit")
+    refused("^`shots` is up to 95, but only", minority="fruit")
     refused("record 181: it has 602 tokens.* --max-tokens 510", [*pairs, ("dog " * 600, "fruit")])
     refused("needs labels, but 180 examples have", columns="label,text")
     refused("must be labelled as FILE is", validation=tagged)

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import pytest
 
+from memcart.storage.location import Location
 from memcart.tracking import tracker as tracking
 from memcart.tracking.mlflow_store import MlflowStore
 from memcart.tracking.tracker import Entry, Tracker
@@ -58,6 +59,15 @@ def test_an_entry_that_cannot_be_written_holds_up_no_other(store):
     warnings = log(store(), replace(JOB, metrics={"a name that MLflow refuses!": 1.0}), MODEL)
     assert "incomplete" in warnings[-1]
     assert mlflow_runs(store().uri)[1]["model"].data.params == {"seed": "1"}
+
+
+def test_a_failed_upload_does_not_leave_the_run_open(store, folder):
+    (figure := Location.of(folder.parent / "figure.json")).write_json({})
+    assert log(store(), JOB) == []
+    (folder / "mlflow-artifacts").touch()  # MLflow needs a folder there.
+    warnings = log(store(), replace(JOB, status="FINISHED", artifacts=[figure]))
+    assert "incomplete" in warnings[-1]
+    assert mlflow_runs(store().uri)[1][JOB.name].info.status == "FINISHED"
 
 
 def test_a_store_that_hangs_is_left_behind(monkeypatch):

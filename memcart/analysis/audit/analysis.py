@@ -31,6 +31,8 @@ from memcart.version import __version__
 
 _SIDES = "source", "target"
 _AT_ONCE = 2000
+_PERTURBED_AT_ONCE = 60
+"""The pairs in one job. A perturbed pair is translated about 30 times."""
 _MOST_PERTURBED = 1000
 
 
@@ -102,16 +104,17 @@ def _measure(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the pairs with their measures, and the results of inserting `words` into some."""
     text = pairs["line", "source", "target"]
-    batches = {"inserted words": (_sample(text, _MOST_PERTURBED), words)} | {
-        f"from line {batch['line'][0]:,}": (batch, None) for batch in text.iter_slices(_AT_ONCE)
-    }
+    plain = [(batch, None) for batch in text.iter_slices(_AT_ONCE)]
+    perturbed = _sample(text, _MOST_PERTURBED).iter_slices(_PERTURBED_AT_ONCE)
     jobs, files = {}, []
-    for name, (batch, inserted) in batches.items():
+    for batch, inserted in [*plain, *((batch, words) for batch in perturbed)]:
+        name = f"from line {batch['line'][0]:,}" + ("" if inserted is None else ", with insertions")
         files.append(file := work / f"{digest(model.identity, batch.rows(), inserted)}.arrow")
         jobs[name] = ModelFunctionJob(_measure_batch, model, batch, inserted, file, output=file)
     runner.run("Translating", jobs)
-    perturbations, *parts = (pl.DataFrame(file.read_table()) for file in files)
-    return with_natural(pairs.hstack(pl.concat(parts))), perturbations
+    tables = [pl.DataFrame(file.read_table()) for file in files]
+    measures = with_natural(pairs.hstack(pl.concat(tables[: len(plain)])))
+    return measures, pl.concat(tables[len(plain) :])
 
 
 def _measure_batch(

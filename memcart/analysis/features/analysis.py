@@ -20,7 +20,7 @@ from memcart.progress import Display
 from memcart.results.load import read_features
 from memcart.results.pages import make_page_jobs
 from memcart.results.redraw import load_mapped_pairs
-from memcart.results.run_folder import PairFolder, Summary
+from memcart.results.run_folder import MapFolder, Summary
 from memcart.storage.location import Location
 from memcart.tracking.sync import sync_or_warn
 from memcart.uris import PathLike
@@ -84,7 +84,7 @@ def _read_user_features(map_: LoadedMap, display: Display) -> pl.DataFrame | Non
     return stored.drop(taken)
 
 
-def _move_damaged_file(folder: PairFolder) -> Location:
+def _move_damaged_file(folder: MapFolder) -> Location:
     """Rename a damaged features file rather than delete it, as it may hold the user's columns."""
     with tempfile.TemporaryDirectory() as scratch:
         file = folder.features.fetch(Path(scratch))

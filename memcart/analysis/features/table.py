@@ -54,7 +54,7 @@ def compute(map_: LoadedMap, back: pl.Series | None, aligns: bool, display: Disp
     reasons = dict.fromkeys(NAMES, "the tokeniser leaves nothing of a side")
     reasons["word_overlap"] = "the source is all punctuation"
 
-    if aligns and (map_.folder.links.holds_table() or has_eflomal()):
+    if aligns and (map_.folder.word_alignments.holds_table() or has_eflomal()):
         lengths = values["source_words", "target_words"]
         values = values.hstack(alignment_features(_links(map_, texts, display), lengths))
         unaligned = f"a side has more than {MOST_WORDS:,} words"
@@ -82,7 +82,7 @@ def _links(map_: LoadedMap, texts: pl.DataFrame, display: Display) -> pl.DataFra
     A sample of the background is added to improve them. The links are stored and reused, because
     eflomal cannot be seeded.
     """
-    if not (file := map_.folder.links).holds_table():
+    if not (file := map_.folder.word_alignments).holds_table():
         display.step(f"{map_.folder.langs}: aligning words")
         mapped = len(map_.usable)
         background = texts[mapped:].gather_every(1 + len(texts) // _MOST_ALIGNED_BACKGROUND)

@@ -21,7 +21,7 @@ from memcart.models.auto import AUTO
 from memcart.progress import Display
 from memcart.report.figure import draw_map
 from memcart.results.findings import Findings
-from memcart.results.run_folder import PairFolder, Summary
+from memcart.results.run_folder import MapFolder, Summary
 from memcart.tracking.sync import sync_or_warn
 from memcart.version import FORMAT_VERSION
 
@@ -71,7 +71,7 @@ def predict_maps(
     return summaries
 
 
-def _load_without_scores(folder: PairFolder, plan: Plan) -> LoadedMap:
+def _load_without_scores(folder: MapFolder, plan: Plan) -> LoadedMap:
     table = pl.DataFrame(folder.corpus.read_table())["line", "source", "target", "set_aside"]
     if extra_columns := plan.extra_columns.get(folder.langs):
         table = table.hstack(rename_extra_columns(extra_columns.read_table()))

@@ -45,7 +45,7 @@ class Ensemble:
         (pair,) = RunFolder(folder).pairs(identity.design)
         members = load_members([pair], {pair.langs: settings["models"]}, ["likelihood"])
         rounds = list(Rounds(pair, whole_rounds(members)).of("likelihood", 0))
-        tokens = pair.tokens(identity.vocabularies[pair.langs].files).read_table()
+        tokens = pair.token_ids(identity.vocabularies[pair.langs].files).read_table()
         return cls(name, rounds, compute_token_features(tokens), *costs)
 
     def seconds(self, rounds: float) -> float:

@@ -48,7 +48,9 @@ def run_and_time(folder: Location, settings: Mapping[str, Any]) -> tuple[float, 
         f"{folder / 'cost.json'} is missing or damaged. Delete its folder to time it again.",
     )
     per_model = sum(typical.pop(step) for step in _PER_MODEL)
-    return sum(typical.values()) + outside * (settings.get("backend") != "fairseq"), per_model
+    return sum(typical.values()) + (
+        0 if settings.get("backend") == "fairseq" else outside
+    ), per_model
 
 
 def machine() -> str:

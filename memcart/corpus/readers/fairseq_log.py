@@ -11,6 +11,7 @@ from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 
 START = r"([^\n]*\n){0,200}?S-(\d+)\t[^\n]*\n[TH]-\2\t"
+"""The start of such a file: within 200 lines, a source and then its target or hypothesis."""
 
 _SIDE = re.compile(r"([ST])-(\d{1,18})(?:\t|$)")
 
@@ -19,8 +20,8 @@ def read_fairseq_log(
     file: CorpusFile, _: LanguagePair | None, settings: CorpusSettings
 ) -> RecordStream:
     text = Text.of(file, settings)
-    how = f"the S- and T- lines of fairseq-generate in {text.encoding.upper()}"
-    return RecordStream(how, partial(_read_records, text))
+    description = f"the S- and T- lines of fairseq-generate in {text.encoding.upper()}"
+    return RecordStream(description, partial(_read_records, text))
 
 
 def _read_records(text: Text) -> Iterator[PairRecord]:
@@ -34,7 +35,8 @@ def _read_records(text: Text) -> Iterator[PairRecord]:
         else:
             require(id_ in sources, f"{text.file}, line {number}: no S-{id_} comes before T-{id_}.")
             yield PairRecord(sources.pop(id_)[1], sentence, {"id": int(id_)})
-    for id_, (number, _) in sources.items():
+    if sources:
+        id_, (number, _) = next(iter(sources.items()))
         raise InputError(
             f"{text.file}, line {number}: S-{id_} has no T- line. The file may be cut short."
         )

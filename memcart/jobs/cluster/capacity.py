@@ -13,12 +13,20 @@ import ray
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
 from ray.experimental.internal_kv import internal_kv_get_gcs_client
 
+from memcart.errors import RunError
 from memcart.formatting import pluralise
 from memcart.jobs.job import Resources
 from memcart.progress import Display
 
 _RECENT_SECONDS = 600
 """How long a failed launch counts. The autoscaler lists failures long after they matter."""
+_SECONDS_BETWEEN_READS = 2.0
+_SURPLUS = 8
+"""How many tasks to queue beyond a cluster's capacity, so that its autoscaler sees the demand.
+
+This is the number of GPUs on a large node.
+"""
+_MOST_FAILED_SETUPS = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,8 @@ class ClusterState:
     """
     unplaced: tuple[Resources, ...] = ()
     """The requests for which the autoscaler may not add a node, because of their size or number."""
+    in_setup: frozenset[str] = frozenset()
+    """The ids of the machines that are running, but have not joined the cluster yet."""
 
     def find_fitting_nodes(self, needs: Resources) -> set[str]:
         """Return the ids of the nodes that are large enough for `needs`."""
@@ -83,15 +93,8 @@ def read_cluster_state(last: ClusterState | None) -> ClusterState:
         unplaced=tuple(
             {Resources.of(r.resources_bundle) for r in state.infeasible_resource_requests}
         ),
+        in_setup=frozenset(node.instance_id for node in state.pending_instances),
     )
-
-
-_SECONDS_BETWEEN_READS = 2.0
-_SURPLUS = 8
-"""How many tasks to queue beyond a cluster's capacity, so that its autoscaler sees the demand.
-
-This is the number of GPUs on a large node.
-"""
 
 
 class CapacityMonitor:
@@ -102,13 +105,34 @@ class CapacityMonitor:
         self._state, self._last_read = read_cluster_state(None), time.monotonic()
         self._once_met: set[Resources] = set()
         self._ruled_out_since = inf
+        self._failed_setups = 0
 
     @property
     def state(self) -> ClusterState:
         """The cluster's state, refreshed if it is more than two seconds old."""
         if time.monotonic() - self._last_read > _SECONDS_BETWEEN_READS:
-            self._state, self._last_read = read_cluster_state(self._state), time.monotonic()
+            earlier, self._last_read = self._state, time.monotonic()
+            self._state = read_cluster_state(earlier)
+            self._count_failed_setups(earlier, self._state)
         return self._state
+
+    def _count_failed_setups(self, earlier: ClusterState, now: ClusterState) -> None:
+        """Count the machines that have left their set-up without joining, since one last joined.
+
+        The autoscaler reports no such failure, and replaces the machine without limit. A node is
+        seen to join before its set-up is seen to end, so the count can be negative in between.
+        """
+        if joined := len(now.nodes.keys() - earlier.nodes.keys()):
+            self._failed_setups = min(self._failed_setups, 0) - joined
+        self._failed_setups += len(earlier.in_setup - now.in_setup)
+
+    def count_extra_demand(self, needs: Resources) -> int:
+        """Return how many idle tasks to queue, so that the autoscaler tries another node type.
+
+        While the demand fits a type of higher priority, the autoscaler asks only for that type,
+        however often the cloud refuses it.
+        """
+        return _SURPLUS if self.state.refused and not self.state.slots(needs) else 0
 
     def room(self, needs: Resources) -> int:
         """Return how many tasks to submit to Ray at once.
@@ -119,15 +143,22 @@ class CapacityMonitor:
         """
         state = self.state
         coming = state.starting.total() * max(map(needs.slots, state.nodes.values()), default=0)
-        return max(1, state.slots(needs) + coming + _SURPLUS * state.can_grow)
+        return max(1, state.slots(needs) + coming + (_SURPLUS if state.can_grow else 0))
 
     def watch(self, needs: Resources) -> float | None:
         """Tell the user what tasks are waiting for if no node fits them, since Ray waits silently.
 
         Return for how many seconds the cluster has been unable to provide `needs`. Return None if
-        it can provide them, or if it did before, since lost nodes may come back.
+        it can provide them, or if it did before, since lost nodes may come back. Raise an error if
+        new machines keep failing their set-up.
         """
         state, now = self.state, time.monotonic()
+        if self._failed_setups >= _MOST_FAILED_SETUPS:
+            raise RunError(
+                f"{self._failed_setups} machines in a row were started but never joined the "
+                "cluster, and each costs money. `ray monitor` shows why their set-up failed. "
+                "Correct that, and submit the same job again to resume."
+            )
         is_ruled_out = state.rules_out(needs)
         self._ruled_out_since = min(self._ruled_out_since, now) if is_ruled_out else inf
         if state.slots(needs):

@@ -59,6 +59,7 @@ class RayRunner(Runner):
         self._paused: dict[Task, float] = {}
         self._running: dict[object, Task] = {}
         self._checked: set[bool] = set()
+        self._extra_demand: list[object] = []
 
     @cached_property
     def per_model(self) -> Resources:
@@ -96,6 +97,7 @@ class RayRunner(Runner):
             self.display.say(f"Running on this machine: {size}.")
         else:
             self.callback(self._requeue)
+            self.callback(self._set_extra_demand, 0, Resources())
             self.display.say(f"Running on the cluster: {capacity.state.describe_nodes()}.")
         return capacity
 
@@ -186,8 +188,10 @@ class RayRunner(Runner):
         """
         if not self._running:
             self.display.waiting = None
+            self._set_extra_demand(0, Resources())
             return
         needs = self._needs(next(iter(self._running.values())).job.uses_model)
+        self._set_extra_demand(self._capacity.count_extra_demand(needs), needs)
         if (seconds := self._capacity.watch(needs)) is None:
             return
         if needs.gpus and self._request.gpus is None and not self._capacity.state.slots(_A_GPU):
@@ -199,6 +203,13 @@ class RayRunner(Runner):
                 f"{self._capacity.shortfall(needs)} Change cpus_per_model or gpus_per_model, or "
                 "add such a node. If one is on its way, raise node_wait_seconds."
             )
+
+    def _set_extra_demand(self, count: int, needs: Resources) -> None:
+        """Keep `count` tasks that do nothing in Ray's queue, where the autoscaler sees them."""
+        while len(self._extra_demand) > count:
+            attempts.cancel(self._extra_demand.pop())
+        while len(self._extra_demand) < count:
+            self._extra_demand.append(attempts.start("Demand", FunctionJob(str), needs))
 
     def _needs(self, uses_model: bool) -> Resources:
         return self.per_model if uses_model else Resources()

@@ -1,7 +1,7 @@
 """Importing unmodified fairseq on versions of Python and torch that are years newer than it."""
 
 import dataclasses
-import importlib
+import importlib.machinery
 import logging
 import os
 import socket
@@ -49,6 +49,7 @@ def import_fairseq() -> Any:
         vars(dataclasses)["_process_class"] = process
         logging.root.removeHandler(placeholder)
     fairseq = sys.modules["fairseq"]
+    _load_hydra_plugins()
     # A reloaded encoder would call a private torch kernel whose signature has changed since.
     never = property(lambda layer: False, lambda layer, value: None)
     fairseq.modules.transformer_layer.TransformerEncoderLayerBase.can_use_fastpath = never
@@ -63,3 +64,14 @@ def run_tool(name: str, arguments: Sequence[str]) -> None:
     warnings.filterwarnings("ignore", module="fairseq|torch")
     sys.argv = [f"fairseq-{name}", *arguments]
     importlib.import_module(f"fairseq_cli.{name}").cli_main()
+
+
+def _load_hydra_plugins() -> None:
+    """Let Hydra find its plugins, once, with a method that Python removed in version 3.12."""
+    if sys.version_info >= (3, 12):
+        finder: Any = importlib.machinery.FileFinder
+        finder.find_module = lambda self, name: self.find_spec(name).loader
+        try:
+            importlib.import_module("hydra.core.plugins").Plugins.instance()
+        finally:
+            del finder.find_module

@@ -77,12 +77,12 @@ def bucket_shapes(shapes: Sequence[Shape]) -> dict[Shape, Shape]:
         buckets[length, *(ceil(side.tokens / step) for side in shape)].append(shape)
     shared: dict[Shape, Shape] = {}
     for group in buckets.values():
-        source, target = (_cover(sides) for sides in zip(*group, strict=True))
+        source, target = (cover_sides(sides) for sides in zip(*group, strict=True))
         shared |= dict.fromkeys(group, (source, target))
     return shared
 
 
-def _cover(sides: Sequence[SideShape]) -> SideShape:
+def cover_sides(sides: Sequence[SideShape]) -> SideShape:
     """Return a size that holds all `sides`, rounded up to the multiples that suit GPU kernels."""
     sentences, longest, tokens = map(max, zip(*sides, strict=True))
     return SideShape(sentences, _round_up(longest, 8), _round_up(tokens, 8))

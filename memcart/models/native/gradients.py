@@ -9,7 +9,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from memcart.models.native.batches import Indices, PackedBatch, Sentences, Shape, smallest_shape
+from memcart.models.native.batches import (
+    Indices,
+    PackedBatch,
+    Sentences,
+    Shape,
+    cover_sides,
+    smallest_shape,
+)
 from memcart.models.native.operations import Operations, Smoothing
 from memcart.models.native.optimiser import Optimiser
 from memcart.models.native.transformer import Transformer
@@ -39,7 +46,11 @@ class GradientAccumulator:
     def shape(self, rows: Indices) -> Shape:
         """Return the smallest shape that holds `rows` and suits the operations."""
         multiple = self.ops.token_multiple(self.model.embedding.dtype)
-        return smallest_shape(self._source.lengths[rows], self._target.lengths[rows], multiple)
+        shape = smallest_shape(self._source.lengths[rows], self._target.lengths[rows], multiple)
+        if self.model.device.type == "cpu":
+            return shape
+        # Compiled attention is specialised on whether lengths are multiples of 8, as in graphs.
+        return cover_sides([shape[0]]), cover_sides([shape[1]])
 
     def batch(self, rows: Indices, shape: Shape) -> PackedBatch:
         return PackedBatch.build(self._source, self._target, rows, shape, self.model.device)

@@ -6,7 +6,7 @@ A CUDA graph launches all the kernels of a training step at once.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -26,24 +26,45 @@ def compile_layers(
     """Compile the layers and the loss for dynamic shapes, and test them on the batch `rows`.
 
     One encoder layer, one decoder layer and the loss are compiled, and serve every shape. If the
-    test fails, the compilation is undone and the user is warned.
+    test fails, or a later shape cannot be compiled, the compilation is undone with a warning.
     """
     model, ops = gradients.model, gradients.ops
-    targets = [(layer, "forward") for layer in (*model.encoder, *model.decoder)]
-    for owner, name in (*targets, (ops, "smoothed_errors")):
-        setattr(owner, name, torch.compile(getattr(owner, name), dynamic=True))
+    targets: list[tuple[object, str]] = [
+        (layer, "forward") for layer in (*model.encoder, *model.decoder)
+    ]
+    targets.append((ops, "smoothed_errors"))
+
+    def undo(error: Exception) -> None:
+        for owner, name in targets:
+            vars(owner).pop(name, None)
+        warn(f"The layers could not be compiled, so training is slower: {_first_line(error)}")
+
+    def compile_method(method: Callable[..., Any], is_loss: bool) -> Callable[..., Any]:
+        compiled = torch.compile(method, dynamic=True)
+
+        def call(*arguments: Any, **options: Any) -> Any:
+            if is_loss:  # The kernel is vectorised only if the vocabulary's size is a constant.
+                torch._dynamo.mark_static(arguments[0], 1)
+            try:
+                return compiled(*arguments, **options)
+            except torch._dynamo.exc.TorchDynamoException as error:
+                undo(error)
+                return method(*arguments, **options)
+
+        return call
+
+    for owner, name in targets:
+        setattr(owner, name, compile_method(getattr(owner, name), owner is ops))
+    # Without this, the cache refuses the layers, and each process traces them again.
+    torch._functorch.config.autograd_cache_allow_custom_autograd_functions = True
     try:
-        torch._dynamo.config.suppress_errors = False
         weight = torch.zeros((), device=model.device)
         # With duck shaping, sizes that are equal in this batch, as they are without padding, would
         # be assumed to be equal in all batches.
         with torch.fx.experimental._config.patch(use_duck_shape=False):  # type: ignore[attr-defined]
             _dry_run(lambda: gradients.accumulate_rows(rows, weight), model.device)
-        torch._dynamo.config.suppress_errors = True  # A shape that fails later runs uncompiled.
     except Exception as error:  # A missing compiler or an old GPU can raise many types of error.
-        for owner, name in (*targets, (ops, "smoothed_errors")):
-            delattr(owner, name)
-        warn(f"The layers could not be compiled, so training is slower: {_first_line(error)}")
+        undo(error)
     gradients.optimiser.clear()
 
 

@@ -41,7 +41,8 @@ _MIDDLE, _NEUTRAL_REACH = MAX_SENTIMENT / 2, MAX_SENTIMENT / 10
 
 As in the treebank, the middle fifth of the scale is neutral.
 """
-_HIGH_RATING, _PARTS = 1, 4
+_HIGH_RATING = 1
+_QUARTILES = 4
 
 
 @dataclass(frozen=True)
@@ -132,10 +133,11 @@ def rate(stimuli: pl.DataFrame) -> pl.DataFrame:
     The rating `system_clean` leaves out the ungrammatical stimuli.
     """
 
-    def shifts(counts: pl.Expr) -> list[pl.Expr]:
+    def shifts(is_included: pl.Expr) -> list[pl.Expr]:
         """Return the natural phrase's sentiment minus the mean of each kind of control."""
         natural, *sides = (
-            pl.col("predicted").filter(counts & (pl.col("kind") == kind)).mean() for kind in _KINDS
+            pl.col("predicted").filter(is_included & (pl.col("kind") == kind)).mean()
+            for kind in _KINDS
         )
         return [natural - side for side in sides]
 
@@ -186,7 +188,7 @@ def _draw(phrases: pl.DataFrame, accuracy: pl.DataFrame) -> Figure:
     figure, (left, right) = create_panels(
         "Phrases whose sentiment is not that of their parts", 1, 2, 5
     )
-    quarter = (pl.col("maxabs").rank("ordinal") - 1) * _PARTS // pl.len() + 1
+    quarter = (pl.col("maxabs").rank("ordinal") - 1) * _QUARTILES // pl.len() + 1
     ratings = phrases.select(quarter=quarter, people="maxabs", system="system_maxabs")
     both = ratings.unpivot(index="quarter", value_name="MaxAbs")
     draw_lines(left, both, "quarter", "MaxAbs", "variable", "Mean rating. Dashed is chance.")

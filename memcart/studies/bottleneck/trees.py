@@ -29,6 +29,7 @@ class Example(NamedTuple):
     ordinary: float
     """The label that the root would have if only the words' usual meanings mattered."""
     is_exception: bool
+    """Whether the root's label differs from `ordinary`."""
 
     @property
     def length(self) -> int:
@@ -60,7 +61,7 @@ class Forest:
     tokens: Rows
     labels: NDArray[np.float32]
     heights: Rows
-    steps: Rows
+    parent_offsets: Rows
     """The offset from each node to its parent, which is 1 for a right child and 0 for a root."""
     starts: Rows
     """The index of each tree's first node, followed by the total number of nodes."""
@@ -69,28 +70,35 @@ class Forest:
     def of(cls, trees: Sequence[Tree], vocabulary: Mapping[str, int]) -> Self:
         """Flatten the trees, mapping their words to token ids with `vocabulary`."""
         nodes = [node for tree in trees for node in tree]
-        heights, steps = np.zeros((2, len(nodes)), np.int64)
+        heights, parent_offsets = np.zeros((2, len(nodes)), np.int64)
         parentless: list[int] = []
         for index, node in enumerate(nodes):
             if not node.is_leaf:
                 right, left = parentless.pop(), parentless.pop()
                 heights[index] = 1 + max(heights[left], heights[right])
-                steps[left], steps[right] = index - left, index - right
+                parent_offsets[left], parent_offsets[right] = index - left, index - right
             parentless.append(index)
         tokens = np.array([vocabulary[node.word] for node in nodes])
         labels = np.array([node.label for node in nodes], np.float32)
-        return cls(tokens, labels, heights, steps, np.cumsum([0, *map(len, trees)]))
+        return cls(tokens, labels, heights, parent_offsets, np.cumsum([0, *map(len, trees)]))
 
     def batch(self, rows: Rows) -> TreeBatch:
         """Build a batch from the trees whose indices are in `rows`."""
         counts = self.starts[rows + 1] - self.starts[rows]
         ends = counts.cumsum()
         nodes = np.arange(ends[-1]) + np.repeat(self.starts[rows + 1] - ends, counts)
-        heights, steps, indices = self.heights[nodes], self.steps[nodes], np.arange(len(nodes))
+        heights, parent_offsets, indices = (
+            self.heights[nodes],
+            self.parent_offsets[nodes],
+            np.arange(len(nodes)),
+        )
         by_height = heights.argsort(kind="stable")
         positions = by_height.argsort()
+        # Sort each child by its parent's position, left before right, and put the roots last.
         sort_keys = np.where(
-            steps, 2 * positions[indices + steps] + (steps == 1), 2 * len(nodes) + indices
+            parent_offsets,
+            2 * positions[indices + parent_offsets] + (parent_offsets == 1),
+            2 * len(nodes) + indices,
         )
         sizes, nodes = np.bincount(heights).tolist(), nodes[by_height]
         orders = list(_orders(sort_keys[by_height], sizes))
