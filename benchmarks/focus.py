@@ -27,8 +27,8 @@ def odds(reliability):
 def main(out, pairs, *files):
     out, pairs = Path(out), int(pairs)
 
-    def run(name, corpus, seed, models, **options):
-        fixed = {"sample_seed": 1}
+    def run(name, corpus, seed, models, changes=None, **options):
+        fixed = {"sample_seed": 1} | (changes or {})
         summaries = memcart.run(
             corpus, out=out / name, seed=seed, models=models, settings=fixed, **options
         )
@@ -39,7 +39,9 @@ def main(out, pairs, *files):
 
     for name, seed in ("focused", 1), ("rerun", 2):
         summary = run(name, files, seed, FOCUSED_MODELS, sample=pairs, focus=pairs // 20)
-    run("full", files, 3, FULL_MODELS, sample=pairs)
+    # CM belongs to a recipe, so keep the pilot from giving the full ensemble other epochs.
+    epochs = {"training.epochs": summary["recipe"]["training"]["epochs"]}
+    run("full", files, 3, FULL_MODELS, epochs, sample=pairs)
     in_focus = memcart.load_map(out / "focused").select("source", "target")
     run("alone", in_focus, 4, FULL_MODELS, langs=summary["langs"])
 

@@ -117,7 +117,8 @@ def require_known(kind: str, name: str, known: Collection[str], origin: str) -> 
         name.rpartition(".")[2], spellings, 1
     )
     hint = f"Did you mean {spellings[close[0]]}?" if close else f"Choose from {', '.join(known)}."
-    raise InputError(f"{origin}: there is no {kind} {name!r}. {hint}")
+    place = "" if origin == f"--{name.replace('_', '-')}" else f"{origin}: "
+    raise InputError(f"{place}{'there' if place else 'There'} is no {kind} {name!r}. {hint}")
 
 
 def validate(kind: type[T], overrides: Overrides, defaults: Mapping[str, Any] | None = None) -> T:

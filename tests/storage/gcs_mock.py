@@ -5,8 +5,9 @@ Like the real service it has no folders, and a listing with a delimiter returns 
 
 import json
 import re
-import threading
-from contextlib import contextmanager
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
@@ -82,7 +83,8 @@ class Handler(BaseHTTPRequestHandler):
         for name, value in (headers | {"Content-Length": len(content)}).items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(content)
+        with suppress(ConnectionError):  # The client drops a download that it no longer needs.
+            self.wfile.write(content)
 
     def log_message(self, *_):
         pass
@@ -90,20 +92,27 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def gcs_mock(folder):
-    """Serve one bucket, and yield the environment that points Google's client at it."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.objects, server.uploads, server.numbers = {}, {}, count(1)
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        address, file = f"http://127.0.0.1:{server.server_port}", folder / "credentials.json"
-        # Without credentials, the client would ask the cloud's metadata address for a token.
-        user = dict.fromkeys(["client_id", "client_secret", "refresh_token"], "mock")
-        file.write_text(
-            json.dumps(user | {"type": "authorized_user", "token_uri": f"{address}/token"})
-        )
+    """Serve one bucket, and yield the environment that points Google's client at it.
+
+    The server needs its own process, because PyArrow makes some requests while it holds the GIL.
+    """
+    with subprocess.Popen([sys.executable, __file__], stdout=subprocess.PIPE, text=True) as server:
         try:
+            address = f"http://127.0.0.1:{int(server.stdout.readline())}"
+            # Without credentials, the client would ask the cloud's metadata address for a token.
+            user = dict.fromkeys(["client_id", "client_secret", "refresh_token"], "mock")
+            user |= {"type": "authorized_user", "token_uri": f"{address}/token"}
+            (file := folder / "credentials.json").write_text(json.dumps(user))
             yield {
                 "CLOUD_STORAGE_EMULATOR_ENDPOINT": address,
                 "GOOGLE_APPLICATION_CREDENTIALS": str(file),
             }
         finally:
-            server.shutdown()
+            server.kill()
+
+
+if __name__ == "__main__":
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as http:
+        http.objects, http.uploads, http.numbers = {}, {}, count(1)
+        print(http.server_port, flush=True)
+        http.serve_forever()

@@ -29,7 +29,7 @@ class Example(NamedTuple):
     ordinary: float
     """The label that the root would have if only the words' usual meanings mattered."""
     is_exception: bool
-    """Whether the root's label differs from `ordinary`."""
+    """Whether the root's label contradicts `ordinary`."""
 
     @property
     def length(self) -> int:
