@@ -174,6 +174,7 @@ def _parse_count(value: Any) -> Any:
 _MOST_MODELS = 1000
 
 Seconds = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -208,6 +209,10 @@ class Settings(CorpusSettings, JobSettings):
     shard_size: Count = 250_000
     precision: Literal["auto", Precision] = "auto"
     keep_checkpoints: Annotated[int | None, BeforeValidator(_parse_count)] = None
+    max_gpu_hours: Positive | None = None
+    gpu_price: Positive | None = None
+    trial: bool = False
+    trial_minutes: Positive = 4.0
 
     def __post_init__(self) -> None:
         super().__post_init__()

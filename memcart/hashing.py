@@ -46,3 +46,8 @@ def mix(x: NDArray[np.uint64]) -> NDArray[np.uint64]:
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
+
+
+def model_seed(seed: int, model: int) -> int:
+    """Derive a model's seed by a hash, so that runs with neighbouring seeds share no model."""
+    return int(digest("model", seed, model), 16) % 2**31

@@ -76,7 +76,7 @@ def mlflow_server(folder):
 class Cluster(ExitStack):
     """A head with a home and token of its own, to which nodes can be added."""
 
-    def __init__(self, cpus=0, env=None, autoscaling=None, takes_jobs=True):
+    def __init__(self, cpus=0, env=None, autoscaling=None, takes_jobs=True, version=2):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp(dir="/tmp"))  # Short, since Ray puts sockets in it.
         self.callback(shutil.rmtree, self.folder, ignore_errors=True)
@@ -94,6 +94,7 @@ class Cluster(ExitStack):
             "CUDA_VISIBLE_DEVICES": "98,99",  # GPUs are declared, and never real.
             **(env or {}),
         }
+        self.client_port = free_port()
         self._head = [
             "--head",
             f"--port={self.address.partition(':')[2]}",
@@ -101,9 +102,9 @@ class Cluster(ExitStack):
             "--num-gpus=0",
             f"--include-dashboard={takes_jobs}",
             f"--dashboard-port={dashboard}",
-            f"--ray-client-server-port={free_port()}",
+            f"--ray-client-server-port={self.client_port}",
         ]
-        self._head_env = self._autoscaler(autoscaling) if autoscaling else {}
+        self._head_env = self._autoscaler(autoscaling, version) if autoscaling else {}
 
     def __enter__(self):
         with ExitStack() as unless_started:
@@ -117,9 +118,10 @@ class Cluster(ExitStack):
         sizes = f"--num-cpus={cpus}", f"--num-gpus={gpus}"
         return self._start([f"--address={self.address}", *sizes], prefix)
 
-    def submit(self, *arguments, name=None, program=("python", "workflows/cartography.py")):
+    def submit(self, *arguments, name=None, program=("python", "cartography.py")):
         """Start `ray job submit` for a program. Its output is the job's."""
-        submit = [BIN / "ray", "job", "submit", "--address", self.dashboard, "--working-dir", "."]
+        submit = [BIN / "ray", "job", "submit", "--address", self.dashboard]
+        submit += ["--working-dir", "workflows"]
         named = ["--submission-id", name] if name else []
         command = [*submit, *named, "--", *program, *arguments]
         return self._popen(command, self.env)
@@ -127,6 +129,10 @@ class Cluster(ExitStack):
     def run(self, *arguments):
         """Start `memcart run` beside the head, which it finds by itself."""
         return self._popen([BIN / "memcart", "run", *arguments], self.env)
+
+    def start(self, *command, **env):
+        """Start any command beside the head."""
+        return self._popen(command, self.env | env)
 
     def stop_job(self, name):
         command = [BIN / "ray", "job", "stop", "--address", self.dashboard, name]
@@ -155,8 +161,8 @@ class Cluster(ExitStack):
         env = self.env | {"PYTHONUNBUFFERED": "1"} | (env or {})
         return running(command, log, lambda: "runtime started" in log.read_text(), env=env)
 
-    def _autoscaler(self, worker):
-        """Ray's own autoscaler, version 2, with up to two nodes of size `worker`, as processes."""
+    def _autoscaler(self, worker, version):
+        """Ray's own autoscaler with two node types of size `worker`, and a process for each."""
         head = "f" * 51 + "00000"
         provider = "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider"
         switches = "use_node_id_as_ip", "disable_node_updaters", "disable_launch_config_check"
@@ -173,7 +179,8 @@ class Cluster(ExitStack):
             "head_node_type": "ray.head.default",
             "available_node_types": {
                 "ray.head.default": {"resources": {}, "node_config": {}, "max_workers": 0},
-                "gpu": {"resources": resources, "node_config": {}, "max_workers": 2},
+                "on_demand": {"resources": resources, "node_config": {}, "max_workers": 1},
+                "spot": {"resources": resources, "node_config": {}, "max_workers": 1},
             },
             "auth": {},
             "file_mounts": {},
@@ -182,11 +189,10 @@ class Cluster(ExitStack):
         }
         (self.folder / "autoscaler.yaml").write_text(yaml.safe_dump(config))
         self._head.append(f"--autoscaling-config={self.folder}/autoscaler.yaml")
-        return {
+        return ({"RAY_CLOUD_INSTANCE_ID": head} if version == 2 else {}) | {
             "RAY_FAKE_CLUSTER": "1",
-            "RAY_enable_autoscaler_v2": "1",
+            "RAY_enable_autoscaler_v2": "1" if version == 2 else "0",
             "AUTOSCALER_UPDATE_INTERVAL_S": "1",
-            "RAY_CLOUD_INSTANCE_ID": head,
             "RAY_OVERRIDE_NODE_ID_FOR_TESTING": head,
         }
 

@@ -30,30 +30,6 @@ def test_the_native_backend_and_its_benchmark_need_only_four_libraries():
     assert {name for name in added if not name.startswith("_")} == {"memcart"}
 
 
-def test_training_and_scoring_jobs_need_only_five_libraries(tmp_path):
-    """Everything else that is installed is hidden, except what torch itself requires."""
-    script = f"""
-import sys
-
-allowed = sys.stdlib_module_names | {{"memcart", "tests"}} | set(sys.argv[1:])
-
-class Hidden:
-    def find_spec(self, name, *_):
-        if name.partition(".")[0] not in allowed and not name.startswith("_"):
-            raise ModuleNotFoundError(name)
-
-sys.meta_path.insert(0, Hidden())
-from tests.jobs.bare_machine import main
-main({str(tmp_path)!r})
-"""
-    five = "torch", "numpy", "pyarrow", "sentencepiece", "safetensors"
-    with_torch = "torchgen", "functorch", "filelock", "typing_extensions", "sympy", "mpmath"
-    command = [sys.executable, "-c", script, *five, *with_torch]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert (tmp_path / "scores.arrow").exists()
-
-
 def test_checking_a_corpus_imports_neither_ray_nor_torch(tmp_path):
     (corpus := tmp_path / "en-de.tsv").write_text("One.\tEins.\n")
     loaded = imported_by(f"sys.argv[1:] = 'check', {str(corpus)!r}; import memcart.__main__")

@@ -17,7 +17,7 @@ from memcart.config import Settings
 from memcart.ensemble.background import add_background, continue_from_base
 from memcart.ensemble.trainer import make_training_job
 from memcart.errors import RunError
-from memcart.hashing import describe, digest
+from memcart.hashing import describe, digest, model_seed
 from memcart.inference.models import RunModel
 from memcart.jobs.model_folder import ModelFolder
 from memcart.jobs.resumable import train_models
@@ -27,7 +27,7 @@ from memcart.modelling.inference import Measurement
 from memcart.modelling.training import TrainingJob
 from memcart.progress import Display
 from memcart.results.findings import Findings
-from memcart.results.members import BaseMember, model_seed
+from memcart.results.members import BaseMember
 from memcart.results.run_folder import Summary
 from memcart.storage.location import Location
 

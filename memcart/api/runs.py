@@ -46,6 +46,7 @@ def run(
     skip_ragged: bool | None = None,
     tracking_uri: str | None = None,
     log_text: bool | None = None,
+    trial: bool | None = None,
     config: PathLike | None = None,
     settings: SettingsMapping = None,
     progress: bool = True,
@@ -94,12 +95,15 @@ def run(
             mlflow.db in the folder of the results.
         log_text: Also send corpus text to an MLflow store outside the folder of the results. By
             default it gets none.
+        trial: Train for only a few minutes on each kind of machine, and forecast the cost of the
+            whole run. The run itself later continues from there.
         config: A YAML file of settings. All other options override it.
         settings: Any other settings, by the keys that the manual lists.
         progress: Show progress and warnings on standard error.
 
     Returns:
-        The content of `summary.json` for each language pair.
+        The content of `summary.json` for each language pair. A trial returns its measurements
+        and its forecast under the key `trial` instead.
 
     Raises:
         InputError: The corpus, the settings or the output folder is at fault.
@@ -110,11 +114,11 @@ def run(
     from memcart.ensemble.pipeline import run_request
 
     with open_display(progress) as display:
-        summaries = run_request(parse_request(overrides), display).summaries
-        for pair, summary in summaries.items():
+        result = run_request(parse_request(overrides), display)
+        for pair, summary in result.summaries.items():
             for warning in summary["warnings"]:
                 display.warn(f"{pair}: {warning}")
-    return summaries
+    return {"trial": result.trial} if result.trial else result.summaries
 
 
 @public
@@ -167,7 +171,7 @@ def plan(
     Args:
         gpus: Also estimate the time and the cost on this many GPUs.
         tokens_per_second: The training speed of one GPU, in target tokens per second.
-        price: The price of one GPU for an hour.
+        price: The price of one GPU for an hour. The default is the setting gpu_price.
         options: The arguments of `run`.
 
     Returns:

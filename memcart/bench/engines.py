@@ -30,18 +30,19 @@ class Engine(Protocol):
         """Return the model to time for scoring and decoding."""
 
 
-def _make_endless(recipe: Recipe) -> Recipe:
-    """Return `recipe` with practically endless training at a tiny learning rate.
+def _make_endless(workload: Workload) -> Recipe:
+    """Return the recipe with practically endless training at a tiny learning rate.
 
     The rate is kept tiny because random targets could make a model diverge.
     """
-    training = replace(recipe.training, epochs=_EPOCHS, max_updates=None, warmup_updates=10**6)
+    recipe, updates = workload.recipe, workload.planned_updates
+    training = replace(recipe.training, epochs=_EPOCHS, max_updates=updates, warmup_updates=10**6)
     return replace(recipe, training=training)
 
 
 class NativeEngine:
     def __init__(self, workload: Workload) -> None:
-        self._workload, self._recipe = workload, _make_endless(workload.recipe)
+        self._workload, self._recipe = workload, _make_endless(workload)
         self._transformer = Transformer(self._recipe.model, self._recipe.vocabulary.size)
 
     def train(self, pairs: pa.Table, training: Training) -> None:
@@ -68,7 +69,7 @@ class FairseqEngine:
         from memcart.models.fairseq.recipe import FairseqRecipe
 
         recipe, data = (
-            FairseqRecipe(**vars(_make_endless(self._workload.recipe))),
+            FairseqRecipe(**vars(_make_endless(self._workload))),
             Path(self._data.name),
         )
         write_dictionaries([str(number) for number in range(recipe.vocabulary.size)], data)

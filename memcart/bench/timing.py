@@ -144,7 +144,7 @@ def _peak_bytes(hardware: Hardware) -> int:
     return torch.cuda.max_memory_reserved() if hardware.gpu else peak_bytes()
 
 
-def measure_ceiling(hardware: Hardware, precision: Precision) -> float:
+def measure_ceiling(hardware: Hardware, precision: Precision, tries: int | None = None) -> float:
     """Measure the peak floating-point operations per second of matrix multiplication.
 
     The result is the best over several shapes, memory layouts, libraries and repetitions.
@@ -160,7 +160,9 @@ def measure_ceiling(hardware: Hardware, precision: Precision) -> float:
         if not hardware.gpu and (library := library_for(a.dtype)):
             methods.append(partial(multiply, library, a, b, pack(library, b)))
         calls = max(
-            _calls_per_second(method, hardware.gpu) for method in methods for _ in range(_TRIES)
+            _calls_per_second(method, hardware.gpu)
+            for method in methods
+            for _ in range(tries or _TRIES)
         )
         best = max(best, 2 * rows * depth * columns * calls)
     return best

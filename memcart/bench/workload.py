@@ -28,6 +28,8 @@ class Workload:
     """The number of pairs in one timed lap of training, which is one epoch."""
     inference_pairs: int
     inference_batch_tokens: int
+    planned_updates: int | None = None
+    """The length of training that an engine prepares for. The default is practically endless."""
 
     def pairs(self, activity: Activity) -> pa.Table:
         """Generate random pairs for `activity`.

@@ -1,6 +1,8 @@
 """`memcart bench`."""
 
+import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -90,4 +92,31 @@ def cost(
     with working(), RichDisplay() as display:
         lines = list(measure(source, Location.of(out), Design(sample), display))
     show(lines)
+    return out
+
+
+@bench.command("map")
+def map_(
+    archive: Annotated[Path, typer.Argument(help="The archive of scores, ensemble.zip.")],
+    corpus: Annotated[str, typer.Argument(help="The corpus file that the benchmark was given.")],
+    langs: Annotated[
+        str, typer.Option(metavar="SRC-TGT", help="The language pair, such as en-de.")
+    ],
+    out: Annotated[
+        str, typer.Option(metavar="DIR", help="A new folder for the results, as a path or URI.")
+    ],
+) -> str:
+    """Make the map of an ensemble that was trained by python -m memcart.bench.gpu.
+
+    \b
+    Example:
+      memcart bench map memcart-gpu/ensemble.zip pairs.jsonl --langs en-fr --out runs/gpu
+    """
+    from memcart.bench.gpu.mapping import map_archive
+    from memcart.cli.summary import print_summary
+
+    began, overrides = time.monotonic(), collect_overrides(corpus=corpus, langs=langs, out=out)
+    with working(), RichDisplay() as display:
+        result = map_archive(archive, overrides, display)
+    print_summary(result, time.monotonic() - began)
     return out

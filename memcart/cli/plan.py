@@ -14,7 +14,8 @@ from memcart.cli.output import (
 )
 from memcart.formatting import duration, file_size, pluralise
 
-_RUN_SETTINGS = [name for name in RUN_OPTIONS if name not in ("corpus", "config", "settings")]
+_NOT_SETTINGS = "corpus", "config", "settings", "trial"
+_RUN_SETTINGS = [name for name in RUN_OPTIONS if name not in _NOT_SETTINGS]
 
 
 @command(memcart.plan, {"corpus": "CORPUS..."}, settings=_RUN_SETTINGS)
@@ -67,9 +68,10 @@ def _describe(found: dict[str, Any]) -> Iterator[str]:
         f"{found['tokens_per_second']:,} tokens a second",
     }
     if fleet := found["fleet"]:
-        cost = "" if fleet["cost"] is None else f", which cost {fleet['cost']:,.2f} at your --price"
+        cost = "" if fleet["cost"] is None else f", which cost {fleet['cost']:,.2f} at your price"
         rows[pluralise(fleet["gpus"], "GPU")] = (
             f"{bound or 'about '}{duration(3600 * fleet['hours'])}; "
             f"{fleet['gpu_hours']:,.1f} GPU-hours{cost}"
         )
+        rows["Idle"] = f"{fleet['idle_gpu_hours']:,.1f} of those GPU-hours"
     yield from (f"  {name:12}{text}" for name, text in rows.items())

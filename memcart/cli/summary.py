@@ -15,6 +15,9 @@ _SHOWN_PAIRS, _SHOWN_SUSPECTS = 5, 3
 
 
 def print_summary(result: RunResult, seconds: float) -> None:
+    if result.trial:
+        show(_describe_trial(result.trial))
+        return
     lines = [line for summary in result.summaries.values() for line in describe_map(summary)]
     lines += ["", f"Done in {duration(seconds)}."]
     for langs, summary in result.summaries.items():
@@ -26,6 +29,29 @@ def print_summary(result: RunResult, seconds: float) -> None:
     if result.store and not result.store.is_in_run_folder:
         lines.append(f"       or  {how_to_open(result.store, str(result.folder))}")
     show(lines)
+
+
+def _describe_trial(trial: dict[str, Any]) -> Iterator[str]:
+    yield ""
+    yield f"  {'machine':16}{'tokens/s':>10}{'start-up':>10}{'from update':>13}  device"
+    for row in trial["trainings"]:
+        yield (
+            f"  {printable(row['machine'], 15):16}{row['tokens_per_second']:10,}"
+            f"{row['start_up_seconds']:8.0f} s{row['resumed_at'] or 0:13,}  {row['device']}"
+        )
+    yield ""
+    models, hours = pluralise(trial["models"], "model"), trial["gpu_hours"]
+    if hours:
+        cost = "" if trial["cost"] is None else f", which cost {trial['cost']:,.2f} at gpu_price"
+        yield paragraph(
+            f"At this speed, the {models} will take about {hours:,.3g} GPU-hours{cost}. To add the "
+            "time that rented GPUs are idle, give `memcart plan` their number with --gpus, and "
+            f"--tokens-per-second {trial['tokens_per_second']}."
+        )
+    else:
+        total = duration(3600 * trial["model_hours"])
+        yield paragraph(f"At this speed, the {models} will take about {total}, one at a time.")
+    yield paragraph("Run the same command without --trial to continue from here.")
 
 
 def describe_map(summary: Summary) -> Iterator[str]:

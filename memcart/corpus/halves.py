@@ -84,6 +84,19 @@ class Groups:
         return bool(sizes.max() / sizes.sum() <= _LARGEST_HALF)
 
 
+def split_corpus(
+    corpus: pa.Table, group_by: str, split_version: int, seed: int, round_: int
+) -> pa.Table:
+    """Split the corpus into the halves on which models 2r and 2r + 1 train in round r.
+
+    Return the columns `line` and `half`. The half is 0 or 1, or null for a row set aside.
+    """
+    usable, halves = np.asarray(corpus["set_aside"].is_null()), np.zeros(len(corpus), np.int8)
+    halves[usable] = Groups.from_table(corpus, group_by, split_version).draw_halves(seed, round_)
+    table = pa.table({"line": corpus["line"], "half": pa.array(halves, mask=~usable)})
+    return table.combine_chunks()  # Any shard of it can then be read without a copy.
+
+
 def require_splittable(corpus: Corpus, group_by: str, split_version: int = SPLIT_VERSION) -> None:
     """Refuse a corpus that has too few groups, or groups too large for balanced halves."""
     table = Location.of(corpus.file).read_table()

@@ -5,6 +5,8 @@ Differences in Unicode normalisation, spacing, case, punctuation and invisible c
 count, except within a number. A model that trains on one twin has in effect seen the others.
 """
 
+from __future__ import annotations
+
 import hashlib
 import json
 import re
@@ -14,19 +16,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from operator import length_hint
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from memcart.corpus.readers.records import PairRecord
-from memcart.corpus.settings import CorpusSettings
-from memcart.corpus.sources import Source
 from memcart.errors import require
 from memcart.formatting import join_some, pluralise
 from memcart.storage.location import Location
+
+if TYPE_CHECKING:  # The GPU benchmark splits corpora on machines without the readers' libraries.
+    from memcart.corpus.readers.records import PairRecord
+    from memcart.corpus.settings import CorpusSettings
+    from memcart.corpus.sources import Source
 
 SCHEMA = pa.schema(
     {
@@ -82,7 +86,7 @@ class Corpus:
     warnings: Sequence[str] = ()
     left_out: int = 0
     """The number of records that --sample, --focus or --multi-way did not keep."""
-    background: "Corpus | None" = None
+    background: Corpus | None = None
     """The pairs that the models also learn from, but that are not mapped. All are usable."""
 
     @property

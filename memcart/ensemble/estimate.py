@@ -32,6 +32,7 @@ from memcart.memory import peak_bytes
 from memcart.modelling.dataset import sample
 from memcart.modelling.scoring import TRAINING_PASS, measures_for
 from memcart.models.auto import AUTO
+from memcart.models.registry import count_gpus
 from memcart.progress import Display
 from memcart.report.page.sizing import MLFLOW_BYTES, count_page_pairs
 from memcart.results.members import load_bases, load_members
@@ -43,6 +44,8 @@ _OTHER_STEPS = 0.8
 """The time for worker imports, the smoke test, MLflow and the map, relative to starting Ray."""
 _MOST_PAIRS = 30_000
 """The most pairs of a corpus that the dry run uses."""
+_SETUP_HOURS, _SHUTDOWN_HOURS = 10 / 60, 5 / 60
+"""The assumed time to set a rented machine up, and the idle time after which it is shut down."""
 _RAY_BYTES = 900e6
 _FIXED_BYTES = 400e3
 """The disk space for the vocabulary and the figure."""
@@ -171,7 +174,7 @@ def estimate(
         "models_at_once": at_once,
         "tokens_per_second": round(fmean(speed.training for speed in speeds)),
         "seconds": round(reading_seconds + _seconds(stages, dry_run, at_once)),
-        "fleet": _on_fleet(stages, fleet) if fleet else None,
+        "fleet": _on_fleet(stages, fleet, plan) if fleet else None,
     }
 
 
@@ -182,17 +185,28 @@ def _seconds(stages: Sequence[Sequence[Work]], dry_run: DryRun, at_once: int) ->
     return overhead + wall_seconds(stages, dry_run.timings, at_once)
 
 
-def _on_fleet(stages: Sequence[Sequence[Work]], fleet: Fleet) -> dict[str, float | None]:
+def _on_fleet(
+    stages: Sequence[Sequence[Work]], fleet: Fleet, plan: Plan
+) -> dict[str, float | None]:
+    """Estimate the time and cost on rented GPUs, which are paid for whether they work or wait.
+
+    Each stage rents as many GPUs as it can use, and keeps them until its last model ends.
+    """
     hours = [
         [(w.training + w.scoring / TRAINING_PASS) / fleet.tokens_per_second / 3600 for w in stage]
         for stage in stages
     ]
-    gpu_hours = sum(map(sum, hours))
+    elapsed = [in_waves(stage, fleet.gpus) for stage in hours]
+    rented = [min(fleet.gpus, len(stage)) for stage in hours]
+    gpu_hours = sum(gpus * time for gpus, time in zip(rented, elapsed, strict=True))
+    gpu_hours += max(rented, default=0) * (_SETUP_HOURS + _SHUTDOWN_HOURS)
+    price = plan.settings.gpu_price if fleet.price is None else fleet.price
     return {
         "gpus": fleet.gpus,
         "gpu_hours": gpu_hours,
-        "hours": sum(in_waves(stage, fleet.gpus) for stage in hours),
-        "cost": None if fleet.price is None else gpu_hours * fleet.price,
+        "idle_gpu_hours": gpu_hours - sum(map(sum, hours)),
+        "hours": sum(elapsed) + (_SETUP_HOURS if stages else 0),
+        "cost": None if price is None else gpu_hours * price,
     }
 
 
@@ -236,6 +250,8 @@ def make_dry_run(plan: Plan, corpora: Mapping[str, Corpus], display: Display) ->
 
     This runs on this machine even if there is a cluster, which might start nodes that cost money.
     """
+    from memcart.jobs.cluster.connection import count_cpus  # This imports Ray, which is slow.
+
     settings, spent = plan.settings, list[CpuUsage]()
     with tempfile.TemporaryDirectory() as scratch:
         plan = replace(plan, folder=RunFolder.at(scratch), resumed=None)
@@ -247,9 +263,10 @@ def make_dry_run(plan: Plan, corpora: Mapping[str, Corpus], display: Display) ->
         folder = plan.folder.location
         (marker := folder / "marker.json").write_json({})
         began = time.monotonic()
-        with open_runner(
-            settings.resources, folder, marker, display, avoids_cluster=True
-        ) as runner:
+        # The settings may be meant for a cluster whose nodes are larger than this machine.
+        cpus = min(plan.resources.cpus, count_cpus())
+        here = replace(plan.resources, cpus=cpus, gpus=plan.resources.gpus if count_gpus() else 0)
+        with open_runner(here, folder, marker, display, avoids_cluster=True) as runner:
             runner.on_usage = spent.append
             _, datasets = prepare_datasets(plan, runner)
             preparing = sum(task.cpu_seconds for task in spent) / min(runner.slots, len(corpora))

@@ -112,7 +112,9 @@ def remaining_work(
         [member for member in left if member.pair.is_piloting and member.number < 2],
         [member for member in left if not member.pair.is_piloting or member.number >= 2],
     )
-    return [[_work(plan, m, timings[m.pair.langs]) for m in stage] for stage in stages if stage]
+    return [
+        [estimate_work(plan, m, timings[m.pair.langs]) for m in each] for each in stages if each
+    ]
 
 
 def wall_seconds(
@@ -214,7 +216,8 @@ def _measure_lengths(pair: MapFolder, dataset: Dataset) -> tuple[Lengths, Length
     return Lengths.measure(dataset), Lengths.measure(background_dataset(pair, dataset))
 
 
-def _work(plan: Plan, member: Member, timing: Timing) -> Work:
+def estimate_work(plan: Plan, member: Member, timing: Timing) -> Work:
+    """Estimate the work that is left for one model."""
     langs, corpus, background = member.pair.langs, timing.corpus, timing.background
     facts = plan.design.corpora[langs]
     if member.has_checkpoint(checks_content=False):

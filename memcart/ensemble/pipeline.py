@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from memcart.config import Request, Settings
 from memcart.ensemble.forecast import Forecaster
@@ -13,11 +14,12 @@ from memcart.ensemble.pilot import run_pilots
 from memcart.ensemble.preparation import Plan, ingest, prepare, prepare_splits, score_untuned
 from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.trainer import EnsembleTrainer
+from memcart.ensemble.trial import run_trial
 from memcart.errors import RunError
-from memcart.jobs.runner import CpuUsage, Runner, open_runner
+from memcart.jobs.budget import BudgetSpentError, GpuBudget
+from memcart.jobs.runner import CpuUsage, open_runner
 from memcart.maps.table import read_signed_metadata
 from memcart.maps.uncertainty import models_for
-from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import measures_for
 from memcart.progress import Display
 from memcart.results.commands import record_command
@@ -44,6 +46,8 @@ class RunResult:
     folder: RunFolder
     summaries: dict[str, Summary]
     store: MlflowStore | None
+    trial: dict[str, Any] | None = None
+    """The measurements and the forecast of a trial, which makes no maps."""
 
 
 def run_request(
@@ -56,15 +60,14 @@ def run_request(
     growth, users_uri = Growth(settings, pairs), find_tracking_uri(settings.tracking_uri)
     store = choose_live_store(folder.location, settings, display)
     growth.report_larger_maps(display)
+    budget = GpuBudget(settings.max_gpu_hours)
     with ExitStack() as stack:
         tracker = stack.enter_context(Tracker(store, display.warn))
         marker = stack.enter_context(
-            record_command(folder, settings, growth.models, users_uri, display)
+            record_command(folder, settings, growth.models, users_uri, budget, display)
         )
-        runner = stack.enter_context(
-            open_runner(settings.resources, folder.location, marker, display)
-        )
-        runner.on_usage = on_usage
+        runner = stack.enter_context(open_runner(plan.resources, folder.location, marker, display))
+        runner.on_usage, runner.budget = on_usage, budget
 
         identity, datasets = prepare(plan, runner)
         score_untuned(pairs, identity, datasets, runner)
@@ -76,39 +79,74 @@ def run_request(
         members = runner.with_retries(partial(load_members, pairs, growth.models, measures))
         if kept := sum(bool(member.checkpoint) for member in members):
             display.say(f"Resuming: {kept} of {len(members)} models are trained already.")
-        forecaster = Forecaster(identity.precision, runner, display)
-        if not all(member.checkpoint or member.diverged for member in members):
-            forecaster.announce(plan, datasets)
-        # The pilot needs only the first base model, but the second can train beside it.
-        trainer.run_bases([member for member in members if member.number < 4])
-        if plan.design.pilots:
-            identity = run_pilots(folder, identity, trainer)
-            is_corrected = any(identity.design.epochs(k) != plan.design.epochs(k) for k in datasets)
-            backends = {langs: dataset.backend for langs, dataset in datasets.items()}
-            plan = replace(plan, design=identity.design, backends=backends)
-            pairs = folder.pairs(identity.design)
-            if is_corrected:
-                forecaster.announce(plan, datasets)
-        while True:
-            prepare_splits(pairs, growth.models, runner)
-            members = runner.with_retries(partial(load_members, pairs, growth.models, measures))
-            trainer.run_bases(members)
-            trainer.run(members)
-            summaries = _make_maps(plan, identity, datasets, members, runner, mirror)
-            trainer.require_no_errors()
-            if unmapped := [langs for langs in plan.design.corpora if langs not in summaries]:
-                raise RunError(
-                    f"There is no map for {', '.join(unmapped)}: a model diverged in every round. "
-                    "Lower training.learning_rate, in a new --out."
-                )
-            if not growth.grow(summaries, display):
-                break
+        if settings.trial:
+            trial = run_trial(plan, members, datasets, identity.precision, runner)
+            return RunResult(folder, {}, store, trial)
+        try:
+            plan, identity = _settle_recipes(plan, identity, members, trainer)
+            summaries = _train_and_map(plan, identity, growth, trainer)
+        except BudgetSpentError:
+            _map_finished_rounds(plan, growth, trainer)
+            raise
+        pairs = folder.pairs(identity.design)
         growth.warn_of_misses(summaries, display)
         for pair in pairs:
             _report_stale_analyses(pair, summaries[pair.langs], mirror, display)
             _delete_unwanted_checkpoints(pair, growth.models[pair.langs], settings)
         display.step("Finishing")
     return RunResult(folder, summaries, store)
+
+
+def _settle_recipes(
+    plan: Plan, identity: Identity, members: Sequence[Member], trainer: EnsembleTrainer
+) -> tuple[Plan, Identity]:
+    """Announce the recipes and run any pilot. Return the plan and identity with its corrections."""
+    datasets = trainer.datasets
+    forecaster = Forecaster(identity.precision, trainer.runner, trainer.display)
+    if not all(member.checkpoint or member.diverged for member in members):
+        forecaster.announce(plan, datasets)
+    # The pilot needs only the first base model, but the second can train beside it.
+    trainer.run_bases([member for member in members if member.number < 4])
+    if plan.design.pilots:
+        identity = run_pilots(plan.folder, identity, trainer)
+        is_corrected = any(identity.design.epochs(k) != plan.design.epochs(k) for k in datasets)
+        backends = {langs: dataset.backend for langs, dataset in datasets.items()}
+        plan = replace(plan, design=identity.design, backends=backends)
+        if is_corrected:
+            forecaster.announce(plan, datasets)
+    return plan, identity
+
+
+def _train_and_map(
+    plan: Plan, identity: Identity, growth: "Growth", trainer: EnsembleTrainer
+) -> dict[str, Summary]:
+    """Train the models and make the maps, again and again while the ensembles need to grow."""
+    pairs, runner = plan.folder.pairs(plan.design), trainer.runner
+    measures = measures_for(plan.settings.bleu, plan.settings.tokens)
+    while True:
+        prepare_splits(pairs, growth.models, runner)
+        members = runner.with_retries(partial(load_members, pairs, growth.models, measures))
+        trainer.run_bases(members)
+        trainer.run(members)
+        summaries = _make_maps(plan, identity, members, trainer)
+        trainer.require_no_errors()
+        if unmapped := [langs for langs in plan.design.corpora if langs not in summaries]:
+            raise RunError(
+                f"There is no map for {', '.join(unmapped)}: a model diverged in every round. "
+                "Lower training.learning_rate, in a new --out."
+            )
+        if not growth.grow(summaries, trainer.display):
+            return summaries
+
+
+def _map_finished_rounds(plan: Plan, growth: "Growth", trainer: EnsembleTrainer) -> None:
+    """Map the whole rounds of a run that stops early. A pilot's trial is not such a round."""
+    identity = plan.folder.identity()
+    assert identity
+    pairs = [pair for pair in plan.folder.pairs(identity.design) if not pair.is_piloting]
+    measures = measures_for(plan.settings.bleu, plan.settings.tokens)
+    members = trainer.runner.with_retries(partial(load_members, pairs, growth.models, measures))
+    _make_maps(replace(plan, design=identity.design), identity, members, trainer)
 
 
 def _report_stale_analyses(
@@ -133,25 +171,18 @@ def _delete_unwanted_checkpoints(pair: MapFolder, mapped: int, settings: Setting
 
 
 def _make_maps(
-    plan: Plan,
-    identity: Identity,
-    datasets: Mapping[str, Dataset],
-    members: Sequence[Member],
-    runner: Runner,
-    mirror: RunMirror,
+    plan: Plan, identity: Identity, members: Sequence[Member], trainer: EnsembleTrainer
 ) -> dict[str, Summary]:
     """Make the map and pages of each language pair that has a complete round.
 
     Return the summaries by language pair.
     """
-    jobs = {}
+    jobs, runner = {}, trainer.runner
     for pair in plan.folder.pairs(plan.design):
         pair_members = [member for member in members if member.pair.langs == pair.langs]
-        failures = {
-            member.number: str(member.failure) for member in pair_members if not member.is_mappable
-        }
+        failures = {m.number: m.failure for m in pair_members if m.failure and not m.is_mappable}
         if kept := whole_rounds(pair_members):
-            tables = datasets[pair.langs], plan.extra_columns.get(pair.langs)
+            tables = trainer.datasets[pair.langs], plan.extra_columns.get(pair.langs)
             jobs[pair.langs] = MapJob(Rounds(pair, kept), identity, failures, *tables)
     runner.run("Making the map", jobs)
     summaries = {}
@@ -162,7 +193,7 @@ def _make_maps(
     maps = [(jobs[langs].rounds.folder, summary) for langs, summary in summaries.items()]
     runner.run("Making the page", make_page_jobs(maps))
     for folder, summary in maps:
-        mirror.log_map(folder, summary)
+        trainer.mirror.log_map(folder, summary)
     return summaries
 
 

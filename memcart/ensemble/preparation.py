@@ -9,17 +9,17 @@ from typing import Any
 import pyarrow as pa
 
 from memcart.config import Request, Settings, validate
-from memcart.corpus.halves import Groups, require_splittable
+from memcart.corpus.halves import require_splittable, split_corpus
 from memcart.corpus.loading import open_corpora
 from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
 from memcart.ensemble.background import background_dataset
 from memcart.errors import DivergedError, InputError, require
 from memcart.formatting import pluralise
 from memcart.hashing import file_sha256
-from memcart.jobs.job import FunctionJob, ModelFunctionJob
+from memcart.jobs.job import FunctionJob, ModelFunctionJob, ResourceRequest
 from memcart.jobs.resumable import describe_emulation
 from memcart.jobs.runner import Runner, Task
-from memcart.modelling.dataset import Dataset, Vocabulary, learn_vocabulary, spread, tokenise
+from memcart.modelling.dataset import Dataset, Vocabulary, learn_vocabulary, tokenise
 from memcart.modelling.scoring import ScoringJob
 from memcart.modelling.training import try_recipe
 from memcart.models.auto import AUTO, Continuation, plan_continuation
@@ -45,6 +45,8 @@ class Plan:
     """The backend for each language pair, since each may have its own recipe."""
     resumed: Identity | None
     """The stored identity, if the folder already holds this run."""
+    resources: ResourceRequest
+    """The resources that each model requests."""
     extra_columns: dict[str, Location] = field(default_factory=dict)
     """The file of extra columns for each language pair. It is not part of the run's identity."""
 
@@ -126,7 +128,9 @@ def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[s
             )
             folder.require_vacant(design, not find_tracking_uri(settings.tracking_uri))
         backends = {langs: kind.build(recipe) for langs, recipe in recipes.items()}
-        yield Plan(settings, folder, design, preset_recipes, backends, resumed), corpora
+        share = max(map(kind.gpu_share, recipes.values()))
+        resources = replace(settings.resources, gpu_share=share)
+        yield Plan(settings, folder, design, preset_recipes, backends, resumed, resources), corpora
 
 
 def _resolve_preset(kind: BackendKind, preset: str, corpus: Corpus) -> dict[str, Any]:
@@ -300,11 +304,5 @@ def _write_splits(folder: MapFolder, rounds: list[int]) -> None:
 
 
 def split(corpus: pa.Table, design: Design, round_: int) -> pa.Table:
-    """Split the corpus into the halves on which models 2r and 2r + 1 train in round r.
-
-    Return the columns `line` and `half`. The half is 0 or 1, or null for a row set aside.
-    """
-    groups = Groups.from_table(corpus, design.group_by, design.split_version)
-    half = spread(pa.array(groups.draw_halves(design.seed, round_)), corpus["set_aside"].is_null())
-    table = pa.table({"line": corpus["line"], "half": half})
-    return table.combine_chunks()  # Any shard of it can then be read without a copy.
+    """Split the corpus for one round of a run."""
+    return split_corpus(corpus, design.group_by, design.split_version, design.seed, round_)

@@ -13,10 +13,12 @@ from memcart.ensemble.background import add_background, choose_backend, continue
 from memcart.ensemble.rounds import Rounds
 from memcart.errors import DivergedError, RunError
 from memcart.formatting import join_some, pluralise, printable
+from memcart.jobs.job import Job
 from memcart.jobs.model_folder import ModelRecord
 from memcart.jobs.runner import Runner, Task
 from memcart.maps.advice import ScoreLevel, explain_unusable
 from memcart.modelling.dataset import Dataset
+from memcart.modelling.member import TrainAndScoreJob
 from memcart.modelling.scoring import SCORING_PASSES, TRAINING_PASS, ScoringJob
 from memcart.modelling.training import TrainingJob
 from memcart.models.backend import Precision
@@ -122,12 +124,17 @@ class EnsembleTrainer:
             )
             member.record = None
         dataset, every = self.datasets[member.pair.langs], self.settings.save_every_seconds
-        job = self.runner.with_retries(
+        training = self.runner.with_retries(
             partial(make_training_job, member, dataset, self.precision, every)
         )
+        training = replace(training, lost=lost)
+        job: Job = training
+        if member.measures and self.runner.per_model.gpus:
+            pair, scores = member.pair, member.pair.scores_folder(member.number)
+            job = TrainAndScoreJob(training, member.halves[1], pair.shards, member.measures, scores)
         self._training[member] = Task(
             f"{member}: training",
-            replace(job, lost=lost),
+            job,
             "training",
             on_result=partial(self._on_trained, member),
             on_error=partial(self._on_failure, member),
@@ -158,6 +165,9 @@ class EnsembleTrainer:
         del self._training[member]
         member.record = record
         member.unscored = member.shards()
+        if self.runner.per_model.gpus:
+            with suppress(OSError):  # If this fails, the scoring tasks find their files stored.
+                member.unscored = [s for s in member.unscored if not s.file.holds_table(False)]
         if member.diverged:
             self._report_failure(member)
         else:

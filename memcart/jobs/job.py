@@ -103,6 +103,8 @@ class ResourceRequest:
 
     cpus: int = 1
     gpus: float | None = None
-    """The GPUs per model. None means one GPU if the cluster has or can get any, and otherwise 0."""
+    """The GPUs per model. None means `gpu_share` if there is or can be a GPU, and otherwise 0."""
     wait_seconds: float = 120.0
     """The seconds to wait for a suitable node before giving up."""
+    gpu_share: float = 1.0
+    """The share of a GPU that suits the model's size."""

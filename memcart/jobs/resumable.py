@@ -13,7 +13,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,6 +33,28 @@ _LARGE_STATE_BYTES = 10**7
 
 class _OvertakenError(Exception):
     """Another attempt has finished this model."""
+
+
+class _PausedError(Exception):
+    """Training has run for as long as it was allowed, and its state is stored."""
+
+
+@dataclass
+class Pace:
+    """The speed of one attempt at training, measured from its first update to its last."""
+
+    device: str = ""
+    resumed_at: int | None = None
+    warnings: list[str] = field(default_factory=list)
+    start_up_seconds: float = 0.0
+    """The time up to the first update, which includes any compilation."""
+    seconds: float = 0.0
+    share: float = 0.0
+    """The share of the whole training that was done in `seconds`."""
+
+    @property
+    def share_per_second(self) -> float:
+        return self.share / self.seconds
 
 
 def describe_emulation(precision: Precision) -> str:
@@ -92,6 +114,43 @@ class ResumableJob(Job):
             raise FileNotFoundError(f"the result in {self.folder.location} is gone")
         return record
 
+    def run_for(self, seconds: float, hardware: Hardware) -> Pace | None:
+        """Train for about `seconds`, store the state, and return the pace if it could be measured.
+
+        A model that finishes within that time stores its result, as in `run`.
+        """
+        pace, began = Pace(), time.monotonic()
+
+        def limit(training: Training, record: ModelRecord, saver: StateSaver) -> Training:
+            pace.device, pace.warnings = record.device, record.warnings
+            pace.resumed_at = record.resumed_at[-1] if training.resume_from else None
+            first_share = None
+
+            def on_update(done: int, total: int) -> None:
+                nonlocal first_share
+                training.on_update(done, total)
+                if first_share is None:
+                    first_share, pace.start_up_seconds = done / total, time.monotonic() - began
+                pace.share = done / total - first_share
+                pace.seconds = time.monotonic() - began - pace.start_up_seconds
+
+            def offer_state(updates: int, write: Callable[[Path], None]) -> None:
+                if pace.seconds < seconds or not pace.share:
+                    return training.offer_state(updates, write)
+                saver.save(updates, write)
+                saver.wait()
+                if record.unsaved:
+                    raise RunError(f"its state cannot be saved: {record.unsaved}")
+                raise _PausedError
+
+            return replace(training, on_update=on_update, offer_state=offer_state)
+
+        if not self._has_result():
+            with suppress(_OvertakenError, _PausedError):
+                self._attempt(hardware, limit)
+                self.folder.delete_progress()
+        return pace if pace.share else None
+
     def _has_result(self, checks_content: bool = True) -> bool:
         """Return whether the folder has a result, with an intact checkpoint if that is needed."""
         record = self.folder.result()
@@ -104,7 +163,11 @@ class ResumableJob(Job):
         if self._has_result():
             raise _OvertakenError
 
-    def _attempt(self, hardware: Hardware) -> None:
+    def _attempt(
+        self,
+        hardware: Hardware,
+        adapt: Callable[[Training, ModelRecord, "StateSaver"], Training] | None = None,
+    ) -> None:
         device = self.describe_device(hardware)
         record = ModelRecord(device.name, socket.gethostname())
         with (
@@ -123,6 +186,7 @@ class ResumableJob(Job):
                 training = self._make_training(
                     record, hardware, state.files if state else None, saver
                 )
+                training = adapt(training, record, saver) if adapt else training
                 try:
                     with (
                         open_bundle(self.start_from)

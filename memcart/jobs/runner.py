@@ -13,6 +13,7 @@ from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 from memcart.errors import DiskFullError, InputError, RunError, naming_full_folder, require
+from memcart.jobs.budget import GpuBudget
 from memcart.jobs.job import Job, ResourceRequest, Resources
 from memcart.models.backend import Hardware
 from memcart.models.registry import count_gpus
@@ -71,6 +72,8 @@ class Runner(ExitStack, ABC):
         super().__init__()
         self.display, self._request, self._folder, self._marker = display, request, folder, marker
         self.on_usage: Callable[[CpuUsage], None] = lambda usage: None
+        self.budget = GpuBudget()
+        """The limit on GPU time. At that limit, `wait` drops all tasks and raises an error."""
         self._waiting: deque[Task] = deque()
 
     @property
@@ -96,14 +99,24 @@ class Runner(ExitStack, ABC):
         """Return whether the task has been handed to a worker and has not ended."""
         return False
 
+    def sample_machines(self, seconds: float) -> dict[str, set[str]]:
+        """Name one machine of each kind that can train, waiting up to `seconds` for a second one.
+
+        Return, for each name, the nodes that a job must avoid in order to run on that machine.
+        """
+        return {"this machine": set()}
+
     def submit(self, task: Task, first: bool = False) -> None:
         """Queue a task, at the front if `first` is set."""
         (self._waiting.appendleft if first else self._waiting.append)(task)
 
-    def run(self, step: str, jobs: Mapping[str, Job]) -> dict[str, Any]:
+    def run(
+        self, step: str, jobs: Mapping[str, Job], avoided: Mapping[str, set[str]] | None = None
+    ) -> dict[str, Any]:
         """Run the jobs that are not done yet, and return the results of those by name.
 
-        Once all have ended, the first failure is raised with its job's name.
+        Once all have ended, the first failure is raised with its job's name. `avoided` holds the
+        nodes on which a job should not run, by its name.
         """
         distinct = {job.key: name for name, job in jobs.items()}.values()
         undone = [name for name in distinct if not self.with_retries(jobs[name].is_done)]
@@ -121,6 +134,7 @@ class Runner(ExitStack, ABC):
                 step.lower(),
                 on_result=partial(results.__setitem__, name),
                 on_error=partial(errors.__setitem__, name),
+                excluded_nodes=set((avoided or {}).get(name, ())),
             )
             self.submit(tasks[name])
 
@@ -152,6 +166,15 @@ class Runner(ExitStack, ABC):
 
     def _prepare_workers(self, uses_model: bool) -> None:
         """Start and check the workers for jobs with or without a model, if there are workers."""
+
+    def _check_budget(self, task: Task) -> None:
+        """Drop all tasks and raise an error if `task` needs a GPU and the budget is spent."""
+        if task.job.uses_model and self.per_model.gpus and self.budget.is_spent:
+            self._drop_tasks()
+            raise self.budget.error()
+
+    def _drop_tasks(self) -> None:
+        self._waiting.clear()
 
     def _conclude(self, task: Task, get_result: Callable[[], tuple[Any, float]]) -> None:
         """Pass a task's result or error to its callback. A full disk stops all work instead."""
@@ -201,18 +224,22 @@ class InProcessRunner(Runner):
 
     def wait(self, tick: Callable[[], None] = lambda: None) -> None:
         while self._waiting:
+            self._check_budget(self._waiting[0])
             task = self._waiting.popleft()
             self._conclude(task, partial(self._execute, task.job))
             tick()
 
     def _execute(self, job: Job) -> tuple[Any, float]:
         size = self.per_model if job.uses_model else Resources()
+        self.budget.hold(size.gpus)
         try:
             return run_timed(job, Hardware(gpu=size.gpus > 0, threads=size.cpus))
         except (InputError, RunError):
             raise
         except Exception as error:
             raise RunError(f"{type(error).__name__}: {error}") from error
+        finally:
+            self.budget.hold(0)
 
 
 def open_runner(

@@ -15,7 +15,7 @@ from memcart.jobs.job import Job
 from memcart.modelling.bleu import sentence_bleu
 from memcart.modelling.dataset import Dataset, Selection, sample, spread
 from memcart.models.backend import Hardware, Model, Pretrained, Tokeniser
-from memcart.storage.bundle import open_bundle
+from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.location import Location
 
 Measure = Literal["likelihood", "bleu", "tokens"]
@@ -97,6 +97,14 @@ class ScoringJob(Job):
         outputs, references = translate(model, self.dataset.load_tokeniser(), pairs)
         scores = sentence_bleu(outputs, references, self.dataset.target_language)
         return {"score": pa.array(scores, pa.float32()), "output": pa.array(outputs, pa.string())}
+
+
+def score_file(scores: Location, checkpoint: Bundle, measure: Measure, shard: int) -> Location:
+    """Return the file for one shard, within the folder of a model's scores.
+
+    The path includes the checkpoint's hash, so the scores of two attempts can never mix.
+    """
+    return scores / checkpoint.hash / f"{measure}-{shard:04}.arrow"
 
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:

@@ -139,6 +139,26 @@ class Recipe:
     training: TrainingRecipe
 
 
+_GPU_SHARES = {2e6: 1 / 8, 8e6: 1 / 4, 20e6: 1 / 2}
+"""The share of a GPU for a model with up to this many weights."""
+
+
+def choose_gpu_share(recipe: Recipe) -> float:
+    """Return the share of a GPU for one model. A small model cannot keep a whole GPU busy.
+
+    A batch counts as much as the weights that would take the same memory, so that a small model
+    with very large batches still gets enough.
+    """
+    model, tokens = recipe.model, recipe.training.batch_tokens
+    attentions = model.encoder_layers + 2 * model.decoder_layers
+    layers = model.encoder_layers + model.decoder_layers
+    weights = model.width * (
+        recipe.vocabulary.size + 4 * attentions * model.width + 2 * layers * model.feed_forward
+    )
+    size = max(weights, tokens * layers * model.width / 2)
+    return next((share for most, share in _GPU_SHARES.items() if size <= most), 1.0)
+
+
 def _transformer(layers: int, width: int, heads: int, dropout: float) -> ModelRecipe:
     return ModelRecipe(
         encoder_layers=layers,

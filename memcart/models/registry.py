@@ -22,6 +22,7 @@ from memcart.models.pretrained import require_extra
 
 _GPU_DRIVERS = "/proc/driver/nvidia", "/dev/nvidiactl", "/dev/kfd", "/dev/dxg"
 """The files that show a GPU driver: NVIDIA's, AMD's, or that of Windows Subsystem for Linux."""
+_BYTES_PER_GPU_PROCESS = 1.9e9
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class BackendKind:
     """The function that derives the `auto` preset from the number of bytes in the corpus."""
     uses_bases: bool = False
     """Whether the models of a focused map continue from base models."""
+    gpu_share: Callable[[Any], float] = lambda recipe: 1.0
+    """The function that gives the share of a GPU that a model of a recipe needs."""
 
     @property
     def preset_names(self) -> list[str]:
@@ -71,7 +74,9 @@ def _build_pretrained(name: str, recipe: Any) -> Backend:
 
 
 BACKENDS = {
-    "native": BackendKind(native.PRESETS, _build_native, auto=auto, uses_bases=True),
+    "native": BackendKind(
+        native.PRESETS, _build_native, auto=auto, uses_bases=True, gpu_share=native.choose_gpu_share
+    ),
     "fairseq": BackendKind(fairseq.PRESETS, _build_fairseq, auto=fairseq.auto),
 }
 
@@ -134,3 +139,13 @@ def count_gpus() -> int:
     import torch
 
     return torch.cuda.device_count()
+
+
+def find_smallest_gpu_share() -> float:
+    """Return the smallest share of this machine's GPUs that leaves a process enough memory."""
+    if not (gpus := count_gpus()):
+        return 0.0
+    import torch
+
+    memory = min(torch.cuda.get_device_properties(gpu).total_memory for gpu in range(gpus))
+    return 1 / max(1, int(memory / _BYTES_PER_GPU_PROCESS))

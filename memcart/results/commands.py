@@ -5,12 +5,13 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import TypeAdapter, ValidationError
 
 from memcart.config import Settings
 from memcart.errors import DiskFullError, naming_full_folder
+from memcart.jobs.budget import GpuBudget
 from memcart.progress import Display
 from memcart.results.run_folder import RunFolder
 from memcart.storage.heartbeat import beat, heartbeat, is_fresh
@@ -35,6 +36,8 @@ class Command:
     heard: float = 0.0
     """The time of the last heartbeat, in seconds since 1970."""
     tokens: bool = False
+    gpu_hours: float = 0.0
+    """The GPU time that this command and all earlier ones in the folder have used."""
 
     def models_of(self, langs: str) -> int:
         return self.models.get(langs, 2)
@@ -55,11 +58,13 @@ def record_command(
     settings: Settings,
     models: dict[str, int],
     tracking_uri: str | None,
+    budget: GpuBudget,
     display: Display,
 ) -> Iterator[Location]:
     """Yield this command's file, write a heartbeat to it, and then record how the block ended.
 
     The caller may change `models` in place meanwhile, and later heartbeats include the change.
+    `budget` is set to the GPU-hours of earlier commands, and the heartbeats record its count.
     """
     current = Command(
         models,
@@ -68,10 +73,15 @@ def record_command(
         tracking_uri and safe_uri(tracking_uri),
         tokens=settings.tokens,
     )
+
+    def describe(command: Command) -> dict[str, Any]:
+        return asdict(replace(command, gpu_hours=budget.hours))
+
     file = folder.commands / f"{uuid.uuid4().hex}.json"
     with folder.location.writing():
         earlier = _commands(folder)
-        beat(file, asdict(current))
+        budget.hours = max((command.gpu_hours for command in earlier.values()), default=0.0)
+        beat(file, describe(current))
         for place, command in earlier.items():
             if not command.is_alive:
                 place.delete()
@@ -84,7 +94,7 @@ def record_command(
     try:
         with (
             naming_full_folder(),
-            heartbeat(file, lambda: asdict(replace(current, message=display.state))),
+            heartbeat(file, lambda: describe(replace(current, message=display.state))),
         ):
             yield file
         final = replace(current, ending="finished")
@@ -94,10 +104,10 @@ def record_command(
     finally:
         with suppress(OSError):
             try:
-                beat(file, asdict(final))
+                beat(file, describe(final))
             except DiskFullError:
                 file.delete()  # Free the disk block that the final state needs.
-                beat(file, asdict(final))
+                beat(file, describe(final))
 
 
 def _commands(folder: RunFolder) -> dict[Location, Command]:

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from memcart.hashing import digest
+from memcart.hashing import digest, model_seed
 from memcart.jobs.model_folder import ModelFolder, ModelRecord
 from memcart.modelling.dataset import Selection
 from memcart.modelling.scoring import Measure
@@ -15,11 +15,6 @@ from memcart.storage.location import Location
 
 _REQUESTS_AT_ONCE = 16
 _ROUNDS_PER_TWO_BASES = 10
-
-
-def model_seed(seed: int, model: int) -> int:
-    """Derive a model's seed by a hash, so that runs with neighbouring seeds share no model."""
-    return int(digest("model", seed, model), 16) % 2**31
 
 
 def base_of_round(round_: int) -> int:

@@ -13,7 +13,7 @@ from memcart.hashing import digest
 from memcart.jobs.model_folder import ModelFolder
 from memcart.maps.advice import RunFacts, judge
 from memcart.modelling.dataset import Dataset
-from memcart.modelling.scoring import Measure
+from memcart.modelling.scoring import Measure, score_file
 from memcart.models.auto import AUTO
 from memcart.models.backend import Backend
 from memcart.models.registry import BACKENDS
@@ -276,12 +276,9 @@ class MapFolder:
         return self.location / f"scores/{model:03}"
 
     def scores(self, model: int, checkpoint: Bundle, measure: Measure) -> list[Location]:
-        """Return a model's score files, one per shard.
-
-        The path includes the checkpoint's hash, so the scores of two attempts can never mix.
-        """
-        folder = self.scores_folder(model) / checkpoint.hash
-        return [folder / f"{measure}-{shard:04}.arrow" for shard in range(len(self.shards))]
+        """Return a model's score files, one per shard."""
+        folder = self.scores_folder(model)
+        return [score_file(folder, checkpoint, measure, n) for n in range(len(self.shards))]
 
     def untuned_scores(self, vocabulary: str) -> list[Location]:
         """Return the score files of the pretrained model before fine-tuning, one per shard.

@@ -70,6 +70,7 @@ class RunStatus:
             "state": self.state,
             "message": self.command.message or None,
             "last_heard": heard if self.command.heard else None,
+            "gpu_hours": self.command.gpu_hours,
             **_counts(models),
             "pairs": pairs,
         }

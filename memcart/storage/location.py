@@ -149,11 +149,15 @@ class Location:
 
     def read_json(self) -> Any:
         """Return the parsed content, or None if the file is missing or damaged."""
-        try:
-            with self.open() as file:
-                return remove_json_checksum(json.loads(file.read()))
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return None
+        # An object store gives a file's size and its content in two requests, and a heartbeat may
+        # replace the file between them.
+        for _ in range(1 if self.local else 2):
+            try:
+                with suppress(ValueError), self.open() as file:
+                    return remove_json_checksum(json.loads(file.read()))
+            except (FileNotFoundError, NotADirectoryError):
+                break
+        return None
 
     def write_json(self, content: dict[str, Any]) -> None:
         with self.publishing() as draft:

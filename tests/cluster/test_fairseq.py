@@ -1,10 +1,14 @@
 """fairseq in a submitted job, on nodes that share no run folder."""
 
+import os
+import subprocess
+
 import pytest
 
 import memcart
 from memcart.storage.location import Location
-from tests.helpers import assert_same_map, mlflow_runs, wait_until
+from tests.generated import cipher_pairs, write_tsv
+from tests.helpers import assert_same_map, memcart_command, mlflow_runs, wait_until
 from tests.services import Cluster, finish
 
 pytestmark = pytest.mark.slow
@@ -36,3 +40,18 @@ def test_a_job_loses_a_node_and_gives_the_map_of_one_machine(fairseq, services, 
     models = [runs[f"xx-yy model {model:02}"] for model in range(2)]
     assert sum("resumed_at_updates" in run.data.tags for run in models) == 1
     assert {run.data.params["fairseq.flags"] for run in models} == {FLAGS}
+
+
+def test_a_node_that_was_set_up_by_the_clusters_lines_trains_with_fairseq(tmp_path):
+    if not (home := os.environ.get("MEMCART_TEST_NODE_HOME")):
+        pytest.skip("needs a node's home folder: see .ci/cluster-setup")
+    python = f"{home}/venv/bin/python"
+    assert subprocess.check_output([python, "--version"]).startswith(b"Python 3.12")
+    corpus = write_tsv(tmp_path / "xx-yy.tsv", cipher_pairs(400))
+    options = "--langs=xx-yy", "--backend=fairseq", "--preset=smoke", "--models=2", "--out=run"
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    env |= {"HOME": home, "XDG_CACHE_HOME": f"{home}/.cache"}
+    program = [python, "-m", "memcart"]
+    done = memcart_command("run", corpus, *options, program=program, cwd=tmp_path, env=env)
+    assert done.returncode == 0, done.stderr
+    assert memcart.load_map(tmp_path / "run")["tm"].mean() > 0.05

@@ -131,7 +131,7 @@ def test_a_node_is_removed(job, cluster, undisturbed):
 def test_the_driver_is_killed_and_the_job_submitted_again(job, cluster, undisturbed):
     process = job()
     wait_for_state(process, job.out, 1)
-    (driver,) = cluster.processes("workflows/cartography.py")
+    (driver,) = cluster.processes("cartography.py")
     assert memcart.status(job.out)["state"] == "running"
     driver.kill()
     finish(process, status=1)

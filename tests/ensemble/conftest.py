@@ -4,10 +4,10 @@ from dataclasses import replace
 import pytest
 
 import memcart
+from memcart.hashing import model_seed
 from memcart.jobs.cluster import runner
 from memcart.models.native.backend import NativeBackend
 from memcart.models.registry import BACKENDS
-from memcart.results.members import model_seed
 from tests.generated import cipher_pairs, write_tsv
 
 

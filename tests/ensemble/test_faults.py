@@ -11,11 +11,11 @@ from dataclasses import replace
 import pytest
 
 import memcart
+from memcart.hashing import model_seed
 from memcart.jobs.cluster import attempts
 from memcart.jobs.job import FunctionJob
 from memcart.models.native.backend import NativeBackend
 from memcart.progress import RichDisplay
-from memcart.results.members import model_seed
 from memcart.results.run_folder import RunFolder
 from memcart.storage.location import Location
 from tests.helpers import assert_same_map, free_port, mlflow_runs, wait_until, written

@@ -72,12 +72,16 @@ def test_the_pairs_that_break_the_rule_are_the_suspects(table, summary):
     assert summary["most_suspect"][0]["suspect"] == table["suspect"].max()
 
 
-def test_a_planted_name_is_its_sentences_most_memorised_span(folder, table):
+def test_a_planted_name_is_memorised_and_the_word_before_it_is_not(folder, table):
+    """The words after it prove nothing, since a model that has never seen the name loses them."""
     tokens = memcart.load_tokens(folder)
     for name in NAMES:
         line, target = table.filter(pl.col("target").str.contains(name))["line", "target"].row(0)
-        start, end = tokens.filter(line=line).top_k(1, by="cm")["start", "end"].row(0)
-        assert target.index(name) <= start < end <= target.index(name) + len(name)
+        start, sentence = target.index(name), tokens.filter(line=line)
+        in_name = sentence.filter(pl.col("start").is_between(start, start + len(name) - 1))
+        assert in_name["text"].str.join("").item() == name
+        assert in_name["cm"].min() > 0.7
+        assert sentence["cm"][0] < 0.15
 
 
 def test_tokens_spell_the_users_own_text(folder, table):

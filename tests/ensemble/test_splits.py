@@ -10,7 +10,7 @@ from memcart.corpus.halves import require_splittable
 from memcart.corpus.table import fingerprint
 from memcart.ensemble.preparation import split
 from memcart.errors import InputError
-from memcart.results.members import model_seed
+from memcart.hashing import model_seed
 from tests.corpus.helpers import corpora_of
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import memcart
+from memcart.hashing import model_seed
 from memcart.models.native.backend import NativeBackend
-from memcart.results.members import model_seed
 from tests.helpers import wait_until, written
 
 

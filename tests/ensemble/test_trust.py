@@ -53,8 +53,11 @@ def test_the_plan_counts_what_the_run_then_makes(corpus, finished, tmp_path, cap
     on_disk = sum(file.stat().st_size for file in finished.glob("**/*") if file.is_file())
     assert plan["disk_bytes"] == pytest.approx(on_disk, rel=0.3)
     training_hours = 4 * 10 * targets / 2 / 10 / 3600  # Models, epochs, tokens and the rate.
-    assert training_hours < plan["fleet"]["gpu_hours"] < 1.3 * training_hours
-    assert plan["fleet"]["hours"] == pytest.approx(plan["fleet"]["gpu_hours"] / 2)  # Two waves.
+    working_hours = plan["fleet"]["gpu_hours"] - plan["fleet"]["idle_gpu_hours"]
+    assert training_hours < working_hours < 1.3 * training_hours
+    # There are two waves after ten minutes of set-up, and two GPUs wait during the second.
+    assert plan["fleet"]["hours"] == pytest.approx(working_hours / 2 + 10 / 60)
+    assert plan["fleet"]["idle_gpu_hours"] == pytest.approx(working_hours / 2 + 3 * 15 / 60)
     assert plan["fleet"]["cost"] == pytest.approx(2 * plan["fleet"]["gpu_hours"])
 
 
@@ -70,7 +73,7 @@ def test_the_plan_of_a_begun_run_counts_what_is_left(corpus, finished, capsys):
     ("line", "message"),
     [
         ("plan a.tsv --price 3", "needs both --gpus and --tokens-per-second"),
-        ("run a.tsv --out o --until-reliability 90", "--until-reliability: until_reliability"),
+        ("run a.tsv --out o --until-reliability 90", "--until-reliability should be less"),
         ("run a.tsv --out o --until-reliability 0.9 --models 2", "4 or more"),
         ("compare nothing other", "is not a run folder"),
     ],

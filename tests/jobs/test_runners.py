@@ -89,6 +89,7 @@ def test_a_growing_cluster_is_given_little_more_than_it_will_hold(monkeypatch):
         lambda last: ClusterState(nodes, True, True, Counter(spot=7)),
     )
     assert capacity.CapacityMonitor(Display()).room(GPU) == 8 * 4 + 8
+    assert capacity.CapacityMonitor(Display()).room(Resources(), asks_for_more=False) == 5 + 48
 
 
 @pytest.mark.usefixtures("shared_ray")

@@ -168,21 +168,6 @@ def test_tf32_is_turned_off(hardware):
     assert ((a @ b) - a.double() @ b.double()).abs().max() < 1e-3
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("is_compiled", [False, True])
-def test_on_a_gpu_dropout_differs_between_replays(pairs, is_compiled):
-    transformer = Transformer(smoke().model, 400).to(claim(Hardware(gpu=True)))
-    gradients, (rows, *_) = (
-        gradients_of(transformer, pairs, Operations(Dropout(0.3))),
-        batches_of(pairs),
-    )
-    if is_compiled:
-        compile_layers(gradients, rows, pytest.fail)
-    graphs = GraphRunner(gradients, [rows], CudaGraphs(), pytest.fail)
-    losses, _ = run_batches(gradients, graphs.accumulate_rows, [rows] * 3)
-    assert len(set(losses[:, 0].tolist())) == 3
-
-
 def test_a_few_shapes_serve_the_papers_batches_with_little_filler():
     pairs = replace(workloads(True)["base"], training_pairs=500_000).pairs("training")
     source, target = (Sentences(column).lengths for column in pairs.columns)

@@ -66,7 +66,7 @@ def test_bad_input_leaves_nothing_behind(bert, topics, tagged, tmp_path):
         minority="LOC",
     )
     refused("^`shots` is up to 95, but only", minority="fruit")
-    refused("record 181: it has 602 tokens.* --max-tokens 510", [*pairs, ("dog " * 600, "fruit")])
+    refused("record 181: it has 602 tokens.* `max_tokens` 510", [*pairs, ("dog " * 600, "fruit")])
     refused("needs labels, but 180 examples have", columns="label,text")
     refused("must be labelled as FILE is", validation=tagged)
     refused("not tagged words", tagged, "layers")

@@ -4,14 +4,17 @@ Ray has no public interface to the autoscaler's state, which is one reason why i
 pinned.
 """
 
+import json
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from math import inf
+from typing import Any
 
 import ray
+from ray._private.ray_constants import DEBUG_AUTOSCALING_STATUS
 from ray.core.generated.autoscaler_pb2 import GetClusterStatusReply  # type: ignore[attr-defined]
-from ray.experimental.internal_kv import internal_kv_get_gcs_client
+from ray.experimental.internal_kv import _internal_kv_get, internal_kv_get_gcs_client
 
 from memcart.errors import RunError
 from memcart.formatting import pluralise
@@ -37,7 +40,7 @@ class ClusterState:
     """The resources of each live node, by node id."""
     can_grow: bool = False
     is_reported: bool = False
-    """Whether an autoscaler reports the fields below. Version 1 of the autoscaler does not."""
+    """Whether an autoscaler reports `unplaced`. Version 1 of the autoscaler does not."""
     starting: Counter[str] = field(default_factory=Counter)
     """The number of nodes that are starting, by node type."""
     refused: tuple[str, ...] = ()
@@ -49,6 +52,8 @@ class ClusterState:
     """The requests for which the autoscaler may not add a node, because of their size or number."""
     in_setup: frozenset[str] = frozenset()
     """The ids of the machines that are running, but have not joined the cluster yet."""
+    kinds: dict[str, str] = field(default_factory=dict)
+    """The node type of each node that has one, by node id."""
 
     def find_fitting_nodes(self, needs: Resources) -> set[str]:
         """Return the ids of the nodes that are large enough for `needs`."""
@@ -62,7 +67,7 @@ class ClusterState:
         """Return whether no node fits `needs`, and none will unless someone adds it by hand."""
         if self.slots(needs) or self.starting or self.refused:
             return False
-        return not self.can_grow or any(map(needs.is_like, self.unplaced))
+        return not (self.can_grow and self.is_reported) or any(map(needs.is_like, self.unplaced))
 
     def describe_nodes(self) -> str:
         kinds = sorted(Counter(self.nodes.values()).items(), reverse=True)
@@ -73,12 +78,17 @@ def read_cluster_state(last: ClusterState | None) -> ClusterState:
     """Query the cluster's state. If the autoscaler does not answer, reuse its state from `last`."""
     nodes = {n["NodeID"]: Resources.of(n["Resources"]) for n in ray.nodes() if n["Alive"]}
     reply = GetClusterStatusReply()
-    if gcs := internal_kv_get_gcs_client():  # A `ray://` client has no GCS client.
-        try:
-            reply.ParseFromString(gcs.get_cluster_status(timeout_s=30))
-        except ray.exceptions.RayError:
-            return replace(last or ClusterState(nodes, can_grow=True), nodes=nodes)
-    state = reply.autoscaling_state
+    try:
+        # A `ray://` client has no GCS client, so it asks through a task.
+        is_client = internal_kv_get_gcs_client() is None
+        status, old_status = ray.get(_ask_by_task.remote()) if is_client else _ask_autoscaler()
+    except ray.exceptions.RayError:
+        return replace(last or ClusterState(nodes, can_grow=True), nodes=nodes)
+    reply.ParseFromString(status)
+    state, node_states = reply.autoscaling_state, reply.cluster_resource_state.node_states
+    is_reported = state.last_seen_cluster_resource_state_version > 0
+    if not is_reported and (report := json.loads(old_status or "{}").get("autoscaler_report")):
+        return _parse_version_1(nodes, report)
     starting = Counter(node.ray_node_type_name for node in state.pending_instances)
     for request in state.pending_instance_requests:
         starting[request.ray_node_type_name] += request.count
@@ -86,14 +96,37 @@ def read_cluster_state(last: ClusterState | None) -> ClusterState:
     return ClusterState(
         nodes,
         # Only nodes started by a cluster launcher or an operator have an instance id.
-        can_grow=any(node.instance_id for node in reply.cluster_resource_state.node_states),
-        is_reported=state.last_seen_cluster_resource_state_version > 0,
+        can_grow=any(node.instance_id for node in node_states),
+        is_reported=is_reported,
         starting=starting,
         refused=tuple(sorted({f.ray_node_type_name for f in failures if f.failed_ts > cutoff})),
         unplaced=tuple(
             {Resources.of(r.resources_bundle) for r in state.infeasible_resource_requests}
         ),
         in_setup=frozenset(node.instance_id for node in state.pending_instances),
+        kinds={node.node_id.hex(): node.ray_node_type_name for node in node_states},
+    )
+
+
+def _ask_autoscaler() -> tuple[bytes, bytes | None]:
+    """Return the status that version 2 of the autoscaler reports, and that of version 1."""
+    status = internal_kv_get_gcs_client().get_cluster_status(timeout_s=30)
+    return status, _internal_kv_get(DEBUG_AUTOSCALING_STATUS)
+
+
+_ask_by_task = ray.remote(num_cpus=0)(_ask_autoscaler)
+
+
+def _parse_version_1(nodes: dict[str, Resources], report: dict[str, Any]) -> ClusterState:
+    pending = report["pending_nodes"]
+    launches = report["node_availability_summary"]["node_availabilities"]
+    return ClusterState(
+        nodes,
+        # On a cluster that was started by hand, each node has a type that is named after its id.
+        can_grow=any(not kind.startswith("node_") for kind in report["active_nodes"]),
+        starting=Counter(report["pending_launches"]) + Counter(kind for _, kind, _ in pending),
+        refused=tuple(sorted(k for k, launch in launches.items() if not launch["is_available"])),
+        in_setup=frozenset(address for address, _, _ in pending if address),
     )
 
 
@@ -134,14 +167,17 @@ class CapacityMonitor:
         """
         return _SURPLUS if self.state.refused and not self.state.slots(needs) else 0
 
-    def room(self, needs: Resources) -> int:
+    def room(self, needs: Resources, asks_for_more: bool = True) -> int:
         """Return how many tasks to submit to Ray at once.
 
         Ray runs tasks in order, so the scoring of a model that has just finished cannot overtake
         anything that is queued there. The number is therefore limited to what fits on the live and
-        starting nodes, plus a surplus if the cluster can grow.
+        starting nodes, plus a surplus if the cluster can grow. Without `asks_for_more` it is what
+        fits now, so that a short task on one core does not start a machine with GPUs.
         """
         state = self.state
+        if not asks_for_more:
+            return max(1, state.slots(needs))
         coming = state.starting.total() * max(map(needs.slots, state.nodes.values()), default=0)
         return max(1, state.slots(needs) + coming + (_SURPLUS if state.can_grow else 0))
 

@@ -25,11 +25,13 @@ from memcart.jobs.cluster.connection import (
 from memcart.jobs.job import FunctionJob, ModelFunctionJob, ResourceRequest, Resources
 from memcart.jobs.runner import Runner, Task, write_test_file
 from memcart.models.backend import Hardware
-from memcart.models.registry import count_gpus
+from memcart.models.registry import count_gpus, find_smallest_gpu_share
 from memcart.progress import Display
 from memcart.storage.location import Location
 
 _TICK_SECONDS = 0.5
+_SECONDS_FOR_VERSION_1 = 30.0
+"""The time that version 1 of the autoscaler gets to react, since it never says that it will not."""
 _A_GPU = Resources(gpus=1)
 _PAUSES: dict[FailureKind, tuple[float, ...]] = {
     "exception": (2, 20),
@@ -64,9 +66,12 @@ class RayRunner(Runner):
     @cached_property
     def per_model(self) -> Resources:
         state, request = self._capacity.state, self._request
-        may_get_gpu = state.slots(_A_GPU) or (state.can_grow and state.is_reported)
-        gpus = int(bool(may_get_gpu)) if request.gpus is None else request.gpus
-        return Resources(request.cpus, gpus)
+        if request.gpus is not None:
+            return Resources(request.cpus, request.gpus)
+        if not (state.slots(_A_GPU) or state.can_grow):
+            return Resources(request.cpus)
+        smallest = find_smallest_gpu_share() if self.is_local else 0
+        return Resources(request.cpus, max(request.gpu_share, smallest))
 
     @property
     def slots(self) -> int:
@@ -78,6 +83,41 @@ class RayRunner(Runner):
 
     def has_started(self, task: Task) -> bool:
         return task in self._running.values()
+
+    def sample_machines(self, seconds: float) -> dict[str, set[str]]:
+        if self.is_local:
+            return super().sample_machines(seconds)
+        self._prepare_workers(uses_model=True)
+        if self._capacity.state.can_grow:
+            self._wait_for_second_node(seconds)
+        state = self._capacity.state
+        nodes = state.find_fitting_nodes(self.per_model)
+        one_of_each = {state.kinds.get(node) or "a node": node for node in sorted(nodes)}
+        return {kind: nodes - {node} for kind, node in one_of_each.items()} or {"a node": set()}
+
+    def _wait_for_second_node(self, seconds: float) -> None:
+        """Ask for one task more than the cluster holds, until its autoscaler has added a node."""
+        needs, deadline = self.per_model, time.monotonic() + seconds
+        self.display.step("Waiting for a second machine")
+        blocker = FunctionJob(time.sleep, seconds)
+        handles = [attempts.start("Demand", blocker, needs) for _ in range(self.slots + 1)]
+        try:
+            while len((state := self._capacity.state).find_fitting_nodes(needs)) < 2:
+                self._capacity.watch(needs)
+                self.budget.hold(self.slots * needs.gpus)
+                is_full = not state.starting and any(map(needs.is_like, state.unplaced))
+                if is_full or self.budget.is_spent or time.monotonic() > deadline:
+                    refused = f" The cloud has refused {', '.join(state.refused)}."
+                    self.display.warn(
+                        "No second machine has joined, so the trial uses one."
+                        + (refused if state.refused else "")
+                    )
+                    return
+                time.sleep(_TICK_SECONDS)
+        finally:
+            self.budget.hold(0)
+            for handle in handles:
+                attempts.cancel(handle)
 
     def wait(self, tick: Callable[[], None] = lambda: None) -> None:
         for uses_model in {task.job.uses_model for task in self._waiting}:
@@ -133,9 +173,8 @@ class RayRunner(Runner):
                 time.sleep(_TICK_SECONDS)
             for handle in attempts.wait_for_any(list(self._running), _TICK_SECONDS):
                 self._collect(handle, self._running.pop(handle))
-            self._requeue(
-                self._all_nodes_excluded
-            )  # Such a task would stay in Ray's queue forever.
+            # Such a task would stay in Ray's queue forever.
+            self._requeue(self._all_nodes_excluded)
             self._watch()
             self._dispatch()
             tick()
@@ -144,15 +183,27 @@ class RayRunner(Runner):
         for task in [task for task, until in self._paused.items() if until <= time.monotonic()]:
             del self._paused[task]
             self.submit(task, first=True)
+        for task in [*self._running.values(), *self._waiting][:1]:
+            self._check_budget(task)
         while self._waiting:
-            needs = self._needs(self._waiting[0].job.uses_model)
-            if len(self._running) >= self._capacity.room(needs):
-                return
+            uses_model = self._waiting[0].job.uses_model
+            needs = self._needs(uses_model)
+            if len(self._running) >= self._capacity.room(needs, asks_for_more=uses_model):
+                break
             task = self._waiting.popleft()
             if self._all_nodes_excluded(task):
                 task.excluded_nodes.clear()
             handle = attempts.start(task.name, task.job, needs, task.node, task.excluded_nodes)
             self._running[handle] = task
+        models = sum(task.job.uses_model for task in self._running.values())
+        self.budget.hold(min(models, self.slots) * self.per_model.gpus)
+
+    def _drop_tasks(self) -> None:
+        self._requeue()
+        self._set_extra_demand(0, Resources())
+        self._paused.clear()
+        self.budget.hold(0)
+        super()._drop_tasks()
 
     def _all_nodes_excluded(self, task: Task) -> bool:
         """Return whether the task excludes every node that could run it."""
@@ -184,7 +235,7 @@ class RayRunner(Runner):
     def _watch(self) -> None:
         """Raise an error if no node can meet the tasks' request within the allowed waiting time.
 
-        If the request is for a GPU that the user did not ask for, switch to CPUs at once instead.
+        If the request is for a GPU that the user did not ask for, switch to CPUs instead.
         """
         if not self._running:
             self.display.waiting = None
@@ -194,7 +245,10 @@ class RayRunner(Runner):
         self._set_extra_demand(self._capacity.count_extra_demand(needs), needs)
         if (seconds := self._capacity.watch(needs)) is None:
             return
-        if needs.gpus and self._request.gpus is None and not self._capacity.state.slots(_A_GPU):
+        state = self._capacity.state
+        if not state.is_reported and state.can_grow and seconds < _SECONDS_FOR_VERSION_1:
+            return
+        if needs.gpus and self._request.gpus is None and not state.slots(_A_GPU):
             self.display.say("The cluster cannot get a GPU node, so the models train on CPUs.")
             self.per_model = Resources(needs.cpus)
             self._requeue()

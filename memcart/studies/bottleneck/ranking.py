@@ -11,10 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 from memcart.corpus.halves import Groups
+from memcart.hashing import model_seed
 from memcart.maps.aggregate import Round, aggregate
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows
-from memcart.results.members import model_seed
 from memcart.studies.bottleneck.corpus import TreeCorpus
 from memcart.studies.bottleneck.network import Bottleneck
 from memcart.studies.bottleneck.options import Options

@@ -22,8 +22,8 @@ from memcart.corpus.languages import LanguagePair, fits
 from memcart.corpus.settings import Count
 from memcart.errors import InputError, require
 from memcart.formatting import printable
+from memcart.hashing import model_seed
 from memcart.progress import Display
-from memcart.results.members import model_seed
 from memcart.studies.compositionality import generation
 from memcart.studies.compositionality.evaluation import Evaluation, combine_evaluations
 from memcart.studies.compositionality.lexicon import Bilingual

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from memcart.results.members import model_seed
+from memcart.hashing import model_seed
 from memcart.studies.context import Arrays, JobSpec, Result, StudyContext
 from memcart.studies.labelled import LabelledData
 from memcart.studies.layers import jobs

@@ -22,8 +22,8 @@ from pydantic import Field
 from memcart.corpus.settings import Count
 from memcart.errors import require
 from memcart.formatting import join_some
+from memcart.hashing import model_seed
 from memcart.progress import Display
-from memcart.results.members import model_seed
 from memcart.studies.context import JobSpec, StudyContext
 from memcart.studies.from_scratch import (
     ScratchModel,

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from memcart.corpus.halves import Groups
+from memcart.hashing import model_seed
 from memcart.maps.aggregate import Round, aggregate
 from memcart.modelling.scoring import likelihood
-from memcart.results.members import model_seed
 from memcart.studies.context import Arrays, JobContext, JobSpec, Result
 from memcart.studies.from_scratch import Pairs, TrainingSetup, encode_pairs
 

@@ -17,10 +17,10 @@ from pydantic import Field
 
 from memcart.corpus.settings import Count
 from memcart.errors import require
+from memcart.hashing import model_seed
 from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.tokeniser import label_numbers
 from memcart.progress import Display
-from memcart.results.members import model_seed
 from memcart.studies.context import JobSpec, StudyContext
 from memcart.studies.labelled import LabelledData, LabelledOptions, LabelledReader
 from memcart.studies.noise import redraw_labels
