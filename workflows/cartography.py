@@ -2,7 +2,7 @@
 
 It takes the arguments of `memcart run`, and submitting it again resumes.
 
-    ray job submit --working-dir . -- python workflows/cartography.py --config workflows/paper.yaml
+    ray job submit --working-dir workflows -- python cartography.py --config paper.yaml
 """
 
 import sys

@@ -68,7 +68,7 @@ def test_all_three_parts_run_on_a_bare_machine(tmp_path):
     assert (out / "tests.txt").read_text().count("passed") == len(checks.CHECKS) + 1
     rows = [line.split() for line in output.splitlines() if line.endswith("x")]
     assert [row[0] for row in rows] == ["auto-6MB", "auto-60MB", "paper"]
-    assert "Self CPU" in (out / "profile-paper.txt").read_text()
+    assert "Self CPU" in (out / "profile-auto-6MB.txt").read_text()
     assert "holds the scores of 4 models" in (out / "ensemble.txt").read_text()
 
 

@@ -45,6 +45,8 @@ def measure_throughputs(hardware: Hardware, quick: bool, out: Path) -> Iterator[
     if stated := next((v for name, v in _PEAK_TFLOPS.items() if name in device.name), None):
         peak = stated * 1e12
         yield f"The shares below are of the stated peak, which is {stated} TFLOPS."
+    if quick or not hardware.gpu:
+        yield "Each update has only eight pairs, so these speeds say nothing about a real run."
     yield _COLUMNS.format(*_HEADER)
     for workload in workloads:
         cases = [
@@ -60,7 +62,7 @@ def measure_throughputs(hardware: Hardware, quick: bool, out: Path) -> Iterator[
             f"{baseline.tokens_per_second:,.0f}",
             f"{native.tokens_per_second / baseline.tokens_per_second:.2f}x",
         )
-    for workload in workloads:
+    for workload in workloads[:1] if quick else workloads:
         file = out / f"profile-{workload.name}.txt"
         file.write_text(_profile(workload, precision, hardware, updates=1 if quick else 10))
         yield f"The profile of {workload.name} is in {file}."
