@@ -6,7 +6,7 @@ import pytest
 
 import memcart
 from memcart.models.device import has_nvidia_card
-from tests.helpers import assert_same_map, wait_until
+from tests.helpers import assert_same_map, is_listening, wait_until
 from tests.services import Cluster, finish
 
 pytestmark = pytest.mark.slow
@@ -77,6 +77,7 @@ with open_runner(ResourceRequest(), marker.parent, marker, Display()) as runner:
 """
     options = {"autoscaling": {"CPU": 1, "GPU": 1}, "takes_jobs": False, "version": version}
     with Cluster(cpus=1, **options) as cluster:
+        wait_until(lambda: not scheme or is_listening(cluster.client_port), 60)
         address = f"{scheme}127.0.0.1:{cluster.client_port}" if scheme else cluster.address
         output = finish(cluster.start(sys.executable, "-c", script, RAY_ADDRESS=address))
     assert "{'has a GPU': True}" in output
