@@ -33,24 +33,28 @@ def print_summary(result: RunResult, seconds: float) -> None:
 
 def _describe_trial(trial: dict[str, Any]) -> Iterator[str]:
     yield ""
-    yield f"  {'machine':16}{'tokens/s':>10}{'start-up':>10}{'from update':>13}  device"
+    yield f"  {'machine':16}{'tokens/s':>10}{'start-up':>10}{'from update':>13}  host and device"
     for row in trial["trainings"]:
         yield (
             f"  {printable(row['machine'], 15):16}{row['tokens_per_second']:10,}"
-            f"{row['start_up_seconds']:8.0f} s{row['resumed_at'] or 0:13,}  {row['device']}"
+            f"{row['start_up_seconds']:8.0f} s{row['resumed_at'] or 0:13,}  "
+            f"{row['host']}, {row['device']}"
         )
     yield ""
     models, hours = pluralise(trial["models"], "model"), trial["gpu_hours"]
+    models = f"{models} that --models allows" if trial["is_upper_bound"] else models
     if hours:
         cost = "" if trial["cost"] is None else f", which cost {trial['cost']:,.2f} at gpu_price"
         yield paragraph(
-            f"At this speed, the {models} will take about {hours:,.3g} GPU-hours{cost}. To add the "
+            f"At this speed, the {models} will take about {hours:,.1f} GPU-hours{cost}. For the "
             "time that rented GPUs are idle, give `memcart plan` their number with --gpus, and "
             f"--tokens-per-second {trial['tokens_per_second']}."
         )
     else:
         total = duration(3600 * trial["model_hours"])
         yield paragraph(f"At this speed, the {models} will take about {total}, one at a time.")
+    if trial["has_pilot"]:
+        yield paragraph("The pilot may still change the number of epochs, and with it the time.")
     yield paragraph("Run the same command without --trial to continue from here.")
 
 

@@ -74,14 +74,14 @@ def run_request(
         mirror = stack.enter_context(
             RunMirror(tracker, identity, folder, max(settings.models, *growth.models.values()))
         )
+        if settings.trial:
+            trial = run_trial(plan, datasets, identity.precision, runner)
+            return RunResult(folder, {}, store, trial)
         trainer = EnsembleTrainer(datasets, settings, identity.precision, runner, mirror, display)
         prepare_splits(pairs, growth.models, runner)
         members = runner.with_retries(partial(load_members, pairs, growth.models, measures))
         if kept := sum(bool(member.checkpoint) for member in members):
             display.say(f"Resuming: {kept} of {len(members)} models are trained already.")
-        if settings.trial:
-            trial = run_trial(plan, members, datasets, identity.precision, runner)
-            return RunResult(folder, {}, store, trial)
         try:
             plan, identity = _settle_recipes(plan, identity, members, trainer)
             summaries = _train_and_map(plan, identity, growth, trainer)

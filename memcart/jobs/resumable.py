@@ -44,6 +44,7 @@ class Pace:
     """The speed of one attempt at training, measured from its first update to its last."""
 
     device: str = ""
+    host: str = ""
     resumed_at: int | None = None
     warnings: list[str] = field(default_factory=list)
     start_up_seconds: float = 0.0
@@ -117,12 +118,12 @@ class ResumableJob(Job):
     def run_for(self, seconds: float, hardware: Hardware) -> Pace | None:
         """Train for about `seconds`, store the state, and return the pace if it could be measured.
 
-        A model that finishes within that time stores its result, as in `run`.
+        It stops sooner after a third of the training, so that there is a state to resume.
         """
         pace, began = Pace(), time.monotonic()
 
         def limit(training: Training, record: ModelRecord, saver: StateSaver) -> Training:
-            pace.device, pace.warnings = record.device, record.warnings
+            pace.device, pace.host, pace.warnings = record.device, record.host, record.warnings
             pace.resumed_at = record.resumed_at[-1] if training.resume_from else None
             first_share = None
 
@@ -135,7 +136,7 @@ class ResumableJob(Job):
                 pace.seconds = time.monotonic() - began - pace.start_up_seconds
 
             def offer_state(updates: int, write: Callable[[Path], None]) -> None:
-                if pace.seconds < seconds or not pace.share:
+                if not pace.share or (pace.seconds < seconds and pace.share < 1 / 3):
                     return training.offer_state(updates, write)
                 saver.save(updates, write)
                 saver.wait()

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from memcart.errors import DivergedError
 from memcart.jobs.job import Job
 from memcart.jobs.model_folder import ModelRecord
 from memcart.modelling.dataset import Selection
@@ -33,14 +32,13 @@ class TrainAndScoreJob(Job):
         record = job.run(hardware)
         if record.checkpoint and not record.diverged:
             checkpoint = job.folder.checkpoint(record.checkpoint)
-            # Shards that stay unscored get tasks of their own, which report the divergence.
-            with suppress(DivergedError):
-                for shard, rows in enumerate(self.shards):
-                    files = {
-                        measure: score_file(self.scores, record.checkpoint, measure, shard)
-                        for measure in self.measures
-                    }
-                    ScoringJob(job.dataset, checkpoint, rows, files, self.held_out, job.seed).run(
-                        hardware
-                    )
+            for shard, rows in enumerate(self.shards):
+                files = {
+                    measure: score_file(self.scores, record.checkpoint, measure, shard)
+                    for measure in self.measures
+                }
+                scoring = ScoringJob(job.dataset, checkpoint, rows, files, self.held_out, job.seed)
+                # A shard that fails gets a task of its own, which is retried and reports the error.
+                with suppress(Exception):
+                    scoring.run(hardware)
         return record

@@ -55,6 +55,7 @@ def test_a_cluster_that_can_get_no_gpu_trains_without(services, undisturbed, tmp
 @pytest.mark.skipif(has_nvidia_card(), reason="a declared GPU stands in only where there is none")
 def test_a_trial_trains_and_resumes_on_each_kind_of_machine(cluster, services):
     out, more = "s3://maps/trial", ["--set=trial_minutes=0.005", "--set=gpu_price=2"]
+    more.append("--set=gpus_per_model=1")
     output = finish(cluster.submit(*services.config, "--out", out, "--trial", *more))
     rows = [line.split() for line in output.splitlines() if line.startswith(("  spot", "  on_d"))]
     assert sorted(row[0] for row in rows) == ["on_demand", "on_demand", "spot", "spot"]

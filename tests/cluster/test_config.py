@@ -79,15 +79,16 @@ def test_the_keys_that_the_schema_lets_through():
 
 
 @pytest.mark.parametrize(
-    ("refused", "tasks", "expected"),
+    ("refused", "share", "tasks", "expected"),
     [
-        (None, 200, {"gpu_on_demand": 1, "gpu_spot": 7}),
-        ("gpu_spot", 200, {"gpu_on_demand": 1}),
-        ("gpu_on_demand", 1 + capacity._SURPLUS, {"gpu_spot": 2}),
+        (None, 1, 200, {"gpu_on_demand": 1, "gpu_spot": 7}),
+        ("gpu_spot", 1, 200, {"gpu_on_demand": 1}),
+        ("gpu_on_demand", 1, 1 + capacity.count_surplus(Resources(4, 1)), {"gpu_spot": 2}),
+        ("gpu_on_demand", 1 / 8, 1 + capacity.count_surplus(Resources(1, 1 / 8)), {"gpu_spot": 2}),
     ],
 )
 def test_rays_autoscaler_gets_workers_whichever_kind_is_refused(
-    refused, tasks, expected, monkeypatch
+    refused, share, tasks, expected, monkeypatch
 ):
     machines = {"0": {TAG_RAY_NODE_KIND: "head", TAG_RAY_USER_NODE_TYPE: "head"}}
 
@@ -125,7 +126,7 @@ def test_rays_autoscaler_gets_workers_whichever_kind_is_refused(
     autoscaler = version_2.Autoscaler("session", reader, Mock())
     assert kinds() == kinds() == {"head": 1}
     demand = cluster.pending_resource_requests.add(count=tasks)
-    demand.request.resources_bundle.update({"CPU": 4, "GPU": 1})
+    demand.request.resources_bundle.update({"CPU": 4 if share == 1 else 1, "GPU": share})
     wait_until(lambda: kinds() == Counter(head=1, **expected), 30)
 
 

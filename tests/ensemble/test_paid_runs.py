@@ -3,6 +3,7 @@
 import pytest
 
 import memcart
+from memcart.ensemble.trial import _find_ready
 from memcart.errors import InputError, RunError
 from memcart.jobs.budget import GpuBudget
 from memcart.jobs.cluster.connection import start_private
@@ -11,6 +12,8 @@ from memcart.modelling.scoring import ScoringJob
 from memcart.models.auto import auto
 from memcart.models.device import has_nvidia_card
 from memcart.models.recipe import choose_gpu_share, paper, small, tiny
+from memcart.results.members import load_members
+from memcart.results.run_folder import RunFolder
 from tests.generated import cipher_pairs, write_tsv
 from tests.helpers import assert_same_map, written
 from tests.services import PROJECT
@@ -95,6 +98,16 @@ def test_a_trial_saves_and_resumes_and_the_run_continues_from_it(run, on_cpus, t
     )
     with pytest.raises(InputError, match="nothing to try"):
         run(tmp_path, trial=True)
+
+
+def test_a_trial_trains_no_model_whose_recipe_the_pilot_may_change(tmp_path):
+    corpus = write_tsv(tmp_path / "a.tsv", cipher_pairs(60))
+    options = {"langs": "xx-yy", "out": tmp_path / "run", "until_reliability": 0.9, "trial": True}
+    trial = memcart.run(corpus, **options)["trial"]
+    assert (trial["models"], trial["has_pilot"]) == (40, True)
+    folder = RunFolder.at(tmp_path / "run")
+    members = load_members(folder.pairs(folder.identity().design), {"xx-yy": 6}, ["likelihood"])
+    assert [member.number for member in _find_ready(members[1:])] == [1]
 
 
 @pytest.mark.slow

@@ -81,6 +81,26 @@ def test_machines_that_never_join_end_the_run_but_those_that_join_do_not(monkeyp
         watch("j")
 
 
+def test_failing_set_ups_beside_a_working_node_only_end_the_growth(monkeypatch):
+    state = ClusterState({"worker": GPU}, True, True, in_setup=frozenset("abc"))
+    monkeypatch.setattr(capacity, "_SECONDS_BETWEEN_READS", -1)
+    monkeypatch.setattr(capacity, "read_cluster_state", lambda last: state)
+    monitor = capacity.CapacityMonitor(Display())
+    assert monitor.room(GPU) == 9
+    state = replace(state, in_setup=frozenset())
+    assert (monitor.watch(GPU), monitor.room(GPU)) == (None, 1)
+
+
+def test_a_cloud_that_refuses_every_machine_ends_the_run(monkeypatch):
+    state = ClusterState({"head": Resources(5)}, True, True, refused=("on_demand", "spot"))
+    monkeypatch.setattr(capacity, "read_cluster_state", lambda last: state)
+    monitor = capacity.CapacityMonitor(Display())
+    assert monitor.watch(GPU) is None
+    monkeypatch.setattr(capacity, "_LONGEST_REFUSAL", 0)
+    with pytest.raises(RunError, match="the cloud has refused on_demand, spot"):
+        monitor.watch(GPU)
+
+
 def test_a_growing_cluster_is_given_little_more_than_it_will_hold(monkeypatch):
     nodes = {"head": Resources(5), "worker": Resources(48, 4)}
     monkeypatch.setattr(

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import traceback
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from memcart.bench.gpu.checks import run_checks
 from memcart.bench.gpu.ensemble import ARCHIVE, EnsembleOptions, run_ensemble
 from memcart.bench.gpu.throughput import measure_throughputs
-from memcart.errors import InputError, RunError, require
+from memcart.errors import InputError, require
 from memcart.models.auto import AUTO
 from memcart.models.backend import Hardware
 from memcart.models.device import describe
@@ -44,7 +45,7 @@ def parse_arguments(arguments: list[str] | None) -> argparse.Namespace:
         "--minutes",
         type=float,
         default=8,
-        help="Start no round that would end after this time. The same command adds more rounds.",
+        help="After the first round, start none that would end later. The same command adds more.",
     )
     return parser.parse_args(arguments)
 
@@ -81,9 +82,11 @@ def main(arguments: list[str] | None = None) -> int:
                     for line in chain([title], run_part(part, options, hardware)):
                         print(line, flush=True)
                         print(line, file=report)
-                except RunError as error:  # The other parts are still worth their results.
-                    print(f"Error: {error}", file=sys.stderr)
-                    print(f"Error: {error}", file=report)
+                except InputError:
+                    raise
+                except Exception:  # The other parts are still worth their results.
+                    traceback.print_exc()
+                    traceback.print_exc(file=report)
                     status = 1
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)

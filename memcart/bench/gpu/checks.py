@@ -74,18 +74,23 @@ def check_dropout_differs_between_replays(hardware: Hardware, quick: bool) -> st
 def check_bf16_follows_fp32(hardware: Hardware, quick: bool) -> str:
     """Require that the deep post-norm model of `paper` learns in bf16 as it does in fp32."""
     recipe = _change(paper(), batch_tokens=512, batches_per_update=1, warmup_updates=200)
-    recipe = _change(recipe, max_updates=20 if quick else 1200, learning_rate=3e-4)
+    recipe, updates = _change(recipe, epochs=1000, learning_rate=3e-4), 20 if quick else 1200
     if quick or not hardware.gpu:
         recipe = replace(recipe, model=replace(recipe.model, width=32, feed_forward=64, heads=2))
-        recipe = _change(recipe, warmup_updates=5, learning_rate=2e-3)
+        recipe = _change(recipe, warmup_updates=5 if quick else 200, learning_rate=2e-3)
     pairs = _make_pairs(150 if quick else 4000)
-    fp32, bf16 = (_train(recipe, pairs, precision, hardware)[0] for precision in ("fp32", "bf16"))
-    fall, gap = fp32[0].nll - fp32[-1].nll, abs(bf16[-1].nll - fp32[-1].nll)
-    _expect(fall > 0.1, f"The NLL fell by only {fall:.3f} in fp32.")
-    _expect(gap < 0.1 * fall, f"The NLL ends at {bf16[-1].nll:.3f}, not {fp32[-1].nll:.3f}.")
-    return (
-        f"the NLL fell from {fp32[0].nll:.3f} to {fp32[-1].nll:.3f}, or {bf16[-1].nll:.3f} in bf16"
-    )
+    # The training in bf16 is planned to be long, so that it is compiled as that of `paper` is.
+    fp32, _ = _train(_change(recipe, max_updates=updates), pairs, "fp32", hardware)
+    bf16, _ = _train(recipe, pairs, "bf16", hardware, stop_after=updates)
+    first, last, last_in_bf16 = fp32[0].nll, fp32[-1].nll, bf16[-1].nll
+    # A model that has learnt only how frequent each token is would stay at this entropy.
+    shares = np.unique(pairs["target"].combine_chunks().flatten(), return_counts=True)[1]
+    entropy = -np.average(np.log(shares / shares.sum()), weights=shares)
+    start = first if quick else entropy
+    _expect(last < start - 0.1, f"In fp32, the NLL ends at {last:.3f}, against {start:.3f}.")
+    is_close = abs(last_in_bf16 - last) < 0.1 * (first - last)
+    _expect(is_close, f"The NLL ends at {last_in_bf16:.3f}, and not at {last:.3f}.")
+    return f"the NLL fell from {first:.3f} to {last:.3f}, or to {last_in_bf16:.3f} in bf16"
 
 
 def check_a_long_training_learns(hardware: Hardware, quick: bool) -> str:
@@ -130,7 +135,7 @@ def run_checks(hardware: Hardware, quick: bool) -> Iterator[str]:
 def _start_engine_tests(tests: Path, hardware: Hardware, quick: bool) -> subprocess.Popen[str]:
     """Start pytest without the project's settings and shared fixtures, which need more packages."""
     chosen = "cuda or on_a_gpu" if hardware.gpu else "cpu"
-    options = ["-q", "-o", "addopts=", "--import-mode=importlib", "-p", "no:cacheprovider"]
+    options = ["-v", "-o", "addopts=", "--import-mode=importlib", "-p", "no:cacheprovider"]
     options += ["--confcutdir", str(tests), "-k", f"({chosen}) and scoring" if quick else chosen]
     files = [str(tests / f"test_{name}.py") for name in _ENGINE_TESTS]
     command = [sys.executable, "-m", "pytest", *options, *files]

@@ -93,10 +93,11 @@ def run_ensemble(
         running: dict[Future[tuple[ModelRecord, float]], int] = {}
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as pool:
             while rounds or running:
-                if time.monotonic() - began + longest > seconds and rounds and longest:
+                round_seconds = longest if workers > 1 else 2 * longest
+                if time.monotonic() - began + round_seconds > seconds and rounds and longest:
                     yield "The time is used up. The same command adds the other rounds."
                     rounds = []
-                while rounds and len(running) < workers:
+                while rounds and len(running) + 2 <= max(2, workers):
                     round_ = rounds.pop(0)
                     split = split_corpus(corpus, "pair", SPLIT_VERSION, options.seed, round_)
                     (folder / _split_name(round_)).write_table(split)

@@ -8,7 +8,7 @@ import json
 import time
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from math import inf
+from math import ceil, inf
 from typing import Any
 
 import ray
@@ -25,10 +25,11 @@ _RECENT_SECONDS = 600
 """How long a failed launch counts. The autoscaler lists failures long after they matter."""
 _SECONDS_BETWEEN_READS = 2.0
 _SURPLUS = 8
-"""How many tasks to queue beyond a cluster's capacity, so that its autoscaler sees the demand.
+"""How many GPUs, or tasks without one, to ask for beyond a cluster's capacity.
 
-This is the number of GPUs on a large node.
+Its autoscaler then sees the demand. This is the number of GPUs on a large node.
 """
+_LONGEST_REFUSAL = 1800.0
 _MOST_FAILED_SETUPS = 3
 
 
@@ -130,6 +131,10 @@ def _parse_version_1(nodes: dict[str, Resources], report: dict[str, Any]) -> Clu
     )
 
 
+def count_surplus(needs: Resources) -> int:
+    return ceil(_SURPLUS / (needs.gpus or 1))
+
+
 class CapacityMonitor:
     """A monitor of the cluster's capacity, which tells the user when tasks wait for a node."""
 
@@ -137,7 +142,7 @@ class CapacityMonitor:
         self._display = display
         self._state, self._last_read = read_cluster_state(None), time.monotonic()
         self._once_met: set[Resources] = set()
-        self._ruled_out_since = inf
+        self._ruled_out_since = self._refused_since = inf
         self._failed_setups = 0
 
     @property
@@ -148,6 +153,11 @@ class CapacityMonitor:
             self._state = read_cluster_state(earlier)
             self._count_failed_setups(earlier, self._state)
         return self._state
+
+    @property
+    def has_failing_setups(self) -> bool:
+        """Whether so many machines have failed their set-up that no more should be started."""
+        return self._failed_setups >= _MOST_FAILED_SETUPS
 
     def _count_failed_setups(self, earlier: ClusterState, now: ClusterState) -> None:
         """Count the machines that have left their set-up without joining, since one last joined.
@@ -165,7 +175,7 @@ class CapacityMonitor:
         While the demand fits a type of higher priority, the autoscaler asks only for that type,
         however often the cloud refuses it.
         """
-        return _SURPLUS if self.state.refused and not self.state.slots(needs) else 0
+        return count_surplus(needs) if self.state.refused and not self.state.slots(needs) else 0
 
     def room(self, needs: Resources, asks_for_more: bool = True) -> int:
         """Return how many tasks to submit to Ray at once.
@@ -176,24 +186,32 @@ class CapacityMonitor:
         fits now, so that a short task on one core does not start a machine with GPUs.
         """
         state = self.state
-        if not asks_for_more:
+        if not asks_for_more or self.has_failing_setups:
             return max(1, state.slots(needs))
         coming = state.starting.total() * max(map(needs.slots, state.nodes.values()), default=0)
-        return max(1, state.slots(needs) + coming + (_SURPLUS if state.can_grow else 0))
+        return max(1, state.slots(needs) + coming + (count_surplus(needs) if state.can_grow else 0))
 
     def watch(self, needs: Resources) -> float | None:
         """Tell the user what tasks are waiting for if no node fits them, since Ray waits silently.
 
         Return for how many seconds the cluster has been unable to provide `needs`. Return None if
         it can provide them, or if it did before, since lost nodes may come back. Raise an error if
-        new machines keep failing their set-up.
+        no node fits while new machines keep failing their set-up, or the cloud refuses them all.
         """
         state, now = self.state, time.monotonic()
-        if self._failed_setups >= _MOST_FAILED_SETUPS:
+        if self.has_failing_setups and not state.slots(needs):
             raise RunError(
                 f"{self._failed_setups} machines in a row were started but never joined the "
                 "cluster, and each costs money. `ray monitor` shows why their set-up failed. "
                 "Correct that, and submit the same job again to resume."
+            )
+        is_refused = state.refused and not state.slots(needs) and needs not in self._once_met
+        self._refused_since = min(self._refused_since, now) if is_refused else inf
+        if now - self._refused_since > _LONGEST_REFUSAL and not state.in_setup:
+            raise RunError(
+                f"For half an hour, the cloud has refused {', '.join(state.refused)}, and no node "
+                f"with {needs} has joined. Check your quotas, or choose another region or type of "
+                "machine. Then submit the same job again."
             )
         is_ruled_out = state.rules_out(needs)
         self._ruled_out_since = min(self._ruled_out_since, now) if is_ruled_out else inf

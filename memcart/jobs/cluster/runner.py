@@ -106,7 +106,8 @@ class RayRunner(Runner):
                 self._capacity.watch(needs)
                 self.budget.hold(self.slots * needs.gpus)
                 is_full = not state.starting and any(map(needs.is_like, state.unplaced))
-                if is_full or self.budget.is_spent or time.monotonic() > deadline:
+                must_stop = self._capacity.has_failing_setups or self.budget.is_spent
+                if is_full or must_stop or time.monotonic() > deadline:
                     refused = f" The cloud has refused {', '.join(state.refused)}."
                     self.display.warn(
                         "No second machine has joined, so the trial uses one."
@@ -243,7 +244,10 @@ class RayRunner(Runner):
             return
         needs = self._needs(next(iter(self._running.values())).job.uses_model)
         self._set_extra_demand(self._capacity.count_extra_demand(needs), needs)
-        if (seconds := self._capacity.watch(needs)) is None:
+        seconds = self._capacity.watch(needs)
+        if self._capacity.has_failing_setups:
+            self._withdraw_demand(needs)
+        if seconds is None:
             return
         state = self._capacity.state
         if not state.is_reported and state.can_grow and seconds < _SECONDS_FOR_VERSION_1:
@@ -257,6 +261,15 @@ class RayRunner(Runner):
                 f"{self._capacity.shortfall(needs)} Change cpus_per_model or gpus_per_model, or "
                 "add such a node. If one is on its way, raise node_wait_seconds."
             )
+
+    def _withdraw_demand(self, needs: Resources) -> None:
+        """Take the tasks that no node holds out of Ray's queue, where they would start machines."""
+        if queued := [*self._running.values()][self._capacity.state.slots(needs) :]:
+            self.display.warn(
+                "Several machines in a row have failed their set-up, so the run continues on the "
+                "nodes that it has. `ray monitor` shows why they failed."
+            )
+            self._requeue(queued.__contains__)
 
     def _set_extra_demand(self, count: int, needs: Resources) -> None:
         """Keep `count` tasks that do nothing in Ray's queue, where the autoscaler sees them."""
