@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from benchmarks.harness import peak_bytes
 from memcart.config import Settings
+from memcart.corpus.settings import USUAL_MAX_CHARACTERS
 from memcart.corpus.table import SCHEMA, CorpusFacts
 from memcart.ensemble.mapping import MapJob
 from memcart.ensemble.preparation import split
@@ -41,7 +42,7 @@ def invent_run(scratch):
         recipes={"xx-yy": {}},
         seed=1,
         group_by="pair",
-        max_characters=Settings.max_characters,
+        max_characters=USUAL_MAX_CHARACTERS,
         shard_size=Settings.shard_size,
     )
     files, folder, line = (

@@ -1,7 +1,11 @@
 """Functions that format numbers, lists and user-supplied text for messages."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
+
+TEMPLATE_FIELD = re.compile(r"\{(\{[^\W\d][\w .-]*\})\}|\{([^\W\d][\w .-]*)\}")
+"""In a template, a name in doubled braces, which is text, or else the name of a column."""
 
 
 def pluralise(number: int, noun: str) -> str:

@@ -50,6 +50,8 @@ def check(call: Call, as_json: AsJson = False) -> str:
 
 
 def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:
+    from memcart.corpus.settings import USUAL_MAX_CHARACTERS
+
     pairs, records = (
         pluralise(report["pairs"], "usable pair"),
         pluralise(report["records"], "record"),
@@ -70,6 +72,12 @@ def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:
         f"The median source has {source['median']:,} characters and the longest "
         f"{source['most']:,}; for targets, {target['median']:,} and {target['most']:,}."
     )
+    if not report["is_translation"] and max(source["most"], target["most"]) > USUAL_MAX_CHARACTERS:
+        yield paragraph(
+            "A run with a pretrained model sets aside the pairs that have more tokens than the "
+            f"model accepts. Any other run sets aside those over {USUAL_MAX_CHARACTERS:,} "
+            "characters, unless you set max_characters."
+        )
     yield from ("", "  First pairs", *_pairs(report["first_pairs"]), "")
     for reason, count in report["set_aside"].items():
         lines = ", ".join(map(str, report["first_set_aside"][reason]))
@@ -77,8 +85,9 @@ def _describe(langs: str, report: dict[str, Any]) -> Iterator[str]:
             lines += ", ..."
         yield f"  {count:9,}  set aside as {reason}: {'line' if count == 1 else 'lines'} {lines}"
     for key, words in _FINDINGS.items():
-        yield f"  {report[key]['count']:9,}  {words}"
-    if outliers := report["length_outliers"]["examples"]:
+        if report["is_translation"] or key != "length_outliers":
+            yield f"  {report[key]['count']:9,}  {words}"
+    if report["is_translation"] and (outliers := report["length_outliers"]["examples"]):
         yield from ("", "  Most unequal in length", *_pairs(outliers))
     for warning in report["warnings"]:
         yield from ("", paragraph(f"Warning: {warning}"))

@@ -1,15 +1,18 @@
-"""Access to the bytes and text of local files, URIs, pipes and zip members, compressed or not."""
+"""Access to the bytes and text of local files, URIs, pipes and archives, compressed or not."""
 
 import bz2
 import codecs
 import glob
 import gzip
 import io
+import json
 import lzma
 import os
 import re
+import shlex
 import shutil
 import sys
+import tarfile
 import tempfile
 import zipfile
 import zlib
@@ -45,17 +48,25 @@ _DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
     rb"\(\xb5/\xfd|[P-_]\*M\x18": lambda file: pa.CompressedInputStream(file, "zstd"),
 }
-_DAMAGE = EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zipfile.BadZipFile
+_DAMAGE = (
+    EOFError,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+    zlib.error,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
+_ZIP_START, _TAR_START = b"PK\x03\x04", re.compile(rb"(?s).{257}ustar[ \0]")
 _COMPRESSED = re.compile(r"\.(gz|gzip|xz|bz2|zst|zstd)$", re.IGNORECASE)
 _IGNORED_MEMBERS = re.compile(
-    r"(^|/)(__MACOSX/|\.|README|LICEN[SC]E|_about)|/$|\.(ids|scores)$|\.\w+-\w+\.xml$",
+    r"(^|/)(__MACOSX/|\.(?!/)|README|LICEN[SC]E|_about)|/$|\.(ids|scores)$|\.\w+-\w+\.xml$",
     re.IGNORECASE,
 )
 
 
 @dataclass(frozen=True)
 class CorpusFile:
-    """A file, pipe or member of a zip archive that can be read repeatedly."""
+    """A file, pipe or member of a zip or tar archive that can be read repeatedly."""
 
     address: str
     """The path or URI as the user wrote it.
@@ -65,6 +76,7 @@ class CorpusFile:
     member: str | None = None
     copy: IO[bytes] | None = field(default=None, compare=False)
     """The temporary file with a pipe's content, since a pipe can be read only once."""
+    is_in_tar: bool = False
 
     @classmethod
     def at(cls, address: str) -> Self:
@@ -99,20 +111,28 @@ class CorpusFile:
             return file.read(BLOCK)
 
     def list_members(self) -> list[Self]:
-        """Return the members of a zip archive that may hold a corpus, or else this file alone."""
-        if not self.head.startswith(b"PK\x03\x04") or self.member:
+        """Return the members of an archive that may hold a corpus, or else this file alone."""
+        is_tar = bool(_TAR_START.match(self.head))
+        if self.member or not (is_tar or self.head.startswith(_ZIP_START)):
             return [self]
+        names = sorted(self._list_tar() if is_tar else self._list_zip())
+        # A workbook is a zip archive too, but is read as one file.
+        if "[Content_Types].xml" in names or "mimetype" in names:
+            return [self]
+        names = [name for name in names if not _IGNORED_MEMBERS.search(name)]
+        require(bool(names), f"{self}: the archive contains no corpus files.")
+        return [replace(self, member=name, is_in_tar=is_tar) for name in names]
+
+    def _list_zip(self) -> list[str]:
         with self.open() as file, zipfile.ZipFile(file) as archive:
             entries = archive.infolist()
         is_encrypted = any(entry.flag_bits & 1 for entry in entries)
         require(not is_encrypted, f"{self}: the archive has a password. Extract it first.")
-        names = sorted(entry.filename for entry in entries)
-        # A workbook is a zip archive too, but is read as one file.
-        if "[Content_Types].xml" in names or "mimetype" in names:
-            return [self]
-        members = [replace(self, member=n) for n in names if not _IGNORED_MEMBERS.search(n)]
-        require(bool(members), f"{self}: the archive contains no corpus files.")
-        return members
+        return [entry.filename for entry in entries]
+
+    def _list_tar(self) -> set[str]:
+        with self.open() as file, tarfile.open(fileobj=file, mode="r|") as archive:
+            return {entry.name for entry in archive if entry.isfile()}
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -120,10 +140,7 @@ class CorpusFile:
         is_compressed = False
         try:
             with ExitStack() as stack:
-                file: Any = stack.enter_context(io.BufferedReader(self._open_raw(), BLOCK))
-                if self.member:
-                    archive = stack.enter_context(zipfile.ZipFile(file))
-                    file = stack.enter_context(archive.open(self.member))
+                file: Any = stack.enter_context(self._open_stored(stack))
                 for magic, decompressor in _DECOMPRESSORS.items():
                     if is_compressed := bool(re.match(magic, file.peek(10))):
                         file = stack.enter_context(decompressor(file))
@@ -138,6 +155,18 @@ class CorpusFile:
                 ) from None
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"{self}: it cannot be read ({cause}).") from None
+
+    def _open_stored(self, stack: ExitStack) -> Any:
+        """Open the bytes as they are stored, and leave it to `stack` to close any archive."""
+        if self.is_in_tar:
+            file = stack.enter_context(replace(self, member=None, is_in_tar=False).open())
+            file = file if file.seekable() else stack.enter_context(copy_to_temporary_file(file))
+            tar = stack.enter_context(tarfile.TarFile(fileobj=file))
+            return tar.extractfile(next(e for e in tar if e.name == self.member and e.isfile()))
+        file = io.BufferedReader(self._open_raw(), BLOCK)
+        if not self.member:
+            return file
+        return stack.enter_context(zipfile.ZipFile(stack.enter_context(file))).open(self.member)
 
     def _open_raw(self) -> Any:
         path = Path(self.copy.name) if self.copy else _local_path(self.address)
@@ -156,9 +185,11 @@ def expand_wildcards(pattern: str) -> list[str]:
     """Return the files that match a wildcard pattern, in natural sort order.
 
     A URI can have wildcards only in its last component. An existing path, or a pattern without
-    wildcards, is returned unchanged.
+    wildcards, is returned unchanged, except that a folder saved by `datasets` gives its files.
     """
     path = _local_path(pattern)
+    if path and (saved := _list_saved_dataset(path)):
+        return saved
     if not re.search(r"[*?[]", pattern) or (path and path.exists()):
         return [pattern]
     if path:
@@ -173,6 +204,27 @@ def expand_wildcards(pattern: str) -> list[str]:
         found = [str(location.parent / name) for name in names if fnmatchcase(name, location.name)]
     require(bool(found), f"{pattern}: there is no such file.")
     return sorted(found, key=_natural_sort_key)
+
+
+def _list_saved_dataset(folder: Path) -> list[str]:
+    """Return the Arrow files that `save_to_disk` wrote into a folder, or none for another path."""
+    splits_file, state_file = folder / "dataset_dict.json", folder / "state.json"
+    try:
+        if splits_file.is_file():
+            splits = json.loads(splits_file.read_bytes())["splits"]
+            example = folder / ("train" if "train" in splits else splits[0])
+            require(
+                len(splits) == 1,
+                f"{folder} is a saved DatasetDict with the splits {', '.join(splits)}. Give the "
+                f"folder of one, as in {shlex.quote(str(example))}.",
+            )
+            return _list_saved_dataset(example)
+        if state_file.is_file() and (folder / "dataset_info.json").is_file():
+            files = json.loads(state_file.read_bytes())["_data_files"]
+            return [str(folder / file["filename"]) for file in files]
+    except (OSError, json.JSONDecodeError, UnicodeError, LookupError, TypeError) as error:
+        raise InputError(f"{folder}: the saved dataset cannot be read ({error!r}).") from None
+    return []
 
 
 def _natural_sort_key(name: str) -> str:

@@ -17,9 +17,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from memcart.corpus.halves import FEWEST_GROUPS, require_splittable
-from memcart.corpus.table import Corpus, extra_column_names
+from memcart.corpus.languages import BY_ROLE
+from memcart.corpus.table import Corpus, extra_column_names, normalise
 from memcart.errors import InputError
-from memcart.formatting import pluralise
+from memcart.formatting import join_some, pluralise, printable
 from memcart.storage.location import Location
 
 Report = dict[str, Any]
@@ -36,6 +37,8 @@ _AGREEING, _BETTER_BY = 0.65, 0.45
 """Thresholds on correlations. Within a window, chance has a standard deviation of 0.11."""
 _STRETCH, _UNRELATED = 400, 0.2
 _FEWEST_QUESTIONS = 8
+_FEWEST_PER_LABEL, _LONGEST_LABEL = 4, 40
+"""Targets count as labels if each recurs this often on average, and none is longer than this."""
 
 
 def inspect(corpora: Mapping[str, Corpus], group_by: str) -> Report:
@@ -84,6 +87,7 @@ def _inspect(corpus: Corpus, group_by: str) -> Report:
     distinct = len(rows) - int(is_twin.sum())
     return {
         "read": [{"files": part.name, "as": part.stream.how} for part in corpus.source.parts],
+        "is_translation": corpus.source.langs != BY_ROLE,
         "further_columns": extra_column_names(corpus),
         "records": corpus.facts.rows + corpus.left_out,
         "not_selected": corpus.left_out,
@@ -146,6 +150,47 @@ def _list_first_set_aside(corpus: Corpus) -> dict[str, list[int]]:
     return dict(lines)
 
 
+def length_warnings(corpus: Corpus, limit: int) -> list[str]:
+    """Return a warning that names the limit and its setting, if any pair is too long."""
+    if not (count := corpus.facts.set_aside.get("too long")):
+        return []
+    batches = (batch.filter(pc.equal(batch["set_aside"], "too long")) for batch in corpus.batches())
+    texts = (text for b in batches for side in ("source", "target") for text in b[side].to_pylist())
+    longest = max(len(normalise(text)) for text in texts)
+    return [
+        f"The limit max_characters is {limit:,} for each side, which sets aside "
+        f"{pluralise(count, 'pair')}. To keep every pair, add --set max_characters={longest}."
+    ]
+
+
+def text_warnings(corpus: Corpus) -> list[str]:
+    """Return warnings about NUL characters, and about labels that have only one example."""
+    lines: list[int] = []
+    labels = Counter[str]() if corpus.source.langs == BY_ROLE else None
+    for batch in corpus.batches():
+        has_nul = pc.or_(*(pc.match_substring(batch[side], "\0") for side in ("source", "target")))
+        lines += batch["line"].filter(has_nul).to_pylist()
+        if labels is not None:
+            labels.update(
+                map(str.strip, batch["target"].filter(batch["set_aside"].is_null()).to_pylist())
+            )
+            is_few = _FEWEST_PER_LABEL * len(labels) <= corpus.facts.pairs
+            labels = labels if is_few and all(len(k) <= _LONGEST_LABEL for k in labels) else None
+    warnings = []
+    if lines:
+        warnings.append(
+            f"There is a NUL character in {pluralise(len(lines), 'record')}, first at line "
+            f"{lines[0]:,}. It is kept as text, but the file may be damaged."
+        )
+    if lone := [repr(printable(label)) for label, count in (labels or {}).items() if count == 1]:
+        warnings.append(
+            f"There is only one example of the label{'s' * (len(lone) > 1)} {join_some(lone)}. A "
+            "model that does not train on that example never sees its label, so the example will "
+            "look memorised and mislabelled."
+        )
+    return warnings
+
+
 class _Slip(NamedTuple):
     """A misalignment: from about `row` on, sources match the targets `offset` rows further down."""
 
@@ -174,7 +219,7 @@ def drift_warnings(corpus: Corpus) -> list[str]:
             "Look there for a line that one side has lost or gained."
         ]
     unrelated = {row: r for row, r in related.items() if r < _UNRELATED}
-    if len(unrelated) > 0.1 * len(related):
+    if len(unrelated) > 0.1 * len(related) and corpus.source.langs != BY_ROLE:
         r, share = fmean(unrelated.values()), len(unrelated) / len(related)
         return [
             f"The lengths of the two sides are barely related (r = {r:.2f}) in {share:.0%} of the "

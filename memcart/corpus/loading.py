@@ -15,7 +15,8 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from memcart.corpus.files import lines_of
-from memcart.corpus.inspection import drift_warnings
+from memcart.corpus.inspection import drift_warnings, length_warnings, text_warnings
+from memcart.corpus.revision import group_conversations
 from memcart.corpus.settings import CorpusSettings
 from memcart.corpus.sources import Say, Source, find_sources
 from memcart.corpus.table import (
@@ -74,8 +75,10 @@ def _read_all(
     corpora = []
     for source in sources:
         corpus = read_corpus(source, settings, split_version, folder / f"{source.langs}.arrow")
-        require_any(corpus)
-        corpora.append(replace(corpus, warnings=source.warnings + drift_warnings(corpus)))
+        too_long = length_warnings(corpus, settings.character_limit)
+        require_any(corpus, too_long)
+        warnings = [*source.warnings, *too_long, *text_warnings(corpus), *drift_warnings(corpus)]
+        corpora.append(replace(group_conversations(corpus, settings.group_by), warnings=warnings))
     return corpora
 
 
@@ -266,9 +269,8 @@ def _draw_groups(
 
 def _is_related(part: Corpus, mapped: Corpus, group_by: str) -> Mask:
     """Mark the rows that would leak a mapped pair: its twins and the rest of its group."""
-    columns = {
-        group_column(mapped.schema, "pair" if by == "line" else by) for by in ("pair", group_by)
-    }
+    group = group_column(mapped.schema, "pair" if group_by == "line" else group_by)
+    columns = {"pair_fingerprint", group} & {*part.schema.names}
     shared = [np.isin(part.column(c), mapped.column(c)[mapped.usable()]) for c in columns]
     return np.asarray(np.any(shared, axis=0))
 

@@ -1,5 +1,6 @@
 """Corpora from OPUS (Tiedemann, 2012), named as `opus:Tatoeba` or `opus:Tatoeba/v2023-04-12`."""
 
+import difflib
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from urllib.request import Request, urlopen
 
 import platformdirs
 
-from memcart.corpus.languages import LanguagePair
+from memcart.corpus.languages import LanguagePair, normalise_code
 from memcart.errors import InputError, RunError
 from memcart.formatting import join_some
 from memcart.storage.location import Location
@@ -40,12 +41,13 @@ def fetch(name: str, langs: LanguagePair | None, say: Callable[[str], None]) -> 
         return str(cached)
     try:
         offers = _query_api(source=first, target=second, corpus=corpus, version=version)
-        if not offers:
-            others = _query_api(source=first, target=second, version="latest")
-            names = sorted({f"{offer['corpus']}/{offer['version']}" for offer in others})
-            hint = f"It has {join_some(names, most=40)}." if names else "Check the language codes."
-            raise InputError(f"OPUS has no {name.removeprefix(PREFIX)} for {langs}. {hint}")
+        offers = offers or [
+            _search_catalogue(corpus, None if version == "latest" else version, langs)
+        ]
         say(f"Fetching {offers[0]['url']} into {cached.parent}")
+        if not found[2]:
+            release = f"{PREFIX}{offers[0]['corpus']}/{offers[0]['version']}"
+            say(f"To read the same release on another machine, write {release}.")
         with _get(offers[0]["url"]) as response, cached.publishing() as draft:
             with draft.open("wb") as file:
                 shutil.copyfileobj(response, file)
@@ -57,6 +59,32 @@ def fetch(name: str, langs: LanguagePair | None, say: Callable[[str], None]) -> 
             "zip yourself and use that file."
         ) from None
     return str(cached)
+
+
+def _search_catalogue(corpus: str, version: str | None, langs: LanguagePair) -> dict[str, Any]:
+    """Find a corpus whatever the case of its name and codes, or say what OPUS has instead.
+
+    Without `version`, take the newest release that has the language pair, which need not be the
+    corpus's latest.
+    """
+    spellings = (tuple(sorted(map(spell, langs))) for spell in (str, str.lower, normalise_code))
+    offers = [o for a, b in dict.fromkeys(spellings) for o in _query_api(source=a, target=b)]
+    named = [offer for offer in offers if offer["corpus"].lower() == corpus.lower()]
+    named.sort(key=lambda offer: [*map(int, re.findall(r"\d+", offer["version"]))], reverse=True)
+    for offer in named:
+        if version is None or offer["version"].lower().lstrip("v") == version.lower().lstrip("v"):
+            return offer
+    offers.sort(key=lambda offer: int(offer.get("alignment_pairs") or 0), reverse=True)
+    names = {offer["corpus"].lower(): offer["corpus"] for offer in offers}
+    if named:
+        hint = f"Its versions are {', '.join(dict.fromkeys(o['version'] for o in named))}."
+    elif close := difflib.get_close_matches(corpus.lower(), names, 1):
+        hint = f"Did you mean {PREFIX}{names[close[0]]}?"
+    elif names:
+        hint = f"Its largest corpora for them are {join_some([*names.values()], most=20)}."
+    else:
+        hint = "Check the language codes."
+    raise InputError(f"OPUS has no {corpus}{f'/{version}' if version else ''} for {langs}. {hint}")
 
 
 def _query_api(**query: str) -> list[dict[str, Any]]:

@@ -15,6 +15,9 @@ from memcart.errors import InputError, require
 Count = Annotated[int, Field(gt=0)]
 CorpusArguments = Annotated[tuple[str | InstanceOf[InMemory], ...], BeforeValidator(as_corpus)]
 
+USUAL_MAX_CHARACTERS = 1000
+"""The default of `max_characters` for models that are trained from scratch."""
+
 _TAKEN = "commands", "mlflow-artifacts"
 
 
@@ -29,6 +32,10 @@ def comma_separated(value: Any) -> Any:
 
 def _character(value: Any) -> Any:
     return {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";"}.get(value, value)
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int) else value
 
 
 def _count_or_path(value: Any) -> Any:
@@ -48,6 +55,8 @@ class CorpusSettings:
     langs: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = ()
     name: str | None = None
     columns: Annotated[tuple[str, ...], BeforeValidator(comma_separated)] = ()
+    template: str | None = None
+    missing_label: Annotated[str | None, BeforeValidator(_number_as_text)] = None
     format: str | None = None
     encoding: str | None = None
     delimiter: Annotated[str | None, BeforeValidator(_character)] = None
@@ -61,7 +70,7 @@ class CorpusSettings:
     multi_way: bool = False
     seed: int = 1
     group_by: str = "pair"
-    max_characters: Count = 1000
+    max_characters: Count | None = None
 
     def __post_init__(self) -> None:
         require(bool(self.corpus), "Name a corpus: one file, or two line-parallel files.")
@@ -81,6 +90,10 @@ class CorpusSettings:
         )
         if self.encoding is not None and not is_encoding(self.encoding):
             raise InputError(f"encoding {self.encoding!r} is unknown. Try windows-1252 or utf-16.")
+
+    @property
+    def character_limit(self) -> int:
+        return self.max_characters or USUAL_MAX_CHARACTERS
 
     @property
     def seed_for_samples(self) -> int:

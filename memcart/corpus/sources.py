@@ -3,17 +3,19 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from memcart.corpus import opus
 from memcart.corpus.files import CorpusFile, Text, expand_wildcards
+from memcart.corpus.labels import LabelRule
 from memcart.corpus.languages import (
     BY_ROLE,
     LanguagePair,
     choose,
+    fits,
     is_known,
     language_in_name,
     language_of,
@@ -25,6 +27,8 @@ from memcart.corpus.objects import InMemory
 from memcart.corpus.readers.formats import FORMATS, Format, format_of
 from memcart.corpus.readers.keyed import read_object
 from memcart.corpus.readers.records import PairRecord, RecordStream
+from memcart.corpus.readers.row_languages import apply_row_languages
+from memcart.corpus.readers.shared_tasks import is_talk_metadata, is_test_set_side, open_test_sets
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise
@@ -62,14 +66,18 @@ class Source:
 
     langs: LanguagePair
     parts: Sequence[Part]
+    labels: LabelRule | None = None
 
     def __str__(self) -> str:
         return join_some([part.name for part in self.parts])
 
     @property
     def warnings(self) -> list[str]:
-        """Return a warning for each part whose file name indicates other languages."""
-        return [
+        """Return a warning for each part whose file name indicates other languages.
+
+        Any warning about the labels comes first.
+        """
+        return [*filter(None, [self.labels and self.labels.warning])] + [
             f"Reading {part.name} as {self.langs}, although the name says {part.named}."
             for part in self.parts
             if part.named and not part.stream.langs and all(map(is_known, part.named))
@@ -78,8 +86,10 @@ class Source:
 
     def records(self) -> Iterator[PairRecord]:
         """Yield the records of all parts, with an extra column `file` if there are several."""
-        if len(self.parts) == 1:
-            return self.parts[0].stream.records()
+        records = self._join_parts() if len(self.parts) > 1 else self.parts[0].stream.records()
+        return map(self.labels.apply, records) if self.labels else records
+
+    def _join_parts(self) -> Iterator[PairRecord]:
         return (
             record._replace(extra_columns={"file": part.name, **record.extra_columns})
             for part in self.parts
@@ -93,6 +103,24 @@ class Source:
 
 def find_sources(settings: CorpusSettings, say: Say = lambda _: None) -> list[Source]:
     """Return a source for each language pair in --langs, or else for each one in the files."""
+    return [_add_label_rule(source, settings) for source in _find_sources(settings, say)]
+
+
+def _add_label_rule(source: Source, settings: CorpusSettings) -> Source:
+    """Return the source with a rule for its labels, if they need one."""
+    if source.langs != BY_ROLE and settings.missing_label is None:
+        return source
+    streams = [part.stream for part in source.parts]
+    rule = LabelRule.infer(
+        (record.target for record in source.records() if not record.set_aside),
+        streams[0].names[1] if streams[0].names else "",
+        any(stream.has_class_labels for stream in streams),
+        settings.missing_label,
+    )
+    return source if rule == LabelRule() else replace(source, labels=rule)
+
+
+def _find_sources(settings: CorpusSettings, say: Say) -> list[Source]:
     pairs = [LanguagePair.parse(text) for text in settings.langs]
     require(
         len({str(pair).lower() for pair in pairs}) == len(pairs),
@@ -212,23 +240,45 @@ def _open_parts(
     origins: Sequence[Origin], langs: LanguagePair | None, settings: CorpusSettings
 ) -> list[Part]:
     """Detect the format of each input, and pair up the files of plain lines."""
-    parts, sides = [], []
+    parts, sides, test_sets = [], [], []
     for origin in origins:
         if isinstance(origin, InMemory):
-            parts.append(Part((origin,), read_object(origin, langs, settings)))
-        elif kind := _detect_format(origin, origins, settings):
+            stream = read_object(origin, langs, settings)
+            parts.append(Part((origin,), apply_row_languages(stream, langs, settings, origin)))
+        elif is_test_set_side(origin, settings):
+            test_sets.append(origin)
+        elif kind := _detect_format(origin, origins, langs, settings):
             parts.append(_open_file(origin, kind, langs, settings))
         else:
             sides.append(origin)
+    for file in *sides, *test_sets:
+        _refuse_column_options(file, settings)
+    parts += [Part(*opened) for opened in open_test_sets(test_sets, langs, settings)]
     for source, target, named in _find_moses_pairs(sides, langs):
         require(source != target, f"{source} is given as both sides.")
-        require(not settings.columns, f"{source} has no columns, so --columns does not apply.")
         parts.append(Part((source, target), _open_moses(source, target, settings), named))
     return parts
 
 
+def _refuse_column_options(file: CorpusFile, settings: CorpusSettings, advice: str = "") -> None:
+    require(not settings.columns, f"{file} has no columns, so --columns does not apply.{advice}")
+    require(
+        not settings.template,
+        f"{file} has no columns, so a template can name only {{source}}. To keep another name as "
+        "text, double its braces.",
+    )
+
+
+def _find_suffix(file: CorpusFile, langs: LanguagePair | None) -> str | None:
+    """Return the one of `langs` that is the file's suffix, however unusual a code it is."""
+    return next((code for code in langs or () if code.lower() == file.suffix), None)
+
+
 def _detect_format(
-    file: CorpusFile, origins: Sequence[Origin], settings: CorpusSettings
+    file: CorpusFile,
+    origins: Sequence[Origin],
+    langs: LanguagePair | None,
+    settings: CorpusSettings,
 ) -> Format | None:
     """Return a file's format, or None if it is one side of a Moses pair.
 
@@ -243,7 +293,7 @@ def _detect_format(
             f"{file} looks like one side of a Moses pair. Give both files.",
         )
         return kind or FORMATS["tsv"]
-    if file.suffix == language and not settings.format:
+    if (file.suffix == language or _find_suffix(file, langs)) and not settings.format:
         return None
     return format_of(file, settings) or (FORMATS["csv"] if settings.delimiter else None)
 
@@ -252,12 +302,11 @@ def _open_file(
     file: CorpusFile, kind: Format, langs: LanguagePair | None, settings: CorpusSettings
 ) -> Part:
     """Open a file that holds both sides, and refuse it if its name may reverse --langs."""
-    require(
-        kind.has_columns or not settings.columns,
-        f"{file} has no columns, so --columns does not apply. Choose its languages with --langs.",
-    )
+    if not kind.has_columns:
+        _refuse_column_options(file, settings, " Choose its languages with --langs.")
     named = pair_in_name(file.name) or pair_in_name(file.address.rpartition("/")[2])
     stream = kind.read(file, langs or named, settings)
+    stream = apply_row_languages(stream, langs or named, settings, file)
     hint = pair_among_words(file.name)
     if hint and not named and (not langs or hint.fits(langs.swap())):
         named = hint
@@ -304,7 +353,12 @@ def _mark_sides(files: Sequence[CorpusFile], langs: LanguagePair | None) -> list
 
     If that fails for any file, use a word in which the paths differ.
     """
-    by_ends = [_MosesFile(file, *language_in_name(file.name) or ()) for file in files]
+    by_ends = [
+        _MosesFile(file, code, file.name[: -len(code)])
+        if (code := _find_suffix(file, langs))
+        else _MosesFile(file, *language_in_name(file.name) or ())
+        for file in files
+    ]
     if all(side.mark for side in by_ends):
         return by_ends
     paths = [words_in_path(str(file)) for file in files]
@@ -327,7 +381,10 @@ def _mark_sides(files: Sequence[CorpusFile], langs: LanguagePair | None) -> list
 def _pair_sides(
     sides: list[_MosesFile], langs: LanguagePair | None
 ) -> Iterator[tuple[_MosesFile, _MosesFile]]:
-    """Pair the files by their marks, or else two by two in the order in which they were given."""
+    """Pair the files by their marks, or else two by two in the order in which they were given.
+
+    The members of an archive were given in no order, so they need marks.
+    """
     marks, first = dict.fromkeys(side.mark for side in sides), sides[0].file
     known = {*filter(None, marks)}
     if known == set(BY_ROLE):
@@ -339,7 +396,9 @@ def _pair_sides(
     if chosen and all(chosen) and chosen[0] != chosen[1] and None not in marks:
         return _pair_by_stem(*([side for side in sides if side.mark == mark] for mark in chosen))
     names = join_some([str(side.file) for side in sides], most=6)
-    if first.member and langs and None not in marks and all(map(is_known, known)):
+    if len(sides) == 2 and langs and (placed := _place_by_one_mark(sides, langs)):
+        return iter([placed])
+    if first.member and langs and None not in marks:
         raise InputError(f"{first.address} has no Moses pair of {langs}. It has {names}.")
     require(
         len(sides) % 2 == 0,
@@ -350,7 +409,23 @@ def _pair_sides(
         len(sides) <= 2 or langs is None or len(marks) == 1,
         f"It is unclear which of {names} contain {langs}. Give only those files.",
     )
+    require(
+        not first.member or len({side.file.address for side in sides}) == len(sides),
+        f"{first.address}: the names of {names} do not tell which is the source. Give their "
+        "suffixes as --langs, or extract the files and give the source first.",
+    )
     return zip(sides[::2], sides[1::2], strict=True)
+
+
+def _place_by_one_mark(
+    sides: list[_MosesFile], langs: LanguagePair
+) -> tuple[_MosesFile, _MosesFile] | None:
+    """Order two files of which one is named for a language of `langs`, and one for no language."""
+    for side, other in sides, sides[::-1]:
+        places = [side.mark is not None and fits(side.mark, code) for code in langs]
+        if sum(places) == 1 and not (other.mark and is_known(other.mark)):
+            return (side, other) if places[0] else (other, side)
+    return None
 
 
 def _pair_by_stem(
@@ -384,7 +459,7 @@ def _read_moses_records(source: Text, target: Text) -> Iterator[PairRecord]:
     pairs = zip_longest(source.lines(), target.lines())
     for number, (left, right) in enumerate(pairs, 1):
         if left is not None and right is not None:
-            yield PairRecord(left, right)
+            yield PairRecord(left, right, {}, "metadata" if is_talk_metadata(left, right) else None)
             continue
         rest = chain([(left, right)], pairs)
         is_filled = Counter(bool((one or other or "").strip()) for one, other in rest)

@@ -46,7 +46,9 @@ groups instead of equally much text.
 """
 
 _GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
-_GROUP_FIELD = pa.field("group_fingerprint", pa.uint64())
+GROUP_FIELD = pa.field("group_fingerprint", pa.uint64())
+_UNHASHED_REASONS = None, "metadata", "no label"
+"""The reasons that follow from the text and the settings, as "empty" and "too long" do."""
 _BATCH_ROWS, _BATCH_CHARACTERS = 50_000, 20_000_000
 _IGNORED_CATEGORIES = "P", "Z", "Cc", "Cf"
 _VARIATION_SELECTORS = range(0xFE00, 0xFE10)
@@ -84,6 +86,8 @@ class Corpus:
     """The number of records that --sample, --focus or --multi-way did not keep."""
     background: "Corpus | None" = None
     """The pairs that the models also learn from, but that are not mapped. All are usable."""
+    continues: NDArray[np.bool_] | None = None
+    """For each record that was read, whether it continues a conversation. None if none does."""
 
     @property
     def schema(self) -> pa.Schema:
@@ -117,35 +121,39 @@ def batches_of(file: Path) -> Iterator[pa.RecordBatch]:
 
 def group_column(schema: pa.Schema, group_by: str) -> str:
     """Return the name of the column whose equal values keep rows in the same half."""
-    if group_by == "source" and _GROUP_FIELD.name in schema.names:
-        return str(_GROUP_FIELD.name)
-    return _GROUP_COLUMNS.get(group_by, _GROUP_FIELD.name)
+    if GROUP_FIELD.name in schema.names:
+        return str(GROUP_FIELD.name)
+    return _GROUP_COLUMNS.get(group_by, GROUP_FIELD.name)
 
 
 def read_corpus(source: Source, settings: CorpusSettings, split_version: int, file: Path) -> Corpus:
     """Stream `source` into the Arrow file `file`."""
     content, reasons, count = hashlib.sha256(), Counter[str](), 0
+    continues, limit = bytearray(), settings.character_limit
     extra_columns = _ExtraColumnWriter(file.with_suffix(".extra"), source)
     column_groups = settings.group_by not in _GROUP_COLUMNS
     source_groups = settings.group_by == "source" and split_version > 1
-    schema = SCHEMA.append(_GROUP_FIELD) if column_groups or source_groups else SCHEMA
+    schema = SCHEMA.append(GROUP_FIELD) if column_groups or source_groups else SCHEMA
     with pa.ipc.new_file(file, schema) as writer:
         for records in _split_into_batches(source.records()):
-            rows = [_make_row(record, settings.max_characters, split_version) for record in records]
+            rows = [_make_row(record, limit, split_version) for record in records]
             columns: list[Any] = [range(count + 1, count + len(rows) + 1), *zip(*rows, strict=True)]
             if column_groups:
                 columns.append(_compute_group_keys(records, settings.group_by, columns[4]))
                 content.update(str(columns[-1]).encode())
             if source_groups:
                 columns.append([fingerprint(simplify(normalise(r.source))) for r in records])
-            for left, right, _, reason in records:
-                content.update(f"{len(left)},{len(right)},{left}{right}{reason or ''}".encode())
+            for left, right, _, reason, is_later_turn in records:
+                marks = ("" if reason in _UNHASHED_REASONS else str(reason)) + "+" * is_later_turn
+                content.update(f"{len(left)},{len(right)},{left}{right}{marks}".encode())
+                continues.append(is_later_turn)
             writer.write_batch(pa.record_batch(columns, schema=schema))
             extra_columns.add([record.extra_columns for record in records])
             reasons.update(filter(None, columns[3]))
             count += len(rows)
     facts = CorpusFacts(content.hexdigest(), count, dict(reasons))
-    return Corpus(source, file, facts, extra_columns.finish())
+    later_turns = np.frombuffer(continues, bool) if 1 in continues else None
+    return Corpus(source, file, facts, extra_columns.finish(), continues=later_turns)
 
 
 def require_group_column(corpus: Corpus, group_by: str) -> None:
@@ -201,12 +209,13 @@ def describe_set_aside(set_aside: dict[str, int]) -> str:
     return f" (set aside: {reasons})" if reasons else ""
 
 
-def require_any(corpus: Corpus) -> None:
-    """Refuse a corpus that has no usable pair."""
+def require_any(corpus: Corpus, causes: Sequence[str] = ()) -> None:
+    """Refuse a corpus that has no usable pair, and add the sentences in `causes` to the error."""
     facts, aside = corpus.facts, describe_set_aside(corpus.facts.set_aside)
     require(
         facts.pairs > 0,
-        f"{corpus.source}: no usable pair in {pluralise(facts.rows, 'record')}{aside}.",
+        f"{corpus.source}: no usable pair in {pluralise(facts.rows, 'record')}{aside}."
+        + "".join(f" {cause}" for cause in causes),
     )
 
 
@@ -214,6 +223,8 @@ def _find_set_aside_reason(source: str, target: str, max_characters: int) -> str
     """Return the reason to set a pair aside, or None if it is usable."""
     if _is_blank(source) or _is_blank(target):
         return "empty"
+    if not source.strip("\ufffd ") or not target.strip("\ufffd "):
+        return "damaged"
     if max(len(source), len(target)) > max_characters:
         return "too long"
     return None

@@ -2,9 +2,11 @@
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.inspection import dump_lines, inspect
 from memcart.corpus.loading import open_corpora
 from memcart.corpus.settings import CorpusSettings
@@ -19,7 +21,13 @@ from memcart.uris import PathLike
 def check_corpus(
     settings: CorpusSettings, dump: PathLike | None, overwrite: bool, display: Display
 ) -> dict[str, Any]:
-    """Read and inspect the corpora, write the usable pairs to any `dump`, and return a report."""
+    """Read and inspect the corpora, write the usable pairs to any `dump`, and return a report.
+
+    Pairs that are not translations are checked as for a pretrained model, which has no limit in
+    characters.
+    """
+    if settings.name and not settings.langs:
+        settings = replace(settings, max_characters=settings.max_characters or MOST_CHARACTERS)
     with open_corpora(settings, display.say) as corpora:
         report = inspect(corpora, settings.group_by)
         if dump:

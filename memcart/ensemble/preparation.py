@@ -13,6 +13,7 @@ from memcart.corpus.halves import Groups, require_splittable
 from memcart.corpus.loading import open_corpora
 from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
 from memcart.ensemble.background import background_dataset
+from memcart.ensemble.reading import apply_token_limits, choose_reading_settings, is_pretrained
 from memcart.errors import DivergedError, InputError, require
 from memcart.formatting import pluralise
 from memcart.hashing import file_sha256
@@ -55,6 +56,11 @@ def ingest(request: Request, display: Display) -> Plan:
         plan.folder.repair_identity()
         for langs, corpus in corpora.items():
             pair = plan.folder.pair(langs, plan.design)
+            require(
+                corpus.facts == plan.design.corpora[langs] or pair.corpus.holds_table(),
+                f"{pair.corpus} is missing or damaged, and reading the corpus again sets aside "
+                "other pairs. Restore it, or choose a new --out.",
+            )
             files = {pair.corpus: corpus.file}
             if corpus.background:
                 files[pair.background] = corpus.background.file
@@ -82,11 +88,8 @@ def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[s
     preset = settings.preset or (resumed.design.preset if resumed else kind.default_preset)
     split_version = resumed.design.split_version if resumed else SPLIT_VERSION
     recipe_type = type(kind.example_recipe)
-    with open_corpora(settings, display.say, split_version) as corpora:
-        for langs, corpus in corpora.items():
-            if not resumed:
-                require_splittable(corpus, settings.group_by)
-            _describe_corpus(langs, corpus, display)
+    reading = choose_reading_settings(request, resumed)
+    with open_corpora(reading, display.say, split_version) as corpora:
         stored = resumed.preset_recipes if resumed and resumed.design.preset == preset else {}
         preset_recipes = {
             langs: stored[langs] if langs in stored else _resolve_preset(kind, preset, corpus)
@@ -96,6 +99,12 @@ def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[s
             langs: validate(recipe_type, request.recipe_changes, unchanged)
             for langs, unchanged in preset_recipes.items()
         }
+        if is_pretrained(settings):
+            corpora = apply_token_limits(corpora, kind, recipes, folder, resumed)
+        for langs, corpus in corpora.items():
+            if not resumed:
+                require_splittable(corpus, settings.group_by)
+            _describe_corpus(langs, corpus, display)
         design = Design(
             corpora={langs: corpus.facts for langs, corpus in corpora.items()},
             backgrounds={k: c.background.facts for k, c in corpora.items() if c.background},
@@ -105,7 +114,7 @@ def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[s
             seed=settings.seed,
             group_by=settings.group_by,
             split_version=split_version,
-            max_characters=settings.max_characters,
+            max_characters=reading.character_limit,
             shard_size=settings.shard_size,
             named={k: str(c.source.langs) for k, c in corpora.items() if k != str(c.source.langs)},
         )
@@ -232,9 +241,9 @@ def _prepare_vocabularies(
     plan: Plan, folders: dict[str, MapFolder], runner: Runner
 ) -> dict[str, Vocabulary]:
     fixed = plan.resumed.vocabularies if plan.resumed else {}
-    is_pretrained = any(isinstance(backend, Pretrained) for backend in plan.backends.values())
+    is_fetched = any(isinstance(backend, Pretrained) for backend in plan.backends.values())
     learnt: dict[str, Vocabulary] = runner.run(
-        "Fetching the model" if is_pretrained else "Learning the vocabulary",
+        "Fetching the model" if is_fetched else "Learning the vocabulary",
         {
             langs: FunctionJob(_learn_vocabulary, plan.backends[langs], folder)
             for langs, folder in folders.items()

@@ -7,7 +7,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +24,7 @@ from memcart.models.backend import (
     Model,
     Precision,
     Tokeniser,
+    encode_pairs,
     labels_of,
     source_encoder,
 )
@@ -62,11 +63,20 @@ class LoadedModel:
     plain: Callable[[Sequence[str]], list[str]] = list
     """The function that converts the user's text, which may be tokenised, to the outputs' form."""
     is_classifier: bool = False
+    both_sides: Callable[[Sequence[str], Sequence[str]], tuple[pa.Array, pa.Array]] | None = None
+    """The function that encodes sources and targets together, as a map does."""
 
     @classmethod
     def of(cls, model: Model, tokeniser: Tokeniser) -> Self:
         coding = source_encoder(tokeniser), tokeniser.encode, tokeniser.decode
-        return cls(model, *coding, is_classifier=bool(labels_of(tokeniser)))
+        both_sides = partial(encode_pairs, tokeniser)
+        return cls(model, *coding, is_classifier=bool(labels_of(tokeniser)), both_sides=both_sides)
+
+    def encode(self, sources: Sequence[str], targets: Sequence[str]) -> pa.Table:
+        """Return the ids of these pairs, in the columns `source` and `target`."""
+        if self.both_sides:
+            return pa.table(list(self.both_sides(sources, targets)), ["source", "target"])
+        return pa.table({"source": self.source(sources), "target": self.target(targets)})
 
     def translate(self, sources: Sequence[str], beam: int = 1) -> list[str]:
         if not sources:

@@ -6,7 +6,6 @@ from math import exp
 from statistics import fmean
 from typing import NamedTuple, get_args
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from memcart.config import Overrides, parse_corpus_settings
@@ -80,7 +79,7 @@ def _score_pairs(
     line = too_long = 0
     while batch := list(islice(records, _SCORED_AT_ONCE)):
         sources, targets = zip(*batch, strict=True)
-        pairs = pa.table({"source": model.source(sources), "target": model.target(targets)})
+        pairs = model.encode(sources, targets)
         if not line:
             model.warn_of_unknown_tokens([side.combine_chunks() for side in pairs.columns], warn)
         longest = pc.max_element_wise(*map(pc.list_value_length, pairs.columns))

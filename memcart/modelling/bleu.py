@@ -13,7 +13,9 @@ if TYPE_CHECKING:
 # These languages are written without spaces. sacreBLEU's Japanese tokeniser is not used, because it
 # needs MeCab and a dictionary.
 _TOKENISERS = {
-    **dict.fromkeys(["zh", "zho", "cmn", "yue"], "zh"),
+    **dict.fromkeys(["zh", "zho", "chi", "cmn", "yue", "wuu", "lzh", "gan", "hsn", "cjy"], "zh"),
+    **dict.fromkeys(["zhs", "zht", "ze_zh", "cn"], "zh"),  # These codes and `jp` are not standard.
+    "jp": "char",
     **dict.fromkeys(["ja", "jpn", "th", "tha", "km", "khm", "lo", "lao", "my", "mya"], "char"),
 }
 
@@ -27,7 +29,8 @@ def _chrf() -> "CHRF":
 def _bleu(language: str, effective_order: bool) -> "BLEU":
     from sacrebleu.metrics.bleu import BLEU
 
-    tokeniser = _TOKENISERS.get(language.partition("_")[0].lower(), "13a")
+    code = language.lower()
+    tokeniser = _TOKENISERS.get(code) or _TOKENISERS.get(code.partition("_")[0], "13a")
     return BLEU(tokenize=tokeniser, effective_order=effective_order, force=True)
 
 

@@ -17,8 +17,8 @@ from memcart.models.backend import (
     Pretrained,
     Texts,
     Tokeniser,
+    encode_pairs,
     labels_of,
-    source_encoder,
 )
 from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.location import Location
@@ -128,8 +128,7 @@ def learn_vocabulary(backend: Backend, texts: Texts, parent: Location) -> Vocabu
 def tokenise(corpus: Location, dataset: Dataset) -> None:
     """Tokenise the usable pairs of `corpus`, and write the ids to `dataset.tokens`."""
     tokeniser = dataset.load_tokeniser()
-    both = source_encoder(tokeniser), tokeniser.encode
-    encoders = dict(zip(_SIDES, reversed(both) if dataset.is_reversed else both, strict=True))
+    step = -1 if dataset.is_reversed else 1
     schema = pa.schema({"line": pa.int64(), **dict.fromkeys(_SIDES, _IDS)})
     with (
         dataset.tokens.publishing(checksum=True) as draft,
@@ -137,9 +136,8 @@ def tokenise(corpus: Location, dataset: Dataset) -> None:
     ):
         for batch in corpus.read_table().to_batches():
             usable = batch["set_aside"].is_null()
-            ids = [
-                encode(batch[side].filter(usable).to_pylist()) for side, encode in encoders.items()
-            ]
+            texts = [batch[side].filter(usable).to_pylist() for side in _SIDES]
+            ids = encode_pairs(tokeniser, *texts[::step])[::step]
             columns = [batch["line"], *(spread(column.cast(_IDS), usable) for column in ids)]
             writer.write_batch(pa.record_batch(columns, schema=schema))
 

@@ -9,7 +9,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Protocol, runtime_checkable
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 
@@ -185,6 +185,17 @@ def source_encoder(tokeniser: Tokeniser) -> Callable[[Sequence[str]], pa.Array]:
     return tokeniser.encode
 
 
+def encode_pairs(
+    tokeniser: Tokeniser, sources: Sequence[str], targets: Sequence[str]
+) -> tuple[pa.Array, pa.Array]:
+    """Encode both sides, with the tokeniser's own `encode_pairs` if they affect each other."""
+    together = getattr(tokeniser, "encode_pairs", None)
+    if together is None:
+        return source_encoder(tokeniser)(sources), tokeniser.encode(targets)
+    source_ids, target_ids = together(sources, targets)
+    return source_ids, target_ids
+
+
 def labels_of(tokeniser: Tokeniser) -> Sequence[str]:
     """Return the class labels of `tokeniser`, which are empty unless the task is classification."""
     return tokeniser.labels if isinstance(tokeniser, TwoSidedTokeniser) else ()
@@ -248,3 +259,20 @@ class Pretrained(Protocol):
 
     def load_untuned(self, tokeniser: Path, hardware: Hardware) -> Model:
         """Load the pretrained model without any fine-tuning."""
+
+
+class TokenLimit(NamedTuple):
+    """The most tokens that a model accepts, and a function that counts those of some pairs."""
+
+    count_tokens: Callable[[Sequence[str], Sequence[str]], Sequence[int]]
+    most: int
+    model: str
+
+
+class LimitedBackend(Protocol):
+    """A backend whose models limit the length of a pair, so that `max_characters` need not."""
+
+    def token_limit(
+        self, languages: tuple[Language, Language] | None, tokeniser: Path | None
+    ) -> TokenLimit:
+        """Return the limit, counted by the stored `tokeniser` if the run has one."""

@@ -8,7 +8,7 @@ from typing import Any, Self
 import polars as pl
 
 from memcart.bench.cost.meter import run_and_time
-from memcart.config import Settings
+from memcart.corpus.settings import USUAL_MAX_CHARACTERS
 from memcart.corpus.sources import Source
 from memcart.corpus.table import normalise
 from memcart.ensemble.rounds import Rounds
@@ -69,7 +69,7 @@ class Ensemble:
 def write_sample(source: Source, count: int, file: Location) -> None:
     """Write `count` distinct pairs to `file`, chosen at random because many corpora are sorted."""
     pairs = dict.fromkeys((normalise(left), normalise(right)) for left, right in source.pairs())
-    usable = [p for p in pairs if all(0 < len(side) <= Settings.max_characters for side in p)]
+    usable = [p for p in pairs if all(0 < len(side) <= USUAL_MAX_CHARACTERS for side in p)]
     require(len(usable) >= count, f"--sample is {count:,}, but {source} has {len(usable):,}.")
     lines = (f"{left}\t{right}\n" for left, right in random.Random(0).sample(usable, count))
     content = ("source\ttarget\n" + "".join(lines)).encode()

@@ -1,6 +1,7 @@
 """Detection of the columns of a table that hold the source and the target."""
 
 import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,9 @@ from memcart.corpus.languages import (
     is_generic_label,
     language_of,
 )
+from memcart.corpus.readers.conversations import SPEAKER_KEYS
+from memcart.corpus.readers.layouts import PROMPTS_AND_RESPONSES
+from memcart.corpus.readers.row_languages import are_languages
 from memcart.errors import InputError, require
 from memcart.formatting import printable
 
@@ -33,14 +37,23 @@ _ROLES = [
     ("prompt", "response"),
     ("prompt", "completion"),
 ]
-_OTHER_TASKS = [("question", "answer"), ("text", "label"), ("sentence", "label")]
+_OTHER_TASKS = [
+    ("question", "answer"),
+    ("text", "label"),
+    ("sentence", "label"),
+    *PROMPTS_AND_RESPONSES,
+]
 """Column names for tasks other than translation. In a translation corpus they are extra columns."""
+_TEXT_NAMES = {"text", "sentence", "content", "body", "document", "article", "review", "tweet"}
 _ALSO_NO_LANGUAGE = {"id", "no", "nr", "to", "ts", "mt"}
 _FEWEST_IDS = 10
 Rows = Sequence[Sequence[str]]
 
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
 _IDENTIFIER = re.compile(r"\w+://\S+|[!-~]*\d[!-~]*")
+_WORDS = re.compile(r"[^\W\d]\S*\s+\S*[^\W\d]|[\u0e00-\u0eff\u3040-\u9fff]{3}")
+"""Two words, or three letters of a script that is written without spaces."""
+_NESTED = re.compile(r"""\[['"{[]|\{['"]""")
 _NUMBERED_NAME = re.compile(r"(?i)(v|l|col|column|lang|language|sent|sentence|text)?[ _]?(\d+)")
 
 
@@ -59,11 +72,13 @@ def choose_by_names(
     langs: LanguagePair | None,
     columns: Sequence[str],
     where: object,
+    refuses_doubt: bool = True,
 ) -> Choice | None:
     """Choose the columns by treating `names` as a header, or return None if they do not match.
 
     If the user gave `columns`, only those are looked for. Otherwise the names are matched against
-    languages, and against roles such as `source` and `target`.
+    languages, and against roles such as `source` and `target`. With `refuses_doubt`, it is an error
+    if the only match is a column `source` that seems to say where the text came from.
     """
     if columns:
         found = _find(names, columns)
@@ -74,13 +89,81 @@ def choose_by_names(
     # `id` above numbers is not Indonesian, and `source` above `wiki` is not the source.
     sure = ["" if n in labels and _is_ambiguous(name) else name for n, name in enumerate(names)]
     of_text = ["" if n in labels else name for n, name in enumerate(names)]
-    return (
+    origins = [n for n in range(len(names)) if _is_provenance(names, below, n)]
+    of_text, roles = (
+        ["" if n in origins else x for n, x in enumerate(c)] for c in (of_text, names)
+    )
+    choice = (
         _choose_by_languages(sure, langs, where)
         or _choose_by_roles(of_text, _ROLES)
-        or _choose_by_roles(names, _ROLES)
+        or _choose_by_roles(roles, _ROLES)
         or (langs and _choose_by_mentions(of_text, langs))
-        or (None if langs and langs.to_languages() else _choose_by_roles(names, _OTHER_TASKS))
+        or (None if langs and langs.to_languages() else _choose_by_roles(roles, _OTHER_TASKS))
     )
+    if not choice and origins and refuses_doubt and (doubtful := _choose_by_roles(names, _ROLES)):
+        values = format_row(list(dict.fromkeys(non_blank_cells(below, doubtful.source)))[:3])
+        raise InputError(
+            f"{where}: the column {names[doubtful.source]!r} seems to say where the text came from "
+            f"({values}), and another column to hold the text. "
+            + suggest_columns(below, names, origins, doubtful.target)
+        )
+    return choice
+
+
+def _is_provenance(names: Sequence[str], rows: Rows, column: int) -> bool:
+    """Tell whether a column named `source` holds the origin of a text that is in another column."""
+    if _normalise_name(names[column]) not in ("source", "src"):
+        return False
+    cells = non_blank_cells(rows, column)
+    is_repeated, is_prose = 2 * len(set(cells)) <= len(cells), _are_prose(cells)
+    for other, name in enumerate(map(_normalise_name, names)):
+        is_target = any(name == target for _, target in _ROLES)
+        if other == column or is_target or not _are_prose(text := non_blank_cells(rows, other)):
+            continue
+        is_shorter = 2 * sum(map(len, cells)) < sum(map(len, text))
+        is_named = name in _TEXT_NAMES or any(name == prompt for prompt, _ in _OTHER_TASKS)
+        if (is_named and (is_shorter or not is_prose)) or (is_repeated and is_shorter):
+            return True
+    return False
+
+
+def suggest_columns(
+    rows: Rows, names: Sequence[str] = (), ignored: Sequence[int] = (), target: int | None = None
+) -> str:
+    """Return a sentence that asks for --columns, with an example only if one reading is plausible.
+
+    That is so if two columns hold prose, or if one holds prose and one holds class labels.
+    """
+    width = max([len(names), *map(len, rows)])
+    cells = {n: non_blank_cells(rows, n) for n in range(width) if n not in (*ignored, target)}
+    found = [n for n in cells if _are_prose(cells[n])]
+    if target is not None:
+        found.append(target)
+    elif len(found) == 1:
+        speakers = [n for n, name in enumerate(names) if name in SPEAKER_KEYS]
+        found += [n for n in cells if _are_classes(cells[n]) and n not in (*found, *speakers)]
+    if len(found) != 2:
+        return "Choose the source and the target with --columns, by name or by number."
+    source, second = (names[n].strip() if n < len(names) else "" for n in found)
+    is_nameable = _find(names, (source, second)) == tuple(found) and all(
+        re.fullmatch(r"[^\W\d][\w .-]{0,60}", name) for name in (source, second)
+    )
+    first, second = (source, second) if is_nameable else (str(n + 1) for n in found)
+    option = shlex.quote(f"{first},{second}")
+    return f"If column {first} is the source and {second} the target, add --columns {option}."
+
+
+def _are_prose(cells: Sequence[str]) -> bool:
+    """Tell whether the cells are varied running text, as opposed to ids, dates, labels or lists."""
+    prose = [cell for cell in cells if _WORDS.search(cell[:200]) and not _NESTED.match(cell)]
+    return 2 * len(prose) > len(cells) and 2 * len(set(cells)) > len(cells)
+
+
+def _are_classes(cells: Sequence[str]) -> bool:
+    """Tell whether the cells are a few short values that recur, as class labels do."""
+    values = set(cells)
+    is_short = all(len(value) <= 30 and value[0] not in "[{" for value in values)
+    return is_short and 2 <= len(values) <= min(50, len(cells) / 2)
 
 
 def choose_by_numbers(columns: Sequence[str], width: int, where: object) -> Choice | None:
@@ -101,30 +184,21 @@ def choose_by_content(rows: Rows, where: object, names: Sequence[str] = ()) -> C
     cells = [non_blank_cells(rows, n) for n in range(width)]
     found = [0, 1] if width == 2 else [n for n in range(width) if cells[n]]
     if len(found) > 2:
-        found = [n for n in found if not are_labels(cells[n])]
+        found = [n for n in found if not are_labels(cells[n]) and not are_languages(cells[n])]
     elif len(rows) >= _FEWEST_IDS and sum(are_identifiers(cells[n]) for n in found) == 1:
         found = []  # The table holds sentences in one language, with their ids.
+    if len(found) == 2 and _are_classes(cells[found[0]]) and _are_prose(cells[found[1]]):
+        require(
+            _are_prose(list(set(cells[found[0]]))),  # A sentence may have several translations.
+            f"{where}: column {found[0] + 1} holds labels, and cannot be taken for the source. "
+            + suggest_columns(rows, names, target=found[0]),
+        )
     require(
         len(found) == 2,
-        f"{where}: it is unclear which columns are the source and the target. Choose them with "
-        f"--columns, as in --columns {','.join(filter(None, names[:2])) or '1,2'}. "
-        f"The table begins with: {format_row(names or rows[0])}",
+        f"{where}: it is unclear which columns are the source and the target. "
+        f"{suggest_columns(rows, names)} The table begins with: {format_row(names or rows[0])}",
     )
     return Choice(found[0], found[1])
-
-
-def apply_language_columns(choice: Choice, rows: Rows, langs: LanguagePair | None) -> Choice:
-    """Apply the languages that two extra columns name in every row, if there are such columns.
-
-    The source and target are swapped if those languages are the reverse of `langs`.
-    """
-    width = len(rows[0]) if rows else 0
-    values = (set(non_blank_cells(rows, n)) for n in range(width) if n not in choice[:2])
-    codes = [code for v in values if len(v) == 1 and (code := _unambiguous_language(min(v), langs))]
-    file_langs = LanguagePair.from_codes(*codes) if len(codes) == 2 and not choice.langs else None
-    if file_langs and langs and file_langs.fits(langs.swap()) and not file_langs.fits(langs):
-        return Choice(choice.target, choice.source, langs)
-    return choice._replace(langs=file_langs) if file_langs and not langs else choice
 
 
 def missing_columns_error(wanted: Sequence[str], names: Sequence[str], where: object) -> InputError:

@@ -18,6 +18,8 @@ from memcart.formatting import printable
 _NAMES = {"\t": "TSV", ",": "CSV", ";": "CSV with semicolons", "|": "CSV with bars"}
 _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(\r|\n|$)', re.IGNORECASE)
 """The first line with which a file tells Excel its delimiter."""
+_TRIPLE_BAR = re.compile(r" ?\|\|\| ?")
+"""The delimiter of fast_align and other word aligners."""
 _NOT_TEXT = re.compile(r"[-+\d.,:e ]*|NA|TRUE|FALSE|True|False")
 """The values that R and pandas leave bare when they quote all text."""
 
@@ -36,6 +38,12 @@ def has_tabs(head: str) -> bool:
     return 2 * sum("\t" in line for line in lines) > len(lines)
 
 
+def has_triple_bars(head: str) -> bool:
+    """Tell whether most of the first non-blank lines have `|||` between two sides."""
+    lines = _first_lines(head)
+    return 2 * sum(bool(re.search(r"[^|]\|\|\|[^|]", line)) for line in lines) > len(lines)
+
+
 def read_delimited(
     file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
 ) -> RecordStream:
@@ -46,6 +54,13 @@ def open_delimited(file: CorpusFile, settings: CorpusSettings) -> Grid:
     """Open delimited text as a grid of cells."""
     text = Text.of(file, settings)
     sep_line = _SEP_LINE.match(text.head)
+    is_told = settings.delimiter or sep_line or settings.format == "tsv" or has_tabs(text.head)
+    if not is_told and has_triple_bars(text.head):
+        return Grid(
+            str(file),
+            f"text delimited by ||| in {text.encoding.upper()}",
+            lambda: enumerate(map(_TRIPLE_BAR.split, text.lines()), 1),
+        )
     delimiter = settings.delimiter or (sep_line[1] if sep_line else _find_delimiter(text, settings))
     quoted = settings.quoted
     if quoted is None:

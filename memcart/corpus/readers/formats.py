@@ -10,8 +10,13 @@ from typing import Any, NamedTuple
 from memcart.corpus.files import CorpusFile, Text
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.objects import InMemory
-from memcart.corpus.readers import fairseq_log, keyed, po
-from memcart.corpus.readers.delimited import has_tabs, open_delimited, read_delimited
+from memcart.corpus.readers import fairseq_log, keyed, po, shared_tasks
+from memcart.corpus.readers.delimited import (
+    has_tabs,
+    has_triple_bars,
+    open_delimited,
+    read_delimited,
+)
 from memcart.corpus.readers.grid import Grid
 from memcart.corpus.readers.keyed import read_columnar
 from memcart.corpus.readers.markup import read_tmx, read_xliff, root_is
@@ -49,18 +54,18 @@ FORMATS = {
     "json": Format(keyed.read_json, "json jsonl ndjson", keyed.JSON_START),
     "tmx": Format(read_tmx, "tmx", root_is("tmx"), False),
     "xliff": Format(read_xliff, "xliff xlf xlf2 sdlxliff mqxliff", root_is("xliff"), False),
+    "wmt": Format(shared_tasks.read_wmt, "", shared_tasks.WMT_START, False),
     "po": Format(po.read_po, "po", po.START, False),
     "fairseq": Format(fairseq_log.read_fairseq_log, "", fairseq_log.START, False),
 }
 _UNSUPPORTED = {
-    rb"(?s).{257}ustar[ \0]": "a tar archive. Extract it first",
+    rb"(?s).{257}ustar[ \0]": "a tar archive within an archive. Extract it first",
     rb"\xd0\xcf\x11\xe0": "an old or password-protected Office file. Save it as xlsx or CSV",
     rb"(?s)PK\x03\x04.{26}mimetype": "an OpenDocument file. Save it as xlsx or CSV",
     rb"7z\xbc\xaf|Rar!\x1a": "a 7z or RAR archive. Extract it first",
     rb"\xde\x12\x04\x95|\x95\x04\x12\xde": "a compiled gettext catalogue. Give its PO file",
     rb"%PDF-": "a PDF. Give the text as a table",
     rb"version https://git-lfs": "a Git LFS pointer. Fetch the file with `git lfs pull`",
-    rb"<(src|ref|tst)set\s": "WMT's SGML. Give the plain text, as `sacrebleu --echo` prints it",
     rb"(?i)\s*<!DOCTYPE html": "a web page. Its download may have failed",
 }
 
@@ -87,8 +92,11 @@ def format_of(file: CorpusFile, settings: CorpusSettings) -> Format | None:
     for candidate in FORMATS.values():
         if isinstance(candidate.start, str) and re.match(candidate.start, head):
             return candidate
-    require(not head.startswith("<?xml"), f"{file}: this XML is neither TMX nor XLIFF.")
-    return FORMATS["tsv"] if has_tabs(head) else None
+    require(
+        not head.startswith("<?xml") or shared_tasks.is_test_set_side(file, settings),
+        f"{file}: this XML is neither TMX nor XLIFF, nor a test set of WMT or IWSLT.",
+    )
+    return FORMATS["tsv"] if has_tabs(head) or has_triple_bars(head) else None
 
 
 def read_rows(

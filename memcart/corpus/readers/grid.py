@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.readers import columns
 from memcart.corpus.readers.columns import Rows, are_identifiers, label_key, non_blank_cells
+from memcart.corpus.readers.layouts import choose_layout
 from memcart.corpus.readers.records import PairRecord, RecordStream
+from memcart.corpus.readers.row_languages import are_languages
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
@@ -55,8 +57,24 @@ def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) 
     if not head:
         return RecordStream(grid.how, lambda: (PairRecord("", "") for _ in grid.rows()))
     layout = _detect_layout(grid, head, langs, settings)
-    how, choice = f"{grid.how}, {layout}", layout.choice
-    return RecordStream(how, layout.records, choice.langs, choice[:2])
+    choice, names = layout.choice, tuple(map(layout.name, layout.choice[:2]))
+    stream = RecordStream(f"{grid.how}, {layout}", layout.records, choice.langs, choice[:2], names)
+    blank = dict.fromkeys(map(layout.name, range(layout.width)), "")
+
+    def name_cells(record: PairRecord) -> dict[str, str]:
+        return {**record.extra_columns, names[0]: record.source, names[1]: record.target}
+
+    first = [blank | name_cells(record) for record in islice(layout.records(), len(head) - 1 or 1)]
+    if not (known := choose_layout(first, names, langs, settings, grid.name)):
+        return stream
+
+    def read_turns() -> Iterator[PairRecord]:
+        for number, record in enumerate(layout.records(), 1):
+            where = f"{grid.name}, record {number}"
+            cells = dict.fromkeys(filter(None, (known.prompt, known.response))) | name_cells(record)
+            yield from [record] if record.set_aside else known.read_records(cells, number, where)
+
+    return replace(stream, how=f"{grid.how}, {known.describe(blank)}", records=read_turns)
 
 
 def find_header(
@@ -101,9 +119,16 @@ def _is_below_title(head: Sequence[Row], index: int) -> bool:
 
 
 def _is_recurring(cells: list[str], indices: Sequence[int], below: Rows) -> bool:
-    """Tell whether any of these cells recurs in most rows, which makes it a label, not a header."""
+    """Tell whether any of these cells is a label, not a heading.
+
+    It is if it recurs in most rows, or if it is a language above a column of languages.
+    """
     others = [row for row in below if row != cells]
-    return any(2 * non_blank_cells(others, n).count(cells[n]) > len(others) for n in indices)
+    return any(
+        2 * (column := non_blank_cells(others, n)).count(cells[n]) > len(others)
+        or (are_languages([cells[n]]) and len(column) > 2 and are_languages(column))
+        for n in indices
+    )
 
 
 @dataclass(frozen=True)
@@ -126,7 +151,7 @@ class _Layout:
         chosen = self.choice.source, self.choice.target
         if self.header is None:
             return f"without a header, by columns {chosen[0] + 1} and {chosen[1] + 1}"
-        names = " and ".join(repr(self._name(n)[:40]) for n in chosen)
+        names = " and ".join(repr(self.name(n)[:40]) for n in chosen)
         return f"by the columns {names} of the header in row {self.header[0]}"
 
     def records(self) -> Iterator[PairRecord]:
@@ -149,7 +174,7 @@ class _Layout:
             others = (
                 (n, cell) for n, cell in enumerate(cells) if cell and n not in (source, target)
             )
-            extra_columns = {names.get(n) or self._name(n): cell for n, cell in others}
+            extra_columns = {names.get(n) or self.name(n): cell for n, cell in others}
             yield PairRecord(cells[source], cells[target], {} if reason else extra_columns, reason)
 
     def _check_width(self, number: int, cells: list[str], least: int) -> str | None:
@@ -173,12 +198,13 @@ class _Layout:
         )
         return "ragged"
 
-    def _name(self, column: int) -> str:
+    def name(self, column: int) -> str:
+        """Return a column's heading, or else a name made from its number."""
         cells = self.header[1] if self.header else []
         return (cells[column].strip() if column < len(cells) else "") or f"column_{column + 1}"
 
     def _extra_column_names(self) -> dict[int, str]:
-        names = [self._name(column) for column in range(self.width)]
+        names = [self.name(column) for column in range(self.width)]
         counts = Counter(names)
         return {n: name if counts[name] == 1 else f"{name}_{n + 1}" for n, name in enumerate(names)}
 
@@ -211,7 +237,6 @@ def _detect_layout(
     if choice is None and settings.columns:
         raise columns.missing_columns_error(settings.columns, top, where)
     choice = choice or columns.choose_by_content(usual, where, top if header else ())
-    choice = choice if settings.columns else columns.apply_language_columns(choice, usual, langs)
     used = max(
         n + 1 for cells in [top, *usual] for n, cell in enumerate(cells[:width]) if cell or not n
     )

@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from typing import IO, Any
@@ -24,7 +24,9 @@ from memcart.corpus.languages import LanguagePair
 from memcart.corpus.objects import InMemory, rows_of_columns
 from memcart.corpus.readers import columns
 from memcart.corpus.readers.columns import Rows, is_generated_header
-from memcart.corpus.readers.records import PairRecord, RecordStream
+from memcart.corpus.readers.conversations import is_conversation
+from memcart.corpus.readers.layouts import choose_layout
+from memcart.corpus.readers.records import PairRecord, RecordStream, to_text
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.formatting import printable
@@ -51,7 +53,9 @@ _DECODER = json.JSONDecoder(parse_int=Number, parse_float=Number)
 def read_object(
     data: InMemory, langs: LanguagePair | None, settings: CorpusSettings
 ) -> RecordStream:
-    return read_keyed(data, "Python data", data.rows, langs, settings)
+    features = getattr(data.data, "features", None) or {}
+    labels = [name for name, kind in features.items() if type(kind).__name__ == "ClassLabel"]
+    return read_keyed(data, "Python data", data.rows, langs, settings, labels)
 
 
 def read_keyed(
@@ -60,10 +64,12 @@ def read_keyed(
     rows: Callable[[], Iterator[Any]],
     langs: LanguagePair | None,
     settings: CorpusSettings,
+    class_labels: Collection[str] = (),
 ) -> RecordStream:
     """Choose the source and target fields from the first records, and return a `RecordStream`.
 
-    Each call of `rows` must start again from the first record.
+    Each call of `rows` must start again from the first record. `class_labels` are the fields
+    that `datasets` declares as such.
     """
     header = _find_header(next(rows(), None), name, langs, settings)
 
@@ -74,33 +80,52 @@ def read_keyed(
             return flat
         return ((n, {header.get(key, key): v for key, v in row.items()}) for n, row in flat)
 
-    head = [
-        {key: "" if value is None else str(value)[:1000] for key, value in row.items()}
-        for _, row in islice(flat_rows(), _RECORDS_LOOKED_AT)
-    ]
+    head = [row for _, row in islice(flat_rows(), _RECORDS_LOOKED_AT)]
     keys = list(dict.fromkeys(key for row in head for key in row))
     if not head:
         return RecordStream(how, lambda: iter(()))
-    cells = [[row.get(key, "") for key in keys] for row in head]
-    choice = _choose_fields(keys, cells, name, langs, settings.columns)
-    choice = choice if settings.columns else columns.apply_language_columns(choice, cells, langs)
+    cells = [["" if row.get(k) is None else str(row[k])[:1000] for k in keys] for row in head]
+    wanted = settings.columns
+    has_messages = any(is_conversation(value) for value in head[0].values())
+    choice = columns.choose_by_names(keys, cells, langs, wanted, name, not has_messages)
+    choice = choice or columns.choose_by_numbers(wanted, len(keys), name)
+    sides = choice and (keys[choice.source], keys[choice.target])
+    if layout := choose_layout(head, sides, langs, settings, name):
+
+        def turns() -> Iterator[PairRecord]:
+            for number, row in flat_rows():
+                for record in layout.read_records(row, number, f"{name}, record {number}"):
+                    yield record._replace(extra_columns=_parse_numbers(record.extra_columns))
+
+        return RecordStream(
+            f"{how}, {layout.describe(keys)}",
+            turns,
+            choice and choice.langs,
+            choice[:2] if choice else (0, 1),
+            sides if sides == (layout.prompt, layout.response) and sides else (),
+            layout.response in class_labels,
+        )
+    choice = choice or _choose_unnamed_fields(keys, cells, name, langs, settings)
     source, target = keys[choice.source], keys[choice.target]
 
     def records() -> Iterator[PairRecord]:
         for number, row in flat_rows():
+            where = f"{name}, record {number}"
             require(
                 not row or source in row or target in row or _is_null(row, source),
-                f"{name}, record {number} has neither {source} nor {target}.",
+                f"{where} has neither {source} nor {target}.",
             )
-            sides = (
-                _to_text(row.pop(source, None), name, number),
-                _to_text(row.pop(target, None), name, number),
-            )
-            yield PairRecord(
-                *sides, {k: v.value if type(v) is Number else v for k, v in row.items()}
-            )
+            left, right = (to_text(row.pop(side, None), where) for side in (source, target))
+            yield PairRecord(left, right, _parse_numbers(row))
 
-    return RecordStream(f"{how}, by {source!r} and {target!r}", records, choice.langs, choice[:2])
+    how = f"{how}, by {source!r} and {target!r}"
+    return RecordStream(
+        how, records, choice.langs, choice[:2], (source, target), target in class_labels
+    )
+
+
+def _parse_numbers(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value.value if type(value) is Number else value for key, value in row.items()}
 
 
 def _find_header(
@@ -116,25 +141,17 @@ def _find_header(
     return _flatten(names, name, 1) if is_header and len(set(names)) == len(names) else {}
 
 
-def _choose_fields(
-    keys: list[str],
-    cells: Rows,
-    name: object,
-    langs: LanguagePair | None,
-    wanted: Sequence[str],
+def _choose_unnamed_fields(
+    keys: list[str], cells: Rows, name: object, langs: LanguagePair | None, settings: CorpusSettings
 ) -> columns.Choice:
-    choice = columns.choose_by_names(keys, cells, langs, wanted, name) or columns.choose_by_numbers(
-        wanted, len(keys), name
-    )
-    if choice:
-        return choice
-    if wanted:
-        raise columns.missing_columns_error(wanted, keys, name)
+    """Choose among fields that have only generated names, and refuse any others."""
+    if settings.columns:
+        raise columns.missing_columns_error(settings.columns, keys, name)
     columns.require_no_other_languages(keys, langs, name, is_header=True)
     require(
-        is_generated_header(keys),
+        is_generated_header(keys) and not settings.template,
         f"{name}: the fields {columns.format_row(keys)} do not name a source and a target. "
-        f"Choose two with --columns, as in --columns {','.join(keys[:2])}.",
+        + columns.suggest_columns(cells, keys),
     )
     return columns.choose_by_content(cells, name)
 
@@ -152,7 +169,7 @@ def _flatten(
         return {f"column_{n}": value for n, value in enumerate(row, 1)}
     flat: dict[str, Any] = {}
     for key, value in row.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and not is_conversation(value):
             flat |= _flatten(value, name, number, f"{prefix}{key}.", depth + 1)
         else:
             flat[f"{prefix}{key}"] = value
@@ -162,23 +179,6 @@ def _flatten(
 def _is_null(row: dict[str, Any], key: str) -> bool:
     """Tell whether the object that would contain the nested `key` is null."""
     return "." in key and row.get(key.rpartition(".")[0], "") is None
-
-
-def _to_text(value: Any, name: object, number: int) -> str:
-    if type(value) is str and value.isascii():
-        return value
-    if value is None or (isinstance(value, float) and value != value):
-        return ""
-    try:
-        text = value.decode() if isinstance(value, bytes) else str(value)
-        text.encode()
-    except UnicodeError:
-        raise InputError(f"{name}, record {number}: its text is not valid Unicode.") from None
-    require(
-        isinstance(value, str | bytes) or not hasattr(value, "__len__"),
-        f"{name}, record {number}: a side is a list, not text: {printable(text, 80)}",
-    )
-    return text.lower() if isinstance(value, bool) else text
 
 
 def read_json(
@@ -239,6 +239,8 @@ def _rows_of_object(document: dict[str, Any], file: CorpusFile) -> Iterable[Any]
     if isinstance(names, list) and isinstance(data, list) and all(type(r) is list for r in data):
         # This is the layout that pandas writes with `orient="split"`.
         return (dict(zip(map(str, names), row, strict=False)) for row in data)
+    if any(map(is_conversation, document.values())):
+        return [document]
     if lists := list(filter(_is_list_of_records, document.values())):
         return chain.from_iterable(lists)
     members = {key: value for key, value in document.items() if value != []}
@@ -259,17 +261,34 @@ def read_columnar(
     file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
 ) -> RecordStream:
     how = "Parquet" if file.head.startswith(b"PAR1") else "Arrow"
-    return read_keyed(file, how, partial(columnar_rows, file), langs, settings)
+    rows = partial(columnar_rows, file)
+    return read_keyed(file, how, rows, langs, settings, _list_class_labels(file))
+
+
+def _list_class_labels(file: CorpusFile) -> list[str]:
+    """Return the columns that `datasets` declares as class labels in the file's schema."""
+    with _open_batches(file) as batches:
+        metadata = next((batch.schema.metadata for batch in batches), None) or {}
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        features = json.loads(metadata[b"huggingface"])["info"]["features"]
+        return [k for k, v in features.items() if "_type" in v and v["_type"] == "ClassLabel"]
+    return []
 
 
 def columnar_rows(file: CorpusFile) -> Iterator[dict[str, Any]]:
+    with _open_batches(file) as batches:
+        for batch in batches:
+            batch.validate(full=True)
+            for start in range(0, len(batch), _ROWS_AT_ONCE):
+                yield from batch.slice(start, _ROWS_AT_ONCE).to_pylist(maps_as_pydicts="lossy")
+
+
+@contextmanager
+def _open_batches(file: CorpusFile) -> Iterator[Iterator[pa.RecordBatch]]:
     with file.open() as opened:
         try:
             seekable = opened if opened.seekable() else copy_to_temporary_file(opened)
-            for batch in _read_batches(seekable, file):
-                batch.validate(full=True)
-                for start in range(0, len(batch), _ROWS_AT_ONCE):
-                    yield from batch.slice(start, _ROWS_AT_ONCE).to_pylist(maps_as_pydicts="lossy")
+            yield _read_batches(seekable, file)
         except pa.ArrowException as error:
             raise InputError(
                 f"{file}: it is cut short or damaged, or is not Parquet or Arrow ({error})."

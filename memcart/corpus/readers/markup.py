@@ -15,7 +15,7 @@ from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.formatting import join_some
 
-_DECLARATION = r"^\s*<\?xml[^>]*encoding\s*=\s*[\"']([^\"']+)"
+DECLARATION = r"^\s*<\?xml[^>]*encoding\s*=\s*[\"']([^\"']+)"
 _MOST_ELEMENTS = 100_000
 _NATIVE_CODE = {"bpt", "ept", "it", "ph", "ut"}
 _DELETED = {("mtype", "x-sdl-deleted"), ("tctype", "del")}
@@ -38,7 +38,7 @@ def root_is(name: str) -> str:
     return rf"\s*(<[?!][\s\S]{{0,5000}}?)?<(\w+:)?{name}[\s>]"
 
 
-def _parse_units(text: Text, root: str, names: Collection[str]) -> Iterator[Unit]:
+def parse_units(text: Text, root: str, names: Collection[str]) -> Iterator[Unit]:
     """Yield the elements whose tag is in `names`, and free each element once it has been read.
 
     Namespaces are removed from tags.
@@ -112,7 +112,7 @@ def _is_deleted(element: Element) -> bool:
 def read_tmx(
     file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
 ) -> RecordStream:
-    text = Text.of(file, settings, _DECLARATION)
+    text = Text.of(file, settings, DECLARATION)
     how = f"TMX in {text.encoding.upper()}"
     main, together = _list_languages(text)
     codes = list(dict.fromkeys(code for unit in together for code in unit))
@@ -135,7 +135,7 @@ def read_tmx(
 def _list_languages(text: Text) -> tuple[str, list[tuple[str, ...]]]:
     """Return the header's source language, and each combination of languages that a unit has."""
     main, together = "", dict[tuple[str, ...], None]()
-    for element, _ in _parse_units(text, "tmx", ("header", "tu")):
+    for element, _ in parse_units(text, "tmx", ("header", "tu")):
         if element.tag == "header":
             main = element.get("srclang", "")
         else:
@@ -169,8 +169,12 @@ def _resolve_codes(
 
 
 def _read_tmx_records(text: Text, source: set[str], target: set[str]) -> Iterator[PairRecord]:
-    for unit, _ in _parse_units(text, "tmx", ("tu",)):
+    for unit, _ in parse_units(text, "tmx", ("tu",)):
         variants = [(_variant_language(variant), variant) for variant in unit.findall("tuv")]
+        require(
+            all(v.find("seg") is not None or not (v.text or "").strip() for _, v in variants),
+            f"{text.file}: a tuv element holds its text directly, but TMX needs it within a seg.",
+        )
         left, right = (
             next(
                 (_extract_text(variant.find("seg")) for code, variant in variants if code in side),
@@ -189,10 +193,10 @@ def _variant_language(variant: Element) -> str:
 def read_xliff(
     file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
 ) -> RecordStream:
-    text = Text.of(file, settings, _DECLARATION)
+    text = Text.of(file, settings, DECLARATION)
     how = f"XLIFF in {text.encoding.upper()}"
     declared: tuple[str | None, str | None] = None, None
-    for unit in _parse_units(
+    for unit in parse_units(
         text, "xliff", _XLIFF_UNITS
     ):  # Its `file` elements may differ in language.
         declared = _unit_languages(unit)
@@ -209,7 +213,7 @@ def read_xliff(
 
 
 def _read_xliff_records(text: Text, langs: LanguagePair | None) -> Iterator[PairRecord]:
-    for unit in _parse_units(text, "xliff", _XLIFF_UNITS):
+    for unit in parse_units(text, "xliff", _XLIFF_UNITS):
         declared = _unit_languages(unit)
         for record in _read_segments(unit):
             if langs is None or declares(*declared, langs):

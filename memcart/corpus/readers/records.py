@@ -6,7 +6,8 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from memcart.corpus.languages import LanguagePair, fits
-from memcart.errors import require
+from memcart.errors import InputError, require
+from memcart.formatting import printable
 
 
 class PairRecord(NamedTuple):
@@ -18,6 +19,8 @@ class PairRecord(NamedTuple):
     """The values of the user's extra columns."""
     set_aside: str | None = None
     """The reason why the reader set this record aside, if any."""
+    continues: bool = False
+    """Whether this record is a later turn of the previous record's conversation."""
 
     def swap(self) -> "PairRecord":
         return self._replace(source=self.target, target=self.source)
@@ -37,6 +40,26 @@ class RecordStream:
     """The languages that the content names, in the order in which they are read."""
     places: tuple[int, int] = 0, 1
     """The indices of the source and the target among a table's columns."""
+    names: tuple[str, ...] = ()
+    """The names of those two columns, if each side is one column of a table."""
+    has_class_labels: bool = False
+    """Whether `datasets` declares the target as a `ClassLabel`, in which -1 means no label."""
+
+
+def to_text(value: Any, where: object) -> str:
+    """Return a field's value as text, and refuse a list or text that is not valid Unicode."""
+    if type(value) is str and value.isascii():
+        return value
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    try:
+        text = value.decode() if isinstance(value, bytes) else str(value)
+        text.encode()
+    except UnicodeError:
+        raise InputError(f"{where}: its text is not valid Unicode.") from None
+    if not isinstance(value, str | bytes) and hasattr(value, "__len__"):
+        raise InputError(f"{where}: a side is a list, not text: {printable(text, 80)}")
+    return text.lower() if isinstance(value, bool) else text
 
 
 def is_reversed(

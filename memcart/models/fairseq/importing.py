@@ -33,6 +33,15 @@ _SUPPORTED_VALUES = {
 }
 """The fairseq settings of which the native engine supports only one value, with that value."""
 _NO_WEIGHTS = re.compile(r".*\.(version|_float_tensor)")
+_LAYER_NORMS = {
+    "encoder": {"0": "self_attn_layer_norm", "1": "final_layer_norm"},
+    "decoder": {
+        "0": "self_attn_layer_norm",
+        "1": "encoder_attn_layer_norm",
+        "2": "final_layer_norm",
+    },
+}
+"""The present names of a layer's norms, which older checkpoints number."""
 
 _PICKLES_IN_OLD_FORMAT = 4
 """The number of pickles at the start of a file that was saved before torch 1.6.
@@ -96,8 +105,9 @@ def _upgrade_weight_names(weights: Mapping[str, Tensor]) -> Iterator[tuple[str, 
             names = [f"{fused[1]}.{part}_proj.{fused[2]}" for part in "qkv"]
             yield from zip(names, weight.float().chunk(3), strict=True)
             continue
-        name = name.replace("layer_norms.0", "self_attn_layer_norm")
-        name = name.replace("layer_norms.1", "final_layer_norm")
+        if numbered := re.search(r"layer_norms\.(\d)", name):
+            norms = _LAYER_NORMS.get(name.partition(".")[0], {})
+            name = name.replace(numbered[0], norms.get(numbered[1], numbered[0]))
         yield name.replace("embed_out", "output_projection.weight"), weight.float()
 
 

@@ -9,13 +9,18 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from memcart.models.backend import Device, Hardware, Texts, Training
+from memcart.models.backend import Device, Hardware, Texts, TokenLimit, Training
 from memcart.models.device import claim, describe
 from memcart.models.pretrained.classifier import MAIN, Classifier, ClassifierModel
 from memcart.models.pretrained.frame import Languages, PromptFrame, build_generation_frame
 from memcart.models.pretrained.generative import GenerativeModel
 from memcart.models.pretrained.hub import ModelSource
-from memcart.models.pretrained.preparation import prepare_tokeniser, require_generator
+from memcart.models.pretrained.preparation import (
+    build_tokeniser,
+    find_token_limit,
+    prepare_tokeniser,
+    require_generator,
+)
 from memcart.models.pretrained.recipe import PromptRecipe, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
 from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask, make_batches
@@ -50,6 +55,11 @@ class PretrainedBackend:
         device = describe(hardware)
         precisions = sorted(device.precisions, key=lambda precision: precision == "fp16")
         return Device(device.name, device.is_gpu, tuple(precisions))
+
+    def token_limit(self, languages: Languages, tokeniser: Path | None) -> TokenLimit:
+        if tokeniser:
+            return find_token_limit(self.load_tokeniser(tokeniser))
+        return find_token_limit(build_tokeniser(self.name, self.recipe, languages))
 
     def learn_tokeniser(self, texts: Texts, folder: Path) -> list[str]:
         tokeniser, notes = prepare_tokeniser(self.name, self.recipe, texts)

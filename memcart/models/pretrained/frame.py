@@ -11,13 +11,14 @@ from pydantic import TypeAdapter
 
 from memcart.errors import InputError, require
 from memcart.models.backend import Language
+from memcart.models.pretrained.chat import apply_chat_template
 from memcart.models.pretrained.hub import ModelSource
-from memcart.models.pretrained.recipe import SLOT, PromptRecipe
+from memcart.models.pretrained.recipe import SLOT, PromptRecipe, split_template
+from memcart.models.pretrained.whole_text import ANSWER, TextFormat, WholeTextEncoder
 
 Languages = tuple[Language, Language] | None
 
 _FILE = "memcart-frame.json"
-_ANSWER = "{target}"
 _UNBOUNDED = 1_000_000
 _TRANSLATORS = "marian", "m2m_100", "nllb-moe", "mbart", "fsmt"
 """The model types that are dedicated translation models and need no prompt."""
@@ -36,7 +37,7 @@ class PromptFrame:
     end: int
     """The id of the token that ends a target and is scored with it."""
     prompt: str = SLOT
-    """The prompt as text, which is only for display to the user."""
+    """The prompt of a single turn as text, which is only for display to the user."""
     before: list[int] = field(default_factory=list)
     """The ids that precede a source."""
     after: list[int] = field(default_factory=list)
@@ -56,13 +57,19 @@ class PromptFrame:
     """The longest target in tokens, for tasks in which the source's length does not predict it."""
     usual_rate: float = 5e-5
     """The default learning rate for fine-tuning all weights."""
+    whole: TextFormat | None = None
+    """The prompt's text, if it is tokenised together with each pair.
+
+    A source's ids then include the prompt, and `before` and `after` hold only special tokens.
+    """
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         return TypeAdapter(cls).validate_json((folder / _FILE).read_bytes())
 
     def write(self, folder: Path) -> None:
-        (folder / _FILE).write_text(json.dumps(asdict(self), indent=2))
+        fields = {name: value for name, value in asdict(self).items() if value is not None}
+        (folder / _FILE).write_text(json.dumps(fields, indent=2))
 
     def wrap(self, source: list[int]) -> list[int]:
         """Return `source` inside the prompt, without the end token that memcart stores with it."""
@@ -101,9 +108,23 @@ def build_plain_frame(base: ModelSource, tokenizer: Any, template: str = SLOT) -
         positions=min(positions, tokenizer.model_max_length),
         end=tokenizer.eos_token_id or 0,
     )
-    frame = _add_prompt(frame, tokenizer, template)
-    last = [] if base.kind == "causal model" else last
-    return replace(frame, before=first + frame.before, after=frame.after + last)
+    before, _, after = split_template(template)
+    is_causal = base.kind == "causal model"
+    frame = replace(
+        frame,
+        prompt=before + SLOT + after,
+        before=first,
+        after=[] if is_causal else last,
+        target_space=" " if after.endswith(" ") and is_causal else "",
+    )
+    if after or before[-1:].strip() or (before and is_causal):
+        return _add_format(frame, tokenizer, TextFormat(before, after))
+    # A prompt that ends at a space has the same tokens before every source.
+    return replace(
+        frame,
+        before=first + _encode_prompt(tokenizer, before.removesuffix(" ")),
+        source_space=" " if before.endswith(" ") else "",
+    )
 
 
 def build_generation_frame(
@@ -119,9 +140,9 @@ def build_generation_frame(
             base, tokenizer, recipe.template or f"{task and 'Translate '}{task}{SLOT}"
         )
     headings = [language.name for language in languages] if languages else ["Input", "Output"]
-    return build_plain_frame(
-        base, tokenizer, recipe.template or f"{headings[0]}: {SLOT}\n{headings[1]}: "
-    )
+    template = recipe.template or f"{headings[0]}: {SLOT}\n{headings[1]}: "
+    frame = build_plain_frame(base, tokenizer, template)
+    return replace(frame, whole=frame.whole or TextFormat("", ""))
 
 
 def _build_encoder_decoder_frame(
@@ -133,8 +154,10 @@ def _build_encoder_decoder_frame(
     frame = build_plain_frame(base, tokenizer, template or f"{task and 'translate '}{task}{SLOT}")
     first, last = _find_special_tokens(tokenizer, "text_target")
     # mBART's decoder starts with a language code.
-    start = last[-1] if len(last) > 1 else config.decoder_start_token_id
-    frame = replace(frame, before=code + frame.before, opening=[start, *first])
+    start = last[-1] if len(last) > 1 else getattr(config, "decoder_start_token_id", None)
+    # T5Gemma's starts with its own BOS token, which its tokeniser also puts before a text.
+    opening = [config.decoder.bos_token_id] if start is None else [start, *first]
+    frame = replace(frame, before=code + frame.before, opening=opening)
     return replace(frame, usual_rate=5e-4) if "t5" in config.model_type else frame
 
 
@@ -168,29 +191,34 @@ def _set_languages(base: ModelSource, tokenizer: Any, languages: Languages) -> l
 
 def _build_chat_frame(base: ModelSource, tokenizer: Any, template: str) -> PromptFrame:
     """Build a frame in which `template` is the user's turn of the model's chat template."""
-    turns = [{"role": "user", "content": template}, {"role": "assistant", "content": _ANSWER}]
-    prompt, _, closing = tokenizer.apply_chat_template(turns, tokenize=False).rpartition(_ANSWER)
+    (before, _, after), chat_template = split_template(template), tokenizer.get_chat_template()
+    turns = [
+        {"role": "user", "content": before + SLOT + after},
+        {"role": "assistant", "content": ANSWER},
+    ]
+    prompt, _, closing = apply_chat_template(tokenizer, chat_template, turns).rpartition(ANSWER)
     require(
-        prompt.count(SLOT) == 1,
+        SLOT in prompt,
         f"The chat template of {base.name} changes its messages. Add --set prompt.chat=false.",
     )
-    frame = _add_prompt(build_plain_frame(base, tokenizer), tokenizer, prompt)
+    frame, added = build_plain_frame(base, tokenizer), tokenizer.added_tokens_decoder
     ends = [
-        id_ for id_ in _encode_prompt(tokenizer, closing) if id_ in tokenizer.added_tokens_decoder
+        n for n in _encode_prompt(tokenizer, closing) if n in added and added[n].content.strip()
     ]
-    return replace(frame, end=ends[0]) if ends else frame
-
-
-def _add_prompt(frame: PromptFrame, tokenizer: Any, prompt: str) -> PromptFrame:
-    before, _, after = prompt.partition(SLOT)
-    return replace(
+    tail = closing.partition(added[ends[0]].content)[2] if ends else closing
+    frame = replace(
         frame,
+        end=ends[0] if ends else frame.end,
         prompt=prompt,
-        before=_encode_prompt(tokenizer, before.removesuffix(" ")),
-        after=_encode_prompt(tokenizer, after.removesuffix(" ")),
-        source_space=(" " if before.endswith(" ") else ""),
-        target_space=(" " if after.endswith(" ") and frame.base.kind == "causal model" else ""),
+        before=[],
+        target_space=" " if prompt.endswith(" ") else "",
     )
+    return _add_format(frame, tokenizer, TextFormat(before, after, chat_template, tail))
+
+
+def _add_format(frame: PromptFrame, tokenizer: Any, form: TextFormat) -> PromptFrame:
+    (prompt,) = WholeTextEncoder(tokenizer, form, frame.end).encode_prompts([""])
+    return replace(frame, whole=replace(form, prompt_tokens=len(prompt)))
 
 
 def _find_special_tokens(tokenizer: Any, side: str) -> tuple[list[int], list[int]]:

@@ -98,9 +98,11 @@ class GenerativeModel:
         prompts = [frame.wrap(list(source)) for source in sources]
         ids, mask = pad_batch(prompts, device, "left" if self._is_causal else "right")
         opening = ids if self._is_causal else pad_batch([frame.opening] * len(ids), device)[0]
+        prompt_tokens = frame.whole.prompt_tokens if frame.whole else 0
+        lengths = [max(1, len(source) - prompt_tokens) for source in sources]
         limits = [
-            max(frame.longest_output, self.limit.factor * len(source) + self.limit.slack)
-            for source in sources
+            max(frame.longest_output, self.limit.factor * length + self.limit.slack)
+            for length in lengths
         ]
         # Marian's padding token has an untrained logit, so it is suppressed.
         is_marian = self.network.config.model_type == "marian"

@@ -1,5 +1,6 @@
 """Finding and loading a pretrained model from a folder or the hub, without running its code."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -49,6 +50,8 @@ class ModelSource:
         is_folder = bool(name) and Path(name).expanduser().is_dir()
         repository, _, requested = name.partition("@")
         folder = Path(name).expanduser() if is_folder else _fetch_from_hub(repository, requested)
+        missing = join_some(_list_missing_shards(folder))
+        require(not missing, f"{name} is incomplete, since it lacks {missing}. Download it again.")
         require(
             _is_complete(folder),
             f"{name} is not a transformers model. It needs a config.json, and weights in "
@@ -56,6 +59,11 @@ class ModelSource:
         )
         with _report_load_errors(name):
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        require(
+            config.model_type != "fsmt" or _has_one_vocabulary(folder, name),
+            f"{name} has a vocabulary for each language, and transformers would encode the targets "
+            "with that of the sources. Choose another model, such as one of Helsinki-NLP's.",
+        )
         revision = _hash_weights(folder) if is_folder else folder.name
         return cls(name, revision, _kind_of(config, name), is_folder)
 
@@ -153,7 +161,28 @@ def _find_weight_files(folder: Path) -> list[Path]:
 
 
 def _is_complete(folder: Path) -> bool:
-    return (folder / "config.json").is_file() and bool(_find_weight_files(folder))
+    has_files = (folder / "config.json").is_file() and bool(_find_weight_files(folder))
+    return has_files and not _list_missing_shards(folder)
+
+
+def _list_missing_shards(folder: Path) -> list[str]:
+    """Return the absent files among those that transformers would load the weights from."""
+    for name in (pattern.replace("*", "") for pattern in _WEIGHTS):
+        if (folder / name).is_file():
+            break
+        if (index := folder / f"{name}.index.json").is_file():
+            with _report_load_errors(str(index)):
+                shards = set(json.loads(index.read_bytes())["weight_map"].values())
+            return sorted(shard for shard in shards if not (folder / shard).is_file())
+    return []
+
+
+def _has_one_vocabulary(folder: Path, name: str) -> bool:
+    """Tell whether an FSMT model's source and target vocabularies are the same."""
+    with _report_load_errors(name):
+        files = (folder / f"vocab-{side}.json" for side in ("src", "tgt"))
+        source, target = (json.loads(file.read_bytes()) for file in files)
+    return bool(source == target)
 
 
 def _hash_weights(folder: Path) -> str:

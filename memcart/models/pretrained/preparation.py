@@ -1,14 +1,20 @@
 """Choosing a pretrained model's task and prompt for a corpus, and checking that they match."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow.compute as pc
 
-from memcart.errors import InputError, require
+from memcart.errors import require
 from memcart.formatting import join_some, pluralise, printable
-from memcart.models.backend import Texts
-from memcart.models.pretrained.frame import PromptFrame, build_generation_frame, build_plain_frame
+from memcart.models.backend import Texts, TokenLimit
+from memcart.models.pretrained.frame import (
+    Languages,
+    PromptFrame,
+    build_generation_frame,
+    build_plain_frame,
+)
 from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.recipe import SLOT, Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
@@ -25,17 +31,12 @@ def prepare_tokeniser(
 
     Return the tokeniser and the messages for the user.
     """
-    base = ModelSource.find(name)
-    tokenizer, task, warnings = base.tokenizer(), recipe.model.task, []
-    if task == "classify" or (task == "auto" and base.kind == "encoder"):
-        require_classifier(base)
-        frame = build_plain_frame(base, tokenizer, recipe.prompt.template or SLOT)
+    tokeniser, warnings = build_tokeniser(name, recipe, texts.languages), []
+    tokenizer, frame = tokeniser.tokenizer, tokeniser.frame
+    if frame.labels:
         labels = Counter(text.strip() for b in texts.usable() for text in b["target"].to_pylist())
-        warnings = check_labels(labels, f"As a classifier, the {base.kind} {name}")
+        warnings = check_labels(labels, f"As a classifier, the {frame.base.kind} {name}")
         frame = replace(frame, labels=sorted(labels))
-    else:
-        require_generator(base)
-        frame = build_generation_frame(base, tokenizer, recipe.prompt, texts.languages)
     longest, unknown = _measure_corpus(PretrainedTokeniser(tokenizer, frame), texts)
     frame = replace(frame, longest_output=0 if texts.languages else longest)
     if unknown > _MAX_UNKNOWN_SHARE:
@@ -47,6 +48,30 @@ def prepare_tokeniser(
         _describe_frame(frame),
         *(f"Warning: {warning}" for warning in warnings),
     ]
+
+
+def build_tokeniser(name: str, recipe: Recipe, languages: Languages) -> PretrainedTokeniser:
+    """Build the tokeniser of the model `name`. A classifier gets one label as a placeholder."""
+    base = ModelSource.find(name)
+    tokenizer, task = base.tokenizer(), recipe.model.task
+    if task == "classify" or (task == "auto" and base.kind == "encoder"):
+        require_classifier(base)
+        frame = build_plain_frame(base, tokenizer, recipe.prompt.template or SLOT)
+        return PretrainedTokeniser(tokenizer, replace(frame, labels=[""]))
+    require_generator(base)
+    frame = build_generation_frame(base, tokenizer, recipe.prompt, languages)
+    return PretrainedTokeniser(tokenizer, frame)
+
+
+def find_token_limit(tokeniser: PretrainedTokeniser) -> TokenLimit:
+    """Return the model's limit, with a function that counts the tokens that it applies to."""
+    frame = tokeniser.frame
+
+    def count(sources: Sequence[str], targets: Sequence[str]) -> list[int]:
+        ids = tokeniser.encode_pairs(sources, [""] * len(targets) if frame.labels else targets)
+        return list(map(frame.length, *(side.value_lengths().to_pylist() for side in ids)))
+
+    return TokenLimit(count, frame.positions, frame.base.name)
 
 
 def require_generator(base: ModelSource) -> None:
@@ -78,8 +103,8 @@ def check_labels(labels: Counter[str], where: str) -> list[str]:
     require(
         _MIN_PER_LABEL * len(labels) <= examples,
         f"{where} needs labels, but {pluralise(examples, 'example')} have {len(labels):,} "
-        f"different ones: {shown}. Check --columns TEXT,LABEL. Only an encoder-decoder or a causal "
-        "model can be trained to generate text.",
+        f"different ones: {shown}. Choose the text and then the label with --columns. Only an "
+        "encoder-decoder or a causal model can be trained to generate text.",
     )
     warning = (
         f"Only the first record has the label {printable(first, 40)!r}. If that row is a header, "
@@ -89,32 +114,16 @@ def check_labels(labels: Counter[str], where: str) -> list[str]:
 
 
 def _measure_corpus(tokeniser: PretrainedTokeniser, texts: Texts) -> tuple[int, float]:
-    """Return the longest target's length in tokens, and the fraction of unknown tokens.
-
-    Raise an input error if any pair is too long for the model.
-    """
+    """Return the longest target's length in tokens, and the fraction of unknown tokens."""
     frame, unknown_id = tokeniser.frame, tokeniser.tokenizer.unk_token_id
-    longest, tokens, unknown, too_long = 0, 0, 0, []
+    longest, tokens, unknown = 0, 0, 0
     for batch in texts.usable():
-        sources, targets = batch["source"].to_pylist(), batch["target"].to_pylist()
-        ids = tokeniser.encode_sources(sources), tokeniser.encode(targets)
-        lengths = [side.value_lengths().to_pylist() for side in ids]
-        for row, length in enumerate(map(frame.length, *lengths)):
-            if length > frame.positions:
-                characters = max(len(sources[row]), len(targets[row]))
-                too_long.append((batch["line"][row].as_py(), length, characters))
-        longest = max([longest, *lengths[1]])
+        ids = tokeniser.encode(batch["target"].to_pylist())
+        longest = max([longest, *ids.value_lengths().to_pylist()])
         if unknown_id not in (None, frame.end):
-            flat = ids[0 if frame.labels else 1].flatten()
-            tokens += len(flat)
+            ids = tokeniser.encode_sources(batch["source"].to_pylist()) if frame.labels else ids
+            tokens += len(flat := ids.flatten())
             unknown += pc.sum(pc.equal(flat, unknown_id)).as_py() or 0
-    if too_long:
-        (line, length, _), characters = too_long[0], min(pair[2] for pair in too_long)
-        raise InputError(
-            f"{frame.base.name} accepts at most {frame.positions:,} tokens, which is too few for "
-            f"{pluralise(len(too_long), 'pair')}: record {line:,} has {length:,}, including the "
-            f"prompt. Add --set max_characters={characters - 1} to set such pairs aside."
-        )
     return longest, unknown / max(1, tokens)
 
 

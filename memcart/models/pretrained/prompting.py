@@ -64,7 +64,7 @@ class Prompter:
         frame, unknown = self.tokeniser.frame, self.tokeniser.tokenizer.unk_token_id
         word_of: dict[Tokens, int] = {}
         for index, word in enumerate(words):
-            given, capitalised = self.tokeniser.encode([word, word.capitalize()]).to_pylist()
+            given, capitalised = map(self._encode_word, (word, word.capitalize()))
             require(
                 len(given) > 1 and unknown not in given[:-1],
                 f"{frame.base.name} cannot tokenise the answer {printable(word, 40)!r}.",
@@ -105,6 +105,13 @@ class Prompter:
             ):
                 log_probs[:, spellings[ids]] = log_probs[:, spellings[ids]].logaddexp(column)
         return log_probs
+
+    def _encode_word(self, word: str) -> list[int]:
+        """Encode a word and the end token, without any space that a chat template puts between."""
+        *ids, end = self.tokeniser.encode([word])[0].as_py()
+        while len(ids) > 1 and not self.tokeniser.tokenizer.decode(ids[-1:]).strip():
+            ids.pop()
+        return [*ids, end]
 
     def _load_model(self, device: torch.device) -> GenerativeModel:
         frame = self.tokeniser.frame

@@ -2,13 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from memcart.errors import require
+from memcart.formatting import TEMPLATE_FIELD
 from memcart.models.recipe import require_positive, require_share
 
 SLOT = "{source}"
 """The placeholder for the source text in a prompt template."""
+
+
+class TemplateParts(NamedTuple):
+    """A prompt template, cut before its first field and after its last."""
+
+    before: str
+    fields: str
+    """The part that differs between records. Unless it is `SLOT`, the corpus reader fills it."""
+    after: str
+
+
+def split_template(template: str) -> TemplateParts:
+    """Cut a template into its parts, and refuse one that has no field."""
+    fields = [found for found in TEMPLATE_FIELD.finditer(template) if found[2]]
+    require(
+        bool(fields),
+        f"prompt.template must contain {SLOT} or a {{column}}, but it is {template!r}.",
+    )
+    start, end = fields[0].start(), fields[-1].end()
+    before, after = (TEMPLATE_FIELD.sub(r"\1", text) for text in (template[:start], template[end:]))
+    return TemplateParts(before, template[start:end], after)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,15 +47,13 @@ class ModelRecipe:
 @dataclass(frozen=True, kw_only=True)
 class PromptRecipe:
     template: str | None = None
-    """The prompt, containing `{source}`. The default suits the model and names the languages."""
+    """The prompt, with `{source}` or names of columns. The default suits the model."""
     chat: bool = True
     """Whether the prompt becomes the user's turn of the model's chat template, if it has one."""
 
     def __post_init__(self) -> None:
-        require(
-            self.template is None or self.template.count(SLOT) == 1,
-            f"prompt.template must contain {SLOT} exactly once, but it is {self.template!r}.",
-        )
+        if self.template is not None:
+            split_template(self.template)
 
 
 @dataclass(frozen=True, kw_only=True)

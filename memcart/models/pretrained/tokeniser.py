@@ -1,10 +1,12 @@
 """An adapter from a pretrained model's tokeniser to the `Tokeniser` protocol.
 
-Encoded texts do not include the prompt, which is added only when a batch is built.
+The frame's `before` and `after` are not part of an encoded source, and are added only when a batch
+is built.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,10 +14,10 @@ import pyarrow as pa
 
 from memcart.errors import require
 from memcart.formatting import join_some, printable
+from memcart.models.pretrained.chat import as_plain_text
 from memcart.models.pretrained.frame import PromptFrame
 from memcart.models.pretrained.hub import load_tokenizer
-
-Span = tuple[int, int]
+from memcart.models.pretrained.whole_text import Span, WholeTextEncoder
 
 IDS = pa.list_(pa.int32())
 
@@ -54,14 +56,28 @@ class PretrainedTokeniser:
         return self.frame.labels
 
     def encode_sources(self, texts: Sequence[str]) -> pa.Array:
-        return self._append_end(
-            bare_ids(self.tokenizer, [self.frame.source_space + t for t in texts])
-        )
+        if self._joint:  # These are the ids that come before a target that begins with a word.
+            return self.encode_pairs(texts, ["A"] * len(texts))[0]
+        if self._whole:
+            return self._append_end(self._whole.encode_prompts(texts))
+        spaced = [self.frame.source_space + as_plain_text(text) for text in texts]
+        return self._append_end(bare_ids(self.tokenizer, spaced))
+
+    def encode_pairs(
+        self, sources: Sequence[str], targets: Sequence[str]
+    ) -> tuple[pa.Array, pa.Array]:
+        """Encode both sides together, since a target's first token may take the prompt's end."""
+        if not self._joint:
+            return self.encode_sources(sources), self.encode(targets)
+        prompts, replies = self._joint.encode_pairs(sources, targets)
+        return self._append_end(prompts), pa.array(replies, IDS)
 
     def encode(self, texts: Sequence[str]) -> pa.Array:
         if self.labels:  # An empty text stands for a target that is yet to be predicted.
             labels = [text.strip() or self.labels[0] for text in texts]
             return pa.array([[number] for number in label_numbers(labels, self.labels)], IDS)
+        if self._joint:
+            return pa.array([tokens.ids for tokens in self._joint.encode_targets(texts)], IDS)
         return self._append_end(
             bare_ids(self.tokenizer, self._add_target_space(texts), "text_target")
         )
@@ -78,6 +94,11 @@ class PretrainedTokeniser:
     def spans(self, texts: Sequence[str]) -> list[list[Span]]:
         if self.labels:
             return [[(0, len(text))] for text in texts]
+        if self._joint:
+            return [
+                [*(spans or _locate_pieces(text, self._spell(ids[:-1]))), (len(text), len(text))]
+                for text, ids, spans in self._joint.encode_targets(texts)
+            ]
         shift = len(self.frame.target_space)
         return [
             [(max(0, start - shift), max(0, end - shift)) for start, end in offsets]
@@ -86,6 +107,19 @@ class PretrainedTokeniser:
                 texts, self._offsets(self._add_target_space(texts)), strict=True
             )
         ]
+
+    @cached_property
+    def _whole(self) -> WholeTextEncoder | None:
+        form = self.frame.whole
+        return form and WholeTextEncoder(self.tokenizer, form, self.frame.end)
+
+    @property
+    def _joint(self) -> WholeTextEncoder | None:
+        """The encoder of a prompt and its target, if they are one text to the model."""
+        return self._whole if self.frame.base.kind == "causal model" and not self.labels else None
+
+    def _spell(self, ids: list[int]) -> list[str]:
+        return [self.tokenizer.decode([id_]) for id_ in ids]
 
     def _offsets(self, texts: list[str]) -> list[list[Span]]:
         if self.tokenizer.is_fast and texts:

@@ -1,0 +1,204 @@
+"""The known layouts of instruction, chat and preference data, whose sources span several fields."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product, takewhile
+from typing import Any
+
+from memcart.corpus.languages import LanguagePair
+from memcart.corpus.readers.conversations import (
+    Turn,
+    is_conversation,
+    is_false,
+    pair_turns,
+    read_turns,
+    split_at_headings,
+)
+from memcart.corpus.readers.records import PairRecord, to_text
+from memcart.corpus.settings import CorpusSettings
+from memcart.errors import require
+from memcart.formatting import TEMPLATE_FIELD, join_some, printable
+
+Row = Mapping[str, Any]
+
+_CONVERSATIONS = "messages", "conversations", "conversation"
+_PROMPTS = "instruction", "prompt", "question", "query", "problem", "input"
+_CONTEXTS = "input", "context"
+_RESPONSES = "output", "response", "completion", "chosen", "answer", "solution", "target"
+_SYSTEMS = "system", "system_prompt", "system_message"
+"""The names that a field with each role may have, in order of preference and in any case."""
+
+PROMPTS_AND_RESPONSES = list(product(_PROMPTS, _RESPONSES))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The fields of a record that make up a conversation."""
+
+    prompt: str | None
+    """The field with the user's text, or with the messages before the response."""
+    response: str | None
+    """The field with the assistant's text, or with the messages that end the conversation."""
+    has_optional_fields: bool = True
+    """Whether a record's system prompt, history and context are read too."""
+    template: str | None = None
+
+    def describe(self, names: Iterable[str]) -> str:
+        """List the fields that are read, among the `names` that the records have."""
+        system, history, context = self._find_optional_fields(dict.fromkeys(names))
+        fields = [repr(n) for n in (system, history, self.prompt, context, self.response) if n]
+        listed = " and ".join(filter(None, (", ".join(fields[:-1]), fields[-1])))
+        return f"by {listed}" + (", through the template" if self.template else "")
+
+    def read_records(self, row: Row, number: int, where: str) -> Iterator[PairRecord]:
+        """Yield a pair for each assistant turn of the record `row`, which is the `number`th."""
+        require(
+            not row or self.prompt in row or self.response in row,
+            f"{where} has no {' or '.join(filter(None, (self.prompt, self.response)))}.",
+        )
+        optional = system, history, context = self._find_optional_fields(row)
+        turns = self._read_exchange(row, where)
+        if context and turns and (more := to_text(row[context], where)).strip():
+            joined = "\n\n".join(filter(str.strip, (turns[0].text, more)))
+            turns[0] = turns[0]._replace(text=joined)
+        turns[:0] = _read_history(row[history], where) if history else []
+        if system and not (turns and turns[0].role == "system"):
+            turns.insert(0, Turn("system", to_text(row[system], where)))
+        if self.template:
+            turns = [self._fill(turn, row, where) for turn in turns]
+        used = self.prompt, self.response, *optional
+        others = {name: value for name, value in row.items() if name not in used}
+        is_dialogue = sum(turn.role == "assistant" for turn in turns) > 1
+        for turn_number, record in enumerate(pair_turns(turns), 1):
+            place = {"conversation_number": number, "turn_number": turn_number}
+            yield record._replace(extra_columns=others | place if is_dialogue else others)
+
+    def _find_optional_fields(self, row: Row) -> list[str | None]:
+        """Return the names of the record's system prompt, history and context, if it has them."""
+        takes_context = self.response and self.prompt and not is_conversation(row.get(self.prompt))
+        names = [name for name in row if name != self.prompt] if self.has_optional_fields else []
+        kinds = _SYSTEMS, ("history",), _CONTEXTS if takes_context else ()
+        return [_find_name(names, known) for known in kinds]
+
+    def _read_exchange(self, row: Row, where: str) -> list[Turn]:
+        """Return the turns in the record's prompt and response."""
+        prompt = read_turns(row.get(self.prompt), "user", where) if self.prompt else []
+        if self.response is None:
+            return prompt
+        reply = read_turns(row.get(self.response), "assistant", where)
+        if is_conversation(row.get(self.response)) and reply[0].role != "assistant":
+            # A preferred response often repeats the whole conversation.
+            is_whole = len(prompt) < 2 or reply[0] == prompt[0]
+            return reply if is_whole else prompt + reply
+        if self.prompt is None and len(reply) == 1:
+            rejected = to_text(row.get(_find_name(row, ["rejected"]) or ""), where)
+            return split_at_headings(reply[0].text) or _split_at_fork(reply[0].text, rejected)
+        # In TRL's unpaired preferences, a boolean says whether the completion is wanted.
+        is_judged = self.has_optional_fields and self.response == "completion"
+        if is_judged and str(label := row.get("label")).isalpha() and is_false(label):
+            reply = [turn._replace(set_aside="not trained on") for turn in reply]
+        return prompt + reply
+
+    def _fill(self, turn: Turn, row: Row, where: str) -> Turn:
+        """Write a user's turn as the template says, and return any other turn unchanged."""
+
+        def look_up(field: re.Match[str]) -> str:
+            return field[1] or (
+                turn.text if field[2] == "source" else to_text(row.get(field[2]), where)
+            )
+
+        is_filled = turn.role == "user" and self.template
+        return (
+            turn._replace(text=TEMPLATE_FIELD.sub(look_up, self.template or ""))
+            if is_filled
+            else turn
+        )
+
+
+def choose_layout(
+    head: Sequence[Row],
+    sides: Sequence[str] | None,
+    langs: LanguagePair | None,
+    settings: CorpusSettings,
+    where: object,
+) -> Layout | None:
+    """Return the layout of the records that begin with `head`, or None if they are plain pairs.
+
+    `sides` are the source and target columns that --columns or the columns' names indicate.
+    """
+    names = list(dict.fromkeys(name for row in head for name in row))
+    chats = [name for name in names if any(is_conversation(row.get(name)) for row in head)]
+    known = None if settings.columns else _find_known_layout(names, chats)
+    if known and sides and not {known.prompt, known.response} & {*chats}:
+        is_same_source = sides[0] in (known.prompt, _find_name(names, _CONTEXTS))
+        # If the instruction only asks for a translation, every record has a sentence to translate.
+        is_translation = langs and langs.to_languages() and all(row.get(sides[0]) for row in head)
+        known = known if is_same_source and not is_translation else None
+    if known is None and sides and (settings.template or {*sides} & {*chats}):
+        known = Layout(sides[0], sides[1], has_optional_fields=False)
+    if known and settings.template:
+        _check_template(settings.template, known, names, bool(chats), where)
+        return Layout(known.prompt, known.response, known.has_optional_fields, settings.template)
+    return known
+
+
+def _find_known_layout(names: Sequence[str], chats: Sequence[str]) -> Layout | None:
+    """Return the layout that these fields have. `chats` are those that hold messages."""
+    prompt, response = _find_name(names, _PROMPTS), _find_name(names, _RESPONSES)
+    chosen = _find_name(names, ["chosen"])
+    if whole := _find_name(chats, _CONVERSATIONS):
+        # LLaMA-Factory's preferences continue `conversations`, but TRL's repeat `messages`.
+        return Layout(whole, chosen if whole.lower() != "messages" else None)
+    if prompt and response:
+        return Layout(prompt, response)
+    if chosen:
+        return Layout(None, chosen)
+    return Layout(chats[0], None) if len(chats) == 1 else None
+
+
+def _find_name(names: Iterable[str], known: Sequence[str]) -> str | None:
+    spellings = {name.strip().lower(): name for name in names}
+    return next((spellings[name] for name in known if name in spellings), None)
+
+
+def _check_template(
+    template: str, layout: Layout, names: Sequence[str], has_messages: bool, where: object
+) -> None:
+    fields = [name for _, name in TEMPLATE_FIELD.findall(template) if name]
+    usable = [name for name in dict.fromkeys(["source", *names]) if name != layout.response]
+    listed = join_some([f"{{{printable(name, 40)}}}" for name in usable], most=20)
+    for field in fields:
+        problem = "is the target" if field == layout.response else "is not a column"
+        require(
+            field in usable,
+            f"{where}: the template names {{{field}}}, which {problem}. It can name {listed}. To "
+            f"keep a name as text, double its braces: {{{{{field}}}}}.",
+        )
+    require(bool(fields), f"{where}: the template names no column. It can name {listed}.")
+    require(
+        "source" in fields or not has_messages,
+        f"{where}: a template for conversations needs {{source}}, which is each user's message.",
+    )
+
+
+def _read_history(value: Any, where: str) -> list[Turn]:
+    """Return the earlier turns, which are messages or else pairs of a prompt and a response."""
+    if is_conversation(value):
+        return read_turns(value, "user", where)
+    pairs = [] if value is None or (isinstance(value, str) and value in ("", "[]")) else value
+    require(
+        isinstance(pairs, list) and all(isinstance(p, list | tuple) and len(p) == 2 for p in pairs),
+        f"{where}: its history is neither a list of messages nor a list of pairs. To leave it "
+        "out, choose the source and the target with --columns.",
+    )
+    roles = "user", "assistant"
+    return [Turn(r, to_text(t, where)) for pair in pairs for r, t in zip(roles, pair, strict=True)]
+
+
+def _split_at_fork(chosen: str, rejected: str) -> list[Turn]:
+    """Take the whole words with which both texts of a preference begin as their prompt."""
+    same = takewhile(lambda both: both[0] == both[1], zip(chosen, rejected, strict=False))
+    shared = re.match(r"(?s).*\S(?=\s)", chosen[: sum(1 for _ in same)])
+    end = shared.end() if shared else 0
+    return [Turn("user", chosen[:end]), Turn("assistant", chosen[end:])]
