@@ -83,7 +83,7 @@ def run(
             rest of the corpus as background.
         columns: The source and target columns of a table, by name or by number from 1.
         format: The format of the files, if their names do not tell it: moses, tsv, csv, xlsx, json,
-            parquet, arrow, tmx, xliff, po or fairseq.
+            parquet, arrow, tmx, xliff, wmt, po or fairseq.
         encoding: The encoding of the input files, such as windows-1252, if they are not Unicode.
         delimiter: The character between a table's columns, or the word tab.
         header: Whether a table's first row names its columns. By default this is detected.

@@ -73,11 +73,9 @@ class Source:
 
     @property
     def warnings(self) -> list[str]:
-        """Return a warning for each part whose file name indicates other languages.
-
-        Any warning about the labels comes first.
-        """
-        return [*filter(None, [self.labels and self.labels.warning])] + [
+        """Return any warning about the labels, and one for each file named for other languages."""
+        of_labels = [self.labels.warning] if self.labels and self.labels.warning else []
+        return of_labels + [
             f"Reading {part.name} as {self.langs}, although the name says {part.named}."
             for part in self.parts
             if part.named and not part.stream.langs and all(map(is_known, part.named))

@@ -139,7 +139,7 @@ class PromptedModel:
     ) -> list[str]:
         distinct_prompts = list(prompts if temperature else dict.fromkeys(prompts))
         results = run_in_shards(
-            study, "Writing", _reply, self.base, distinct_prompts, limit, temperature
+            study, "Writing", _write_replies, self.base, distinct_prompts, limit, temperature
         )
         replies = [reply for result in results for reply in result.texts("replies")]
         return (
@@ -158,7 +158,9 @@ class PromptedModel:
         if not (self.likeliest and words):
             return self.replies(prompts, study, SHORT, temperature)
         distinct_prompts = list(dict.fromkeys(prompts))
-        results = run_in_shards(study, "Choosing", _weigh, self.base, distinct_prompts, list(words))
+        results = run_in_shards(
+            study, "Choosing", _weigh_words, self.base, distinct_prompts, list(words)
+        )
         scores = concatenate_arrays(results, "likelihoods")[
             _find_indices(prompts, distinct_prompts)
         ]
@@ -236,13 +238,15 @@ def _find_indices(prompts: Sequence[str], distinct: Sequence[str]) -> list[int]:
     return [indices[prompt] for prompt in prompts]
 
 
-def _reply(
+def _write_replies(
     context: JobContext, base: ModelSource, prompts: list[str], limit: Limit, temperature: float
 ) -> Arrays:
     with autocast_for(context):
         return {"replies": Prompter.of(base).replies(prompts, limit, temperature, context.device)}
 
 
-def _weigh(context: JobContext, base: ModelSource, prompts: list[str], words: list[str]) -> Arrays:
+def _weigh_words(
+    context: JobContext, base: ModelSource, prompts: list[str], words: list[str]
+) -> Arrays:
     with autocast_for(context):
         return {"likelihoods": Prompter.of(base).likelihoods(prompts, words, context.device)}

@@ -95,7 +95,7 @@ def test_a_column_can_decide_the_groups():
 
 def warnings_of(sources, targets):
     with corpora_of(list(zip(sources, targets, strict=False))) as corpora:
-        return corpora["en-de"].warnings
+        return [text for text in corpora["en-de"].warnings if "max_characters" not in text]
 
 
 def sides(count):

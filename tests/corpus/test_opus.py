@@ -25,8 +25,14 @@ class Opus(BaseHTTPRequestHandler):
             {**common, "target": "", "url": f"{home}/raw/de.zip"},
             {**common, "target": "en", "url": f"{home}/moses/de-en.txt.zip"},
         ]
-        if query.get("corpus", "Tatoeba") != "Tatoeba":
-            offers = []
+        offers += [
+            {**offers[1], "corpus": "Old", "version": v, "source": "en", "target": "zh_cn"}
+            | {"url": f"{home}/{v}/en-zh_cn.txt.zip"}
+            for v in ("v9", "v10")
+        ]
+        latest = {"Tatoeba": "v1", "Old": "v11"}.get(query.get("corpus"))
+        wanted = {k: latest if v == "latest" else v for k, v in query.items() if k != "target"}
+        offers = [offer for offer in offers if wanted.items() <= offer.items()]
         body = json.dumps({"corpora": offers}).encode() if query else self.server.archive
         self.send_response(200)
         self.end_headers()
@@ -57,6 +63,13 @@ def test_a_corpus_is_fetched_once_for_both_directions(opus):
     assert opus.asked[2] == query | {"version": "v1"}
 
 
+def test_names_and_codes_have_any_case_and_a_pair_may_be_in_older_versions_only(opus):
+    assert pairs_of(["opus:tatoeba"]) == [("One.", "Eins.")]
+    opus.archive = zipped({"Old.en-zh_cn.en": "One.\n", "Old.en-zh_cn.zh_cn": "一个\n"})
+    assert pairs_of(["opus:old"], "zh_CN-en") == [("一个", "One.")]
+    assert opus.asked[-1].endswith("/v10/en-zh_cn.txt.zip")
+
+
 def test_a_download_that_broke_off_is_not_kept(opus):
     opus.archive = ARCHIVE[:-30]
     with pytest.raises(RunError, match="could not be fetched"):
@@ -67,7 +80,9 @@ def test_a_download_that_broke_off_is_not_kept(opus):
 @pytest.mark.parametrize(
     ("name", "langs", "message"),
     [
-        ("opus:tatoba", "en-de", "no tatoba for en-de. It has Tatoeba/v1"),
+        ("opus:tatoba", "en-de", "no tatoba for en-de. Did you mean opus:Tatoeba"),
+        ("opus:Bible", "en-de", "largest corpora for them are Tatoeba"),
+        ("opus:Tatoeba/v7", "en-de", "Its versions are v1"),
         ("opus:Tatoeba", "en-xx", "Check the language codes"),
         ("opus:Tatoeba", None, "--langs"),
         ("opus:../x", "en-de", "write opus:NAME"),

@@ -96,7 +96,7 @@ def test_bad_arguments_are_refused(names, langs, corpus, message):
         ({"en.tsv": "7\tOne.\n" * 10}, "unclear which"),
         ({"a.de-en.tsv": "1.1\tEins.\tOne.\n"}, "--columns 3,2 if column 3 is en"),
         ({"a.tsv": "1\ta\tb\t0.5\n2\tc\td\t0.7\n3\te f\t0.9\n"}, "line 3: .* is missing"),
-        ({"a.en.sgm": '<srcset setid="a">', "a.de.sgm": "b"}, "SGML"),
+        ({"a.en.sgm": '<srcset setid="a">', "a.de.sgm": "b"}, "one side of a test set"),
         ({"a.de-en.txt": "S-1\ta\nT-1\tb\n"}, "the name says de-en.* Correct --langs"),
         ({"a.tsv": bytes(5000)}, "binary data"),
     ],

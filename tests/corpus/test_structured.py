@@ -64,7 +64,7 @@ def test_extra_columns_keep_their_types_however_late_they_show():
     ("name", "content", "message"),
     [
         ("a.jsonl", json_lines(flat(PAIRS)) + b'{"en": oops}\n' * 9, "line 4: the JSON is broken"),
-        ("a.jsonl", '{"a": "x", "b": "y"}', "--columns a,b"),
+        ("a.jsonl", '{"a": "x", "b": "y"}', "--columns, by name or by number"),
         ("a.jsonl", '{"en": "x", "de": "y"}\n{"a": "b"}', "record 2 has neither"),
         ("a.jsonl", '{"en": "x", "de": ["y"]}', "record 1: a side is a list"),
         ("a.jsonl", '{"en": "x", "de": "\\ud800"}', "not valid Unicode"),

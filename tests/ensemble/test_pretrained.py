@@ -8,7 +8,7 @@ import pytest
 import memcart
 from memcart.errors import InputError
 from tests.helpers import mlflow_runs, written
-from tests.pretrained import GPT, at_hand, small_bert
+from tests.pretrained import CHAT, GPT, at_hand, shrunk, small_bert
 
 
 @pytest.mark.slow
@@ -45,6 +45,40 @@ def test_prompts_and_responses(tmp_path):
         memcart.run(file, langs="en-de", **options)
     memcart.command("select", out, "--where", "untuned >= 0", "--to", tmp_path / "all")
     assert len((tmp_path / "all.target").read_text().splitlines()) == 24
+
+
+def test_a_map_of_conversations(tmp_path):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
+    sizes |= {"num_attention_heads": 2, "num_key_value_heads": 1, "max_position_embeddings": 250}
+    model = shrunk(CHAT, tmp_path / "model", **sizes)
+    answers = [" international" * 80, " a" * 300, *(f"  Answer {n}." for n in range(22))]
+    rows = [
+        {"topic": f"topic {n}", "history": [[f"Hello {n}", "Hi"]], "prompt": "Why?", "response": a}
+        for n, a in enumerate(answers)
+    ]
+    settings = {"prompt.template": "On {topic}: {source} {{now}}"}
+    options = {"name": "chat", "backend": f"hf:{model}", "preset": "smoke", "models": 2}
+    options |= {"out": (out := tmp_path / "run"), "tokens": True}
+    with pytest.raises(InputError, match=r"names \{topics\}, which is not a column"):
+        memcart.run(rows, settings={"prompt.template": "{topics}"}, **options)
+    summary = memcart.run(rows, settings=settings, **options)["chat"]
+
+    assert len(answers[0]) > 1000
+    assert summary["set_aside"] == {"too many tokens": 1}
+    table = memcart.load_map(out)
+    assert table["set_aside"].is_not_null().arg_true().to_list() == [3]
+    assert table["source"][0] == "topic 0: Hello 0"
+    scores = memcart.load_scores(out).join(table, "line")
+    halves = scores.group_by("model", "conversation_number").agg(pl.col("in_train").n_unique())
+    assert halves["in_train"].max() == 1
+    reading = {"name": "chat", "template": "{topic}: {source}"}
+    again = memcart.score(out / "chat/models/000", rows[2:], settings=reading)["likelihood"]
+    stored = scores.filter(pl.col("line") > 4, model=0).sort("line")["likelihood"]
+    assert again.to_list() == pytest.approx(stored.to_list(), rel=1e-4)
+
+    before = written(out, "*/scores/**/*.arrow")
+    memcart.run(rows, settings=settings, **options)
+    assert written(out, "*/scores/**/*.arrow") == before
 
 
 def test_a_classifiers_map_finds_flipped_labels(tmp_path):

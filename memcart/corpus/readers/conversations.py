@@ -95,7 +95,9 @@ def _list_messages(value: Any) -> Sequence[Any]:
             value = json.loads(value)
     if isinstance(value, Mapping):
         has_columns = any(isinstance(value.get(key), list) for key in SPEAKER_KEYS)
-        return list(rows_of_columns(value, "A conversation")) if has_columns else [value]
+        if has_columns and any(key in value for key in _TEXT_KEYS):
+            return list(rows_of_columns(value, "A conversation"))
+        return [value] if any(str(value.get(k)).lower() in _ROLES for k in SPEAKER_KEYS) else ()
     if getattr(value, "ndim", 0) == 1:  # pandas holds a list as a NumPy array.
         return list(value)
     return value if isinstance(value, list | tuple) else ()
@@ -103,7 +105,7 @@ def _list_messages(value: Any) -> Sequence[Any]:
 
 def _read_message(message: Any, where: str) -> Turn:
     require(
-        isinstance(message, Mapping) and is_conversation(message),
+        is_conversation([message]),
         f"{where}: a message needs a role and content, but is {printable(repr(message), 80)}",
     )
     speaker, content = (

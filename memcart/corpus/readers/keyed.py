@@ -25,7 +25,7 @@ from memcart.corpus.objects import InMemory, rows_of_columns
 from memcart.corpus.readers import columns
 from memcart.corpus.readers.columns import Rows, is_generated_header
 from memcart.corpus.readers.conversations import is_conversation
-from memcart.corpus.readers.layouts import choose_layout
+from memcart.corpus.readers.layouts import choose_layout, is_one_record
 from memcart.corpus.readers.records import PairRecord, RecordStream, to_text
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
@@ -239,7 +239,7 @@ def _rows_of_object(document: dict[str, Any], file: CorpusFile) -> Iterable[Any]
     if isinstance(names, list) and isinstance(data, list) and all(type(r) is list for r in data):
         # This is the layout that pandas writes with `orient="split"`.
         return (dict(zip(map(str, names), row, strict=False)) for row in data)
-    if any(map(is_conversation, document.values())):
+    if is_one_record(document):
         return [document]
     if lists := list(filter(_is_list_of_records, document.values())):
         return chain.from_iterable(lists)

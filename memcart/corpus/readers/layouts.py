@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product, takewhile
 from typing import Any
 
@@ -24,10 +24,13 @@ Row = Mapping[str, Any]
 
 _CONVERSATIONS = "messages", "conversations", "conversation"
 _PROMPTS = "instruction", "prompt", "question", "query", "problem", "input"
-_CONTEXTS = "input", "context"
+_CONTEXTS = "input", "context", "question", "query", "prompt"
 _RESPONSES = "output", "response", "completion", "chosen", "answer", "solution", "target"
 _SYSTEMS = "system", "system_prompt", "system_message"
-"""The names that a field with each role may have, in order of preference and in any case."""
+"""The names that a field with each role may have, in order of preference and in any case.
+
+A record's contexts are all read, and follow its prompt.
+"""
 
 PROMPTS_AND_RESPONSES = list(product(_PROMPTS, _RESPONSES))
 
@@ -41,13 +44,15 @@ class Layout:
     response: str | None
     """The field with the assistant's text, or with the messages that end the conversation."""
     has_optional_fields: bool = True
-    """Whether a record's system prompt, history and context are read too."""
+    """Whether a record's system prompt and history are read too."""
+    takes_contexts: bool = False
+    """Whether the prompt is an instruction or question that further fields may complete."""
     template: str | None = None
 
     def describe(self, names: Iterable[str]) -> str:
         """List the fields that are read, among the `names` that the records have."""
-        system, history, context = self._find_optional_fields(dict.fromkeys(names))
-        fields = [repr(n) for n in (system, history, self.prompt, context, self.response) if n]
+        system, history, *contexts = self._find_optional_fields(dict.fromkeys(names))
+        fields = [repr(n) for n in (system, history, self.prompt, *contexts, self.response) if n]
         listed = " and ".join(filter(None, (", ".join(fields[:-1]), fields[-1])))
         return f"by {listed}" + (", through the template" if self.template else "")
 
@@ -57,11 +62,14 @@ class Layout:
             not row or self.prompt in row or self.response in row,
             f"{where} has no {' or '.join(filter(None, (self.prompt, self.response)))}.",
         )
-        optional = system, history, context = self._find_optional_fields(row)
+        optional = system, history, *contexts = self._find_optional_fields(row)
         turns = self._read_exchange(row, where)
-        if context and turns and (more := to_text(row[context], where)).strip():
-            joined = "\n\n".join(filter(str.strip, (turns[0].text, more)))
-            turns[0] = turns[0]._replace(text=joined)
+        for context in filter(None, contexts):
+            if turns and (more := to_text(row[context], where)).strip():
+                # A field `prompt` beside an instruction may be that instruction, written out.
+                is_whole = context.lower() == "prompt" and turns[0].text in more
+                joined = more if is_whole else "\n\n".join(filter(str.strip, (turns[0].text, more)))
+                turns[0] = turns[0]._replace(text=joined)
         turns[:0] = _read_history(row[history], where) if history else []
         if system and not (turns and turns[0].role == "system"):
             turns.insert(0, Turn("system", to_text(row[system], where)))
@@ -75,11 +83,11 @@ class Layout:
             yield record._replace(extra_columns=others | place if is_dialogue else others)
 
     def _find_optional_fields(self, row: Row) -> list[str | None]:
-        """Return the names of the record's system prompt, history and context, if it has them."""
-        takes_context = self.response and self.prompt and not is_conversation(row.get(self.prompt))
+        """Return the names of the record's system prompt, history and contexts, or Nones."""
         names = [name for name in row if name != self.prompt] if self.has_optional_fields else []
-        kinds = _SYSTEMS, ("history",), _CONTEXTS if takes_context else ()
-        return [_find_name(names, known) for known in kinds]
+        spellings = _index_names(names)
+        contexts = [spellings.get(name) for name in _CONTEXTS] if self.takes_contexts else []
+        return [_find_name(names, _SYSTEMS), spellings.get("history"), *contexts]
 
     def _read_exchange(self, row: Row, where: str) -> list[Turn]:
         """Return the turns in the record's prompt and response."""
@@ -130,16 +138,17 @@ def choose_layout(
     names = list(dict.fromkeys(name for row in head for name in row))
     chats = [name for name in names if any(is_conversation(row.get(name)) for row in head)]
     known = None if settings.columns else _find_known_layout(names, chats)
-    if known and sides and not {known.prompt, known.response} & {*chats}:
-        is_same_source = sides[0] in (known.prompt, _find_name(names, _CONTEXTS))
-        # If the instruction only asks for a translation, every record has a sentence to translate.
+    if known and sides:
+        covered = known.prompt, *(name for name in names if name.lower() in _CONTEXTS)
+        is_covered = sides[0] in covered or str(known.prompt).lower() in _CONVERSATIONS
+        # If an instruction only asks for a translation, every record has a sentence to translate.
         is_translation = langs and langs.to_languages() and all(row.get(sides[0]) for row in head)
-        known = known if is_same_source and not is_translation else None
+        known = known if is_covered and not is_translation else None
     if known is None and sides and (settings.template or {*sides} & {*chats}):
         known = Layout(sides[0], sides[1], has_optional_fields=False)
     if known and settings.template:
         _check_template(settings.template, known, names, bool(chats), where)
-        return Layout(known.prompt, known.response, known.has_optional_fields, settings.template)
+        return replace(known, template=settings.template)
     return known
 
 
@@ -151,15 +160,26 @@ def _find_known_layout(names: Sequence[str], chats: Sequence[str]) -> Layout | N
         # LLaMA-Factory's preferences continue `conversations`, but TRL's repeat `messages`.
         return Layout(whole, chosen if whole.lower() != "messages" else None)
     if prompt and response:
-        return Layout(prompt, response)
+        is_text = prompt not in chats and response not in chats
+        return Layout(prompt, response, takes_contexts=is_text)
     if chosen:
         return Layout(None, chosen)
     return Layout(chats[0], None) if len(chats) == 1 else None
 
 
+def is_one_record(document: Row) -> bool:
+    """Tell whether a JSON object is one record of a known layout, and does not wrap others."""
+    texts = [name for name, value in document.items() if isinstance(value, str)]
+    return any(map(is_conversation, document.values())) or bool(_find_known_layout(texts, ()))
+
+
 def _find_name(names: Iterable[str], known: Sequence[str]) -> str | None:
-    spellings = {name.strip().lower(): name for name in names}
+    spellings = _index_names(names)
     return next((spellings[name] for name in known if name in spellings), None)
+
+
+def _index_names(names: Iterable[str]) -> dict[str, str]:
+    return {name.strip().lower(): name for name in names}
 
 
 def _check_template(

@@ -115,13 +115,13 @@ def open_test_sets(
     wanted = [(s, t) for s, t in pairs if langs and declares(s.language, t.language, langs)]
     for source, target in wanted or pairs:
         where = f"{source.text.file} with {target.text.file}"
-        if is_reversed(source.language, target.language, langs, where):
-            source, target = target, source
+        is_backwards = is_reversed(source.language, target.language, langs, where)
         stated = LanguagePair.from_codes(source.language, target.language)
         how = f"a test set in mteval's format in {source.text.encoding.upper()}"
-        records = partial(_match_segments, source.text, target.text)
+        records = partial(_match_segments, source.text, target.text, is_backwards)
+        first, second = (target, source) if is_backwards else (source, target)
         yield (
-            (source.text.file, target.text.file),
+            (first.text.file, second.text.file),
             RecordStream(how, records, stated and (langs or stated)),
         )
 
@@ -173,7 +173,7 @@ def _read_segments(text: Text) -> dict[tuple[str, str], str]:
     return segments
 
 
-def _match_segments(source: Text, target: Text) -> Iterator[PairRecord]:
+def _match_segments(source: Text, target: Text, is_backwards: bool) -> Iterator[PairRecord]:
     sources, targets = _read_segments(source), _read_segments(target)
     for has, lacks, extra in (
         (source, target, [key for key in sources if key not in targets]),
@@ -185,4 +185,5 @@ def _match_segments(source: Text, target: Text) -> Iterator[PairRecord]:
                 f"segment {extra[0][1]} of the document {extra[0][0]}."
             )
     for key, sentence in sources.items():
-        yield PairRecord(sentence, targets[key], {"document": key[0]})
+        record = PairRecord(sentence, targets[key], {"document": key[0]})
+        yield record.swap() if is_backwards else record

@@ -111,7 +111,7 @@ class PretrainedTokeniser:
     @cached_property
     def _whole(self) -> WholeTextEncoder | None:
         form = self.frame.whole
-        return form and WholeTextEncoder(self.tokenizer, form, self.frame.end)
+        return WholeTextEncoder(self.tokenizer, form, self.frame.end) if form else None
 
     @property
     def _joint(self) -> WholeTextEncoder | None:

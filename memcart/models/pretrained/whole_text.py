@@ -21,7 +21,7 @@ Span = tuple[int, int]
 ANSWER = "\ufdd2"
 """A stand-in for the target. Like the next two, it is a code point that no text should contain."""
 _ESCAPE, _ALIAS = "\ufdd0", "\ufdd1"
-_ANY_SOURCE = "\N{DAGGER}"
+_ANY_SOURCE = "q\N{DAGGER}"
 """A stand-in for the source, which is too rare to form a token with what follows it."""
 
 

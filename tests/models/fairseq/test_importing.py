@@ -72,6 +72,22 @@ def test_a_configuration_that_was_pickled_as_omegaconf(checkpoint):
     assert_same_scores(*checkpoint(change=wrap))
 
 
+def test_the_numbered_layer_norms_of_2018(checkpoint):
+    def age(state, _):
+        weights = state["model"]
+        for side, norms in (
+            ("encoder", "self_attn final"),
+            ("decoder", "self_attn encoder_attn final"),
+        ):
+            for number, norm in enumerate(norms.split()):
+                for name in [n for n in weights if n.startswith(side) and f".{norm}_layer_" in n]:
+                    old = name.replace(f"{norm}_layer_norm", f"layer_norms.{number}")
+                    weights[old] = weights.pop(name)
+        assert "decoder.layers.0.layer_norms.2.bias" in weights
+
+    assert_same_scores(*checkpoint(change=age))
+
+
 def test_the_format_and_names_of_2019(checkpoint, fairseq):
     def age(state, setup):
         weights = state["model"]

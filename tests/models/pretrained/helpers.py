@@ -29,9 +29,7 @@ class Prepared:
         folder.mkdir(exist_ok=True)
         self.notes = self.backend.learn_tokeniser(texts, folder)
         self.tokeniser = tokeniser = self.backend.load_tokeniser(folder)
-        self.ids = pa.table(
-            {"source": tokeniser.encode_sources(sources), "target": tokeniser.encode(targets)}
-        )
+        self.ids = pa.table([*tokeniser.encode_pairs(sources, targets)], ["source", "target"])
 
     def load_untuned(self):
         return self.backend.load_untuned(self.folder, Hardware(threads=2))

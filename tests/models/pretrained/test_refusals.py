@@ -5,6 +5,7 @@ import pytest
 import transformers
 
 from memcart.errors import InputError
+from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.recipe import PromptRecipe
 from memcart.models.registry import find_backend
 from tests.models.pretrained.helpers import PAIRS, Prepared
@@ -49,11 +50,28 @@ def test_a_model_of_the_wrong_kind(assert_refused, gpt):
     assert_refused("is a vit model", gpt)
 
 
-def test_a_text_past_the_models_length(assert_refused, gpt):
-    pairs = [*PAIRS, ("word " * 40, "Wort " * 30)]
-    assert_refused(
-        r"at most 64 tokens.* 1 pair: record 5 has .*max_characters=199 to set", gpt, pairs
-    )
+def test_a_half_downloaded_model_is_completed(assert_refused, gpt, monkeypatch):
+    transformers.AutoModel.from_pretrained(gpt).save_pretrained(gpt, max_shard_size="1MB")
+    (gpt / "model.safetensors").unlink(missing_ok=True)
+    shard = max(gpt.glob("model-*.safetensors"))
+    content = shard.read_bytes()
+    shard.unlink()
+    assert_refused(f"is incomplete, since it lacks {shard.name}", gpt)
+
+    def download(name, local_files_only, **options):
+        if not local_files_only:
+            shard.write_bytes(content)
+        return gpt
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    assert ModelSource.find("somebody/sharded").body().config.n_layer == 2
+
+
+def test_a_translator_with_two_vocabularies(assert_refused, gpt):
+    transformers.FSMTConfig().save_pretrained(gpt)
+    (gpt / "vocab-src.json").write_text('{"a": 4}')
+    (gpt / "vocab-tgt.json").write_text('{"b": 4}')
+    assert_refused("has a vocabulary for each language", gpt)
 
 
 def test_language_codes(assert_refused, tmp_path):
@@ -88,8 +106,8 @@ def test_weights_that_change_under_a_run(tmp_path, gpt):
 
 
 def test_a_template_needs_its_slot():
-    with pytest.raises(InputError, match=r"must contain \{source\} exactly once"):
-        PromptRecipe(template="Translate: {text}")
+    with pytest.raises(InputError, match=r"must contain \{source\} or a"):
+        PromptRecipe(template="Translate: {{source}}")
 
 
 def test_without_the_extra(monkeypatch):

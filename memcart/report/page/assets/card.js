@@ -22,7 +22,7 @@ export async function cardOf(map, row, others, measure, heading = "") {
       ["GS", score(map.gs[row])],
       ["Suspect", score(suspicion[row])],
     ]),
-    map.hasText && [sentence("p", "source", text.source), sentence("p", "target", shaded(text))],
+    map.hasText && exchange(text),
     further.length > 0 &&
       definitions(
         further.filter(([, value]) => value !== null),
@@ -36,6 +36,30 @@ export async function cardOf(map, row, others, measure, heading = "") {
       " The higher Suspect is, the likelier the pair is misaligned.",
       text.words && " The deeper a word's shade, the higher its own CM.",
     ),
+  );
+}
+
+/** The turns of a source that is the transcript of a conversation, or none for any other text. */
+export function turnsOf(source) {
+  const [before, ...parts] = source.split(/(?:^|\n\n)⟦(system|user|assistant|tool)⟧ /);
+  const count = before ? 0 : parts.length / 2;
+  return Array.from({ length: count }, (_, n) => ({
+    role: parts[2 * n],
+    said: parts[2 * n + 1].replaceAll("⟦⟦", "⟦"),
+  }));
+}
+
+/** The source and the target. In a conversation, each turn stands beside its role. */
+function exchange(text) {
+  const [turns, target] = [turnsOf(text.source), sentence("p", "target", shaded(text))];
+  if (!turns.length) return [sentence("p", "source", text.source), target];
+  const label = (role) => make("span", { className: "role" }, role);
+  return make(
+    "div",
+    { className: "conversation" },
+    turns.flatMap(({ role, said }) => [label(role), sentence("p", `source ${role}`, said)]),
+    label("assistant"),
+    target,
   );
 }
 

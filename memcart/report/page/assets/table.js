@@ -1,4 +1,5 @@
 // The selected pairs, a page at a time.
+import { turnsOf } from "./card.js";
 import { brief, byId, latestOnly, make, score, sentence, unfold, whole } from "./dom.js";
 
 const PAGE_ROWS = 12;
@@ -80,7 +81,7 @@ export class Table {
 
   #row(row, { source, target }, columns) {
     const { map, pattern } = this.selection;
-    const texts = map.hasText ? [source, target] : [];
+    const texts = map.hasText ? [lastTurn(source, pattern), target] : [];
     const line = make(
       "button",
       { type: "button", ariaLabel: `Show line ${map.lines[row]}` },
@@ -108,6 +109,14 @@ export class Table {
       ),
     );
   }
+}
+
+/** A row has room for one turn of a conversation: the last, or the last that the search finds. */
+function lastTurn(source, pattern) {
+  const turns = turnsOf(source);
+  const found = pattern && turns.findLast(({ said }) => said.split(pattern).length > 1);
+  const { said = source } = found || turns.at(-1) || {};
+  return turns.length > 1 ? `… ${said}` : said;
 }
 
 function highlighted(text, pattern) {
