@@ -8,7 +8,7 @@ from typing import Self
 
 from memcart.corpus.readers.records import PairRecord
 
-_WHOLE_NUMBER = re.compile(r"\s*(-?\d{1,9})(\.0+)?\s*")
+_WHOLE_NUMBER = re.compile(r"\s*(-?\d{1,9})(\.0+(?:[eE]\+?0+)?)?\s*")
 _LABEL_NAMES = re.compile(r"(?i)(.*[._ ])?(labels?|class|category|sentiment|y)(_id)?")
 _ANSWER_NAMES = re.compile(r"(?i)answer|output|response|completion|solution")
 _MOST_CLASSES = 10_000

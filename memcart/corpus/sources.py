@@ -388,8 +388,15 @@ def _pair_sides(
     if known == set(BY_ROLE):
         langs = BY_ROLE
     if langs is None and len(marks) == len(known) == 2:
-        archive = pair_in_name(first.address.rpartition("/")[2]) if first.member else None
-        langs = archive or LanguagePair.from_codes(*marks)
+        langs = LanguagePair.from_codes(*marks)
+        if first.member and len({side.file.address for side in sides}) == 1:
+            stated = pair_in_name(first.address.rpartition("/")[2]) or pair_in_name(first.name)
+            require(
+                stated is not None,
+                f"{first.address} does not say which language is the source. Add --langs {langs} "
+                f"or --langs {langs and langs.swap()}.",
+            )
+            langs = stated
     chosen = [choose(code, known, first) for code in langs or ()]
     if chosen and all(chosen) and chosen[0] != chosen[1] and None not in marks:
         return _pair_by_stem(*([side for side in sides if side.mark == mark] for mark in chosen))

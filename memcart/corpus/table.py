@@ -48,7 +48,7 @@ groups instead of equally much text.
 _GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
 GROUP_FIELD = pa.field("group_fingerprint", pa.uint64())
 _UNHASHED_REASONS = None, "metadata", "no label"
-"""The reasons that follow from the text and the settings, as "empty" and "too long" do."""
+"""The reasons that follow from the text, as "empty" does, and so add nothing to its hash."""
 _BATCH_ROWS, _BATCH_CHARACTERS = 50_000, 20_000_000
 _IGNORED_CATEGORIES = "P", "Z", "Cc", "Cf"
 _VARIATION_SELECTORS = range(0xFE00, 0xFE10)
@@ -151,6 +151,8 @@ def read_corpus(source: Source, settings: CorpusSettings, split_version: int, fi
             extra_columns.add([record.extra_columns for record in records])
             reasons.update(filter(None, columns[3]))
             count += len(rows)
+    if settings.missing_label is not None and "no label" in reasons:
+        content.update(settings.missing_label.encode())
     facts = CorpusFacts(content.hexdigest(), count, dict(reasons))
     later_turns = np.frombuffer(continues, bool) if 1 in continues else None
     return Corpus(source, file, facts, extra_columns.finish(), continues=later_turns)

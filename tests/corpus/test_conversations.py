@@ -117,6 +117,7 @@ def test_turns_that_are_no_targets_are_set_aside():
     ("messages", "error"),
     [
         (chat("Q", "A", roles=("user", "narrator")), "record 2: the role 'narrator' is unknown"),
+        ([{"role": "user"}, *chat("Q")], "record 2: a message needs a role and content"),
         ([*chat("Q"), "A"], "record 2: a message needs a role and content"),
     ],
 )

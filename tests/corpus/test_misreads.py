@@ -118,6 +118,8 @@ def test_a_suffix_that_is_in_langs_marks_its_side(code):
 def test_no_direction_is_guessed():
     with pytest.raises(InputError, match="do not tell which is the source"):
         pairs_of({"a.zip": zipped({"left.txt": "One.\n", "first.txt": "Eins.\n"})})
+    with pytest.raises(InputError, match="Add --langs de-en or --langs en-de"):
+        pairs_of({"a.zip": zipped({"a.en": "One.\n", "a.de": "Eins.\n"})}, None)
     assert pairs_of({"a.de": "Eins.\n", "a.txt": "One.\n"}) == [("One.", "Eins.")]
 
 

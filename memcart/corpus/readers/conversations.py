@@ -40,11 +40,11 @@ class Turn(NamedTuple):
 
 def is_conversation(value: Any) -> bool:
     """Tell whether a field holds one or more messages."""
-    first = next(iter(_list_messages(value)), None)
-    return (
-        isinstance(first, Mapping)
-        and any(key in first for key in SPEAKER_KEYS)
-        and any(key in first for key in (*_TEXT_KEYS, "tool_calls"))
+    return any(
+        isinstance(item, Mapping)
+        and any(key in item for key in SPEAKER_KEYS)
+        and any(key in item for key in (*_TEXT_KEYS, "tool_calls"))
+        for item in _list_messages(value)[:2]
     )
 
 
