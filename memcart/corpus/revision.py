@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from memcart.corpus.table import GROUP_FIELD, Corpus, CorpusFacts, group_column, require_any
+from memcart.corpus.table import CONVERSATION_FIELD, Corpus, CorpusFacts, group_column, require_any
 from memcart.formatting import pluralise
 
 CountTokens = Callable[[Sequence[str], Sequence[str]], Sequence[int]]
@@ -47,7 +47,9 @@ def group_conversations(corpus: Corpus, group_by: str) -> Corpus:
     # A group is named by the key of a last turn, so that the order of the rows does not matter.
     names = np.full(component.max() + 1, np.iinfo(np.uint64).max, np.uint64)
     np.minimum.at(names, component[is_last], keys[is_last])
-    return replace(corpus, file=_replace_column(corpus, GROUP_FIELD, pa.array(names[component])))
+    return replace(
+        corpus, file=_replace_column(corpus, CONVERSATION_FIELD, pa.array(names[component]))
+    )
 
 
 def limit_tokens(corpus: Corpus, count_tokens: CountTokens, limit: int, model: str) -> Corpus:

@@ -44,9 +44,11 @@ SPLIT_VERSION = 2
 In version 1, twins may differ only in normalisation and spacing, and the halves have equally many
 groups instead of equally much text.
 """
+CONVERSATION_FIELD = pa.field("conversation_fingerprint", pa.uint64())
+"""The groups of a corpus that has conversations of several turns, which none of them divides."""
 
 _GROUP_COLUMNS = {"pair": "pair_fingerprint", "source": "source_fingerprint", "line": "line"}
-GROUP_FIELD = pa.field("group_fingerprint", pa.uint64())
+_GROUP_FIELD = pa.field("group_fingerprint", pa.uint64())
 _UNHASHED_REASONS = None, "metadata", "no label"
 """The reasons that follow from the text, as "empty" does, and so add nothing to its hash."""
 _BATCH_ROWS, _BATCH_CHARACTERS = 50_000, 20_000_000
@@ -121,9 +123,11 @@ def batches_of(file: Path) -> Iterator[pa.RecordBatch]:
 
 def group_column(schema: pa.Schema, group_by: str) -> str:
     """Return the name of the column whose equal values keep rows in the same half."""
-    if GROUP_FIELD.name in schema.names:
-        return str(GROUP_FIELD.name)
-    return _GROUP_COLUMNS.get(group_by, GROUP_FIELD.name)
+    if CONVERSATION_FIELD.name in schema.names:
+        return str(CONVERSATION_FIELD.name)
+    if group_by == "source" and _GROUP_FIELD.name in schema.names:
+        return str(_GROUP_FIELD.name)
+    return _GROUP_COLUMNS.get(group_by, _GROUP_FIELD.name)
 
 
 def read_corpus(source: Source, settings: CorpusSettings, split_version: int, file: Path) -> Corpus:
@@ -133,7 +137,7 @@ def read_corpus(source: Source, settings: CorpusSettings, split_version: int, fi
     extra_columns = _ExtraColumnWriter(file.with_suffix(".extra"), source)
     column_groups = settings.group_by not in _GROUP_COLUMNS
     source_groups = settings.group_by == "source" and split_version > 1
-    schema = SCHEMA.append(GROUP_FIELD) if column_groups or source_groups else SCHEMA
+    schema = SCHEMA.append(_GROUP_FIELD) if column_groups or source_groups else SCHEMA
     with pa.ipc.new_file(file, schema) as writer:
         for records in _split_into_batches(source.records()):
             rows = [_make_row(record, limit, split_version) for record in records]

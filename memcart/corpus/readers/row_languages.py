@@ -81,7 +81,8 @@ def apply_row_languages(
                 f"Choose with --langs, as in --langs {pairs[0]}."
             )
         if len(pairs) != 1 or settings.name:
-            return replace(stream, langs=found[0] if len(found) == 1 else None)
+            is_stated = len(found) == 1 and not (columns.pair or settings.columns)
+            return replace(stream, langs=found[0] if is_stated else None)
     wanted = langs or LanguagePair.parse(pairs[0])
 
     @cache
