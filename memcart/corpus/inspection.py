@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from memcart.corpus.halves import FEWEST_GROUPS, require_splittable
+from memcart.corpus.labels import LABEL_NAMES
 from memcart.corpus.languages import BY_ROLE
 from memcart.corpus.table import Corpus, extra_column_names, normalise
 from memcart.errors import InputError
@@ -38,7 +39,10 @@ _AGREEING, _BETTER_BY = 0.65, 0.45
 _STRETCH, _UNRELATED = 400, 0.2
 _FEWEST_QUESTIONS = 8
 _FEWEST_PER_LABEL, _LONGEST_LABEL = 4, 40
-"""Targets count as labels if each recurs this often on average, and none is longer than this."""
+"""Targets count as labels if each recurs this often on average, and none is longer than this.
+
+In a column that is named for labels, twice on average is enough.
+"""
 
 
 def inspect(corpora: Mapping[str, Corpus], group_by: str) -> Report:
@@ -166,6 +170,8 @@ def length_warnings(corpus: Corpus, limit: int) -> list[str]:
 def text_warnings(corpus: Corpus) -> list[str]:
     """Return warnings about NUL characters, and about labels that have only one example."""
     lines: list[int] = []
+    names = corpus.source.parts[0].stream.names
+    per_label = 2 if names and LABEL_NAMES.fullmatch(names[1]) else _FEWEST_PER_LABEL
     labels = Counter[str]() if corpus.source.langs == BY_ROLE else None
     for batch in corpus.batches():
         has_nul = pc.or_(*(pc.match_substring(batch[side], "\0") for side in ("source", "target")))
@@ -174,7 +180,7 @@ def text_warnings(corpus: Corpus) -> list[str]:
             labels.update(
                 map(str.strip, batch["target"].filter(batch["set_aside"].is_null()).to_pylist())
             )
-            is_few = _FEWEST_PER_LABEL * len(labels) <= corpus.facts.pairs
+            is_few = per_label * len(labels) <= corpus.facts.pairs
             labels = labels if is_few and all(len(k) <= _LONGEST_LABEL for k in labels) else None
     warnings = []
     if lines:

@@ -9,7 +9,7 @@ from typing import Self
 from memcart.corpus.readers.records import PairRecord
 
 _WHOLE_NUMBER = re.compile(r"\s*(-?\d{1,9})(\.0+(?:[eE]\+?0+)?)?\s*")
-_LABEL_NAMES = re.compile(r"(?i)(.*[._ ])?(labels?|class|category|sentiment|y)(_id)?")
+LABEL_NAMES = re.compile(r"(?i)(.*[._ ])?(labels?|class|category|sentiment|y)(_id)?")
 _ANSWER_NAMES = re.compile(r"(?i)answer|output|response|completion|solution")
 _MOST_CLASSES = 10_000
 _MOST_UNNAMED_CLASSES = 20
@@ -36,7 +36,7 @@ class LabelRule:
         """
         spellings, numbers = _count_numbers(targets), set[int]()
         is_few = len(spellings) <= _MOST_UNNAMED_CLASSES and len(spellings) < spellings.total()
-        is_named = are_class_labels or _LABEL_NAMES.fullmatch(name)
+        is_named = are_class_labels or LABEL_NAMES.fullmatch(name)
         if is_named or (is_few and not _ANSWER_NAMES.fullmatch(name)):
             numbers = {int(float(spelling)) for spelling in spellings}
         is_mixed = bool(numbers) and len({"." in spelling for spelling in spellings}) > 1

@@ -140,6 +140,7 @@ LABELLED, GERMAN = list(zip(TEXTS, LABELS, strict=True)), [target for _, target 
         (as_tsv(zip(MOODS, TEXTS, strict=True)), list(zip(TEXTS, MOODS, strict=True))),
         (as_tsv(LABELLED), LABELLED),
         (as_lines(title=TEXTS, sha=HASHES), None),
+        (as_lines(premise=TEXTS, hypothesis=GERMAN, label=LABELS), None),
         (as_lines(a=TEXTS, b=GERMAN, c=TEXTS), None),
         (as_lines(role=["user", "assistant"] * 6, content=TEXTS), None),
     ],
@@ -149,6 +150,11 @@ def test_a_hint_for_columns_reads_rightly_or_is_not_given(files, pairs):
         read_named(files)
     hint = re.search(r"add (--columns .*?)\.( |$)", str(error.value))
     assert (hint and read_named(files, columns=shlex.split(hint[1])[1])[0]) == pairs
+
+
+def test_short_sources_beside_long_notes_are_still_the_sources():
+    files = as_lines(source=["Save", "Open"] * 6, target=["Sichern", "Öffnen"] * 6, note=TEXTS)
+    assert pairs_of(files)[0] == ("Save", "Sichern")
 
 
 @pytest.mark.parametrize("short", [[], [("a", "b")]])

@@ -115,7 +115,7 @@ def _is_provenance(names: Sequence[str], rows: Rows, column: int) -> bool:
     if _normalise_name(names[column]) not in ("source", "src"):
         return False
     cells = non_blank_cells(rows, column)
-    is_repeated, is_prose = 2 * len(set(cells)) <= len(cells), _are_prose(cells)
+    is_repeated, is_prose = are_labels(cells) and len(set(cells)) < len(cells), _are_prose(cells)
     for other, name in enumerate(map(_normalise_name, names)):
         is_target = any(name == target for _, target in _ROLES)
         if other == column or is_target or not _are_prose(text := non_blank_cells(rows, other)):
@@ -142,6 +142,8 @@ def suggest_columns(
     elif len(found) == 1:
         speakers = [n for n, name in enumerate(names) if name in SPEAKER_KEYS]
         found += [n for n in cells if _are_classes(cells[n]) and n not in (*found, *speakers)]
+    elif any(_normalise_name(name) in ("label", "labels", "gold_label") for name in names):
+        found = []  # Both texts may be the source of a label, as a premise and its hypothesis are.
     if len(found) != 2:
         return "Choose the source and the target with --columns, by name or by number."
     source, second = (names[n].strip() if n < len(names) else "" for n in found)
