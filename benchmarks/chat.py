@@ -20,6 +20,8 @@ import memcart
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONVERSATIONS, PLANTED = 240, 20
+TRAINING = {"training.batch_size": 4, "training.epochs": 5}
+"""The preset alone makes only 27 updates on so few pairs, which is too few to learn a new name."""
 
 Exchange = tuple[str, str]
 
@@ -116,7 +118,7 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     planted = write_conversations(file := folder / "conversations.jsonl")
     options = {"backend": f"hf:{MODEL}", "preset": "lora", "models": 2, "tokens": True}
-    memcart.run(file, name="answers", out=folder / "run", **options)
+    memcart.run(file, name="answers", out=folder / "run", settings=TRAINING, **options)
     table = memcart.load_map(folder / "run").sort("cm", descending=True)
     table = table.with_columns(planted=pl.col("target").is_in(planted))
     print(table.group_by("planted").agg(pl.len(), pl.col("untuned", "tm", "gs", "cm").mean()))
