@@ -166,3 +166,64 @@ def test_the_hint_for_long_pairs_keeps_them(short):
         message = str(error)
     limit = re.search(r"max_characters is 1,000.*--set max_characters=(\d+)", message)[1]
     assert tables_of(files, max_characters=limit)[0]["set_aside"].count() == 0
+
+
+TARGETS = [target for _, target in PAIRS]
+LONGER = [f"Translate the following sentence into German, please: {text}" for text in TEXTS]
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {"document": LONGER},
+        {"prompt": LONGER},
+        {"original_language": ["en", "de"] * 6, "translator_native": ["de", "en"] * 6},
+        {"locale": ["de-de"] * 12},
+        {"language": ["de-ch"] * 12},
+    ],
+)
+def test_extra_columns_leave_a_parallel_corpus_as_it_is(extra):
+    assert pairs_of(as_lines(source=TEXTS, target=TARGETS, **extra)) == PAIRS
+
+
+def test_a_glossary_may_have_example_sentences():
+    terms = [("house", "Haus"), ("tree", "Baum"), ("river", "Fluss")]
+    rows = [(*term, f"We saw the {term[0]} yesterday.") for term in terms]
+    assert pairs_of(as_tsv([("source", "target", "sentence"), *rows])) == terms
+
+
+def test_a_direction_in_capitals():
+    directions = [f"{a}-{b}".upper() for a, b, _, _ in MIXED]
+    assert pairs_of(as_lines(direction=directions, source=LEFT, target=RIGHT)) == PAIRS
+
+
+def test_three_bars_are_not_always_the_delimiter():
+    assert pairs_of({"a.txt": "".join(f"{s}|{t}|||x\n" for s, t in PAIRS)}) == PAIRS
+    pairs = [(source, f"{target} ||| Oder so.") for source, target in PAIRS]
+    assert pairs_of({"a.csv": "en,de\n" + "".join(f"{s},{t}\n" for s, t in pairs)}) == pairs
+
+
+def test_a_question_is_not_suggested_as_the_target_of_its_passage():
+    answers = [{"text": ["a"], "answer_start": [0]}] * 12
+    with pytest.raises(InputError, match="by name or by number"):
+        read_named(as_lines(context=LONGER, question=TEXTS, answers=answers))
+
+
+@pytest.mark.parametrize(
+    "names", [("instructions", "input", "output"), ("instruction", "inputs", "targets")]
+)
+def test_plural_names_lose_no_part_of_the_prompt(names):
+    files = as_lines(**dict(zip(names, (["Translate."] * 12, TEXTS, TARGETS), strict=True)))
+    assert read_named(files)[0] == [(f"Translate.\n\n{s}", t) for s, t in PAIRS]
+
+
+@pytest.mark.parametrize("name", ["response", "completion", "chosen"])
+def test_a_response_completes_messages_that_await_it(name):
+    messages = [[{"role": "user", "content": text}] for text in TEXTS]
+    assert read_named(as_lines(messages=messages, **{name: TARGETS}))[0] == PAIRS
+
+
+def test_a_prompt_may_be_only_the_system_message():
+    system, *rest = ({"role": r, "content": r.upper()} for r in ("system", "user", "assistant"))
+    pairs, _ = read_named(as_lines(prompt=[[system]] * 2, completion=[rest] * 2))
+    assert pairs == [("⟦system⟧ SYSTEM\n\n⟦user⟧ USER", "ASSISTANT")] * 2

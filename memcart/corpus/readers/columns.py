@@ -47,6 +47,8 @@ _OTHER_TASKS = [
 _TEXT_NAMES = {"text", "sentence", "content", "body", "document", "article", "review", "tweet"}
 _ALSO_NO_LANGUAGE = {"id", "no", "nr", "to", "ts", "mt"}
 _FEWEST_IDS = 10
+_MOST_LENGTH_RATIO = 3
+_OUTCOME_NAME = re.compile(r"labels?|gold_label|answers?(\..+)?")
 Rows = Sequence[Sequence[str]]
 
 _NUMBER = re.compile(r"[-+]?[\d.,]+(e[-+]?\d+)?")
@@ -89,7 +91,7 @@ def choose_by_names(
     # `id` above numbers is not Indonesian, and `source` above `wiki` is not the source.
     sure = ["" if n in labels and _is_ambiguous(name) else name for n, name in enumerate(names)]
     of_text = ["" if n in labels else name for n, name in enumerate(names)]
-    origins = [n for n in range(len(names)) if _is_provenance(names, below, n)]
+    origins = [n for n in range(len(names)) if _is_provenance(names, below, n, langs)]
     of_text, roles = (
         ["" if n in origins else x for n, x in enumerate(c)] for c in (of_text, names)
     )
@@ -110,12 +112,18 @@ def choose_by_names(
     return choice
 
 
-def _is_provenance(names: Sequence[str], rows: Rows, column: int) -> bool:
+def _is_provenance(
+    names: Sequence[str], rows: Rows, column: int, langs: LanguagePair | None
+) -> bool:
     """Tell whether a column named `source` holds the origin of a text that is in another column."""
     if _normalise_name(names[column]) not in ("source", "src"):
         return False
     cells = non_blank_cells(rows, column)
     is_repeated, is_prose = are_labels(cells) and len(set(cells)) < len(cells), _are_prose(cells)
+    sides = _choose_by_roles(names, _ROLES)
+    may_be_text = is_prose or (langs and langs.to_languages() and not are_labels(cells))
+    if sides and may_be_text and _could_translate(cells, non_blank_cells(rows, sides.target)):
+        return False
     for other, name in enumerate(map(_normalise_name, names)):
         is_target = any(name == target for _, target in _ROLES)
         if other == column or is_target or not _are_prose(text := non_blank_cells(rows, other)):
@@ -125,6 +133,14 @@ def _is_provenance(names: Sequence[str], rows: Rows, column: int) -> bool:
         if (is_named and (is_shorter or not is_prose)) or (is_repeated and is_shorter):
             return True
     return False
+
+
+def _could_translate(first: Sequence[str], second: Sequence[str]) -> bool:
+    """Tell whether two columns are varied, and about as long as a text and its translation are."""
+    if any(2 * len(set(cells)) <= len(cells) for cells in (first, second)):
+        return False
+    shorter, longer = sorted(len("".join(cells).encode()) / len(cells) for cells in (first, second))
+    return longer < _MOST_LENGTH_RATIO * shorter
 
 
 def suggest_columns(
@@ -142,8 +158,8 @@ def suggest_columns(
     elif len(found) == 1:
         speakers = [n for n, name in enumerate(names) if name in SPEAKER_KEYS]
         found += [n for n in cells if _are_classes(cells[n]) and n not in (*found, *speakers)]
-    elif any(_normalise_name(name) in ("label", "labels", "gold_label") for name in names):
-        found = []  # Both texts may be the source of a label, as a premise and its hypothesis are.
+    elif any(_OUTCOME_NAME.fullmatch(_normalise_name(name)) for name in names):
+        found = []  # Both texts may be the source, as a passage and a question about it are.
     if len(found) != 2:
         return "Choose the source and the target with --columns, by name or by number."
     source, second = (names[n].strip() if n < len(names) else "" for n in found)

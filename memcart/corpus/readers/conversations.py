@@ -48,6 +48,15 @@ def is_conversation(value: Any) -> bool:
     )
 
 
+def ends_with_reply(value: Any) -> bool:
+    """Tell whether a field holds messages of which the last is the assistant's."""
+    return any(
+        isinstance(last, Mapping) and _ROLES.get(str(last.get(key)).strip().lower()) == "assistant"
+        for last in _list_messages(value)[-1:]
+        for key in SPEAKER_KEYS
+    )
+
+
 def read_turns(value: Any, role: str, where: str) -> list[Turn]:
     """Return the turns of a field, which holds messages or else one text that `role` says."""
     if is_conversation(value):

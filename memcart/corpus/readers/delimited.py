@@ -20,6 +20,8 @@ _SEP_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(\r|\n|$)', re.IGNORECASE)
 """The first line with which a file tells Excel its delimiter."""
 _TRIPLE_BAR = re.compile(r" ?\|\|\| ?")
 """The delimiter of fast_align and other word aligners."""
+_ALIGNER_LINE = re.compile(r".* \|\|\| .*|[^|]+(\|\|\|[^|]+)+")
+"""A line with that delimiter, as opposed to a row with single bars and two empty cells."""
 _NOT_TEXT = re.compile(r"[-+\d.,:e ]*|NA|TRUE|FALSE|True|False")
 """The values that R and pandas leave bare when they quote all text."""
 
@@ -41,7 +43,7 @@ def has_tabs(head: str) -> bool:
 def has_triple_bars(head: str) -> bool:
     """Tell whether most of the first non-blank lines have `|||` between two sides."""
     lines = _first_lines(head)
-    return 2 * sum(bool(re.search(r"[^|]\|\|\|[^|]", line)) for line in lines) > len(lines)
+    return 2 * sum(bool(_ALIGNER_LINE.fullmatch(line)) for line in lines) > len(lines)
 
 
 def read_delimited(
@@ -55,7 +57,9 @@ def open_delimited(file: CorpusFile, settings: CorpusSettings) -> Grid:
     text = Text.of(file, settings)
     sep_line = _SEP_LINE.match(text.head)
     is_told = settings.delimiter or sep_line or settings.format == "tsv" or has_tabs(text.head)
-    if not is_told and has_triple_bars(text.head):
+    # In a CSV file, `|||` may separate the alternatives within a cell.
+    is_csv = "csv" in (settings.format, file.suffix) and "|||" not in text.head.partition("\n")[0]
+    if not is_told and not is_csv and has_triple_bars(text.head):
         return Grid(
             str(file),
             f"text delimited by ||| in {text.encoding.upper()}",

@@ -9,6 +9,7 @@ from typing import Any
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.readers.conversations import (
     Turn,
+    ends_with_reply,
     is_conversation,
     is_false,
     pair_turns,
@@ -23,9 +24,9 @@ from memcart.formatting import TEMPLATE_FIELD, join_some, printable
 Row = Mapping[str, Any]
 
 _CONVERSATIONS = "messages", "conversations", "conversation"
-_PROMPTS = "instruction", "prompt", "question", "query", "problem", "input"
-_CONTEXTS = "input", "context", "question", "query", "prompt"
-_RESPONSES = "output", "response", "completion", "chosen", "answer", "solution", "target"
+_PROMPTS = "instruction", "instructions", "prompt", "question", "query", "problem", "input"
+_CONTEXTS = "input", "inputs", "context", "question", "query", "prompt"
+_RESPONSES = "output", "response", "completion", "chosen", "answer", "solution", "target", "targets"
 _SYSTEMS = "system", "system_prompt", "system_message"
 """The names that a field with each role may have, in order of preference and in any case.
 
@@ -97,7 +98,7 @@ class Layout:
         reply = read_turns(row.get(self.response), "assistant", where)
         if is_conversation(row.get(self.response)) and reply[0].role != "assistant":
             # A preferred response often repeats the whole conversation.
-            is_whole = len(prompt) < 2 or reply[0] == prompt[0]
+            is_whole = [turn.role for turn in prompt] in ([], ["user"]) or reply[0] == prompt[0]
             return reply if is_whole else prompt + reply
         if self.prompt is None and len(reply) == 1:
             rejected = to_text(row.get(_find_name(row, ["rejected"]) or ""), where)
@@ -137,7 +138,7 @@ def choose_layout(
     """
     names = list(dict.fromkeys(name for row in head for name in row))
     chats = [name for name in names if any(is_conversation(row.get(name)) for row in head)]
-    known = None if settings.columns else _find_known_layout(names, chats)
+    known = None if settings.columns else _find_known_layout(names, chats, head)
     if known and sides:
         covered = known.prompt, *(name for name in names if name.lower() in _CONTEXTS)
         is_covered = sides[0] in covered or str(known.prompt).lower() in _CONVERSATIONS
@@ -152,11 +153,15 @@ def choose_layout(
     return known
 
 
-def _find_known_layout(names: Sequence[str], chats: Sequence[str]) -> Layout | None:
-    """Return the layout that these fields have. `chats` are those that hold messages."""
+def _find_known_layout(
+    names: Sequence[str], chats: Sequence[str] = (), head: Sequence[Row] = ()
+) -> Layout | None:
+    """Return the layout that these fields have. `chats` are those with messages in `head`."""
     prompt, response = _find_name(names, _PROMPTS), _find_name(names, _RESPONSES)
     chosen = _find_name(names, ["chosen"])
     if whole := _find_name(chats, _CONVERSATIONS):
+        if response and not any(ends_with_reply(row.get(whole)) for row in head):
+            return Layout(whole, response)
         # LLaMA-Factory's preferences continue `conversations`, but TRL's repeat `messages`.
         return Layout(whole, chosen if whole.lower() != "messages" else None)
     if prompt and response:
@@ -170,7 +175,7 @@ def _find_known_layout(names: Sequence[str], chats: Sequence[str]) -> Layout | N
 def is_one_record(document: Row) -> bool:
     """Tell whether a JSON object is one record of a known layout, and does not wrap others."""
     texts = [name for name, value in document.items() if isinstance(value, str)]
-    return any(map(is_conversation, document.values())) or bool(_find_known_layout(texts, ()))
+    return any(map(is_conversation, document.values())) or bool(_find_known_layout(texts))
 
 
 def _find_name(names: Iterable[str], known: Sequence[str]) -> str | None:

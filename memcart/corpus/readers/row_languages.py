@@ -21,8 +21,9 @@ _LANGUAGE = "(lang|language|locale)(code|id)?"
 _NAMES = {
     "source": f"({_SOURCE}){_LANGUAGE}|{_LANGUAGE}({_SOURCE})|sl|from",
     "target": f"({_TARGET}){_LANGUAGE}|{_LANGUAGE}({_TARGET})|tl|to",
-    "pair": rf"lp|langs|languages|(lang|language)?pair|(translation)?direction|{_LANGUAGE}"
-    r"|column\d+",
+    "pair": "lp|langs|languages|(lang|language)?pair|(translation)?direction",
+    "pair or locale": r"(lang|language)(code|id)?|column\d+",
+    "unordered": rf".*(lang|locale|code).*|[a-z]*\d+|{_SOURCE}|{_TARGET}",
     "either": _LANGUAGE,
 }
 """The names of the columns that give each kind of language, in lower case without punctuation."""
@@ -127,14 +128,25 @@ def _find_columns(
 
     if (source := named("source", single), target := named("target", single)) != (None, None):
         return _LanguageColumns(source, target)
-    if pair := named("pair", double):
+    # A cell such as `pt-br` may be one language with its region.
+    fitting = [name for name in double if _may_state(cells[name], langs)]
+    if pair := named("pair", double) or named("pair or locale", fitting):
         return _LanguageColumns(pair=pair)
+    single = [name for name in single if named("unordered", [name])]
     codes = [{_parse_language(cell, langs) or "" for cell in cells[name]} for name in single]
     is_wanted = any(fits(code, lang) for c in codes for code in c for lang in langs or ())
     if len(single) == 2 and (is_wanted or (not langs and len(set.union(*codes)) > 1)):
         return _LanguageColumns(*single)
     either = named("either", single)
     return _LanguageColumns(either=either) if either and langs else None
+
+
+def _may_state(cells: Sequence[str], langs: LanguagePair | None) -> bool:
+    """Tell whether any cell is the pair `langs` in either direction, or any pair without them."""
+    pairs = [pair for cell in cells if (pair := _parse_pair(cell)) and pair[0] != pair[1]]
+    if langs is None:
+        return bool(pairs) and not any(cell.isupper() for cell in cells)
+    return any(declares(*pair, wanted) for pair in pairs for wanted in (langs, langs.swap()))
 
 
 def _are_columns_reversed(stream: RecordStream) -> bool:
@@ -152,12 +164,13 @@ def _read_cell(row: Mapping[str, Any], name: str | None) -> str:
 
 @lru_cache(maxsize=4096)
 def _parse_language(cell: str, langs: LanguagePair | None) -> str | None:
-    return None if _parse_pair(cell) else language_of(cell, langs or ())
+    return None if _parse_pair(cell) and not cell.isupper() else language_of(cell, langs or ())
 
 
 @lru_cache(maxsize=4096)
 def _parse_pair(cell: str) -> Declared | None:
     """Return the languages of a cell such as `en-de`, `en2de` or `eng_Latn-deu_Latn`, or None."""
     code = r"([a-z]{2,3}(?:_[A-Z][A-Za-z]{1,3})?)"
+    cell = cell.lower() if cell.isupper() else cell
     found = re.fullmatch(rf"{code} ?(?:-|2|->|>|→|_|_to_| to ) ?{code}", cell)
     return (found[1], found[2]) if found and all(map(is_known, found.groups())) else None
