@@ -49,6 +49,9 @@ NESTED = [
     ({"dialogue": chat([{"type": "text", "text": "Q"}], [{"type": "text", "text": "A"}])}, ONE),
     ({"conversations": {"from": ["human", "gpt"], "value": ["Q", "A"]}}, ONE),
     ({"messages": json.dumps(chat("Q", "A"))}, ONE),
+    ({"messages": repr(chat("Q", "A"))}, ONE),
+    ({"messages": str(np.array(chat("Q" * 80, "A")))}, [("Q" * 80, "A")]),
+    ({"question": "Q", "choices": ["A", "B"], "answer": "A"}, [("Q\n\nA\nB", "A")]),
     ({"prompt": SYSTEM + chat("Q"), "completion": chat("Q", "A")[1:]}, TOLD),
     ({"prompt": chat("Q"), "chosen": chat("Q", "A")[1:], "rejected": chat("Q", "X")[1:]}, ONE),
     ({"prompt": "Q", "chosen": chat("Q", "A"), "rejected": chat("Q", "X")}, ONE),
@@ -79,6 +82,14 @@ def test_a_folder_that_datasets_saved():
     with pytest.raises(InputError, match=r"splits test, train.*as in both/train\."):
         read(["both"])
     assert read(["both/train"]) == TWO * 3
+
+
+def test_an_instruction_that_first_occurs_late_is_not_dropped():
+    rows = [{"input": "C", "output": "A"}] * 300 + [
+        {"instruction": "Q", "input": "C", "output": "A"}
+    ]
+    with pytest.raises(InputError, match="record 301 has the field 'instruction'"):
+        read(as_lines(rows))
 
 
 def test_optional_fields_may_first_occur_late():

@@ -4,6 +4,7 @@ A pair's source is one text. If more than one user's message precedes the target
 transcript, which `models/pretrained/chat.py` and the page's `card.js` split into its turns again.
 """
 
+import ast
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -98,10 +99,14 @@ def _write_source(turns: Sequence[Turn]) -> str:
 
 
 def _list_messages(value: Any) -> Sequence[Any]:
-    """Return the items of a list, which may be stored as JSON text, as columns or as one item."""
+    """Return the items of a list, which may be stored as text, as columns or as one item."""
     if isinstance(value, str) and re.match(r'\[\s*\{\s*"', value):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
+    elif isinstance(value, str) and value.startswith("[{'"):
+        # pandas writes Python's notation into a CSV file, and NumPy's has line breaks for commas.
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            value = ast.literal_eval(value.replace("}\n {", "}, {"))
     if isinstance(value, Mapping):
         has_columns = any(isinstance(value.get(key), list) for key in SPEAKER_KEYS)
         if has_columns and any(key in value for key in _TEXT_KEYS):

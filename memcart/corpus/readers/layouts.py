@@ -26,11 +26,12 @@ Row = Mapping[str, Any]
 _CONVERSATIONS = "messages", "conversations", "conversation"
 _PROMPTS = "instruction", "instructions", "prompt", "question", "query", "problem", "input"
 _CONTEXTS = "input", "inputs", "context", "question", "query", "prompt"
+_CHOICES = "choices", "choices.text", "options"
 _RESPONSES = "output", "response", "completion", "chosen", "answer", "solution", "target", "targets"
 _SYSTEMS = "system", "system_prompt", "system_message"
 """The names that a field with each role may have, in order of preference and in any case.
 
-A record's contexts are all read, and follow its prompt.
+A record's contexts and choices are all read, and follow its prompt.
 """
 
 PROMPTS_AND_RESPONSES = list(product(_PROMPTS, _RESPONSES))
@@ -63,10 +64,16 @@ class Layout:
             not row or self.prompt in row or self.response in row,
             f"{where} has no {' or '.join(filter(None, (self.prompt, self.response)))}.",
         )
+        if self.takes_contexts and (late := _find_name(row, _PROMPTS[:2])) and late != self.prompt:
+            require(
+                not row[late] or str(self.prompt).lower() in _PROMPTS[:2],
+                f"{where} has the field {late!r}, which the first records lack. Give them that "
+                "field too, or leave it out by choosing the source and the target with --columns.",
+            )
         optional = system, history, *contexts = self._find_optional_fields(row)
         turns = self._read_exchange(row, where)
         for context in filter(None, contexts):
-            if turns and (more := to_text(row[context], where)).strip():
+            if turns and (more := _read_context(row[context], where)).strip():
                 # A field `prompt` beside an instruction may be that instruction, written out.
                 is_whole = context.lower() == "prompt" and turns[0].text in more
                 joined = more if is_whole else "\n\n".join(filter(str.strip, (turns[0].text, more)))
@@ -87,7 +94,8 @@ class Layout:
         """Return the names of the record's system prompt, history and contexts, or Nones."""
         names = [name for name in row if name != self.prompt] if self.has_optional_fields else []
         spellings = _index_names(names)
-        contexts = [spellings.get(name) for name in _CONTEXTS] if self.takes_contexts else []
+        known = (*_CONTEXTS, *_CHOICES) if self.takes_contexts else ()
+        contexts = [spellings.get(name) for name in known]
         return [_find_name(names, _SYSTEMS), spellings.get("history"), *contexts]
 
     def _read_exchange(self, row: Row, where: str) -> list[Turn]:
@@ -205,6 +213,12 @@ def _check_template(
         "source" in fields or not has_messages,
         f"{where}: a template for conversations needs {{source}}, which is each user's message.",
     )
+
+
+def _read_context(value: Any, where: str) -> str:
+    """Return the text of a context. A list, such as the choices for a question, has a line each."""
+    is_list = isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
+    return "\n".join(to_text(item, where) for item in (value if is_list else [value]))
 
 
 def _read_history(value: Any, where: str) -> list[Turn]:
