@@ -49,9 +49,6 @@ NESTED = [
     ({"dialogue": chat([{"type": "text", "text": "Q"}], [{"type": "text", "text": "A"}])}, ONE),
     ({"conversations": {"from": ["human", "gpt"], "value": ["Q", "A"]}}, ONE),
     ({"messages": json.dumps(chat("Q", "A"))}, ONE),
-    ({"messages": repr(chat("Q", "A"))}, ONE),
-    ({"messages": str(np.array(chat("Q" * 80, "A")))}, [("Q" * 80, "A")]),
-    ({"question": "Q", "choices": ["A", "B"], "answer": "A"}, [("Q\n\nA\nB", "A")]),
     ({"prompt": SYSTEM + chat("Q"), "completion": chat("Q", "A")[1:]}, TOLD),
     ({"prompt": chat("Q"), "chosen": chat("Q", "A")[1:], "rejected": chat("Q", "X")[1:]}, ONE),
     ({"prompt": "Q", "chosen": chat("Q", "A"), "rejected": chat("Q", "X")}, ONE),
@@ -59,6 +56,9 @@ NESTED = [
     ({"conversations": chat("Q", **SHAREGPT), "chosen": {"from": "gpt", "value": "A"}}, ONE),
     ({"chosen": "\n\nHuman: Q\n\nAssistant: A\n\nHuman: R\n\nAssistant: B", "rejected": "X"}, TWO),
     ({"chosen": "The sky is grey.", "rejected": "The sky is green."}, [("The sky is", " grey.")]),
+    ({"messages": repr(chat("Q", "A"))}, ONE),
+    ({"messages": str(np.array(chat("Q" * 80, "A")))}, [("Q" * 80, "A")]),
+    ({"question": "Q", "choices": ["A", "B"], "answer": "A"}, [("Q\n\nA\nB", "A")]),
 ]
 
 
