@@ -14,7 +14,7 @@ from memcart.api.analyses import (
     signals,
     study,
 )
-from memcart.api.curation import ablate, distil, select
+from memcart.api.curation import ablate, clean, distil, select
 from memcart.api.models import audit, score, translate
 from memcart.api.runs import (
     check,
@@ -38,6 +38,7 @@ __all__ = [
     "ablate",
     "audit",
     "check",
+    "clean",
     "command",
     "compare",
     "distil",

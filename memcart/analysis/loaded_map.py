@@ -7,6 +7,7 @@ from typing import Self
 import polars as pl
 import pyarrow as pa
 
+from memcart.ensemble.rounds import Rounds
 from memcart.errors import require
 from memcart.maps import SCORES
 from memcart.maps.table import PREDICTED
@@ -83,6 +84,20 @@ class LoadedMap:
     @cached_property
     def dataset(self) -> Dataset:
         return load_dataset(self.folder, self.identity)
+
+    @cached_property
+    def rounds(self) -> Rounds:
+        """The rounds of models that the map was made from."""
+        checkpoints = {}
+        for model in map(int, (self.folder.read_summary() or {}).get("checkpoints", ())):
+            if (record := self.folder.model(model).result()) and record.checkpoint:
+                checkpoints[model] = record.checkpoint
+        rounds = Rounds(self.folder, checkpoints)
+        require(
+            bool(checkpoints) and len(checkpoints) % 2 == 0 and rounds.have("likelihood"),
+            f"{self.folder.location} lacks some of its scores. Run the map's command again.",
+        )
+        return rounds
 
     @cached_property
     def usable(self) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from matplotlib.path import Path as Outline
 
 from memcart.analysis.expressions import HIDDEN, evaluate
 from memcart.analysis.loaded_map import LoadedMap
+from memcart.cleaning.decisions import read_decisions
 from memcart.corpus.loading import read_line_numbers
 from memcart.errors import InputError, require
 from memcart.formatting import printable
@@ -39,6 +40,7 @@ class Criteria:
     budget: int | None = None
     by: str | None = None
     complement: bool = False
+    decisions: PathLike | None = None
     seed: int = 1
 
     def __post_init__(self) -> None:
@@ -48,7 +50,8 @@ class Criteria:
         require(is_ranked or self.by is None, "--by needs --top or --budget.")
         require(
             is_ranked
-            or any(option is not None for option in (self.where, self.lines, self.polygon)),
+            or any(option is not None for option in (self.where, self.lines, self.polygon))
+            or (self.decisions is not None and not self.complement),
             "Say which pairs, with --where, --lines, --polygon, --top or --budget.",
         )
 
@@ -75,7 +78,12 @@ def select(table: pl.DataFrame, criteria: Criteria) -> pl.DataFrame:
         )
         chosen = _fill_budget(chosen, by, criteria.budget)
     if criteria.complement:
-        return table.join(chosen, "line", "anti", maintain_order="left")
+        chosen = table.join(chosen, "line", "anti", maintain_order="left")
+    if criteria.decisions is not None:
+        is_dropped = read_decisions(criteria.decisions, table["line"], table[TWIN])
+        chosen = table.filter(
+            (~is_dropped).fill_null(table["line"].is_in(chosen["line"].implode()))
+        )
     return chosen
 
 

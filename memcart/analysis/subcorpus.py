@@ -9,10 +9,11 @@ from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.selection import SUBWORDS, TWIN, Criteria, control_for, select, selectable
 from memcart.analysis.writing import files_for, write_all
 from memcart.config import Settings
+from memcart.ensemble.suspects import find_suspects
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
 from memcart.maps import SCORES
-from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX
+from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX, has_outdated_suspect
 from memcart.progress import Display
 from memcart.report.groups import draw_groups
 from memcart.results.findings import Findings, name_after_file
@@ -88,11 +89,24 @@ def _select(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """Return the map's usable pairs, and those of them that meet the criteria."""
     table = selectable(map_)
+    if has_outdated_suspect(table.columns):
+        table = _renew_suspects(table, map_, criteria, display)
     if criteria.where or criteria.by:
         table = _with_features(table, map_)
     selection = select(table, criteria)
     _warn(selection, criteria, map_, display)
     return table, selection
+
+
+def _renew_suspects(
+    table: pl.DataFrame, map_: LoadedMap, criteria: Criteria, display: Display
+) -> pl.DataFrame:
+    """Replace an earlier version's `suspect`: by today's if the criteria use it, or by nulls."""
+    if "suspect" not in f"{criteria.where} {criteria.by}":
+        return table.with_columns(suspect=pl.lit(None, pl.Float64))
+    display.step("Computing `suspect`, since the map's is from an earlier memcart")
+    suspects = find_suspects(map_.rounds, map_.dataset)
+    return table.with_columns(suspects.filter(map_.table["set_aside"].is_null()))
 
 
 def _with_features(table: pl.DataFrame, map_: LoadedMap) -> pl.DataFrame:

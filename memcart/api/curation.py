@@ -22,6 +22,64 @@ _Points = str | Sequence[Sequence[float]]
 
 
 @public
+def clean(
+    corpus: Corpus,
+    langs: str | None = None,
+    *,
+    to: PathLike | None = None,
+    report: PathLike | None = None,
+    encoder: PathLike | None = None,
+    precision: float | str | None = None,
+    share: float | str | None = None,
+    decisions: PathLike | None = None,
+    keep_duplicates: bool = False,
+    overwrite: bool = False,
+    settings: SettingsMapping = None,
+    progress: bool = True,
+) -> "pl.DataFrame | dict[str, Any]":
+    """Find the bad pairs of a corpus, and write it without them, as `memcart clean` does.
+
+    Args:
+        corpus: One file, two line-parallel files, or a run folder.
+        langs: The language pair, such as en-de, unless the files or the run tell it.
+        to: The file to write. With the corpus's own ending, it is a copy that lacks the dropped
+            records. A language as the ending gives two Moses files.
+        report: Also list every record with its score and reason in this file, whose name ends in
+            .tsv, .csv, .jsonl, .parquet or, for a spreadsheet, .xlsx.
+        encoder: Also compare the sides with this multilingual sentence encoder, such as
+            sentence-transformers/LaBSE, from the Hugging Face hub or a folder.
+        precision: Drop as many pairs as possible while this share of them, such as 90%, is expected
+            to be bad. By default, every pair that is likelier bad than good is dropped.
+        share: Drop this share of the pairs, such as 10%, starting with the most suspect.
+        decisions: Keep and drop the pairs that you marked on map.html, as this file lists them.
+        keep_duplicates: Keep pairs that repeat another, exactly or but for case and punctuation.
+        overwrite: Replace an output file that exists.
+        settings: Any other settings, by the keys that the manual lists.
+        progress: Show progress and warnings on standard error.
+
+    Returns:
+        Without `to`, the report as a Polars frame. With `to`, a summary with the `files`, the
+        numbers of `records` and of those `kept`, those `dropped` by reason, and the `cut_off`. It
+        also has the number of `suspects` that the cut-off dropped, and the `expected_good` ones.
+    """
+    from memcart.analysis.cleaning import Outputs, clean_corpus
+    from memcart.analysis.dropping import Policy
+
+    to, report, encoder, decisions = (
+        None if path is None else os.fspath(path) for path in (to, report, encoder, decisions)
+    )
+    policy = Policy.parse(precision, share, decisions, keep_duplicates)
+    checked = parse_settings(
+        to or ".", settings, corpus=() if corpus is None else corpus, langs=langs
+    )
+    with open_display(progress) as display:
+        table, summary = clean_corpus(
+            checked, encoder, policy, Outputs(to, report, overwrite), display
+        )
+    return table if to is None else summary
+
+
+@public
 def select(
     folder: PathLike,
     langs: str | None = None,
@@ -34,6 +92,7 @@ def select(
     budget: int | None = None,
     by: str | None = None,
     complement: bool = False,
+    decisions: PathLike | None = None,
     control: PathLike | None = None,
     seed: int = 1,
     overwrite: bool = False,
@@ -60,6 +119,8 @@ def select(
         by: The column or expression to rank by. For example, -gs puts the lowest GS first. The
             default is cm for `top`, and a random order for `budget`.
         complement: Take all usable pairs except the selected ones.
+        decisions: Then add the pairs that you marked to keep on map.html, and remove those to drop,
+            as this file lists them.
         control: Also write random pairs with as many source subwords to this file.
         seed: The random seed for `control` and `budget`.
         overwrite: Replace an output file that exists.
@@ -82,6 +143,7 @@ def select(
         budget=budget,
         by=by,
         complement=complement,
+        decisions=decisions,
         seed=seed,
     )
     checked = parse_settings(folder, settings)

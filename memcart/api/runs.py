@@ -1,6 +1,7 @@
 """The functions that check a corpus, make its map, and read the results."""
 
 import time
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -219,9 +220,13 @@ def load_map(folder: PathLike, langs: str | None = None) -> "pl.DataFrame":
         folder: A run folder, a language pair's folder in it, or a `map.parquet`, as a path or URI.
         langs: The language pair to use, if the run has several.
     """
+    from memcart.maps.table import OUTDATED_SUSPECT, has_outdated_suspect
     from memcart.results.load import read_any_map
 
-    return read_any_map(folder, langs)[0]
+    table = read_any_map(folder, langs)[0]
+    if has_outdated_suspect(table.columns):
+        warnings.warn(OUTDATED_SUSPECT, stacklevel=3)
+    return table
 
 
 @public

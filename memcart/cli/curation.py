@@ -16,14 +16,32 @@ from memcart.cli.output import (
 from memcart.formatting import pluralise, printable
 
 
+@command(memcart.clean, {"corpus": "CORPUS..."}, settings=READING, required=["to"])
+def clean(call: Call) -> str:
+    """Write a corpus without its misaligned, untranslated and duplicate pairs.
+
+    It needs no trained models. Give a run folder as CORPUS to use the evidence of its models too.
+
+    \b
+    Examples:
+      memcart clean crawl.tsv --langs en-fr --to clean.tsv --report report.xlsx
+      memcart clean train.en train.de --to clean.en --encoder sentence-transformers/LaBSE
+      memcart clean runs/news --to clean.tsv --decisions en-de.decisions.tsv
+    """
+    with working(resumes=call.keywords["encoder"] is not None):
+        summary = call()
+    show(_describe_cleaning(summary))
+    return str(call.keywords["to"])
+
+
 @command(memcart.select, {"folder": "DIR"}, settings=TRACKING, required=["to"])
 def select(call: Call) -> str:
-    """Export the pairs that meet your criteria, such as a cleaned corpus.
+    """Export the pairs that meet your criteria, such as the memorised ones.
 
     \b
     Examples:
       memcart select runs/news --where "cm > 0.3 and gs < 0.1" --to memorised.tsv
-      memcart select runs/news --top 3% --by suspect --complement --to clean.en
+      memcart select runs/news --where "suspect > 0" --to suspects.xlsx
       memcart select runs/news --lines en-de.lines.txt --to chosen.jsonl --control random.jsonl
     """
     with working(resumes=False):
@@ -69,6 +87,24 @@ def distil(call: Call) -> str:
         summary = call()
     show_findings(_describe_differences(summary), summary)
     return str(call.keywords["folder"])
+
+
+def _describe_cleaning(summary: dict[str, Any]) -> Iterator[str]:
+    kept, records, suspects = summary["kept"], summary["records"], summary["suspects"]
+    files = printable(" and ".join(summary["files"]))
+    yield f"Kept {kept:,} of {pluralise(records, 'record')} ({kept / records:.1%}): {files}"
+    for reason, count in summary["dropped"].items():
+        yield f"  {count:9,}  {reason}"
+    if suspects:
+        yield (
+            f"Dropped {pluralise(suspects, 'pair')} with a suspect score above "
+            f"{summary['cut_off']:.2f}. Expect about {summary['expected_good']:,.0f} of them to be "
+            "good."
+        )
+    else:
+        yield "No pair was dropped for its suspect score."
+    if summary["report"]:
+        yield f"The report lists every record: {printable(summary['report'])}"
 
 
 def _describe_arms(summary: dict[str, Any]) -> Iterator[str]:

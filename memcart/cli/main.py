@@ -15,7 +15,7 @@ from memcart.cli.analyses import features, labels, phrases, proxy, signals
 from memcart.cli.bench import bench
 from memcart.cli.check import check
 from memcart.cli.compare import compare
-from memcart.cli.curation import ablate, distil, select
+from memcart.cli.curation import ablate, clean, distil, select
 from memcart.cli.fairseq import fairseq
 from memcart.cli.models import audit, score, translate
 from memcart.cli.plan import plan
@@ -40,7 +40,7 @@ _GROUPS = {
     "Make a map": ("demo", "check", "plan", "run", "status"),
     "Look at a map": ("report", "ui", "compare", "track"),
     "Explain and predict a map": ("features", "labels", "phrases", "signals", "proxy"),
-    "Choose and test training data": ("select", "ablate", "distil"),
+    "Choose and test training data": ("clean", "select", "ablate", "distil"),
     "Examine one model": ("audit", "score", "translate"),
     "Other tools": ("study", "fairseq", "bench"),
 }
@@ -70,7 +70,7 @@ app = typer.Typer(
 )
 for _command in (
     *(demo, check, plan, run, status, report, ui, compare, track),
-    *(features, phrases, signals, select, ablate, distil, audit, score, translate),
+    *(features, phrases, signals, clean, select, ablate, distil, audit, score, translate),
 ):
     app.command()(_command)
 app.command(context_settings=PASS_OPTIONS_ON)(study)

@@ -25,7 +25,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JS
 _METAVARS = {
     **dict.fromkeys(["out", "dictionaries"], "DIR"),
     **dict.fromkeys(["to", "lines", "control", "dump", "config", "sentencepiece"], "FILE"),
-    **dict.fromkeys(["background", "train_on"], "FILE"),
+    **dict.fromkeys(["background", "train_on", "report", "decisions"], "FILE"),
     **dict.fromkeys(["settings", "teacher"], "KEY=VALUE"),
     **dict.fromkeys(["polygon", "regions"], "POINTS"),
     "back_translation": "HOW",
@@ -79,7 +79,9 @@ def read_options(function: Callable[..., Any]) -> dict[str, Option]:
         if name != "progress" and parameter.kind is not Parameter.VAR_KEYWORD:
             kind, default = _choose_kind(parameter.annotation), parameter.default
             default = None if default == () else default
-            options[name] = Option(name, helps[name], kind, default, _METAVARS.get(name))
+            is_share = parameter.annotation == float | str | None
+            metavar = _METAVARS.get(name, "SHARE" if is_share else None)
+            options[name] = Option(name, helps[name], kind, default, metavar)
     return options
 
 

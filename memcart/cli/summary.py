@@ -49,8 +49,11 @@ def describe_map(summary: Summary) -> Iterator[str]:
     for warning in summary["warnings"]:
         yield paragraph(f"Warning: {warning}")
     yield from _list_pairs(summary["most_memorised"][:_SHOWN_PAIRS], "CM", "Most memorised pairs")
-    if suspects := [pair for pair in summary["most_suspect"] if pair["suspect"] > 0]:
-        yield from _list_pairs(suspects[:_SHOWN_SUSPECTS], "suspect", "Likeliest to be wrong")
+    if suspects := summary["most_suspect"][:_SHOWN_SUSPECTS]:
+        count = sum(summary["suspects"].values())
+        yield from _list_pairs(suspects, "suspect", f"Likeliest to be bad, of {count:,} in all")
+    else:
+        yield from ("", paragraph("No suspect pair was found."))
 
 
 def _list_pairs(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator[str]:
@@ -58,5 +61,8 @@ def _list_pairs(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator
     yield f"  {'line':>7}{score:>8}  {title}"
     for pair in pairs:
         lead = f"{pair['line']:7}{pair[score.lower()]:8.2f}"
+        if score == "suspect":
+            yield f"  {lead}  ({pair['suspect_reason']})"
+            lead = ""
         for head, side in (lead, "source"), ("", "target"):
             yield f"  {head:15}  {printable(pair[side], WIDTH - 19)}"

@@ -10,17 +10,18 @@ import polars as pl
 import pyarrow as pa
 
 from memcart.ensemble.rounds import Rounds
+from memcart.ensemble.suspects import find_suspects
 from memcart.errors import RunError
 from memcart.jobs.job import Job
 from memcart.maps.advice import find_stragglers, judge, list_warnings
 from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.shared_noise import variance_of_mean
 from memcart.maps.smoothing import smooth_cm
-from memcart.maps.summary import forecast, statistics, top_pairs, usable_scores
-from memcart.maps.suspects import compute_suspicion
+from memcart.maps.summary import count_reasons, forecast, statistics, top_pairs, usable_scores
 from memcart.maps.table import (
     BLEU_PREFIX,
     COLUMNS,
+    REASON,
     UNTUNED,
     map_frames,
     read_metadata,
@@ -131,16 +132,14 @@ class MapJob(Job):
             compute_token_features(self.dataset.tokens.read_table()),
             corpus["pair_fingerprint"],
         )
-        return scores.with_columns(
+        return scores.hstack(find_suspects(self.rounds, self.dataset)).with_columns(
             **interval(len(self.rounds.numbers)),
             cm_smoothed=smooth_cm(scores, traits, pl.Series(twins)),
         )
 
     def _shard(self, shard: int, base_shares: BaseShares) -> pl.DataFrame:
-        likelihoods = list(self.rounds.of("likelihood", shard))
-        suspect = compute_suspicion(likelihoods, self.rounds.of("likelihood", shard, "decoy"))
-        scores = self.rounds.correct_errors(aggregate(likelihoods), base_shares["likelihood"])
-        scores = scores.with_columns(suspect=suspect)
+        scores = aggregate(self.rounds.of("likelihood", shard))
+        scores = self.rounds.correct_errors(scores, base_shares["likelihood"])
         if self.identity.vocabularies[self.rounds.folder.langs].has_untuned:
             file = self.rounds.folder.untuned_scores(self.dataset.tokeniser.name)[shard]
             untuned = pl.Series(UNTUNED, file.read_table()["score"])
@@ -179,7 +178,8 @@ class MapJob(Job):
             "warnings": dropped + find_stragglers(held_out) + (flaws if verdict["usable"] else []),
             "notes": self.identity.vocabularies[folder.langs].notes,
             "most_memorised": top_pairs("cm", scores, corpus),
-            "most_suspect": top_pairs("suspect", scores, corpus),
+            "suspects": count_reasons(scores[REASON]),
+            "most_suspect": top_pairs("suspect", scores.filter(pl.col("suspect") > 0), corpus),
             "recipe": folder.design.recipes[folder.langs],
         }
         if f"{BLEU_PREFIX}cm" in scores.columns:

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 
 from memcart.maps import SCORES
+from memcart.maps.table import REASON
 from memcart.maps.uncertainty import Variance, models_for, reliability
 
 _HIGHEST = 10
@@ -47,6 +48,12 @@ def forecast(
     return {str(target): models_for(target, reached, models, variance) for target in _TARGETS}
 
 
+def count_reasons(reasons: pl.Series) -> dict[str, int]:
+    """Count the pairs that have each reason, with the commonest first."""
+    counts = reasons.drop_nulls().alias("reason").value_counts()
+    return dict(counts.sort("count", "reason", descending=[True, False]).iter_rows())
+
+
 def top_pairs(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
     """List the pairs with the highest values in `column`, keeping only the highest of any twins."""
     ranked = scores.select("row", "twin", column).drop_nulls()
@@ -54,5 +61,7 @@ def top_pairs(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[
     best = ranked.filter(pl.col("twin").is_first_distinct()).head(_HIGHEST)
     top = best.select("row").join(scores, "row", maintain_order="left")
     text = corpus.select(["source", "target"])
-    rows = zip(top["row"], top.select("line", *SCORES, "cm_se", "suspect").to_dicts(), strict=True)
+    rows = zip(
+        top["row"], top.select("line", *SCORES, "cm_se", "suspect", REASON).to_dicts(), strict=True
+    )
     return [figures | text.slice(row, 1).to_pylist()[0] for row, figures in rows]

@@ -1,6 +1,6 @@
 """The layout of `map.parquet`, which is written shard by shard to limit the text in memory."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -15,12 +15,24 @@ BLEU_PREFIX = "bleu_"
 FEATURE_PREFIX = "feature:"
 """The prefix of a feature's column name when features are joined to a map."""
 
+REASON = "suspect_reason"
+OUTDATED_SUSPECT = (
+    "This map is from an earlier memcart, whose `suspect` is not the log-odds that a pair is bad. "
+    "Run the map's command again to renew it, which trains nothing."
+)
+
 COLUMNS = [
     *("line", "source", "target", "tm", "gs", "cm", "cm_se", "n_in", "n_out"),
     *("copies", "set_aside", "tm_se", "gs_se", "cm_low", "cm_high", "cm_smoothed", "suspect"),
+    REASON,
 ]
 UNTUNED = "untuned"
 PREDICTED = "tm_predicted", "gs_predicted", "cm_predicted"
+
+
+def has_outdated_suspect(columns: Collection[str]) -> bool:
+    """Tell whether a map with these columns is from before `suspect` became a log-odds."""
+    return "suspect" in columns and REASON not in columns
 
 
 def map_frames(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -82,9 +82,8 @@ class ScoringJob(Job):
     def _score_decoys(self, model: Model, tokens: pa.Table, mask: pa.ChunkedArray) -> pa.Array:
         """Return each held-out target's likelihood given a decoy source, and null elsewhere."""
         shard, held_out = (c.slice(self.rows.start, len(self.rows)) for c in (tokens, mask))
-        # Given an unrelated text, a classifier can only score at chance level.
-        if labels := self.dataset.labels():
-            return pc.if_else(held_out, pa.scalar(1 / len(labels), pa.float32()), None)
+        if self.dataset.labels():
+            return spread(_score_rival_labels(model, shard.filter(held_out)), held_out)
         pool = tokens["source"].take(sample(pc.indices_nonzero(mask), _DECOYS, self.seed))
         if (decoys := with_decoy_sources(shard.filter(held_out), pool, self.seed)) is None:
             return pa.nulls(len(shard), pa.float32())
@@ -97,6 +96,15 @@ class ScoringJob(Job):
         outputs, references = translate(model, self.dataset.load_tokeniser(), pairs)
         scores = sentence_bleu(outputs, references, self.dataset.target_language)
         return {"score": pa.array(scores, pa.float32()), "output": pa.array(outputs, pa.string())}
+
+
+def _score_rival_labels(classifier: Any, pairs: pa.Table) -> pa.Array:
+    """Return for each text the probability of the likeliest label other than its own."""
+    if not len(pairs):
+        return pa.array([], pa.float32())
+    log_probs = np.array(classifier.predict(pairs["source"].to_pylist()).tolist())
+    np.put_along_axis(log_probs, np.array(pairs["target"].to_pylist()), -np.inf, 1)
+    return pa.array(np.exp(log_probs.max(1)), pa.float32())
 
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:

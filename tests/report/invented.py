@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from matplotlib.image import imsave
 
+from memcart.maps.summary import count_reasons
 from memcart.report.page.rows import MapFiles
 from memcart.report.page.sizing import write_pages
 
@@ -26,6 +27,7 @@ def invent_rows(tm=(0.05, 0.98), pairs=PAIRS, **columns):
             "cm": trained - held_out,
             "cm_se": rng.uniform(0.01, 0.1, pairs),
             "suspect": rng.normal(-1, 0.5, pairs),
+            "suspect_reason": pl.Series([None] * pairs, dtype=pl.String),
             "copies": 1,
         }
         | columns
@@ -49,7 +51,8 @@ def save_map(folder, langs, rows, **facts):
         "warnings": [],
         "signature": SIGNATURE.format(langs),
         "most_memorised": rows.top_k(3, by="cm").to_dicts(),
-        "most_suspect": rows.top_k(3, by="suspect").to_dicts(),
+        "most_suspect": rows.drop_nulls("suspect_reason").top_k(3, by="suspect").to_dicts(),
+        "suspects": count_reasons(rows["suspect_reason"]),
     }
     return MapFiles(summary | facts, file)
 

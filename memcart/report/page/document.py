@@ -17,6 +17,7 @@ from typing import IO, Any
 import polars as pl
 
 from memcart.maps.advice import explain_focus, explain_trust
+from memcart.maps.table import OUTDATED_SUSPECT, REASON
 from memcart.maps.uncertainty import t_multiplier
 from memcart.report.page.measures import Measure, list_measures
 from memcart.report.page.rows import (
@@ -35,9 +36,9 @@ Part = tuple[str, bytes]
 _ASSETS = files(__package__) / "assets"
 _SCRIPTS = (
     *("dom", "data", "selection", "colours", "dots", "lasso", "plot"),
-    *("card", "filters", "table", "export", "overview", "layout", "main"),
+    *("card", "filters", "table", "export", "review", "overview", "layout", "main"),
 )
-_STYLES = "base", "header", "explorer", "below"
+_STYLES = "base", "header", "explorer", "below", "review"
 _D3 = "d3-7.9.0.min.js"
 _BLOCK_ROWS = 1000
 """The rows in a block of text. The page decompresses a block only when it needs it."""
@@ -115,6 +116,7 @@ def _make_number_parts(summary: dict[str, Any], rows: pl.DataFrame) -> Iterator[
         "measures": [_describe_measure(m) for m in measures],
         "further": extra_column_names(rows),
         "hasText": "source" in rows.columns,
+        "outdated": None if rows["suspect"].count() else OUTDATED_SUSPECT.replace("`", ""),
     }
     yield "about", json.dumps(about).encode()
     yield "lines", rows["line"].to_numpy().astype("<u4").tobytes()
@@ -132,6 +134,8 @@ def _make_all_parts(map_files: MapFiles, count: int, is_one_of_several: bool) ->
     text = rows.select("source", "target")
     if further := extra_column_names(rows):
         text = text.hstack(rows.select(further=pl.concat_list(pl.col(further).cast(pl.String))))
+    if REASON in rows.columns:
+        text = text.with_columns(reason=rows[REASON])
     if (words := read_words(map_files, rows["line"])) is not None:
         text = text.with_columns(words=words)
     for number, block in enumerate(text.iter_slices(_BLOCK_ROWS)):

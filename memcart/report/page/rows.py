@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX, UNTUNED
+from memcart.maps.table import BLEU_PREFIX, COLUMNS, FEATURE_PREFIX, UNTUNED, has_outdated_suspect
 
 EXTREME = "cm", "tm", "gs", "suspect"
 """The scores whose highest and lowest pairs a sample always includes."""
@@ -39,6 +39,8 @@ def extra_column_names(rows: pl.DataFrame) -> list[str]:
 def read_map_rows(files: MapFiles, count: int, only: Sequence[str] | None = None) -> pl.DataFrame:
     """Read `count` usable rows with their features, or with just the map's columns in `only`."""
     rows = _scan(files.map).filter(pl.col("cm").is_not_null())
+    if has_outdated_suspect(rows.collect_schema()):
+        rows = rows.with_columns(suspect=pl.lit(None, pl.Float64))
     if count < files.summary["pairs"]:
         rows = rows.filter(pl.col("line").is_in(_sample(rows, count).implode()))
     if only is not None:

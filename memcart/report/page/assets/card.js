@@ -33,7 +33,7 @@ export async function cardOf(map, row, others, measure, heading = "") {
       "p",
       { className: "aside" },
       interval(map, map.cm[row], errors[row]),
-      " The higher Suspect is, the likelier the pair is misaligned.",
+      " Suspect is above 0 if the pair is likelier bad than good.",
       text.words && " The deeper a word's shade, the higher its own CM.",
     ),
   );

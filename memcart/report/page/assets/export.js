@@ -38,12 +38,10 @@ export function exportLines({ map, rows }) {
   save(
     `${map.langs}.lines.txt`,
     Array.from(rows, (row) => map.lines[row]),
-    "",
-    "",
   );
 }
 
-function save(name, lines, start, note) {
+export function save(name, lines, start = "", note = "") {
   const text = start + lines.map((line) => `${line}\n`).join("");
   if (isSandboxed) {
     const [dialog, field] = [byId("copy"), byId("copy").querySelector("textarea")];

@@ -8,6 +8,7 @@ import { optionsFor, Ranges } from "./filters.js";
 import { fitFirstScreen, watchFirstScreen } from "./layout.js";
 import { histogramsOf, showFacts, showLists } from "./overview.js";
 import { Plot } from "./plot.js";
+import { Review } from "./review.js";
 import { Criteria } from "./selection.js";
 import { Table } from "./table.js";
 
@@ -15,6 +16,7 @@ const TYPING_PAUSE = 150;
 
 class Explorer {
   criteria = new Criteria();
+  review = new Review();
   colourKey = "cm";
   picked = -1;
   /** The most memorised of the selection, which the card shows while no pair is chosen. */
@@ -62,6 +64,7 @@ class Explorer {
     fitFirstScreen();
     this.ranges.show(map);
     this.picked = picked;
+    await this.review.open(map);
   }
 
   /** Brings the whole page in line with what is chosen, after a pause in milliseconds. */
@@ -163,6 +166,7 @@ class Explorer {
   #pick(row) {
     this.picked = row;
     this.#mark(row);
+    if (row >= 0) this.review.show(row);
     return row >= 0 && this.#card(row);
   }
 

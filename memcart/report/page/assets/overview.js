@@ -8,7 +8,7 @@ const SPREADS = {
   cm: "CM: memorisation",
   tm: "TM: when trained on",
   gs: "GS: when held out",
-  suspect: "Suspect: signs of misalignment",
+  suspect: "Suspect: log-odds of a bad pair",
 };
 const WITHOUT_TEXT =
   "It has scores and line numbers only. To read a pair, look its line up in the corpus, or open the run folder's own map.html.";
@@ -82,10 +82,20 @@ export function showLists(map, onPick) {
         make("b", { className: "number" }, score(pair[key])),
         sentence("span", "translation", pair.target),
         make("span", { className: "number aside" }, `line ${pair.line}`),
+        key === "suspect" && make("span", { className: "reason" }, pair.suspect_reason),
       ),
     );
   byId("memorised").replaceChildren(...map.summary.most_memorised.map(item("cm")));
-  byId("suspects").replaceChildren(...(map.summary.most_suspect ?? []).map(item("suspect")));
+  const suspects = map.outdated ? [] : map.summary.most_suspect;
+  byId("suspects").replaceChildren(...suspects.map(item("suspect")));
+  byId("suspects-note").textContent = map.outdated ?? describeSuspects(map.summary.suspects);
+}
+
+function describeSuspects(byReason) {
+  const counts = Object.entries(byReason).map(([reason, count]) => `${whole(count)} ${reason}`);
+  return counts.length
+    ? `In the whole map, these are likelier bad than good: ${counts.join(", ")}.`
+    : "No suspect pair was found.";
 }
 
 export async function histogramsOf({ map, mask }) {
