@@ -14,7 +14,8 @@ from py3langid.langid import MODEL_FILE, LanguageIdentifier
 from memcart.cleaning.words import Floats
 from memcart.corpus.languages import Language, fits
 
-_CHARACTERS = 120
+_GLANCE, _CHARACTERS = 60, 120
+"""How much of each text is read, and how much of one whose start seems to be foreign."""
 _TEXTS_LOOKED_AT = 1000
 _NO_LANGUAGE = "zxx"
 _SAME_AS = {"nb": "no", "cmn": "zh", "ckb": "sdh", "kmr": "ku"}
@@ -64,12 +65,14 @@ class LanguageCheck:
         Words that the other side has too are mostly names, so a text must also fail without them.
         """
         leads = np.zeros(len(texts))
-        for row, text in enumerate(texts.str.head(_CHARACTERS) if self.accepted else ()):
+        for row, text in enumerate(texts.str.head(_GLANCE) if self.accepted else ()):
             if _load_identifier().classify(text)[0] not in self.accepted:
                 shared = set(_WORD.findall(others[row].lower()))
                 words = texts[row].split()
                 own = " ".join(w for w in words if set(_WORD.findall(w.lower())) - shared)
-                leads[row] = min(map(self._find_lead, {text, own[:_CHARACTERS]}))
+                leads[row] = min(
+                    map(self._find_lead, {texts[row][:_CHARACTERS], own[:_CHARACTERS]})
+                )
         return leads
 
     def _find_lead(self, text: str) -> float:
