@@ -36,6 +36,7 @@ def main(out, *corpus):
     ratio = (table["target"].str.len_chars() / table["source"].str.len_chars()).log()
     rankings = {
         "suspect": table["suspect"],
+        "clean, no models": memcart.clean(out / "swapped.tsv", "xx-yy")["suspect"],
         "low GS": -table["gs"],
         "low TM": -table["tm"],
         "one model's loss": -one["likelihood"].log(),

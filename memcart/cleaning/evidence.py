@@ -28,15 +28,18 @@ def scale_held_out(gaps: pl.Series, targets: pl.Series) -> pl.DataFrame:
     imitated by how gaps vary among targets of similar length. If the models have learnt nothing,
     the real gaps and the imitation look alike, and the scorer gives them no weight.
     """
-    groups = int(np.clip(len(gaps) // _PAIRS_PER_GROUP, 1, _LENGTH_GROUPS))
-    length, gap = pl.col("length"), pl.col("gap")
-    group = (length.rank("min") - 1) * groups // pl.len()
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], len(gaps))
-    frame = pl.DataFrame({"gap": gaps.fill_nan(None), "length": targets.str.len_chars()})
-    noise = gap - gap.median().over("group")
-    frame = frame.with_columns(group=group).with_columns(noise=noise)
-    spread = pl.col("noise").abs().mean().over("group") + 1e-3
-    return frame.select(
-        (gap / spread).alias(HELD_OUT),
-        (pl.col("noise") * signs / spread).alias(f"decoy_{HELD_OUT}"),
-    ).select(pl.all().fill_null(0).clip(-8, 8))
+    rng, lengths = np.random.default_rng(0), targets.str.len_chars().rank("min").to_numpy()
+    groups = (lengths.astype(int) - 1) * np.clip(len(gaps) // _PAIRS_PER_GROUP, 1, _LENGTH_GROUPS)
+    groups //= len(gaps)
+    values = gaps.fill_nan(None).to_numpy()
+    real, imitated = np.zeros((2, len(gaps)))
+    for group in np.unique(groups):
+        rows = np.flatnonzero((groups == group) & ~np.isnan(values))
+        if len(rows):
+            # Misaligned pairs lie above the median, so only those below it show the noise.
+            deviations = values[rows] - np.median(values[rows])
+            noise = rng.choice(deviations[deviations <= 0], len(rows))
+            spread = 1e-3 - noise.mean()
+            real[rows] = values[rows] / spread
+            imitated[rows] = noise * rng.choice([-1, 1], len(rows)) / spread
+    return pl.DataFrame({HELD_OUT: real.clip(-8, 8), f"decoy_{HELD_OUT}": imitated.clip(-8, 8)})

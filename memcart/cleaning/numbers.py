@@ -31,6 +31,9 @@ def count_unmatched_numbers(source: pl.Series, target: pl.Series) -> tuple[Float
     for row, left, right in zip(rows, source.gather(rows), target.gather(rows), strict=True):
         if _DIGITS.findall(left) != _DIGITS.findall(right):
             counts[:, row] = _compare(left, right)
+            if counts[:, row].all():  # The zero is kept at first, since 7.30 may be a time.
+                shortened = _compare(_CENTS.sub("", left), _CENTS.sub("", right))
+                counts[:, row] = np.minimum(counts[:, row], shortened)
     return counts[0], counts[1]
 
 
@@ -48,11 +51,10 @@ def _compare(source: str, target: str) -> tuple[int, int]:
             plain = str(int(plain) % 12).lstrip("0")
         return plain.rstrip("0") if is_scaled else plain
 
-    texts = (text if is_clock else _CENTS.sub("", text) for text in (source, target))
     # Each number is kept as its groups of digits, and then as one run without its separators.
     left, right = (
         [[*map(read, groups), read("".join(groups))] for groups in map(_DIGITS.findall, found)]
-        for found in map(_NUMBER.findall, texts)
+        for found in map(_NUMBER.findall, (source, target))
     )
     return _count_missing(left, right), _count_missing(right, left)
 

@@ -37,6 +37,7 @@ _WORD = "|".join(
         r"[^\s\p{C}]",
     ]
 )
+_FIRST_HEBREW = "\u0590"
 _ARABIC_ARTICLE = "\u0627\u0644"
 _SPELLINGS = str.maketrans("kqzyjw", "ccsiiv")
 
@@ -83,13 +84,16 @@ def describe_word(word: str) -> Form:
     if (len(word) < 3 and not word.isascii()) or "가" <= word[0] <= "힣":
         return Form(word[:2].lower(), word.lower(), 0, shape)
     if word.startswith(_ARABIC_ARTICLE) and len(word) > 4:
-        latin = anyascii(word.removeprefix(_ARABIC_ARTICLE)).lower()
+        word = word.removeprefix(_ARABIC_ARTICLE)
+        latin = anyascii(word).lower()
     letters = re.sub(r"\W", "", latin) or latin
     spelling = re.sub(r"(.)\1+", r"\1", letters.replace("ph", "f").replace("th", "t"))
     spelling = spelling.translate(_SPELLINGS)[:30]
     bits = {zlib.crc32(f"{a}{b}".encode()) % 64 for a, b in pairwise(f" {spelling}")}
     bigrams = sum(1 << bit for bit in bits) if len(spelling) > 3 else 0
-    return Form(letters[:_STEM_LETTERS], spelling, bigrams, shape)
+    # Beyond the European alphabets, transliteration merges too many letters to make a stem.
+    stem = letters if word[0] < _FIRST_HEBREW else word.lower()
+    return Form(stem[:_STEM_LETTERS], spelling, bigrams, shape)
 
 
 @dataclass(frozen=True)

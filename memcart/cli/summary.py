@@ -9,6 +9,7 @@ from memcart.ensemble.pipeline import RunResult
 from memcart.formatting import duration, pluralise, printable
 from memcart.maps import SCORES
 from memcart.maps.advice import explain_focus, explain_trust
+from memcart.maps.table import REASON
 from memcart.results.run_folder import Summary
 
 _SHOWN_PAIRS, _SHOWN_SUSPECTS = 5, 3
@@ -50,8 +51,7 @@ def describe_map(summary: Summary) -> Iterator[str]:
         yield paragraph(f"Warning: {warning}")
     yield from _list_pairs(summary["most_memorised"][:_SHOWN_PAIRS], "CM", "Most memorised pairs")
     if suspects := summary["most_suspect"][:_SHOWN_SUSPECTS]:
-        count = sum(summary["suspects"].values())
-        yield from _list_pairs(suspects, "suspect", f"Likeliest to be bad, of {count:,} in all")
+        yield from _list_pairs(suspects, "suspect", "Likeliest to be bad")
     else:
         yield from ("", paragraph("No suspect pair was found."))
 
@@ -61,8 +61,6 @@ def _list_pairs(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator
     yield f"  {'line':>7}{score:>8}  {title}"
     for pair in pairs:
         lead = f"{pair['line']:7}{pair[score.lower()]:8.2f}"
-        if score == "suspect":
-            yield f"  {lead}  ({pair['suspect_reason']})"
-            lead = ""
-        for head, side in (lead, "source"), ("", "target"):
-            yield f"  {head:15}  {printable(pair[side], WIDTH - 19)}"
+        reason = pair.get(REASON, "") if score == "suspect" else ""
+        for head, side in (lead, "source"), (reason, "target"):
+            yield f"{head:>17}  {printable(pair[side], WIDTH - 19)}"

@@ -186,6 +186,7 @@ def test_corpus_text_cannot_steer_the_terminal():
         "line": 1,
         "cm": 0.9,
         "suspect": 0.4,
+        "suspect_reason": "partly misaligned",
         "source": "\x1b[2J[bold]x\r",
         "target": "long " * 100,
     }
@@ -196,4 +197,6 @@ def test_corpus_text_cannot_steer_the_terminal():
     assert "suspect" in head
     assert "0.40" in source
     assert source.endswith(r"\x1b[2J[bold]x\r")
+    assert target.startswith("partly misaligned  long")
     assert len(target) <= 100
+    assert "No suspect pair" in [*describe_map(summary | {"most_suspect": []})][-1]

@@ -68,7 +68,10 @@ def test_exceptions_are_memorised_and_the_rule_is_not(table, cm):
 def test_the_pairs_that_break_the_rule_are_the_suspects(table, summary):
     usable = table.drop_nulls("cm").filter(~pl.col("target").str.contains_any(NAMES))
     assert usable.top_k(60, by="suspect")["planted"].mean() > 0.95
-    assert abs(usable.filter("planted")["suspect"].median()) < 1
+    assert (usable.filter("planted")["suspect"] > 0).mean() > 0.9
+    assert (usable.filter(~pl.col("planted"))["suspect"] > 0).mean() < 0.01
+    assert usable["suspect_reason"].is_not_null().equals(usable["suspect"] > 0)
+    assert sum(summary["suspects"].values()) == (table["suspect"] > 0).sum()
     assert summary["most_suspect"][0]["suspect"] == table["suspect"].max()
 
 

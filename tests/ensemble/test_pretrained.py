@@ -62,6 +62,9 @@ def test_a_classifiers_map_finds_flipped_labels(tmp_path):
     assert "untuned" not in table.columns
     assert sorted(table["suspect"].arg_sort(descending=True)[:4]) == flipped
     assert table["suspect"][flipped].min() > 0 > table["suspect"].median()
+    assert memcart.clean(out).filter(reason="wrong label")["line"].to_list() == [
+        row + 1 for row in flipped
+    ]
     assert [*memcart.translate(out / "topics/models/000", ["dog 1", "pear 2"])] == [
         "animal",
         "fruit",

@@ -17,6 +17,8 @@ from tests.promises.make_folders import SETTINGS
 
 RUN = {"corpus": "corpus.tsv", "langs": "xx-yy", "out": "run", "settings": SETTINGS}
 
+pytestmark = pytest.mark.filterwarnings("ignore:This map is from an earlier memcart")
+
 
 @pytest.fixture(autouse=True, params=range(1, FORMAT_VERSION + 1))
 def _in_the_old_folders(request, tmp_path, monkeypatch):
@@ -48,11 +50,24 @@ def test_they_resume():
     stored, kept = memcart.load_map("run"), written(Path("run"), "*/[ms]*/00[0-3]/*/*")
     Path("run/xx-yy/map.parquet").unlink()
     memcart.run(**RUN, models=4)
-    assert_frame_equal(memcart.load_map("run")[stored.columns], stored)
+    assert_frame_equal(
+        memcart.load_map("run")[stored.columns].drop("suspect"), stored.drop("suspect")
+    )
     assert memcart.run(**RUN, models=6)["xx-yy"]["models"] == 6
     assert json.loads(Path("run/xx-yy/models/004/model.json").read_text())["resumed_at"] == [20]
     assert kept
     assert kept.items() <= written(Path("run"), "**/*").items()
+
+
+def test_their_suspect_is_not_taken_for_log_odds():
+    with pytest.warns(UserWarning, match="not the log-odds"):
+        memcart.load_map("run")
+    assert memcart.select("run", top=10)["suspect"].count() == 0
+    selected, cleaned = memcart.select("run", where="suspect < 99"), memcart.clean("run")
+    memcart.run(**RUN, models=4)
+    renewed = memcart.load_map("run")["suspect"].drop_nulls().to_list()
+    assert selected["suspect"].to_list() == pytest.approx(renewed)
+    assert cleaned["suspect"].drop_nulls().to_list() == pytest.approx(renewed)
 
 
 def test_a_focused_map_grows_from_its_stored_bases():

@@ -4,7 +4,6 @@ import numpy as np
 import polars as pl
 from matplotlib.image import imsave
 
-from memcart.maps.summary import count_reasons
 from memcart.report.page.rows import MapFiles
 from memcart.report.page.sizing import write_pages
 
@@ -27,7 +26,7 @@ def invent_rows(tm=(0.05, 0.98), pairs=PAIRS, **columns):
             "cm": trained - held_out,
             "cm_se": rng.uniform(0.01, 0.1, pairs),
             "suspect": rng.normal(-1, 0.5, pairs),
-            "suspect_reason": pl.Series([None] * pairs, dtype=pl.String),
+            "suspect_reason": "misaligned",
             "copies": 1,
         }
         | columns
@@ -37,6 +36,7 @@ def invent_rows(tm=(0.05, 0.98), pairs=PAIRS, **columns):
 def save_map(folder, langs, rows, **facts):
     """Save the rows, and return them with a summary in which `facts` replace the usual ones."""
     rows.write_parquet(file := folder / f"{langs}.parquet")
+    suspects = rows.filter(pl.col("suspect") > 0)
     summary = {
         "langs": langs,
         "usable": True,
@@ -51,8 +51,8 @@ def save_map(folder, langs, rows, **facts):
         "warnings": [],
         "signature": SIGNATURE.format(langs),
         "most_memorised": rows.top_k(3, by="cm").to_dicts(),
-        "most_suspect": rows.drop_nulls("suspect_reason").top_k(3, by="suspect").to_dicts(),
-        "suspects": count_reasons(rows["suspect_reason"]),
+        "most_suspect": suspects.top_k(3, by="suspect").to_dicts(),
+        "suspects": {"misaligned": len(suspects)} if len(suspects) else {},
     }
     return MapFiles(summary | facts, file)
 
