@@ -8,6 +8,7 @@ from memcart.cleaning.words import Floats
 
 _LENGTH_GROUPS = 10
 _PAIRS_PER_GROUP = 100
+_RELIANCE_NOISE = 0.2
 
 
 def scale_similarities(cosines: Floats, unrelated: Floats) -> pl.DataFrame:
@@ -37,9 +38,11 @@ def scale_held_out(gaps: pl.Series, targets: pl.Series) -> pl.DataFrame:
         rows = np.flatnonzero((groups == group) & ~np.isnan(values))
         if len(rows):
             # Misaligned pairs lie above the median, so only those below it show the noise.
-            deviations = values[rows] - np.median(values[rows])
-            noise = rng.choice(deviations[deviations <= 0], len(rows))
-            spread = 1e-3 - noise.mean()
-            real[rows] = values[rows] / spread
-            imitated[rows] = noise * rng.choice([-1, 1], len(rows)) / spread
+            median = np.median(values[rows])
+            below = values[rows][values[rows] <= median] - median
+            noise = rng.choice(below, len(rows)) * rng.choice([-1, 1], len(rows))
+            # The more the models rely on the source, the more two unrelated sources differ.
+            noise += rng.normal(0, _RELIANCE_NOISE * abs(median), len(rows))
+            spread = np.abs(noise).mean() + 1e-3
+            real[rows], imitated[rows] = values[rows] / spread, noise / spread
     return pl.DataFrame({HELD_OUT: real.clip(-8, 8), f"decoy_{HELD_OUT}": imitated.clip(-8, 8)})

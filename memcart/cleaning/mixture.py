@@ -15,6 +15,8 @@ LEAST_SHARE = 0.002
 """The share that each kind of fault is assumed to have at least."""
 _FIRST_SHARE, _ROUNDS = 0.1, 6
 _LEAST_GOOD = 0.3
+_PRIOR_VARIANCE = 17.0
+"""The variance that is expected of a log-likelihood ratio, which its terms share equally."""
 
 
 def fit_planted(
@@ -33,7 +35,8 @@ def fit_planted(
         if round_ < 2:  # Faults that are taken for good at first would hide each other later.
             priors |= {kind: max(priors[kind], np.log(_FIRST_SHARE)) for kind in tables}
         log_odds = [*(ratios[kind] + priors[kind] for kind in ratios), *fixed.values()]
-        weights = sigmoid(-np.logaddexp.reduce(np.array(log_odds), 0))
+        # The log-odds are doubled, or a clear fault would lose its weight only slowly.
+        weights = sigmoid(-2 * np.logaddexp.reduce(np.array(log_odds), 0))
     return fitted
 
 
@@ -68,7 +71,7 @@ def fit_log_ratio(bad: Floats, good: Floats, weights: Floats | None = None) -> F
     rows = np.column_stack([(rows - mean) / scale, np.ones(len(rows))])
     labels = np.arange(len(rows)) < len(bad)
     counts = np.append(np.ones(len(bad)), weights)
-    penalty, fitted = np.append(np.full(len(mean), 1.0), 1e-3), np.zeros(rows.shape[1])
+    penalty, fitted = np.append(np.full(len(mean), len(mean) / _PRIOR_VARIANCE), 1e-3), np.zeros(rows.shape[1])
 
     def measure_loss(at: Floats) -> float:
         margins = (rows @ at) * np.where(labels, -1, 1)
