@@ -20,6 +20,7 @@ from memcart.cleaning.scorer import judge_pairs, measure_pairs
 from memcart.config import Settings
 from memcart.corpus import opus
 from memcart.corpus.files import MOST_CHARACTERS
+from memcart.corpus.inspection import drift_warnings
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.sources import Source, find_source
 from memcart.corpus.table import SPLIT_VERSION, read_corpus, require_any
@@ -131,7 +132,7 @@ def _open_records(
             unlimited = replace(settings, max_characters=MOST_CHARACTERS)
             corpus = read_corpus(source, unlimited, SPLIT_VERSION, Path(scratch, "corpus.arrow"))
             require_any(corpus)
-            for warning in source.warnings:
+            for warning in source.warnings + drift_warnings(corpus):
                 display.warn(warning)
             table, extra = pl.concat(map(pl.DataFrame, corpus.batches())), pl.DataFrame()
             if corpus.extra_columns:

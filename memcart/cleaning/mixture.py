@@ -71,7 +71,10 @@ def fit_log_ratio(bad: Floats, good: Floats, weights: Floats | None = None) -> F
     rows = np.column_stack([(rows - mean) / scale, np.ones(len(rows))])
     labels = np.arange(len(rows)) < len(bad)
     counts = np.append(np.ones(len(bad)), weights)
-    penalty, fitted = np.append(np.full(len(mean), len(mean) / _PRIOR_VARIANCE), 1e-3), np.zeros(rows.shape[1])
+    penalty, fitted = (
+        np.append(np.full(len(mean), len(mean) / _PRIOR_VARIANCE), 1e-3),
+        np.zeros(rows.shape[1]),
+    )
 
     def measure_loss(at: Floats) -> float:
         margins = (rows @ at) * np.where(labels, -1, 1)

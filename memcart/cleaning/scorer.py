@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from memcart.cleaning import faults
-from memcart.cleaning.faults import HELD_OUT, SIMILARITY, Coefficients
+from memcart.cleaning.faults import HELD_OUT, SIMILARITY
 from memcart.cleaning.features import Norms
 from memcart.cleaning.language import LanguageCheck
 from memcart.cleaning.lexicon import FOLDS
@@ -81,7 +81,7 @@ def measure_pairs(
     return Measurements(pl.concat(parts), planted, sample["row"], langs, warnings)
 
 
-def judge_pairs(measured: Measurements, coefficients: Coefficients | None = None) -> pl.DataFrame:
+def judge_pairs(measured: Measurements) -> pl.DataFrame:
     """Return each pair's `suspect`, and the `reason` that would best explain a fault in it."""
     pairs, rows = measured.pairs, measured.sample.to_numpy()
     ratios: LogRatios = {}
@@ -91,7 +91,7 @@ def judge_pairs(measured: Measurements, coefficients: Coefficients | None = None
     if measured.langs == BY_ROLE:  # Nothing that is known of translations applies.
         kinds = [kind for kind in kinds if kind == faults.MISALIGNED]
     else:
-        ratios[faults.NEAR_MISS], near_miss_reason = _weigh_near_misses(pairs, coefficients)
+        ratios[faults.NEAR_MISS], near_miss_reason = _weigh_near_misses(pairs)
         ratios |= _evaluate(pairs, {faults.LANGUAGE: faults.LANGUAGE_LOG_RATIO})
         copies = _evaluate(pairs, {faults.COPY: faults.COPY_LOG_RATIO})
         languages = (code.partition("_")[0] for code in measured.langs)
@@ -113,7 +113,7 @@ def judge_pairs(measured: Measurements, coefficients: Coefficients | None = None
         if kind in odds.columns:
             reason = pl.select(pl.when(odds[kind] > 0).then(pl.lit(kind)).otherwise(reason))[:, 0]
     return pairs.select(
-        suspect=pl.Series(np.logaddexp.reduce(odds.to_numpy(), 1), dtype=pl.Float64),
+        suspect=pl.Series(np.logaddexp.reduce(odds.to_numpy(), 1), dtype=pl.Float64).round(6),
         reason=pl.when(reason == faults.NEAR_MISS).then(near_miss_reason).otherwise(reason),
     )
 
@@ -136,14 +136,10 @@ def _evaluate(pairs: pl.DataFrame, expressions: dict[str, pl.Expr]) -> LogRatios
     return {column.name: column.to_numpy() for column in pairs.select(**expressions)}
 
 
-def _weigh_near_misses(
-    pairs: pl.DataFrame, coefficients: Coefficients | None
-) -> tuple[Floats, pl.Expr]:
+def _weigh_near_misses(pairs: pl.DataFrame) -> tuple[Floats, pl.Expr]:
     """Return the log-likelihood ratios by the stored coefficients, and the reason to give."""
     has_encoder = SIMILARITY in pairs.columns
-    slopes = (coefficients or faults.load_coefficients())[
-        "with_encoder" if has_encoder else "plain"
-    ]
+    slopes = faults.load_coefficients()["with_encoder" if has_encoder else "plain"]
     terms = {k: slopes[k] * term for k, term in faults.list_near_miss_terms(has_encoder).items()}
     ratios = pairs.select(pl.sum_horizontal(terms.values()) + slopes["intercept"]).to_series()
     # Where even the best pairs score badly, the corpus is just harder than the judged ones were.

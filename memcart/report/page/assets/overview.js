@@ -92,9 +92,9 @@ export function showLists(map, onPick) {
 }
 
 function describeSuspects(byReason) {
-  const counts = Object.entries(byReason).map(([reason, count]) => `${whole(count)} ${reason}`);
+  const counts = Object.entries(byReason).map(([reason, count]) => `${reason} (${whole(count)})`);
   return counts.length
-    ? `In the whole map, these are likelier bad than good: ${counts.join(", ")}.`
+    ? `Of the whole map, by reason: ${counts.join(", ")}.`
     : "No suspect pair was found.";
 }
 
