@@ -15,7 +15,7 @@ from memcart.jobs.job import Job
 from memcart.modelling.bleu import sentence_bleu
 from memcart.modelling.dataset import Dataset, Selection, sample, spread
 from memcart.models.backend import Hardware, Model, Pretrained, Tokeniser
-from memcart.storage.bundle import open_bundle
+from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.location import Location
 
 Measure = Literal["likelihood", "bleu", "tokens"]
@@ -105,6 +105,14 @@ def _score_rival_labels(classifier: Any, pairs: pa.Table) -> pa.Array:
     log_probs = np.array(classifier.predict(pairs["source"].to_pylist()).tolist())
     np.put_along_axis(log_probs, np.array(pairs["target"].to_pylist()), -np.inf, 1)
     return pa.array(np.exp(log_probs.max(1)), pa.float32())
+
+
+def score_file(scores: Location, checkpoint: Bundle, measure: Measure, shard: int) -> Location:
+    """Return the file for one shard, within the folder of a model's scores.
+
+    The path includes the checkpoint's hash, so the scores of two attempts can never mix.
+    """
+    return scores / checkpoint.hash / f"{measure}-{shard:04}.arrow"
 
 
 def likelihood(model: Model, pairs: pa.Table) -> NDArray[np.float64]:
