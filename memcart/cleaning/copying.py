@@ -107,7 +107,7 @@ class JsonCopier(LineCopier):
             copy = {key: v if key == "columns" else keep(v) for key, v in document.items()}
         else:
             copy = keep(document)
-        self._require_known_layout(document is not None and (copy != document or is_kept.all()))
+        self._require_known_layout(document is not None and (copy != document or all(is_kept)))
         text = json.dumps(copy, ensure_ascii=False, indent=1) + "\n"
         output.write(text.encode(errors="backslashreplace"))
         return None

@@ -46,7 +46,9 @@ class LinkRates:
         """Return the probability that each word has a counterpart in a usual pair."""
         seen, linked = (counts[fold[side.row], links.stem] for counts in (self.seen, self.linked))
         prior = self.of_group[_find_groups(side, seen)]
-        return ((linked + _PSEUDO_COUNT * prior) / (seen + _PSEUDO_COUNT)).clip(0.02, 0.98)
+        return np.asarray((linked + _PSEUDO_COUNT * prior) / (seen + _PSEUDO_COUNT)).clip(
+            0.02, 0.98
+        )
 
 
 def _find_groups(side: Side, seen: Floats) -> Ints:
@@ -83,7 +85,8 @@ class Norms:
     def measure(self, batch: Batch) -> pl.DataFrame:
         """Return the measurements of each pair. Most exist for `source_` and for `target_`."""
         ratios, weights = _compare_lengths(batch)
-        columns = {"length": (ratios - self.length_ratio) * weights / self.length_spread}
+        columns: dict[str, Floats] = {}
+        columns["length"] = (ratios - self.length_ratio) * weights / self.length_spread
         numbers = count_unmatched_numbers(batch.source.text, batch.target.text)
         both = self.lexicon.link(batch)
         usual = self.copy_rates.expect(batch.source, both[0], batch.fold)
@@ -117,7 +120,8 @@ def _measure_side(side: Side, links: Links, expected: Floats) -> dict[str, Float
     def measure_shortfall(mask: Mask) -> Floats:
         """Return by how many standard deviations these words have fewer links than expected."""
         variance = side.total(expected * (1 - expected) * mask)
-        return side.total((expected - links.strength) * mask) / np.sqrt(variance + 0.25)
+        shortfall = side.total((expected - links.strength) * mask)
+        return np.asarray(shortfall / np.sqrt(variance + 0.25))
 
     return {
         "words": words,

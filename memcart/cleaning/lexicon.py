@@ -79,11 +79,11 @@ class Lexicon:
         associations = np.zeros((FOLDS, len(kept) + 1), np.float32)
         for fold in range(FOLDS):
             masks = [of_cell == fold for of_cell in folds]
-            own = (
+            own_entries, own_shares = (
                 np.concatenate([values[mask] for values, mask in zip(column, masks, strict=True)])
                 for column in (entries, shares)
             )
-            others = (counts - np.bincount(*own, minlength=len(keys))).clip(0)
+            others = (counts - np.bincount(own_entries, own_shares, len(keys))).clip(0)
             associations[fold, :-1] = _associate(others, owners, kept)
         return cls(stems, pa.array(keys[kept]), associations)
 
@@ -140,7 +140,7 @@ def _compute_prior(batch: Batch) -> Floats:
     left, right = batch.cells
     distance = np.abs(batch.source.position[left] - batch.target.position[right])
     weights = np.exp(-_TENSION * distance) * (1 + _COGNATE_BONUS * _compare_spellings(batch))
-    return weights.astype(np.float16)
+    return np.asarray(weights, np.float16)
 
 
 def _align(batch: Batch, entry: Ints, prior: Floats, tables: Sequence[Floats]) -> Floats:

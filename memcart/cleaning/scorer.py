@@ -159,7 +159,8 @@ def _weigh_near_misses(pairs: pl.DataFrame) -> tuple[Floats, pl.Expr]:
 
 def _limit(ratios: Floats, pairs: pl.DataFrame) -> Floats:
     """Keep the ratios of short pairs low. The limit is soft, so that they stay in order."""
-    return -np.logaddexp(-ratios, -pairs.select(faults.MOST_LOG_RATIO).to_series().to_numpy())
+    most = pairs.select(faults.MOST_LOG_RATIO).to_series().to_numpy()
+    return np.asarray(-np.logaddexp(-ratios, -most))
 
 
 def _weigh_planted(

@@ -122,7 +122,7 @@ class Side:
     @cached_property
     def starts(self) -> Ints:
         """The index of each text's first word."""
-        return self.counts.cumsum() - self.counts
+        return np.asarray(self.counts.cumsum() - self.counts)
 
     @cached_property
     def row(self) -> Ints:

@@ -16,9 +16,8 @@ _MIN_SCORE = 1e-30
 
 def average_held_out(rounds: Iterable[Round], in_logs: bool) -> pl.Series:
     """Average over the rounds each pair's held-out score, or its logarithm."""
-    scores = {
-        str(number): pl.when(round_.half == 0).then(round_.second).otherwise(round_.first)
+    table = pl.select(
+        pl.when(round_.half == 0).then(round_.second).otherwise(round_.first).alias(str(number))
         for number, round_ in enumerate(rounds)
-    }
-    table = pl.select(**scores).cast(pl.Float64)
+    ).cast(pl.Float64)
     return (table.select(pl.all().clip(_MIN_SCORE).log()) if in_logs else table).mean_horizontal()
