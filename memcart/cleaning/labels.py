@@ -8,6 +8,7 @@ from memcart.cleaning.mixture import apply_log_ratio, estimate_priors, fit_plant
 from memcart.cleaning.words import Floats
 
 _MOST_FITTED = 20_000
+_MOST_LOG_ODDS = 1.5
 
 
 def judge_labels(own: Floats, rival: Floats, labels: int) -> pl.DataFrame:
@@ -31,4 +32,6 @@ def judge_labels(own: Floats, rival: Floats, labels: int) -> pl.DataFrame:
     suspect = ratios + estimate_priors({LABEL: ratios[rows]}, {})[LABEL]
     # No label is accused unless the classifiers prefer another.
     suspect = np.minimum(suspect, 20 * margins[:, 0])
+    # A classifier's confident mistake looks just like a wrong label, so the odds stay moderate.
+    suspect = np.where(suspect > 0, _MOST_LOG_ODDS * suspect / (np.abs(suspect) + 1), suspect)
     return pl.DataFrame({"suspect": suspect}).with_columns(reason=pl.lit(LABEL))

@@ -132,7 +132,7 @@ def _compare_spellings(batch: Batch) -> Floats:
         left, right = (texts[of_cell[near]].tolist() for of_cell in spellings)
         similarity = cpdist(left, right, scorer=Indel.normalized_similarity)
         likeness[near] = ((similarity - 0.55) / 0.45).clip(0, 0.99)
-    return likeness
+    return np.asarray(likeness)
 
 
 def _compute_prior(batch: Batch) -> Floats:

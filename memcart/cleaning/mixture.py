@@ -13,7 +13,7 @@ LogRatios = dict[str, Floats]
 
 LEAST_SHARE = 0.002
 """The share that each kind of fault is assumed to have at least."""
-_FIRST_SHARE, _ROUNDS = 0.1, 6
+_FIRST_ODDS, _FIRST_ROUNDS, _ROUNDS = 0.3, 3, 7
 _LEAST_GOOD = 0.3
 _PRIOR_VARIANCE = 17.0
 """The variance that is expected of a log-likelihood ratio, which its terms share equally."""
@@ -32,11 +32,12 @@ def fit_planted(
         fitted = {kind: fit_log_ratio(*table, weights) for kind, table in tables.items()}
         ratios = others | {kind: apply_log_ratio(fitted[kind], tables[kind][1]) for kind in tables}
         priors = estimate_priors(ratios, fixed)
-        if round_ < 2:  # Faults that are taken for good at first would hide each other later.
-            priors |= {kind: max(priors[kind], np.log(_FIRST_SHARE)) for kind in tables}
+        if round_ < _FIRST_ROUNDS:  # Faults that pass as good at first would hide each other.
+            priors |= {kind: max(priors[kind], np.log(_FIRST_ODDS)) for kind in tables}
         log_odds = [*(ratios[kind] + priors[kind] for kind in ratios), *fixed.values()]
-        # The log-odds are doubled, or a clear fault would lose its weight only slowly.
-        weights = sigmoid(-2 * np.logaddexp.reduce(np.array(log_odds), 0))
+        total = np.logaddexp.reduce(np.array(log_odds), 0)
+        # Log-odds above 0 are doubled, or a clear fault would lose its weight only slowly.
+        weights = sigmoid(-total - total.clip(0))
     return fitted
 
 

@@ -138,5 +138,7 @@ def test_a_label_is_suspect_if_one_rival_is_strong_and_not_if_all_are_weak():
     suspect = judge_labels(own, rival, 10)["suspect"]
     assert suspect[0] > 0 > suspect[32:].max()
     assert suspect[0] > suspect[1] + 2
+    own[32:110], rival[32:110] = 0.02, 0.9  # Wrong labels must not hide each other by their number.
+    assert judge_labels(own, rival, 10)["suspect"][2:110].min() > 0
     guesses = rng.dirichlet(np.full(10, 50), 1000)
     assert (judge_labels(guesses[:, 0], guesses[:, 1:].max(1), 10)["suspect"] > 0).sum() < 10
