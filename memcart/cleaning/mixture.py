@@ -14,6 +14,8 @@ LogRatios = dict[str, Floats]
 LEAST_SHARE = 0.002
 """The share that each kind of fault is assumed to have at least."""
 _FIRST_ODDS, _FIRST_ROUNDS, _ROUNDS = 0.3, 3, 7
+_LEAST_DIVERGENCE = 0.3
+"""The nats by which planted faults must differ from the corpus before many are assumed in it."""
 _LEAST_GOOD = 0.3
 _PRIOR_VARIANCE = 17.0
 """The variance that is expected of a log-likelihood ratio, which its terms share equally."""
@@ -27,13 +29,19 @@ def fit_planted(
     Which real pairs are good is not known, so each is weighted by the previous round's judgement.
     That also uses the ratios of `others` kinds, and the `fixed` log-odds of any more.
     """
-    weights, fitted = None, {}
+    weights, fitted, distinct = None, {}, []
     for round_ in range(_ROUNDS if tables else 0):
         fitted = {kind: fit_log_ratio(*table, weights) for kind, table in tables.items()}
         ratios = others | {kind: apply_log_ratio(fitted[kind], tables[kind][1]) for kind in tables}
         priors = estimate_priors(ratios, fixed)
+        if not round_:
+            distinct = [
+                kind
+                for kind, (planted, _) in tables.items()
+                if apply_log_ratio(fitted[kind], planted).mean() > _LEAST_DIVERGENCE
+            ]
         if round_ < _FIRST_ROUNDS:  # Faults that pass as good at first would hide each other.
-            priors |= {kind: max(priors[kind], np.log(_FIRST_ODDS)) for kind in tables}
+            priors |= {kind: max(priors[kind], np.log(_FIRST_ODDS)) for kind in distinct}
         log_odds = [*(ratios[kind] + priors[kind] for kind in ratios), *fixed.values()]
         total = np.logaddexp.reduce(np.array(log_odds), 0)
         # Log-odds above 0 are doubled, or a clear fault would lose its weight only slowly.

@@ -207,6 +207,12 @@ def test_an_encoder_works_in_shards_and_resumes(corpus, encoder, monkeypatch):
             raise KeyboardInterrupt
         compare(*arguments)
 
+    def record_evidence(*cosines):
+        evidence.append(scale(*cosines))
+        return evidence[-1]
+
+    scale, evidence = similarity.scale_similarities, []
+    monkeypatch.setattr(similarity, "scale_similarities", record_evidence)
     monkeypatch.setattr(similarity, "_compare_shard", interrupt_the_third)
     with pytest.raises(KeyboardInterrupt):
         memcart.clean(corpus, encoder=encoder)
@@ -214,6 +220,6 @@ def test_an_encoder_works_in_shards_and_resumes(corpus, encoder, monkeypatch):
     assert len(begun) == 5
     assert not [*Path().glob(".memcart*")]
     planted = pl.Series(pair.is_exception for pair in PAIRS)
-    before = memcart.clean(corpus)["suspect"][:300]
-    assert report["suspect"][:300].filter(planted).median() > before.filter(planted).median()
+    is_alike = evidence[0]["similarity"][:300] > 0.999
+    assert is_alike.equals(~planted)
     assert (report["dropped"][:300] != planted).sum() < 10
