@@ -26,6 +26,7 @@ def invent_rows(tm=(0.05, 0.98), pairs=PAIRS, **columns):
             "cm": trained - held_out,
             "cm_se": rng.uniform(0.01, 0.1, pairs),
             "suspect": rng.normal(-1, 0.5, pairs),
+            "suspect_reason": "misaligned",
             "copies": 1,
         }
         | columns
@@ -35,6 +36,7 @@ def invent_rows(tm=(0.05, 0.98), pairs=PAIRS, **columns):
 def save_map(folder, langs, rows, **facts):
     """Save the rows, and return them with a summary in which `facts` replace the usual ones."""
     rows.write_parquet(file := folder / f"{langs}.parquet")
+    suspects = rows.filter(pl.col("suspect") > 0)
     summary = {
         "langs": langs,
         "usable": True,
@@ -49,7 +51,8 @@ def save_map(folder, langs, rows, **facts):
         "warnings": [],
         "signature": SIGNATURE.format(langs),
         "most_memorised": rows.top_k(3, by="cm").to_dicts(),
-        "most_suspect": rows.top_k(3, by="suspect").to_dicts(),
+        "most_suspect": suspects.top_k(3, by="suspect").to_dicts(),
+        "suspects": {"misaligned": len(suspects)} if len(suspects) else {},
     }
     return MapFiles(summary | facts, file)
 
