@@ -39,7 +39,7 @@ class CleanedFiles:
     """The files that `--to` stands for. Each is either a copy of an input, or written anew."""
 
     copies: dict[Location, Callable[[int], Copier]] = field(default_factory=dict)
-    """What makes each file's copier, given the number of records."""
+    """What makes each file's copier, given the number of rows in the input."""
     tables: dict[Location, Writer] = field(default_factory=dict)
 
     @classmethod
@@ -59,7 +59,7 @@ class CleanedFiles:
             writers = files_for(name, langs, overwrite=True)
             tables = {Location.of(f"{file}{compression}"): w for file, w in writers.items()}
             planned = cls(tables=tables)
-            if len(inputs) == len(tables) == 2:
+            if len(tables) == 2 and how.startswith("a Moses pair"):
                 copiers = (partial(LineCopier, file, settings, how=how) for file in inputs)
                 planned = cls(dict(zip(tables, copiers, strict=True)))
         for file in planned.files:
@@ -70,17 +70,21 @@ class CleanedFiles:
     def files(self) -> list[Location]:
         return [*self.copies, *self.tables]
 
-    def find_units(self, records: int) -> Ints | None:
-        """Return the number of each record's unit in the copied file, if there is one."""
-        return next((make(records).find_units() for make in self.copies.values()), None)
+    def find_units(self, rows: Ints) -> Ints | None:
+        """Return the number of each record's unit in the copied file, if there is one.
 
-    def make_writers(self, is_kept: Mask, units: Ints | None) -> dict[Location, Writer]:
+        `rows` numbers each record's row in the input, which the turns of a conversation share.
+        """
+        copiers = (make(int(rows[-1]) + 1) for make in self.copies.values())
+        return next((copier.find_units()[rows] for copier in copiers), None)
+
+    def make_writers(self, is_kept: Mask, rows: Ints, units: Ints | None) -> dict[Location, Writer]:
         """Return a writer for each file. That of a copy ignores the table that it is given."""
         writers = dict(self.tables)
         for file, make in self.copies.items():
             assert units is not None
             is_unit_kept = np.bincount(units, ~is_kept) == 0
-            writers[file] = partial(_write_copy, make(len(is_kept)), is_unit_kept)
+            writers[file] = partial(_write_copy, make(int(rows[-1]) + 1), is_unit_kept)
         return {file: partial(_compress, file, writer) for file, writer in writers.items()}
 
 

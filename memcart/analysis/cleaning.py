@@ -1,12 +1,13 @@
 """The stages of `memcart clean`: read the pairs, judge them, and write those that are kept."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from memcart.analysis.cleaned_files import CleanedFiles
@@ -17,9 +18,10 @@ from memcart.analysis.writing import Writer, files_for, write_all
 from memcart.cleaning.decisions import read_decisions
 from memcart.cleaning.evidence import scale_held_out
 from memcart.cleaning.scorer import judge_pairs, measure_pairs
+from memcart.cleaning.words import Ints
 from memcart.config import Settings
 from memcart.corpus import opus
-from memcart.corpus.files import MOST_CHARACTERS
+from memcart.corpus.files import MOST_CHARACTERS, CorpusFile
 from memcart.corpus.inspection import drift_warnings
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.sources import Source, find_source
@@ -54,9 +56,10 @@ def clean_corpus(
     langs = map_.folder.languages if map_ else source and source.langs
     assert langs
     cleaned, report_files = _plan_files(outputs, langs, source, map_, settings)
+    _protect_inputs(cleaned, report_files, source, policy.decisions)
     display.step("Reading the corpus")
-    with _open_records(source, map_, settings, display) as (table, extra_columns):
-        units = cleaned.find_units(len(table))
+    with _open_records(source, map_, settings, display) as (table, extra_columns, rows):
+        units = cleaned.find_units(rows)
         is_usable = table["set_aside"].is_null()
         pairs = table.filter(is_usable)
         decided = pl.repeat(None, len(pairs), dtype=pl.Boolean, eager=True)
@@ -64,11 +67,11 @@ def clean_corpus(
             decided = read_decisions(policy.decisions, pairs["line"], pairs["twin"])
         judged = _judge(pairs, is_usable, langs, map_, encoder, cleaned, settings, display)
         table = table.hstack(spread_rows(judged.with_columns(decided=decided), is_usable))
-        table = choose_dropped(table, policy, units)
+        table = choose_dropped(table, policy, units, is_converted=bool(cleaned.tables))
         display.step("Writing")
         report, is_kept = table.select(_REPORT_COLUMNS), ~table["dropped"]
         kept = table.select("source", "target").hstack(extra_columns).filter(is_kept & is_usable)
-        writers = cleaned.make_writers(is_kept.to_numpy(), units)
+        writers = cleaned.make_writers(is_kept.to_numpy(), rows, units)
         write_all([(kept, writers), (report, report_files)], display.warn)
     files = {"files": [str(file) for file in cleaned.files], "report": outputs.report}
     return report, files | summarise_dropped(table, policy)
@@ -119,14 +122,33 @@ def _plan_files(
     return cleaned, report
 
 
+def _protect_inputs(
+    cleaned: CleanedFiles, report: Iterable[Location], source: Source | None, decisions: str | None
+) -> None:
+    """Refuse, even with `--overwrite`, to replace an input by a file that has other content."""
+    origins = [origin for part in source.parts for origin in part.origins] if source else []
+    inputs = [origin for origin in origins if isinstance(origin, CorpusFile) and not origin.copy]
+    corpus = {Location.of(file.address) for file in inputs}
+    archives = {Location.of(file.address) for file in inputs if file.member}
+    for file in report:
+        require(file not in corpus, f"{file} is the corpus. Give --report another name.")
+    for file in cleaned.files:
+        require(file not in archives, f"{file} is the corpus's archive. Give --to another name.")
+    if decisions is not None:
+        is_free = Location.of(decisions) not in (*cleaned.files, *report)
+        require(is_free, f"{decisions} holds your decisions. Choose another name for the output.")
+
+
 @contextmanager
 def _open_records(
     source: Source | None, map_: LoadedMap | None, settings: Settings, display: Display
-) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-    """Yield the records' `line`, text, `set_aside` and `twin`, and their extra columns.
+) -> Iterator[tuple[pl.DataFrame, pl.DataFrame, Ints]]:
+    """Yield the records' `line`, text, `set_aside` and `twin`, their extra columns and their rows.
 
-    No pair is set aside for its length, since a long pair may be good.
+    The turns of a conversation share a row of the input. No pair is set aside for its length, since
+    a long pair may be good.
     """
+    continues = None
     with tempfile.TemporaryDirectory(prefix="memcart-") as scratch:
         if source:
             unlimited = replace(settings, max_characters=MOST_CHARACTERS)
@@ -135,6 +157,7 @@ def _open_records(
             for warning in source.warnings + drift_warnings(corpus):
                 display.warn(warning)
             table, extra = pl.concat(map(pl.DataFrame, corpus.batches())), pl.DataFrame()
+            continues = corpus.continues
             if corpus.extra_columns:
                 extra = rename_extra_columns(Location.of(corpus.extra_columns).read_table())
         else:
@@ -143,7 +166,9 @@ def _open_records(
             extra = map_.table.drop(*COLUMNS, UNTUNED, f"^{BLEU_PREFIX}.*$", strict=False)
             if not map_.dataset.labels():
                 table = table.with_columns(pl.col("set_aside").replace("too long", None))
-        yield table.select("line", "source", "target", "set_aside", twin="pair_fingerprint"), extra
+        table = table.select("line", "source", "target", "set_aside", twin="pair_fingerprint")
+        rows = np.arange(len(table)) if continues is None else (~continues).cumsum() - 1
+        yield table, extra, rows
 
 
 def _judge(

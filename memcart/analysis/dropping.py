@@ -13,8 +13,8 @@ from memcart.errors import require
 from memcart.maps.summary import count_reasons
 
 DUPLICATE, DECIDED, SAME_UNIT = "duplicate", "your decision", "in a unit with a bad pair"
-_LEFT_ALONE = "title", "other languages"
-"""The reasons to set a record aside that show it is not meant as a pair of this corpus."""
+_LEFT_ALONE = "title", "other languages", "tool call", "not text", "not trained on"
+"""The reasons to set a record aside that show no fault in it, so that a copy keeps it."""
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,28 @@ class Policy:
         )
 
 
-def choose_dropped(table: pl.DataFrame, policy: Policy, units: Ints | None) -> pl.DataFrame:
+def choose_dropped(
+    table: pl.DataFrame, policy: Policy, units: Ints | None, is_converted: bool
+) -> pl.DataFrame:
     """Add `dropped`, and leave a `reason` only for records that are dropped or suspect.
 
     The table has `suspect`, `reason`, `set_aside`, `twin` and the user's `decided`. Records with
-    the same number in `units` are dropped together. `is_cut` marks those beyond the cut-off.
+    the same number in `units` are dropped together. `is_cut` marks those beyond the cut-off. A
+    converted corpus holds only usable pairs, so it lacks every record that is set aside.
     """
     decided, aside, is_bad = pl.col("decided"), pl.col("set_aside"), pl.col("is_bad")
     table = table.with_columns(is_cut=_cut(table["suspect"], policy) & decided.is_null())
     table = table.with_columns(is_bad=decided.fill_null(pl.col("is_cut")))
-    is_candidate = ~is_bad & aside.is_null()
+    has_units = units is not None and len(np.unique(units)) < len(units)
+    if has_units:
+        table = table.with_columns(unit=units)
+    table = table.with_columns(is_in_bad_unit=is_bad.any().over("unit") if has_units else is_bad)
+    # A twin that goes with its unit cannot stand in for its repeats.
+    is_candidate = ~pl.col("is_in_bad_unit") & aside.is_null()
     is_repeat = ~pl.when(is_candidate).then("twin").is_first_distinct() & is_candidate
     table = table.with_columns(
         why=pl.when(aside.is_not_null())
-        .then(pl.when(~aside.is_in(_LEFT_ALONE)).then(aside))
+        .then(pl.when(~aside.is_in(_LEFT_ALONE) | is_converted).then(aside))
         .when(decided)
         .then(pl.lit(DECIDED))
         .when(is_bad)
@@ -65,10 +73,9 @@ def choose_dropped(table: pl.DataFrame, policy: Policy, units: Ints | None) -> p
         .then(pl.lit(DUPLICATE))
     )
     why = pl.col("why")
-    if units is not None and len(np.unique(units)) < len(units):
-        goes = (is_bad.any() | why.is_not_null().all()).over("unit")
-        table = table.with_columns(unit=units)
-        table = table.with_columns(why=pl.when(goes).then(why.fill_null(SAME_UNIT)))
+    if has_units:
+        goes = pl.col("is_in_bad_unit") | why.is_not_null().all().over("unit")
+        table = table.with_columns(why=pl.when(goes).then(why.fill_null(pl.lit(SAME_UNIT))))
     return table.with_columns(
         dropped=why.is_not_null(),
         reason=why.fill_null(pl.when(pl.col("suspect") > 0).then("reason")),

@@ -26,7 +26,10 @@ _PO_ENCODING = r"Content-Type:[^\n]*charset=([\w.:-]+)"
 
 
 class Copier(ABC):
-    """A writer of copies of one file, from which `records` records were read as `how` says."""
+    """A writer of copies of one file, from which `records` records were read as `how` says.
+
+    A conversation counts as one record here, however many turns it has.
+    """
 
     def __init__(self, file: CorpusFile, settings: CorpusSettings, records: int, how: str) -> None:
         self._file, self._settings, self._records, self._how = file, settings, records, how
@@ -225,6 +228,7 @@ class ColumnarCopier(Copier):
                 if len(edges):
                     writer.write_batch(pa.concat_batches([batch[a:b] for a, b in edges.tolist()]))
                 start += len(batch)
+        self._require_known_layout(start == len(is_kept))
 
 
 class WorkbookCopier(Copier):

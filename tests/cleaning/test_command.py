@@ -3,6 +3,7 @@
 import gzip
 import json
 import re
+import zipfile
 from pathlib import Path
 
 import openpyxl
@@ -134,6 +135,62 @@ def test_tables_keep_their_columns_and_types():
         assert_frame_equal(read(f"clean-{name}"), table[::3])
     memcart.clean(table, "en-de", to="clean.en")
     assert Path("clean.de").read_text() == "Ein Hund.\nEine Kuh.\n"
+
+
+def _converse(*rows):
+    turns = (zip(("user", "assistant"), row, strict=True) for row in rows)
+    return [{"role": role, "content": text} for turn in turns for role, text in turn]
+
+
+@pytest.mark.parametrize("kind", ["ndjson", "json", "parquet", "csv"])
+def test_conversations_are_kept_or_dropped_whole(kind):
+    dog, _, _, cow = ROWS
+    chats = [_converse(dog, cow), _converse(cow, dog), _converse(cow, dog), _converse(dog)]
+    messages = [*map(json.dumps, chats)] if kind == "csv" else chats
+    table = pl.DataFrame({"id": range(4), "messages": messages})
+    getattr(table, f"write_{kind}")(f"a.{kind}")
+    Path("decisions.tsv").write_text("line\tdecision\n2\tdrop\n")
+    options = {"report": "report.parquet", "decisions": "decisions.tsv"}
+    memcart.clean(f"a.{kind}", to=f"b.{kind}", settings={"name": "chats"}, **options)
+    # The last conversation stays, since its only twin goes with the first.
+    assert_frame_equal(getattr(pl, f"read_{kind}")(f"b.{kind}"), table[1::2])
+    assert pl.read_parquet("report.parquet")["reason"].to_list() == [
+        *("in a unit with a bad pair", "your decision", None, None, "duplicate", "duplicate", None)
+    ]
+
+
+def test_a_copy_keeps_faultless_records_that_a_conversion_reports_as_dropped():
+    rows = [(*ROWS[0], True), (*ROWS[3], False)]
+    pl.DataFrame(rows, ["prompt", "completion", "label"], orient="row").write_ndjson("a.jsonl")
+    memcart.clean("a.jsonl", to="b.jsonl", settings={"name": "task"})
+    assert Path("b.jsonl").read_text() == Path("a.jsonl").read_text()
+    summary = memcart.clean("a.jsonl", to="b.parquet", settings={"name": "task"})
+    assert summary["kept"] == len(pl.read_parquet("b.parquet")) == 1
+    assert summary["dropped"] == {"not trained on": 1}
+
+
+def test_two_files_of_a_test_set_become_a_moses_pair_without_their_markup():
+    for side, (name, tag) in enumerate([("src.en.sgm", "srcset"), ("ref.de.sgm", "refset")]):
+        segments = "".join(f'<seg id="{n}">{row[side]}</seg>\n' for n, row in enumerate(ROWS, 1))
+        Path(name).write_text(f'<{tag} setid="a">\n<doc docid="a">\n{segments}</doc>\n</{tag}>\n')
+    memcart.clean(["src.en.sgm", "ref.de.sgm"], "en-de", to="clean.en")
+    assert Path("clean.de").read_text() == "Ein Hund.\nEine Kuh.\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("corpus.xx-yy.tsv", {"report": "./corpus.xx-yy.tsv"}, "is the corpus"),
+        ("corpus.xx-yy.tsv", {"report": "marks.tsv", "decisions": "marks.tsv"}, "your decisions"),
+        ("corpus.zip", {"to": "corpus.zip"}, "archive"),
+    ],
+)
+def test_overwriting_spares_the_inputs(corpus, name, options, message):
+    Path("marks.tsv").write_text("line\tdecision\n1\tdrop\n")
+    with zipfile.ZipFile("corpus.zip", "w") as archive:
+        archive.write(corpus)
+    with pytest.raises(InputError, match=message):
+        memcart.clean(name, "xx-yy", overwrite=True, **options)
 
 
 def test_a_workbook_keeps_its_other_sheets_and_its_text():
