@@ -408,7 +408,7 @@ def _pair_sides(
     require(
         len(sides) % 2 == 0,
         f"{pluralise(len(sides), 'file')} of plain lines cannot form Moses pairs: {names}. Give "
-        "two files for each pair. If one of them is a table, give its --format.",
+        "two files for each pair. If one of them is a table, give --format.",
     )
     require(
         len(sides) <= 2 or langs is None or len(marks) == 1,

@@ -34,10 +34,6 @@ class Allowed(PathFinder):
         if name.partition(".")[0] in allowed or name.startswith("_"):
             return super().find_spec(name, *arguments)
 
-    @classmethod
-    def find_distributions(cls, *_):
-        return []
-
 sys.meta_path[sys.meta_path.index(PathFinder)] = Allowed
 """
 

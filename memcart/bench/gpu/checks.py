@@ -4,6 +4,7 @@ They are plain functions, since a GPU machine may lack pytest. Where it has pyte
 memcart, the engine's other tests run on the GPU too.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from subprocess import PIPE, STDOUT
 from typing import Any
 
 import numpy as np
@@ -139,7 +141,8 @@ def _start_engine_tests(tests: Path, hardware: Hardware, quick: bool) -> subproc
     options += ["--confcutdir", str(tests), "-k", f"({chosen}) and scoring" if quick else chosen]
     files = [str(tests / f"test_{name}.py") for name in _ENGINE_TESTS]
     command = [sys.executable, "-m", "pytest", *options, *files]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.Popen(command, stdout=PIPE, stderr=STDOUT, text=True, env=env)
 
 
 def _train(

@@ -265,7 +265,7 @@ def _skip_title(grid: Grid, head: list[Row]) -> list[Row]:
             return head[start:]
     raise InputError(
         f"{grid.where(head[0][0])}: there is only one column. For a Moses pair, give both files. "
-        "For a table, give its --delimiter."
+        "For a table, give --delimiter."
     )
 
 
