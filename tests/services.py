@@ -91,6 +91,7 @@ class Cluster(ExitStack):
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_worker_niceness": "0",
+            "GRPC_ENABLE_FORK_SUPPORT": "0",  # Or the ray:// server may crash: ray#63202.
             "CUDA_VISIBLE_DEVICES": "98,99",  # GPUs are declared, and never real.
             **(env or {}),
         }
