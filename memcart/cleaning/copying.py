@@ -17,12 +17,10 @@ from openpyxl import load_workbook
 from memcart.cleaning.words import Ints, Mask
 from memcart.corpus.files import BOM, CorpusFile, Text
 from memcart.corpus.readers.delimited import open_delimited
-from memcart.corpus.readers.po import parse_catalogue
+from memcart.corpus.readers.markup import DECLARATION
+from memcart.corpus.readers.po import CHARSET, parse_catalogue
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import require
-
-_XML_ENCODING = r"^\s*<\?xml[^>]*encoding\s*=\s*[\"']([^\"']+)"
-_PO_ENCODING = r"Content-Type:[^\n]*charset=([\w.:-]+)"
 
 
 class Copier(ABC):
@@ -134,7 +132,7 @@ class PoCopier(LineCopier):
 
     @cached_property
     def _text(self) -> Text:
-        return Text.of(self._file, self._settings, _PO_ENCODING)
+        return Text.of(self._file, self._settings, CHARSET)
 
     def find_units(self) -> Ints:
         entries = (e for e in parse_catalogue(self._text) if e.msgid or e.msgctxt is not None)
@@ -167,7 +165,7 @@ class XmlCopier(Copier):
 
     @cached_property
     def _text(self) -> Text:
-        return Text.of(self._file, self._settings, _XML_ENCODING)
+        return Text.of(self._file, self._settings, DECLARATION)
 
     def find_units(self) -> Ints:
         return self._number_units([self._count_records(p, tag) for p, tag in self._split() if tag])

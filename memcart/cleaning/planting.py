@@ -5,6 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from memcart.cleaning.faults import MISALIGNED, PADDED, TRUNCATED
+
 _FINAL_MARKS = re.compile(r"[.!?。؟।]*$")
 
 
@@ -38,9 +40,9 @@ def plant_faults(pairs: pl.DataFrame) -> dict[str, pl.DataFrame]:
         return pairs.gather_every(2, 1).with_columns(joined.alias(side))
 
     return {
-        "misaligned": pairs.with_columns(target="other_target"),
-        "truncated": pl.concat([cut("target"), extend("source")]),
-        "padded": pl.concat([cut("source"), extend("target")]),
+        MISALIGNED: pairs.with_columns(target="other_target"),
+        TRUNCATED: pl.concat([cut("target"), extend("source")]),
+        PADDED: pl.concat([cut("source"), extend("target")]),
     }
 
 

@@ -150,12 +150,6 @@ class Side:
         """Sum a value of each word within each text."""
         return np.bincount(self.row, values, len(self.counts)).astype(float)
 
-    def largest(self, values: Floats) -> Floats:
-        """Return the largest value of each text's words, or 0 if that is larger."""
-        largest = np.zeros(len(self.counts))
-        np.maximum.at(largest, self.row, values.astype(float))
-        return largest
-
 
 @dataclass(frozen=True)
 class Batch:

@@ -52,17 +52,17 @@ def run_trial(
     machines, share = runner.sample_machines(_SECONDS_FOR_SECOND_MACHINE), runner.per_model.gpus
     # Models that will share a GPU slow each other down, so they are timed together.
     together = max(1, min(int(1 / (share or 1)), runner.slots, len(ready) // len(machines)))
-    places = [(machine, n) for machine in machines for n in range(together)][: len(ready)]
+    places = [machine for machine in machines for _ in range(together)][: len(ready)]
     tried, measured = ready[: len(places)], []
     for step in "Trying the run", "Resuming the trial":
         jobs, avoided = {}, {}
-        for (machine, _), member in zip(places, tried, strict=True):
+        for machine, member in zip(places, tried, strict=True):
             dataset, every = datasets[member.pair.langs], settings.save_every_seconds
             job = make_training_job(member, dataset, precision, every)
             jobs[str(member)] = _TrialJob(job, 60 * settings.trial_minutes / 2)
             avoided[str(member)] = machines[machine]
         paces = runner.run(step, jobs, avoided)
-        for (machine, _), member in zip(places, tried, strict=True):
+        for machine, member in zip(places, tried, strict=True):
             if pace := paces[str(member)]:
                 tokens = estimate_work(plan, member, timings[member.pair.langs]).training
                 measured.append(_describe(machine, pace, tokens))

@@ -18,13 +18,13 @@ from memcart.formatting import printable
 
 START = r'(\s*#[^\n\r]*[\n\r])*+\s*msg(id|ctxt) +"'
 
-_DECLARATION = r"Content-Type:[^\n]*charset=([\w.:-]+)"
+CHARSET = r"Content-Type:[^\n]*charset=([\w.:-]+)"
 _LINE = re.compile(r'(msgctxt|msgid|msgid_plural|msgstr(?:\[\d\])?)?\s*("(?:[^"\\]++|\\.)*+")')
 _RARE_ESCAPES = re.compile(r"(?:\\[0-3]?[0-7]{1,2}|\\x[0-9a-fA-F]{2}|\\[a'\\])+")
 
 
 def read_po(file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings) -> RecordStream:
-    text = Text.of(file, settings, _DECLARATION)
+    text = Text.of(file, settings, CHARSET)
     catalogue = parse_catalogue(text)
     fields = {name: value.split()[0] for name, value in catalogue.metadata.items() if value}
     source, target = fields.get("X-Source-Language"), fields.get("Language")

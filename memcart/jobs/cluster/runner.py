@@ -8,6 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
+from itertools import chain
 from socket import gethostname
 
 from memcart.errors import InputError, RunError, require
@@ -184,8 +185,8 @@ class RayRunner(Runner):
         for task in [task for task, until in self._paused.items() if until <= time.monotonic()]:
             del self._paused[task]
             self.submit(task, first=True)
-        for task in [*self._running.values(), *self._waiting][:1]:
-            self._check_budget(task)
+        if first := next(chain(self._running.values(), self._waiting), None):
+            self._check_budget(first)
         while self._waiting:
             uses_model = self._waiting[0].job.uses_model
             needs = self._needs(uses_model)
