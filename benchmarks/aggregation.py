@@ -18,17 +18,16 @@ from benchmarks.harness import peak_bytes
 from memcart.config import Settings
 from memcart.corpus.settings import USUAL_MAX_CHARACTERS
 from memcart.corpus.table import SCHEMA, CorpusFacts
-from memcart.ensemble.mapping import MapJob
+from memcart.ensemble.mapping import MapJob, Rounds
 from memcart.ensemble.preparation import split
-from memcart.ensemble.rounds import Rounds
-from memcart.maps.aggregate import aggregate
+from memcart.maps.table import aggregate
 from memcart.modelling.dataset import Dataset, Vocabulary
 from memcart.models.backend import Hardware
 from memcart.models.native.backend import NativeBackend
 from memcart.models.recipe import tiny
 from memcart.results.identity import Design, Identity
 from memcart.results.run_folder import RunFolder
-from memcart.storage.bundle import Bundle
+from memcart.storage.location import Bundle
 
 PAIRS, MODELS, REPEATS = 5_000_000, 40, 3
 

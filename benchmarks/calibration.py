@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 import memcart
-from memcart.maps.aggregate import Round, aggregate
+from memcart.maps.table import Round, aggregate
 from memcart.maps.uncertainty import difference_half_width, interval
 
 ROUNDS, SMALL = 24, 4

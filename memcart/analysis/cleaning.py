@@ -16,8 +16,7 @@ from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.similarity import measure_similarities
 from memcart.analysis.writing import Writer, files_for, write_all
 from memcart.cleaning.decisions import read_decisions
-from memcart.cleaning.evidence import scale_held_out
-from memcart.cleaning.scorer import judge_pairs, measure_pairs
+from memcart.cleaning.scorer import judge_text
 from memcart.cleaning.words import Ints
 from memcart.config import Settings
 from memcart.corpus import opus
@@ -26,7 +25,7 @@ from memcart.corpus.inspection import drift_warnings
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.sources import Source, find_source
 from memcart.corpus.table import SPLIT_VERSION, read_corpus, require_any
-from memcart.ensemble.suspects import judge_run_labels, read_gaps, spread_rows
+from memcart.ensemble.mapping import judge_with_models, spread_rows
 from memcart.errors import require
 from memcart.hashing import digest
 from memcart.maps.table import BLEU_PREFIX, COLUMNS, UNTUNED, rename_extra_columns
@@ -65,7 +64,17 @@ def clean_corpus(
         decided = pl.repeat(None, len(pairs), dtype=pl.Boolean, eager=True)
         if policy.decisions is not None:
             decided = read_decisions(policy.decisions, pairs["line"], pairs["twin"])
-        judged = _judge(pairs, is_usable, langs, map_, encoder, cleaned, settings, display)
+        pairs = pairs.select("source", "target")
+        if encoder is not None:
+            require(
+                not (map_ and map_.dataset.labels()),
+                "--encoder compares translations, but this map's models classify.",
+            )
+            pairs = _add_similarities(pairs, encoder, cleaned, settings, display)
+        if map_:
+            judged = judge_with_models(pairs, is_usable, map_.rounds, map_.dataset, display)
+        else:
+            judged = judge_text(pairs, langs, display)
         table = table.hstack(spread_rows(judged.with_columns(decided=decided), is_usable))
         table = choose_dropped(table, policy, units, is_converted=bool(cleaned.tables))
         display.step("Writing")
@@ -171,32 +180,10 @@ def _open_records(
         yield table, extra, rows
 
 
-def _judge(
-    pairs: pl.DataFrame,
-    is_usable: pl.Series,
-    langs: LanguagePair,
-    map_: LoadedMap | None,
-    encoder: str | None,
-    cleaned: CleanedFiles,
-    settings: Settings,
-    display: Display,
+def _add_similarities(
+    pairs: pl.DataFrame, encoder: str, cleaned: CleanedFiles, settings: Settings, display: Display
 ) -> pl.DataFrame:
-    """Return `suspect` and `reason` for the usable pairs, from all the evidence there is."""
-    if map_ and (labels := map_.dataset.labels()):
-        require(encoder is None, "--encoder compares translations, but this map's models classify.")
-        return judge_run_labels(map_.rounds, len(labels), is_usable)
-    pairs = pairs.select("source", "target")
-    if map_:
-        gaps = read_gaps(map_.rounds).filter(is_usable)
-        pairs = pairs.hstack(scale_held_out(gaps, pairs["target"]))
-    if encoder is not None:
-        beside = cleaned.files[0].parent if cleaned.files else Location.of(".")
-        work = beside / f".memcart-encoder-{digest(encoder, len(pairs), pairs.head(100).rows())}"
-        pairs = pairs.hstack(
-            measure_similarities(pairs, encoder, work, settings.resources, display)
-        )
-    display.step("Scoring the pairs")
-    measured = measure_pairs(pairs, langs, lambda done: display.progress(done, "Scoring the pairs"))
-    for warning in measured.warnings:
-        display.warn(warning)
-    return judge_pairs(measured)
+    """Add a sentence encoder's evidence, whose work is kept beside the output until it is done."""
+    beside = cleaned.files[0].parent if cleaned.files else Location.of(".")
+    work = beside / f".memcart-encoder-{digest(encoder, len(pairs), pairs.head(100).rows())}"
+    return pairs.hstack(measure_similarities(pairs, encoder, work, settings.resources, display))

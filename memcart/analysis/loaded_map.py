@@ -7,7 +7,7 @@ from typing import Self
 import polars as pl
 import pyarrow as pa
 
-from memcart.ensemble.rounds import Rounds
+from memcart.ensemble.mapping import Rounds
 from memcart.errors import require
 from memcart.maps import SCORES
 from memcart.maps.table import PREDICTED

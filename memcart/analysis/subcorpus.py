@@ -9,7 +9,7 @@ from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.selection import SUBWORDS, TWIN, Criteria, control_for, select, selectable
 from memcart.analysis.writing import files_for, write_all
 from memcart.config import Settings
-from memcart.ensemble.suspects import find_suspects
+from memcart.ensemble.mapping import find_suspects
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
 from memcart.maps import SCORES

@@ -23,6 +23,7 @@ from memcart.cleaning.planting import plant_faults
 from memcart.cleaning.words import Batch, Floats, Ints, count_cells, cut_into_batches
 from memcart.corpus.languages import BY_ROLE, LanguagePair, fits
 from memcart.corpus.table import normalise, simplify
+from memcart.progress import Display
 
 _SAMPLE_PAIRS, _SAMPLE_CELLS = 150_000, 16_000_000
 """The most pairs, and combinations of words in them, from which the lexicon is learnt."""
@@ -41,6 +42,17 @@ class Measurements:
     """The rows of some distinct pairs, which were drawn at random."""
     langs: LanguagePair
     warnings: list[str]
+
+
+def judge_text(pairs: pl.DataFrame, langs: LanguagePair, display: Display | None) -> pl.DataFrame:
+    """Measure and judge the pairs. Progress and warnings go to `display`, if there is one."""
+    if display is None:
+        return judge_pairs(measure_pairs(pairs, langs))
+    display.step("Scoring the pairs")
+    measured = measure_pairs(pairs, langs, lambda done: display.progress(done, "Scoring the pairs"))
+    for warning in measured.warnings:
+        display.warn(warning)
+    return judge_pairs(measured)
 
 
 def measure_pairs(

@@ -71,7 +71,7 @@ def translate(
     file: Annotated[
         str,
         typer.Argument(
-            metavar="[FILE]", help="A file with one sentence on each line, or - for standard input."
+            metavar="FILE", help="A file with one sentence on each line, or - for standard input."
         ),
     ] = "-",
 ) -> str:

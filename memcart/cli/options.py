@@ -64,7 +64,8 @@ class Option:
         )
         kind = list[str] if is_list else self.kind
         if self.is_positional:
-            return Annotated[kind | None, typer.Argument(metavar=self.metavar, help=self.help)]
+            metavar = self.metavar and self.metavar.removesuffix("...")  # typer adds the dots.
+            return Annotated[kind | None, typer.Argument(metavar=metavar, help=self.help)]
         name = "set" if self.name == "settings" else self.name.replace("_", "-")
         flags = f"--{name}/--no-{name}" if kind is bool else f"--{name}"
         metavar = self.metavar or {int: "N", float: "N", str: "NAME"}.get(kind)

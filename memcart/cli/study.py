@@ -20,7 +20,7 @@ PASS_OPTIONS_ON = {"allow_extra_args": True, "allow_interspersed_args": False}
 
 
 def study(
-    context: typer.Context, name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
+    context: typer.Context, name: Annotated[str | None, typer.Argument(metavar="NAME")] = None
 ) -> str:
     """Run one of the studies on your own files and models, or list them.
 

@@ -1,4 +1,4 @@
-"""The last stage of a run, which turns score shards into a map, a figure and a summary."""
+"""The last stage of a run, which turns the rounds' score shards into a map and its summary."""
 
 import json
 import tempfile
@@ -8,37 +8,40 @@ from pathlib import Path
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from memcart.ensemble.rounds import Rounds
-from memcart.ensemble.suspects import find_suspects
+from memcart.cleaning.evidence import scale_held_out
+from memcart.cleaning.labels import judge_labels
+from memcart.cleaning.scorer import judge_text
 from memcart.errors import RunError
 from memcart.jobs.job import Job
-from memcart.maps.advice import find_stragglers, judge, list_warnings
-from memcart.maps.aggregate import Round, aggregate
-from memcart.maps.shared_noise import variance_of_mean
-from memcart.maps.smoothing import smooth_cm
+from memcart.maps.advice import ScoreLevel, find_stragglers, judge, list_warnings
+from memcart.maps.shared_noise import correct_errors, estimate_base_shares, variance_of_mean
+from memcart.maps.smoothing import compute_token_features, smooth_cm
 from memcart.maps.summary import count_reasons, forecast, statistics, top_pairs, usable_scores
 from memcart.maps.table import (
     BLEU_PREFIX,
     COLUMNS,
     REASON,
     UNTUNED,
+    Round,
+    aggregate,
     map_frames,
     read_metadata,
     read_signed_metadata,
+    token_scores,
     write_frames,
 )
-from memcart.maps.token_features import compute_token_features
-from memcart.maps.tokens import token_scores
 from memcart.maps.uncertainty import interval
 from memcart.modelling.bleu import sentence_bleu_signature
 from memcart.modelling.dataset import Dataset, spread
-from memcart.modelling.scoring import measures_for
+from memcart.modelling.scoring import Measure, measures_for
 from memcart.models.backend import Hardware, LocatingTokeniser
+from memcart.progress import Display
 from memcart.results.identity import Identity
 from memcart.results.members import base_of_round
-from memcart.results.run_folder import Summary
-from memcart.storage.location import Location
+from memcart.results.run_folder import MapFolder, Summary
+from memcart.storage.location import Bundle, Location
 from memcart.storage.outputs import (
     is_intact_png,
     may_be_figure,
@@ -51,6 +54,86 @@ BaseShares = dict[str, dict[str, float]]
 
 _PAIRS_AT_ONCE = 20_000
 _SPANS = pa.list_(pa.struct({"start": pa.int32(), "end": pa.int32()}))
+_MIN_SCORE = 1e-30
+
+
+@dataclass(frozen=True)
+class Rounds:
+    """The complete rounds of a language pair. A round is two models with complementary halves."""
+
+    folder: MapFolder
+    checkpoints: dict[int, Bundle]
+    """The checkpoints by model number, for complete rounds only."""
+
+    @property
+    def numbers(self) -> list[int]:
+        return sorted({model // 2 for model in self.checkpoints})
+
+    def have(self, measure: Measure) -> bool:
+        """Return whether every model has all its score shards for `measure`."""
+        return all(
+            shard.holds_table()
+            for model, checkpoint in self.checkpoints.items()
+            for shard in self.folder.scores(model, checkpoint, measure)
+        )
+
+    def of(self, measure: Measure, shard: int, column: str = "score") -> Iterator[Round]:
+        """Yield each round's split and the scores of its two models, for one shard."""
+        rows = self.folder.shards[shard]
+        for round_ in self.numbers:
+            split = self.folder.split(round_).read_table().slice(rows.start, len(rows))
+            tables = (self._read(2 * round_ + n, measure, shard, split["line"]) for n in (0, 1))
+            yield Round(pl.Series(split["half"]), *(pl.Series(table[column]) for table in tables))
+
+    @property
+    def bases(self) -> list[int]:
+        """The base model of each round.
+
+        Without base models, each round gets a number of its own.
+        """
+        return [base_of_round(n) for n in self.numbers] if self.folder.has_bases else self.numbers
+
+    def estimate_base_shares(self, measure: Measure) -> dict[str, float]:
+        shards = (self.of(measure, shard) for shard in range(len(self.folder.shards)))
+        return estimate_base_shares(shards, self.bases)
+
+    def correct_errors(self, scores: pl.DataFrame, base_shares: dict[str, float]) -> pl.DataFrame:
+        """Widen the standard errors for the noise that rounds with the same base model share."""
+        return correct_errors(scores, self.bases, base_shares) if self.folder.has_bases else scores
+
+    def measure_level(self, dataset: Dataset) -> ScoreLevel:
+        """Measure the overall level of the scores, without making a map."""
+        shards = range(len(self.folder.shards))
+        scores = pl.concat(aggregate(self.of("likelihood", n)).select("tm", "gs") for n in shards)
+        files = self.folder.untuned_scores(dataset.tokeniser.name)
+        untuned = None
+        if files[0].exists():
+            untuned = pc.mean(pa.concat_tables(f.read_table() for f in files)["score"]).as_py()
+        mean_tm, median_gs = scores.select(pl.mean("tm"), pl.median("gs")).row(0)
+        return ScoreLevel(mean_tm, median_gs, untuned, dataset.chance_score())
+
+    def average_held_out(self, column: str, in_logs: bool) -> pl.Series:
+        """Average a column, or its logarithm, over the models that did not train on each pair."""
+        value = pl.all().clip(_MIN_SCORE).log() if in_logs else pl.all()
+        means = []
+        for shard in range(len(self.folder.shards)):
+            held_out = pl.select(
+                pl.when(half == 0).then(second).otherwise(first).alias(str(number))
+                for number, (half, first, second) in enumerate(self.of("likelihood", shard, column))
+            )
+            means.append(held_out.cast(pl.Float64).select(value).mean_horizontal())
+        return pl.concat(means)
+
+    def _read(self, model: int, measure: Measure, shard: int, lines: pa.Array) -> pa.Table:
+        """Read a score shard.
+
+        Its lines are sorted, so checking the first and last identifies it.
+        """
+        file = self.folder.scores(model, self.checkpoints[model], measure)[shard]
+        table = file.read_table()
+        if len(table) != len(lines) or any(table["line"][end] != lines[end] for end in (0, -1)):
+            raise RunError(f"{file} holds the wrong lines. Delete it and run the command again.")
+        return table
 
 
 @dataclass(frozen=True)
@@ -243,3 +326,47 @@ def _add_spans(pairs: pa.Table, tokeniser: LocatingTokeniser) -> pl.DataFrame:
     return pl.DataFrame(
         pairs.select(["line", "target"]).append_column("spans", spread(spans, usable))
     )
+
+
+def find_suspects(rounds: Rounds, dataset: Dataset) -> pl.DataFrame:
+    """Return a map's `suspect` and its reason, which is null for a pair that is likelier good."""
+    corpus = pl.DataFrame(
+        rounds.folder.corpus.read_table().select(["source", "target", "set_aside"])
+    )
+    is_usable = corpus["set_aside"].is_null()
+    pairs = corpus.drop("set_aside").filter(is_usable)
+    judged = judge_with_models(pairs, is_usable, rounds, dataset)
+    reason = pl.when(pl.col("suspect") > 0).then("reason")
+    return spread_rows(judged.select("suspect", reason.alias(REASON)), is_usable)
+
+
+def judge_with_models(
+    pairs: pl.DataFrame,
+    is_usable: pl.Series,
+    rounds: Rounds,
+    dataset: Dataset,
+    display: Display | None = None,
+) -> pl.DataFrame:
+    """Return `suspect` and `reason` for a run's usable pairs, with its held-out models' evidence.
+
+    A low GS alone cannot distinguish a wrong target from a difficult one. Those models therefore
+    also score the target given an unrelated source, called a decoy, and the target's difficulty
+    cancels out in the difference. A classifier's decoy score is that of the likeliest other label.
+    """
+    labels = dataset.labels()
+    score, decoy = (
+        rounds.average_held_out(column, in_logs=not labels).filter(is_usable)
+        for column in ("score", "decoy")
+    )
+    if labels:
+        if decoy.n_unique() == 1:  # Stored scores may hold the chance level in its place.
+            decoy = 1 - score
+        return judge_labels(score.to_numpy(), decoy.to_numpy(), len(labels))
+    pairs = pairs.hstack(scale_held_out(decoy - score, pairs["target"]))
+    return judge_text(pairs, rounds.folder.languages, display)
+
+
+def spread_rows(rows: pl.DataFrame, mask: pl.Series) -> pl.DataFrame:
+    """Put the rows where the mask is true, and nulls elsewhere."""
+    index = pl.select(pl.when(mask).then(mask.cum_sum() - 1)).to_series()
+    return rows.select(pl.all().gather(index))

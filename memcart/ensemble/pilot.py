@@ -8,7 +8,7 @@ reproducible.
 from collections.abc import Sequence
 from functools import partial
 
-from memcart.ensemble.rounds import Rounds
+from memcart.ensemble.mapping import Rounds
 from memcart.ensemble.trainer import EnsembleTrainer
 from memcart.formatting import pluralise
 from memcart.jobs.model_folder import ModelFolder
@@ -23,7 +23,7 @@ from memcart.results.identity import Identity, Pilot, PilotTrial
 from memcart.results.load import load_dataset
 from memcart.results.members import Member, load_members, whole_rounds
 from memcart.results.run_folder import MapFolder, RunFolder
-from memcart.storage.bundle import Bundle, open_bundle
+from memcart.storage.location import Bundle, open_bundle
 
 _MOST_TRIALS = 4
 

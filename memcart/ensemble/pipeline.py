@@ -9,15 +9,13 @@ from typing import Any
 
 from memcart.config import Request, Settings
 from memcart.ensemble.forecast import Forecaster
-from memcart.ensemble.mapping import MapJob
+from memcart.ensemble.mapping import MapJob, Rounds
 from memcart.ensemble.pilot import run_pilots
 from memcart.ensemble.preparation import Plan, ingest, prepare, prepare_splits, score_untuned
-from memcart.ensemble.rounds import Rounds
 from memcart.ensemble.trainer import EnsembleTrainer
 from memcart.ensemble.trial import run_trial
 from memcart.errors import RunError
-from memcart.jobs.budget import BudgetSpentError, GpuBudget
-from memcart.jobs.runner import CpuUsage, open_runner
+from memcart.jobs.runner import BudgetSpentError, CpuUsage, GpuBudget, open_runner
 from memcart.maps.table import read_signed_metadata
 from memcart.maps.uncertainty import models_for
 from memcart.modelling.scoring import measures_for

@@ -2,18 +2,19 @@
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
 from memcart.config import Request, Settings, validate
+from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.halves import require_splittable, split_corpus
 from memcart.corpus.loading import open_corpora
+from memcart.corpus.revision import limit_tokens
 from memcart.corpus.table import SPLIT_VERSION, Corpus, describe_set_aside
 from memcart.ensemble.background import background_dataset
-from memcart.ensemble.reading import apply_token_limits, choose_reading_settings, is_pretrained
 from memcart.errors import DivergedError, InputError, require
 from memcart.formatting import pluralise
 from memcart.hashing import file_sha256
@@ -24,12 +25,13 @@ from memcart.modelling.dataset import Dataset, Vocabulary, learn_vocabulary, tok
 from memcart.modelling.scoring import ScoringJob
 from memcart.modelling.training import try_recipe
 from memcart.models.auto import AUTO, Continuation, plan_continuation
-from memcart.models.backend import Backend, Device, Precision, Pretrained, Texts
+from memcart.models.backend import Backend, Device, LimitedBackend, Precision, Pretrained, Texts
+from memcart.models.pretrained.recipe import SLOT, split_template
 from memcart.models.registry import BackendKind, find_backend
 from memcart.progress import Display
 from memcart.results.identity import Design, Identity, Pilot
 from memcart.results.run_folder import MapFolder, RunFolder
-from memcart.storage.location import Location
+from memcart.storage.location import Location, open_bundle
 from memcart.storage.outputs import find_output_folder
 from memcart.tracking.mlflow_store import find_tracking_uri
 
@@ -315,3 +317,50 @@ def _write_splits(folder: MapFolder, rounds: list[int]) -> None:
 def split(corpus: pa.Table, design: Design, round_: int) -> pa.Table:
     """Split the corpus for one round of a run."""
     return split_corpus(corpus, design.group_by, design.split_version, design.seed, round_)
+
+
+def is_pretrained(settings: Settings) -> bool:
+    return settings.backend.startswith("hf:")
+
+
+def choose_reading_settings(request: Request, resumed: Identity | None) -> Settings:
+    """Return the run's settings, with the default limit and the columns that its prompt names.
+
+    A pretrained model has no limit in characters, and a run that has begun keeps its limit.
+    """
+    settings = request.settings
+    usual = MOST_CHARACTERS if is_pretrained(settings) else None
+    limit = settings.max_characters or (resumed.design.max_characters if resumed else usual)
+    prompt = request.recipe_changes.get("prompt.template")
+    fields = split_template(str(prompt.value)).fields if prompt and prompt.value else SLOT
+    require(
+        fields == SLOT or not settings.template,
+        "Both template and prompt.template name columns. Name them in only one of the two.",
+    )
+    template = settings.template if fields == SLOT else fields
+    return replace(settings, max_characters=limit, template=template)
+
+
+def apply_token_limits(
+    corpora: dict[str, Corpus],
+    kind: BackendKind,
+    recipes: dict[str, Any],
+    folder: RunFolder,
+    resumed: Identity | None,
+) -> dict[str, Corpus]:
+    """Set aside the pairs that are too long for a pretrained model.
+
+    A run that has begun counts their tokens with the tokeniser that it stored.
+    """
+    limited = {}
+    for langs, corpus in corpora.items():
+        stored = None
+        if resumed and langs in resumed.vocabularies:
+            files = resumed.vocabularies[langs].files
+            parent = folder.pair(langs, resumed.design).vocabularies
+            stored = open_bundle(parent / files.hash) if files.is_whole(parent) else None
+        backend = cast(LimitedBackend, kind.build(recipes[langs]))
+        with stored or nullcontext() as tokeniser:
+            limit = backend.token_limit(corpus.source.langs.to_languages(), tokeniser)
+        limited[langs] = limit_tokens(corpus, *limit)
+    return limited

@@ -10,7 +10,7 @@ from math import ceil
 
 from memcart.config import Settings
 from memcart.ensemble.background import add_background, choose_backend, continue_from_base
-from memcart.ensemble.rounds import Rounds
+from memcart.ensemble.mapping import Rounds
 from memcart.errors import DivergedError, RunError
 from memcart.formatting import join_some, pluralise, printable
 from memcart.jobs.job import Job
@@ -18,9 +18,8 @@ from memcart.jobs.model_folder import ModelRecord
 from memcart.jobs.runner import Runner, Task
 from memcart.maps.advice import ScoreLevel, explain_unusable
 from memcart.modelling.dataset import Dataset
-from memcart.modelling.member import TrainAndScoreJob
 from memcart.modelling.scoring import SCORING_PASSES, TRAINING_PASS, ScoringJob
-from memcart.modelling.training import TrainingJob
+from memcart.modelling.training import TrainAndScoreJob, TrainingJob
 from memcart.models.backend import Precision
 from memcart.progress import Display
 from memcart.results.members import (
@@ -31,8 +30,8 @@ from memcart.results.members import (
     whole_rounds,
 )
 from memcart.results.run_folder import MapFolder
-from memcart.storage.bundle import Bundle
 from memcart.storage.heartbeat import seconds_between_beats
+from memcart.storage.location import Bundle
 from memcart.tracking.mirror import RunMirror
 
 

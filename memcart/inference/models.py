@@ -37,8 +37,7 @@ from memcart.models.registry import count_gpus
 from memcart.models.vocabulary import MODEL_FILE, UNK
 from memcart.results.load import load_dataset
 from memcart.results.run_folder import RunFolder
-from memcart.storage.bundle import open_bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Location, open_bundle
 from memcart.uris import PathLike
 
 Encode = Callable[[Sequence[str]], pa.Array]

@@ -6,8 +6,7 @@ from inspect import signature
 from typing import Any, TypeVar
 
 from memcart.models.backend import Epoch
-from memcart.storage.bundle import Bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location
 
 T = TypeVar("T")
 

@@ -23,9 +23,8 @@ from memcart.jobs.job import Job
 from memcart.jobs.model_folder import ModelFolder, ModelRecord
 from memcart.jobs.runner import Runner
 from memcart.models.backend import Device, Hardware, Precision, Training
-from memcart.storage.bundle import Bundle, open_bundle
 from memcart.storage.heartbeat import heartbeat
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location, open_bundle
 
 _RECORD = "memcart-record.json"
 _LARGE_STATE_BYTES = 10**7

@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from memcart.maps import SCORES
-from memcart.maps.aggregate import Round, observe
+from memcart.maps.table import Round, observe
 
 
 def estimate_base_shares(

@@ -20,8 +20,7 @@ from memcart.models.backend import (
     encode_pairs,
     labels_of,
 )
-from memcart.storage.bundle import Bundle, open_bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location, open_bundle
 
 _SIDES = "source", "target"
 _IDS = pa.list_(pa.int32())

@@ -15,8 +15,7 @@ from memcart.jobs.job import Job
 from memcart.modelling.bleu import sentence_bleu
 from memcart.modelling.dataset import Dataset, Selection, sample, spread
 from memcart.models.backend import Hardware, Model, Pretrained, Tokeniser
-from memcart.storage.bundle import Bundle, open_bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location, open_bundle
 
 Measure = Literal["likelihood", "bleu", "tokens"]
 

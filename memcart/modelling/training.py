@@ -1,7 +1,8 @@
-"""The job that trains one model on some rows of a dataset, and evaluates it on others."""
+"""The jobs that train one model on some rows of a dataset, and evaluate or score it on others."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from operator import eq
 from pathlib import Path
@@ -11,11 +12,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from memcart.errors import DivergedError
+from memcart.jobs.job import Job
 from memcart.jobs.model_folder import ModelRecord
 from memcart.jobs.resumable import ResumableJob
 from memcart.modelling.bleu import corpus_bleu
 from memcart.modelling.dataset import Dataset, Selection, sample
-from memcart.modelling.scoring import likelihood, translate
+from memcart.modelling.scoring import Measure, ScoringJob, likelihood, score_file, translate
 from memcart.models.backend import (
     Backend,
     Device,
@@ -26,7 +28,7 @@ from memcart.models.backend import (
     Training,
     labels_of,
 )
-from memcart.storage.bundle import open_bundle
+from memcart.storage.location import Location, open_bundle
 
 HELD_OUT_SAMPLE = 500
 _PRETRAINED_SAMPLE = 64
@@ -109,3 +111,34 @@ def _evaluate(dataset: Dataset, model: Model, pairs: pa.Table) -> dict[str, floa
         return {"likelihood": mean_likelihood, "accuracy": fmean(map(eq, outputs, references))}
     bleu = corpus_bleu(outputs, references, dataset.target_language)
     return {"likelihood": mean_likelihood, "bleu": bleu}
+
+
+@dataclass(frozen=True)
+class TrainAndScoreJob(Job):
+    """A job that runs `training`, and then scores every shard with its checkpoint.
+
+    A process on a GPU takes seconds to start, which is longer than a small model takes to score.
+    """
+
+    training: TrainingJob
+    held_out: Selection
+    shards: Sequence[range]
+    measures: Sequence[Measure]
+    scores: Location
+    """The folder of this model's scores."""
+
+    def run(self, hardware: Hardware) -> ModelRecord:
+        job = self.training
+        record = job.run(hardware)
+        if record.checkpoint and not record.diverged:
+            checkpoint = job.folder.checkpoint(record.checkpoint)
+            for shard, rows in enumerate(self.shards):
+                files = {
+                    measure: score_file(self.scores, record.checkpoint, measure, shard)
+                    for measure in self.measures
+                }
+                scoring = ScoringJob(job.dataset, checkpoint, rows, files, self.held_out, job.seed)
+                # A shard that fails gets a task of its own, which is retried and reports the error.
+                with suppress(Exception):
+                    scoring.run(hardware)
+        return record

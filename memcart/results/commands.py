@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from memcart.config import Settings
 from memcart.errors import DiskFullError, naming_full_folder
-from memcart.jobs.budget import GpuBudget
+from memcart.jobs.runner import GpuBudget
 from memcart.progress import Display
 from memcart.results.run_folder import RunFolder
 from memcart.storage.heartbeat import beat, heartbeat, is_fresh

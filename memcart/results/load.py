@@ -24,8 +24,7 @@ from memcart.results.run_folder import (
     RunFolder,
     require_readable,
 )
-from memcart.storage.bundle import Bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location
 from memcart.uris import PathLike
 
 

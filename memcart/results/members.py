@@ -10,8 +10,7 @@ from memcart.jobs.model_folder import ModelFolder, ModelRecord
 from memcart.modelling.dataset import Selection
 from memcart.modelling.scoring import Measure
 from memcart.results.run_folder import MapFolder
-from memcart.storage.bundle import Bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location
 
 _REQUESTS_AT_ONCE = 16
 _ROUNDS_PER_TWO_BASES = 10

@@ -7,10 +7,11 @@ import polars as pl
 from memcart.errors import InputError, require
 from memcart.models.backend import Hardware
 from memcart.report.figure import draw_map, draw_side_by_side
+from memcart.report.style import save_png
 from memcart.results.findings import save_figure
 from memcart.results.load import read_map, read_tokens
 from memcart.results.pages import Mapped, make_page_jobs
-from memcart.results.run_folder import RunFolder
+from memcart.results.run_folder import MapFolder, RunFolder
 from memcart.storage.location import Location
 from memcart.storage.outputs import is_signed_figure, may_be_figure, require_replaceable
 
@@ -28,20 +29,33 @@ def redraw(folder: RunFolder, has_text: bool = True) -> Iterator[Location]:
     require_replaceable(figures, is_signed_figure)
     scores: dict[str, pl.DataFrame] = {}
     for pair, summary in maps:
-        scores[pair.langs] = read_map(str(pair.location), None, ["tm", "gs"])[0].drop_nulls()
+        scores[pair.langs] = _read_scores(pair)
         if "tokens" in summary.get("measures", ()) and pair.token_map.exists():
             # This raises an error that names the file if it is damaged.
             read_tokens(str(pair.location), None, [])
         with folder.location.writing():
             figure = draw_map(scores[pair.langs], summary)
             yield from save_figure(figure, pair.location, "map", summary["signature"])
-    for (pair, _), job in zip(maps, make_page_jobs(maps).values(), strict=True):
-        job.run(Hardware())
-        yield pair.page if has_text else pair.page_without_text
+    remake_pages(folder)
+    yield from (pair.page if has_text else pair.page_without_text for pair, _ in maps)
     if len(maps) > 1:
         figure = draw_side_by_side([(scores[pair.langs], summary) for pair, summary in maps])
         signatures = " ".join(summary["signature"] for _, summary in maps)
         yield from save_figure(figure, folder.location, "maps", signatures)
+
+
+def remake_pages(folder: RunFolder) -> None:
+    """Write the pages again. They show the map's figure, so that is drawn if it is missing."""
+    maps = load_mapped_pairs(folder)
+    for (pair, summary), job in zip(maps, make_page_jobs(maps).values(), strict=True):
+        if not pair.figure.exists():
+            with pair.figure.publishing() as draft:
+                save_png(draw_map(_read_scores(pair), summary), draft, summary["signature"])
+        job.run(Hardware())
+
+
+def _read_scores(pair: MapFolder) -> pl.DataFrame:
+    return read_map(str(pair.location), None, ["tm", "gs"])[0].drop_nulls()
 
 
 def load_mapped_pairs(folder: RunFolder) -> list[Mapped]:

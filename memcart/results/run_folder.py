@@ -18,8 +18,7 @@ from memcart.models.auto import AUTO
 from memcart.models.backend import Backend
 from memcart.models.registry import BACKENDS
 from memcart.results.identity import Design, Identity, upgrade_identity
-from memcart.storage.bundle import Bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location
 from memcart.storage.outputs import require_replaceable
 from memcart.uris import PathLike
 from memcart.version import FORMAT_VERSION

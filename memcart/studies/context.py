@@ -26,8 +26,7 @@ from memcart.jobs.runner import Runner
 from memcart.models.backend import Device, Hardware, Training
 from memcart.models.device import claim, describe
 from memcart.progress import Display
-from memcart.storage.bundle import open_bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Location, open_bundle
 from memcart.studies.options import StudyOptions
 
 Arrays = Mapping[str, Any]

@@ -65,6 +65,15 @@ def test_the_main_help_lists_every_command_with_its_whole_description(capsys):
         assert f" {name} {description}" in printed
 
 
+def test_usage_lines_mark_optional_and_repeated_arguments_once():
+    usages = {
+        name: " ".join(command.collect_usage_pieces(command.context_class(command)))
+        for name, command in commands().items()
+    }
+    assert usages["memcart run"] == "[OPTIONS] [CORPUS]..."
+    assert [usage for usage in usages.values() if re.search(r"\.\]\.|\[\[", usage)] == []
+
+
 def test_an_option_is_a_switch_everywhere_or_nowhere():
     kinds = defaultdict(set)
     for command in commands().values():

@@ -114,6 +114,6 @@ def test_a_job_needs_an_absolute_folder(run, tmp_path, monkeypatch):
 
 
 def test_workers_of_another_version_are_refused(shared_ray, run, tmp_path, monkeypatch):
-    monkeypatch.setattr("memcart.jobs.cluster.attempts.__version__", "0.0.1")
+    monkeypatch.setattr("memcart.jobs.cluster.runner.__version__", "0.0.1")
     with pytest.raises(memcart.RunError, match=r"the driver has 0\.0\.1"):
         run(tmp_path)

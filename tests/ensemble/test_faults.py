@@ -12,7 +12,7 @@ import pytest
 
 import memcart
 from memcart.hashing import model_seed
-from memcart.jobs.cluster import attempts
+from memcart.jobs.cluster import runner
 from memcart.jobs.job import FunctionJob
 from memcart.models.native.backend import NativeBackend
 from memcart.progress import RichDisplay
@@ -59,7 +59,7 @@ def test_a_worker_is_killed_in_mid_training(run, use_backend, finished, tmp_path
 @pytest.mark.parametrize("keep", ["all", "none"])
 def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monkeypatch, keep):
     """The driver is told that a worker died, which in truth ends later, with other weights."""
-    trained, gate, start, stale = tmp_path / "trained", tmp_path / "gate", attempts.start, []
+    trained, gate, start, stale = tmp_path / "trained", tmp_path / "gate", runner.start_attempt, []
 
     class Stale(NativeBackend):
         def train(self, pairs, tokeniser, training, folder):
@@ -76,7 +76,7 @@ def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monke
             return start(name, FunctionJob(os._exit, 1), needs)
         return start(name, job, needs, *where)
 
-    monkeypatch.setattr(attempts, "start", cut_off)
+    monkeypatch.setattr(runner, "start_attempt", cut_off)
     out, settings = tmp_path / "run", {"keep_checkpoints": keep}
     try:
         run(out, settings=settings)
@@ -84,7 +84,8 @@ def test_a_stale_attempt_finishes_after_its_retry(run, finished, tmp_path, monke
         before.pop(out / "xx-yy/models/001/progress.json", None)  # The stale one still beats.
     finally:
         gate.touch()
-    assert attempts.result(stale[0])[0].checkpoint.hash == record(finished, 1)["checkpoint"]["hash"]
+    result, _ = runner.fetch_result(stale[0])
+    assert result.checkpoint.hash == record(finished, 1)["checkpoint"]["hash"]
     run(out, settings=settings)
     assert written(out, "xx-yy/**/*.*") == before
     assert_same_map(out, finished)

@@ -5,9 +5,9 @@ import pytest
 import memcart
 from memcart.ensemble.trial import _find_ready
 from memcart.errors import InputError, RunError
-from memcart.jobs.budget import GpuBudget
 from memcart.jobs.cluster.connection import start_private
 from memcart.jobs.job import Resources
+from memcart.jobs.runner import GpuBudget
 from memcart.modelling.scoring import ScoringJob
 from memcart.models.auto import auto
 from memcart.models.device import has_nvidia_card

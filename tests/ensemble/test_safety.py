@@ -133,14 +133,17 @@ def test_a_run_leaves_the_files_that_a_user_adds_later(run, copy):
     assert pl.read_parquet(tokens).columns == ["mine"]
 
 
-def test_damaged_features_are_set_aside_and_computed_again(copy):
+def test_features_replace_their_damaged_file_and_a_deleted_figure(copy):
     memcart.features(copy, back_translation="none", alignment=False)
     sound = pl.read_parquet(file := copy / "xx-yy/features.parquet")
     flip_a_bit(file)
     damaged = file.read_bytes()
     with pytest.raises(memcart.InputError, match="is damaged"):
         memcart.select(copy, where="digits > 0", to=copy / "a.tsv")
+    picture = (figure := copy / "xx-yy/map.png").read_bytes()
+    figure.unlink()  # The pages show it, and are written again.
     memcart.features(copy, back_translation="none", alignment=False)
+    assert figure.read_bytes() == picture
     assert pl.read_parquet(file).equals(sound)
     assert [kept.read_bytes() for kept in copy.glob("xx-yy/*.damaged")] == [damaged]
 

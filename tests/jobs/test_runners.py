@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from memcart.errors import InputError, RunError, require
-from memcart.jobs.cluster import attempts, capacity
+from memcart.jobs.cluster import capacity
+from memcart.jobs.cluster import runner as ray_runner
 from memcart.jobs.cluster.capacity import ClusterState
 from memcart.jobs.cluster.runner import RayRunner
 from memcart.jobs.job import FunctionJob, ModelFunctionJob, ResourceRequest, Resources
@@ -143,9 +144,9 @@ class TestOnRay:
             started.append(name)
             return start(name, *arguments)
 
-        started, start, read = [], attempts.start, capacity.read_cluster_state
+        started, start, read = [], ray_runner.start_attempt, capacity.read_cluster_state
         monkeypatch.setattr(capacity, "read_cluster_state", read_state)
-        monkeypatch.setattr(attempts, "start", record)
+        monkeypatch.setattr(ray_runner, "start_attempt", record)
         with (
             runner(gpus=1, wait_seconds=0) as tasks,
             pytest.raises(InputError, match="No node has"),
@@ -163,7 +164,7 @@ def test_leaving_ray_survives_a_thread_that_collects_garbage():
     """A failed attempt's handle lies in a cycle with its traceback."""
     script = """
 import gc, threading, time, ray
-from memcart.jobs.cluster import attempts
+from memcart.jobs.cluster.runner import start_attempt
 from memcart.jobs.job import FunctionJob
 from memcart.jobs.cluster.connection import start_private
 from memcart.jobs.job import Resources
@@ -176,7 +177,7 @@ def collect_once_ray_is_leaving():
 
 gc.disable()
 with start_private(Resources()):
-    handles = [attempts.start("a", FunctionJob(str), Resources()) for _ in range(50)]
+    handles = [start_attempt("a", FunctionJob(str), Resources()) for _ in range(50)]
     ray.get(handles)
     class Slow:
         def __init__(self, handle):

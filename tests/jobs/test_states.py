@@ -2,8 +2,7 @@ import threading
 
 from memcart.jobs.model_folder import ModelRecord
 from memcart.jobs.resumable import StateSaver, open_latest_state
-from memcart.storage.bundle import Bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location
 
 
 def save(states, updates):

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from memcart.maps.aggregate import Round
+from memcart.maps.table import Round
 
 
 def as_rounds(seen, unseen, rng):

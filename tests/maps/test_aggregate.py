@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memcart.maps.advice import explain_reliability, list_warnings
-from memcart.maps.aggregate import Round, aggregate
 from memcart.maps.summary import statistics
+from memcart.maps.table import Round, aggregate
 from tests.maps.simulated import as_rounds
 
 

@@ -2,8 +2,8 @@ import polars as pl
 import pytest
 
 from memcart.errors import InputError
-from memcart.maps.aggregate import aggregate
 from memcart.maps.comparison import ComparedMap, compare
+from memcart.maps.table import aggregate
 from tests.maps.simulated import World
 
 

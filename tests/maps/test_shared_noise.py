@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from memcart.maps.aggregate import aggregate
 from memcart.maps.shared_noise import correct_errors, estimate_base_shares
+from memcart.maps.table import aggregate
 from memcart.maps.uncertainty import reliability
 from tests.maps.simulated import World, as_rounds
 

@@ -3,9 +3,9 @@ import polars as pl
 import pytest
 
 from memcart.maps.advice import explain_forecast
-from memcart.maps.aggregate import aggregate
 from memcart.maps.smoothing import MIN_PAIRS, smooth_cm
 from memcart.maps.summary import forecast
+from memcart.maps.table import aggregate
 from memcart.maps.uncertainty import interval, models_for, reliability
 from tests.maps.simulated import World
 

@@ -10,8 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from memcart.errors import DamagedError, RunError
-from memcart.storage.bundle import Bundle, open_bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location, open_bundle
 
 TABLE = pa.table({"line": range(40), "text": [f"pair {n}" for n in range(40)]})
 

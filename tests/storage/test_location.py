@@ -1,8 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from memcart.storage.bundle import Bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Bundle, Location
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

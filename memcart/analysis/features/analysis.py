@@ -15,11 +15,9 @@ from memcart.config import Settings
 from memcart.errors import DamagedError, require
 from memcart.formatting import join_some
 from memcart.hashing import file_sha256
-from memcart.models.backend import Hardware
 from memcart.progress import Display
 from memcart.results.load import read_features
-from memcart.results.pages import make_page_jobs
-from memcart.results.redraw import load_mapped_pairs
+from memcart.results.redraw import remake_pages
 from memcart.results.run_folder import MapFolder, Summary
 from memcart.storage.location import Location
 from memcart.tracking.sync import sync_or_warn
@@ -51,11 +49,9 @@ def analyse_features(
             summaries[map_.folder.langs] = context.publish(findings)
             _store(map_, features, user_columns)
     display.step("Making the page")
-    for job in make_page_jobs(load_mapped_pairs(maps[0].run)).values():
-        job.run(Hardware())
-    sync_or_warn(
-        maps[0].run.location, [], settings, display
-    )  # Log everything, since the pages have changed.
+    remake_pages(maps[0].run)
+    # Log everything, since the pages have changed.
+    sync_or_warn(maps[0].run.location, [], settings, display)
     return summaries
 
 

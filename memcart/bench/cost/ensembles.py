@@ -11,11 +11,10 @@ from memcart.bench.cost.meter import run_and_time
 from memcart.corpus.settings import USUAL_MAX_CHARACTERS
 from memcart.corpus.sources import Source
 from memcart.corpus.table import normalise
-from memcart.ensemble.rounds import Rounds
+from memcart.ensemble.mapping import Rounds
 from memcart.errors import require
-from memcart.maps.aggregate import Round, aggregate
-from memcart.maps.smoothing import smooth_cm
-from memcart.maps.token_features import compute_token_features
+from memcart.maps.smoothing import compute_token_features, smooth_cm
+from memcart.maps.table import Round, aggregate
 from memcart.progress import Display
 from memcart.results.members import load_members, whole_rounds
 from memcart.results.run_folder import RunFolder

@@ -32,8 +32,7 @@ from memcart.jobs.job import ResourceRequest
 from memcart.jobs.model_folder import ModelFolder, ModelRecord
 from memcart.jobs.runner import InProcessRunner, Task
 from memcart.modelling.dataset import Dataset, Selection, learn_vocabulary, tokenise
-from memcart.modelling.member import TrainAndScoreJob
-from memcart.modelling.training import TrainingJob
+from memcart.modelling.training import TrainAndScoreJob, TrainingJob
 from memcart.models.backend import Hardware, Precision, Texts
 from memcart.models.device import describe
 from memcart.models.native.backend import NativeBackend

@@ -22,8 +22,10 @@ from ray._private.utils import get_num_cpus, read_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from memcart.errors import RunError
-from memcart.jobs.cluster.attempts import USER_HOME
 from memcart.jobs.job import Resources
+
+USER_HOME = "MEMCART_USER_HOME"
+"""The environment variable that holds the user's real home folder while `HOME` is redirected."""
 
 _LONGEST_TEMP_PATH = 18
 """The longest path that the folder for temporary files may have.

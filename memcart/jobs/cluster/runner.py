@@ -4,31 +4,42 @@ Ray's own retries are off, so that lost nodes can be told from errors, a broken 
 and an outage of the store can be waited out.
 """
 
+import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property, partial
 from itertools import chain
+from pathlib import Path
 from socket import gethostname
+from typing import Any, Literal
+
+import ray
+from ray import cloudpickle
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from memcart.errors import InputError, RunError, require
 from memcart.formatting import printable
-from memcart.jobs.cluster import attempts
-from memcart.jobs.cluster.attempts import AttemptError, FailureKind
 from memcart.jobs.cluster.capacity import CapacityMonitor
 from memcart.jobs.cluster.connection import (
+    USER_HOME,
     cluster_address,
     count_cpus,
     is_connected,
     join,
     start_private,
 )
-from memcart.jobs.job import FunctionJob, ModelFunctionJob, ResourceRequest, Resources
-from memcart.jobs.runner import Runner, Task, write_test_file
+from memcart.jobs.job import FunctionJob, Job, ModelFunctionJob, ResourceRequest, Resources
+from memcart.jobs.runner import Runner, Task, run_timed, write_test_file
 from memcart.models.backend import Hardware
 from memcart.models.registry import count_gpus, find_smallest_gpu_share
 from memcart.progress import Display
+from memcart.storage import cache
 from memcart.storage.location import Location
+from memcart.version import __version__
+
+FailureKind = Literal["exception", "worker lost", "node lost"]
+"""The kind of failure that ended an attempt, which decides how often it is retried."""
 
 _TICK_SECONDS = 0.5
 _SECONDS_FOR_VERSION_1 = 30.0
@@ -41,6 +52,16 @@ _PAUSES: dict[FailureKind, tuple[float, ...]] = {
     "node lost": (0,) * 49,
 }
 """The seconds to wait before each retry, by kind of failure."""
+
+
+class AttemptError(Exception):
+    """An unexpected failure of one attempt, which a retry may avoid."""
+
+    def __init__(
+        self, message: str, kind: FailureKind = "exception", node: str | None = None
+    ) -> None:
+        super().__init__(message)
+        self.kind, self.node = kind, node
 
 
 class RayRunner(Runner):
@@ -101,7 +122,7 @@ class RayRunner(Runner):
         needs, deadline = self.per_model, time.monotonic() + seconds
         self.display.step("Waiting for a second machine")
         blocker = FunctionJob(time.sleep, seconds)
-        handles = [attempts.start("Demand", blocker, needs) for _ in range(self.slots + 1)]
+        handles = [start_attempt("Demand", blocker, needs) for _ in range(self.slots + 1)]
         try:
             while len((state := self._capacity.state).find_fitting_nodes(needs)) < 2:
                 self._capacity.watch(needs)
@@ -119,7 +140,7 @@ class RayRunner(Runner):
         finally:
             self.budget.hold(0)
             for handle in handles:
-                attempts.cancel(handle)
+                _cancel(handle)
 
     def wait(self, tick: Callable[[], None] = lambda: None) -> None:
         for uses_model in {task.job.uses_model for task in self._waiting}:
@@ -173,7 +194,8 @@ class RayRunner(Runner):
         while self._running or self._paused:
             if not self._running:
                 time.sleep(_TICK_SECONDS)
-            for handle in attempts.wait_for_any(list(self._running), _TICK_SECONDS):
+            handles: list[Any] = list(self._running)
+            for handle in ray.wait(handles, timeout=_TICK_SECONDS)[0]:
                 self._collect(handle, self._running.pop(handle))
             # Such a task would stay in Ray's queue forever.
             self._requeue(self._all_nodes_excluded)
@@ -195,7 +217,7 @@ class RayRunner(Runner):
             task = self._waiting.popleft()
             if self._all_nodes_excluded(task):
                 task.excluded_nodes.clear()
-            handle = attempts.start(task.name, task.job, needs, task.node, task.excluded_nodes)
+            handle = start_attempt(task.name, task.job, needs, task.node, task.excluded_nodes)
             self._running[handle] = task
         models = sum(task.job.uses_model for task in self._running.values())
         self.budget.hold(min(models, self.slots) * self.per_model.gpus)
@@ -214,7 +236,7 @@ class RayRunner(Runner):
 
     def _collect(self, handle: object, task: Task) -> None:
         try:
-            self._conclude(task, partial(attempts.result, handle))
+            self._conclude(task, partial(fetch_result, handle))
         except AttemptError as error:
             self._retry(task, error)
 
@@ -275,9 +297,9 @@ class RayRunner(Runner):
     def _set_extra_demand(self, count: int, needs: Resources) -> None:
         """Keep `count` tasks that do nothing in Ray's queue, where the autoscaler sees them."""
         while len(self._extra_demand) > count:
-            attempts.cancel(self._extra_demand.pop())
+            _cancel(self._extra_demand.pop())
         while len(self._extra_demand) < count:
-            self._extra_demand.append(attempts.start("Demand", FunctionJob(str), needs))
+            self._extra_demand.append(start_attempt("Demand", FunctionJob(str), needs))
 
     def _needs(self, uses_model: bool) -> Resources:
         return self.per_model if uses_model else Resources()
@@ -285,7 +307,7 @@ class RayRunner(Runner):
     def _requeue(self, which: Callable[[Task], bool] = lambda task: True) -> None:
         """Cancel the matching tasks in Ray, and put them back at the front of the queue."""
         for handle in [handle for handle, task in self._running.items() if which(task)]:
-            attempts.cancel(handle)
+            _cancel(handle)
             self.submit(self._running.pop(handle), first=True)
 
 
@@ -301,3 +323,88 @@ def _check_access(folder: Location, marker: Location, *_: Hardware) -> None:
         write_test_file(marker.parent)
     except OSError as error:
         raise InputError(f"{worker} cannot write to {folder}: {error}") from None
+
+
+def start_attempt(
+    name: str,
+    job: Job,
+    needs: Resources,
+    node: str | None = None,
+    excluded_nodes: Collection[str] = (),
+) -> object:
+    """Submit `job` to Ray and return a handle to the attempt.
+
+    It runs on a node that has the resources `needs` free and is not in `excluded_nodes`. If `node`
+    is given, it runs there at once instead, without reserving resources.
+    """
+    options: dict[str, Any] = {"num_cpus": needs.cpus, "num_gpus": needs.gpus}
+    if excluded_nodes:
+        options["label_selector"] = {"ray.io/node-id": f"!in({','.join(sorted(excluded_nodes))})"}
+    if node:
+        affinity = NodeAffinitySchedulingStrategy(node, soft=True)
+        options = {"num_cpus": 0, "scheduling_strategy": affinity}
+    function = _on_gpu if options.get("num_gpus") else _on_cpu
+    # Pickle the job here, so that `_perform` starts before the worker imports what the job needs.
+    pickled = cloudpickle.dumps(job)
+    return function.options(name=name, **options).remote(pickled, needs.cpus, __version__)
+
+
+def fetch_result(handle: Any) -> Any:
+    """Return the result of an attempt and its CPU seconds, or raise its failure."""
+    try:
+        return ray.get(handle)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, AttemptError):
+            raise error.cause from error  # Ray's error carries the worker's traceback.
+        if isinstance(error.cause, InputError | RunError):
+            raise error.cause from None
+        raise AttemptError(f"{type(error.cause).__name__}: {error.cause}") from error
+    except (ray.exceptions.NodeDiedError, ray.exceptions.LocalRayletDiedError) as error:
+        raise AttemptError("its node was lost", "node lost") from error
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
+        raise AttemptError("its worker was killed, perhaps for memory", "worker lost") from error
+    except ray.exceptions.RayError as error:
+        raise AttemptError(str(error).strip().partition("\n")[0]) from error
+
+
+def _cancel(handle: Any) -> None:
+    ray.cancel(handle, force=True)
+
+
+def cache_folder() -> Path:
+    """Return this node's cache folder, which is deleted together with Ray's logs beside it."""
+    context = ray.get_runtime_context()
+    session = Path(context.get_temp_dir(), context.get_session_name())
+    return session / "memcart" / context.get_node_id()
+
+
+def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
+    """Set up the worker process and run the pickled job in it."""
+    # Import here to get the worker's version, and not one that was pickled with this function.
+    from memcart import version
+
+    if version.__version__ != driver_version:
+        raise RunError(
+            f"A worker has memcart {version.__version__} but the driver has {driver_version}. "
+            "Install one version on every node."
+        )
+    if home := os.environ.get(USER_HOME):
+        os.environ["HOME"] = home
+    os.environ["POLARS_MAX_THREADS"] = str(cpus)  # Polars would otherwise use every core.
+    os.environ.pop("MPLBACKEND", None)  # A notebook may set a backend that this node lacks.
+    cache.of_this_node = cache.Cache(cache_folder())
+    # Ray does not hide GPUs from a task that asked for none, so check which GPUs it was granted.
+    hardware = Hardware(gpu=bool(ray.get_gpu_ids()), threads=cpus)
+    try:
+        return run_timed(cloudpickle.loads(pickled), hardware)
+    except (InputError, RunError):
+        raise
+    except Exception as error:
+        message = f"{type(error).__name__}: {error} (on {gethostname()})"
+        raise AttemptError(message, node=ray.get_runtime_context().get_node_id()) from error
+
+
+# CPU workers are reused, which saves seconds of imports per task. GPU workers are not, because CUDA
+# binds a process to its first GPU permanently.
+_on_cpu = ray.remote(max_retries=0)(_perform)
+_on_gpu = ray.remote(max_retries=0, max_calls=1)(_perform)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from memcart.corpus.halves import Groups
 from memcart.hashing import model_seed
-from memcart.maps.aggregate import Round, aggregate
+from memcart.maps.table import Round, aggregate
 from memcart.models.pretrained.recipe import Tuning
 from memcart.models.pretrained.tuning import Rows
 from memcart.studies.bottleneck.corpus import TreeCorpus

@@ -8,7 +8,7 @@ import polars as pl
 
 from memcart.corpus.halves import Groups
 from memcart.hashing import model_seed
-from memcart.maps.aggregate import Round, aggregate
+from memcart.maps.table import Round, aggregate
 from memcart.modelling.scoring import likelihood
 from memcart.studies.context import Arrays, JobContext, JobSpec, Result
 from memcart.studies.from_scratch import Pairs, TrainingSetup, encode_pairs
