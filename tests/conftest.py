@@ -1,10 +1,13 @@
+import gc
 import os
 import shutil
+import sqlite3
 import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event
 
 pytest_plugins = ["tests.mapped"]
 
@@ -17,6 +20,21 @@ for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE":
 if "PYTEST_XDIST_WORKER" in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"  # OpenMP's threads spin when they have to share cores.
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true")
+
+gc.set_threshold(50_000)  # As in the command. Collecting would take a fifth of the imports' time.
+
+# No test cuts the power, so this process need not wait for the disk after each file and record.
+os.fsync = lambda descriptor: None
+
+
+@event.listens_for(Engine, "connect")
+def _commit_without_waiting(connection, _):
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous = OFF")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # No collection need search the libraries' objects again.
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -28,7 +28,7 @@ def draw_accuracy(table: pl.DataFrame, measured: pl.DataFrame, predicted: pl.Dat
     above, below = figure.subplots(2, len(SCORES), height_ratios=[3, rows])
     for score, dots, correlations in zip(SCORES, above, below, strict=True):
         pairs = sample_pairs(pl.DataFrame([measured[score], predicted[score].alias("predicted")]))
-        dots.scatter(*pairs, 4, ACCENT, alpha=0.5, linewidths=0, rasterized=True)
+        dots.scatter(*pairs, 4, ACCENT, alpha=0.5, linewidths=0)
         dots.plot([0, 1], [0, 1], **DASHED)
         dots.set_box_aspect(1)
         style_axes(dots, f"Measured {score.upper()}, {langs}", f"Predicted {score.upper()}")

@@ -62,11 +62,9 @@ def _draw_feature(axes: Axes, pairs: pl.DataFrame) -> None:
     if low == high:  # This happens for a rare feature, such as digits.
         low, high = values.min(), max(values.max(), values.min() + 1e-3)
     size = float(np.clip(12_000 / len(tm), 1.5, 10))
-    dots = axes.scatter(tm, gs, size, values, vmin=low, vmax=high, linewidths=0, rasterized=True)
-    bar = axes.inset_axes((0.1, 0.9, 0.4, 0.03))
-    axes.figure.colorbar(dots, cax=bar, orientation="horizontal")
-    bar.set_xticks(
-        [low, high], [f"{end:z.3g}" if abs(end) < 1000 else f"{end:,.0f}" for end in (low, high)]
-    )
-    bar.tick_params(length=0, labelcolor=MUTED, labelsize=8)
-    bar.set_frame_on(False)
+    axes.scatter(tm, gs, size, values, vmin=low, vmax=high, linewidths=0)
+    # Matplotlib's colour bar would be another set of axes, which doubles the time to draw a panel.
+    axes.imshow([np.arange(256)], extent=(0.1, 0.5, 0.9, 0.93), transform=axes.transAxes)
+    for x, end in (0.1, low), (0.5, high):
+        text = f"{end:z.3g}" if abs(end) < 1000 else f"{end:,.0f}"
+        axes.text(x, 0.84, text, transform=axes.transAxes, size=8, color=MUTED, ha="center")

@@ -124,7 +124,7 @@ def _colour(tm: Values, gs: Values) -> Values:
 def _draw_dots(axes: Axes, tm: Values, gs: Values, share_of_area: float) -> None:
     size = share_of_area * float(np.clip(45_000 / len(tm), 2, 24))
     opacity = float(np.clip(50 / np.sqrt(len(tm)), 0.35, 0.8))
-    axes.scatter(tm, gs, s=size, c=_colour(tm, gs), alpha=opacity, linewidths=0, rasterized=True)
+    axes.scatter(tm, gs, s=size, c=_colour(tm, gs), alpha=opacity, linewidths=0)
 
 
 def _draw_cells(axes: Axes, tm: Values, gs: Values) -> None:
@@ -152,8 +152,8 @@ def _draw_margins(axes: Axes, tm: Values, gs: Values) -> None:
     """Draw the marginal histograms of TM and GS."""
     above = axes.inset_axes((0, 1.005, 1, 0.075), sharex=axes)
     beside = axes.inset_axes((1.015, 0, 0.1, 1), sharey=axes)
-    above.hist(tm, 80, range=(0, 1), color=FAINT)
-    beside.hist(gs, 80, range=(0, 1), color=FAINT, orientation="horizontal")
+    above.stairs(*np.histogram(tm, 80, (0, 1)), fill=True, color=FAINT)
+    beside.stairs(*np.histogram(gs, 80, (0, 1)), fill=True, color=FAINT, orientation="horizontal")
     above.set_axis_off()
     beside.set_axis_off()
 

@@ -58,4 +58,4 @@ def draw_differences(
 def _draw_highlighted(axes: Axes, highlighted: pl.DataFrame, others: pl.DataFrame) -> None:
     for pairs, colour in (sample_pairs(others), FAINT), (sample_pairs(highlighted), ACCENT):
         size = 16 if len(pairs) <= 500 else 5
-        axes.scatter(pairs["tm"], pairs["gs"], size, colour, linewidths=0, rasterized=True)
+        axes.scatter(pairs["tm"], pairs["gs"], size, colour, linewidths=0)

@@ -3,8 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 INK, MUTED, FAINT = "#22262b", "#667079", "#c4cad0"
@@ -12,6 +14,7 @@ ACCENT = "#c2410c"
 DASHED: dict[str, Any] = {"color": MUTED, "linewidth": 0.7, "linestyle": (0, (4, 4))}
 
 _MAX_PIXELS = 150_000_000
+_MOST_VECTOR_DOTS = 1000
 
 
 def new_figure(size: tuple[float, float], title: str) -> Figure:
@@ -33,8 +36,11 @@ def style_axes(axes: Axes, x_label: str, y_label: str) -> None:
 def save_pdf(figure: Figure, file: Path, signature: str) -> None:
     """Save a figure as a PDF with the signature in its metadata.
 
-    Text is embedded with TrueType fonts, as publishers require. Dots are rasterised.
+    Text is embedded with TrueType fonts, as publishers require. Crowds of dots are rasterised.
     """
+    _fix_layout(figure)
+    for dots in (collection for axes in figure.axes for collection in axes.collections):
+        dots.set_rasterized(len(np.asarray(dots.get_offsets())) > _MOST_VECTOR_DOTS)
     # Matplotlib keeps a buffer of the whole page for each panel's image.
     square_inches = figure.get_figwidth() * figure.get_figheight() * len(figure.axes)
     dpi = min(400, round((_MAX_PIXELS / square_inches) ** 0.5))
@@ -44,4 +50,13 @@ def save_pdf(figure: Figure, file: Path, signature: str) -> None:
 
 def save_png(figure: Figure, file: Path, signature: str) -> None:
     """Save a figure as a PNG with the signature in its metadata."""
+    _fix_layout(figure)
     figure.savefig(file, format="png", metadata={"Description": signature})
+
+
+def _fix_layout(figure: Figure) -> None:
+    """Lay a figure out once. Matplotlib would do that, and draw it twice, for every file."""
+    if engine := figure.get_layout_engine():
+        FigureCanvasAgg(figure)  # The canvas keeps its renderer, and with it the sizes of texts.
+        engine.execute(figure)
+        figure.set_layout_engine(None)

@@ -44,15 +44,20 @@ def _sqlite_uri(folder: Path) -> str:
     return "sqlite:///" + str(folder / _DATABASE).replace("%", "%25").replace("?", "%3F")
 
 
+def _find_database(uri: str) -> Path | None:
+    """Return the file of a SQLite store, or None for any other store."""
+    if not uri.startswith("sqlite:///"):
+        return None
+    return Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
+
+
 def _beside_database(uri: str) -> str | None:
     """Return an artifact location beside a SQLite database, or None for any other store.
 
     By default, MLflow would put the artifacts in the current working directory.
     """
-    if not uri.startswith("sqlite:///"):
-        return None
-    database = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0])).resolve()
-    return database.with_name(f"{database.stem}-artifacts").as_uri()
+    database = _find_database(uri)
+    return database and database.with_name(f"{database.stem}-artifacts").as_uri()
 
 
 @cache
@@ -126,10 +131,10 @@ class MlflowStore:
 
         for noisy in "mlflow", "alembic", "urllib3":
             logging.getLogger(noisy).setLevel(logging.ERROR)
-        if self._output_folder and not (self._output_folder / _DATABASE).exists():
+        if (database := _find_database(self.uri)) and not database.exists():
             empty = _empty_database()
-            if not (database := Location.of(self._output_folder / _DATABASE)).exists():
-                with database.publishing() as draft:
+            if not database.exists():
+                with Location.of(database).publishing() as draft:
                     draft.write_bytes(empty)
         return MlflowClient(self.uri)
 

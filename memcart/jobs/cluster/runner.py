@@ -4,6 +4,7 @@ Ray's own retries are off, so that lost nodes can be told from errors, a broken 
 and an outage of the store can be waited out.
 """
 
+import gc
 import os
 import time
 from collections import deque
@@ -388,6 +389,7 @@ def _perform(pickled: bytes, cpus: int, driver_version: str) -> Any:
             f"A worker has memcart {version.__version__} but the driver has {driver_version}. "
             "Install one version on every node."
         )
+    gc.set_threshold(50_000)  # By default, collecting takes a fifth of the time of the imports.
     if home := os.environ.get(USER_HOME):
         os.environ["HOME"] = home
     os.environ["POLARS_MAX_THREADS"] = str(cpus)  # Polars would otherwise use every core.
