@@ -3,6 +3,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -11,13 +12,16 @@ from sqlalchemy import Engine, event
 
 pytest_plugins = ["tests.mapped"]
 
+_IS_PARALLEL = "PYTEST_XDIST_WORKER" in os.environ
+_SHARED_RAY = ExitStack()
+
 settings.register_profile("seeded", derandomize=True, max_examples=50, deadline=None, database=None)
 settings.load_profile("seeded")
 
 # The tests must not reach the developer's own cluster, tracking server or cloud account.
 for name in "RAY_ADDRESS", "MLFLOW_TRACKING_URI", "AWS_PROFILE":
     os.environ.pop(name, None)
-if "PYTEST_XDIST_WORKER" in os.environ:
+if _IS_PARALLEL:
     os.environ["OMP_NUM_THREADS"] = "1"  # OpenMP's threads spin when they have to share cores.
 os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", AWS_EC2_METADATA_DISABLED="true")
 
@@ -45,22 +49,34 @@ def _own_ray_folder():
         yield
 
 
+def _shares_ray(item):
+    return "shared_ray" in item.fixturenames
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Keep each file's tests in one process. Those that share a Ray go to one process, last."""
-    items.sort(key=lambda item: "shared_ray" in item.fixturenames)
+    """Keep each file's tests in one process, and those that share a Ray together in one.
+
+    With several processes, the latter come first, so that other tests run while they wait for Ray.
+    """
+    items.sort(key=_shares_ray, reverse=_IS_PARALLEL)
     for item in items:
-        uses_ray = "shared_ray" in item.fixturenames
         file = f"{item.path.parent.name}-{item.path.stem}"
-        item.add_marker(pytest.mark.xdist_group("ray" if uses_ray else file))
+        item.add_marker(pytest.mark.xdist_group("ray" if _shares_ray(item) else file))
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
     """Jobs run in this process, unless a test uses `shared_ray` or is marked `ray` or `slow`."""
     is_marked = item.get_closest_marker("ray") or item.get_closest_marker("slow")
-    uses_ray = is_marked or "shared_ray" in item.fixturenames
+    uses_ray = is_marked or _shares_ray(item)
     os.environ["MEMCART_RUNNER"] = "ray" if uses_ray else "in-process"
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(nextitem):
+    if not (nextitem and _shares_ray(nextitem)):
+        _SHARED_RAY.close()
 
 
 @pytest.fixture(scope="session")
@@ -69,7 +85,8 @@ def shared_ray():
     from memcart.jobs.cluster.connection import start_private
     from memcart.jobs.job import Resources
 
-    with start_private(Resources(cpus=2)):
+    with _SHARED_RAY:
+        _SHARED_RAY.enter_context(start_private(Resources(cpus=2)))
         yield
 
 

@@ -11,12 +11,12 @@ from memcart.models.registry import BACKENDS
 from tests.generated import cipher_pairs, write_tsv
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     return write_tsv(tmp_path_factory.mktemp("corpus") / "cipher.tsv", cipher_pairs(200, 10))
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def run(corpus):
     """`memcart.run` on a small corpus, giving its one summary."""
 
@@ -27,7 +27,7 @@ def run(corpus):
     return run
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def finished(run, tmp_path_factory):
     """An undisturbed run of 4 models. Tests read it, or change a `copy`."""
     folder = tmp_path_factory.mktemp("finished") / "run"

@@ -3,7 +3,9 @@
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -13,7 +15,7 @@ import torch
 from memcart.errors import InputError, require
 from memcart.models.backend import Precision
 from memcart.models.device import DTYPES
-from memcart.models.fairseq.stock import import_fairseq
+from memcart.models.fairseq.stock import import_fairseq, quick_copies
 
 SOURCE, TARGET = "source", "target"
 
@@ -60,24 +62,12 @@ class FairseqSetup:
         `data` is a folder with both dictionaries. fairseq also writes its crash reports there.
         """
         fairseq = import_fairseq()
-        arguments = _parse(flags, data)
-        vars(arguments).update(
-            source_lang=SOURCE,
-            target_lang=TARGET,
-            dataset_impl="mmap",
-            save_dir=str(data),
-            num_workers=0,
-            eval_bleu=False,
-            distributed_world_size=1,
-            cpu=device.type == "cpu",
-            # fairseq adds the epoch to the seed, and NumPy accepts only 32 bits.
-            seed=seed % 2**31,
-            fp16=precision == "fp16",
-            bf16=precision == "bf16",  # Passing this as a flag would imply a TPU.
-        )
+        with quick_copies():
+            config = deepcopy(_configure(tuple(flags), device.type == "cpu", precision))
+        # fairseq adds the epoch to the seed, and NumPy accepts only 32 bits.
+        settings = {"data": str(data), "save_dir": str(data), "seed": seed % 2**31}
+        fairseq.dataclass.utils.overwrite_args_by_name(config, settings)
         with report_flag_errors():
-            config = fairseq.dataclass.utils.convert_namespace_to_omegaconf(arguments)
-            fairseq.dataclass.initialize.add_defaults(config)
             np.random.seed(config.common.seed)
             fairseq.utils.set_torch_seed(config.common.seed)
             task = fairseq.tasks.setup_task(config.task)
@@ -108,13 +98,37 @@ def report_flag_errors() -> Iterator[None]:
         _reject_flags(f"{type(error).__name__}: {cause}")
 
 
-def _parse(flags: Sequence[str], data: Path) -> Any:
+@cache
+def _configure(flags: tuple[str, ...], is_on_cpu: bool, precision: Precision) -> Any:
+    """Return fairseq's configuration without the data folder and the seed.
+
+    It is cached, since Hydra needs longer to compose it than a small model needs to score a shard.
+    """
+    fairseq, arguments = import_fairseq(), _parse(flags)
+    vars(arguments).update(
+        source_lang=SOURCE,
+        target_lang=TARGET,
+        dataset_impl="mmap",
+        num_workers=0,
+        eval_bleu=False,
+        distributed_world_size=1,
+        cpu=is_on_cpu,
+        fp16=precision == "fp16",
+        bf16=precision == "bf16",  # Passing this as a flag would imply a TPU.
+    )
+    with report_flag_errors(), quick_copies():
+        config = fairseq.dataclass.utils.convert_namespace_to_omegaconf(arguments)
+        fairseq.dataclass.initialize.add_defaults(config)
+    return config
+
+
+def _parse(flags: Sequence[str]) -> Any:
     """Parse `flags` with fairseq's parser, and reject those that memcart cannot support."""
     options = import_fairseq().options
     parser = options.get_training_parser()
     parser.error = _reject_flags
     with report_flag_errors():
-        arguments = options.parse_args_and_arch(parser, [str(data), *flags])
+        arguments = options.parse_args_and_arch(parser, ["data", *flags])
     for name, reason in _RESERVED.items():
         require(
             getattr(arguments, name, None) == parser.get_default(name),

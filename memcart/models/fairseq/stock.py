@@ -7,7 +7,10 @@ import os
 import socket
 import sys
 import warnings
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import copy, deepcopy
 from functools import cache
 from typing import Any
 
@@ -54,6 +57,34 @@ def import_fairseq() -> Any:
     never = property(lambda layer: False, lambda layer, value: None)
     fairseq.modules.transformer_layer.TransformerEncoderLayerBase.can_use_fastpath = never
     return fairseq
+
+
+@contextmanager
+def quick_copies() -> Iterator[None]:
+    """Make OmegaConf copy a node without its ancestors during the block, as its later releases do.
+
+    The release that fairseq needs spends seconds on such copies for each configuration.
+    """
+    omegaconf = sys.modules["omegaconf"]
+    kinds = omegaconf.DictConfig, omegaconf.ListConfig, *omegaconf.ValueNode.__subclasses__()
+    originals = {kind: kind.__deepcopy__ for kind in kinds}
+    for kind in kinds:
+        kind.__deepcopy__ = _copy_node
+    try:
+        yield
+    finally:
+        for kind, original in originals.items():
+            kind.__deepcopy__ = original
+
+
+def _copy_node(node: Any, memo: dict[int, Any]) -> Any:
+    copied, metadata = object.__new__(type(node)), copy(node._metadata)
+    metadata.flags, metadata.resolver_cache = dict(metadata.flags), defaultdict(dict)
+    vars(copied).update(vars(node), _metadata=metadata)
+    if "_content" in vars(node):
+        vars(copied)["_content"] = deepcopy(vars(node)["_content"], memo)
+        copied._re_parent()
+    return copied
 
 
 def run_tool(name: str, arguments: Sequence[str]) -> None:

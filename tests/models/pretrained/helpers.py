@@ -32,7 +32,7 @@ class Prepared:
         self.ids = pa.table([*tokeniser.encode_pairs(sources, targets)], ["source", "target"])
 
     def load_untuned(self):
-        return self.backend.load_untuned(self.folder, Hardware(threads=2))
+        return self.backend.load_untuned(self.folder, Hardware())
 
     def train(self, training, folder):
         folder.mkdir()

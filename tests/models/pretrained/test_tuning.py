@@ -1,5 +1,4 @@
 import shutil
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -16,7 +15,6 @@ from tests.models.pretrained.helpers import Prepared
 from tests.pretrained import BERT, GPT, T5, at_hand, small_gpt
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-ON_TWO_CORES = Training(1, hardware=Hardware(threads=2))
 
 
 def mean_score(model, prepared):
@@ -33,7 +31,7 @@ def test_the_default_rates_teach_a_real_model(tmp_path, name, rank):
     sections = {"model": {"lora_rank": rank}, "training": {"epochs": 8}}
     prepared = Prepared(at_hand(name), tmp_path / "tokeniser", **sections)
     before = mean_score(prepared.load_untuned(), prepared)
-    assert mean_score(prepared.train(ON_TWO_CORES, tmp_path / "out"), prepared) > 2 * before
+    assert mean_score(prepared.train(Training(1), tmp_path / "out"), prepared) > 2 * before
     assert all("lora_" in key for key in read_weights(tmp_path / "out")) == bool(rank)
 
 
@@ -42,7 +40,7 @@ def test_a_classifiers_score_is_its_labels_probability(tmp_path, name):
     pairs = [("a fine film", "good"), ("an awful, dull mess", "bad")] * 4
     sections = {"model": {"task": "classify"}, "training": {"epochs": 12, "learning_rate": 3e-4}}
     prepared = Prepared(at_hand(name), tmp_path / "tokeniser", pairs, "source-target", **sections)
-    model = prepared.train(ON_TWO_CORES, tmp_path / "out")
+    model = prepared.train(Training(1), tmp_path / "out")
     assert prepared.tokeniser.decode(model.generate(prepared.ids[:2])["ids"]) == ["good", "bad"]
     both = prepared.ids[:2].set_column(0, "source", prepared.ids["source"].take([0, 0]))
     probabilities = np.exp(model.score(both).flatten().to_numpy())
@@ -128,10 +126,10 @@ def test_an_epoch_has_each_example_once_and_little_padding():
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_a_gpu_learns_as_the_cpu_does(tmp_path, precision):
     prepared = Prepared(at_hand(GPT), tmp_path / "tokeniser", training={"epochs": 8})
-    on_gpu = replace(ON_TWO_CORES, precision=precision, hardware=Hardware(gpu=True))
+    on_gpu = Training(1, precision, Hardware(gpu=True))
     cpu, gpu = (
         mean_score(prepared.train(options, tmp_path / str(n)), prepared)
-        for n, options in enumerate([ON_TWO_CORES, on_gpu])
+        for n, options in enumerate([Training(1), on_gpu])
     )
     assert gpu == pytest.approx(cpu, rel=0.3)
 
