@@ -65,14 +65,14 @@ class Operations:
 
     def multiply(self, a: Tensor, b: Tensor) -> Tensor:
         """Return `a @ b`, where `b` is one of the model's weight matrices or its transpose."""
-        return a @ b
+        return _multiply(a, b)
 
     def add_product(self, total: Tensor, a: Tensor, b: Tensor) -> None:
         """Add `a @ b` to the fp32 tensor `total` in place."""
         if a.dtype == total.dtype:
             total.addmm_(a, b)
         else:
-            total += a @ b
+            total += _multiply(a, b)
 
     def project(self, linear: nn.Linear, x: Tensor) -> Projected:
         return Projected(self.multiply(x, linear.weight.T), linear.bias)
@@ -129,6 +129,12 @@ class Operations:
         at_target = (wanted.exp() - smoothing.to_each - smoothing.to_target) * weights
         errors.scatter_(1, target, at_target.to(logits.dtype))
         return errors, (logits.gather(1, target) - wanted)[:, 0]
+
+
+def _multiply(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype == torch.float16 and a.is_cpu:  # torch's own product is many times slower there.
+        return (a.float() @ b.float()).half()
+    return a @ b
 
 
 def _attend(
