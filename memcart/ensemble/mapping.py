@@ -42,11 +42,7 @@ from memcart.results.identity import Identity
 from memcart.results.members import base_of_round
 from memcart.results.run_folder import MapFolder, Summary
 from memcart.storage.location import Bundle, Location
-from memcart.storage.outputs import (
-    is_intact_png,
-    may_be_figure,
-    require_replaceable,
-)
+from memcart.storage.outputs import is_intact_png, may_be_figure, require_replaceable
 from memcart.version import FORMAT_VERSION
 
 BaseShares = dict[str, dict[str, float]]

@@ -20,6 +20,7 @@ from memcart.storage.location import Location
 
 _CHUNK_ROWS = 16_384
 """The rows per chunk, few enough for all rounds to stay in the CPU cache between steps."""
+
 BLEU_PREFIX = "bleu_"
 FEATURE_PREFIX = "feature:"
 """The prefix of a feature's column name when features are joined to a map."""
