@@ -3,7 +3,7 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -34,7 +34,8 @@ os.fsync = lambda descriptor: None
 @event.listens_for(Engine, "connect")
 def _commit_without_waiting(connection, _):
     if isinstance(connection, sqlite3.Connection):
-        connection.execute("PRAGMA synchronous = OFF")
+        with suppress(sqlite3.DatabaseError):  # A damaged store must fail where it does for users.
+            connection.execute("PRAGMA synchronous = OFF")
 
 
 def pytest_collection_finish():
