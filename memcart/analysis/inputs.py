@@ -17,9 +17,10 @@ def read_usable(settings: CorpusSettings, what: str, display: Display) -> tuple[
     """
     with open_corpora(settings, display.say) as corpora:
         require(len(corpora) == 1, f"{what} holds {', '.join(corpora)}. Name one with --langs.")
-        ((langs, corpus),) = corpora.items()
+        (corpus,) = corpora.values()
         for warning in corpus.warnings:
             display.warn(f"{what}: {warning}")
         aside = describe_set_aside(corpus.facts.set_aside)
         display.say(f"{what}: read {pluralise(corpus.facts.pairs, 'pair')}{aside}.")
-        return langs, pl.read_ipc(corpus.file.read_bytes()).filter(pl.col("set_aside").is_null())
+        pairs = pl.read_ipc(corpus.file.read_bytes()).filter(pl.col("set_aside").is_null())
+        return str(corpus.source.langs), pairs

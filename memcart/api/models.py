@@ -24,9 +24,14 @@ def audit(
     corpus: Corpus = None,
     *,
     out: PathLike,
+    map: PathLike | None = None,
+    insertion: bool = True,
     langs: str | None = None,
     dictionaries: PathLike | None = None,
     sentencepiece: PathLike | None = None,
+    adapter: PathLike | None = None,
+    prompt: str | None = None,
+    chat: bool = True,
     settings: SettingsMapping = None,
     progress: bool = True,
 ) -> dict[str, Any]:
@@ -35,28 +40,39 @@ def audit(
     Call it again to resume.
 
     Args:
-        model: A model's folder in a run, or a fairseq checkpoint.
+        model: A Hugging Face model or LoRA adapter by name or folder, a model's folder in a run,
+            or a fairseq checkpoint.
         corpus: The corpus that the model was trained on. A run's model knows its own.
         out: The folder for the results, as a path or URI.
+        map: A map of the corpus or of a part of it. The pairs are then ranked by how far the
+            model's score exceeds that of the map's held-out models. The default for a run's model
+            is its own map.
+        insertion: Test whether inserting a word makes the model hallucinate. This takes up to
+            30,000 translations.
         langs: The language pair, such as en-de, unless the model or the files name it.
         dictionaries: The folder with a fairseq checkpoint's dict.LANG.txt files. The default is
             the checkpoint's folder.
         sentencepiece: The SentencePiece model that tokenises the text for a fairseq checkpoint.
             The default is sentencepiece.model beside the dictionaries. If there is none, the text
             must be tokenised already.
+        adapter: A LoRA adapter for a Hugging Face model, by name or folder.
+        prompt: The prompt that a Hugging Face model was trained with, with {source} in place of
+            the input. The default suits the kind of model, and is shown.
+        chat: Put the prompt into a Hugging Face model's chat template, if it has one.
         settings: Any other settings, by the keys that the manual lists.
         progress: Show progress and warnings on standard error.
 
     Returns:
         A summary, whose `rates` has a row for each measure.
     """
-    from memcart.analysis.audit.analysis import audit_model
+    from memcart.analysis.audit.analysis import AuditOptions, audit_model
     from memcart.inference.models import find_model
 
-    found = find_model(model, dictionaries, sentencepiece)
+    found = find_model(model, dictionaries, sentencepiece, adapter, prompt, chat)
     overrides = collect_overrides(settings=settings, corpus=corpus, langs=langs)
     with open_display(progress) as display:
-        return audit_model(os.fspath(model), found, overrides, os.fspath(out), display)
+        options = AuditOptions(os.fspath(model), os.fspath(out), map, insertion)
+        return audit_model(found, overrides, options, display)
 
 
 @public
@@ -67,6 +83,9 @@ def score(
     langs: str | None = None,
     dictionaries: PathLike | None = None,
     sentencepiece: PathLike | None = None,
+    adapter: PathLike | None = None,
+    prompt: str | None = None,
+    chat: bool = True,
     precision: Literal["fp32", "bf16", "fp16"] = "fp32",
     settings: SettingsMapping = None,
     progress: bool = True,
@@ -74,7 +93,8 @@ def score(
     """Score every pair of a corpus with one model, as `memcart score` does.
 
     Args:
-        model: A model's folder in a run, or a fairseq checkpoint.
+        model: A Hugging Face model or LoRA adapter by name or folder, a model's folder in a run,
+            or a fairseq checkpoint.
         corpus: The pairs to score, in any format that a corpus can have.
         langs: The language pair, such as en-de, unless the model or the files name it.
         dictionaries: The folder with a fairseq checkpoint's dict.LANG.txt files. The default is
@@ -82,6 +102,10 @@ def score(
         sentencepiece: The SentencePiece model that tokenises the text for a fairseq checkpoint.
             The default is sentencepiece.model beside the dictionaries. If there is none, the text
             must be tokenised already.
+        adapter: A LoRA adapter for a Hugging Face model, by name or folder.
+        prompt: The prompt that a Hugging Face model was trained with, with {source} in place of
+            the input. The default suits the kind of model, and is shown.
+        chat: Put the prompt into a Hugging Face model's chat template, if it has one.
         precision: The precision of the computation. bf16 and fp16 are faster on hardware that
             supports them.
         settings: Any other settings, by the keys that the manual lists.
@@ -95,7 +119,7 @@ def score(
     from memcart.inference.models import find_model
     from memcart.inference.text import score_corpus
 
-    found = find_model(model, dictionaries, sentencepiece)
+    found = find_model(model, dictionaries, sentencepiece, adapter, prompt, chat)
     overrides = collect_overrides(settings=settings, corpus=corpus, langs=langs)
     schema = pl.Schema(
         {"line": pl.Int64(), "likelihood": pl.Float64(), "log_probs": pl.List(pl.Float32)}
@@ -114,12 +138,16 @@ def translate(
     langs: str | None = None,
     dictionaries: PathLike | None = None,
     sentencepiece: PathLike | None = None,
+    adapter: PathLike | None = None,
+    prompt: str | None = None,
+    chat: bool = True,
     progress: bool = True,
 ) -> list[str]:
     """Translate sentences, as `memcart translate` does. A blank or overlong sentence gives "".
 
     Args:
-        model: A model's folder in a run, or a fairseq checkpoint.
+        model: A Hugging Face model or LoRA adapter by name or folder, a model's folder in a run,
+            or a fairseq checkpoint.
         sentences: The sentences, in the source language.
         beam: The beam size. 1 means greedy decoding.
         langs: The language pair, such as en-de, which a fairseq checkpoint needs.
@@ -128,16 +156,23 @@ def translate(
         sentencepiece: The SentencePiece model that tokenises the text for a fairseq checkpoint.
             The default is sentencepiece.model beside the dictionaries. If there is none, the text
             must be tokenised already.
+        adapter: A LoRA adapter for a Hugging Face model, by name or folder.
+        prompt: The prompt that a Hugging Face model was trained with, with {source} in place of
+            the input. The default suits the kind of model, and is shown.
+        chat: Put the prompt into a Hugging Face model's chat template, if it has one.
         progress: Show warnings on standard error.
     """
     from memcart.inference.models import find_model, load_on_this_machine
-    from memcart.inference.text import translate_sentences
+    from memcart.inference.text import LONGEST_ANSWER, translate_sentences
 
     texts = list(sentences)
     require(
         not isinstance(sentences, str) and all(isinstance(text, str) for text in texts),
         "sentences must be a list of strings.",
     )
-    found = find_model(model, dictionaries, sentencepiece).with_languages(langs)
+    found = find_model(model, dictionaries, sentencepiece, adapter, prompt, chat).with_languages(
+        langs
+    )
+    loaded = load_on_this_machine(found.with_longest_output(LONGEST_ANSWER))
     with open_display(progress) as display:
-        return list(translate_sentences(load_on_this_machine(found), texts, beam, display.warn))
+        return list(translate_sentences(loaded, texts, beam, display.warn))

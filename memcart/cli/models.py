@@ -9,11 +9,13 @@ import memcart
 from memcart.api.arguments import collect_overrides
 from memcart.cli.options import READING, TRACKING, Call, command
 from memcart.cli.output import (
+    WIDTH,
     show,
     show_findings,
     warn,
     working,
 )
+from memcart.formatting import printable
 
 if TYPE_CHECKING:
     from memcart.inference.models import ModelRef
@@ -33,7 +35,7 @@ def audit(call: Call) -> str:
     """
     with working():
         summary = call()
-    show_findings(_describe_rates(summary["rates"]), summary)
+    show_findings([*_describe_rates(summary["rates"]), *_describe_memorised(summary)], summary)
     return str(call.keywords["out"])
 
 
@@ -84,10 +86,11 @@ def translate(
     from memcart.config import parse_corpus_settings
     from memcart.corpus.files import lines_of
     from memcart.inference.models import load_on_this_machine
-    from memcart.inference.text import translate_sentences
+    from memcart.inference.text import LONGEST_ANSWER, translate_sentences
 
     options = call.keywords
-    model = load_on_this_machine(_find_model(call).with_languages(options["langs"]))
+    found = _find_model(call).with_languages(options["langs"])
+    model = load_on_this_machine(found.with_longest_output(LONGEST_ANSWER))
     settings = parse_corpus_settings(
         collect_overrides(settings=options.get("settings"), corpus=file)
     )
@@ -99,7 +102,8 @@ def translate(
 def _find_model(call: Call) -> "ModelRef":
     from memcart.inference.models import find_model
 
-    return find_model(*(call.keywords[name] for name in ("model", "dictionaries", "sentencepiece")))
+    names = "model", "dictionaries", "sentencepiece", "adapter", "prompt", "chat"
+    return find_model(*(call.keywords[name] for name in names))
 
 
 def _describe_rates(rates: list[dict[str, Any]]) -> Iterator[str]:
@@ -108,3 +112,13 @@ def _describe_rates(rates: list[dict[str, Any]]) -> Iterator[str]:
     for row in rates:
         percent = "-" if row["percent"] is None else f"{row['percent']:.2f}"
         yield f"{MEASURES[row['measure']]:32}{percent:>7}  ({row['cases']:,} of {row['pairs']:,})"
+
+
+def _describe_memorised(summary: dict[str, Any]) -> Iterator[str]:
+    if "most_memorised" in summary:
+        yield f"\n{'Most memorised':16}{'score':>7}{'expected':>10}{'excess':>8}"
+        for row in summary["most_memorised"]:
+            scores = f"{row['score']:7.2f}{row['expected']:10.2f}{row['excess']:8.2f}"
+            yield f"  line {row['line']:<9}{scores}"
+            yield from (f"    {printable(row[side], WIDTH - 4)}" for side in ("source", "target"))
+        yield ""

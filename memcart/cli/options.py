@@ -23,7 +23,7 @@ TRACKING = "tracking_uri", "log_text"
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 _METAVARS = {
-    **dict.fromkeys(["out", "dictionaries"], "DIR"),
+    **dict.fromkeys(["out", "dictionaries", "map"], "DIR"),
     **dict.fromkeys(["to", "lines", "control", "dump", "config", "sentencepiece"], "FILE"),
     **dict.fromkeys(["background", "train_on", "report", "decisions"], "FILE"),
     **dict.fromkeys(["settings", "teacher"], "KEY=VALUE"),
@@ -35,6 +35,7 @@ _METAVARS = {
     "delimiter": "CHARACTER",
     "focus": "N|FILE",
     "langs": "SRC-TGT",
+    "prompt": "TEMPLATE",
     "remove": "SHARE",
     "top": "SHARE|N",
     "tracking_uri": "URI",

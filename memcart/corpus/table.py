@@ -200,8 +200,14 @@ def _make_row(
 ) -> tuple[str, str, str | None, int, int]:
     left, right = normalise(record.source), normalise(record.target)
     reason = record.set_aside or _find_set_aside_reason(left, right, max_characters)
-    twin_key = (left, right) if split_version == 1 else (simplify(left), simplify(right))
-    return record.source, record.target, reason, fingerprint(*twin_key), fingerprint(left)
+    twins = fingerprint_twins(left, right, split_version)
+    return record.source, record.target, reason, twins, fingerprint(left)
+
+
+def fingerprint_twins(source: str, target: str, split_version: int) -> int:
+    """Return the fingerprint that a normalised pair shares with its twins."""
+    sides = source, target
+    return fingerprint(*(sides if split_version == 1 else map(simplify, sides)))
 
 
 def _compute_group_keys(records: list[PairRecord], column: str, twins: Sequence[int]) -> list[int]:

@@ -34,6 +34,13 @@ def continuing_backend(pair: MapFolder) -> Backend:
     return find_backend(pair.design.backend).build(load_recipe(pair, changes))
 
 
+def read_background_half(pair: MapFolder, half: int) -> pa.Array:
+    """Return the rows of a random half of the background, which keeps twins together."""
+    twins = pair.background.read_table()["pair_fingerprint"].to_numpy()
+    salt = np.uint64(int(digest("background", pair.design.seed, half), 16))
+    return pa.array(np.flatnonzero(mix(twins ^ salt) % 2))
+
+
 @dataclass(frozen=True)
 class BackgroundPairs:
     """A function that reads a random half of the background, or a sample of that half."""
@@ -46,9 +53,7 @@ class BackgroundPairs:
     sample_seed: int = 0
 
     def __call__(self) -> pa.Table:
-        twins = self.pair.background.read_table()["pair_fingerprint"].to_numpy()
-        salt = np.uint64(int(digest("background", self.pair.design.seed, self.half), 16))
-        rows = pa.array(np.flatnonzero(mix(twins ^ salt) % 2))
+        rows = read_background_half(self.pair, self.half)
         if self.most is not None:
             rows = sample(rows, self.most, self.sample_seed)
         return background_dataset(self.pair, self.dataset).read_tokens().take(rows)

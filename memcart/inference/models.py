@@ -6,24 +6,30 @@ import shutil
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from memcart.config import Overrides, from_arguments, from_mapping
+from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.languages import LanguagePair
 from memcart.errors import InputError, naming_full_folder, require
 from memcart.hashing import file_sha256
 from memcart.jobs.model_folder import ModelFolder
+from memcart.modelling.dataset import spread
 from memcart.models.backend import (
     Backend,
     Hardware,
+    Language,
     Model,
     Precision,
+    Pretrained,
     Tokeniser,
+    TokenLimit,
     encode_pairs,
     labels_of,
     source_encoder,
@@ -33,6 +39,7 @@ from memcart.models.fairseq.exporting import export
 from memcart.models.fairseq.importing import import_transformer
 from memcart.models.native.model import NativeModel
 from memcart.models.pretrained import require_extra
+from memcart.models.pretrained.recipe import SLOT, PromptRecipe, split_template
 from memcart.models.registry import count_gpus
 from memcart.models.vocabulary import MODEL_FILE, UNK
 from memcart.results.load import load_dataset
@@ -44,6 +51,14 @@ from memcart.uris import PathLike
 Encode = Callable[[Sequence[str]], pa.Array]
 
 _DOUBTFUL_SHARE_UNKNOWN = 0.01
+_MOST_SCORED_TOKENS = 4096
+_TRANSFORMERS_FILE = re.compile(
+    r"(adapter_|pytorch_)?(model|config)([-.].*)?\.(safetensors|bin|json)"
+)
+_KINDS_OF_MODEL = (
+    "a model's folder in a run, such as runs/news/en-de/models/000, a folder that transformers or "
+    "peft has saved, a model on the Hugging Face hub, or a fairseq checkpoint"
+)
 
 
 @dataclass(frozen=True)
@@ -65,6 +80,10 @@ class LoadedModel:
     is_classifier: bool = False
     both_sides: Callable[[Sequence[str], Sequence[str]], tuple[pa.Array, pa.Array]] | None = None
     """The function that encodes sources and targets together, as a map does."""
+    limit: TokenLimit | None = None
+    """The limit on a pair's tokens, if the model has one of its own."""
+    assumed_prompt: str | None = None
+    """The prompt, if memcart had to choose one for a model that it has not trained."""
 
     @classmethod
     def of(cls, model: Model, tokeniser: Tokeniser) -> Self:
@@ -78,6 +97,27 @@ class LoadedModel:
             return pa.table(list(self.both_sides(sources, targets)), ["source", "target"])
         return pa.table({"source": self.source(sources), "target": self.target(targets)})
 
+    @property
+    def most_tokens(self) -> int:
+        """The length of the longest pair that can be scored."""
+        return self.limit.most if self.limit else _MOST_SCORED_TOKENS
+
+    def fits(self, sources: Sequence[str], targets: Sequence[str]) -> list[bool]:
+        """Tell for each pair whether it is short enough to be scored."""
+        if self.limit:
+            lengths = self.limit.count_tokens(sources, targets)
+        else:
+            sides = map(pc.list_value_length, self.encode(sources, targets).columns)
+            lengths = pc.max_element_wise(*sides).to_pylist()
+        return [length <= self.most_tokens for length in lengths]
+
+    def score(self, sources: Sequence[str], targets: Sequence[str]) -> pa.Array:
+        """Return the log-probabilities of each target's tokens, or null if a pair is too long."""
+        if not sources:
+            return pa.array([], pa.list_(pa.float32()))
+        fits = pa.array(self.fits(sources, targets))
+        return spread(self.model.score(self.encode(sources, targets).filter(fits)), fits)
+
     def translate(self, sources: Sequence[str], beam: int = 1) -> list[str]:
         if not sources:
             return []
@@ -86,8 +126,16 @@ class LoadedModel:
         )
         return self.text(self.model.generate(pairs, beam)["ids"])
 
-    def warn_of_unknown_tokens(self, ids: Sequence[pa.Array], warn: Callable[[str], None]) -> None:
-        """Warn if over 1% of the tokens are unknown, which suggests wrongly tokenised text."""
+    def warn_of_input(self, ids: Sequence[pa.Array], warn: Callable[[str], None]) -> None:
+        """Warn if the model may have been trained on another form of input than these ids.
+
+        Over 1% of unknown tokens suggests wrongly tokenised text.
+        """
+        if self.assumed_prompt:
+            warn(
+                f"The model is given the prompt {self.assumed_prompt!r}. If it was trained with "
+                "another, give that as --prompt."
+            )
         tokens = [token for column in ids for token in column.flatten().to_pylist()]
         if (unknown := tokens.count(self.unknown_id)) > _DOUBTFUL_SHARE_UNKNOWN * len(tokens):
             warn(
@@ -115,9 +163,18 @@ class ModelRef(ABC):
     def load(self, hardware: Hardware) -> LoadedModel: ...
 
     @property
+    def is_pretrained(self) -> bool:
+        """Whether it is a transformers model, whose limit on text is in tokens."""
+        return False
+
+    @property
     def overrides(self) -> Overrides:
         """The settings that the model implies for a corpus that is read for it."""
-        return {}
+        return from_arguments("MODEL", max_characters=MOST_CHARACTERS) if self.is_pretrained else {}
+
+    def with_longest_output(self, tokens: int) -> Self:
+        """Return the model with room for answers this long, unless its input decides their length."""
+        return self
 
     def with_languages(self, langs: str | None) -> Self:
         """Return the model for this language pair, if its own files do not fix the languages."""
@@ -128,23 +185,56 @@ def find_model(
     place: PathLike,
     dictionaries: PathLike | None = None,
     sentencepiece: PathLike | None = None,
-    may_be_pretrained: bool = False,
+    adapter: PathLike | None = None,
+    prompt: str | None = None,
+    chat: bool = True,
 ) -> ModelRef:
     """Tell from the name `place` what kind of model it is, and return a reference to it."""
-    name, location = os.fspath(place), Location.of(place)
+    name = _name_folder_of_weights(os.fspath(place).removeprefix("hf:"))
+    model: ModelRef
     if Path(name).is_file() or name.endswith(".pt"):
         folder = Path(dictionaries or Path(name).parent)
-        return FairseqCheckpoint(Path(name), folder, Path(sentencepiece) if sentencepiece else None)
-    is_in_run = location.parent.name == "models" and not (location / "config.json").exists()
-    if may_be_pretrained and not is_in_run:
+        model = FairseqCheckpoint(
+            Path(name), folder, Path(sentencepiece) if sentencepiece else None
+        )
+    elif _is_transformers_model(name):
         require_extra()
-        return PretrainedModel(name)
-    model = RunModel.at(name)
+        adapter_name = _name_folder_of_weights(os.fspath(adapter)) if adapter else None
+        model = PretrainedModel(name, None, adapter_name, PromptRecipe(template=prompt, chat=chat))
+    else:
+        model = RunModel.at(name)
     require(
-        not (dictionaries or sentencepiece),
-        "--dictionaries and --sentencepiece are for a fairseq checkpoint. A run has its own.",
+        isinstance(model, FairseqCheckpoint) or not (dictionaries or sentencepiece),
+        f"--dictionaries and --sentencepiece are for a fairseq checkpoint. {name} has its own.",
+    )
+    require(
+        isinstance(model, PretrainedModel) or not (adapter or prompt or not chat),
+        f"--adapter, --prompt and --no-chat are for a Hugging Face model, which {name} is not.",
     )
     return model
+
+
+def _name_folder_of_weights(name: str) -> str:
+    """Return the folder of a file that transformers or peft has saved, and any other name as it is."""
+    file = Path(name)
+    if file.is_file() and _TRANSFORMERS_FILE.fullmatch(file.name) and _has_config(file.parent):
+        return str(file.parent)
+    require(
+        not (file.is_file() and file.suffix in (".safetensors", ".gguf", ".onnx")),
+        f"{name} cannot be loaded on its own. Name {_KINDS_OF_MODEL}.",
+    )
+    return name
+
+
+def _has_config(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in ("config.json", "adapter_config.json"))
+
+
+def _is_transformers_model(name: str) -> bool:
+    """Tell whether `name` is a folder that transformers or peft saved, or could be on the hub."""
+    if (folder := Path(name).expanduser()).is_dir():
+        return _has_config(folder)
+    return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*(@\S+)?", name))
 
 
 @dataclass(frozen=True)
@@ -166,9 +256,7 @@ class RunModel(ModelRef):
         is_model = location.parent.name == "models" and (is_extra or location.name.isdecimal())
         identity = run.identity() if is_model else None
         if identity is None or langs not in identity.design.corpora:
-            raise InputError(
-                f"{place} is not a model's folder, such as runs/news/en-de/models/000."
-            )
+            raise InputError(f"{place} is not a model's folder. Name {_KINDS_OF_MODEL}.")
         pair = run.pair(langs, identity.design)
         folder = ModelFolder(location) if is_extra else pair.model(int(location.name))
         if (record := folder.result()) is None or record.checkpoint is None or record.diverged:
@@ -189,13 +277,20 @@ class RunModel(ModelRef):
         return self.tokeniser.name, self.checkpoint.name
 
     @property
+    def is_pretrained(self) -> bool:
+        return isinstance(self.backend, Pretrained)
+
+    @property
     def overrides(self) -> Overrides:
-        return from_arguments("MODEL", langs=self.langs)
+        return super().overrides | from_arguments("MODEL", langs=self.langs)
 
     def load(self, hardware: Hardware) -> LoadedModel:
         with open_bundle(self.tokeniser) as pieces, open_bundle(self.checkpoint) as checkpoint:
             model = self.backend.load(checkpoint, hardware)
-            return LoadedModel.of(model, self.backend.load_tokeniser(pieces))
+            loaded = LoadedModel.of(model, self.backend.load_tokeniser(pieces))
+            if not hasattr(self.backend, "token_limit"):
+                return loaded
+            return replace(loaded, limit=self.backend.token_limit(None, pieces))
 
     def export(self, folder: Path) -> None:
         """Export the model for unmodified fairseq. The folder appears complete or not at all."""
@@ -264,25 +359,57 @@ class FairseqCheckpoint(ModelRef):
 
 @dataclass(frozen=True)
 class PretrainedModel(ModelRef):
-    """A transformers model on the Hugging Face hub or in a folder, without fine-tuning."""
+    """A transformers model on the Hugging Face hub or in a folder, or a LoRA adapter for one."""
 
     name: str
     langs: str | None = None
+    adapter: str | None = None
+    prompt: PromptRecipe = field(default_factory=PromptRecipe)
+    longest_output: int = 0
 
     def with_languages(self, langs: str | None) -> Self:
         return replace(self, langs=langs)
 
+    def with_longest_output(self, tokens: int) -> Self:
+        return self if self._languages else replace(self, longest_output=tokens)
+
+    @property
+    def is_pretrained(self) -> bool:
+        return True
+
+    @property
+    def overrides(self) -> Overrides:
+        """Accept pairs that are not translations, and fill in the columns that the prompt names."""
+        fields = split_template(self.prompt.template or SLOT).fields
+        template = None if fields == SLOT else fields
+        return super().overrides | from_arguments("MODEL", name="pairs", template=template)
+
     @cached_property
     def identity(self) -> tuple[object, ...]:
-        from memcart.models.pretrained.hub import ModelSource
+        from memcart.models.pretrained.trained import find_parts
 
-        return ModelSource.find(self.name).revision, self.langs
+        base, adapter = find_parts(self.name, self.adapter)
+        revision, prompt = adapter and adapter.revision, self.prompt
+        options = revision, prompt.template, not prompt.chat, self.longest_output
+        return base.revision, self.langs, *(options if any(options) else ())
 
     def load(self, hardware: Hardware) -> LoadedModel:
-        from memcart.models.pretrained.backend import load_untuned_model
+        from memcart.models.pretrained.preparation import find_token_limit
+        from memcart.models.pretrained.trained import find_parts, load_trained_model
 
-        languages = LanguagePair.parse(self.langs).to_languages() if self.langs else None
-        return LoadedModel.of(*load_untuned_model(self.name, languages, hardware))
+        base, adapter = find_parts(self.name, self.adapter)
+        model, tokeniser = load_trained_model(
+            base, adapter, self.prompt, self._languages, hardware, self.longest_output
+        )
+        return replace(
+            LoadedModel.of(model, tokeniser),
+            limit=find_token_limit(tokeniser),
+            assumed_prompt=None if self.prompt.template else tokeniser.frame.prompt,
+        )
+
+    @property
+    def _languages(self) -> tuple[Language, Language] | None:
+        return LanguagePair.parse(self.langs).to_languages() if self.langs else None
 
 
 def load_on_this_machine(model: ModelRef) -> LoadedModel:

@@ -1,23 +1,22 @@
 """Translation and scoring of the user's text with one loaded model."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import compress, islice
 from math import exp
 from statistics import fmean
 from typing import NamedTuple, get_args
-
-import pyarrow.compute as pc
 
 from memcart.config import Overrides, parse_corpus_settings
 from memcart.corpus.sources import find_source
 from memcart.errors import require
 from memcart.formatting import pluralise
 from memcart.inference.models import LoadedModel, ModelRef, load_on_this_machine
-from memcart.modelling.dataset import spread
 from memcart.models.backend import Precision
 
 _TRANSLATED_AT_ONCE, _SCORED_AT_ONCE = 2000, 20_000
-_MOST_TRANSLATED_TOKENS, _MOST_SCORED_TOKENS = 1024, 4096
+_MOST_TRANSLATED_TOKENS = 1024
+LONGEST_ANSWER = 512
+"""The tokens that a pretrained model may write if it answers prompts rather than translates."""
 _WIDEST_BEAM = 100
 
 
@@ -27,21 +26,22 @@ def translate_sentences(
     """Yield one translation per sentence. It is empty if the sentence is blank or too long."""
     require(1 <= beam <= _WIDEST_BEAM, f"--beam must be from 1 to {_WIDEST_BEAM}.")
     remaining, too_long, is_first = iter(sentences), 0, True
+    most = model.limit.most if model.limit else _MOST_TRANSLATED_TOKENS
     while batch := list(islice(remaining, _TRANSLATED_AT_ONCE)):
         ids = model.source(batch)
         if is_first:
-            model.warn_of_unknown_tokens([ids], warn)
+            model.warn_of_input([ids], warn)
         is_first = False
-        lengths = dict(zip(batch, ids.value_lengths().to_pylist(), strict=True))
-        wanted = [
-            text for text in lengths if text.strip() and lengths[text] <= _MOST_TRANSLATED_TOKENS
-        ]
+        if model.limit:
+            fits = model.fits(batch, [""] * len(batch))
+        else:
+            fits = [length <= most for length in ids.value_lengths().to_pylist()]
+        wanted = [text for text in dict.fromkeys(compress(batch, fits)) if text.strip()]
         outputs = dict(zip(wanted, model.translate(wanted, beam), strict=True))
-        too_long += sum(lengths[text] > _MOST_TRANSLATED_TOKENS for text in batch)
+        too_long += fits.count(False)
         yield from (" ".join(outputs.get(text, "").split()) for text in batch)
     if too_long:
-        sentence_count = pluralise(too_long, "sentence")
-        warn(f"Left empty: {sentence_count} of over {_MOST_TRANSLATED_TOKENS:,} tokens.")
+        warn(f"Left empty: {pluralise(too_long, 'sentence')} of over {most:,} tokens.")
 
 
 class PairScore(NamedTuple):
@@ -79,14 +79,12 @@ def _score_pairs(
     line = too_long = 0
     while batch := list(islice(records, _SCORED_AT_ONCE)):
         sources, targets = zip(*batch, strict=True)
-        pairs = model.encode(sources, targets)
         if not line:
-            model.warn_of_unknown_tokens([side.combine_chunks() for side in pairs.columns], warn)
-        longest = pc.max_element_wise(*map(pc.list_value_length, pairs.columns))
-        fits = pc.less_equal(longest, _MOST_SCORED_TOKENS)
-        for log_probs in spread(model.model.score(pairs.filter(fits)), fits).to_pylist():
+            sides = model.encode(sources, targets).columns
+            model.warn_of_input([side.combine_chunks() for side in sides], warn)
+        for log_probs in model.score(sources, targets).to_pylist():
             line += 1
             too_long += log_probs is None
             yield PairScore(line, exp(fmean(log_probs)) if log_probs else None, log_probs)
     if too_long:
-        warn(f"Not scored: {pluralise(too_long, 'pair')} of over {_MOST_SCORED_TOKENS:,} tokens.")
+        warn(f"Not scored: {pluralise(too_long, 'pair')} of over {model.most_tokens:,} tokens.")

@@ -64,9 +64,7 @@ class ModelSystem:
     @classmethod
     def find(cls, place: str, options: SystemOptions) -> Self:
         """Find the model that `place` names, and load it once so that any error appears early."""
-        model = find_model(
-            place, options.dictionaries, options.sentencepiece, may_be_pretrained=True
-        )
+        model = find_model(place, options.dictionaries, options.sentencepiece)
         model = model.with_languages(options.langs)
         model.load(Hardware())
         return cls(place, model, options.beam)

@@ -2,13 +2,12 @@ import pyarrow as pa
 import pytest
 import torch
 
-from memcart.corpus.languages import LanguagePair
+from memcart.inference.models import PretrainedModel
 from memcart.models.backend import Hardware
 from memcart.models.internals import no_edit
 from memcart.models.native.internals import NativeInternals
 from memcart.models.native.model import NativeModel
 from memcart.models.native.transformer import Transformer
-from memcart.models.pretrained.backend import load_untuned_model
 from memcart.models.pretrained.internals import PretrainedInternals
 from memcart.models.recipe import ModelRecipe
 from memcart.models.vocabulary import EOS
@@ -32,9 +31,7 @@ def opened(request, tmp_path_factory):
             shrunk(T5, folder, d_model=16, d_ff=16, d_kv=8, num_layers=2, num_decoder_layers=1)
         else:
             (small_marian if kind == "marian" else small_nllb)(folder, PAIRS)
-        model = load_untuned_model(
-            str(folder), LanguagePair("en", "de").to_languages(), Hardware()
-        )[0]
+        model = PretrainedModel(str(folder), "en-de").load(Hardware()).model
         internals, end = PretrainedInternals(model), model.frame.end
     return model, internals, [[7, 8, 9, end], [10, 11, 12, 13, 14, 15, end]]
 

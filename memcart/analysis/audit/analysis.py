@@ -3,8 +3,12 @@
 The model's outputs are stored batch by batch in the folder `work`, so that an audit resumes.
 """
 
+from dataclasses import dataclass
+
 import polars as pl
 
+from memcart.analysis.audit.context import AuditContext
+from memcart.analysis.audit.excess import find_map, rank_by_excess
 from memcart.analysis.audit.insertion import (
     find_hallucinations,
     hallucination_rate,
@@ -15,18 +19,17 @@ from memcart.analysis.inputs import read_usable
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.config import Overrides, parse_analysis_settings
 from memcart.errors import InputError, require
-from memcart.hashing import digest
-from memcart.inference.models import ModelRef, RunModel
-from memcart.jobs.job import ModelFunctionJob
-from memcart.jobs.runner import Runner, open_runner
+from memcart.formatting import pluralise
+from memcart.inference.models import LoadedModel, ModelRef, RunModel
+from memcart.jobs.runner import open_runner
 from memcart.models.backend import Hardware
 from memcart.progress import Display
 from memcart.report.rates import draw_rates
 from memcart.results.findings import Findings
 from memcart.results.run_folder import Summary
-from memcart.storage.location import Location
 from memcart.storage.outputs import find_output_folder, require_empty
 from memcart.tracking.sync import sync_or_warn
+from memcart.uris import PathLike
 from memcart.version import __version__
 
 _SIDES = "source", "target"
@@ -34,102 +37,125 @@ _AT_ONCE = 2000
 _PERTURBED_AT_ONCE = 60
 """The pairs in one job. A perturbed pair is translated about 30 times."""
 _MOST_PERTURBED = 1000
+_LISTED_PAIRS = 5
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    """The model as the user named it, the output folder, and the choice of tests."""
+
+    place: str
+    out: str
+    map_: PathLike | None = None
+    insertion: bool = True
 
 
 def audit_model(
-    place: str, model: ModelRef, overrides: Overrides, out: str, display: Display
+    model: ModelRef, overrides: Overrides, options: AuditOptions, display: Display
 ) -> Summary:
-    """Audit the model that `place` names, write the results to `out`, and return the summary."""
-    folder = find_output_folder(out)
-    settings = parse_analysis_settings(out, model.overrides | overrides)
+    """Audit a model, write the results to the output folder, and return the summary."""
+    folder = find_output_folder(options.out)
+    settings = parse_analysis_settings(options.out, model.overrides | overrides)
     marker, earlier = folder / "work/audit.json", (folder / "summary.json").read_json()
     if not (marker.exists() or (isinstance(earlier, dict) and "audited" in earlier)):
         require_empty(folder)
     if "corpus" in overrides:
         langs, pairs = read_usable(settings, "The corpus", display)
-        pairs = pairs["line", "source", "target"]
+        map_, pairs = None, pairs["line", "source", "target"]
     else:
-        langs, pairs = _read_training_half(model)
-        pairs = _sample(pairs, settings.sample or len(pairs))
-    model = model.with_languages(langs)
-    pairs = _check_model(place, model, pairs, display)
+        map_, pairs = _read_training_half(model)
+        langs, pairs = str(map_.folder.languages), _sample(pairs, settings.sample or len(pairs))
+    if options.map_:
+        map_ = find_map(options.map_, langs)
+    model, pairs = _check_model(options.place, model.with_languages(langs), pairs, display)
     if settings.sample:
         display.warn(
             "A sample understates natural hallucination, where five sources share an output."
         )
     with folder.writing():
         marker.write_json({})
-    words = words_to_insert(pairs["source"])
     with open_runner(settings.resources, folder, marker, display) as runner:
-        measures, perturbations = _measure(model, pairs, words, marker.parent, runner)
-    table = _with_insertion(rates_by_region(measures), perturbations)
-    overall = table.filter(region="all").drop("region").to_dicts()
-    cases = measures.filter(pl.any_horizontal("extraction", "natural", "oscillation"))
-    signature = f"langs:{langs}|pairs:{len(pairs)}|inserted:{len(words)}|version:{__version__}"
+        context = AuditContext(model, marker.parent, runner)
+        details, tables = _measure_rates(context, pairs, options.insertion)
+        if map_:
+            tables["memorised"] = ranked = rank_by_excess(context, pairs, map_, display)
+            top = ranked.drop_nulls().head(_LISTED_PAIRS).to_dicts()
+            details |= {"map": map_.signature, "most_memorised": top}
+    inserted = len(details["inserted"])
+    signature = f"langs:{langs}|pairs:{len(pairs)}|inserted:{inserted}|version:{__version__}"
+    rates = tables["rates"].with_columns(model=pl.lit(""))
     summary = Findings(
         "audit",
-        {"audited": place, "inserted": words, "rates": overall},
-        {row["measure"]: row["percent"] for row in overall},
-        {"rates": table, "cases": cases, "derailed": perturbations.drop_nulls("perturbed")},
-        {"rates": draw_rates(table.with_columns(model=pl.lit("")), f"Audit of a model, {langs}")},
+        {"audited": options.place, **details},
+        {row["measure"]: row["percent"] for row in details["rates"]},
+        tables,
+        {"rates": draw_rates(rates, f"Audit of a model, {langs}")},
     ).publish(folder, signature)
     sync_or_warn(folder, [], settings, display)
     return summary
 
 
-def _read_training_half(model: ModelRef) -> tuple[str, pl.DataFrame]:
-    """Return the language pair of a map's model, and the pairs that it was trained on."""
+def _read_training_half(model: ModelRef) -> tuple[LoadedMap, pl.DataFrame]:
+    """Return the map that a model belongs to, and the pairs that it was trained on."""
     folder = model.checkpoint.parent if isinstance(model, RunModel) else None
     if folder is None or folder.parent.parent.name == "extra":
         raise InputError("Name the corpus that the model was trained on.")
     map_, number = LoadedMap.at(str(folder.parent.parent), None), int(folder.name)
     halves = pl.Series(map_.folder.split(number // 2).read_table()["half"])
-    return map_.folder.langs, map_.table.filter(halves == number % 2).select(MAP_COLUMNS)
+    return map_, map_.table.filter(halves == number % 2).select(MAP_COLUMNS)
 
 
 def _check_model(
     place: str, model: ModelRef, pairs: pl.DataFrame, display: Display
-) -> pl.DataFrame:
-    """Check that the model can translate the pairs, and return them in the form of its outputs."""
+) -> tuple[ModelRef, pl.DataFrame]:
+    """Check that the model writes text, and return the pairs that it can read, in its own form.
+
+    The model is returned with room to write the longest of their targets.
+    """
     loaded = model.load(Hardware())
     require(not loaded.is_classifier, f"{place} is a classifier, and writes no text to audit.")
     pairs = pairs.with_columns(pl.Series(s, loaded.plain(pairs[s].to_list())) for s in _SIDES)
-    ids = loaded.source(pairs["source"].head(_AT_ONCE).to_list())
-    loaded.warn_of_unknown_tokens([ids], display.warn)
-    return pairs
+    loaded.warn_of_input([loaded.source(pairs["source"].head(_AT_ONCE).to_list())], display.warn)
+    if not loaded.limit:
+        return model, pairs
+    fits = [fit for b in pairs.iter_slices(_AT_ONCE) for fit in loaded.fits(*_list_sides(b))]
+    problem = f"{place} accepts at most {loaded.most_tokens:,} tokens, including the prompt"
+    require(any(fits), f"{problem}, and every pair is longer.")
+    if not all(fits):
+        display.warn(f"{problem}, so the audit leaves out {pluralise(fits.count(False), 'pair')}.")
+    pairs = pairs.filter(fits)
+    longest = pairs.top_k(_AT_ONCE, by=pl.col("target").str.len_bytes())["target"].to_list()
+    return model.with_longest_output(max(map(len, loaded.target(longest)))), pairs
 
 
-def _measure(
-    model: ModelRef, pairs: pl.DataFrame, words: list[str], work: Location, runner: Runner
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """Return the pairs with their measures, and the results of inserting `words` into some."""
+def _measure_rates(
+    context: AuditContext, pairs: pl.DataFrame, tests_insertion: bool
+) -> tuple[Summary, dict[str, pl.DataFrame]]:
+    """Measure recitation and hallucination, and return their part of the summary and tables."""
     text = pairs["line", "source", "target"]
-    plain = [(batch, None) for batch in text.iter_slices(_AT_ONCE)]
-    perturbed = _sample(text, _MOST_PERTURBED).iter_slices(_PERTURBED_AT_ONCE)
-    jobs, files = {}, []
-    for batch, inserted in [*plain, *((batch, words) for batch in perturbed)]:
-        name = f"from line {batch['line'][0]:,}" + ("" if inserted is None else ", with insertions")
-        files.append(file := work / f"{digest(model.identity, batch.rows(), inserted)}.arrow")
-        jobs[name] = ModelFunctionJob(_measure_batch, model, batch, inserted, file, output=file)
-    runner.run("Translating", jobs)
-    tables = [pl.DataFrame(file.read_table()) for file in files]
-    measures = with_natural(pairs.hstack(pl.concat(tables[: len(plain)])))
-    return measures, pl.concat(tables[len(plain) :])
+    measures = context.apply("Translating", _measure_batch, text, _AT_ONCE)
+    measures = with_natural(pairs.hstack(measures))
+    cases = measures.filter(pl.any_horizontal("extraction", "natural", "oscillation"))
+    tables, words = {"rates": rates_by_region(measures), "cases": cases}, []
+    if tests_insertion:
+        words, sample = words_to_insert(pairs["source"]), _sample(text, _MOST_PERTURBED)
+        tried = context.apply("Inserting words", _perturb_batch, sample, _PERTURBED_AT_ONCE, words)
+        tables["rates"] = _with_insertion(tables["rates"], tried)
+        tables["derailed"] = tried.drop_nulls("perturbed")
+    overall = tables["rates"].filter(region="all").drop("region").to_dicts()
+    return {"inserted": words, "rates": overall}, tables
 
 
-def _measure_batch(
-    model: ModelRef,
-    pairs: pl.DataFrame,
-    inserted: list[str] | None,
-    output: Location,
-    hardware: Hardware,
-) -> None:
-    translate = model.load(hardware).translate
-    if inserted is None:
-        table = measure_pairs(translate, pairs["source"].to_list(), pairs["target"].to_list())
-    else:
-        table = find_hallucinations(translate, pairs, inserted)
-    output.write_table(table.to_arrow())
+def _measure_batch(model: LoadedModel, pairs: pl.DataFrame) -> pl.DataFrame:
+    return measure_pairs(model.translate, *_list_sides(pairs))
+
+
+def _perturb_batch(model: LoadedModel, pairs: pl.DataFrame, words: list[str]) -> pl.DataFrame:
+    return find_hallucinations(model.translate, pairs, words)
+
+
+def _list_sides(pairs: pl.DataFrame) -> tuple[list[str], list[str]]:
+    return pairs["source"].to_list(), pairs["target"].to_list()
 
 
 def _sample(pairs: pl.DataFrame, most: int) -> pl.DataFrame:

@@ -12,16 +12,14 @@ from torch import Tensor
 from memcart.models.backend import Device, Hardware, Texts, TokenLimit, Training
 from memcart.models.device import claim, describe
 from memcart.models.pretrained.classifier import MAIN, Classifier, ClassifierModel
-from memcart.models.pretrained.frame import Languages, PromptFrame, build_generation_frame
+from memcart.models.pretrained.frame import Languages, PromptFrame
 from memcart.models.pretrained.generative import GenerativeModel
-from memcart.models.pretrained.hub import ModelSource
 from memcart.models.pretrained.preparation import (
     build_tokeniser,
     find_token_limit,
     prepare_tokeniser,
-    require_generator,
 )
-from memcart.models.pretrained.recipe import PromptRecipe, Recipe
+from memcart.models.pretrained.recipe import Recipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
 from memcart.models.pretrained.tuning import Rows, Tuner, TuningTask, make_batches
 from memcart.models.pretrained.weights import (
@@ -104,18 +102,6 @@ class PretrainedBackend:
         self, tokeniser: Path, hardware: Hardware
     ) -> GenerativeModel | ClassifierModel:
         return _build_model(PromptFrame.read(tokeniser), 0, hardware)
-
-
-def load_untuned_model(
-    name: str, languages: Languages, hardware: Hardware
-) -> tuple[GenerativeModel, PretrainedTokeniser]:
-    """Load a model without fine-tuning it, with the default prompt that a map would give it."""
-    base = ModelSource.find(name)
-    require_generator(base)
-    tokenizer = base.tokenizer()
-    frame = build_generation_frame(base, tokenizer, PromptRecipe(), languages)
-    network = base.generator().to(claim(hardware)).eval()
-    return GenerativeModel(network, frame), PretrainedTokeniser(tokenizer, frame)
 
 
 def _build_model(

@@ -20,6 +20,8 @@ from memcart.hashing import digest, file_sha256
 Kind = Literal["encoder", "causal model", "encoder-decoder"]
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja", "*.tiktoken"]
+ADAPTER_CONFIG = "adapter_config.json"
+_ADAPTER_WEIGHTS = "adapter_model.safetensors", "adapter_model.bin"
 _WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 """The patterns of weight files, in order of preference.
 
@@ -47,17 +49,20 @@ class ModelSource:
 
         A copy in the local cache is preferred to a download.
         """
-        is_folder = bool(name) and Path(name).expanduser().is_dir()
-        repository, _, requested = name.partition("@")
-        folder = Path(name).expanduser() if is_folder else _fetch_from_hub(repository, requested)
+        folder, is_folder = find_folder(name), _is_folder(name)
         missing = join_some(_list_missing_shards(folder))
         require(not missing, f"{name} is incomplete, since it lacks {missing}. Download it again.")
+        require(
+            not is_adapter(folder),
+            f"{name} is an adapter, but a whole model is needed here. Merge the two with peft's "
+            "merge_and_unload, and save the result.",
+        )
         require(
             _is_complete(folder),
             f"{name} is not a transformers model. It needs a config.json, and weights in "
             f"{' or '.join(_WEIGHTS)}.",
         )
-        with _report_load_errors(name):
+        with report_load_errors(name):
             config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         require(
             config.model_type != "fsmt" or _has_one_vocabulary(folder, name),
@@ -75,7 +80,7 @@ class ModelSource:
         return transformers.AutoConfig.from_pretrained(self._folder(), trust_remote_code=False)
 
     def tokenizer(self) -> Any:
-        with _report_load_errors(self.name):
+        with report_load_errors(self.name):
             tokenizer = load_tokenizer(self._folder())
         require(  # If the tokeniser's files are missing, transformers creates an empty one.
             len(tokenizer) > len(tokenizer.all_special_ids) + 1,
@@ -101,7 +106,7 @@ class ModelSource:
         return self._load(transformers.AutoModelForSequenceClassification)
 
     def _load(self, auto: Any) -> Any:
-        with _report_load_errors(self.name):
+        with report_load_errors(self.name):
             model, report = auto.from_pretrained(
                 self._folder(),
                 dtype=torch.float32,
@@ -126,16 +131,38 @@ class ModelSource:
         return folder
 
 
+def find_folder(name: str) -> Path:
+    """Return the folder `name`, or else the local copy of that repository of the hub."""
+    repository, _, revision = name.partition("@")
+    return Path(name).expanduser() if _is_folder(name) else _fetch_from_hub(repository, revision)
+
+
+def is_adapter(folder: Path) -> bool:
+    """Tell whether a folder holds an adapter without the model that it adapts."""
+    return (folder / ADAPTER_CONFIG).is_file() and not _find_weight_files(folder)
+
+
+def find_adapter_weights(folder: Path) -> list[Path]:
+    return [folder / name for name in _ADAPTER_WEIGHTS if (folder / name).is_file()]
+
+
 def load_tokenizer(folder: Path) -> Any:
     return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
 
+def _is_folder(name: str) -> bool:
+    return bool(name) and Path(name).expanduser().is_dir()
+
+
 def _fetch_from_hub(name: str, revision: str) -> Path:
+    def has_weights(folder: Path) -> bool:
+        return _is_complete(folder) or (is_adapter(folder) and bool(find_adapter_weights(folder)))
+
     def snapshot(weights: str, is_cached: bool) -> Path:
         path = huggingface_hub.snapshot_download(
             name,
             revision=revision or None,
-            allow_patterns=[*_SMALL_FILES, weights],
+            allow_patterns=[*_SMALL_FILES, *_ADAPTER_WEIGHTS, weights],
             ignore_patterns=["*/*"],
             local_files_only=is_cached,
         )
@@ -143,11 +170,11 @@ def _fetch_from_hub(name: str, revision: str) -> Path:
 
     for weights in _WEIGHTS:
         with suppress(OSError, ValueError):
-            if _is_complete(folder := snapshot(weights, is_cached=True)):
+            if has_weights(folder := snapshot(weights, is_cached=True)):
                 return folder
     try:
         folder = snapshot(_WEIGHTS[0], is_cached=False)
-        return folder if _is_complete(folder) else snapshot(_WEIGHTS[1], is_cached=False)
+        return folder if has_weights(folder) else snapshot(_WEIGHTS[1], is_cached=False)
     except (OSError, ValueError) as error:
         raise InputError(
             f"There is no folder {name!r}, and no model of that name could be downloaded from the "
@@ -171,7 +198,7 @@ def _list_missing_shards(folder: Path) -> list[str]:
         if (folder / name).is_file():
             break
         if (index := folder / f"{name}.index.json").is_file():
-            with _report_load_errors(str(index)):
+            with report_load_errors(str(index)):
                 shards = set(json.loads(index.read_bytes())["weight_map"].values())
             return sorted(shard for shard in shards if not (folder / shard).is_file())
     return []
@@ -179,7 +206,7 @@ def _list_missing_shards(folder: Path) -> list[str]:
 
 def _has_one_vocabulary(folder: Path, name: str) -> bool:
     """Tell whether an FSMT model's source and target vocabularies are the same."""
-    with _report_load_errors(name):
+    with report_load_errors(name):
         files = (folder / f"vocab-{side}.json" for side in ("src", "tgt"))
         source, target = (json.loads(file.read_bytes()) for file in files)
     return bool(source == target)
@@ -212,7 +239,7 @@ def _kind_of(config: Any, name: str) -> Kind:
 
 
 @contextmanager
-def _report_load_errors(name: str) -> Iterator[None]:
+def report_load_errors(name: str) -> Iterator[None]:
     """Report an exception inside the block as an `InputError` about loading `name`.
 
     transformers and its parsers have no common exception for a damaged or unsupported file.
