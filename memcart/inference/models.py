@@ -173,7 +173,7 @@ class ModelRef(ABC):
         return from_arguments("MODEL", max_characters=MOST_CHARACTERS) if self.is_pretrained else {}
 
     def with_longest_output(self, tokens: int) -> Self:
-        """Return the model with room for answers this long, unless its input decides their length."""
+        """Return the model with room for outputs this long, unless it is a translation model."""
         return self
 
     def with_languages(self, langs: str | None) -> Self:
@@ -215,7 +215,7 @@ def find_model(
 
 
 def _name_folder_of_weights(name: str) -> str:
-    """Return the folder of a file that transformers or peft has saved, and any other name as it is."""
+    """Return the folder of a file that transformers or peft saved, or else `name` itself."""
     file = Path(name)
     if file.is_file() and _TRANSFORMERS_FILE.fullmatch(file.name) and _has_config(file.parent):
         return str(file.parent)

@@ -1,6 +1,7 @@
 """Loading of a transformers model that the user has trained, with or without a LoRA adapter."""
 
 import json
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -62,13 +63,17 @@ class Adapter:
         with report_load_errors(self.name):
             return load_tokenizer(self.folder)
 
-    def merge_into(self, network: Any, base: str, tokens: int) -> Any:
-        """Add the adapter to the weights of `network`, whose tokeniser now has `tokens` ids."""
+    def add_to(self, network: Any, base: str, tokens: int) -> Any:
+        """Add the adapter's layers to `network`, whose tokeniser now has `tokens` ids.
+
+        They are not merged into its weights, since that would change any weights tied to them.
+        """
         import peft  # This import takes seconds.
 
         if tokens > network.get_input_embeddings().num_embeddings:
             network.resize_token_embeddings(tokens, mean_resizing=False)
-        with report_load_errors(f"The adapter {self.name} for {base}"):
+        what = f"The adapter {self.name} for {base}"
+        with report_load_errors(what), warnings.catch_warnings(action="ignore"):
             model = peft.PeftModel(network, peft.PeftConfig.from_pretrained(str(self.folder)))
             report = model.load_adapter(str(self.folder), "default", torch_device="cpu")
         unmatched = sorted([*report.missing_keys, *report.unexpected_keys])
@@ -77,7 +82,7 @@ class Adapter:
             f"The adapter {self.name} does not fit {base}. Only one of them has the weights "
             f"{join_some(unmatched)}.",
         )
-        return model.merge_and_unload()
+        return model.get_base_model()
 
 
 def find_parts(name: str, adapter_name: str | None) -> tuple[ModelSource, Adapter | None]:
@@ -109,6 +114,6 @@ def load_trained_model(
     frame = replace(frame, longest_output=longest_output)
     network = base.generator()
     if adapter:
-        network = adapter.merge_into(network, base.name, len(tokenizer))
+        network = adapter.add_to(network, base.name, len(tokenizer))
     network = network.to(claim(hardware)).eval()
     return GenerativeModel(network, frame), PretrainedTokeniser(tokenizer, frame)
