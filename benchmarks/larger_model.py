@@ -1,36 +1,67 @@
-"""Compare a default map with the map of a model that is twice as wide and twice as deep.
+"""Measure how well a default map predicts what a model twice as wide and twice as deep memorises.
+
+It compares the two recipes' maps. It then audits some of the larger models against the default map,
+and takes the CM of the larger recipe's other rounds as the truth.
 
 Run it as `python -m benchmarks.larger_model OUT PAIRS MODELS LANGS FILE...`, where PAIRS is the
-size of the sample to map. It resumes if it is interrupted.
+size of the sample to map, and MODELS is at least 6. It resumes if it is interrupted.
 """
 
 import sys
 from pathlib import Path
 
+import polars as pl
+
 import memcart
+from memcart.maps.uncertainty import reliability
 
 DOUBLED = "width", "feed_forward", "heads", "encoder_layers", "decoder_layers"
+DEFAULT_MODELS = 4
+AUDITED = 0, 3
 
 
 def main(out, pairs, models, langs, *files):
     out = Path(out)
 
-    def run(name, seed, changes):
-        options = {"langs": langs, "sample": int(pairs), "models": int(models), "seed": seed}
+    def run(name, seed, models, changes):
+        options = {"langs": langs, "sample": int(pairs), "models": models, "seed": seed}
         settings = {"sample_seed": 1} | changes
         return memcart.run(files, out=out / name, settings=settings, **options)[langs]
 
-    default = run("default", 1, {})
+    default = run("default", 1, DEFAULT_MODELS, {})
     recipe = default["recipe"]
     changes = {f"model.{name}": 2 * recipe["model"][name] for name in DOUBLED}
-    larger = run("larger", 2, changes | {"training.epochs": recipe["training"]["epochs"]})
+    changes["vocabulary.size"] = 2 * recipe["vocabulary"]["size"]
+    changes["training.epochs"] = recipe["training"]["epochs"]
+    larger = run("larger", 2, int(models), changes)
     print(f"The default has {recipe['model']}, and {recipe['training']['epochs']} epochs.")
     print(f"Usable: {default['usable']} and {larger['usable']}. Spread: {default['sd']}")
     found = memcart.compare(out / "default", out / "larger", out=out / "comparison")
     for score in "tm", "gs", "cm":
-        print(
-            f"{score}:", {name: value and round(value, 3) for name, value in found[score].items()}
-        )
+        print(f"{score}:", {name: round(value or 0, 3) for name, value in found[score].items()})
+    for model in AUDITED:
+        print(f"Model {model}, r corrected for noise:", judge_audit(out, langs, model))
+
+
+def judge_audit(out, langs, model):
+    """Correlate an audit's excess, and three baselines, with the CM of the other rounds."""
+    folder, place = out / f"audit-{model}", out / f"larger/{langs}/models/{model:03}"
+    memcart.audit(place, out=folder, map=out / "default", insertion=False)
+    mapped = memcart.load_map(out / "default").select("line", map_cm="cm", low_gs=-pl.col("gs"))
+    table = pl.read_csv(folder / "memorised.csv").join(mapped, "line")
+    table = table.join(measure_cm(out / "larger", without_round=model // 2), "line")
+    noise = reliability(pl.col("cm"), pl.col("cm_se")).sqrt()
+    names = "excess", "score", "low_gs", "map_cm"
+    return table.select((pl.corr(name, "cm") / noise).round(3) for name in names).row(0, named=True)
+
+
+def measure_cm(run, without_round):
+    scores = memcart.load_scores(run).with_columns(round=pl.col("model") // 2)
+    signed = pl.when("in_train").then("likelihood").otherwise(-pl.col("likelihood"))
+    rounds = scores.filter(pl.col("round") != without_round).group_by("line", "round")
+    cm = pl.col("cm")
+    differences = rounds.agg(cm=signed.sum())
+    return differences.group_by("line").agg(cm.mean(), cm_se=cm.std() / pl.len().sqrt())
 
 
 if __name__ == "__main__":

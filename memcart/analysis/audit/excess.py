@@ -17,6 +17,7 @@ from memcart.ensemble.background import read_background_half
 from memcart.errors import require
 from memcart.formatting import join_some, pluralise
 from memcart.inference.models import LoadedModel, RunModel
+from memcart.models.backend import Pretrained
 from memcart.progress import Display
 from memcart.results.members import base_of_round
 from memcart.uris import PathLike
@@ -43,10 +44,16 @@ def rank_by_excess(
 
     The last two are null for a pair that no available model of the map has held out.
     """
+    if context.model.is_pretrained and not isinstance(map_.dataset.backend, Pretrained):
+        display.warn(
+            "The model is pretrained, but the map's models are not, so they expect too little of "
+            "the pairs that pretraining makes easy. Make the map with --backend hf:NAME."
+        )
     pairs = pairs["line", "source", "target"]
     scores = context.apply("Scoring", _score_batch, pairs, _SCORED_AT_ONCE)
     expected = _expect_scores(context, pairs, map_)
     table = pairs.join(scores, "line", "left").join(expected, "line", "left")
+    # A mean per token depends on the tokeniser, so both scores are taken over the map's tokens.
     score = (pl.col("log_prob") / pl.coalesce("map_tokens", "tokens")).exp()
     table = table.select(*pairs.columns, score=score, expected="expected")
     table = table.with_columns(excess=pl.col("score") - pl.col("expected"))
