@@ -49,6 +49,8 @@ def rank_by_excess(
             "The model is pretrained, but the map's models are not, so they expect too little of "
             "the pairs that pretraining makes easy. Make the map with --backend hf:NAME."
         )
+    if (summary := map_.folder.read_summary() or {}).get("usable") is False:
+        display.warn(f"The map is not usable, so the ranking says little. {summary['reason']}")
     pairs = pairs["line", "source", "target"]
     scores = context.apply("Scoring", _score_batch, pairs, _SCORED_AT_ONCE)
     expected = _expect_scores(context, pairs, map_)
