@@ -57,7 +57,7 @@ def _beside_database(uri: str) -> str | None:
     By default, MLflow would put the artifacts in the current working directory.
     """
     database = _find_database(uri)
-    return database and database.with_name(f"{database.stem}-artifacts").as_uri()
+    return database.with_name(f"{database.stem}-artifacts").as_uri() if database else None
 
 
 @cache

@@ -74,7 +74,8 @@ def _of_commands():
     for name, command in commands().items():
         yield name
         arguments = [part for part in command.params if part.param_type_name == "argument"]
-        yield from (f"{name} {part.metavar} at {place}" for place, part in enumerate(arguments, 1))
+        for place, part in enumerate(arguments, 1):
+            yield f"{name} {part.metavar}{'' if part.nargs == 1 else '...'} at {place}"
         for part in command.params:
             for flag in [] if part in arguments else [*part.opts, *part.secondary_opts]:
                 yield f"{name} {flag}" + ("" if part.is_flag else " VALUE")
