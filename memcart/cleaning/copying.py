@@ -120,7 +120,7 @@ class JsonCopier(LineCopier):
         for number, line in enumerate(map(str.strip, self._text.lines(allow_long=True)), 1):
             if line and line[0] + line[-1] not in ("{}", "[]"):
                 return []
-            starts += [number] if line else []
+            starts += [number] if line not in ("", "[]") else []
         return starts[-self._records :] if len(starts) - self._records in (0, 1) else []
 
     def _find_starts(self) -> Iterable[int]:

@@ -1,4 +1,4 @@
-"""Class labels that are numbers: their spellings, and the number that means "no label"."""
+"""Class labels: the spellings of those that are numbers, and the value that means "no label"."""
 
 import re
 from collections import Counter
@@ -11,7 +11,7 @@ from memcart.corpus.readers.records import PairRecord
 _WHOLE_NUMBER = re.compile(r"\s*(-?\d{1,9})(\.0+(?:[eE]\+?0+)?)?\s*")
 LABEL_NAMES = re.compile(r"(?i)(.*[._ ])?(labels?|class|category|sentiment|y)(_id)?")
 _ANSWER_NAMES = re.compile(r"(?i)answer|output|response|completion|solution")
-_MOST_CLASSES = 10_000
+_MOST_CLASSES, _LONGEST_LABEL = 10_000, 100
 _MOST_UNNAMED_CLASSES = 20
 
 
@@ -34,11 +34,17 @@ class LabelRule:
         `are_class_labels` tells whether `datasets` declares them as such, and `missing` is the
         user's setting `missing_label`.
         """
-        spellings, numbers = _count_numbers(targets), set[int]()
+        spellings = _count_labels(targets)
         is_few = len(spellings) <= _MOST_UNNAMED_CLASSES and len(spellings) < spellings.total()
         is_named = are_class_labels or LABEL_NAMES.fullmatch(name)
-        if is_named or (is_few and not _ANSWER_NAMES.fullmatch(name)):
-            numbers = {int(float(spelling)) for spelling in spellings}
+        labels = [*spellings] if is_named or (is_few and not _ANSWER_NAMES.fullmatch(name)) else []
+        if not all(map(_WHOLE_NUMBER.fullmatch, labels)):
+            # Among words, -1 is no class, and nor is the hyphen that SNLI has in its place.
+            others = {s.removesuffix(".0") for s in labels if not any(map(str.isalpha, s))}
+            usual = "-" if name == "gold_label" else "-1"
+            missing = missing or (usual if others == {usual} else None)
+            return cls(None if missing == "none" else missing)
+        numbers = {int(float(label)) for label in labels}
         is_mixed = bool(numbers) and len({"." in spelling for spelling in spellings}) > 1
         if missing is not None or min(numbers, default=0) != -1:
             return cls(None if missing == "none" else missing, is_mixed)
@@ -61,11 +67,11 @@ class LabelRule:
         )
 
 
-def _count_numbers(targets: Iterable[str]) -> Counter[str]:
-    """Count each spelling of the non-blank targets, or none unless all are whole numbers."""
+def _count_labels(targets: Iterable[str]) -> Counter[str]:
+    """Count each spelling of the non-blank targets, or none if they cannot be labels."""
     counts = Counter[str]()
     for target in filter(None, map(str.strip, targets)):
-        if not _WHOLE_NUMBER.fullmatch(target) or len(counts) > _MOST_CLASSES:
+        if len(target) > _LONGEST_LABEL or len(counts) > _MOST_CLASSES:
             return Counter()
         counts[target] += 1
     return counts

@@ -90,7 +90,9 @@ def _is_path(value: Any) -> bool:
 def _is_whole_corpus(value: Any) -> bool:
     """Tell whether a value is a whole corpus, as opposed to a single row."""
     if isinstance(value, list | tuple):
-        return bool(value) and isinstance(value[0], list | tuple | Mapping)
+        if value and isinstance(value[0], Mapping):
+            return set(value[0]) != {"role", "content"}  # A list of messages is one row.
+        return bool(value) and isinstance(value[0], list | tuple)
     libraries = "polars", "pyarrow", "pandas", "datasets"
     return _is_path(value) or isinstance(value, InMemory) or _library(value) in libraries
 

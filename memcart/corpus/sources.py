@@ -28,7 +28,12 @@ from memcart.corpus.readers.formats import FORMATS, Format, format_of
 from memcart.corpus.readers.keyed import read_object
 from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.readers.row_languages import apply_row_languages
-from memcart.corpus.readers.shared_tasks import is_talk_metadata, is_test_set_side, open_test_sets
+from memcart.corpus.readers.shared_tasks import (
+    drop_monolingual_file,
+    is_talk_metadata,
+    is_test_set_side,
+    open_test_sets,
+)
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.formatting import join_some, pluralise
@@ -252,7 +257,7 @@ def _open_parts(
     for file in *sides, *test_sets:
         _refuse_column_options(file, settings)
     parts += [Part(*opened) for opened in open_test_sets(test_sets, langs, settings)]
-    for source, target, named in _find_moses_pairs(sides, langs):
+    for source, target, named in _find_moses_pairs(drop_monolingual_file(sides), langs):
         require(source != target, f"{source} is given as both sides.")
         parts.append(Part((source, target), _open_moses(source, target, settings), named))
     return parts
@@ -440,7 +445,9 @@ def _pair_by_stem(
     if len(sources) == len(targets) == 1:
         yield sources[0], targets[0]
         return
-    unpaired, no_partner = list(targets), "has no matching file in the other language."
+    advice = "Extract the archive, and give" if sources[0].file.member else "Give"
+    no_partner = f"has no matching file in the other language. {advice} only the other files."
+    unpaired = list(targets)
     for source in sources:
         same_stem = [target for target in unpaired if target.stem == source.stem]
         same_folder = [target for target in same_stem if target.folder == source.folder]

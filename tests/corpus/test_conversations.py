@@ -31,6 +31,10 @@ SYSTEM = [{"role": "system", "content": "S"}]
 ONE, JOINED, TOLD = [("Q", "A")], [("Q\n\nC", "A")], [("⟦system⟧ S\n\n⟦user⟧ Q", "A")]
 TWO = [*ONE, ("⟦user⟧ Q\n\n⟦assistant⟧ A\n\n⟦user⟧ R", "B")]
 SHAREGPT = {"roles": ("human", "gpt"), "keys": ("from", "value")}
+HEADED = "\n\nHuman: Q\n\nAssistant: A\n\nHuman: R"
+DIALOGUE = "Human: Q\n\nAssistant: A"
+EXCHANGES = [{"input": "Q", "output": "A"}, {"input": "R", "output": "B"}]
+TASK = [("T\n\nQ", "A"), ("T\n\nR", "B")]
 FLAT = [
     ({"instruction": "Q", "input": "C", "output": "A"}, JOINED),
     ({"output": "A", "input": "", "instruction": "Q", "source": "web"}, ONE),
@@ -40,6 +44,21 @@ FLAT = [
     ({"prompt": "Q", "rejected": "X", "chosen": "A"}, ONE),
     ({"instruction": "Q", "question": "C", "answer": "A"}, JOINED),
     ({"instruction": "Q", "prompt": "Q\n\nC", "response": "A"}, JOINED),
+    ({"question": "Q", "passage": "C", "answer": "A"}, JOINED),
+    ({"idx": "0", "question": "Q", "sentence": "C", "label": "A"}, JOINED),
+    ({"label": "A", "hypothesis": "C", "premise": "Q"}, JOINED),
+    ({"sentence1": "Q", "sentence2": "C", "gold_label": "A"}, JOINED),
+    ({"problem": "Q", "answer": "4", "solution": "A"}, ONE),
+    ({"question": "Q", "answer": "4", "solution": "A"}, ONE),
+    ({"question": "Q", "answer": "A", "solution": ""}, ONE),
+    ({"prompt": "Q", "model_a": "m", "response_a": "X", "response_b": "A", "chosen": "b"}, ONE),
+    ({"prompt": "Q", "output_1": "A", "output_2": "X", "chosen": "1", "rejected": "2"}, ONE),
+    ({"prompt": f"{HEADED}\n\nAssistant:", "chosen": " B", "rejected": " X"}, TWO),
+    ({"prompt": HEADED, "response": "Assistant: B"}, TWO),
+    ({"prompt": "S\nHuman: Q\nAssistant: ", "completion": "A"}, TOLD),
+    ({"prompt": "Q", "chosen": f"{HEADED}\n\nAssistant: B", "rejected": "X"}, TWO),
+    ({"instruction": "Chat.", "output": DIALOGUE}, [("Chat.", DIALOGUE)]),
+    ({"instruction": DIALOGUE, "output": "B"}, [(DIALOGUE, "B")]),
 ]
 NESTED = [
     ({"instruction": "R", "output": "B", "history": [["Q", "A"]]}, TWO),
@@ -59,6 +78,20 @@ NESTED = [
     ({"messages": repr(chat("Q", "A"))}, ONE),
     ({"messages": str(np.array(chat("Q" * 80, "A")))}, [("Q" * 80, "A")]),
     ({"question": "Q", "choices": ["A", "B"], "answer": "A"}, [("Q\n\nA\nB", "A")]),
+    (
+        {
+            "input": {"messages": SYSTEM + chat("Q"), "parallel_tool_calls": True},
+            "preferred_output": chat("Q", "A")[1:],
+            "non_preferred_output": chat("Q", "X")[1:],
+        },
+        TOLD,
+    ),
+    ({"conversation": [{"system": "S", "input": "Q", "output": "A"}]}, TOLD),
+    ({"conversation": EXCHANGES}, TWO),
+    ({"conversation": {"input": ["Q", "R"], "output": ["A", "B"]}}, TWO),
+    ({"id": "task_0", "instruction": "T", "instances": EXCHANGES}, TASK),
+    ({"instruction": "T", "instances": {"input": ["Q", "R"], "output": ["A", "B"]}}, TASK),
+    ({"prompt": "Q", "completions": ["A", "B"], "labels": [True, True]}, [("Q", "A\nB")]),
 ]
 
 
@@ -70,6 +103,34 @@ def test_each_layout_in_each_format(row, pairs):
     assert read([[row]]) == read(as_lines([row])) == pairs
     if (row, pairs) in FLAT:
         assert read({"a.csv": pl.DataFrame([row]).write_csv()}) == pairs
+
+
+def test_records_that_are_lists_of_messages():
+    rows = [SYSTEM + chat("Q", "A"), chat("Q", "A", "R", "B")]
+    without_suffix = {"a": json.dumps(rows)}
+    for files in as_lines(rows), without_suffix, {"a.json": json.dumps({"data": rows})}, rows:
+        assert read(files) == TOLD + TWO
+    speeches = [{"speaker": "Chair", "text": "Q", "translation": "A"}]
+    assert read(as_lines([speeches] * 2)) == ONE * 2
+
+
+@pytest.mark.parametrize("write", [json.dumps, repr])
+@pytest.mark.parametrize("others", [{}, {"id": "x"}, {"topic": "Some words.", "split": "train"}])
+def test_a_table_with_a_column_of_messages(write, others):
+    rows = [others | {"messages": write(chat("Q", "A", "R", "B"))}] * 2
+    for name, separator in ("a.csv", ","), ("a.tsv", "\t"):
+        files = {name: pl.DataFrame(rows).write_csv(separator=separator)}
+        assert read(files) == TWO * 2
+        assert next(source_of(files, None, name="a").records()).extra_columns.keys() > {*others}
+
+
+def test_pointers_that_are_unclear_are_refused():
+    rows = [{"prompt": "Q", "response_1": "A", "response_2": "A", "chosen": n} for n in (0, 1)]
+    with pytest.raises(InputError, match=r"'chosen' holds only 0, 1.* text into it.* 'response'"):
+        read(as_lines(rows))
+    assert read(as_lines([row | {"chosen": "A text."} for row in rows])) == [("Q", "A text.")] * 2
+    assert read(as_lines([{"prompt": "Q", "response": "A"}])) == ONE
+    assert read(as_lines([rows[1], rows[1] | {"chosen": "tie"}])) == ONE
 
 
 def test_a_folder_that_datasets_saved():
@@ -122,6 +183,8 @@ def test_turns_that_are_no_targets_are_set_aside():
     assert report["first_set_aside"] == reasons
     assert read([rows]) == [('⟦user⟧ Q\n\n⟦assistant⟧ [{"name": "f"}]\n\n⟦tool⟧ 4', "A")]
     assert read([[{"prompt": "Q", "completion": t, "label": t == "A"} for t in "AX"]]) == ONE
+    steps = [{"prompt": "Q", "completions": [t], "labels": [t == "A"]} for t in "AX"]
+    assert memcart.check(steps, name="chat")["set_aside"] == {"not trained on": 1}
 
 
 @pytest.mark.parametrize(

@@ -74,6 +74,10 @@ def test_language_columns_with_other_options():
         ([0, 1, 2, -1], {"missing_label": "none"}, "0 1 2 -1", False),
         ([0, 1.0, 2, -1.0], {}, "0 1 2", False),
         ([0.5, 1.0, 1.5, 2.0], {}, "0.5 1.0 1.5 2.0", False),
+        (["good", "bad", "bad", -1], {}, "good bad bad", False),
+        (["good", "bad", "bad", "-1.0"], {}, "good bad bad", False),
+        (["good", "bad", "bad", -1], {"missing_label": "none"}, "good bad bad -1", False),
+        (["+1", "-1", "neutral", "-1"], {}, "+1 -1 neutral -1", False),
     ],
 )
 def test_labels_that_are_numbers(labels, settings, kept, is_warned):
@@ -92,6 +96,16 @@ def test_minus_one_is_no_class_label_but_is_an_answer():
     for corpus in data, "a.parquet", "saved":
         assert memcart.check(corpus, name="a")["set_aside"] == {"no label": 4}
     assert len(read_named(as_lines(question=TEXTS, answer=[0, 2, -1] * 4))[0]) == 12
+
+
+def test_two_labelled_texts():
+    rows = [(*pair, label) for pair, label in zip(PAIRS, ["yes", "no", "-"] * 4, strict=True)]
+    files = as_tsv([("sentence1", "sentence2", "gold_label"), *rows])
+    assert read_named(files)[0] == [(f"{a}\n\n{b}", c) for a, b, c in rows if c != "-"]
+    assert read_named(files, template="{sentence2} {sentence1}")[0][0][0].startswith("Das")
+    assert read_named(files, columns="sentence1,sentence2")[0] == PAIRS
+    judged = as_tsv([("sentence1", "sentence2", "label"), *((*pair, 1) for pair in PAIRS)])
+    assert pairs_of(judged, "en-de") == PAIRS
 
 
 def test_a_label_with_one_example_and_a_nul_are_warned_of():
@@ -140,7 +154,7 @@ LABELLED, GERMAN = list(zip(TEXTS, LABELS, strict=True)), [target for _, target 
         (as_tsv(zip(MOODS, TEXTS, strict=True)), list(zip(TEXTS, MOODS, strict=True))),
         (as_tsv(LABELLED), LABELLED),
         (as_lines(title=TEXTS, sha=HASHES), None),
-        (as_lines(premise=TEXTS, hypothesis=GERMAN, label=LABELS), None),
+        (as_lines(claim=TEXTS, evidence=GERMAN, label=LABELS), None),
         (as_lines(a=TEXTS, b=GERMAN, c=TEXTS), None),
         (as_lines(role=["user", "assistant"] * 6, content=TEXTS), None),
     ],

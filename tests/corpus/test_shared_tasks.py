@@ -69,6 +69,17 @@ def test_an_archive_of_test_sets_gives_those_of_the_direction():
     assert pairs_of(files, "de-en") == [("Drei", "Three")]
 
 
+def test_an_iwslt_archive_with_a_monolingual_file():
+    members = {"en-de/train.tags.en-de.en": "Three", "en-de/train.tags.en-de.de": "Drei"}
+    members["en-de/IWSLT17.TED.dev2010.en-de.en.xml"] = mteval("src", ENGLISH, is_xml=True)
+    members["en-de/IWSLT17.TED.dev2010.en-de.de.xml"] = mteval("ref", GERMAN, is_xml=True)
+    files = {"en-de.tgz": gzip.compress(tarred(members | {"en-de/train.de": "Drei\nVier"}))}
+    assert pairs_of(files) == pairs_of(files, None) == [*PAIRS, ("Three", "Drei")]
+    with pytest.raises(InputError, match=r"news\.de has no .* Extract .* only the other files"):
+        pairs_of({"en-de.tar": tarred(members | {"en-de/news.de": "Vier"})})
+    assert pairs_of(members) == [*PAIRS, ("Three", "Drei")]
+
+
 def test_wmt_xml():
     source = f'<src lang="en"><p>{segments(ENGLISH)}</p></src>'
     others = f'<hyp lang="de">{segments("xy")}</hyp><ref lang="fr">{segments("uv")}</ref>'

@@ -15,7 +15,7 @@ from memcart.corpus.languages import (
     language_of,
 )
 from memcart.corpus.readers.conversations import SPEAKER_KEYS
-from memcart.corpus.readers.layouts import PROMPTS_AND_RESPONSES
+from memcart.corpus.readers.layouts import PROMPTS_AND_RESPONSES, find_labelled_texts
 from memcart.corpus.readers.row_languages import are_languages
 from memcart.errors import InputError, require
 from memcart.formatting import printable
@@ -100,7 +100,7 @@ def choose_by_names(
         or _choose_by_roles(of_text, _ROLES)
         or _choose_by_roles(roles, _ROLES)
         or (langs and _choose_by_mentions(of_text, langs))
-        or (None if langs and langs.to_languages() else _choose_by_roles(roles, _OTHER_TASKS))
+        or (None if langs and langs.to_languages() else _choose_for_other_task(roles))
     )
     if not choice and origins and refuses_doubt and (doubtful := _choose_by_roles(names, _ROLES)):
         values = format_row(list(dict.fromkeys(non_blank_cells(below, doubtful.source)))[:3])
@@ -288,6 +288,12 @@ def _choose_by_roles(names: Sequence[str], known: Sequence[tuple[str, str]]) -> 
         for n in names
     ]
     return next((Choice(*found) for roles in known if (found := _find(plain, roles))), None)
+
+
+def _choose_for_other_task(names: Sequence[str]) -> Choice | None:
+    if texts := find_labelled_texts(names):
+        return Choice(names.index(texts[0]), names.index(texts[2]))
+    return _choose_by_roles(names, _OTHER_TASKS)
 
 
 def _choose_by_mentions(names: Sequence[str], langs: LanguagePair) -> Choice | None:

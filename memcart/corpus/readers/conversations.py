@@ -26,7 +26,7 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "function_response", "observation", "ipython"), "tool"),
     "function_call": "assistant",
 }
-_HEADING = re.compile(r"\n\n(Human|Assistant): ?")
+_HEADING = "(Human|Assistant): ?"
 """The heading of a turn in a conversation that is one string, as in Anthropic's HH-RLHF."""
 
 
@@ -45,33 +45,61 @@ def is_conversation(value: Any) -> bool:
         isinstance(item, Mapping)
         and any(key in item for key in SPEAKER_KEYS)
         and any(key in item for key in (*_TEXT_KEYS, "tool_calls"))
-        for item in _list_messages(value)[:2]
+        for item in list_items(value)[:2]
     )
 
 
 def ends_with_reply(value: Any) -> bool:
     """Tell whether a field holds messages of which the last is the assistant's."""
-    return any(
-        isinstance(last, Mapping) and _ROLES.get(str(last.get(key)).strip().lower()) == "assistant"
-        for last in _list_messages(value)[-1:]
-        for key in SPEAKER_KEYS
-    )
+    return any(_find_role(last) == "assistant" for last in list_items(value)[-1:])
+
+
+def is_message_list(value: Any) -> bool:
+    """Tell whether a whole record is a list of messages, as opposed to a list of other records."""
+    return not isinstance(value, Mapping) and is_conversation(value) and bool(_find_role(value[0]))
+
+
+def _find_role(message: Any) -> str | None:
+    speakers = [message.get(key) for key in SPEAKER_KEYS] if isinstance(message, Mapping) else []
+    return next(filter(None, (_ROLES.get(str(name).strip().lower()) for name in speakers)), None)
 
 
 def read_turns(value: Any, role: str, where: str) -> list[Turn]:
     """Return the turns of a field, which holds messages or else one text that `role` says."""
     if is_conversation(value):
-        return [_read_message(message, where) for message in _list_messages(value)]
+        return [_read_message(message, where) for message in list_items(value)]
     if isinstance(value, list) and not value:
         return []
     return [Turn(role, to_text(value, where))]
 
 
 def split_at_headings(text: str) -> list[Turn]:
-    """Return the turns of a text with the headings `Human:` and `Assistant:`, or else none."""
-    before, *parts = _HEADING.split("\n\n" + text.lstrip("\n"))
-    turns = zip(parts[::2], parts[1::2], strict=True)
-    return [] if before else [Turn(_ROLES[name.lower()], said) for name, said in turns]
+    """Return the turns of a text with the headings `Human:` and `Assistant:`, or else none.
+
+    Text before the first heading is a system prompt, provided that the last heading awaits a reply.
+    """
+    gap = "\n\n" if "\n\nAssistant:" in text else r"(?<!\s)\s+"
+    before, *parts = re.split(gap + _HEADING, "\n\n" + text.lstrip("\n"))
+    turns = [Turn(_ROLES[n.lower()], said) for n, said in zip(parts[::2], parts[1::2], strict=True)]
+    if not before:
+        return turns
+    return [Turn("system", before[2:]), *turns] if len(turns) > 1 and _awaits_reply(turns) else []
+
+
+def join_at_headings(prompt: str, response: str) -> list[Turn]:
+    """Return the turns of a prompt that has headings and of its response, or else none."""
+    if prompt.strip() and prompt.strip() in response and "Assistant:" in response:
+        whole = split_at_headings(response)  # A preferred response may repeat its prompt.
+        return whole if whole and whole[-1].role == "assistant" else []
+    if "Human:" not in prompt or not (turns := split_at_headings(prompt)):
+        return []
+    turns = turns[:-1] if _awaits_reply(turns) else turns
+    reply = Turn("assistant", re.sub(r"^(\s*Assistant:)? ?", "", response))
+    return [*turns, reply] if turns and turns[-1].role == "user" else []
+
+
+def _awaits_reply(turns: Sequence[Turn]) -> bool:
+    return turns[-1].role == "assistant" and not turns[-1].text.strip()
 
 
 def pair_turns(turns: Sequence[Turn]) -> Iterator[PairRecord]:
@@ -83,7 +111,7 @@ def pair_turns(turns: Sequence[Turn]) -> Iterator[PairRecord]:
     for place in places:
         before, reply = turns[:place], turns[place]
         reason = "not text" if any(t.set_aside == "not text" for t in before) else reply.set_aside
-        yield PairRecord(_write_source(before), reply.text, {}, reason, place > places[0])
+        yield PairRecord(_write_source(before), reply.text, {}, reason)
 
 
 def _write_source(turns: Sequence[Turn]) -> str:
@@ -98,7 +126,7 @@ def _write_source(turns: Sequence[Turn]) -> str:
     return "\n\n".join(f"⟦{turn.role}⟧ {turn.text.replace('⟦', '⟦⟦')}" for turn in turns)
 
 
-def _list_messages(value: Any) -> Sequence[Any]:
+def list_items(value: Any) -> Sequence[Any]:
     """Return the items of a list, which may be stored as text, as columns or as one item."""
     if isinstance(value, str) and re.match(r'\[\s*\{\s*"', value):
         with suppress(ValueError, RecursionError):
@@ -111,7 +139,7 @@ def _list_messages(value: Any) -> Sequence[Any]:
         has_columns = any(isinstance(value.get(key), list) for key in SPEAKER_KEYS)
         if has_columns and any(key in value for key in _TEXT_KEYS):
             return list(rows_of_columns(value, "A conversation"))
-        return [value] if any(str(value.get(k)).lower() in _ROLES for k in SPEAKER_KEYS) else ()
+        return [value] if _find_role(value) else ()
     if getattr(value, "ndim", 0) == 1:  # pandas holds a list as a NumPy array.
         return list(value)
     return value if isinstance(value, list | tuple) else ()
@@ -131,7 +159,7 @@ def _read_message(message: Any, where: str) -> Turn:
             f"{where}: the role {printable(str(speaker), 40)!r} is unknown. The roles are system, "
             "user (or human), assistant (or gpt) and tool."
         )
-    parts = _list_messages(content) if not isinstance(content, str) else ()
+    parts = list_items(content) if not isinstance(content, str) else ()
     texts = [part.get("text") if isinstance(part, Mapping) else part for part in parts]
     text = "\n".join(to_text(t, where) for t in texts if t) if texts else to_text(content, where)
     calls = message.get("tool_calls") or message.get("function_call")

@@ -9,7 +9,7 @@ from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.languages import LanguagePair
 from memcart.corpus.readers import columns
 from memcart.corpus.readers.columns import Rows, are_identifiers, label_key, non_blank_cells
-from memcart.corpus.readers.layouts import choose_layout
+from memcart.corpus.readers.layouts import choose_layout, holds_conversation
 from memcart.corpus.readers.records import PairRecord, RecordStream
 from memcart.corpus.readers.row_languages import are_languages
 from memcart.corpus.settings import CorpusSettings
@@ -65,7 +65,9 @@ def read_grid(grid: Grid, langs: LanguagePair | None, settings: CorpusSettings) 
         return {**record.extra_columns, names[0]: record.source, names[1]: record.target}
 
     first = [blank | name_cells(record) for record in islice(layout.records(), len(head) - 1 or 1)]
-    if not (known := choose_layout(first, names, langs, settings, grid.name)):
+    sides = names if choice.source != choice.target else None
+    if not (known := choose_layout(first, sides, langs, settings, grid.name)):
+        require(bool(sides), f"{grid.name}: the first rows hold no conversation in {names[0]!r}.")
         return stream
 
     def read_turns() -> Iterator[PairRecord]:
@@ -92,12 +94,21 @@ def find_header(
         if names and columns.choose_by_names(cells, below, langs, names, where):
             return number, cells
         choice = columns.choose_by_names(cells, below, langs, (), where)
+        choice = choice or _choose_conversations(cells, below)
         if choice is None or _is_recurring(cells, choice[:2], below):
             continue
         # Short cells such as `en` and `de` could be a sentence pair, but full names such as
         # `English` and `German` must be a header.
         if is_below_title or (choice.langs and all(len(cells[n]) > 3 for n in choice[:2])):
             return number, cells
+    return None
+
+
+def _choose_conversations(names: Sequence[str], below: Rows) -> columns.Choice | None:
+    """Choose a column of whole conversations as both the source and the target."""
+    for n, name in enumerate(names):
+        if any(holds_conversation(name, row[n]) for row in below if n < len(row)):
+            return columns.Choice(n, n)
     return None
 
 
@@ -168,7 +179,7 @@ class _Layout:
             if len(cells) != self.width:
                 reason = reason or self._check_width(number, cells, least)
                 cells += [""] * (least - len(cells))
-            if len(cells) == 2 and least == 2:
+            if len(cells) == 2 and source + target == 1:
                 yield PairRecord(cells[source], cells[target], set_aside=reason)
                 continue
             others = (
@@ -236,6 +247,7 @@ def _detect_layout(
     choice = choice or columns.choose_by_numbers(settings.columns, widest, where)
     if choice is None and settings.columns:
         raise columns.missing_columns_error(settings.columns, top, where)
+    choice = choice or (_choose_conversations(top, usual) if header else None)
     choice = choice or columns.choose_by_content(usual, where, top if header else ())
     used = max(
         n + 1 for cells in [top, *usual] for n, cell in enumerate(cells[:width]) if cell or not n

@@ -24,14 +24,14 @@ from memcart.corpus.languages import LanguagePair
 from memcart.corpus.objects import InMemory, rows_of_columns
 from memcart.corpus.readers import columns
 from memcart.corpus.readers.columns import Rows, is_generated_header
-from memcart.corpus.readers.conversations import is_conversation
+from memcart.corpus.readers.conversations import is_conversation, is_message_list
 from memcart.corpus.readers.layouts import choose_layout, is_one_record
 from memcart.corpus.readers.records import PairRecord, RecordStream, to_text
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import InputError, require
 from memcart.formatting import printable
 
-JSON_START = r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*(\{\s*"|\[\s*")|\["[^\n]*"\]\s*(\n|$))'
+JSON_START = r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*(\{\s*"|\[\s*["{])|\["[^\n]*"\]\s*(\n|$))'
 
 _RECORDS_LOOKED_AT = 200
 _ROWS_AT_ONCE = 5000
@@ -132,7 +132,7 @@ def _find_header(
     first: Any, name: object, langs: LanguagePair | None, settings: CorpusSettings
 ) -> dict[str, str]:
     """Map positional keys to column names if the records are lists and the first is a header."""
-    if not isinstance(first, list | tuple) or settings.header is False:
+    if not isinstance(first, list | tuple) or settings.header is False or is_message_list(first):
         return {}
     names = [str(cell) for cell in first]
     is_header = settings.header or any(
@@ -166,6 +166,8 @@ def _flatten(
         if isinstance(row, str | bytes) or not hasattr(row, "__len__"):
             shown = printable(repr(row), 80)
             raise InputError(f"{name}, record {number} is neither a pair nor an object: {shown}")
+        if is_message_list(row):
+            return {"messages": row}
         return {f"column_{n}": value for n, value in enumerate(row, 1)}
     flat: dict[str, Any] = {}
     for key, value in row.items():
@@ -201,8 +203,11 @@ def json_rows(text: Text) -> Iterator[Any]:
         if len(values) == 1 and isinstance(values[0], dict):
             yield from _rows_of_object(values[0], text.file)
             return
+    # A document that is one list of messages is more likely a table of them than one conversation.
+    is_one_list = isinstance(values, list) and len(values) == 1
     for value in values:
-        yield from value if value == [] or _is_list_of_records(value) else [value]
+        is_rows = _is_list_of_records(value) and (is_one_list or not is_message_list(value))
+        yield from value if value == [] or is_rows else [value]
 
 
 def _is_json_lines(text: Text) -> bool:

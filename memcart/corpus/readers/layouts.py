@@ -1,33 +1,38 @@
 """The known layouts of instruction, chat and preference data, whose sources span several fields."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product, takewhile
 from typing import Any
 
 from memcart.corpus.languages import LanguagePair
+from memcart.corpus.readers import unpacking
 from memcart.corpus.readers.conversations import (
     Turn,
     ends_with_reply,
     is_conversation,
     is_false,
+    join_at_headings,
+    list_items,
     pair_turns,
     read_turns,
     split_at_headings,
 )
 from memcart.corpus.readers.records import PairRecord, to_text
+from memcart.corpus.readers.unpacking import Row, Unpack, has_exchanges
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import require
 from memcart.formatting import TEMPLATE_FIELD, join_some, printable
 
-Row = Mapping[str, Any]
-
-_CONVERSATIONS = "messages", "conversations", "conversation"
+_CONVERSATIONS = "messages", "conversations", "conversation", "input.messages"
 _PROMPTS = "instruction", "instructions", "prompt", "question", "query", "problem", "input"
-_CONTEXTS = "input", "inputs", "context", "question", "query", "prompt"
+_CONTEXTS = "input", "inputs", "context", "passage", "question", "query", "prompt"
 _CHOICES = "choices", "choices.text", "options"
-_RESPONSES = "output", "response", "completion", "chosen", "answer", "solution", "target", "targets"
+_RESPONSES = (
+    *("output", "response", "completion", "chosen", "preferred_output"),
+    *("solution", "answer", "target", "targets"),
+)
 _SYSTEMS = "system", "system_prompt", "system_message"
 """The names that a field with each role may have, in order of preference and in any case.
 
@@ -35,6 +40,14 @@ A record's contexts and choices are all read, and follow its prompt.
 """
 
 PROMPTS_AND_RESPONSES = list(product(_PROMPTS, _RESPONSES))
+
+_TEXT_PAIRS = [
+    *product(("question", "query"), ("sentence", "passage", "text", "context")),
+    *((f"{name}1", f"{name}2") for name in ("sentence", "question", "text")),
+    ("text_a", "text_b"),
+    ("premise", "hypothesis"),
+]
+"""The names of two texts that have one label together."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,10 @@ class Layout:
     """Whether a record's system prompt and history are read too."""
     takes_contexts: bool = False
     """Whether the prompt is an instruction or question that further fields may complete."""
+    second_text: str | None = None
+    """The field with the text that shares a label with the prompt."""
+    unpack: Unpack | None = None
+    """The function that rewrites a record as plain ones, if the layout needs that."""
     template: str | None = None
 
     def describe(self, names: Iterable[str]) -> str:
@@ -60,6 +77,14 @@ class Layout:
 
     def read_records(self, row: Row, number: int, where: str) -> Iterator[PairRecord]:
         """Yield a pair for each assistant turn of the record `row`, which is the `number`th."""
+        plain_rows = self.unpack(row, where) if self.unpack and row else [row]
+        records = [record for plain in plain_rows for record in self._read_plain(plain, where)]
+        for turn_number, record in enumerate(records, 1):
+            place = {"conversation_number": number, "turn_number": turn_number}
+            extra = {**record.extra_columns, **place} if len(records) > 1 else record.extra_columns
+            yield record._replace(extra_columns=extra, continues=turn_number > 1)
+
+    def _read_plain(self, row: Row, where: str) -> Iterator[PairRecord]:
         require(
             not row or self.prompt in row or self.response in row,
             f"{where} has no {' or '.join(filter(None, (self.prompt, self.response)))}.",
@@ -85,10 +110,7 @@ class Layout:
             turns = [self._fill(turn, row, where) for turn in turns]
         used = self.prompt, self.response, *optional
         others = {name: value for name, value in row.items() if name not in used}
-        is_dialogue = sum(turn.role == "assistant" for turn in turns) > 1
-        for turn_number, record in enumerate(pair_turns(turns), 1):
-            place = {"conversation_number": number, "turn_number": turn_number}
-            yield record._replace(extra_columns=others | place if is_dialogue else others)
+        return (record._replace(extra_columns=others) for record in pair_turns(turns))
 
     def _find_optional_fields(self, row: Row) -> list[str | None]:
         """Return the names of the record's system prompt, history and contexts, or Nones."""
@@ -96,6 +118,7 @@ class Layout:
         spellings = _index_names(names)
         known = (*_CONTEXTS, *_CHOICES) if self.takes_contexts else ()
         contexts = [spellings.get(name) for name in known]
+        contexts += [self.second_text] if self.second_text in row else []
         return [_find_name(names, _SYSTEMS), spellings.get("history"), *contexts]
 
     def _read_exchange(self, row: Row, where: str) -> list[Turn]:
@@ -111,6 +134,10 @@ class Layout:
         if self.prompt is None and len(reply) == 1:
             rejected = to_text(row.get(_find_name(row, ["rejected"]) or ""), where)
             return split_at_headings(reply[0].text) or _split_at_fork(reply[0].text, rejected)
+        is_text = not any(is_conversation(row.get(n or "")) for n in (self.prompt, self.response))
+        if self.takes_contexts and is_text and prompt and reply:
+            turns = join_at_headings(prompt[0].text, reply[0].text) or prompt + reply
+            prompt, reply = turns[:-1], turns[-1:]
         # In TRL's unpaired preferences, a boolean says whether the completion is wanted.
         is_judged = self.has_optional_fields and self.response == "completion"
         if is_judged and str(label := row.get("label")).isalpha() and is_false(label):
@@ -147,16 +174,21 @@ def choose_layout(
     names = list(dict.fromkeys(name for row in head for name in row))
     chats = [name for name in names if any(is_conversation(row.get(name)) for row in head)]
     known = None if settings.columns else _find_known_layout(names, chats, head)
-    if known and sides:
+    if not settings.columns and (texts := find_labelled_texts(names)) and sides == texts[::2]:
+        known = Layout(texts[0], texts[2], has_optional_fields=False, second_text=texts[1])
+    elif known and sides:
         covered = known.prompt, *(name for name in names if name.lower() in _CONTEXTS)
         is_covered = sides[0] in covered or str(known.prompt).lower() in _CONVERSATIONS
+        is_covered |= sides[0].startswith(f"{known.response}.")
         # If an instruction only asks for a translation, every record has a sentence to translate.
         is_translation = langs and langs.to_languages() and all(row.get(sides[0]) for row in head)
         known = known if is_covered and not is_translation else None
     if known is None and sides and (settings.template or {*sides} & {*chats}):
         known = Layout(sides[0], sides[1], has_optional_fields=False)
+    elif known and known.response and known.response.lower() == "chosen":
+        known = replace(known, unpack=unpacking.choose_pointer_rule(head, known.response, where))
     if known and settings.template:
-        _check_template(settings.template, known, names, bool(chats), where)
+        _check_template(settings.template, known, names, bool(chats) or not known.response, where)
         return replace(known, template=settings.template)
     return known
 
@@ -165,6 +197,10 @@ def _find_known_layout(
     names: Sequence[str], chats: Sequence[str] = (), head: Sequence[Row] = ()
 ) -> Layout | None:
     """Return the layout that these fields have. `chats` are those with messages in `head`."""
+    if nested := _find_nested_layout(head):
+        return nested
+    if "answer" in names and head and not any(row.get("solution") for row in head):
+        names = [name for name in names if name != "solution"]
     prompt, response = _find_name(names, _PROMPTS), _find_name(names, _RESPONSES)
     chosen = _find_name(names, ["chosen"])
     if whole := _find_name(chats, _CONVERSATIONS):
@@ -180,10 +216,41 @@ def _find_known_layout(
     return Layout(chats[0], None) if len(chats) == 1 else None
 
 
+def _find_nested_layout(head: Sequence[Row]) -> Layout | None:
+    """Return the layout of XTuner, of Self-Instruct or of TRL's stepwise supervision, or None."""
+    for row in head:
+        if has_exchanges(row.get("conversation")) or "conversation.output" in row:
+            return Layout("conversation", None, unpack=unpacking.unpack_xtuner)
+        if "instruction" in row and (
+            has_exchanges(row.get("instances")) or "instances.output" in row
+        ):
+            unpack = unpacking.unpack_instances
+            return Layout("instruction", "instances", takes_contexts=True, unpack=unpack)
+        if "prompt" in row and "completions" in row and len(list_items(row.get("labels"))):
+            return Layout("prompt", "completions", unpack=unpacking.unpack_steps)
+    return None
+
+
+def find_labelled_texts(names: Sequence[str]) -> tuple[str, str, str] | None:
+    """Return the names of two texts and of their label, as in QNLI, or None."""
+    spellings, label = _index_names(names), _find_name(names, ("label", "gold_label"))
+    if label and not _find_name(names, _RESPONSES):
+        for first, second in _TEXT_PAIRS:
+            if first in spellings and second in spellings:
+                return spellings[first], spellings[second], label
+    return None
+
+
+def holds_conversation(name: str, cell: str) -> bool:
+    """Tell whether a table's cell is a whole conversation, under a heading that says so."""
+    return name.strip().lower() in _CONVERSATIONS and is_one_record({name.strip(): cell})
+
+
 def is_one_record(document: Row) -> bool:
     """Tell whether a JSON object is one record of a known layout, and does not wrap others."""
     texts = [name for name, value in document.items() if isinstance(value, str)]
-    return any(map(is_conversation, document.values())) or bool(_find_known_layout(texts))
+    has_messages = any(map(is_conversation, document.values()))
+    return has_messages or bool(_find_known_layout(texts, head=[document]))
 
 
 def _find_name(names: Iterable[str], known: Sequence[str]) -> str | None:

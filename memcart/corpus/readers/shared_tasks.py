@@ -35,6 +35,14 @@ def is_talk_metadata(source: str, target: str) -> bool:
     return "<" in source and bool(_TALK_TAG.fullmatch(source) and _TALK_TAG.fullmatch(target))
 
 
+def drop_monolingual_file(files: Sequence[CorpusFile]) -> list[CorpusFile]:
+    """Leave out the one file such as `train.en` that an IWSLT archive has for language models."""
+    names = {file: file.name for file in files if file.member}
+    plain = [file for file, name in names.items() if re.fullmatch(r"train\.\w+", name)]
+    is_iwslt = len(plain) == 1 and any(name.startswith("train.tags.") for name in names.values())
+    return [file for file in files if not (is_iwslt and file in plain)]
+
+
 def read_wmt(
     file: CorpusFile, langs: LanguagePair | None, settings: CorpusSettings
 ) -> RecordStream:
