@@ -56,7 +56,9 @@ def ends_with_reply(value: Any) -> bool:
 
 def is_message_list(value: Any) -> bool:
     """Tell whether a whole record is a list of messages, as opposed to a list of other records."""
-    return not isinstance(value, Mapping) and is_conversation(value) and bool(_find_role(value[0]))
+    if isinstance(value, Mapping) or not is_conversation(value):
+        return False
+    return any(map(_find_role, list_items(value)[:2]))
 
 
 def _find_role(message: Any) -> str | None:
@@ -128,7 +130,7 @@ def _write_source(turns: Sequence[Turn]) -> str:
 
 def list_items(value: Any) -> Sequence[Any]:
     """Return the items of a list, which may be stored as text, as columns or as one item."""
-    if isinstance(value, str) and re.match(r'\[\s*\{\s*"', value):
+    if isinstance(value, str) and re.match(r'\s*\[\s*\{\s*"', value):
         with suppress(ValueError, RecursionError):
             value = json.loads(value)
     elif isinstance(value, str) and value.startswith("[{'"):
