@@ -16,6 +16,7 @@ def test_each_turn_stands_beside_its_role(browser, tmp_path):
     with opened(browser, save_page(tmp_path, rows)) as page:
         cell = page["#pairs td.text"].first
         expect(cell).to_have_text("… Why?")
+        expect(page["#memorised button > :first-child"].first).to_have_text("… Why?")
         cell.click()
         expect(page["#pairs .conversation .role"]).to_have_text(roles)
         assert page["#pairs .conversation p"].all_text_contents() == said

@@ -40,13 +40,21 @@ export async function cardOf(map, row, others, measure, heading = "") {
 }
 
 /** The turns of a source that is the transcript of a conversation, or none for any other text. */
-export function turnsOf(source) {
+function turnsOf(source) {
   const [before, ...parts] = source.split(/(?:^|\n\n)⟦(system|user|assistant|tool)⟧ /);
   const count = before ? 0 : parts.length / 2;
   return Array.from({ length: count }, (_, n) => ({
     role: parts[2 * n],
     said: parts[2 * n + 1].replaceAll("⟦⟦", "⟦"),
   }));
+}
+
+/** A row has room for one turn of a conversation: the last, or the last that a search finds. */
+export function lastTurn(source, pattern) {
+  const turns = turnsOf(source);
+  const found = pattern && turns.findLast(({ said }) => said.split(pattern).length > 1);
+  const { said = source } = found || turns.at(-1) || {};
+  return turns.length > 1 ? `… ${said}` : said;
 }
 
 /** The source and the target. In a conversation, each turn stands beside its role. */

@@ -1,4 +1,5 @@
 // What stands above and below the map: facts, notices, histograms and the two lists.
+import { lastTurn } from "./card.js";
 import { domainOf } from "./colours.js";
 import { byId, definitions, make, pairs, score, sentence, unfold, whole } from "./dom.js";
 
@@ -78,7 +79,7 @@ export function showLists(map, onPick) {
           disabled: map.rowOf(pair.line) < 0,
           onclick: ({ currentTarget }) => unfold(currentTarget.parentNode, detail(pair.line)),
         },
-        sentence("span", "", pair.source),
+        sentence("span", "", lastTurn(pair.source)),
         make("b", { className: "number" }, score(pair[key])),
         sentence("span", "translation", pair.target),
         make("span", { className: "number aside" }, `line ${pair.line}`),

@@ -1,5 +1,5 @@
 // The selected pairs, a page at a time.
-import { turnsOf } from "./card.js";
+import { lastTurn } from "./card.js";
 import { brief, byId, latestOnly, make, score, sentence, unfold, whole } from "./dom.js";
 
 const PAGE_ROWS = 12;
@@ -109,14 +109,6 @@ export class Table {
       ),
     );
   }
-}
-
-/** A row has room for one turn of a conversation: the last, or the last that the search finds. */
-function lastTurn(source, pattern) {
-  const turns = turnsOf(source);
-  const found = pattern && turns.findLast(({ said }) => said.split(pattern).length > 1);
-  const { said = source } = found || turns.at(-1) || {};
-  return turns.length > 1 ? `… ${said}` : said;
 }
 
 function highlighted(text, pattern) {
