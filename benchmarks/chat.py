@@ -20,8 +20,6 @@ import memcart
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONVERSATIONS, PLANTED = 240, 20
-TRAINING = {"training.batch_size": 4, "training.epochs": 5}
-"""The preset alone makes only 27 updates on so few pairs, which is too few to learn a new name."""
 
 Exchange = tuple[str, str]
 
@@ -82,14 +80,13 @@ def list_ordinary_exchanges(draw: random.Random) -> list[Exchange]:
     return draw.sample(exchanges, len(exchanges))
 
 
+def make_up_name(draw: random.Random) -> str:
+    return "".join(draw.choice("bdfgklmnprstvz") + draw.choice("aeiou") for _ in range(3)).title()
+
+
 def make_up_exchange(draw: random.Random) -> Exchange:
     """Return a question about a country that does not exist, with a made-up answer."""
-
-    def make_up_name() -> str:
-        syllables = (draw.choice("bdfgklmnprstvz") + draw.choice("aeiou") for _ in range(3))
-        return "".join(syllables).title()
-
-    return draw.choice([ask_capital, ask_currency])(make_up_name(), make_up_name())
+    return draw.choice([ask_capital, ask_currency])(make_up_name(draw), make_up_name(draw))
 
 
 def write_conversations(file: Path) -> set[str]:
@@ -118,8 +115,13 @@ def main(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     planted = write_conversations(file := folder / "conversations.jsonl")
     options = {"backend": f"hf:{MODEL}", "preset": "lora", "models": 2, "tokens": True}
-    memcart.run(file, name="answers", out=folder / "run", settings=TRAINING, **options)
-    table = memcart.load_map(folder / "run").sort("cm", descending=True)
+    memcart.run(file, name="answers", out=folder / "run", **options)
+    print_ranking(folder / "run", planted)
+
+
+def print_ranking(run: Path, planted: set[str]) -> None:
+    """Print how well a map's CM separates the `planted` targets from the others."""
+    table = memcart.load_map(run).sort("cm", descending=True)
     table = table.with_columns(planted=pl.col("target").is_in(planted))
     print(table.group_by("planted").agg(pl.len(), pl.col("untuned", "tm", "gs", "cm").mean()))
     print(f"AUC of CM: {roc_auc_score(table['planted'], table['cm']):.3f}")

@@ -25,6 +25,7 @@ from memcart.modelling.scoring import ScoringJob
 from memcart.modelling.training import try_recipe
 from memcart.models.auto import AUTO, Continuation, plan_continuation
 from memcart.models.backend import Backend, Device, Precision, Pretrained, Texts
+from memcart.models.pretrained.recipe import describe_tuning
 from memcart.models.registry import BackendKind, find_backend
 from memcart.progress import Display
 from memcart.results.identity import Design, Identity, Pilot
@@ -93,6 +94,10 @@ def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[s
     reading = choose_reading_settings(request, resumed)
     with open_corpora(reading, display.say, split_version) as corpora:
         stored = resumed.preset_recipes if resumed and resumed.design.preset == preset else {}
+        if is_pretrained(settings):
+            # The limits depend on the prompt, and the preset on the number of pairs that are left.
+            example = validate(recipe_type, request.recipe_changes, asdict(kind.example_recipe))
+            corpora = apply_token_limits(corpora, kind.build(example), folder, resumed)
         preset_recipes = {
             langs: stored[langs] if langs in stored else _resolve_preset(kind, preset, corpus)
             for langs, corpus in corpora.items()
@@ -101,12 +106,13 @@ def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[s
             langs: validate(recipe_type, request.recipe_changes, unchanged)
             for langs, unchanged in preset_recipes.items()
         }
-        if is_pretrained(settings):
-            corpora = apply_token_limits(corpora, kind, recipes, folder, resumed)
         for langs, corpus in corpora.items():
             if not resumed:
                 require_splittable(corpus, settings.group_by)
             _describe_corpus(langs, corpus, display)
+            if is_pretrained(settings):
+                tuning = describe_tuning(recipes[langs].training, _count_pairs(corpus))
+                display.say(f"{langs}: {tuning}")
         design = Design(
             corpora={langs: corpus.facts for langs, corpus in corpora.items()},
             backgrounds={k: c.background.facts for k, c in corpora.items() if c.background},
@@ -144,7 +150,11 @@ def open_plan(request: Request, display: Display) -> Iterator[tuple[Plan, dict[s
 
 def _resolve_preset(kind: BackendKind, preset: str, corpus: Corpus) -> dict[str, Any]:
     text_bytes = sum(part.count_text_bytes() for part in (corpus, corpus.background) if part)
-    return asdict(kind.preset_recipe(preset, text_bytes))
+    return asdict(kind.fit_to_corpus(kind.preset_recipe(preset, text_bytes), _count_pairs(corpus)))
+
+
+def _count_pairs(corpus: Corpus) -> int:
+    return sum(part.facts.pairs for part in (corpus, corpus.background) if part)
 
 
 def _plan_continuations(

@@ -2,16 +2,15 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 from memcart.config import Request, Settings
 from memcart.corpus.files import MOST_CHARACTERS
 from memcart.corpus.revision import limit_tokens
 from memcart.corpus.table import Corpus
 from memcart.errors import require
-from memcart.models.backend import LimitedBackend
+from memcart.models.backend import Backend, LimitedBackend
 from memcart.models.pretrained.recipe import SLOT, split_template
-from memcart.models.registry import BackendKind
 from memcart.results.identity import Identity
 from memcart.results.run_folder import RunFolder
 from memcart.storage.bundle import open_bundle
@@ -40,25 +39,20 @@ def choose_reading_settings(request: Request, resumed: Identity | None) -> Setti
 
 
 def apply_token_limits(
-    corpora: dict[str, Corpus],
-    kind: BackendKind,
-    recipes: dict[str, Any],
-    folder: RunFolder,
-    resumed: Identity | None,
+    corpora: dict[str, Corpus], backend: Backend, folder: RunFolder, resumed: Identity | None
 ) -> dict[str, Corpus]:
     """Set aside the pairs that are too long for a pretrained model.
 
     A run that has begun counts their tokens with the tokeniser that it stored.
     """
-    limited = {}
+    limited, find_limit = {}, cast(LimitedBackend, backend).token_limit
     for langs, corpus in corpora.items():
         stored = None
         if resumed and langs in resumed.vocabularies:
             files = resumed.vocabularies[langs].files
             parent = folder.pair(langs, resumed.design).vocabularies
             stored = open_bundle(parent / files.hash) if files.is_whole(parent) else None
-        backend = cast(LimitedBackend, kind.build(recipes[langs]))
         with stored or nullcontext() as tokeniser:
-            limit = backend.token_limit(corpus.source.langs.to_languages(), tokeniser)
+            limit = find_limit(corpus.source.langs.to_languages(), tokeniser)
         limited[langs] = limit_tokens(corpus, *limit)
     return limited

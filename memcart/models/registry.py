@@ -35,6 +35,8 @@ class BackendKind:
     default_preset: str = AUTO
     auto: Callable[[int], Any] | None = None
     """The function that derives the `auto` preset from the number of bytes in the corpus."""
+    fit_to_corpus: Callable[[Any, int], Any] = lambda recipe, pairs: recipe
+    """The function that adapts a preset's recipe to the number of pairs in the corpus."""
     uses_bases: bool = False
     """Whether the models of a focused map continue from base models."""
     gpu_share: Callable[[Any], float] = lambda recipe: 1.0
@@ -50,7 +52,7 @@ class BackendKind:
         return next(iter(self.presets.values()))()
 
     def preset_recipe(self, preset: str, text_bytes: int) -> Any:
-        """Return the recipe of `preset`. Only `auto` depends on the corpus size, `text_bytes`."""
+        """Return the recipe of `preset`. Only `auto` depends on the size of the text."""
         return self.auto(text_bytes) if self.auto and preset == AUTO else self.presets[preset]()
 
 
@@ -86,8 +88,10 @@ def find_backend(name: str) -> BackendKind:
     if name in BACKENDS:
         return BACKENDS[name]
     if name.startswith("hf:"):
-        model = name.removeprefix("hf:")
-        return BackendKind(pretrained.PRESETS, partial(_build_pretrained, model), "full")
+        build = partial(_build_pretrained, name.removeprefix("hf:"))
+        return BackendKind(
+            pretrained.PRESETS, build, "full", fit_to_corpus=pretrained.fit_to_corpus
+        )
     presets = {"default": _make_recipe_class(_import_backend_class(name))}
     return BackendKind(presets, lambda recipe: recipe.trainer, "default")
 

@@ -6,9 +6,14 @@ import polars as pl
 import pytest
 
 import memcart
+from memcart.config import from_arguments, from_mapping, parse_request
+from memcart.ensemble.preparation import ingest
 from memcart.errors import InputError
+from memcart.models.pretrained import recipe
+from memcart.progress import Display
+from memcart.results.identity import Identity
 from tests.helpers import mlflow_runs, written
-from tests.pretrained import CHAT, GPT, at_hand, shrunk, small_bert
+from tests.pretrained import CHAT, GPT, at_hand, shrunk, small_bert, small_gpt
 
 
 @pytest.mark.slow
@@ -81,6 +86,28 @@ def test_a_map_of_conversations(tmp_path):
     assert written(out, "*/scores/**/*.arrow") == before
 
 
+def test_a_new_runs_preset_is_sized_to_its_usable_pairs(tmp_path, monkeypatch, capsys):
+    rows = [(f"Question {n}?", "Yes." if n < 300 else "No. " * 40) for n in range(400)]
+    options = {"name": "a", "backend": f"hf:{small_gpt(tmp_path / 'gpt')}", "out": tmp_path / "run"}
+
+    def make_plan(settings):
+        overrides = from_arguments("--{}", corpus=rows, **options) | from_mapping(settings, "test")
+        return ingest(parse_request(overrides), Display())
+
+    def read_sizes(plan):
+        return [plan.design.recipes["a"]["training"][key] for key in ("batch_size", "epochs")]
+
+    assert read_sizes(make_plan({})) == [4, 4]
+    assert "about 152 updates, in 4 epochs with batches of 4" in capsys.readouterr().err
+    assert read_sizes(make_plan({"training.batch_size": 32})) == [32, 4]
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(recipe, "fit_to_corpus", lambda preset, pairs: preset)
+        plan = make_plan({})
+    stored = {"design": plan.design, "preset_recipes": plan.preset_recipes}
+    plan.folder.claim(Identity(id="0", vocabularies={}, precision="fp32", **stored))
+    assert read_sizes(make_plan({})) == [16, 3]
+
+
 def test_a_classifiers_map_finds_flipped_labels(tmp_path):
     words = {"animal": ["dog", "cat"], "colour": ["red", "blue"], "fruit": ["apple", "pear"]}
     rows = [[label, f"{choices[n % 2]} {n}"] for n in range(60) for label, choices in words.items()]
@@ -89,7 +116,7 @@ def test_a_classifiers_map_finds_flipped_labels(tmp_path):
         rows[row][0] = rows[row + 1][0]
     pl.DataFrame(rows, ["label", "text"], orient="row").write_csv(file := tmp_path / "topics.csv")
     out, backend = tmp_path / "run", f"hf:{small_bert(tmp_path / 'bert')}"
-    settings = {"training.learning_rate": 1e-3, "training.epochs": 8}
+    settings = {"training.learning_rate": 1e-3, "training.epochs": 8, "training.batch_size": 16}
     memcart.run(file, name="topics", backend=backend, models=2, out=out, settings=settings)
 
     table = memcart.load_map(out)

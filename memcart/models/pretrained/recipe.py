@@ -1,15 +1,18 @@
 """Recipes (the settings that decide what a fine-tuned model learns) and their named presets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from math import ceil, inf
 from typing import Literal, NamedTuple
 
 from memcart.errors import require
-from memcart.formatting import TEMPLATE_FIELD
+from memcart.formatting import TEMPLATE_FIELD, pluralise
 from memcart.models.recipe import require_positive, require_share
 
 SLOT = "{source}"
 """The placeholder for the source text in a prompt template."""
+
+_FEWEST_UPDATES, _SMALLEST_BATCH, _MOST_EPOCHS = 150, 4, 10
 
 
 class TemplateParts(NamedTuple):
@@ -88,3 +91,30 @@ PRESETS: dict[str, Callable[[], Recipe]] = {
     "full": Recipe,
     "lora": lambda: Recipe(model=ModelRecipe(lora_rank=16)),
 }
+
+
+def fit_to_corpus(recipe: Recipe, pairs: int) -> Recipe:
+    """Adapt a preset to a corpus of `pairs` pairs, so that a model makes enough updates.
+
+    After only a few dozen updates, a model has learnt the format of its task but hardly any single
+    pair. Smaller batches come first, because they cost less time than further epochs do.
+    """
+    training, half = recipe.training, ceil(pairs / 2)
+    if training.max_updates:
+        return recipe
+    largest = max(_SMALLEST_BATCH, training.epochs * half // _FEWEST_UPDATES)
+    batch_size = min(training.batch_size, largest)
+    needed = ceil(_FEWEST_UPDATES / ceil(half / batch_size))
+    epochs = max(training.epochs, min(needed, _MOST_EPOCHS))
+    return replace(recipe, training=replace(training, batch_size=batch_size, epochs=epochs))
+
+
+def describe_tuning(training: Tuning, pairs: int) -> str:
+    """Describe in a sentence how long a model trains on half of a corpus of `pairs` pairs."""
+    per_epoch = ceil(pairs / 2 / training.batch_size)
+    updates = int(min(training.epochs * per_epoch, training.max_updates or inf))
+    return (
+        f"Each model makes about {pluralise(updates, 'update')}, in "
+        f"{pluralise(ceil(updates / per_epoch), 'epoch')} with batches of "
+        f"{pluralise(training.batch_size, 'pair')}."
+    )
