@@ -42,7 +42,8 @@ A record's contexts and choices are all read, and follow its prompt.
 PROMPTS_AND_RESPONSES = list(product(_PROMPTS, _RESPONSES))
 
 _TEXT_PAIRS = [
-    *product(("question", "query"), ("sentence", "passage", "text", "context")),
+    *(("question", name) for name in ("sentence", "passage", "text", "context")),
+    ("query", "passage"),
     *((f"{name}1", f"{name}2") for name in ("sentence", "question", "text")),
     ("text_a", "text_b"),
     ("premise", "hypothesis"),
