@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from memcart.errors import naming_full_folder
 from memcart.formatting import printable
 from memcart.maps import SCORES
+from memcart.models.pretrained.chat import split_transcript
 from memcart.uris import safe_uri
 
 if TYPE_CHECKING:
@@ -40,6 +41,11 @@ def warn(text: str) -> None:
 
 def paragraph(text: str) -> str:
     return textwrap.fill(printable(text), WIDTH, initial_indent="  ", subsequent_indent="  ")
+
+
+def preview(text: str, width: int) -> str:
+    """Return the start of a text on one line. Of a conversation, return that of its last turn."""
+    return printable(split_transcript(text)[-1]["content"], width)
 
 
 def cells(values: Iterable[float | None]) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from memcart.cli.output import WIDTH, cells, format_command, how_to_open, paragraph, show
+from memcart.cli.output import WIDTH, cells, format_command, how_to_open, paragraph, preview, show
 from memcart.corpus.table import describe_set_aside
 from memcart.ensemble.pipeline import RunResult
 from memcart.formatting import duration, pluralise, printable
@@ -93,4 +93,4 @@ def _list_pairs(pairs: list[dict[str, Any]], score: str, title: str) -> Iterator
         lead = f"{pair['line']:7}{pair[score.lower()]:8.2f}"
         reason = pair.get(REASON, "") if score == "suspect" else ""
         for head, side in (lead, "source"), (reason, "target"):
-            yield f"{head:>17}  {printable(pair[side], WIDTH - 19)}"
+            yield f"{head:>17}  {preview(pair[side], WIDTH - 19)}"
