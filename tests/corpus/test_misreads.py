@@ -108,6 +108,29 @@ def test_two_labelled_texts():
     assert pairs_of(judged, "en-de") == PAIRS
 
 
+@pytest.mark.parametrize(
+    "languages", [{"src_lang": "en", "tgt_lang": "de"}, {"lang1": "en", "lang2": "de"}]
+)
+def test_labelled_translations_that_state_their_languages_are_pairs(languages):
+    rows = [(*languages.values(), *pair, 1) for pair in PAIRS]
+    assert pairs_of(as_tsv([(*languages, "sentence1", "sentence2", "label"), *rows]), None) == PAIRS
+
+
+@pytest.mark.parametrize("name", ["answer0", "answerA", "answers", "options", "choice1"])
+def test_a_question_is_not_read_without_the_answers_that_its_label_points_to(name):
+    files = as_lines(context=TEXTS, question=TEXTS, label=[0, 1] * 6, **{name: TEXTS})
+    with pytest.raises(InputError, match="do not name a source and a target"):
+        read_named(files)
+
+
+@pytest.mark.parametrize("solutions", [["A long proof. " * 20, ""] * 6, ["7"] * 12, [None] * 12])
+@pytest.mark.parametrize("case", [str.lower, str.title])
+def test_a_missing_or_shorter_solution_does_not_replace_the_answer(solutions, case):
+    fields = {"problem": TEXTS, "answer": TEXTS[::-1], "solution": solutions}
+    files = as_lines(**{case(name): cells for name, cells in fields.items()})
+    assert [target for _, target in read_named(files)[0]] == TEXTS[::-1]
+
+
 def test_a_label_with_one_example_and_a_nul_are_warned_of():
     texts, labels = [*TEXTS[1:], "a\0b"], ["a", "b"] * 5 + ["odd", "a"]
     nul, lone = read_named(as_lines(text=texts, label=labels))[1]

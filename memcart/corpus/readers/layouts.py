@@ -20,6 +20,7 @@ from memcart.corpus.readers.conversations import (
     split_at_headings,
 )
 from memcart.corpus.readers.records import PairRecord, to_text
+from memcart.corpus.readers.row_languages import names_a_language_pair
 from memcart.corpus.readers.unpacking import Row, Unpack, has_exchanges
 from memcart.corpus.settings import CorpusSettings
 from memcart.errors import require
@@ -49,6 +50,8 @@ _TEXT_PAIRS = [
     ("premise", "hypothesis"),
 ]
 """The names of two texts that have one label together."""
+_CANDIDATES = re.compile(r"(answer|choice|option)(s(\..+)?|[_ ]?[a-e0-9])")
+"""The names of the fields that hold the possible answers to a multiple-choice question."""
 
 
 @dataclass(frozen=True)
@@ -200,8 +203,9 @@ def _find_known_layout(
     """Return the layout that these fields have. `chats` are those with messages in `head`."""
     if nested := _find_nested_layout(head):
         return nested
-    if "answer" in names and head and not any(row.get("solution") for row in head):
-        names = [name for name in names if name != "solution"]
+    answer, solution = _find_name(names, ["answer"]), _find_name(names, ["solution"])
+    if answer and solution and not _are_worked_solutions(head, solution, answer):
+        names = [name for name in names if name != solution]
     prompt, response = _find_name(names, _PROMPTS), _find_name(names, _RESPONSES)
     chosen = _find_name(names, ["chosen"])
     if whole := _find_name(chats, _CONVERSATIONS):
@@ -215,6 +219,16 @@ def _find_known_layout(
     if chosen:
         return Layout(None, chosen)
     return Layout(chats[0], None) if len(chats) == 1 else None
+
+
+def _are_worked_solutions(head: Sequence[Row], solution: str, answer: str) -> bool:
+    """Tell whether every answer has a solution, and the solutions are no shorter on the whole."""
+    solutions, answers = (
+        [0 if row.get(name) is None else len(str(row[name]).strip()) for row in head]
+        for name in (solution, answer)
+    )
+    is_complete = all(s or not a for s, a in zip(solutions, answers, strict=True))
+    return is_complete and sum(solutions) >= sum(answers)
 
 
 def _find_nested_layout(head: Sequence[Row]) -> Layout | None:
@@ -233,9 +247,13 @@ def _find_nested_layout(head: Sequence[Row]) -> Layout | None:
 
 
 def find_labelled_texts(names: Sequence[str]) -> tuple[str, str, str] | None:
-    """Return the names of two texts and of their label, as in QNLI, or None."""
+    """Return the names of two texts and of their label, as in QNLI, or None.
+
+    Neither a translation with a label nor a multiple-choice question counts as such.
+    """
     spellings, label = _index_names(names), _find_name(names, ("label", "gold_label"))
-    if label and not _find_name(names, _RESPONSES):
+    has_answers = _find_name(names, _RESPONSES) or any(map(_CANDIDATES.fullmatch, spellings))
+    if label and not has_answers and not names_a_language_pair(names):
         for first, second in _TEXT_PAIRS:
             if first in spellings and second in spellings:
                 return spellings[first], spellings[second], label

@@ -114,6 +114,16 @@ def are_languages(cells: Sequence[str], langs: LanguagePair | None = None) -> bo
     return sum(bool(_parse_language(cell[:40], langs)) for cell in cells) > 0.8 * len(cells)
 
 
+def names_a_language_pair(names: Sequence[str]) -> bool:
+    """Tell whether any of these columns is named for a translation's language or direction."""
+    pattern = "|".join([_NAMES["source"], _NAMES["target"], _NAMES["pair"], f"{_LANGUAGE}2"])
+    return any(re.fullmatch(pattern, _simplify_name(name)) for name in names)
+
+
+def _simplify_name(name: str) -> str:
+    return re.sub(r"^\S+\.|[\W_]", "", name.lower())
+
+
 def _find_columns(
     head: Sequence[Mapping[str, Any]], langs: LanguagePair | None
 ) -> _LanguageColumns | None:
@@ -123,7 +133,7 @@ def _find_columns(
     double = [name for name in names if cells[name] and all(map(_parse_pair, cells[name]))]
 
     def named(kind: str, among: Sequence[str]) -> str | None:
-        plain = {re.sub(r"^\S+\.|[\W_]", "", name.lower()): name for name in among}
+        plain = {_simplify_name(name): name for name in among}
         return next((name for key, name in plain.items() if re.fullmatch(_NAMES[kind], key)), None)
 
     if (source := named("source", single), target := named("target", single)) != (None, None):
