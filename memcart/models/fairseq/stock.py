@@ -78,9 +78,12 @@ def quick_copies() -> Iterator[None]:
 
 
 def _copy_node(node: Any, memo: dict[int, Any]) -> Any:
+    """Copy a node and everything below it. The copy keeps the original's parent."""
     copied, metadata = object.__new__(type(node)), copy(node._metadata)
     metadata.flags, metadata.resolver_cache = dict(metadata.flags), defaultdict(dict)
     vars(copied).update(vars(node), _metadata=metadata)
+    if "_val" in vars(node):  # The value may be a `Namespace`, which fairseq changes in place.
+        vars(copied)["_val"] = deepcopy(vars(node)["_val"], memo)
     if "_content" in vars(node):
         vars(copied)["_content"] = deepcopy(vars(node)["_content"], memo)
         copied._re_parent()

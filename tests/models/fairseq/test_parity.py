@@ -40,6 +40,13 @@ def twin(model, tokeniser, tmp_path_factory):
     return FairseqModel(setup, 2048)
 
 
+def test_two_models_of_one_recipe_share_no_configuration(tokeniser, tmp_path):
+    recipe = backend_with().recipe
+    first, second = (set_up(recipe, tokeniser, tmp_path, seed=seed).config for seed in (5, 6))
+    assert (first.common.seed, second.common.seed) == (5, 6)
+    assert (first.model.seed, second.model.seed) == (5, 6)
+
+
 def test_token_log_probabilities_agree(model, twin, pairs):
     np.testing.assert_allclose(flat(model.score(pairs)), flat(twin.score(pairs)), atol=1e-4, rtol=0)
 
