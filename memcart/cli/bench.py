@@ -1,4 +1,4 @@
-"""`memcart bench`."""
+"""The commands of `memcart bench`, which measure speed and cost."""
 
 import time
 from dataclasses import replace
@@ -75,9 +75,10 @@ def cost(
 ) -> str:
     """Count the CPU seconds from text to map, against stock fairseq's.
 
-    It reports the cost of the same map and of a map as good, and plots both curves. It takes about
-    90 minutes of one core, most of it fairseq's. The same command resumes. To time a changed
-    engine, delete the folders in DIR other than fairseq.
+    It reports what each engine spends to reproduce fairseq's map, and to make any map that is
+    equally reliable, and plots both curves. It takes about 90 minutes of one core, most of it
+    fairseq's. The same command resumes. To time a changed engine, delete the folders in DIR other
+    than fairseq.
 
     \b
     Example:

@@ -18,7 +18,13 @@ from memcart.jobs.job import Job
 from memcart.maps.advice import ScoreLevel, find_stragglers, judge, list_warnings
 from memcart.maps.shared_noise import correct_errors, estimate_base_shares, variance_of_mean
 from memcart.maps.smoothing import compute_token_features, smooth_cm
-from memcart.maps.summary import count_reasons, forecast, statistics, top_pairs, usable_scores
+from memcart.maps.summary import (
+    compute_statistics,
+    count_reasons,
+    forecast_models,
+    list_top_pairs,
+    select_usable_scores,
+)
 from memcart.maps.table import (
     BLEU_PREFIX,
     COLUMNS,
@@ -182,7 +188,7 @@ class MapJob(Job):
                 folder.token_map.delete()  # It was made from other models than this map.
             frames = map_frames(folder.corpus, scores, folder.shards, self.extra_columns)
             write_frames(frames, metadata, table)
-            scores = usable_scores(scores, corpus)
+            scores = select_usable_scores(scores, corpus)
             summary = self._summarise(scores, corpus, base_shares["likelihood"]) | provenance
             save_png(draw_map(scores, summary), picture, summary["signature"])
             folder.map.upload(table, checksum=True)
@@ -232,7 +238,11 @@ class MapJob(Job):
     def _summarise(
         self, scores: pl.DataFrame, corpus: pa.Table, base_shares: dict[str, float]
     ) -> Summary:
-        folder, models, figures = self.rounds.folder, self.rounds.checkpoints, statistics(scores)
+        folder, models, figures = (
+            self.rounds.folder,
+            self.rounds.checkpoints,
+            compute_statistics(scores),
+        )
         dropped = [
             f"Round {model // 2} is left out, because model {model} {why}."
             for model, why in self.failures.items()
@@ -256,14 +266,14 @@ class MapJob(Job):
             ),
             "warnings": dropped + find_stragglers(held_out) + (flaws if verdict["usable"] else []),
             "notes": self.identity.vocabularies[folder.langs].notes,
-            "most_memorised": top_pairs("cm", scores, corpus),
+            "most_memorised": list_top_pairs("cm", scores, corpus),
             "suspects": count_reasons(scores[REASON]),
-            "most_suspect": top_pairs("suspect", scores.filter(pl.col("suspect") > 0), corpus),
+            "most_suspect": list_top_pairs("suspect", scores.filter(pl.col("suspect") > 0), corpus),
             "recipe": folder.design.recipes[folder.langs],
         }
         if f"{BLEU_PREFIX}cm" in scores.columns:
             signature = sentence_bleu_signature(self.dataset.target_language)
-            summary["bleu"] = {"signature": signature, **statistics(scores, BLEU_PREFIX)}
+            summary["bleu"] = {"signature": signature, **compute_statistics(scores, BLEU_PREFIX)}
         return summary
 
     def _describe_focus(self, base_shares: dict[str, float]) -> Summary | None:
@@ -282,7 +292,9 @@ class MapJob(Job):
         def variance(rounds: int) -> float:
             return variance_of_mean([base_of_round(n) for n in range(rounds)], base_share)
 
-        return forecast(reliability, len(self.rounds.checkpoints), variance if base_share else None)
+        return forecast_models(
+            reliability, len(self.rounds.checkpoints), variance if base_share else None
+        )
 
 
 def _may_be_map(file: Location) -> bool:

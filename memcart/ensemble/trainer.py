@@ -37,7 +37,11 @@ from memcart.tracking.mirror import RunMirror
 
 @dataclass
 class EnsembleTrainer:
-    """The coordinator that schedules training and scoring tasks, and handles their results."""
+    """The coordinator that schedules training and scoring tasks, and handles their results.
+
+    A member is one model of the ensemble, and a round is two members with complementary halves. In
+    a focused run, members may continue from a base model that was trained on the background.
+    """
 
     datasets: dict[str, Dataset]
     settings: Settings
@@ -102,6 +106,7 @@ class EnsembleTrainer:
             ) from self.first_error
 
     def _schedule(self, member: Member) -> None:
+        """Forget a model's earlier error, and queue the training or scoring that it still needs."""
         if member.error:
             member.error = None
             member.folder.write_error(None)
@@ -117,6 +122,7 @@ class EnsembleTrainer:
             self._score(member)
 
     def _train(self, member: Member, lost: Bundle | None = None) -> None:
+        """Queue the model's training. `lost` is an earlier checkpoint whose files are gone."""
         if lost:
             self.display.say(
                 f"{member}: its checkpoint is needed and gone, so it is trained again."
@@ -237,6 +243,7 @@ class EnsembleTrainer:
         self._checked.add(pair.langs)
 
     def _tick(self) -> None:
+        """Update the progress display, and poll the models in training when that is due."""
         if time.monotonic() >= self._next_poll:
             for member, task in self._training.items():
                 if self.runner.has_started(task) and not member.checkpoint:
@@ -261,7 +268,7 @@ def _measure_progress(members: Sequence[Member], passes: Mapping[str, float]) ->
 
     `passes` holds the number of passes over the training data, by language pair.
     """
-    efforts = [_effort(member, passes[member.pair.langs]) for member in members]
+    efforts = [_measure_work(member, passes[member.pair.langs]) for member in members]
     done, total = map(sum, zip(*efforts, strict=True))
     trained = sum(bool(member.checkpoint) for member in members)
     counts = f"{trained}/{len(members)} models trained, {sum(m.is_done for m in members)} scored"
@@ -271,7 +278,7 @@ def _measure_progress(members: Sequence[Member], passes: Mapping[str, float]) ->
     return done / total, counts + (f", {failed} failed" if failed else "")
 
 
-def _effort(member: Member, passes: float) -> tuple[float, float]:
+def _measure_work(member: Member, passes: float) -> tuple[float, float]:
     """Return a model's finished work and its total work, in forward passes over one pair."""
     rows = member.pair.design.corpora[member.pair.langs].rows
     training = TRAINING_PASS * passes * member.training_pairs

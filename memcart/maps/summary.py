@@ -9,18 +9,23 @@ from memcart.maps import SCORES
 from memcart.maps.table import REASON
 from memcart.maps.uncertainty import Variance, models_for, reliability
 
-_HIGHEST = 10
-_TARGETS = 0.8, 0.9, 0.95
+_PAIRS_LISTED = 10
+_TARGET_RELIABILITIES = 0.8, 0.9, 0.95
 
 
-def usable_scores(scores: pl.DataFrame, corpus: pa.Table) -> pl.DataFrame:
-    """Return the usable rows of `scores`, adding `row`, `line`, `twin` and `is_first_twin`."""
+def select_usable_scores(scores: pl.DataFrame, corpus: pa.Table) -> pl.DataFrame:
+    """Return the usable rows of `scores`, adding `row`, `line`, `twin` and `is_first_twin`.
+
+    Twins are pairs with nearly the same text, and they have the same fingerprint in `twin`.
+    """
     twin, line = pl.Series(corpus["pair_fingerprint"]), pl.Series(corpus["line"])
     known = scores.with_columns(line=line, twin=twin, is_first_twin=twin.is_first_distinct())
     return known.with_row_index("row").filter(pl.col("cm").is_not_null())
 
 
-def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, float | None]]:
+def compute_statistics(
+    scores: pl.DataFrame, prefix: str = ""
+) -> dict[str, dict[str, float | None]]:
     """Return the `mean`, `median`, `sd` and `reliability` of each score.
 
     `prefix` selects the columns, as in `bleu_cm`. Twins count once in the reliability, because they
@@ -41,11 +46,17 @@ def statistics(scores: pl.DataFrame, prefix: str = "") -> dict[str, dict[str, fl
     return by_statistic
 
 
-def forecast(
+def forecast_models(
     reached: float | None, models: int, variance: Variance | None = None
 ) -> dict[str, int | None]:
-    """Return the total number of models needed for each of some usual CM reliabilities."""
-    return {str(target): models_for(target, reached, models, variance) for target in _TARGETS}
+    """Return the total number of models needed for each of some usual CM reliabilities.
+
+    `reached` is the reliability that the map has with its present number of `models`.
+    """
+    return {
+        str(target): models_for(target, reached, models, variance)
+        for target in _TARGET_RELIABILITIES
+    }
 
 
 def count_reasons(reasons: pl.Series) -> dict[str, int]:
@@ -54,11 +65,11 @@ def count_reasons(reasons: pl.Series) -> dict[str, int]:
     return dict(counts.sort("count", "reason", descending=[True, False]).iter_rows())
 
 
-def top_pairs(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
+def list_top_pairs(column: str, scores: pl.DataFrame, corpus: pa.Table) -> list[dict[str, Any]]:
     """List the pairs with the highest values in `column`, keeping only the highest of any twins."""
     ranked = scores.select("row", "twin", column).drop_nulls()
     ranked = ranked.sort(column, descending=True, maintain_order=True)
-    best = ranked.filter(pl.col("twin").is_first_distinct()).head(_HIGHEST)
+    best = ranked.filter(pl.col("twin").is_first_distinct()).head(_PAIRS_LISTED)
     top = best.select("row").join(scores, "row", maintain_order="left")
     text = corpus.select(["source", "target"])
     rows = zip(

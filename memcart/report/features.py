@@ -54,6 +54,7 @@ def draw_by_feature(pairs: pl.DataFrame, title: str) -> Figure:
 
 
 def _draw_feature(axes: Axes, pairs: pl.DataFrame) -> None:
+    """Draw one panel and its colour bar, from the columns `tm`, `gs` and `value`."""
     if pairs.is_empty():
         axes.text(0.06, 0.9, "not computed", color=MUTED, size=9)
         return

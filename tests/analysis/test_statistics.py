@@ -10,7 +10,7 @@ from memcart.analysis.phrases import compare_with_controls, find_phrases
 from memcart.analysis.proxy.network import Network
 from memcart.analysis.selection import SUBWORDS, TWIN
 from memcart.analysis.signals import summarise_curves
-from memcart.analysis.trials.arms import points_of, removals
+from memcart.analysis.trials.arms import choose_points, make_removal_arms
 from memcart.analysis.trials.contrasts import contrasts
 from memcart.analysis.trials.teacher import select_best_translated
 
@@ -74,12 +74,12 @@ def test_the_network_learns_from_inputs_of_any_scale():
 def test_regions_take_the_nearest_pairs_and_controls_as_many_subwords():
     n = pl.int_range(1000)
     table = pl.select(line=n, tm=n / 1000, gs=0.0, cm=0.0, **{TWIN: n, SUBWORDS: 1 + n // 500})
-    low, high, control = removals(table, [(0, 0), (1, 0)], 0.1, 2)
+    low, high, control = make_removal_arms(table, [(0, 0), (1, 0)], 0.1, 2)
     assert low.pairs[0]["line"].to_list() == list(range(150))
     assert high.pairs[1]["line"].to_list() == list(range(925, 1000))
     assert all(149 <= pairs[SUBWORDS].sum() <= 150 for pairs in control.pairs)
     assert not control.pairs[0].equals(control.pairs[1])
-    assert len(points_of(10, None)) == 55
+    assert len(choose_points(10, None)) == 55
 
 
 def test_a_teacher_adapts_on_long_pairs_that_it_translates_well_and_surely():

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from memcart.maps.advice import explain_reliability, list_warnings
-from memcart.maps.summary import statistics
+from memcart.maps.summary import compute_statistics
 from memcart.maps.table import Round, aggregate
 from tests.maps.simulated import as_rounds
 
@@ -31,7 +31,7 @@ def test_one_round_has_no_error_and_a_row_set_aside_has_no_score():
         (1.0, 0.25, 0.75, None, 1),
         (None, None, None, None, 0),
     ]
-    assert statistics(found.with_columns(is_first_twin=True))["reliability"]["cm"] is None
+    assert compute_statistics(found.with_columns(is_first_twin=True))["reliability"]["cm"] is None
 
 
 def test_reliability_foretells_the_correlation_with_a_rerun():
@@ -44,7 +44,7 @@ def test_reliability_foretells_the_correlation_with_a_rerun():
         return aggregate(as_rounds(tm + shared + tm_noise, gs + shared + gs_noise, rng))
 
     first, second = run(), run()
-    reliability = statistics(first.with_columns(is_first_twin=True))["reliability"]
+    reliability = compute_statistics(first.with_columns(is_first_twin=True))["reliability"]
     for score in "tm", "gs", "cm":
         assert reliability[score] == pytest.approx(
             np.corrcoef(first[score], second[score])[0, 1], abs=0.02

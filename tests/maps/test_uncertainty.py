@@ -4,7 +4,7 @@ import pytest
 
 from memcart.maps.advice import explain_forecast
 from memcart.maps.smoothing import MIN_PAIRS, smooth_cm
-from memcart.maps.summary import forecast
+from memcart.maps.summary import forecast_models
 from memcart.maps.table import aggregate
 from memcart.maps.uncertainty import interval, models_for, reliability
 from tests.maps.simulated import World
@@ -28,8 +28,10 @@ def test_the_forecast_ensemble_reaches_its_target():
 
 
 def test_the_forecast_in_words():
-    assert explain_forecast(forecast(0.8, 8), 8).endswith("10 more for 0.9, 30 more for 0.95.")
-    assert [explain_forecast(forecast(r, 8), 8) for r in (0.99, -0.1, None)] == [""] * 3
+    assert explain_forecast(forecast_models(0.8, 8), 8).endswith(
+        "10 more for 0.9, 30 more for 0.95."
+    )
+    assert [explain_forecast(forecast_models(r, 8), 8) for r in (0.99, -0.1, None)] == [""] * 3
 
 
 def smooth(world, scores, groups=None):

@@ -47,7 +47,7 @@ def analyse_features(
             findings = correlate_with_map(_NAME, features.values, map_, "spearman")
             findings.summary.update(back_translation=back_translation, missing=features.missing)
             summaries[map_.folder.langs] = context.publish(findings)
-            _store(map_, features, user_columns)
+            _store_features(map_, features, user_columns)
     display.step("Making the page")
     remake_pages(maps[0].run)
     # Log everything, since the pages have changed.
@@ -89,7 +89,7 @@ def _move_damaged_file(folder: MapFolder) -> Location:
     return kept
 
 
-def _store(map_: LoadedMap, features: Features, user_columns: pl.DataFrame | None) -> None:
+def _store_features(map_: LoadedMap, features: Features, user_columns: pl.DataFrame | None) -> None:
     table = map_.table[["line"]].join(features.values, "line", "left", maintain_order="left")
     if user_columns is not None:
         table = table.join(user_columns, "line", "full", coalesce=True, maintain_order="left_right")

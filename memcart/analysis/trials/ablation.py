@@ -8,7 +8,7 @@ import polars as pl
 from memcart.analysis.context import AnalysisContext, TrainingSpec
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.analysis.selection import Points, parse_share, selectable
-from memcart.analysis.trials.arms import Arm, points_of, removals, selections
+from memcart.analysis.trials.arms import Arm, choose_points, make_removal_arms, make_selection_arms
 from memcart.analysis.trials.contrasts import contrasts
 from memcart.analysis.trials.evaluation import TestSet
 from memcart.config import Settings
@@ -44,10 +44,10 @@ def ablate(place: PathLike, plan: Ablation, settings: Settings, display: Display
     map_ = LoadedMap.at(place, ",".join(settings.langs) or None, may_be_predicted=True)
     table = selectable(map_)
     if plan.train_on:
-        arms = selections(table, plan.train_on, plan.seeds, map_, display)
+        arms = make_selection_arms(table, plan.train_on, plan.seeds, map_, display)
     else:
         share = parse_share(plan.remove, "--remove")
-        arms = removals(table, points_of(plan.grid, plan.regions), share, plan.seeds)
+        arms = make_removal_arms(table, choose_points(plan.grid, plan.regions), share, plan.seeds)
     test_set = TestSet.read(map_, settings, plan.comet, display)
     display.say(
         f"{pluralise(len(arms), 'training set')}, with {pluralise(plan.seeds, 'seed')} each."

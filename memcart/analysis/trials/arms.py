@@ -18,6 +18,7 @@ from memcart.maps import SCORES
 from memcart.progress import Display
 
 _ALIKE_IN_SIZE = 0.01
+"""The largest relative difference in size at which two selections share a control."""
 _TEXT = f"{HIDDEN}text"
 
 
@@ -40,7 +41,7 @@ class Arm:
         return {"arm": self.name, **sizes.mean().row(0, named=True)}
 
 
-def points_of(grid: int | None, regions: Points | None) -> list[tuple[float, float]]:
+def choose_points(grid: int | None, regions: Points | None) -> list[tuple[float, float]]:
     """Return the points (TM, GS) of `--grid` or `--regions`. A grid of 10 gives the paper's 55."""
     if grid is not None:
         require(1 <= grid <= 20, "--grid must be from 1 to 20.")
@@ -53,7 +54,7 @@ def points_of(grid: int | None, regions: Points | None) -> list[tuple[float, flo
     return list(dict.fromkeys(points))
 
 
-def removals(
+def make_removal_arms(
     table: pl.DataFrame, points: Sequence[tuple[float, float]], share: float, seeds: int
 ) -> list[Arm]:
     """Return an arm for each point, which removes `share` of the subwords there, and a control."""
@@ -65,11 +66,14 @@ def removals(
             f"--remove takes {'all' if len(removed) else 'no'} pairs at TM {tm:g}, GS {gs:g}.",
         )
     largest = max(regions.values(), key=lambda region: region[SUBWORDS].sum())
-    arms = [Arm(name, [_slim(region)] * seeds, "random") for name, region in regions.items()]
-    return [*arms, _control("random", largest, table, seeds)]
+    arms = [
+        Arm(name, [_keep_scores_and_sizes(region)] * seeds, "random")
+        for name, region in regions.items()
+    ]
+    return [*arms, _draw_control("random", largest, table, seeds)]
 
 
-def selections(
+def make_selection_arms(
     table: pl.DataFrame, files: Sequence[str], seeds: int, map_: LoadedMap, display: Display
 ) -> list[Arm]:
     """Return an arm for each file, then the controls. Files of similar size share a control."""
@@ -81,17 +85,21 @@ def selections(
             (n for n in controls if abs(n - subwords) <= _ALIKE_IN_SIZE * subwords), subwords
         )
         if size not in controls:
-            controls[size] = _control(f"random, {pluralise(size, 'subword')}", chosen, table, seeds)
-        arms.append(Arm(printable(file), [_slim(chosen)] * seeds, controls[size].name))
+            controls[size] = _draw_control(
+                f"random, {pluralise(size, 'subword')}", chosen, table, seeds
+            )
+        arms.append(
+            Arm(printable(file), [_keep_scores_and_sizes(chosen)] * seeds, controls[size].name)
+        )
     return [*arms, *controls.values()]
 
 
-def _control(name: str, like: pl.DataFrame, table: pl.DataFrame, seeds: int) -> Arm:
+def _draw_control(name: str, like: pl.DataFrame, table: pl.DataFrame, seeds: int) -> Arm:
     """Return a random control as large as `like`.
 
     Each seed gets a new draw, so that the result does not depend on a single one.
     """
-    draws = [_slim(control_for(like, table, seed)) for seed in range(seeds)]
+    draws = [_keep_scores_and_sizes(control_for(like, table, seed)) for seed in range(seeds)]
     require(all(map(len, draws)), "There are too few pairs to draw a random control of this size.")
     return Arm(name, draws)
 
@@ -109,8 +117,8 @@ def _find_pairs(file: str, table: pl.DataFrame, map_: LoadedMap, display: Displa
     settings = CorpusSettings(
         corpus=corpus, langs=(str(folder.languages),), max_characters=folder.design.max_characters
     )
-    pairs = _with_text_key(read_usable(settings, file, display)[1])
-    table = _with_text_key(table)
+    pairs = _add_text_key(read_usable(settings, file, display)[1])
+    table = _add_text_key(table)
     if len(foreign := pairs.join(table, _TEXT, "anti", maintain_order="left")):
         raise InputError(
             f"{file} has {pluralise(len(foreign), 'pair')} from outside this run's corpus, first "
@@ -119,11 +127,11 @@ def _find_pairs(file: str, table: pl.DataFrame, map_: LoadedMap, display: Displa
     return table.join(pairs, _TEXT, "semi", maintain_order="left")
 
 
-def _with_text_key(pairs: pl.DataFrame) -> pl.DataFrame:
+def _add_text_key(pairs: pl.DataFrame) -> pl.DataFrame:
     """Add a column that is equal for equal text, whatever a file's format did to its spacing."""
     keys = [fingerprint(*map(normalise, pair)) for pair in pairs["source", "target"].iter_rows()]
     return pairs.with_columns(pl.Series(_TEXT, keys, pl.UInt64))
 
 
-def _slim(pairs: pl.DataFrame) -> pl.DataFrame:
+def _keep_scores_and_sizes(pairs: pl.DataFrame) -> pl.DataFrame:
     return pairs["line", *SCORES, SUBWORDS]

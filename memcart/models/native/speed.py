@@ -17,6 +17,7 @@ from memcart.models.native.transformer import Transformer
 
 _WIDEST_SMALL_MODEL = 256
 _UPDATES_TO_CAPTURE = 500
+"""The fewest updates for which CUDA graphs are captured."""
 _UPDATES_TO_COMPILE = 10_000
 """The fewest updates for which compiling is worth the minute or so that it takes."""
 

@@ -41,10 +41,11 @@ class Library:
         self._functions = ctypes.CDLL(str(file))
 
     def call(self, name: str, *arguments: Argument) -> None:
-        getattr(self._functions, name)(*map(_for_c, arguments))
+        """Call the kernel `name`. Tensors and structures are passed as pointers."""
+        getattr(self._functions, name)(*map(_convert_to_c, arguments))
 
 
-def _for_c(argument: Argument) -> object:
+def _convert_to_c(argument: Argument) -> object:
     if argument is None:
         return None
     if isinstance(argument, ctypes.Structure):
