@@ -264,3 +264,9 @@ def test_a_prompt_may_be_only_the_system_message():
     system, *rest = ({"role": r, "content": r.upper()} for r in ("system", "user", "assistant"))
     pairs, _ = read_named(as_lines(prompt=[[system]] * 2, completion=[rest] * 2))
     assert pairs == [("⟦system⟧ SYSTEM\n\n⟦user⟧ USER", "ASSISTANT")] * 2
+
+
+@pytest.mark.parametrize("options", [("A", "B"), ("option_a", "option_b")])
+def test_options_in_columns_of_their_own_follow_their_question(options):
+    rows = [("question", *options, "answer"), *((text, "yes", "no", "B") for text in TEXTS)]
+    assert read_named(as_tsv(rows))[0] == [(f"{t}\n\nA. yes\n\nB. no", "B") for t in TEXTS]

@@ -50,6 +50,8 @@ _TEXT_PAIRS = [
     ("premise", "hypothesis"),
 ]
 """The names of two texts that have one label together."""
+_OPTION = re.compile(r"(?:choice|option)[_ ]?([a-j0-9])|([a-j])")
+"""The name of a field that holds one possible answer, with that answer's letter or number."""
 _CANDIDATES = re.compile(r"(answer|choice|option)(s(\..+)?|[_ ]?[a-e0-9])")
 """The names of the fields that hold the possible answers to a multiple-choice question."""
 
@@ -103,6 +105,8 @@ class Layout:
         turns = self._read_exchange(row, where)
         for context in filter(None, contexts):
             if turns and (more := _read_context(row[context], where)).strip():
+                if option := _OPTION.fullmatch(context.strip().lower()):
+                    more = f"{(option[1] or option[2]).upper()}. {more}"
                 # A field `prompt` beside an instruction may be that instruction, written out.
                 is_whole = context.lower() == "prompt" and turns[0].text in more
                 joined = more if is_whole else "\n\n".join(filter(str.strip, (turns[0].text, more)))
@@ -122,6 +126,8 @@ class Layout:
         spellings = _index_names(names)
         known = (*_CONTEXTS, *_CHOICES) if self.takes_contexts else ()
         contexts = [spellings.get(name) for name in known]
+        options = [spellings[name] for name in spellings if _OPTION.fullmatch(name)]
+        contexts += options if self.takes_contexts and len(options) > 1 else []
         contexts += [self.second_text] if self.second_text in row else []
         return [_find_name(names, _SYSTEMS), spellings.get("history"), *contexts]
 
