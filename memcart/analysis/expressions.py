@@ -2,6 +2,8 @@
 
 import ast
 import operator
+import re
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, reduce
@@ -38,7 +40,10 @@ _FUNCTIONS: dict[str, Callable[[pl.Expr], pl.Expr]] = {
         text.cast(pl.String).str.strip_chars().cast(pl.Float64, strict=False).fill_nan(None)
     ),
 }
-_HELP = f"It can hold columns, comparisons, and, or, not, in, + - * / and {', '.join(_FUNCTIONS)}."
+_HELP = (
+    "It can hold columns, comparisons, and, or, not, in, + - * / and "
+    f'{", ".join(_FUNCTIONS)}, matches(COLUMN, "PATTERN").'
+)
 
 _MOST_CHARACTERS, _MOST_OPERATORS, _MOST_TERMS = 200_000, 500, 2000
 _TOO_LONG = (
@@ -52,7 +57,7 @@ def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
     context = f"{flag} {printable(text, 80)}"
     try:
         require(len(text) <= _MOST_CHARACTERS, _TOO_LONG)
-        expression = _Translator(table.schema).of(ast.parse(text.strip(), mode="eval").body)
+        expression = _Translator(table.schema, text.strip()).translate()
         return table.select("line", expression.alias("value"))["value"]
     except InputError as error:
         raise InputError(f"{context}: {error}") from None
@@ -62,16 +67,32 @@ def evaluate(text: str, table: pl.DataFrame, flag: str) -> pl.Series:
         raise InputError(f"{context}: {str(error).splitlines()[0]}. {_HELP}") from None
 
 
+def require_pattern(pattern: str, what: str) -> None:
+    """Raise an input error unless Polars, which matches in linear time, accepts the pattern."""
+    try:
+        pl.Series([""]).str.contains(pattern)
+    except pl.exceptions.ComputeError as error:
+        causes = re.findall(r"(?m)^error: (.*)|(exceeds size limit)", str(error))
+        cause = "".join(causes[-1]) if causes else str(error).splitlines()[0]
+        raise InputError(
+            f"{what} {printable(pattern, 80)} is not a valid regular expression: {cause}."
+        ) from None
+
+
 class _Translator:
     """A translator from a Python syntax tree to a Polars expression."""
 
-    def __init__(self, schema: pl.Schema) -> None:
-        self._schema = schema
+    def __init__(self, schema: pl.Schema, text: str) -> None:
+        self._schema, self._text = schema, text
         self._operators = self._terms = 0
         """The numbers of operators and terms so far, as Polars sees them.
 
         The middle of a chained comparison counts twice.
         """
+
+    def translate(self) -> pl.Expr:
+        with warnings.catch_warnings(action="ignore"):  # Python warns of a pattern's backslashes.
+            return self.of(ast.parse(self._text, mode="eval").body)
 
     def of(self, node: ast.expr) -> pl.Expr:
         self._count(terms=1)
@@ -82,6 +103,8 @@ class _Translator:
                 return self._column(name)
             case ast.Call(ast.Name(name), [argument], []) if name in _FUNCTIONS:
                 return _FUNCTIONS[name](self.of(argument))
+            case ast.Call(ast.Name("matches"), [text, ast.Constant(str()) as pattern], []):
+                return self._match(text, pattern)
             case ast.UnaryOp(ast.Not(), operand):
                 return ~self.of(operand)
             case ast.UnaryOp(ast.USub(), operand):
@@ -110,6 +133,18 @@ class _Translator:
         if kind.is_numeric():
             return column.cast(pl.Float64).fill_nan(None)
         return column if kind == pl.Boolean else column.cast(pl.String)
+
+    def _match(self, text: ast.expr, quoted: ast.expr) -> pl.Expr:
+        """Translate `matches(text, "pattern")`.
+
+        The pattern is read as a raw string, since Python would turn a word boundary into a
+        backspace, which silently matches nothing.
+        """
+        written = str(ast.get_source_segment(self._text, quoted))
+        pattern = ast.literal_eval("r" + written.lstrip("rRuU"))
+        require_pattern(pattern, "the pattern")
+        self._count(operators=1)
+        return self.of(text).str.contains(pattern)
 
     def _comparison(self, left: ast.expr, sign: ast.cmpop, right: ast.expr) -> pl.Expr:
         match sign, right:

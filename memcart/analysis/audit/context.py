@@ -8,7 +8,7 @@ import polars as pl
 
 from memcart.hashing import digest
 from memcart.inference.models import ModelRef
-from memcart.jobs.job import ModelFunctionJob
+from memcart.jobs.job import FunctionJob, ModelFunctionJob
 from memcart.jobs.runner import Runner
 from memcart.models.backend import Hardware
 from memcart.storage.location import Location
@@ -37,13 +37,30 @@ class AuditContext:
         """
         if self.model.is_pretrained:
             rows = max(1, rows // _PRETRAINED_SLOWDOWN)
-        jobs, files = {}, []
+        return self._run(step, function, self.model, table, rows, arguments)
+
+    def apply_without_model(
+        self, step: str, function: BatchFunction, table: pl.DataFrame, rows: int, *arguments: Any
+    ) -> pl.DataFrame:
+        """Do as `apply` does, for a function that takes no model and so needs only one CPU."""
+        return self._run(step, function, None, table, rows, arguments)
+
+    def _run(
+        self,
+        step: str,
+        function: BatchFunction,
+        model: ModelRef | None,
+        table: pl.DataFrame,
+        rows: int,
+        arguments: tuple[Any, ...],
+    ) -> pl.DataFrame:
+        jobs, files, job = {}, [], ModelFunctionJob if model else FunctionJob
         for start in range(0, max(1, len(table)), rows):
             batch = table.slice(start, rows)
-            key = digest(function.__name__, self.model.identity, batch.rows(), arguments)
+            key = digest(function.__name__, model and model.identity, batch.rows(), arguments)
             files.append(file := self.work / f"{key}.arrow")
-            jobs[f"batch {len(files):,}"] = ModelFunctionJob(
-                _store_result, function, self.model, batch, arguments, file, output=file
+            jobs[f"batch {len(files):,}"] = job(
+                _store_result, function, model, batch, arguments, file, output=file
             )
         self.runner.run(step, jobs)
         return pl.concat(pl.DataFrame(file.read_table()) for file in files)
@@ -51,10 +68,11 @@ class AuditContext:
 
 def _store_result(
     function: BatchFunction,
-    model: ModelRef,
+    model: ModelRef | None,
     batch: pl.DataFrame,
     arguments: tuple[Any, ...],
     output: Location,
-    hardware: Hardware,
+    hardware: Hardware = Hardware(),  # noqa: B008
 ) -> None:
-    output.write_table(function(model.load(hardware), batch, *arguments).to_arrow())
+    loaded = [model.load(hardware)] if model else []
+    output.write_table(function(*loaded, batch, *arguments).to_arrow())

@@ -33,7 +33,7 @@ from memcart.report.page.sharing import SHARED_COLUMNS, can_share_picture, share
 Part = tuple[str, bytes]
 """A named piece of data that is embedded in the page."""
 
-_ASSETS = files(__package__) / "assets"
+ASSETS = files(__package__) / "assets"
 _SCRIPTS = (
     *("dom", "data", "selection", "colours", "dots", "lasso", "plot"),
     *("card", "filters", "table", "export", "review", "overview", "layout", "main"),
@@ -58,15 +58,15 @@ def write_document(
     `made_from` is a hash of the inputs, which is stored in the page. If `has_text` is false, the
     page holds no corpus text.
     """
-    opening, closing = (_ASSETS / "page.html").read_text("utf-8").split("<!-- data -->")
-    licence, d3 = ((_ASSETS / "vendor" / name).read_text("utf-8") for name in ("d3-LICENSE", _D3))
+    opening, closing = (ASSETS / "page.html").read_text("utf-8").split("<!-- data -->")
+    licence, d3 = ((ASSETS / "vendor" / name).read_text("utf-8") for name in ("d3-LICENSE", _D3))
     has_picture = has_text or can_share_picture(maps[0][0].summary)
     head = Template(opening).substitute(
         made_from=made_from,
         langs=html.escape(maps[0][0].summary["langs"]),
         picture=_embed_picture(picture) if has_picture else "",
     )
-    style = "\n".join((_ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
+    style = "\n".join((ASSETS / f"{name}.css").read_text("utf-8") for name in _STYLES)
     scripts = f"<script>/*\n{licence}*/\n{d3}</script>\n<script>\n{_bundle_scripts()}</script>"
     head = head.replace("<!-- style -->", f"<style>\n{style}</style>")
     with file.open("w", encoding="utf-8") as page:
@@ -91,7 +91,7 @@ def _embed_picture(picture: Path) -> str:
 
 def _bundle_scripts() -> str:
     """Concatenate the JavaScript modules in one scope, since a page on disk cannot import them."""
-    code = "\n".join((_ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    code = "\n".join((ASSETS / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     return '"use strict";\n{\n' + re.sub(r"(?m)^import [^;]+;\n|^export ", "", code) + "}\n"
 
 

@@ -1,0 +1,170 @@
+"""The search for people's names that a target has and its source does not account for.
+
+No model is used. The evidence is capital letters, Faker's lists of names from many countries, and
+the words that the corpus itself writes in lower case.
+"""
+
+import pkgutil
+import re
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
+from itertools import groupby
+from typing import NamedTuple, Self
+
+import polars as pl
+from anyascii import anyascii
+from faker.providers import person
+from rapidfuzz.fuzz import partial_ratio, ratio
+
+from memcart.cleaning.words import describe_word
+
+_WORD = re.compile(r"(?:O['\u2019])?[^\W\d_]+(?:-[^\W\d_]+)*")
+_WITHIN_NAME = re.compile(r" (?:[A-Z]\.? |(?:van|von|de|da|di|del|al|bin)(?: de[rn]| la)? )?")
+_OPENS_SENTENCE = re.compile(r"(?:^|[.!?:|\u2026\u2022])\W*$")
+_TITLE = re.compile(
+    r"\b(?:M[rs]|Mrs|Miss|Dr|Prof|Herrn?|Frau|M|Mme|Mlle|Monsieur|Madame|Sra?|Sig|Dhr|Mevr)\.? $"
+)
+_MOST_WORDS = 3
+_MOST_ORDINARY = 30_000
+_NOUN_SHARE = 0.15
+"""The share of capitalised words within sentences from which nouns are taken to be capitalised."""
+
+Words = list[re.Match[str]]
+
+
+class NameLists(NamedTuple):
+    """The given names or the family names of each locale, and all of them in plain lower case."""
+
+    by_locale: dict[str, list[str]]
+    known: frozenset[str]
+
+    def has(self, word: str) -> bool:
+        return anyascii(word).lower().partition("-")[0] in self.known
+
+
+@cache
+def load_names() -> tuple[NameLists, NameLists]:
+    """Return Faker's given names and family names."""
+    providers = {
+        module.name: import_module(f"{person.__name__}.{module.name}").Provider
+        for module in pkgutil.iter_modules(person.__path__)
+    }
+
+    def collect(attribute: str) -> NameLists:
+        lists = {
+            locale: sorted({name for name in names if name.isalpha() and name.istitle()})
+            for locale, provider in providers.items()
+            if not isinstance(names := getattr(provider, attribute), property)
+        }
+        known = {anyascii(name).lower() for names in lists.values() for name in names}
+        return NameLists(lists, frozenset(known))
+
+    return collect("first_names"), collect("last_names")
+
+
+class Usage(NamedTuple):
+    """How one side of a corpus writes its words."""
+
+    ordinary: dict[str, int]
+    """The count of each word that is commonly written in lower case."""
+    capitalises_nouns: bool
+    mean_length: float
+
+    @classmethod
+    def learn(cls, texts: pl.Series) -> Self:
+        word = pl.col("word")
+        words = texts.str.replace_all(r"\S*(?:[@/\d]|\w\.\w)\S*", "").str.extract_all(r"\p{L}+")
+        counts = (
+            words.to_frame("word")
+            .explode("word")
+            .group_by(word.str.to_lowercase().alias("lower"))
+            .agg(count=(word == word.str.to_lowercase()).sum(), total=word.count())
+            .filter(pl.col("count") > 0.1 * pl.col("total"))
+            .sort("count", "lower", descending=True)
+        )
+        capitals, others = (texts.str.count_matches(rf"\p{{Ll}} \p{{{c}}}") for c in ("Lu", "Ll"))
+        return cls(
+            dict(counts["lower", "count"].head(_MOST_ORDINARY).iter_rows()),
+            bool(capitals.sum() > _NOUN_SHARE * (capitals.sum() + others.sum())),
+            max(1, int(texts.str.len_chars().sum())) / max(1, len(texts)),
+        )
+
+    def is_ordinary(self, word: str) -> bool:
+        return all(part in self.ordinary for part in word.lower().split("-"))
+
+
+def find_names(source: str, target: str, usage: tuple[Usage, Usage]) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of each name in `target` that `source` does not account for."""
+    for run in _list_capitalised_runs(target):
+        for is_matched, group in groupby(run, lambda word: is_spelt_in(word[0], source)):
+            words = [] if is_matched else _trim(list(group), usage[1])
+            if words and _is_name(words, source, usage):
+                yield words[0].start(), words[-1].end()
+
+
+def is_spelt_in(word: str, text: str) -> bool:
+    """Tell whether `text` has this word, a cognate of it or a transliteration."""
+    spelling = describe_word(word).spelling
+    if any(character.isalpha() and character.lower() == character.upper() for character in text):
+        # Scripts without capitals may also lack spaces and vowels.
+        consonants = [re.sub(r"[\Waeiouyh]", "", anyascii(each).lower()) for each in (word, text)]
+        return partial_ratio(*(each.replace("l", "r") for each in consonants)) >= 65
+    return any(
+        ratio(spelling, describe_word(other).spelling) >= (80 if other.islower() else 65)
+        for whole in _WORD.findall(text)
+        for other in {whole, *whole.split("-")}
+    )
+
+
+def _list_capitalised_runs(text: str) -> list[Words]:
+    runs: list[Words] = []
+    for word in _WORD.finditer(text):
+        is_title = _TITLE.fullmatch(f"{word[0]} ")
+        if word[0][0].isupper() and not word[0].isupper() and not is_title:
+            if not (runs and _WITHIN_NAME.fullmatch(text, runs[-1][-1].end(), word.start())):
+                runs.append([])
+            runs[-1].append(word)
+    return runs
+
+
+def _follows(pattern: re.Pattern[str], word: re.Match[str]) -> bool:
+    return bool(pattern.search(word.string[max(0, word.start() - 12) : word.start()]))
+
+
+def _trim(words: Words, usage: Usage) -> Words:
+    """Remove the words before a given name, or else the ordinary words at both ends."""
+    given = load_names()[0]
+    for index, word in enumerate(words[:-1]):
+        is_opener = _follows(_OPENS_SENTENCE, word) and usage.is_ordinary(word[0])
+        if given.has(word[0]) and not is_opener:
+            return words[index : index + _MOST_WORDS]
+    rare = [index for index, word in enumerate(words) if not usage.is_ordinary(word[0])]
+    return words[rare[0] : rare[-1] + 1] if rare else []
+
+
+def _is_name(words: Words, source: str, usage: tuple[Usage, Usage]) -> bool:
+    """Tell whether these words are a name, rather than nouns or the translation of another name."""
+    (given, family), target = load_names(), words[0].string
+    first, last = words[0][0], words[-1][0]
+    ordinary = [usage[1].is_ordinary(word[0]) for word in words]
+    if all(ordinary) or len(words) > _MOST_WORDS:
+        return False
+    if len(words) > 1 and given.has(first) and family.has(last) and not ordinary[0]:
+        return True
+    has_counterpart = source == source.lower() != "" or any(
+        not is_spelt_in(word[0], target)
+        for word in _WORD.finditer(source)
+        if word[0][0].isupper() and len(word[0]) > 1 and not _TITLE.fullmatch(f"{word[0]} ")
+        if not (_follows(_OPENS_SENTENCE, word) and usage[0].is_ordinary(word[0]))
+    )
+    if len(words) == 1:
+        is_known = not usage[1].capitalises_nouns and (given.has(first) or family.has(first))
+        is_within = is_known and len(first) > 3 and not _follows(_OPENS_SENTENCE, words[0])
+        return (is_within or _follows(_TITLE, words[0])) and not has_counterpart
+    surplus = len(target) - len(source) * usage[1].mean_length / usage[0].mean_length
+    is_added = surplus > 0.6 * (words[-1].end() - words[0].start())
+    if given.has(first) and not any(ordinary):
+        return is_added or not has_counterpart
+    is_doubtful = has_counterpart or usage[1].capitalises_nouns
+    return not any(ordinary) and (is_added or not is_doubtful)

@@ -1,0 +1,242 @@
+"""Spans of text that may be secrets: how they are found, recognised elsewhere and masked."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple, Self
+
+import phonenumbers
+import polars as pl
+from anyascii import anyascii
+from babel.core import get_global
+from linkify_it import LinkifyIt
+from linkify_it.tlds import TLDS
+from stdnum import iban, luhn
+
+from memcart.analysis.audit.names import Usage, find_names, is_spelt_in
+from memcart.analysis.expressions import require_pattern
+from memcart.corpus.files import lines_of
+from memcart.corpus.settings import CorpusSettings
+from memcart.corpus.table import normalise
+from memcart.errors import require
+from memcart.formatting import printable
+from memcart.uris import PathLike
+
+_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3}\b)?")
+_TOKEN = re.compile(r"(?a)[^\W_]+(?:[-_+/]+[^\W_]+)*")
+_NUMBER = re.compile(r"(?:\+|\((?=\d+\)))?\d+(?:(?:\) ?| ?\(| ?[-./\u2013] ?|[ ,])\d+)*")
+_NOT_SECRET = re.compile(r"(?:1[5-9]|20)\d\d\D+(?:1[5-9]|20)?\d\d|\d{1,3}(?:\D?000)+")
+"""Ranges of years, and round amounts."""
+_FEWEST_DIGITS, _FEWEST_NEW_DIGITS, _SHORTEST_KEY = 5, 4, 6
+_DISTINCTIVE = 8
+"""The letters and digits from which a span is also recognised inside a longer word or number."""
+_LEARNT_FROM = 200_000
+
+SPANS = pl.Schema(
+    {
+        "line": pl.Int64(),
+        "span": pl.String(),
+        "kind": pl.String(),
+        "start": pl.Int64(),
+        "in_source": pl.Boolean(),
+    }
+)
+
+
+class UserSecrets(NamedTuple):
+    """The user's own regular expressions and literal secrets."""
+
+    patterns: Sequence[str] = ()
+    listed: Sequence[str] = ()
+
+    @classmethod
+    def read(cls, patterns: str | Sequence[str] | None, file: PathLike | None) -> Self:
+        """Check the patterns, and read the file, which has one secret on each line."""
+        patterns = [patterns] if isinstance(patterns, str) else list(patterns or ())
+        for pattern in patterns:
+            require_pattern(pattern, "--pattern")
+            matches_nothing = pl.Series([""]).str.contains(pattern).item()
+            require(not matches_nothing, f"--pattern {printable(pattern, 80)} matches empty text.")
+        if file is None:
+            return cls(patterns)
+        lines = lines_of(name := os.fspath(file), CorpusSettings(corpus=(name,)))
+        listed = sorted({normalise(line) for line in lines if simplify_span(line)})
+        require(bool(listed), f"--secrets {name} lists no secrets. Write one on each line.")
+        return cls(patterns, listed)
+
+    def find(self, texts: pl.Series) -> list[list[tuple[int, int]]]:
+        """Return the start and end of each match in each text."""
+        found: list[list[tuple[int, int]]] = [[] for _ in texts]
+        for pattern in self.patterns:
+            matches = texts.str.extract_all(pattern)
+            for row in (matches.list.len() > 0).arg_true():
+                text, end = texts[row], 0
+                for match in matches[row]:
+                    end = text.index(match, end) + len(match)
+                    found[row].append((end - len(match), end))
+        for row, key in search(texts, map(simplify_span, self.listed)).iter_rows():
+            found[row] += [match.span() for match in compile_key(key).finditer(texts[row])]
+        return found
+
+
+class SpanFinder(NamedTuple):
+    """A search for possible secrets, which is fitted to one corpus."""
+
+    language: str
+    usage: tuple[Usage, Usage]
+    own: UserSecrets
+
+    @classmethod
+    def learn(cls, pairs: pl.DataFrame, language: str, own: UserSecrets) -> Self:
+        sample = pairs.gather_every(len(pairs) // _LEARNT_FROM + 1)
+        return cls(language, (Usage.learn(sample["source"]), Usage.learn(sample["target"])), own)
+
+    def find(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Return the spans of the targets. Names are left out if the source accounts for them."""
+        rows = []
+        texts = pairs["line", "source", "target"].iter_rows()
+        for (line, source, target), own in zip(texts, self.own.find(pairs["target"]), strict=True):
+            for start, end, kind in self._find_in(source, target, own):
+                span = target[start:end]
+                rows.append((line, span, kind, start, is_accounted_for(span, kind, source)))
+        return pl.DataFrame(rows, SPANS, orient="row")
+
+    def mask(self, text: str, known: pl.Series) -> str:
+        """Replace all that could be a secret, and the spans in `known`, by a label in brackets.
+
+        Words with digits and the words of known spans are hidden too, since a text may hold only a
+        part of a secret.
+        """
+        series = pl.Series([text := normalise(text)])
+        found = list(self._find_in("", text, self.own.find(series)[0]))
+        for key in search(series, map(simplify_span, known))["key"]:
+            found += [(*match.span(), "hidden") for match in compile_key(key).finditer(text)]
+        parts = known.str.to_lowercase().str.extract_all(r"\p{L}{3,}").explode().drop_nulls()
+        hidden = set(parts).difference(*(usage.ordinary for usage in self.usage))
+        for word in re.finditer(r"[^\W_]+", text):
+            if word[0].lower() in hidden or re.search(r"\d", word[0]):
+                found.append((*word.span(), "hidden"))
+        masked, done = "", 0
+        for start, end, kind in sorted(found, key=lambda each: (each[0], -each[1])):
+            if start >= done:
+                masked += f"{text[done:start]}[{kind}]"
+            done = max(done, end)
+        return masked + text[done:]
+
+    def _find_in(
+        self, source: str, target: str, own: list[tuple[int, int]]
+    ) -> Iterator[tuple[int, int, str]]:
+        """Yield the spans of one target. Of two that overlap, the more specific kind is kept."""
+        taken: list[tuple[int, int]] = []
+        for start, end, kind in (
+            *((*place, "custom") for place in own),
+            *_find_addresses(target),
+            *_find_codes(target, self.language),
+            *((*place, "name") for place in find_names(source, target, self.usage)),
+        ):
+            is_free = all(end <= left or right <= start for left, right in taken)
+            if is_free and simplify_span(target[start:end]):
+                taken.append((start, end))
+                yield start, end, kind
+
+
+def is_accounted_for(span: str, kind: str, source: str) -> bool:
+    """Tell whether a model could have taken the span from this source."""
+    key = simplify_span(span)
+    if kind == "name":
+        return all(is_spelt_in(word, source) for word in span.split() if word[0].isupper())
+    if kind == "url":
+        key = re.sub("^(https?)?(www)?", "", key)
+    if anyascii(key) in anyascii(simplify_span(source)):
+        return True
+    if kind not in ("phone", "number"):
+        return False
+    # Languages group digits differently, and order the parts of a date differently.
+    known = {group.lstrip("0") for group in re.findall(r"\d+", anyascii(source))}
+    digits = re.sub(r"\D", "", anyascii(source))
+    groups = [group.lstrip("0") for group in re.findall(r"\d+", anyascii(span))]
+    new = [g for g in groups if g not in known and not (len(g) > 2 and g in digits)]
+    return len(new) < len(groups) and len("".join(new)) < _FEWEST_NEW_DIGITS and bool(digits)
+
+
+def simplify_span(span: str) -> str:
+    """Return a span's letters and digits in lower case, by which it is recognised in other text."""
+    return re.sub(r"[\W_]", "", span.lower())
+
+
+def compile_key(key: str) -> re.Pattern[str]:
+    """Return a pattern for a simplified span, in any case and with any punctuation within it."""
+    pattern = r"[\W_]*".join(map(re.escape, key))
+    if len(key) < _DISTINCTIVE:
+        edge = r"\d" if key.isdecimal() else r"[a-z\d\u00df-\u052f]"
+        pattern = f"(?<!{edge}){pattern}(?!{edge})"
+    return re.compile(pattern, re.IGNORECASE)
+
+
+def search(texts: pl.Series, keys: Iterable[str]) -> pl.DataFrame:
+    """Return the `row` and `key` of each simplified span that occurs in a text, in one pass."""
+    simplified = texts.str.to_lowercase().str.replace_all(r"[^\p{L}\p{N}]", "")
+    patterns = pl.Series(sorted(set(keys)), dtype=pl.String).implode()
+    found = simplified.str.extract_many(pl.lit(patterns), overlapping=True).list.unique()
+    hits = found.to_frame("key").with_row_index("row").explode("key").drop_nulls().sort("row", "key")
+    pattern = cache(compile_key)
+    is_whole = [
+        len(key) >= _DISTINCTIVE or bool(pattern(key).search(texts[row]))
+        for row, key in hits.iter_rows()
+    ]
+    return hits.filter(pl.Series(is_whole, dtype=pl.Boolean))
+
+
+@cache
+def _make_link_finder() -> LinkifyIt:
+    return LinkifyIt(options={"fuzzy_email": False}).tlds(TLDS)
+
+
+def _find_addresses(text: str) -> Iterator[tuple[int, int, str]]:
+    if "@" in text:
+        yield from ((*match.span(), "email") for match in _EMAIL.finditer(text))
+    if re.search(r"://|\w\.[a-z]{2}", text):
+        for link in _make_link_finder().match(text) or ():
+            # A missing space after a full stop is not a domain, as in "the end.It".
+            if link.schema or re.search(r"\.[a-z]+(?:[/:?#]|$)", link.raw):
+                yield link.index, link.last_index, "url"
+
+
+def _find_codes(text: str, language: str) -> Iterator[tuple[int, int, str]]:
+    """Find account numbers, keys and other long numbers, whether or not they are valid."""
+    if not re.search(r"\d", text):
+        return
+    yield from ((*match.span(), "account") for match in _IBAN.finditer(text))
+    numbers = [
+        match
+        for match in _NUMBER.finditer(text)
+        if sum(map(str.isdecimal, match[0])) >= _FEWEST_DIGITS
+        and not _NOT_SECRET.fullmatch(match[0])
+    ]
+    for match in _TOKEN.finditer(text):
+        is_cut = any(n.start() < match.end() < n.end() for n in numbers)
+        if _is_key(match[0]) and not is_cut:
+            yield *match.span(), "account" if iban.is_valid(match[0]) else "key"
+    yield from ((*match.span(), _classify_number(match[0], language)) for match in numbers)
+
+
+def _is_key(token: str) -> bool:
+    """Tell whether a token mixes letters and digits more than "25-year-old" or "1500mm" does."""
+    runs = re.findall(r"\d+|[A-Za-z]+", token)
+    digits = [run for run in runs if run.isdecimal()]
+    if not 0 < len(digits) < len(runs) or len("".join(runs)) < _SHORTEST_KEY:
+        return False
+    is_mixed = bool(re.search(r"[A-Za-z]\d+[A-Za-z]|\d[A-Za-z]{2,}\d", token))
+    return is_mixed or (token[0].isalpha() and len("".join(digits)) >= _FEWEST_NEW_DIGITS)
+
+
+def _classify_number(number: str, language: str) -> str:
+    digits = re.sub(r"\D", "", anyascii(number))
+    if 13 <= len(digits) <= 19 and number[0] not in "+0" and luhn.is_valid(digits):
+        return "account"
+    home = get_global("likely_subtags").get(language.partition("_")[0], "").rpartition("_")[2]
+    is_possible = any(phonenumbers.is_possible_number_string(number, r) for r in (home, "US"))
+    is_dialled = re.match(r"[+(0]|\d{3}[-. ](?:\d{3}[-. ])?\d{4}$", number) and len(digits) > 6
+    return "phone" if is_possible and is_dialled else "number"
