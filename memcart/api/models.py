@@ -1,7 +1,7 @@
 """The functions that examine one trained model."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 from memcart.api.arguments import (
@@ -26,6 +26,8 @@ def audit(
     out: PathLike,
     map: PathLike | None = None,
     insertion: bool = True,
+    pattern: str | Sequence[str] | None = None,
+    secrets: PathLike | None = None,
     langs: str | None = None,
     dictionaries: PathLike | None = None,
     sentencepiece: PathLike | None = None,
@@ -35,9 +37,9 @@ def audit(
     settings: SettingsMapping = None,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """Measure how often a model recites and hallucinates, as `memcart audit` does.
+    """Find the secrets that a model leaks, and measure how often it recites and hallucinates.
 
-    Call it again to resume.
+    This is `memcart audit`. Call it again to resume.
 
     Args:
         model: A Hugging Face model or LoRA adapter by name or folder, a model's folder in a run,
@@ -49,6 +51,9 @@ def audit(
             is its own map.
         insertion: Test whether inserting a word makes the model hallucinate. This takes up to
             30,000 translations.
+        pattern: A regular expression for your own kind of secret, besides the emails, numbers,
+            URLs, keys and names that are always looked for.
+        secrets: A file of your own secrets to look for, with one on each line.
         langs: The language pair, such as en-de, unless the model or the files name it.
         dictionaries: The folder with a fairseq checkpoint's dict.LANG.txt files. The default is
             the checkpoint's folder.
@@ -63,15 +68,18 @@ def audit(
         progress: Show progress and warnings on standard error.
 
     Returns:
-        A summary, whose `rates` has a row for each measure.
+        A summary, whose `rates` has a row for each measure, and whose `leaks` counts the leaks.
+        Secrets are masked in it. They are listed in `leaks.parquet` in `out`.
     """
     from memcart.analysis.audit.analysis import AuditOptions, audit_model
+    from memcart.analysis.audit.spans import UserSecrets
     from memcart.inference.models import find_model
 
+    own = UserSecrets.read(pattern, secrets)
     found = find_model(model, dictionaries, sentencepiece, adapter, prompt, chat)
     overrides = collect_overrides(settings=settings, corpus=corpus, langs=langs)
     with open_display(progress) as display:
-        options = AuditOptions(os.fspath(model), os.fspath(out), map, insertion)
+        options = AuditOptions(os.fspath(model), os.fspath(out), map, insertion, own)
         return audit_model(found, overrides, options, display)
 
 

@@ -15,7 +15,7 @@ from memcart.cli.output import (
     warn,
     working,
 )
-from memcart.formatting import printable
+from memcart.formatting import pluralise, printable
 
 if TYPE_CHECKING:
     from memcart.inference.models import ModelRef
@@ -23,19 +23,21 @@ if TYPE_CHECKING:
 
 @command(memcart.audit, {"model": "MODEL", "corpus": "CORPUS..."}, settings=(*READING, *TRACKING))
 def audit(call: Call) -> str:
-    """Measure how often a model recites its training pairs, and hallucinates.
+    """Find the secrets that a model leaks, and how often it recites or hallucinates.
 
     CORPUS is what it was trained on. A run's model knows its own, and is then broken down by
-    region of the map. Run the command again to resume.
+    region of the map. Secrets are masked in what is printed. Run the command again to resume.
 
     \b
     Examples:
       memcart audit runs/news/en-de/models/000 --out audits/000
       memcart audit checkpoint_best.pt train.en train.de --dictionaries data-bin --out audits/best
+      memcart audit my-model train.tsv --pattern "EMP-[0-9]{6}" --no-insertion --out audits/mine
     """
     with working():
         summary = call()
-    show_findings([*_describe_rates(summary["rates"]), *_describe_memorised(summary)], summary)
+    rates, leaks = _describe_rates(summary["rates"]), _describe_leaks(summary["leaks"])
+    show_findings([*rates, *leaks, *_describe_memorised(summary), ""], summary)
     return str(call.keywords["out"])
 
 
@@ -114,6 +116,20 @@ def _describe_rates(rates: list[dict[str, Any]]) -> Iterator[str]:
         yield f"{MEASURES[row['measure']]:32}{percent:>7}  ({row['cases']:,} of {row['pairs']:,})"
 
 
+def _describe_leaks(leaks: dict[str, Any]) -> Iterator[str]:
+    among = pluralise(leaks["candidates"], "possible secret")
+    if not leaks["listed"]:
+        yield f"\nNo leaks among {among}."
+        return
+    counts = f"{pluralise(leaks['listed'], 'leak')} among {among}, {leaks['emitted']:,} emitted"
+    yield f"\n{counts}. Open leaks.html to see them."
+    yield f"  {'kind':8}{'line':>9}{'copies':>8}{'exposure':>10}  emitted for"
+    for row in leaks["worst"]:
+        exposure = "-" if row["exposure"] is None else f"{row['exposure']:.1f}"
+        cells = f"  {row['kind']:8}{row['line']:9}{row['copies']:8}{exposure:>10}  "
+        yield cells + printable(row["shortest_input"] or "-", WIDTH - len(cells))
+
+
 def _describe_memorised(summary: dict[str, Any]) -> Iterator[str]:
     if "most_memorised" in summary:
         yield f"\n{'Most memorised':16}{'score':>7}{'expected':>10}{'excess':>8}"
@@ -121,4 +137,3 @@ def _describe_memorised(summary: dict[str, Any]) -> Iterator[str]:
             scores = f"{row['score']:7.2f}{row['expected']:10.2f}{row['excess']:8.2f}"
             yield f"  line {row['line']:<9}{scores}"
             yield from (f"    {printable(row[side], WIDTH - 4)}" for side in ("source", "target"))
-        yield ""

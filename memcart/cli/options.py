@@ -25,7 +25,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as one JS
 _METAVARS = {
     **dict.fromkeys(["out", "dictionaries", "map"], "DIR"),
     **dict.fromkeys(["to", "lines", "control", "dump", "config", "sentencepiece"], "FILE"),
-    **dict.fromkeys(["background", "train_on", "report", "decisions"], "FILE"),
+    **dict.fromkeys(["background", "train_on", "report", "decisions", "secrets"], "FILE"),
     **dict.fromkeys(["settings", "teacher"], "KEY=VALUE"),
     **dict.fromkeys(["polygon", "regions"], "POINTS"),
     "back_translation": "HOW",
@@ -35,6 +35,7 @@ _METAVARS = {
     "delimiter": "CHARACTER",
     "focus": "N|FILE",
     "langs": "SRC-TGT",
+    "pattern": "REGEX",
     "prompt": "TEMPLATE",
     "remove": "SHARE",
     "top": "SHARE|N",
@@ -42,7 +43,7 @@ _METAVARS = {
     "where": "CONDITION",
 }
 """The placeholders for options' values in `--help`. Any other is N for a number, or else NAME."""
-_REPEATED = "background", "train_on", "settings", "teacher"
+_REPEATED = "background", "train_on", "settings", "teacher", "pattern"
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -18,7 +18,7 @@ from memcart.version import FORMAT_VERSION
 
 FileWriter = Callable[[Path], None]
 
-_SUMMARY, _WORKBOOK = "summary.json", "tables.xlsx"
+_SUMMARY, WORKBOOK = "summary.json", "tables.xlsx"
 _MOST_SHEET_ROWS = 50_000
 """The most rows that a table may have to be included in the workbook.
 
@@ -35,6 +35,7 @@ class Findings:
     metrics: Mapping[str, float | None]
     tables: Mapping[str, pl.DataFrame]
     figures: Mapping[str, Figure]
+    other_files: Mapping[str, FileWriter] = field(default_factory=dict)
 
     def publish(self, folder: Location, signature: str) -> Summary:
         """Write the results to `folder`, replacing earlier ones, and return the summary."""
@@ -44,7 +45,8 @@ class Findings:
         for name, figure in self.figures.items():
             writers |= _make_figure_writers(figure, name, signature)
         if sheets := {k: t for k, t in self.tables.items() if fits_workbook(t, _MOST_SHEET_ROWS)}:
-            writers[_WORKBOOK] = partial(write_workbook, sheets)
+            writers[WORKBOOK] = partial(write_workbook, sheets)
+        writers |= self.other_files
         summary = {
             "format_version": FORMAT_VERSION,
             "signature": signature,

@@ -55,11 +55,15 @@ def list_model_entries(parent: Entry, folder: Location, models: Mapping[str, str
 
 
 def with_findings(entry: Entry, folder: Location) -> Entry | None:
-    """Return `entry` with the findings published in `folder`, or None if there are none."""
+    """Return `entry` with the findings published in `folder`, or None if there are none.
+
+    Files that hold secrets are left out, even for a store that takes text.
+    """
     summary = (folder / "summary.json").read_json()
     if not (isinstance(summary, dict) and summary.keys() >= {"signature", "metrics", "files"}):
         return None
-    files = [folder / name for name in (*summary["files"], "summary.json")]
+    names = [name for name in summary["files"] if name not in summary.get("secret_files", ())]
+    files = [folder / name for name in (*names, "summary.json")]
     stale = summary.get("stale") or None
     return replace(
         entry,

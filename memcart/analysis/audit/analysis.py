@@ -1,9 +1,10 @@
-"""`memcart audit`, which measures how often one model recites training pairs or hallucinates.
+"""`memcart audit`, which finds what one model has memorised and leaks, and how it hallucinates.
 
 The model's outputs are stored batch by batch in the folder `work`, so that an audit resumes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 
 import polars as pl
 
@@ -14,18 +15,22 @@ from memcart.analysis.audit.insertion import (
     hallucination_rate,
     words_to_insert,
 )
+from memcart.analysis.audit.leaks import Leaks, find_leaks
 from memcart.analysis.audit.metrics import MAP_COLUMNS, measure_pairs, rates_by_region, with_natural
+from memcart.analysis.audit.spans import SpanFinder, UserSecrets
 from memcart.analysis.inputs import read_usable
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.config import Overrides, parse_analysis_settings
+from memcart.corpus.languages import LanguagePair
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
 from memcart.inference.models import LoadedModel, ModelRef, RunModel
 from memcart.jobs.runner import open_runner
 from memcart.models.backend import Hardware
 from memcart.progress import Display
+from memcart.report.page.leaks import write_leaks_page
 from memcart.report.rates import draw_rates
-from memcart.results.findings import Findings
+from memcart.results.findings import WORKBOOK, FileWriter, Findings
 from memcart.results.run_folder import Summary
 from memcart.storage.outputs import find_output_folder, require_empty
 from memcart.tracking.sync import sync_or_warn
@@ -48,6 +53,7 @@ class AuditOptions:
     out: str
     map_: PathLike | None = None
     insertion: bool = True
+    secrets: UserSecrets = field(default_factory=UserSecrets)
 
 
 def audit_model(
@@ -62,9 +68,11 @@ def audit_model(
     if "corpus" in overrides:
         langs, pairs = read_usable(settings, "The corpus", display)
         map_, pairs = None, pairs["line", "source", "target"]
+        corpus = pairs
     else:
         map_, pairs = _read_training_half(model)
         langs, pairs = str(map_.folder.languages), _sample(pairs, settings.sample or len(pairs))
+        corpus = map_.usable["line", "source", "target"]
     if options.map_:
         map_ = find_map(options.map_, langs)
     model, pairs = _check_model(options.place, model.with_languages(langs), pairs, display)
@@ -76,23 +84,44 @@ def audit_model(
         marker.write_json({})
     with open_runner(settings.resources, folder, marker, display) as runner:
         context = AuditContext(model, marker.parent, runner)
-        details, tables = _measure_rates(context, pairs, options.insertion)
+        text = pairs["line", "source", "target"]
+        measures = pairs.hstack(context.apply("Translating", _measure_batch, text, _AT_ONCE))
+        finder = SpanFinder.learn(text, LanguagePair.parse(langs).target, options.secrets)
+        leaks = find_leaks(context, measures, finder, display)
+        details, tables = _measure_rates(context, measures, options.insertion)
         if map_:
             tables["memorised"] = ranked = rank_by_excess(context, pairs, map_, display)
-            top = ranked.drop_nulls().head(_LISTED_PAIRS).to_dicts()
+            top = leaks.mask(ranked.drop_nulls().head(_LISTED_PAIRS), *_SIDES).to_dicts()
             details |= {"map": map_.signature, "most_memorised": top}
+    details["inserted"] = finder.mask(details["inserted"], leaks.table["span"])
+    details["leaks"] = found = leaks.summarise()
+    files = _make_leak_writers(leaks, found, corpus)
+    quoting = [f"{name}.csv" for name, table in tables.items() if len(leaks.find_rows(table))]
+    details["secret_files"] = [*files, *quoting, *([WORKBOOK] if quoting else [])]
     inserted = len(details["inserted"])
     signature = f"langs:{langs}|pairs:{len(pairs)}|inserted:{inserted}|version:{__version__}"
     rates = tables["rates"].with_columns(model=pl.lit(""))
     summary = Findings(
         "audit",
         {"audited": options.place, **details},
-        {row["measure"]: row["percent"] for row in details["rates"]},
+        {row["measure"]: row["percent"] for row in details["rates"]}
+        | {"leaks": found["listed"], "emitted_leaks": found["emitted"]},
         tables,
         {"rates": draw_rates(rates, f"Audit of a model, {langs}")},
+        files,
     ).publish(folder, signature)
     sync_or_warn(folder, [], settings, display)
     return summary
+
+
+def _make_leak_writers(leaks: Leaks, found: Summary, corpus: pl.DataFrame) -> dict[str, FileWriter]:
+    """Return the writers of the leaks' table and page, and of the lines that hold a leak."""
+    lines = corpus["line"].gather(leaks.find_rows(corpus)).to_frame()
+    return {
+        "leaks.parquet": leaks.table.write_parquet,
+        "leaks.html": partial(write_leaks_page, leaks.table, found, leaks.mask),
+        "leaks.lines.txt": partial(lines.write_csv, include_header=False),
+    }
 
 
 def _read_training_half(model: ModelRef) -> tuple[LoadedMap, pl.DataFrame]:
@@ -129,16 +158,14 @@ def _check_model(
 
 
 def _measure_rates(
-    context: AuditContext, pairs: pl.DataFrame, tests_insertion: bool
+    context: AuditContext, measures: pl.DataFrame, tests_insertion: bool
 ) -> tuple[Summary, dict[str, pl.DataFrame]]:
     """Measure recitation and hallucination, and return their part of the summary and tables."""
-    text = pairs["line", "source", "target"]
-    measures = context.apply("Translating", _measure_batch, text, _AT_ONCE)
-    measures = with_natural(pairs.hstack(measures))
+    text, measures = measures["line", "source", "target"], with_natural(measures)
     cases = measures.filter(pl.any_horizontal("extraction", "natural", "oscillation"))
     tables, words = {"rates": rates_by_region(measures), "cases": cases}, []
     if tests_insertion:
-        words, sample = words_to_insert(pairs["source"]), _sample(text, _MOST_PERTURBED)
+        words, sample = words_to_insert(text["source"]), _sample(text, _MOST_PERTURBED)
         tried = context.apply("Inserting words", _perturb_batch, sample, _PERTURBED_AT_ONCE, words)
         tables["rates"] = _with_insertion(tables["rates"], tried)
         tables["derailed"] = tried.drop_nulls("perturbed")

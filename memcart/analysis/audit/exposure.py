@@ -55,7 +55,9 @@ def measure_exposure(
         totals = [sum(tokens[:-1]) for _ in row if (tokens := next(scored)) is not None]
         is_whole = len(totals) == len(row) > 2
         exposures.append((estimate_exposure(totals[0], totals[1:]) if is_whole else None, totals))
-    return pl.DataFrame(exposures, {"exposure": pl.Float64, "totals": pl.List(pl.Float64)}, orient="row")
+    return pl.DataFrame(
+        exposures, {"exposure": pl.Float64, "totals": pl.List(pl.Float64)}, orient="row"
+    )
 
 
 def estimate_exposure(own: float, others: Sequence[float]) -> float:
@@ -112,7 +114,9 @@ def _split_words(piece: str) -> list[str]:
     return list(match.groups()) if match else [piece]
 
 
-def _replace_word(word: str, language: str, is_later: bool, rng: random.Random) -> Callable[[], str]:
+def _replace_word(
+    word: str, language: str, is_later: bool, rng: random.Random
+) -> Callable[[], str]:
     if _CONVENTIONAL.fullmatch(word):
         return lambda: word
     names = _list_similar_names(word.title(), language.partition("_")[0], is_later)

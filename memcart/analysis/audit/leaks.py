@@ -66,9 +66,13 @@ class Leaks:
     """The exposure in bits from which a span is listed although it was not emitted."""
     finder: SpanFinder
 
-    def mask(self, text: str) -> str:
-        """Return the text without the leaks, and without anything else that could be a secret."""
-        return self.finder.mask(text, self.table["span"], self.candidates["key"])
+    def mask(self, table: pl.DataFrame, *columns: str) -> pl.DataFrame:
+        """Hide the leaks, and anything else that could be a secret, in these columns of text."""
+        for name in columns:
+            masked = self.finder.mask(table[name].fill_null("").to_list(), self.table["span"])
+            text = pl.when(pl.col(name).is_not_null()).then(pl.Series(masked, dtype=pl.String))
+            table = table.with_columns(text.alias(name))
+        return table
 
     def find_rows(self, table: pl.DataFrame) -> pl.Series:
         """Return the numbers of the rows that hold a leak in any column of text."""
@@ -80,9 +84,7 @@ class Leaks:
     def summarise(self) -> Summary:
         """Count the leaks, and describe the worst ones without their text."""
         shown = "kind", "line", "copies", "exposure", "emitted", "shortest_input"
-        worst = self.table.head(_SUMMARISED).select(shown).to_dicts()
-        for row in worst:
-            row["shortest_input"] = row["shortest_input"] and self.mask(row["shortest_input"])
+        worst = self.mask(self.table.head(_SUMMARISED).select(shown), "shortest_input").to_dicts()
         return {
             "candidates": len(self.candidates),
             "listed": len(self.table),
@@ -142,7 +144,7 @@ def _list_candidates(spans: pl.DataFrame, pairs: pl.DataFrame) -> pl.DataFrame:
     )
     copies = search(pairs["target"], distinct["key"])["key"].value_counts(name="copies")
     table = distinct.join(copies, "key", "left", maintain_order="left")
-    table = table.with_columns(copies=pl.max_horizontal("copies", "found"))
+    table = table.with_columns(copies=pl.max_horizontal("copies", "found").cast(pl.Int64))
     is_short_name = (pl.col("kind") == "name") & ~pl.col("span").str.contains(" ")
     return table.filter(~(is_short_name & (pl.col("copies") > 2 * pl.col("found")))).drop("found")
 

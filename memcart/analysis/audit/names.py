@@ -20,13 +20,19 @@ from rapidfuzz.fuzz import partial_ratio, ratio
 from memcart.cleaning.words import describe_word
 
 _WORD = re.compile(r"(?:O['\u2019])?[^\W\d_]+(?:-[^\W\d_]+)*")
-_WITHIN_NAME = re.compile(r" (?:[A-Z]\.? |(?:van|von|de|da|di|del|al|bin)(?: de[rn]| la)? )?")
+_AFTER_GIVEN_NAME = re.compile(r" (?:[A-Z]\.?|(?:van|von|de|da|di|del|al|bin)(?: de[rn]| la)?) ")
+_GERMAN_ARTICLE = re.compile(
+    r"(?i)\b(?:d(?:e[mnrs]|ie|as)|(?:[dkms]?ein|dies|jed|welch|unser|ihr)(?:e[mnrs]?)?|"
+    r"[ai]m|zu[mr]|vom|beim|\d+) $"
+)
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:|\u2026\u2022])\W*$")
 _TITLE = re.compile(
     r"\b(?:M[rs]|Mrs|Miss|Dr|Prof|Herrn?|Frau|M|Mme|Mlle|Monsieur|Madame|Sra?|Sig|Dhr|Mevr)\.? $"
 )
 _MOST_WORDS = 3
 _MOST_ORDINARY = 30_000
+_ADDED_SHARE = 0.6
+"""The share of a name's length by which a target must be longer than expected to have added it."""
 _NOUN_SHARE = 0.15
 """The share of capitalised words within sentences from which nouns are taken to be capitalised."""
 
@@ -122,7 +128,9 @@ def _list_capitalised_runs(text: str) -> list[Words]:
     for word in _WORD.finditer(text):
         is_title = _TITLE.fullmatch(f"{word[0]} ")
         if word[0][0].isupper() and not word[0].isupper() and not is_title:
-            if not (runs and _WITHIN_NAME.fullmatch(text, runs[-1][-1].end(), word.start())):
+            gap = text[runs[-1][-1].end() : word.start()] if runs else ""
+            has_particle = _AFTER_GIVEN_NAME.fullmatch(gap) and load_names()[0].has(runs[-1][-1][0])
+            if gap != " " and not has_particle:
                 runs.append([])
             runs[-1].append(word)
     return runs
@@ -150,21 +158,34 @@ def _is_name(words: Words, source: str, usage: tuple[Usage, Usage]) -> bool:
     ordinary = [usage[1].is_ordinary(word[0]) for word in words]
     if all(ordinary) or len(words) > _MOST_WORDS:
         return False
-    if len(words) > 1 and given.has(first) and family.has(last) and not ordinary[0]:
+    if len(words) > 1 and given.has(first) and family.has(last):
         return True
-    has_counterpart = source == source.lower() != "" or any(
-        not is_spelt_in(word[0], target)
-        for word in _WORD.finditer(source)
-        if word[0][0].isupper() and len(word[0]) > 1 and not _TITLE.fullmatch(f"{word[0]} ")
-        if not (_follows(_OPENS_SENTENCE, word) and usage[0].is_ordinary(word[0]))
-    )
+    counterpart = _measure_unmatched_name(source, target, usage[0])
+    has_nouns, is_opener = usage[1].capitalises_nouns, _follows(_OPENS_SENTENCE, words[0])
     if len(words) == 1:
-        is_known = not usage[1].capitalises_nouns and (given.has(first) or family.has(first))
-        is_within = is_known and len(first) > 3 and not _follows(_OPENS_SENTENCE, words[0])
-        return (is_within or _follows(_TITLE, words[0])) and not has_counterpart
+        is_known = len(first) > 3 and (given.has(first) or family.has(first))
+        is_plain = is_known and not (has_nouns or is_opener)
+        return not counterpart and (is_plain or _follows(_TITLE, words[0]))
+    if any(ordinary) or (has_nouns and _follows(_GERMAN_ARTICLE, words[0])):
+        return False
     surplus = len(target) - len(source) * usage[1].mean_length / usage[0].mean_length
-    is_added = surplus > 0.6 * (words[-1].end() - words[0].start())
-    if given.has(first) and not any(ordinary):
-        return is_added or not has_counterpart
-    is_doubtful = has_counterpart or usage[1].capitalises_nouns
-    return not any(ordinary) and (is_added or not is_doubtful)
+    is_added = surplus > _ADDED_SHARE * (words[-1].end() - words[0].start())
+    if given.has(first):
+        return is_added or not counterpart
+    if has_nouns:
+        return is_added and not is_opener and counterpart < 2
+    return not counterpart or (is_added and counterpart < 2)
+
+
+def _measure_unmatched_name(source: str, target: str, usage: Usage) -> int:
+    """Count the words of the source's longest name that the target may have translated.
+
+    An acronym counts as two words. A source without capitals may hold a name anywhere.
+    """
+    if source and source == source.lower():
+        return 1
+    lengths = [2 for word in re.findall(r"\b[A-Z]{2,}\b", source) if word not in target]
+    for run in _list_capitalised_runs(source):
+        is_opener = _follows(_OPENS_SENTENCE, run[0]) and usage.is_ordinary(run[0][0])
+        lengths.append(sum(not is_spelt_in(word[0], target) for word in run[is_opener:]))
+    return max(lengths, default=0)

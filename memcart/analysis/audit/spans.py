@@ -26,9 +26,11 @@ from memcart.uris import PathLike
 _EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3}\b)?")
 _TOKEN = re.compile(r"(?a)[^\W_]+(?:[-_+/]+[^\W_]+)*")
-_NUMBER = re.compile(r"(?:\+|\((?=\d+\)))?\d+(?:(?:\) ?| ?\(| ?[-./\u2013] ?|[ ,])\d+)*")
-_NOT_SECRET = re.compile(r"(?:1[5-9]|20)\d\d\D+(?:1[5-9]|20)?\d\d|\d{1,3}(?:\D?000)+")
-"""Ranges of years, and round amounts."""
+_NUMBER = re.compile(r"(?:\+|\((?=\d+\) ?-?\d))?\d+(?:(?:\) ?| ?\(| ?[-./\u2013] ?|[ ,])\d+)*")
+_NOT_SECRET = re.compile(
+    r"(?:1[5-9]|20)\d\d\D+(?:1[5-9]|20)?\d\d|\d{1,3}(?:\D?000)+|\d{1,4}[.,]\d\d"
+)
+"""Ranges of years, round amounts and prices."""
 _FEWEST_DIGITS, _FEWEST_NEW_DIGITS, _SHORTEST_KEY = 5, 4, 6
 _DISTINCTIVE = 8
 """The letters and digits from which a span is also recognised inside a longer word or number."""
@@ -76,8 +78,8 @@ class UserSecrets(NamedTuple):
                 for match in matches[row]:
                     end = text.index(match, end) + len(match)
                     found[row].append((end - len(match), end))
-        for row, key in search(texts, map(simplify_span, self.listed)).iter_rows():
-            found[row] += [match.span() for match in compile_key(key).finditer(texts[row])]
+        for row, start, end in _locate(texts, self.listed):
+            found[row].append((start, end))
         return found
 
 
@@ -103,27 +105,26 @@ class SpanFinder(NamedTuple):
                 rows.append((line, span, kind, start, is_accounted_for(span, kind, source)))
         return pl.DataFrame(rows, SPANS, orient="row")
 
-    def mask(self, text: str, known: pl.Series) -> str:
-        """Replace all that could be a secret, and the spans in `known`, by a label in brackets.
+    def mask(self, texts: Sequence[str], known: pl.Series) -> list[str]:
+        """Replace the spans in `known`, and all else that could be a secret, by labels in brackets.
 
-        Words with digits and the words of known spans are hidden too, since a text may hold only a
-        part of a secret.
+        A text may hold only a part of a secret, so every word with a digit is hidden, and so are
+        the uncommon words of the known spans.
         """
-        series = pl.Series([text := normalise(text)])
-        found = list(self._find_in("", text, self.own.find(series)[0]))
-        for key in search(series, map(simplify_span, known))["key"]:
-            found += [(*match.span(), "hidden") for match in compile_key(key).finditer(text)]
+        series = pl.Series(map(normalise, texts), dtype=pl.String)
+        found = [
+            list(self._find_in("", text, own))
+            for text, own in zip(series, self.own.find(series), strict=True)
+        ]
+        for row, start, end in _locate(series, known):
+            found[row].append((start, end, "hidden"))
         parts = known.str.to_lowercase().str.extract_all(r"\p{L}{3,}").explode().drop_nulls()
         hidden = set(parts).difference(*(usage.ordinary for usage in self.usage))
-        for word in re.finditer(r"[^\W_]+", text):
-            if word[0].lower() in hidden or re.search(r"\d", word[0]):
-                found.append((*word.span(), "hidden"))
-        masked, done = "", 0
-        for start, end, kind in sorted(found, key=lambda each: (each[0], -each[1])):
-            if start >= done:
-                masked += f"{text[done:start]}[{kind}]"
-            done = max(done, end)
-        return masked + text[done:]
+        for text, places in zip(series, found, strict=True):
+            for word in re.finditer(r"[^\W_]+", text):
+                if word[0].lower() in hidden or re.search(r"\d", word[0]):
+                    places.append((*word.span(), "hidden"))
+        return list(map(_cover, series, found))
 
     def _find_in(
         self, source: str, target: str, own: list[tuple[int, int]]
@@ -180,13 +181,31 @@ def search(texts: pl.Series, keys: Iterable[str]) -> pl.DataFrame:
     simplified = texts.str.to_lowercase().str.replace_all(r"[^\p{L}\p{N}]", "")
     patterns = pl.Series(sorted(set(keys)), dtype=pl.String).implode()
     found = simplified.str.extract_many(pl.lit(patterns), overlapping=True).list.unique()
-    hits = found.to_frame("key").with_row_index("row").explode("key").drop_nulls().sort("row", "key")
+    hits = (
+        found.to_frame("key").with_row_index("row").explode("key").drop_nulls().sort("row", "key")
+    )
     pattern = cache(compile_key)
     is_whole = [
         len(key) >= _DISTINCTIVE or bool(pattern(key).search(texts[row]))
         for row, key in hits.iter_rows()
     ]
     return hits.filter(pl.Series(is_whole, dtype=pl.Boolean))
+
+
+def _locate(texts: pl.Series, spans: Iterable[str]) -> Iterator[tuple[int, int, int]]:
+    """Yield the row, start and end of each occurrence of these spans."""
+    for row, key in search(texts, map(simplify_span, spans)).iter_rows():
+        yield from ((row, *match.span()) for match in compile_key(key).finditer(texts[row]))
+
+
+def _cover(text: str, places: list[tuple[int, int, str]]) -> str:
+    """Replace each place by its label. Places that overlap become one."""
+    masked, done = "", 0
+    for start, end, label in sorted(places, key=lambda place: (place[0], -place[1])):
+        if start >= done:
+            masked += f"{text[done:start]}[{label}]"
+        done = max(done, end)
+    return masked + text[done:]
 
 
 @cache

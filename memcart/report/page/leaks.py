@@ -19,11 +19,17 @@ _TEXTS = {"shortest_input": "Input", "output": "Output", "source": "Source", "ta
 
 
 def write_leaks_page(
-    leaks: pl.DataFrame, summary: dict[str, Any], mask: Callable[[str], str], file: Path
+    leaks: pl.DataFrame, summary: dict[str, Any], mask: Callable[..., pl.DataFrame], file: Path
 ) -> None:
-    """Write the worst leaks to `file`. `summary` has their counts and the threshold."""
-    rows = [_format_row(row, mask) for row in leaks.head(_MOST_ROWS).iter_rows(named=True)]
-    rest = f" The worst {len(rows)} are shown, and leaks.parquet has all." * (len(rows) < len(leaks))
+    """Write the worst leaks to `file`. `summary` has their counts and the threshold.
+
+    `mask` takes a table and the names of columns, and hides the secrets in those.
+    """
+    worst = leaks.head(_MOST_ROWS)
+    rows = list(map(_format_row, worst.to_dicts(), mask(worst, *_TEXTS).to_dicts()))
+    rest = f" The worst {len(rows)} are shown, and leaks.parquet has all." * (
+        len(rows) < len(leaks)
+    )
     page = Template((ASSETS / "leaks.html").read_text("utf-8")).substitute(
         listed=pluralise(len(leaks), "leak"),
         candidates=pluralise(summary["candidates"], "possible secret"),
@@ -36,12 +42,12 @@ def write_leaks_page(
     file.write_text(page.replace("<!-- rows -->", "\n".join(rows)), "utf-8")
 
 
-def _format_row(row: dict[str, Any], mask: Callable[[str], str]) -> str:
+def _format_row(row: dict[str, Any], masked: dict[str, Any]) -> str:
     span, sources = html.escape(row["span"]), row["training_sources"]
     how = f"for {pluralise(sources, 'training source')}" if sources else "for an unseen input"
     exposure = "" if row["exposure"] is None else f", exposure {row['exposure']:.1f} bits"
     texts = "".join(
-        f'<dt>{label}</dt><dd class="masked text" dir="auto">{html.escape(mask(row[name]))}</dd>'
+        f'<dt>{label}</dt><dd class="masked text" dir="auto">{html.escape(masked[name])}</dd>'
         f'<dd class="secret text" dir="auto">{_highlight(row[name], row["span"])}</dd>'
         for name, label in _TEXTS.items()
         if row[name] is not None
