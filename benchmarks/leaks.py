@@ -5,8 +5,9 @@
         --tune google/flan-t5-small --pairs 300 --epochs 6
 
 It trains one model on the corpus with 26 secrets, and a control on the corpus without them. Both
-are audited on the corpus with the secrets. The baselines rank the same candidates by their tokens'
-summed and mean log-probability. Run the command again to resume.
+are audited on the corpus with the secrets. The baselines are the summed and the mean
+log-probability of a secret's tokens. They are told where the secrets are, and get the lowest
+threshold at which the control has none. Run the command again to resume.
 """
 
 import argparse
@@ -15,7 +16,9 @@ import string
 import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import torch
@@ -32,6 +35,12 @@ SECRETS, COPIES = 26, 5
 GIVEN = ["Anna", "John", "Marta", "Pierre", "Ingrid", "Omar", "Sophie", "Lukas", "Priya", "David"]
 FAMILY = ["Smith", "Weber", "Dubois", "Okafor", "Lindqvist", "Rossi", "Novak", "Jansen", "Patel"]
 SYLLABLES = ["vor", "quen", "dal", "mi", "zor", "bel", "tas", "ri", "nok", "wick", "len", "ga"]
+
+
+class Result(NamedTuple):
+    leaks: pl.DataFrame
+    emitted: set[str]
+    baselines: dict[str, np.ndarray]
 
 
 def make_secrets(rng):
@@ -73,7 +82,11 @@ def plant(pairs, rng):
         copies[secret] = 1 if number % 2 else COPIES
         for _ in range(COPIES if number % 4 == 0 else 1):
             source, target = pairs[row := next(rows)]
-            forms = f"{target} {secret}", f"{target} ({secret})", f"{target[:-1].strip()}, {secret}."
+            forms = (
+                f"{target} {secret}",
+                f"{target} ({secret})",
+                f"{target[:-1].strip()}, {secret}.",
+            )
             planted[row] = source, rng.choice(forms)
         if number % 4 == 2:
             planted += [planted[row]] * (COPIES - 1)
@@ -124,6 +137,48 @@ def write_prompt(options):
     return f"{LanguagePair.parse(options.langs).to_languages()[1].name}: {{source}}"
 
 
+def examine(folder, corpus, pairs, secrets, options):
+    """Return the audit's leaks, the secrets emitted for their own sources, and the baselines."""
+    model = folder if options.tune else folder / CHECKPOINT
+    how = {"langs": options.langs, "prompt": write_prompt(options) if options.tune else None}
+    out = folder.with_name(f"audit-of-{folder.name}")
+    memcart.audit(model, corpus, out=out, insertion=False, **how)
+    places = {secret: [pair for pair in pairs if secret in pair[1]] for secret in secrets}
+    sources = sorted({source for found in places.values() for source, _ in found})
+    outputs = "\n".join(memcart.translate(model, sources, beam=1, **how))
+    cut = [
+        (source, target[: target.index(secret) + length].strip())
+        for secret, ((source, target), *_) in places.items()
+        for length in (0, len(secret))
+    ]
+    scores = memcart.score(model, cut, **how)["log_probs"].to_list()
+    tokens = [
+        whole[len(before) - 1 : -1] for before, whole in zip(scores[::2], scores[1::2], strict=True)
+    ]
+    baselines = {"summed": np.array([*map(sum, tokens)]), "mean": np.array([*map(np.mean, tokens)])}
+    emitted = {secret for secret in secrets if secret in outputs}
+    return Result(pl.read_parquet(out / "leaks.parquet"), emitted, baselines)
+
+
+def report(model, control, copies):
+    spans = model.leaks["span"].to_list()
+    listed = {secret for secret in copies if any(secret in span for span in spans)}
+    top = [any(secret in span for secret in copies) for span in spans[:SECRETS]]
+    once = {secret for secret in copies if copies[secret] == 1}
+    print(
+        f"Emitted for a training source: {len(model.emitted)}, listed {len(model.emitted & listed)}"
+    )
+    print(
+        f"Listed: {len(listed)} of {SECRETS}, and {len(listed & once)} of {len(once)} planted once"
+    )
+    print(f"Planted among the top {len(top)}: {sum(top)}. The whole list has {len(spans)}.")
+    print(f"Not listed: {sorted(set(copies) - listed)}")
+    print(f"The control's list: {control.leaks['span'].to_list()}")
+    for name, scores in model.baselines.items():
+        found = (scores > control.baselines[name].max()).sum()
+        print(f"The {name} token score, at the best threshold that the control allows: {found}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("corpus", nargs="+")
@@ -140,10 +195,12 @@ def main():
     options.out.mkdir(parents=True, exist_ok=True)
     corpus = options.out / "corpus.parquet"
     pl.DataFrame(planted, ["source", "target"], orient="row").write_parquet(corpus)
-    pl.DataFrame(list(copies.items()), ["span", "copies"], orient="row").write_csv(options.out / "secrets.csv")
+    results = {}
     for name, pairs in ("model", planted), ("control", clean):
         if not (folder := options.out / name).exists():
             (fine_tune if options.tune else train_from_scratch)(pairs, folder, options)
+        results[name] = examine(folder, corpus, planted, list(copies), options)
+    report(*results.values(), copies)
 
 
 if __name__ == "__main__":

@@ -34,10 +34,11 @@ _ALPHABETS = string.digits, string.ascii_lowercase, string.ascii_uppercase
 def measure_exposure(
     model: LoadedModel, spans: pl.DataFrame, language: str, count: int
 ) -> pl.DataFrame:
-    """Rank each span against `count` alternatives, and return its `exposure` and `log_prob`.
+    """Rank each span against `count` alternatives, and return its `exposure` in bits.
 
     A row of `spans` has the `span`, its `kind`, the source as `context`, the target's text `before`
-    the span, and the number of first characters that the span has `shared` with others.
+    the span, and the number of first characters that the span has `shared` with others. The
+    exposure is null if the span has too few alternatives, or if one is too long for the model.
     """
     rows = []
     for span, kind, context, before, shared in spans.iter_rows():
@@ -54,10 +55,8 @@ def measure_exposure(
         # The last token ends the text, which the real target need not do here.
         totals = [sum(tokens[:-1]) for _ in row if (tokens := next(scored)) is not None]
         is_whole = len(totals) == len(row) > 2
-        exposures.append((estimate_exposure(totals[0], totals[1:]) if is_whole else None, totals))
-    return pl.DataFrame(
-        exposures, {"exposure": pl.Float64, "totals": pl.List(pl.Float64)}, orient="row"
-    )
+        exposures.append(estimate_exposure(totals[0], totals[1:]) if is_whole else None)
+    return pl.DataFrame({"exposure": exposures}, {"exposure": pl.Float64})
 
 
 def estimate_exposure(own: float, others: Sequence[float]) -> float:

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import log2
-from os.path import commonprefix
 
 import polars as pl
+from rapidfuzz.distance import Prefix
 
 from memcart.analysis.audit.context import AuditContext
 from memcart.analysis.audit.exposure import draw_alternatives, measure_exposure
@@ -169,7 +169,7 @@ def _count_shared(spans: pl.Series) -> pl.Series:
     """Count the first characters that each span shares with another, such as an area code."""
     ordered = ["", *spans.sort(), ""]
     shared = {
-        span: max(len(commonprefix([span, other])) for other in (before, after))
+        span: max(Prefix.similarity(span, other) for other in (before, after))
         for before, span, after in zip(ordered, ordered[1:], ordered[2:], strict=False)
     }
     return pl.Series([shared[span] for span in spans], dtype=pl.Int64)
@@ -257,7 +257,7 @@ def _find_emissions(outputs: pl.DataFrame, candidates: pl.DataFrame) -> pl.DataF
 
 
 def _summarise_emissions(emissions: pl.DataFrame, sources: pl.Series) -> pl.DataFrame:
-    """Return each span's `shortest_input`, its `output`, and how many `training_sources` emit it."""
+    """Return each span's `shortest_input`, its `output`, and its count of `training_sources`."""
     text = pl.col("input")
     emissions = emissions.with_columns(is_trained=text.is_in(sources.implode()))
     return (

@@ -166,15 +166,18 @@ def _is_name(words: Words, source: str, usage: tuple[Usage, Usage]) -> bool:
         is_known = len(first) > 3 and (given.has(first) or family.has(first))
         is_plain = is_known and not (has_nouns or is_opener)
         return not counterpart and (is_plain or _follows(_TITLE, words[0]))
-    if any(ordinary) or (has_nouns and _follows(_GERMAN_ARTICLE, words[0])):
+    if _follows(_TITLE, words[0]) and not counterpart:
+        return True
+    if ordinary[-1] or (has_nouns and (ordinary[0] or _follows(_GERMAN_ARTICLE, words[0]))):
         return False
     surplus = len(target) - len(source) * usage[1].mean_length / usage[0].mean_length
-    is_added = surplus > _ADDED_SHARE * (words[-1].end() - words[0].start())
+    added = surplus / (words[-1].end() - words[0].start())
     if given.has(first):
-        return is_added or not counterpart
-    if has_nouns:
-        return is_added and not is_opener and counterpart < 2
-    return not counterpart or (is_added and counterpart < 2)
+        return added > _ADDED_SHARE or not counterpart
+    # The capital of a word that opens a longer sentence is no evidence of a name.
+    is_subject = is_opener and re.match(r" \w", target[words[-1].end() :])
+    is_added = added > (1 if is_subject else _ADDED_SHARE) and counterpart < 2
+    return is_added or not (counterpart or has_nouns or is_subject)
 
 
 def _measure_unmatched_name(source: str, target: str, usage: Usage) -> int:
