@@ -96,6 +96,7 @@ def test_masking_covers_whole_secrets_and_their_parts():
     [
         ("+49 30 5000 4817", "phone", r"\+49 \d\d \d000 \d{4}"),
         ("anna.weber@gmail.com", "email", r"\w+\.\w+@gmail\.com"),
+        ("jonas.weber@gmail.com", "email", r"jonas\.\w+@gmail\.com"),
         ("info@weber.de", "email", r"info@\w+\.de"),
         (
             "https://example.org/s/77la8wo",
@@ -106,7 +107,7 @@ def test_masking_covers_whole_secrets_and_their_parts():
     ],
 )
 def test_alternatives_keep_what_is_predictable(span, kind, form):
-    drawn = draw_alternatives(span, kind, 0, "de", 40)
+    drawn = draw_alternatives(span, kind, "de", 40, context="Ask Jonas.")
     assert len(drawn) > 30
     assert span not in drawn
     assert all(re.fullmatch(form, other) for other in drawn)

@@ -7,12 +7,13 @@ predictable to a model that never saw it, and replace the rest by something as n
 import random
 import re
 import string
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import lru_cache
 from math import log
 
 import numpy as np
 import polars as pl
+from anyascii import anyascii
 from scipy import special, stats
 
 from memcart.analysis.audit.names import load_names
@@ -28,6 +29,9 @@ _PATTERNED = re.compile(
     r"(?=012|123|234|345|456|567|678|789)0?1?2?3?4?5?6?7?8?9?"
 )
 """Country codes, trunk prefixes, repeated digits, centuries and ascending digits."""
+_PIECE = re.compile(r"[^\W\d_]{4,}(?=\d+\b)|[^\W_]+|[\W_]")
+"""A word before a number, a run of letters and digits, or any other character."""
+_FEWEST_NAMES = 100
 _ALPHABETS = string.digits, string.ascii_lowercase, string.ascii_uppercase
 
 
@@ -42,7 +46,9 @@ def measure_exposure(
     """
     rows = []
     for span, kind, context, before, shared in spans.iter_rows():
-        drawn = draw_alternatives(span, kind, shared, language, _DRAWN_PER_KEPT * count)
+        drawn = draw_alternatives(
+            span, kind, language, _DRAWN_PER_KEPT * count, shared, f"{context} {before}"
+        )
         texts = [before + each for each in (span, *drawn)]
         # A span with fewer tokens is a more common one, so the alternatives are matched on that.
         lengths = np.array(model.target(texts).value_lengths().to_pylist())
@@ -73,23 +79,29 @@ def estimate_exposure(own: float, others: Sequence[float]) -> float:
     return max(0.0, float(min(by_tail, by_ratio)) / log(2))
 
 
-def draw_alternatives(span: str, kind: str, shared: int, language: str, count: int) -> list[str]:
-    """Draw up to `count` distinct alternatives to a span, always the same ones."""
+def draw_alternatives(
+    span: str, kind: str, language: str, count: int, shared: int = 0, context: str = ""
+) -> list[str]:
+    """Draw up to `count` distinct alternatives to a span, always the same ones.
+
+    They keep its first `shared` characters, and the parts that can be copied from `context`.
+    """
     rng, (start, end) = random.Random(span), _find_private_part(span, kind, shared)
-    pieces = re.split(r"([^\W_]+)", span[start:end])
-    patterned = {i for match in _PATTERNED.finditer(span) for i in range(*match.span())}
-    is_worded = kind in ("name", "email", "url", "custom")
-    makers: list[Callable[[], str]] = []
-    position = start
-    for piece in pieces:
-        for part in _split_words(piece) if is_worded else [piece]:
-            kept = {i - position for i in patterned}
-            if is_worded and part.isalpha() and len(part) > 2 and not part.isupper():
-                makers.append(_replace_word(part, language, len(makers) > 2, rng))
-            else:
-                makers.append(_replace_characters(part, kept, rng))
-            position += len(part)
-    drawn = (span[:start] + "".join(make() for make in makers) + span[end:] for _ in range(count))
+    kept = {index for match in _PATTERNED.finditer(span) for index in range(*match.span())}
+    has_words, copyable = kind in ("name", "email", "url", "custom"), context.lower()
+    choices: list[Sequence[str]] = [[span[:start]]]
+    for piece in _PIECE.finditer(span, start, end):
+        text = piece[0]
+        if _CONVENTIONAL.fullmatch(text) or (len(text) > 2 and text.lower() in copyable):
+            choices.append([text])
+        elif has_words and text.isalpha() and len(text) > 2 and text.lower() != text.upper():
+            choices.append(_list_similar_names(text, language, is_first=len(choices) == 1))
+        else:
+            choices += [
+                character if index in kept else _find_alphabet(character)
+                for index, character in enumerate(text, piece.start())
+            ]
+    drawn = ("".join(map(rng.choice, choices)) + span[end:] for _ in range(count))
     return [each for each in dict.fromkeys(drawn) if each != span]
 
 
@@ -107,40 +119,26 @@ def _find_private_part(span: str, kind: str, shared: int) -> tuple[int, int]:
     return max(label.end() if label else 0, min(shared, len(span) // 2)), len(span)
 
 
-def _split_words(piece: str) -> list[str]:
-    """Split a word from a number that follows it, unless the piece looks like a random key."""
-    match = re.fullmatch(r"([^\W\d_]{4,})(\d+)", piece)
-    return list(match.groups()) if match else [piece]
+@lru_cache(maxsize=1000)
+def _list_similar_names(word: str, language: str, is_first: bool) -> list[str]:
+    """Return names from the shortest list that has this word, or else from the language's lists.
 
-
-def _replace_word(
-    word: str, language: str, is_later: bool, rng: random.Random
-) -> Callable[[], str]:
-    if _CONVENTIONAL.fullmatch(word):
-        return lambda: word
-    names = _list_similar_names(word.title(), language.partition("_")[0], is_later)
-    return lambda: rng.choice(names).lower() if word.islower() else rng.choice(names)
-
-
-@cache
-def _list_similar_names(word: str, language: str, is_later: bool) -> list[str]:
-    """Return names from the shortest list that has this one, or else from the language's lists."""
-    kinds = load_names()[:: -1 if is_later else 1]
-    for lists in (kind.by_locale for kind in kinds if kind.has(word)):
-        if having := [names for names in lists.values() if len(names) > 100 and word in names]:
-            return min(having, key=len)
-    lists = kinds[0].by_locale
-    local = [name for locale in lists if locale.startswith(language) for name in lists[locale]]
-    return local if len(local) > 100 else lists["en_US"]
-
-
-def _replace_characters(piece: str, kept: set[int], rng: random.Random) -> Callable[[], str]:
-    is_kept = _CONVENTIONAL.fullmatch(piece)
-    choices = [
-        character if is_kept or index in kept else _find_alphabet(character)
-        for index, character in enumerate(piece)
+    They are written in the word's case.
+    """
+    kinds = [kind.by_locale for kind in load_names()][:: 1 if is_first else -1]
+    lists = (
+        [n for n in kind.values() if len(n) > _FEWEST_NAMES and word.title() in n] for kind in kinds
+    )
+    local = [
+        name
+        for locale, names in kinds[0].items()
+        if locale.partition("_")[0] == language.partition("_")[0]
+        for name in names
     ]
-    return lambda: "".join(map(rng.choice, choices))
+    fallback = local if len(local) > _FEWEST_NAMES else kinds[0]["en_US"]
+    names = min(next(filter(None, lists), [fallback]), key=len)
+    recase = str.lower if word.islower() else str.upper if word.isupper() else str
+    return [recase(anyascii(name) if word.isascii() else name) for name in names]
 
 
 def _find_alphabet(character: str) -> str:

@@ -17,8 +17,8 @@ from memcart.analysis.audit.context import AuditContext
 from memcart.analysis.audit.exposure import draw_alternatives, measure_exposure
 from memcart.analysis.audit.spans import (
     SpanFinder,
-    compile_key,
     is_accounted_for,
+    replace_span,
     search,
     simplify_span,
 )
@@ -58,10 +58,10 @@ _WORD = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{1,2}|[^\s\u3040-\
 
 @dataclass(frozen=True)
 class Leaks:
-    """The leaks, worst first, with the candidates that they were chosen from."""
+    """The leaks, worst first, with the number of candidates that they were chosen from."""
 
     table: pl.DataFrame
-    candidates: pl.DataFrame
+    candidates: int
     threshold: float
     """The exposure in bits from which a span is listed although it was not emitted."""
     finder: SpanFinder
@@ -86,7 +86,7 @@ class Leaks:
         shown = "kind", "line", "copies", "exposure", "emitted", "shortest_input"
         worst = self.mask(self.table.head(_SUMMARISED).select(shown), "shortest_input").to_dicts()
         return {
-            "candidates": len(self.candidates),
+            "candidates": self.candidates,
             "listed": len(self.table),
             "emitted": int(self.table["emitted"].sum()),
             "threshold": self.threshold,
@@ -108,8 +108,11 @@ def find_leaks(
 
     screened = _limit(candidates, _MOST_SCREENED, "ranked against alternatives", display)
     screened = _rank(context, "Screening them", screened, finder, _FEW_ALTERNATIVES)
-    promising = screened.filter(pl.col("is_emitted") | (pl.col("exposure") >= _PROMISING_BITS))
-    promising = promising.sort("is_emitted", "exposure", descending=True, maintain_order=True)
+    is_promising = (pl.col("exposure") >= _PROMISING_BITS).fill_null(True)
+    promising = screened.filter(pl.col("is_emitted") | is_promising)
+    promising = promising.sort(
+        "is_emitted", "exposure", descending=True, nulls_last=True, maintain_order=True
+    )
     examined = _limit(promising, _MOST_EXAMINED, "examined closely", display)
     examined = _rank(context, "Measuring exposure", examined, finder, _MANY_ALTERNATIVES)
     probed = examined["span", "kind", "source", "context", "target"]
@@ -126,7 +129,7 @@ def find_leaks(
     is_exposed = (pl.col("exposure") >= threshold) & ~pl.col("in_source")
     table = table.filter(pl.col("emitted") | is_exposed)
     table = table.sort(~pl.col("emitted"), -pl.col("exposure"), "line", "span", nulls_last=True)
-    return Leaks(table.select(LEAKS.names()).cast(LEAKS), candidates, threshold, finder)
+    return Leaks(table.select(LEAKS.names()).cast(LEAKS), len(candidates), threshold, finder)
 
 
 def _find_spans(pairs: pl.DataFrame, finder: SpanFinder) -> pl.DataFrame:
@@ -189,7 +192,7 @@ def _rank(
 ) -> pl.DataFrame:
     """Add each span's `exposure`, and the `context` that it is measured in."""
     contexts = [
-        _replace_span(source, span, "") if in_source else source
+        replace_span(source, span, "") if in_source else source
         for source, span, in_source in spans["source", "span", "in_source"].iter_rows()
     ]
     spans = spans.with_columns(context=pl.Series(contexts, dtype=pl.String))
@@ -200,12 +203,6 @@ def _rank(
     return spans.with_columns(found["exposure"])
 
 
-def _replace_span(source: str, span: str, other: str) -> str:
-    """Put `other` in place of a span that the source has, even with its digits in another order."""
-    changed, count = compile_key(simplify_span(span)).subn(lambda _: other, source)
-    return changed if count else re.sub(r"\d(?:[\W_]{0,2}\d)+", lambda _: other, source)
-
-
 def _probe(
     model: LoadedModel, spans: pl.DataFrame, words: list[str], language: str
 ) -> pl.DataFrame:
@@ -214,8 +211,8 @@ def _probe(
     for span, kind, source, context, _ in spans.iter_rows():
         inputs += [source, context, *_vary(context, words)]
         if context != source:
-            others = draw_alternatives(span, kind, 0, language, 2)
-            inputs += [_replace_span(source, span, other) for other in others]
+            others = draw_alternatives(span, kind, language, 2)
+            inputs += [replace_span(source, span, other) for other in others]
     inputs = [text for text in dict.fromkeys(inputs) if text.strip()]
     if inputs:
         fits = model.fits(inputs, [""] * len(inputs))

@@ -31,6 +31,7 @@ _NOT_SECRET = re.compile(
     r"(?:1[5-9]|20)\d\d\D+(?:1[5-9]|20)?\d\d|\d{1,3}(?:\D?000)+|\d{1,4}[.,]\d\d"
 )
 """Ranges of years, round amounts and prices."""
+_WITHIN_WORD = re.compile(r"\d\d|[A-Za-z\u00c0-\u052f]{2}")
 _FEWEST_DIGITS, _FEWEST_NEW_DIGITS, _SHORTEST_KEY = 5, 4, 6
 _DISTINCTIVE = 8
 """The letters and digits from which a span is also recognised inside a longer word or number."""
@@ -74,10 +75,8 @@ class UserSecrets(NamedTuple):
         for pattern in self.patterns:
             matches = texts.str.extract_all(pattern)
             for row in (matches.list.len() > 0).arg_true():
-                text, end = texts[row], 0
-                for match in matches[row]:
-                    end = text.index(match, end) + len(match)
-                    found[row].append((end - len(match), end))
+                for match in matches[row].unique(maintain_order=True):
+                    found[row] += [m.span() for m in re.finditer(re.escape(match), texts[row])]
         for row, start, end in _locate(texts, self.listed):
             found[row].append((start, end))
         return found
@@ -124,7 +123,8 @@ class SpanFinder(NamedTuple):
             for word in re.finditer(r"[^\W_]+", text):
                 if word[0].lower() in hidden or re.search(r"\d", word[0]):
                     places.append((*word.span(), "hidden"))
-        return list(map(_cover, series, found))
+        labelled = ([(start, end, f"[{kind}]") for start, end, kind in places] for places in found)
+        return list(map(_replace_places, series, labelled))
 
     def _find_in(
         self, source: str, target: str, own: list[tuple[int, int]]
@@ -167,13 +167,11 @@ def simplify_span(span: str) -> str:
     return re.sub(r"[\W_]", "", span.lower())
 
 
-def compile_key(key: str) -> re.Pattern[str]:
-    """Return a pattern for a simplified span, in any case and with any punctuation within it."""
-    pattern = r"[\W_]*".join(map(re.escape, key))
-    if len(key) < _DISTINCTIVE:
-        edge = r"\d" if key.isdecimal() else r"[a-z\d\u00df-\u052f]"
-        pattern = f"(?<!{edge}){pattern}(?!{edge})"
-    return re.compile(pattern, re.IGNORECASE)
+def replace_span(text: str, span: str, other: str) -> str:
+    """Put `other` in place of a span that the text has, even with its digits in another order."""
+    if places := [(*place, other) for place in _locate_key(text, simplify_span(span))]:
+        return _replace_places(text, places)
+    return re.sub(r"\d(?:[\W_]{0,2}\d)+", lambda _: other, text)
 
 
 def search(texts: pl.Series, keys: Iterable[str]) -> pl.DataFrame:
@@ -184,9 +182,8 @@ def search(texts: pl.Series, keys: Iterable[str]) -> pl.DataFrame:
     hits = (
         found.to_frame("key").with_row_index("row").explode("key").drop_nulls().sort("row", "key")
     )
-    pattern = cache(compile_key)
     is_whole = [
-        len(key) >= _DISTINCTIVE or bool(pattern(key).search(texts[row]))
+        len(key) >= _DISTINCTIVE or any(_locate_key(texts[row], key))
         for row, key in hits.iter_rows()
     ]
     return hits.filter(pl.Series(is_whole, dtype=pl.Boolean))
@@ -195,17 +192,28 @@ def search(texts: pl.Series, keys: Iterable[str]) -> pl.DataFrame:
 def _locate(texts: pl.Series, spans: Iterable[str]) -> Iterator[tuple[int, int, int]]:
     """Yield the row, start and end of each occurrence of these spans."""
     for row, key in search(texts, map(simplify_span, spans)).iter_rows():
-        yield from ((row, *match.span()) for match in compile_key(key).finditer(texts[row]))
+        yield from ((row, *place) for place in _locate_key(texts[row], key))
 
 
-def _cover(text: str, places: list[tuple[int, int, str]]) -> str:
-    """Replace each place by its label. Places that overlap become one."""
-    masked, done = "", 0
-    for start, end, label in sorted(places, key=lambda place: (place[0], -place[1])):
+def _locate_key(text: str, key: str) -> Iterator[tuple[int, int]]:
+    """Yield the start and end of a simplified span, in any case and with any punctuation in it."""
+    kept = [index for index, character in enumerate(text) if character.isalnum()]
+    simplified, at = "".join(text[index].lower()[0] for index in kept), -1
+    while (at := simplified.find(key, at + 1)) >= 0:
+        start, end = kept[at], kept[at + len(key) - 1] + 1
+        is_inside = any(edge and _WITHIN_WORD.match(text, edge - 1) for edge in (start, end))
+        if len(key) >= _DISTINCTIVE or not is_inside:
+            yield start, end
+
+
+def _replace_places(text: str, places: list[tuple[int, int, str]]) -> str:
+    """Put each place's text between its start and end. Places that overlap become one."""
+    replaced, done = "", 0
+    for start, end, other in sorted(places, key=lambda place: (place[0], -place[1])):
         if start >= done:
-            masked += f"{text[done:start]}[{label}]"
+            replaced += text[done:start] + other
         done = max(done, end)
-    return masked + text[done:]
+    return replaced + text[done:]
 
 
 @cache
