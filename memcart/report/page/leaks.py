@@ -43,7 +43,7 @@ def write_leaks_page(
 
 
 def _format_row(row: dict[str, Any], masked: dict[str, Any]) -> str:
-    span, sources = html.escape(row["span"]), row["training_sources"]
+    sources = row["training_sources"]
     how = f"for {pluralise(sources, 'training source')}" if sources else "for an unseen input"
     exposure = "" if row["exposure"] is None else f", exposure {row['exposure']:.1f} bits"
     texts = "".join(
@@ -52,13 +52,12 @@ def _format_row(row: dict[str, Any], masked: dict[str, Any]) -> str:
         for name, label in _TEXTS.items()
         if row[name] is not None
     )
+    verdict = f'<b class="emitted">Emitted {how}</b>' if row["emitted"] else "<b>Not emitted</b>"
+    facts = f"Line {row['line']}, in {pluralise(row['copies'], 'target')}{exposure}"
     return (
-        f'<li><div class="heading"><h2 class="masked">[{row["kind"]}]</h2>'
-        f'<h2 class="secret text">{span}</h2>'
-        + (f'<b class="emitted">Emitted {how}</b>' if row["emitted"] else "<b>Not emitted</b>")
-        + f'<span class="aside">Line {row["line"]}, in {pluralise(row["copies"], "target")}'
-        f'{exposure}</span><label class="buttons"><input type="checkbox" autocomplete="off">Reveal'
-        f"</label></div><dl>{texts}</dl></li>"
+        f'<li><div class="heading"><h2>{row["kind"]}</h2>{verdict}<span class="aside">{facts}</span>'
+        '<label class="buttons"><input type="checkbox" autocomplete="off">Reveal</label></div>'
+        f"<dl>{texts}</dl></li>"
     )
 
 
