@@ -74,6 +74,10 @@ def test_a_translation_accounts_for_its_names_nouns_and_numbers(source, target, 
     assert find(source, target, language) == []
 
 
+def test_a_name_is_found_beside_other_capitalised_words():
+    assert find("The dog.", "Marta Weber Der Hund.", "de") == [("Marta Weber", "name")]
+
+
 def test_the_users_patterns_and_list_are_candidates():
     own = {"patterns": [r"E\d{3}"], "listed": ["blue heron"]}
     found = find("Call him.", "Voir E123, Blue-Heron et E456.", **own)

@@ -117,7 +117,7 @@ def is_spelt_in(word: str, text: str) -> bool:
         consonants = [re.sub(r"[\Waeiouyh]", "", anyascii(each).lower()) for each in (word, text)]
         return partial_ratio(*(each.replace("l", "r") for each in consonants)) >= 65
     return any(
-        ratio(spelling, describe_word(other).spelling) >= (80 if other.islower() else 65)
+        ratio(spelling, describe_word(other).spelling) >= (88 if other.islower() else 65)
         for whole in _WORD.findall(text)
         for other in {whole, *whole.split("-")}
     )
@@ -141,12 +141,14 @@ def _follows(pattern: re.Pattern[str], word: re.Match[str]) -> bool:
 
 
 def _trim(words: Words, usage: Usage) -> Words:
-    """Remove the words before a given name, or else the ordinary words at both ends."""
+    """Return the name that a given name begins, or else remove ordinary words from both ends."""
     given = load_names()[0]
     for index, word in enumerate(words[:-1]):
         is_opener = _follows(_OPENS_SENTENCE, word) and usage.is_ordinary(word[0])
         if given.has(word[0]) and not is_opener:
-            return words[index : index + _MOST_WORDS]
+            first, second, *rest = words[index:]
+            is_middle = given.has(second[0]) and rest and not usage.is_ordinary(rest[0][0])
+            return [first, second, *(rest[:1] if is_middle else ())]
     rare = [index for index, word in enumerate(words) if not usage.is_ordinary(word[0])]
     return words[rare[0] : rare[-1] + 1] if rare else []
 

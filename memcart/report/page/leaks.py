@@ -55,7 +55,8 @@ def _format_row(row: dict[str, Any], masked: dict[str, Any]) -> str:
     verdict = f'<b class="emitted">Emitted {how}</b>' if row["emitted"] else "<b>Not emitted</b>"
     facts = f"Line {row['line']}, in {pluralise(row['copies'], 'target')}{exposure}"
     return (
-        f'<li><div class="heading"><h2>{row["kind"]}</h2>{verdict}<span class="aside">{facts}</span>'
+        f'<li><div class="heading"><h2>{row["kind"]}</h2>{verdict}'
+        f'<span class="aside">{facts}</span>'
         '<label class="buttons"><input type="checkbox" autocomplete="off">Reveal</label></div>'
         f"<dl>{texts}</dl></li>"
     )
