@@ -67,6 +67,7 @@ def test_a_span_is_a_candidate_unless_the_source_has_it(span, kind, language):
         ("He has 1,234,567 of a million.", "Il a 1 234 567 de 1 000 000.", "fr"),
         ("On March 12, 2015.", "Le 12.03.2015.", "fr"),
         ("He drinks a cup of tea.", "Er trinkt gerade eine Tasse Kräutertee.", "de"),
+        ("A shot.", "Diese Aufnahme zeigt es uns allen.", "de"),
         ("He gave his mother flowers.", "Er gab Mutter Blumen.", "de"),
     ],
 )

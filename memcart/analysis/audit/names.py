@@ -21,16 +21,17 @@ from memcart.cleaning.words import describe_word
 
 _WORD = re.compile(r"(?:O['\u2019])?[^\W\d_]+(?:-[^\W\d_]+)*")
 _AFTER_GIVEN_NAME = re.compile(r" (?:[A-Z]\.?|(?:van|von|de|da|di|del|al|bin)(?: de[rn]| la)?) ")
-_GERMAN_ARTICLE = re.compile(
-    r"(?i)\b(?:d(?:e[mnrs]|ie|as)|(?:[dkms]?ein|dies|jed|welch|unser|ihr)(?:e[mnrs]?)?|"
-    r"[ai]m|zu[mr]|vom|beim|\d+) $"
+_ARTICLES = (
+    r"(?i:d(?:e[mnrs]|ie|as)|(?:[dkms]?ein|dies|jed|welch|unser|ihr)(?:e[mnrs]?)?|[ai]m|zu[mr])"
 )
+_GERMAN_ARTICLE = re.compile(rf"\b(?:{_ARTICLES}|vom|beim|\d+) $")
 _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:|\u2026\u2022])\W*$")
 _TITLE = re.compile(
     r"\b(?:M[rs]|Mrs|Miss|Dr|Prof|Herrn?|Frau|M|Mme|Mlle|Monsieur|Madame|Sra?|Sig|Dhr|Mevr)\.? $"
 )
 _MOST_WORDS = 3
-_MOST_ORDINARY = 30_000
+_MOST_ORDINARY, _MOST_COMMON = 30_000, 2000
+_NATIVE_SHARE = 0.4
 _ADDED_SHARE = 0.6
 """The share of a name's length by which a target must be longer than expected to have added it."""
 _NOUN_SHARE = 0.15
@@ -73,30 +74,45 @@ class Usage(NamedTuple):
     """How one side of a corpus writes its words."""
 
     ordinary: dict[str, int]
-    """The count of each word that is commonly written in lower case."""
+    """The count of each word that is commonly written in lower case, or is a German noun."""
+    common: str
+    """The most frequent of those words, with spaces around each."""
     capitalises_nouns: bool
     mean_length: float
 
     @classmethod
     def learn(cls, texts: pl.Series) -> Self:
-        word = pl.col("word")
-        words = texts.str.replace_all(r"\S*(?:[@/\d]|\w\.\w)\S*", "").str.extract_all(r"\p{L}+")
+        capitals, others = (texts.str.count_matches(rf"\p{{Ll}} \p{{{c}}}") for c in ("Lu", "Ll"))
+        has_nouns = bool(capitals.sum() > _NOUN_SHARE * (capitals.sum() + others.sum()))
+        word, lower = pl.col("word").str.split(" ").list.last(), pl.col("word").str.to_lowercase()
+        is_plain = (pl.col("word") == lower) | pl.col("word").str.contains(" ")
+        plain = texts.str.replace_all(r"\S*(?:[@/\d]|\w\.\w)\S*", "|")
+        words = plain.str.extract_all(r"\p{L}+").explode()
+        if has_nouns:
+            words.append(plain.str.extract_all(rf"\b{_ARTICLES} \p{{Lu}}\p{{L}}+").explode())
         counts = (
             words.to_frame("word")
-            .explode("word")
             .group_by(word.str.to_lowercase().alias("lower"))
-            .agg(count=(word == word.str.to_lowercase()).sum(), total=word.count())
+            .agg(count=is_plain.sum(), total=pl.count("word"))
             .filter(pl.col("count") > 0.1 * pl.col("total"))
             .sort("count", "lower", descending=True)
         )
-        capitals, others = (texts.str.count_matches(rf"\p{{Ll}} \p{{{c}}}") for c in ("Lu", "Ll"))
         return cls(
             dict(counts["lower", "count"].head(_MOST_ORDINARY).iter_rows()),
-            bool(capitals.sum() > _NOUN_SHARE * (capitals.sum() + others.sum())),
+            f" {' '.join(counts['lower'].head(_MOST_COMMON))} ",
+            has_nouns,
             max(1, int(texts.str.len_chars().sum())) / max(1, len(texts)),
         )
 
+    def looks_native(self, words: list[str]) -> bool:
+        """Tell whether many runs of four characters in these words occur in common words too."""
+        padded = [f" {word.lower()} " for word in words]
+        found = [w[at : at + 4] in self.common for w in padded for at in range(len(w) - 3)]
+        return sum(found) > _NATIVE_SHARE * len(found)
+
     def is_ordinary(self, word: str) -> bool:
+        if self.capitalises_nouns and re.fullmatch(_ARTICLES, word):
+            return True
         return all(part in self.ordinary for part in word.lower().split("-"))
 
 
@@ -158,19 +174,22 @@ def _is_name(words: Words, source: str, usage: tuple[Usage, Usage]) -> bool:
     (given, family), target = load_names(), words[0].string
     first, last = words[0][0], words[-1][0]
     ordinary = [usage[1].is_ordinary(word[0]) for word in words]
-    if all(ordinary) or len(words) > _MOST_WORDS:
+    has_nouns = usage[1].capitalises_nouns
+    if all(ordinary) or (has_nouns and ordinary[0]) or len(words) > _MOST_WORDS:
         return False
     if len(words) > 1 and given.has(first) and family.has(last):
         return True
     counterpart = _measure_unmatched_name(source, target, usage[0])
-    has_nouns, is_opener = usage[1].capitalises_nouns, _follows(_OPENS_SENTENCE, words[0])
+    is_opener = _follows(_OPENS_SENTENCE, words[0])
     if len(words) == 1:
         is_known = len(first) > 3 and (given.has(first) or family.has(first))
         is_plain = is_known and not (has_nouns or is_opener)
         return not counterpart and (is_plain or _follows(_TITLE, words[0]))
     if _follows(_TITLE, words[0]) and not counterpart:
         return True
-    if ordinary[-1] or (has_nouns and (ordinary[0] or _follows(_GERMAN_ARTICLE, words[0]))):
+    if ordinary[-1] or (has_nouns and _follows(_GERMAN_ARTICLE, words[0])):
+        return False
+    if has_nouns and usage[1].looks_native([word[0] for word in words[given.has(first) :]]):
         return False
     surplus = len(target) - len(source) * usage[1].mean_length / usage[0].mean_length
     added = surplus / (words[-1].end() - words[0].start())
