@@ -68,6 +68,8 @@ def test_a_span_is_a_candidate_unless_the_source_has_it(span, kind, language):
         ("On March 12, 2015.", "Le 12.03.2015.", "fr"),
         ("He drinks a cup of tea.", "Er trinkt gerade eine Tasse Kräutertee.", "de"),
         ("A shot.", "Diese Aufnahme zeigt es uns allen.", "de"),
+        ("A woman sells goods.", "Da verkauft eine alte Frau Marktwaren.", "de"),
+        ("A player.", "Ein Fu0ballspieler.", "de"),
         ("He gave his mother flowers.", "Er gab Mutter Blumen.", "de"),
     ],
 )

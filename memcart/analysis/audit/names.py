@@ -29,6 +29,8 @@ _OPENS_SENTENCE = re.compile(r"(?:^|[.!?:|\u2026\u2022])\W*$")
 _TITLE = re.compile(
     r"\b(?:M[rs]|Mrs|Miss|Dr|Prof|Herrn?|Frau|M|Mme|Mlle|Monsieur|Madame|Sra?|Sig|Dhr|Mevr)\.? $"
 )
+_WOMAN_OR_MAN = re.compile(rf"\b{_ARTICLES} (?:[a-z\u00df-\u00ff]+ ){{0,2}}(?:Frau|Herrn?) $")
+"""The German titles where they are plain nouns, as in "eine junge Frau"."""
 _MOST_WORDS = 3
 _MOST_ORDINARY, _MOST_COMMON = 30_000, 2000
 _NATIVE_SHARE = 0.4
@@ -153,7 +155,7 @@ def _list_capitalised_runs(text: str) -> list[Words]:
 
 
 def _follows(pattern: re.Pattern[str], word: re.Match[str]) -> bool:
-    return bool(pattern.search(word.string[max(0, word.start() - 12) : word.start()]))
+    return bool(pattern.search(word.string[max(0, word.start() - 40) : word.start()]))
 
 
 def _trim(words: Words, usage: Usage) -> Words:
@@ -181,15 +183,15 @@ def _is_name(words: Words, source: str, usage: tuple[Usage, Usage]) -> bool:
         return True
     counterpart = _measure_unmatched_name(source, target, usage[0])
     is_opener = _follows(_OPENS_SENTENCE, words[0])
+    surname = [word[0] for word in words[len(words) > 1 and given.has(first) :]]
+    is_noun = has_nouns and usage[1].looks_native(surname)
+    has_title = _follows(_TITLE, words[0]) and not _follows(_WOMAN_OR_MAN, words[0])
+    if has_title and not counterpart and (family.has(last) or not is_noun):
+        return True
     if len(words) == 1:
         is_known = len(first) > 3 and (given.has(first) or family.has(first))
-        is_plain = is_known and not (has_nouns or is_opener)
-        return not counterpart and (is_plain or _follows(_TITLE, words[0]))
-    if _follows(_TITLE, words[0]) and not counterpart:
-        return True
-    if ordinary[-1] or (has_nouns and _follows(_GERMAN_ARTICLE, words[0])):
-        return False
-    if has_nouns and usage[1].looks_native([word[0] for word in words[given.has(first) :]]):
+        return is_known and not (counterpart or has_nouns or is_opener)
+    if ordinary[-1] or is_noun or (has_nouns and _follows(_GERMAN_ARTICLE, words[0])):
         return False
     surplus = len(target) - len(source) * usage[1].mean_length / usage[0].mean_length
     added = surplus / (words[-1].end() - words[0].start())

@@ -255,6 +255,8 @@ def _is_key(token: str) -> bool:
     digits = [run for run in runs if run.isdecimal()]
     if not 0 < len(digits) < len(runs) or len("".join(runs)) < _SHORTEST_KEY:
         return False
+    if re.fullmatch(r"[A-Z]?[a-z]+\d[a-z]+", token):  # This is more likely a typing error.
+        return False
     is_mixed = bool(re.search(r"[A-Za-z]\d+[A-Za-z]|\d[A-Za-z]{2,}\d", token))
     return is_mixed or (token[0].isalpha() and len("".join(digits)) >= _FEWEST_NEW_DIGITS)
 
