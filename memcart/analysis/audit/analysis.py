@@ -120,7 +120,7 @@ def _make_leak_writers(leaks: Leaks, found: Summary, corpus: pl.DataFrame) -> di
     return {
         "leaks.parquet": leaks.table.write_parquet,
         "leaks.html": partial(write_leaks_page, leaks.table, found, leaks.mask),
-        "leaks.lines.txt": partial(lines.write_csv, include_header=False),
+        "leaks.lines.txt": lambda file: lines.write_csv(file, include_header=False),
     }
 
 

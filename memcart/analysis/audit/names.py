@@ -84,8 +84,10 @@ class Usage(NamedTuple):
 
     @classmethod
     def learn(cls, texts: pl.Series) -> Self:
-        capitals, others = (texts.str.count_matches(rf"\p{{Ll}} \p{{{c}}}") for c in ("Lu", "Ll"))
-        has_nouns = bool(capitals.sum() > _NOUN_SHARE * (capitals.sum() + others.sum()))
+        capitals, others = (
+            int(texts.str.count_matches(rf"\p{{Ll}} \p{{{case}}}").sum()) for case in ("Lu", "Ll")
+        )
+        has_nouns = capitals > _NOUN_SHARE * (capitals + others)
         word, lower = pl.col("word").str.split(" ").list.last(), pl.col("word").str.to_lowercase()
         is_plain = (pl.col("word") == lower) | pl.col("word").str.contains(" ")
         plain = texts.str.replace_all(r"\S*(?:[@/\d]|\w\.\w)\S*", "|")

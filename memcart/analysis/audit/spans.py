@@ -178,7 +178,7 @@ def search(texts: pl.Series, keys: Iterable[str]) -> pl.DataFrame:
     """Return the `row` and `key` of each simplified span that occurs in a text, in one pass."""
     simplified = texts.str.to_lowercase().str.replace_all(r"[^\p{L}\p{N}]", "")
     patterns = pl.Series(sorted(set(keys)), dtype=pl.String).implode()
-    found = simplified.str.extract_many(pl.lit(patterns), overlapping=True).list.unique()
+    found = simplified.str.extract_many(patterns, overlapping=True).list.unique()
     hits = (
         found.to_frame("key").with_row_index("row").explode("key").drop_nulls().sort("row", "key")
     )
