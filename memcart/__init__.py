@@ -5,6 +5,7 @@ and package below this one is private, and may change in any release.
 """
 
 from memcart.api.analyses import (
+    attribute,
     features,
     fit_proxy,
     label_sheet,
@@ -36,6 +37,7 @@ __all__ = [
     "RunError",
     "__version__",
     "ablate",
+    "attribute",
     "audit",
     "check",
     "clean",

@@ -6,15 +6,17 @@ command can resume, and commands share the models that they have in common.
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from hashlib import sha256
 from typing import Self
 
 import polars as pl
+import pyarrow as pa
 
 from memcart.analysis.loaded_map import LoadedMap
 from memcart.config import Settings
-from memcart.ensemble.background import add_background, continue_from_base
+from memcart.ensemble.background import add_background, background_dataset, continue_from_base
 from memcart.ensemble.trainer import make_training_job
 from memcart.errors import RunError
 from memcart.hashing import describe, digest, model_seed
@@ -42,6 +44,8 @@ class TrainingSpec:
     """The repetition number, which determines a seed that no model of the map has."""
     start_from: Location | None = None
     keeps_epochs: bool = False
+    background: Selection | None = None
+    """The rows of the background to train on from the start, in place of a half or a base model."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,11 @@ class AnalysisContext:
 
     def store_rows(self, lines: pl.Series) -> Selection:
         """Store the set of `lines` under its hash, and return it as a selection of rows."""
-        chosen = self.map_.table.select(chosen=pl.col("line").is_in(lines.implode()).cast(pl.Int8))
+        return self.store_mask(self.map_.table["line"].is_in(lines.implode()))
+
+    def store_mask(self, mask: pl.Series) -> Selection:
+        """Store a boolean for each row of a dataset, and return the selection of the true ones."""
+        chosen = mask.cast(pl.Int8).to_frame("chosen")
         name = sha256(chosen.to_numpy().tobytes()).hexdigest()[:16]
         if not (file := self.map_.folder.extra / f"rows/{name}.arrow").holds_table():
             with self.map_.run.location.writing():
@@ -140,6 +148,8 @@ class AnalysisContext:
         seed = model_seed(self.map_.folder.design.seed, -1 - spec.repeat)
         options = spec.start_from and spec.start_from.name, spec.keeps_epochs
         key = digest(_key(spec.dataset, spec.rows), describe(spec.dataset.backend), seed, options)
+        if spec.background:
+            key = digest(key, spec.background.file.name)
         job = TrainingJob(
             dataset=spec.dataset,
             train_on=spec.rows,
@@ -150,6 +160,9 @@ class AnalysisContext:
             start_from=spec.start_from,
             keeps_epochs=spec.keeps_epochs,
         )
+        if spec.background:
+            background = background_dataset(self.map_.folder, spec.dataset)
+            return replace(job, more_pairs=partial(_read_rows, background, spec.background))
         if spec.start_from:
             return job
         if self._continues_from_base(spec):
@@ -158,7 +171,7 @@ class AnalysisContext:
 
     def _continues_from_base(self, spec: TrainingSpec) -> bool:
         """Return whether a model has the recipe and direction of a focused map's base models."""
-        is_like_map = spec.dataset.backend == self.map_.dataset.backend
+        is_like_map = spec.dataset.backend == self.map_.dataset.backend and not spec.background
         return self.map_.folder.has_bases and is_like_map and not spec.dataset.is_reversed
 
     def _train_bases(self, specs: Iterable[TrainingSpec]) -> None:
@@ -171,6 +184,10 @@ class AnalysisContext:
             for base in bases
         }
         train_models(self.runner, "Training the base models", jobs)
+
+
+def _read_rows(dataset: Dataset, rows: Selection) -> pa.Table:
+    return dataset.read_tokens().take(rows.rows())
 
 
 def _key(dataset: Dataset, rows: Selection | None) -> object:

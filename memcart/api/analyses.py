@@ -12,6 +12,7 @@ from memcart.api.arguments import (
     parse_settings,
     public,
 )
+from memcart.errors import require
 from memcart.uris import PathLike
 
 
@@ -153,6 +154,57 @@ def signals(
 
     with open_display(progress) as display:
         return analyse_signals(folder, langs, parse_settings(folder, settings), display)
+
+
+@public
+def attribute(
+    folder: PathLike,
+    langs: str | None = None,
+    *,
+    source: str | None = None,
+    output: str | None = None,
+    instead: str | None = None,
+    cases: Corpus | None = None,
+    top: int = 10,
+    verify: bool = False,
+    seeds: int = 3,
+    settings: SettingsMapping = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """List the training pairs that most support an output, as `memcart attribute` does.
+
+    Give either `source` and `output`, or `cases`. Call the function again to resume.
+
+    Args:
+        folder: The run folder, or a language pair's folder in it, as a path or URI.
+        langs: The language pair to use, if the run has several.
+        source: The text that the model was given.
+        output: The output to explain.
+        instead: The right output. Only the differences from it are then explained.
+        cases: Sources and their outputs, in any format that a corpus can have. A table may have
+            the columns source, output and instead.
+        top: The number of pairs to list for each case.
+        verify: Train models without the listed pairs and without as many random ones, and report
+            how much the output's log-probability falls.
+        seeds: The number of models that `verify` trains on each training set.
+        settings: Any other settings, by the keys that the manual lists.
+        progress: Show progress and warnings on standard error.
+
+    Returns:
+        A summary with the `cases`, their listed `pairs`, and the rows of the `verification`.
+    """
+    from memcart.analysis.attribution import analysis
+    from memcart.analysis.attribution.cases import make_case
+
+    require(
+        cases is None or source is output is instead is None,
+        "Give either a file of cases, or --source, --output and --instead, but not both.",
+    )
+    case = make_case(source, output, instead) if cases is None else None
+    plan = analysis.Attribution(case, top, verify, seeds)
+    checked = parse_settings(folder, settings, corpus=cases)
+    with open_display(progress) as display:
+        return analysis.attribute(folder, langs, plan, checked, display)
 
 
 @public

@@ -12,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from memcart.cli.analyses import features, labels, phrases, proxy, signals
+from memcart.cli.attribute import attribute
 from memcart.cli.bench import bench
 from memcart.cli.check import check
 from memcart.cli.compare import compare
@@ -41,7 +42,7 @@ _GROUPS = {
     "Look at a map": ("report", "ui", "compare", "track"),
     "Explain and predict a map": ("features", "labels", "phrases", "signals", "proxy"),
     "Choose and test training data": ("clean", "select", "ablate", "distil"),
-    "Examine one model": ("audit", "score", "translate"),
+    "Examine a model and its outputs": ("audit", "attribute", "score", "translate"),
     "Other tools": ("study", "fairseq", "bench"),
 }
 
@@ -69,7 +70,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for _command in (
-    *(demo, check, plan, run, status, report, ui, compare, track),
+    *(demo, check, plan, run, status, report, ui, compare, track, attribute),
     *(features, phrases, signals, clean, select, ablate, distil, audit, score, translate),
 ):
     app.command()(_command)

@@ -28,6 +28,7 @@ _METAVARS = {
     **dict.fromkeys(["background", "train_on", "report", "decisions"], "FILE"),
     **dict.fromkeys(["settings", "teacher"], "KEY=VALUE"),
     **dict.fromkeys(["polygon", "regions"], "POINTS"),
+    **dict.fromkeys(["source", "output", "instead"], "TEXT"),
     "back_translation": "HOW",
     "by": "COLUMN",
     "columns": "SOURCE,TARGET",
@@ -80,7 +81,7 @@ def read_options(function: Callable[..., Any]) -> dict[str, Option]:
             kind, default = _choose_kind(parameter.annotation), parameter.default
             default = None if default == () else default
             is_share = parameter.annotation == float | str | None
-            metavar = _METAVARS.get(name, "SHARE" if is_share else None)
+            metavar = None if kind is int else _METAVARS.get(name, "SHARE" if is_share else None)
             options[name] = Option(name, helps[name], kind, default, metavar)
     return options
 

@@ -1,0 +1,1 @@
+"""Attribution of an output to the training pairs that support it, and its test by retraining."""
