@@ -63,7 +63,7 @@ def verify(
         f"Verifying takes {pluralise(len(removals), 'model')}, "
         f"each of which trains on nearly all {len(pairs.usable):,} pairs."
     )
-    return _estimate_falls(score_without(context, pairs, removals), seeds)
+    return estimate_falls(score_without(context, pairs, removals), seeds)
 
 
 def _batch_cases(
@@ -137,7 +137,7 @@ def _score_cases(model: RunModel, cases: Sequence[Case], out: Location, hardware
     out.write_table(pa.Table.from_pylist(rows))
 
 
-def _estimate_falls(scores: pl.DataFrame, seeds: int) -> pl.DataFrame:
+def estimate_falls(scores: pl.DataFrame, seeds: int) -> pl.DataFrame:
     """Compare the two arms, with Student's 95% interval for the variation over seeds."""
     if scores["case"].n_unique() > 1:
         means = scores.group_by("measure", "arm", "repeat", maintain_order=True).mean()
