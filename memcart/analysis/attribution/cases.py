@@ -26,10 +26,14 @@ class Case(NamedTuple):
     output: str
     instead: str | None = None
 
+    @property
+    def pairs(self) -> list[tuple[str, str]]:
+        """The source with the output, and then with `instead` if there is one."""
+        return [(self.source, target) for target in (self.output, self.instead) if target]
+
     def encode(self, tokeniser: Tokeniser) -> list[tuple[list[int], list[int]]]:
-        """Return the ids of the source with the output, and then with `instead` if there is one."""
-        targets = [self.output, self.instead] if self.instead else [self.output]
-        sides = encode_pairs(tokeniser, [self.source] * len(targets), targets)
+        """Return the token ids of `pairs`."""
+        sides = encode_pairs(tokeniser, *zip(*self.pairs, strict=True))
         return list(zip(*(side.to_pylist() for side in sides), strict=True))
 
 

@@ -1,7 +1,7 @@
 """The test of an attribution, which trains models without the listed pairs."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -16,8 +16,10 @@ from memcart.hashing import digest, model_seed
 from memcart.inference.models import RunModel
 from memcart.jobs.job import ModelFunctionJob
 from memcart.maps.uncertainty import t_multiplier
+from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import likelihood
-from memcart.models.backend import Hardware
+from memcart.models.backend import Hardware, LimitedBackend, Pretrained
+from memcart.storage.bundle import open_bundle
 from memcart.storage.location import Location
 
 _MOST_REMOVED_SHARE = 0.1
@@ -46,6 +48,7 @@ def verify(
     The result has a row for each case and measure. With several cases, each measure also has a row
     for its mean, whose `case` is null.
     """
+    _require_scorable(context.map_.dataset, cases)
     removals, batches = {}, list(_batch_cases(cases, listed, len(pairs.usable)))
     require(bool(batches), "No pair is listed, so there is nothing to verify.")
     for number, (batch, rows) in enumerate(batches, 1):
@@ -64,6 +67,19 @@ def verify(
         f"each of which trains on nearly all {len(pairs.usable):,} pairs."
     )
     return estimate_falls(score_without(context, pairs, removals), seeds)
+
+
+def _require_scorable(dataset: Dataset, cases: Sequence[Case]) -> None:
+    """Refuse a case that is too long for a pretrained model, before any model is trained."""
+    if isinstance(dataset.backend, Pretrained):
+        with open_bundle(dataset.tokeniser) as tokeniser:
+            limit = cast(LimitedBackend, dataset.backend).token_limit(None, tokeniser)
+        for case in cases:
+            require(
+                max(limit.count_tokens(*zip(*case.pairs, strict=True))) <= limit.most,
+                f"Case {case.number} has more than the {limit.most:,} tokens that {limit.model} "
+                "takes, so it cannot be verified.",
+            )
 
 
 def _batch_cases(
@@ -124,8 +140,7 @@ def score_without(
 
 def _score_cases(model: RunModel, cases: Sequence[Case], out: Location, hardware: Hardware) -> None:
     loaded = model.load(hardware)
-    texts = [(c.source, target) for c in cases for target in (c.output, c.instead) if target]
-    ids = loaded.encode(*zip(*texts, strict=True))
+    ids = loaded.encode(*zip(*(pair for case in cases for pair in case.pairs), strict=True))
     lengths = map(len, ids["target"].to_pylist())
     scores, rows = zip(np.log(likelihood(loaded.model, ids)), lengths, strict=True), []
     for case in cases:
