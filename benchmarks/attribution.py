@@ -167,9 +167,8 @@ def measure_planted(corpus, options):
 
 def measure_speed(corpus, options):
     folder, (source, output) = options.out / "speed", corpus[0]
-    map_, pairs = make_map(
-        corpus[options.queries :][: options.pairs], folder, options, **{"training.max_updates": 11}
-    )
+    cheap = {"training.max_updates": 11, "model.width": 8, "model.decoder_layers": 1}
+    map_, pairs = make_map(corpus[options.queries :][: options.pairs], folder, options, **cheap)
     command = [sys.executable, "-m", "memcart", "attribute", folder]
     for _ in range(3):
         before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()

@@ -92,7 +92,7 @@ def test_one_search_stores_nothing_and_imports_nothing_heavy(mapped):
     assert not loaded & {"torch", "ray", "mlflow"}
     best, *_ = memcart.attribute(mapped, "xx-yy", source=source, output=output)["pairs"]
     assert best["line"] == 4
-    assert output.startswith(best["words"][0])
+    assert output.startswith(best["words"][0].rstrip("…"))
     assert written(mapped, "**/*") == before
 
 

@@ -100,7 +100,15 @@ def _spell(tokeniser: Tokeniser, text: str, ids: list[int], marks: NDArray[np.bo
     runs = [list(run) for is_marked, run in groupby(range(len(ids)), marks.item) if is_marked]
     spans = tokeniser.spans([text])[0] if isinstance(tokeniser, LocatingTokeniser) else []
     if len(spans) == len(ids):
-        parts = [text[spans[run[0]][0] : spans[run[-1]][1]] for run in runs]
+        parts = [_quote(text, spans[run[0]][0], spans[run[-1]][1]) for run in runs]
     else:
         parts = tokeniser.decode(pa.array([[ids[place] for place in run] for run in runs]))
     return list(dict.fromkeys(filter(None, map(str.strip, parts))))
+
+
+def _quote(text: str, start: int, end: int) -> str:
+    """Return a part of `text`, with an ellipsis at each end that lies within a word."""
+    before, after = (
+        "…" * (0 < cut < len(text) and text[cut - 1 : cut + 1].isalnum()) for cut in (start, end)
+    )
+    return f"{before}{text[start:end]}{after}"
