@@ -10,12 +10,13 @@ from memcart.api.arguments import collect_overrides
 from memcart.cli.options import READING, TRACKING, Call, command
 from memcart.cli.output import (
     WIDTH,
+    preview,
     show,
     show_findings,
     warn,
     working,
 )
-from memcart.formatting import pluralise, printable
+from memcart.formatting import pluralise
 
 if TYPE_CHECKING:
     from memcart.inference.models import ModelRef
@@ -127,7 +128,7 @@ def _describe_leaks(leaks: dict[str, Any]) -> Iterator[str]:
     for row in leaks["worst"]:
         exposure = "-" if row["exposure"] is None else f"{row['exposure']:.1f}"
         cells = f"  {row['kind']:8}{row['line']:9}{row['copies']:8}{exposure:>10}  "
-        yield cells + printable(row["shortest_input"] or "-", WIDTH - len(cells))
+        yield cells + preview(row["shortest_input"] or "-", WIDTH - len(cells))
 
 
 def _describe_memorised(summary: dict[str, Any]) -> Iterator[str]:
@@ -136,4 +137,4 @@ def _describe_memorised(summary: dict[str, Any]) -> Iterator[str]:
         for row in summary["most_memorised"]:
             scores = f"{row['score']:7.2f}{row['expected']:10.2f}{row['excess']:8.2f}"
             yield f"  line {row['line']:<9}{scores}"
-            yield from (f"    {printable(row[side], WIDTH - 4)}" for side in ("source", "target"))
+            yield from (f"    {preview(row[side], WIDTH - 4)}" for side in ("source", "target"))

@@ -19,8 +19,7 @@ from memcart.maps.uncertainty import t_multiplier
 from memcart.modelling.dataset import Dataset
 from memcart.modelling.scoring import likelihood
 from memcart.models.backend import Hardware, LimitedBackend, Pretrained
-from memcart.storage.bundle import open_bundle
-from memcart.storage.location import Location
+from memcart.storage.location import Location, open_bundle
 
 _MOST_REMOVED_SHARE = 0.1
 """The share of the training pairs that the lists of several cases may remove from one model."""
