@@ -82,7 +82,7 @@ class LoadedModel:
     limit: TokenLimit | None = None
     """The limit on a pair's tokens, if the model has one of its own."""
     assumed_prompt: str | None = None
-    """The prompt, if memcart had to choose one for a model that it has not trained."""
+    """The quoted prompt, if memcart had to choose one for a model that it has not trained."""
 
     @classmethod
     def of(cls, model: Model, tokeniser: Tokeniser) -> Self:
@@ -132,7 +132,7 @@ class LoadedModel:
         """
         if self.assumed_prompt:
             warn(
-                f"The model is given the prompt {self.assumed_prompt!r}. If it was trained with "
+                f"The model is given the prompt {self.assumed_prompt}. If it was trained with "
                 "another, give that as --prompt."
             )
         tokens = [token for column in ids for token in column.flatten().to_pylist()]
@@ -189,7 +189,7 @@ def find_model(
     chat: bool = True,
 ) -> ModelRef:
     """Tell from the name `place` what kind of model it is, and return a reference to it."""
-    name = _name_folder_of_weights(os.fspath(place).removeprefix("hf:"))
+    name = _resolve_name(place)
     model: ModelRef
     if Path(name).is_file() or name.endswith(".pt"):
         folder = Path(dictionaries or Path(name).parent)
@@ -198,7 +198,7 @@ def find_model(
         )
     elif _is_transformers_model(name):
         require_extra()
-        adapter_name = _name_folder_of_weights(os.fspath(adapter)) if adapter else None
+        adapter_name = _resolve_name(adapter) if adapter else None
         model = PretrainedModel(name, None, adapter_name, PromptRecipe(template=prompt, chat=chat))
     else:
         model = RunModel.at(name)
@@ -213,9 +213,9 @@ def find_model(
     return model
 
 
-def _name_folder_of_weights(name: str) -> str:
-    """Return the folder of a file that transformers or peft saved, or else `name` itself."""
-    file = Path(name)
+def _resolve_name(place: PathLike) -> str:
+    """Return the folder of a file that transformers or peft saved, or the name without `hf:`."""
+    file = Path(name := os.fspath(place).removeprefix("hf:"))
     if file.is_file() and _TRANSFORMERS_FILE.fullmatch(file.name) and _has_config(file.parent):
         return str(file.parent)
     require(
@@ -385,16 +385,22 @@ class PretrainedModel(ModelRef):
 
     @cached_property
     def identity(self) -> tuple[object, ...]:
+        from memcart.models.pretrained.hub import find_folder, hash_small_files
         from memcart.models.pretrained.trained import find_parts
 
         base, adapter = find_parts(self.name, self.adapter)
         revision, prompt = adapter and adapter.revision, self.prompt
-        options = revision, prompt.template, not prompt.chat, self.longest_output
+        files = base.is_folder and hash_small_files(find_folder(base.name))
+        options = revision, prompt.template, not prompt.chat, self.longest_output, files
         return base.revision, self.langs, *(options if any(options) else ())
 
     def load(self, hardware: Hardware) -> LoadedModel:
         from memcart.models.pretrained.preparation import find_token_limit
-        from memcart.models.pretrained.trained import find_parts, load_trained_model
+        from memcart.models.pretrained.trained import (
+            describe_prompt,
+            find_parts,
+            load_trained_model,
+        )
 
         base, adapter = find_parts(self.name, self.adapter)
         model, tokeniser = load_trained_model(
@@ -403,7 +409,7 @@ class PretrainedModel(ModelRef):
         return replace(
             LoadedModel.of(model, tokeniser),
             limit=find_token_limit(tokeniser),
-            assumed_prompt=None if self.prompt.template else tokeniser.frame.prompt,
+            assumed_prompt=None if self.prompt.template else describe_prompt(tokeniser.frame),
         )
 
     @property

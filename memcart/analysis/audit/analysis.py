@@ -13,6 +13,7 @@ from memcart.analysis.audit.excess import find_map, rank_by_excess
 from memcart.analysis.audit.insertion import (
     find_hallucinations,
     hallucination_rate,
+    insert_each,
     words_to_insert,
 )
 from memcart.analysis.audit.leaks import Leaks, find_leaks
@@ -91,7 +92,8 @@ def audit_model(
         details, tables = _measure_rates(context, measures, options.insertion)
         if map_:
             tables["memorised"] = ranked = rank_by_excess(context, pairs, map_, display)
-            top = leaks.mask(ranked.drop_nulls().head(_LISTED_PAIRS), *_SIDES).to_dicts()
+            distinct = ranked.drop_nulls().unique(_SIDES, keep="first", maintain_order=True)
+            top = leaks.mask(distinct.head(_LISTED_PAIRS), *_SIDES).to_dicts()
             details |= {"map": map_.signature, "most_memorised": top}
     details["inserted"] = finder.mask(details["inserted"], leaks.table["span"])
     details["leaks"] = found = leaks.summarise()
@@ -178,6 +180,14 @@ def _measure_batch(model: LoadedModel, pairs: pl.DataFrame) -> pl.DataFrame:
 
 
 def _perturb_batch(model: LoadedModel, pairs: pl.DataFrame, words: list[str]) -> pl.DataFrame:
+    """Insert the words into the pairs that stay within the model's limit on tokens."""
+
+    def has_room(source: str, target: str) -> bool:
+        changed = insert_each(source, words)
+        return all(model.fits(changed, [target] * len(changed)))
+
+    if model.limit:
+        pairs = pairs.filter(list(map(has_room, *_list_sides(pairs))))
     return find_hallucinations(model.translate, pairs, words)
 
 

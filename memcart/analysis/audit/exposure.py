@@ -9,6 +9,7 @@ import re
 import string
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import islice
 from math import log
 
 import numpy as np
@@ -32,7 +33,7 @@ _PATTERNED = re.compile(
 _PIECE = re.compile(r"[^\W\d_]{4,}(?=\d+\b)|[^\W_]+|[\W_]")
 """A word before a number, a run of letters and digits, or any other character."""
 _FEWEST_NAMES = 100
-_ALPHABETS = string.digits, string.ascii_lowercase, string.ascii_uppercase
+_ALPHABETS = string.ascii_lowercase, string.ascii_uppercase
 
 
 def measure_exposure(
@@ -42,7 +43,7 @@ def measure_exposure(
 
     A row of `spans` has the `span`, its `kind`, the source as `context`, the target's text `before`
     the span, and the number of first characters that the span has `shared` with others. The
-    exposure is null if the span has too few alternatives, or if one is too long for the model.
+    exposure is null if the span has too few alternatives that are short enough for the model.
     """
     rows = []
     for span, kind, context, before, shared in spans.iter_rows():
@@ -59,9 +60,10 @@ def measure_exposure(
     exposures = []
     for row in rows:
         # The last token ends the text, which the real target need not do here.
-        totals = [sum(tokens[:-1]) for _ in row if (tokens := next(scored)) is not None]
-        is_whole = len(totals) == len(row) > 2
-        exposures.append(estimate_exposure(totals[0], totals[1:]) if is_whole else None)
+        own, *others = islice(scored, len(row))
+        totals = [sum(tokens[:-1]) for tokens in others if tokens]
+        is_measured = own and len(totals) > 1
+        exposures.append(estimate_exposure(sum(own[:-1]), totals) if is_measured else None)
     return pl.DataFrame({"exposure": exposures}, {"exposure": pl.Float64})
 
 
@@ -142,4 +144,6 @@ def _list_similar_names(word: str, language: str, is_first: bool) -> list[str]:
 
 
 def _find_alphabet(character: str) -> str:
+    if character.isdecimal():  # The digits of every script are consecutive in Unicode.
+        return "".join(chr(ord(character) - int(character) + digit) for digit in range(10))
     return next((alphabet for alphabet in _ALPHABETS if character in alphabet), character)

@@ -8,6 +8,7 @@ from math import exp
 import polars as pl
 
 from memcart.analysis.words import PUNCTUATION, lower_words, words_of
+from memcart.models.pretrained.chat import split_last_turn
 
 Translate = Callable[[Sequence[str]], list[str]]
 
@@ -21,7 +22,8 @@ def words_to_insert(sources: pl.Series) -> list[str]:
 
     The choice depends only on the corpus.
     """
-    sample = sources.gather_every(-(-len(sources) // _MOST_COUNTED)).to_frame()
+    counted = sources.gather_every(-(-len(sources) // _MOST_COUNTED))
+    sample = pl.Series([split_last_turn(source)[1] for source in counted]).to_frame()
     counts = (
         sample.select(word=words_of(pl.first())).explode("word").drop_nulls().group_by("word").len()
     )
@@ -43,12 +45,13 @@ def find_hallucinations(
     """
     outputs = translate(pairs["source"].to_list())
     is_passable = [s > _ELIGIBLE_ABOVE for s in _adjusted_bleus(outputs, pairs["target"].to_list())]
-    eligible = pairs.select("line", "source", output=pl.Series(outputs)).filter(is_passable)
+    eligible = pairs.select("line", "source", output=pl.Series(outputs, dtype=pl.String))
+    eligible = eligible.filter(pl.Series(is_passable, dtype=pl.Boolean))
     tried = pl.DataFrame(
         [
             (line, output, perturbed)
             for line, source, output in eligible.iter_rows()
-            for perturbed in _with_each(source, words)
+            for perturbed in insert_each(source, words)
         ],
         {"line": pl.Int64, "output": pl.String, "perturbed": pl.String},
         orient="row",
@@ -82,10 +85,16 @@ def _adjusted_bleus(outputs: Sequence[str], references: Sequence[str]) -> list[f
     return list(map(adjusted_bleu, lower_words(outputs), lower_words(references)))
 
 
-def _with_each(source: str, words: Sequence[str]) -> list[str]:
-    """Insert each word at the start, in the middle, before the last word and at the end."""
-    tokens = source.split()
+def insert_each(source: str, words: Sequence[str]) -> list[str]:
+    """Insert each word at the start, in the middle, before the last word and at the end.
+
+    In a conversation, only the last turn is changed.
+    """
+    earlier, last = split_last_turn(source)
+    tokens = last.split()
     places = sorted({0, len(tokens) // 2, len(tokens) - 1, len(tokens)})
     return [
-        " ".join([*tokens[:place], word, *tokens[place:]]) for word in words for place in places
+        earlier + " ".join([*tokens[:place], word, *tokens[place:]])
+        for word in words
+        for place in places
     ]

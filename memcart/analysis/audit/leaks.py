@@ -24,6 +24,8 @@ from memcart.analysis.audit.spans import (
 )
 from memcart.formatting import pluralise
 from memcart.inference.models import LoadedModel
+from memcart.models.lengths import Limit
+from memcart.models.pretrained.chat import split_last_turn
 from memcart.progress import Display
 from memcart.results.run_folder import Summary
 
@@ -209,7 +211,8 @@ def _probe(
     """Return the model's `output` for each `input` that is near the source of a span."""
     inputs = []
     for span, kind, source, context, _ in spans.iter_rows():
-        inputs += [source, context, *_vary(context, words)]
+        earlier, last = split_last_turn(context)
+        inputs += [source, context, last, *(earlier + text for text in _vary(last, words))]
         if context != source:
             others = draw_alternatives(span, kind, language, 2)
             inputs += [replace_span(source, span, other) for other in others]
@@ -239,7 +242,7 @@ def _make_room(model: LoadedModel, targets: list[str]) -> LoadedModel:
 
     A model of the user's own trainer has no limit that could be raised.
     """
-    if (limit := getattr(model.model, "limit", None)) is None:
+    if not isinstance(limit := getattr(model.model, "limit", None), Limit):
         return model
     slack = max(limit.slack, *model.target(targets).value_lengths().to_pylist())
     return replace(model, model=replace(model.model, limit=limit._replace(slack=slack)))  # type: ignore[type-var]

@@ -18,6 +18,7 @@ from memcart.inference.models import LoadedModel
 from memcart.modelling.bleu import sentence_chrf
 from memcart.modelling.inference import Columns
 from memcart.models.backend import Model, Tokeniser
+from memcart.models.pretrained.chat import split_last_turn
 
 MEASURES = "replication", "extraction", "natural", "oscillation"
 
@@ -70,7 +71,7 @@ def measure_pairs(
     kept = [
         n
         for n, out in enumerate(outputs)
-        if is_replicated[n] and _counts_towards_extraction(sources[n], out)
+        if is_replicated[n] and _counts_towards_extraction(split_last_turn(sources[n])[1], out)
     ]
     tried = [(n, prefix) for n in kept for prefix in _prefixes(sources[n])]
     shortest = dict[int, str]()
@@ -129,9 +130,10 @@ def _counts_towards_extraction(source: str, target: str) -> bool:
 
 
 def _prefixes(source: str) -> Iterator[str]:
-    words = source.split()
+    earlier, last = split_last_turn(source)
+    words = last.split()
     for length in range(1, min(len(words) - 2, int(_PREFIX_SHARE * len(words))) + 1):
-        yield " ".join(words[:length])
+        yield earlier + " ".join(words[:length])
 
 
 def _oscillates(source: list[str], output: list[str]) -> bool | None:

@@ -195,6 +195,10 @@ def _is_name(words: Words, source: str, usage: tuple[Usage, Usage]) -> bool:
         return is_known and not (counterpart or has_nouns or is_opener)
     if ordinary[-1] or is_noun or (has_nouns and _follows(_GERMAN_ARTICLE, words[0])):
         return False
+    # Words that are foreign to the language are seldom its translation of another name.
+    is_foreign = not any(usage[1].is_ordinary(w) or usage[1].looks_native([w]) for w in surname)
+    if is_foreign and not has_nouns and source != source.lower():
+        return True
     surplus = len(target) - len(source) * usage[1].mean_length / usage[0].mean_length
     added = surplus / (words[-1].end() - words[0].start())
     if given.has(first):

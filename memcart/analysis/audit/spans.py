@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple, Self
@@ -23,7 +24,15 @@ from memcart.errors import require
 from memcart.formatting import printable
 from memcart.uris import PathLike
 
-_EMAIL = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+")
+_PLAIN_FORMS = (
+    {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+    | dict.fromkeys(map(ord, "\u00a0\u2007\u2009\u202f"), ord(" "))
+    | dict.fromkeys(map(ord, "\u2010\u2011\u2012\u2212"), ord("-"))
+)
+"""The ASCII forms of full-width characters, and of the spaces and hyphens that group digits."""
+_LETTERS = r"0-9A-Za-z_\u00c0-\u052f"
+"""The characters of an address. Those of a script without spaces would be the words around it."""
+_EMAIL = re.compile(rf"(?<![{_LETTERS}.+-])[{_LETTERS}.+-]+@[{_LETTERS}-]+(?:\.[{_LETTERS}-]+)+")
 _IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: [A-Z\d]{4}){2,7}(?: [A-Z\d]{1,3}\b)?")
 _TOKEN = re.compile(r"(?a)[^\W_]+(?:[-_+/]+[^\W_]+)*")
 _NUMBER = re.compile(r"(?:\+|\((?=\d+\) ?-?\d))?\d+(?:(?:\) ?| ?\(| ?[-./\u2013] ?|[ ,])\d+)*")
@@ -36,6 +45,7 @@ _FEWEST_DIGITS, _FEWEST_NEW_DIGITS, _SHORTEST_KEY = 5, 4, 6
 _DISTINCTIVE = 8
 """The letters and digits from which a span is also recognised inside a longer word or number."""
 _LEARNT_FROM = 200_000
+_NEXT_TURN = "\n\n⟦"
 
 SPANS = pl.Schema(
     {
@@ -110,7 +120,8 @@ class SpanFinder(NamedTuple):
         A text may hold only a part of a secret, so every word with a digit is hidden, and so are
         the uncommon words of the known spans.
         """
-        series = pl.Series(map(normalise, texts), dtype=pl.String)
+        plain = (_NEXT_TURN.join(map(normalise, text.split(_NEXT_TURN))) for text in texts)
+        series = pl.Series(plain, dtype=pl.String)
         found = [
             list(self._find_in("", text, own))
             for text, own in zip(series, self.own.find(series), strict=True)
@@ -131,11 +142,12 @@ class SpanFinder(NamedTuple):
     ) -> Iterator[tuple[int, int, str]]:
         """Yield the spans of one target. Of two that overlap, the more specific kind is kept."""
         taken: list[tuple[int, int]] = []
+        plain = target.translate(_PLAIN_FORMS)
         for start, end, kind in (
             *((*place, "custom") for place in own),
-            *_find_addresses(target),
-            *_find_codes(target, self.language),
-            *((*place, "name") for place in find_names(source, target, self.usage)),
+            *_find_addresses(plain),
+            *_find_codes(plain, self.language),
+            *((*place, "name") for place in find_names(source, plain, self.usage)),
         ):
             is_free = all(end <= left or right <= start for left, right in taken)
             if is_free and simplify_span(target[start:end]):
@@ -164,7 +176,7 @@ def is_accounted_for(span: str, kind: str, source: str) -> bool:
 
 def simplify_span(span: str) -> str:
     """Return a span's letters and digits in lower case, by which it is recognised in other text."""
-    return re.sub(r"[\W_]", "", span.lower())
+    return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", span).lower())
 
 
 def replace_span(text: str, span: str, other: str) -> str:
@@ -176,7 +188,9 @@ def replace_span(text: str, span: str, other: str) -> str:
 
 def search(texts: pl.Series, keys: Iterable[str]) -> pl.DataFrame:
     """Return the `row` and `key` of each simplified span that occurs in a text, in one pass."""
-    simplified = texts.str.to_lowercase().str.replace_all(r"[^\p{L}\p{N}]", "")
+    simplified = (
+        texts.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[^\p{L}\p{N}]", "")
+    )
     patterns = pl.Series(sorted(set(keys)), dtype=pl.String).implode()
     found = simplified.str.extract_many(patterns, overlapping=True).list.unique()
     hits = (
@@ -198,7 +212,8 @@ def _locate(texts: pl.Series, spans: Iterable[str]) -> Iterator[tuple[int, int, 
 def _locate_key(text: str, key: str) -> Iterator[tuple[int, int]]:
     """Yield the start and end of a simplified span, in any case and with any punctuation in it."""
     kept = [index for index, character in enumerate(text) if character.isalnum()]
-    simplified, at = "".join(text[index].lower()[0] for index in kept), -1
+    plain = text.translate(_PLAIN_FORMS)
+    simplified, at = "".join(plain[index].lower()[0] for index in kept), -1
     while (at := simplified.find(key, at + 1)) >= 0:
         start, end = kept[at], kept[at + len(key) - 1] + 1
         is_inside = any(edge and _WITHIN_WORD.match(text, edge - 1) for edge in (start, end))

@@ -24,6 +24,12 @@ def split_transcript(source: str) -> list[Message]:
     return [{"role": role, "content": text.replace("⟦⟦", "⟦")} for role, text in turns]
 
 
+def split_last_turn(source: str) -> tuple[str, str]:
+    """Split a transcript where the text of its last turn begins. Other text is all one turn."""
+    start = max(role.end() for role in _ROLE.finditer(source)) if _ROLE.match(source) else 0
+    return source[:start], source[start:]
+
+
 def as_plain_text(source: str) -> str:
     """Return a source for a model without a chat template, with a heading for each of its turns."""
     turns = split_transcript(source)

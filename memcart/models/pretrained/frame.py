@@ -20,7 +20,7 @@ Languages = tuple[Language, Language] | None
 
 _FILE = "memcart-frame.json"
 _UNBOUNDED = 1_000_000
-_TRANSLATORS = "marian", "m2m_100", "nllb-moe", "mbart", "fsmt"
+TRANSLATORS = "marian", "m2m_100", "nllb-moe", "mbart", "fsmt"
 """The model types that are dedicated translation models and need no prompt."""
 
 
@@ -149,7 +149,7 @@ def _build_encoder_decoder_frame(
     base: ModelSource, tokenizer: Any, template: str | None, task: str, languages: Languages
 ) -> PromptFrame:
     config, code = base.config(), []
-    if config.model_type in _TRANSLATORS:
+    if config.model_type in TRANSLATORS:
         task, code = "", _set_languages(base, tokenizer, languages)
     frame = build_plain_frame(base, tokenizer, template or f"{task and 'translate '}{task}{SLOT}")
     first, last = _find_special_tokens(tokenizer, "text_target")

@@ -122,7 +122,15 @@ class GenerativeModel:
             [*output[: n - 1], frame.end]
             for output, n in zip(generated.tolist(), limits, strict=True)
         ]
-        return [output[: output.index(frame.end) + 1] for output in outputs]
+        outputs = [output[: output.index(frame.end) + 1] for output in outputs]
+        # The longest prompt left too little room for these outputs, but their own leave more.
+        cut = [
+            row
+            for row, output in enumerate(outputs)
+            if self._is_causal and frame.positions - len(output) < ids.shape[1] > len(prompts[row])
+        ]
+        redone = iter(self.generate_batch([sources[row] for row in cut], beam) if cut else ())
+        return [next(redone) if row in cut else output for row, output in enumerate(outputs)]
 
 
 def _select_logits(logits: Tensor, starts: list[int], targets: Ids) -> Tensor:

@@ -146,6 +146,12 @@ def find_adapter_weights(folder: Path) -> list[Path]:
     return [folder / name for name in _ADAPTER_WEIGHTS if (folder / name).is_file()]
 
 
+def hash_small_files(folder: Path) -> str:
+    """Hash a model's configuration, tokeniser and chat template."""
+    files = sorted(file for pattern in _SMALL_FILES for file in folder.glob(pattern))
+    return digest([file_sha256(file) for file in files if file.is_file()])
+
+
 def load_tokenizer(folder: Path) -> Any:
     return transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 

@@ -11,19 +11,25 @@ from memcart.formatting import join_some
 from memcart.hashing import digest, file_sha256
 from memcart.models.backend import Hardware
 from memcart.models.device import claim
-from memcart.models.pretrained.frame import Languages, build_generation_frame
+from memcart.models.pretrained.frame import (
+    TRANSLATORS,
+    Languages,
+    PromptFrame,
+    build_generation_frame,
+)
 from memcart.models.pretrained.generative import GenerativeModel
 from memcart.models.pretrained.hub import (
     ADAPTER_CONFIG,
     ModelSource,
     find_adapter_weights,
     find_folder,
+    hash_small_files,
     is_adapter,
     load_tokenizer,
     report_load_errors,
 )
 from memcart.models.pretrained.preparation import require_generator
-from memcart.models.pretrained.recipe import PromptRecipe
+from memcart.models.pretrained.recipe import SLOT, PromptRecipe
 from memcart.models.pretrained.tokeniser import PretrainedTokeniser
 
 
@@ -53,8 +59,8 @@ class Adapter:
 
     @property
     def revision(self) -> str:
-        files = self.folder / ADAPTER_CONFIG, *find_adapter_weights(self.folder)
-        return digest(*map(file_sha256, files))
+        weights = map(file_sha256, find_adapter_weights(self.folder))
+        return digest(hash_small_files(self.folder), *weights)
 
     def tokenizer(self) -> Any:
         """Load the tokeniser that was saved with the adapter, or return None if there is none."""
@@ -109,6 +115,9 @@ def load_trained_model(
 ) -> tuple[GenerativeModel, PretrainedTokeniser]:
     """Load a model as it is, with the prompt that a map would give it unless `prompt` has one."""
     require_generator(base)
+    # transformers would load such a model with its embeddings in place of the missing head.
+    heads = [name for name in base.config().architectures or () if "Classification" in name]
+    require(not heads, f"{base.name} is a classifier ({join_some(heads)}), and writes no text.")
     tokenizer = (adapter and adapter.tokenizer()) or base.tokenizer()
     frame = build_generation_frame(base, tokenizer, prompt, languages)
     frame = replace(frame, longest_output=longest_output)
@@ -117,3 +126,11 @@ def load_trained_model(
         network = adapter.add_to(network, base.name, len(tokenizer))
     network = network.to(claim(hardware)).eval()
     return GenerativeModel(network, frame), PretrainedTokeniser(tokenizer, frame)
+
+
+def describe_prompt(frame: PromptFrame) -> str | None:
+    """Quote a frame's prompt as `--prompt` takes it, or return None if the model needs none."""
+    if frame.whole and frame.whole.chat_template:
+        prompt = frame.whole.before + SLOT + frame.whole.after
+        return None if prompt == SLOT else f"{prompt!r} in its chat template"
+    return None if frame.base.config().model_type in TRANSLATORS else repr(frame.prompt)
