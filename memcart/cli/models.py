@@ -24,15 +24,17 @@ if TYPE_CHECKING:
 
 @command(memcart.audit, {"model": "MODEL", "corpus": "CORPUS..."}, settings=(*READING, *TRACKING))
 def audit(call: Call) -> str:
-    """Find the secrets that a model leaks, and how often it recites or hallucinates.
+    """Find what a model has memorised and leaks, and how often it recites or hallucinates.
 
-    CORPUS is what it was trained on. A run's model knows its own, and is then broken down by
-    region of the map. Secrets are masked in what is printed. Run the command again to resume.
+    CORPUS is what it was trained on. Leave it out for a run's model, to get the rates in each
+    region of its map. With a map, the most memorised pairs are listed too. Secrets are masked in
+    what is printed. Run the command again to resume.
 
     \b
     Examples:
       memcart audit runs/news/en-de/models/000 --out audits/000
       memcart audit checkpoint_best.pt train.en train.de --dictionaries data-bin --out audits/best
+      memcart audit my-adapter chats.jsonl --map runs/chats --out audits/adapter
       memcart audit my-model train.tsv --pattern "EMP-[0-9]{6}" --no-insertion --out audits/mine
     """
     with working():

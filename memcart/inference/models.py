@@ -232,6 +232,11 @@ def _has_config(folder: Path) -> bool:
 def _is_transformers_model(name: str) -> bool:
     """Tell whether `name` is a folder that transformers or peft saved, or could be on the hub."""
     if (folder := Path(name).expanduser()).is_dir():
+        if saved := sorted(file.parent.name for file in folder.glob("checkpoint-*/*config.json")):
+            require(
+                _has_config(folder),
+                f"{name} holds only checkpoints. Name one, such as {Path(name, saved[-1])}.",
+            )
         return _has_config(folder)
     return bool(re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*(@\S+)?", name))
 

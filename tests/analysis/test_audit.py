@@ -98,6 +98,21 @@ def test_the_tendency_is_over_the_sentences_that_were_translated_passably():
     assert hallucination_rate(find_hallucinations(translate, pairs[2:], ["zap"])) is None
 
 
+def test_only_the_last_turn_of_a_conversation_is_cut_or_changed():
+    earlier, seen = "⟦system⟧ Be brief.\n\n⟦user⟧ ", []
+
+    def translate(texts):
+        seen.extend(texts)
+        return ["A B C D"] * len(texts)
+
+    pairs = pl.DataFrame({"line": [1], "source": [earlier + "a b c d"], "target": ["A B C D"]})
+    words = words_to_insert(pairs["source"])
+    assert set(words) == set("abcd")
+    find_hallucinations(translate, pairs, words)
+    assert measure_pairs(translate, pairs["source"], pairs["target"])["prefix"][0] == earlier + "a"
+    assert all(text.startswith(earlier) for text in seen)
+
+
 def test_inserted_words_span_the_frequencies():
     sources = pl.Series([f"w{n} " * n + "." for n in range(1, 41)])
     assert words_to_insert(sources) == ["w40", "w39", "w36", "w35", "w1", "w2", "."]

@@ -10,7 +10,7 @@ import pytest
 
 import memcart
 from memcart.analysis.audit.exposure import draw_alternatives, estimate_exposure
-from memcart.analysis.audit.spans import SpanFinder, UserSecrets, search
+from memcart.analysis.audit.spans import SpanFinder, UserSecrets, search, simplify_span
 from tests.generated import cipher_pairs
 
 pytestmark = pytest.mark.xdist_group("leaks")
@@ -43,6 +43,8 @@ def find(source, target, language="fr", **own):
         ("+49 30 1377 9414", "phone"),
         ("(202) 555-0143", "phone"),
         ("555-4141", "phone"),
+        ("06\u202f12\u202f94\u202f56\u202f78", "phone"),
+        ("555\u20114141", "phone"),
         ("DE31 7167 6304 9321 5504 69", "account"),
         ("4444 2363 5898 3068", "account"),
         ("50827330", "number"),
@@ -79,6 +81,31 @@ def test_a_translation_accounts_for_its_names_nouns_and_numbers(source, target, 
 
 def test_a_name_is_found_beside_other_capitalised_words():
     assert find("The dog.", "Marta Weber Der Hund.", "de") == [("Marta Weber", "name")]
+
+
+def test_a_foreign_name_is_found_although_the_source_has_another_name():
+    found = find("He is in the EU, she says.", "Belnok Vorga est dans l'UE.")
+    assert found == [("Belnok Vorga", "name")]
+
+
+def test_secrets_are_found_in_japanese_text():
+    assert find("Write to a@b.example.", "連絡先はa@b.exampleです。") == []
+    wide = "".join(chr(ord(character) + 0xFEE0) for character in "06-1834-5978")
+    assert find("Call me.", f"電話は{wide}です。") == [(wide, "phone")]
+    assert len(search(pl.Series(["06-1834-5978", wide]), [simplify_span(wide)])) == 2
+    assert len(draw_alternatives(wide, "phone", "ja", 10)) == 10
+
+
+def test_a_masked_conversation_keeps_its_turns():
+    text = "⟦system⟧ be brief\n\n⟦user⟧ call {}"
+    masked = make_finder().mask([text.format("555-4141")], pl.Series(["555-4141"]))
+    assert masked == [text.format("[phone]")]
+
+
+def test_a_list_in_another_encoding_is_refused_without_quoting_it(tmp_path):
+    (file := tmp_path / "secrets.txt").write_bytes("abc\nzorquen müller".encode("latin-1"))
+    with pytest.raises(memcart.InputError, match=r"line 2: save this file as UTF-8\.$"):
+        UserSecrets.read(None, file)
 
 
 def test_the_users_patterns_and_list_are_candidates():

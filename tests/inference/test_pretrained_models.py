@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import peft
 import polars as pl
@@ -11,7 +12,10 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import memcart
+from memcart.analysis.audit.analysis import _perturb_batch
 from memcart.errors import InputError
+from memcart.inference.models import find_model
+from memcart.models.backend import Hardware
 from tests.pretrained import small_gpt
 
 FACTS = [
@@ -97,6 +101,38 @@ def test_an_audit_tells_the_adapter_from_its_base(saved, tmp_path, capsys):
     assert count_replicated(adapter=saved / "adapter") == (2, 2)
     assert count_replicated() == (0, 2)
     assert "the audit leaves out 1 pair" in capsys.readouterr().err
+
+
+def test_a_pair_at_the_limit_gets_no_inserted_word(saved):
+    model = find_model(saved / "adapter", prompt=PROMPT).load(Hardware())
+    model = replace(
+        model, limit=model.limit._replace(most=model.limit.count_tokens(*zip(FACTS[1]))[0] + 2)
+    )
+    pairs = pl.DataFrame([(1, *FACTS[1])], ["line", "source", "target"], orient="row")
+    assert len(_perturb_batch(model, pairs, ["so"])) == 1
+    assert len(_perturb_batch(model, pairs, ["so so so"])) == 0
+
+
+def test_a_long_prompt_does_not_cut_the_other_outputs_of_its_batch(saved):
+    model = find_model(saved / "base", prompt=PROMPT).load(Hardware())
+    short, long = "word " * 45, "word " * 57
+    assert model.translate([short, long])[0] == model.translate([short])[0]
+
+
+def test_a_changed_tokeniser_changes_the_key_of_stored_outputs(saved, tmp_path):
+    folder = shutil.copytree(saved / "base", tmp_path / "base")
+    before = find_model(folder).identity
+    (folder / "chat_template.jinja").write_text("{{ messages }}")
+    assert find_model(folder).identity != before
+
+
+def test_a_classifier_and_a_folder_of_checkpoints_are_refused(saved, tmp_path):
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(saved / "base")
+    network.save_pretrained(tmp_path / "checkpoint-5")
+    with pytest.raises(InputError, match=r"only checkpoints\. Name one, such as .*checkpoint-5"):
+        memcart.score(tmp_path, FACTS)
+    with pytest.raises(InputError, match="is a classifier"):
+        memcart.score(tmp_path / "checkpoint-5", FACTS)
 
 
 def change_config(folder, **changes):

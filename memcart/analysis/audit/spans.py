@@ -74,7 +74,11 @@ class UserSecrets(NamedTuple):
             require(not matches_nothing, f"--pattern {printable(pattern, 80)} matches empty text.")
         if file is None:
             return cls(patterns)
-        lines = lines_of(name := os.fspath(file), CorpusSettings(corpus=(name,)))
+        # The reader's own error for a bad byte would quote the secret that it is in.
+        name = os.fspath(file)
+        lines = list(lines_of(name, CorpusSettings(corpus=(name,), replace_bad_bytes=True)))
+        for number, line in enumerate(lines, 1):
+            require("\ufffd" not in line, f"{name}, line {number}: save this file as UTF-8.")
         listed = sorted({normalise(line) for line in lines if simplify_span(line)})
         require(bool(listed), f"--secrets {name} lists no secrets. Write one on each line.")
         return cls(patterns, listed)

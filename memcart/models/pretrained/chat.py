@@ -51,5 +51,5 @@ def apply_chat_template(tokenizer: Any, template: str, turns: Sequence[Message])
         raise InputError(
             f"The model's chat template rejects a conversation with the turns {roles}: "
             f"{printable(str(error), 200).rstrip('.')}. Choose another model, or add --set "
-            "prompt.chat=false to give it the turns as plain text."
+            "prompt.chat=false for a map, or --no-chat for one model, to give it plain text."
         ) from None

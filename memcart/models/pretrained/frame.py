@@ -199,7 +199,8 @@ def _build_chat_frame(base: ModelSource, tokenizer: Any, template: str) -> Promp
     prompt, _, closing = apply_chat_template(tokenizer, chat_template, turns).rpartition(ANSWER)
     require(
         SLOT in prompt,
-        f"The chat template of {base.name} changes its messages. Add --set prompt.chat=false.",
+        f"The chat template of {base.name} changes its messages. Add --set prompt.chat=false "
+        "for a map, or --no-chat for one model.",
     )
     frame, added = build_plain_frame(base, tokenizer), tokenizer.added_tokens_decoder
     ends = [

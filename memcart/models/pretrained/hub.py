@@ -20,6 +20,7 @@ from memcart.hashing import digest, file_sha256
 Kind = Literal["encoder", "causal model", "encoder-decoder"]
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.spm", "*.jinja", "*.tiktoken"]
+_TOKENISER_FILES = "tokenizer*", "vocab*", "*.model", "tekken.json"
 ADAPTER_CONFIG = "adapter_config.json"
 _ADAPTER_WEIGHTS = "adapter_model.safetensors", "adapter_model.bin"
 _WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
@@ -80,12 +81,13 @@ class ModelSource:
         return transformers.AutoConfig.from_pretrained(self._folder(), trust_remote_code=False)
 
     def tokenizer(self) -> Any:
+        folder = self._folder()
+        problem = f"{self.name} has no tokeniser. Save the tokeniser into the model's folder too."
+        require(any(file for name in _TOKENISER_FILES for file in folder.glob(name)), problem)
         with report_load_errors(self.name):
-            tokenizer = load_tokenizer(self._folder())
-        require(  # If the tokeniser's files are missing, transformers creates an empty one.
-            len(tokenizer) > len(tokenizer.all_special_ids) + 1,
-            f"{self.name} has no tokeniser. Save the tokeniser into the model's folder too.",
-        )
+            tokenizer = load_tokenizer(folder)
+        # If only the vocabulary is missing, transformers creates an empty one.
+        require(len(tokenizer) > len(tokenizer.all_special_ids) + 1, problem)
         return tokenizer
 
     def body(self) -> Any:
