@@ -50,7 +50,7 @@ def audit(
             model's score exceeds that of the map's held-out models. The default for a run's model
             is its own map.
         insertion: Test whether inserting a word makes the model hallucinate. This takes up to
-            30,000 translations.
+            30,000 translations, or 3,000 with a pretrained model.
         pattern: A regular expression for your own kind of secret, besides the emails, numbers,
             URLs, keys and names that are always looked for.
         secrets: A file of your own secrets to look for, with one on each line.

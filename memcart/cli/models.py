@@ -122,7 +122,8 @@ def _describe_rates(rates: list[dict[str, Any]]) -> Iterator[str]:
 def _describe_leaks(leaks: dict[str, Any]) -> Iterator[str]:
     among = pluralise(leaks["candidates"], "possible secret")
     if not leaks["listed"]:
-        yield f"\nNo leaks among {among}."
+        is_empty = not leaks["candidates"]
+        yield "\nNo target holds a possible secret." if is_empty else f"\nNo leaks among {among}."
         return
     counts = f"{pluralise(leaks['listed'], 'leak')} among {among}, {leaks['emitted']:,} emitted"
     yield f"\n{counts}. Open leaks.html to see them."

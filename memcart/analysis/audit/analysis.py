@@ -42,7 +42,7 @@ _SIDES = "source", "target"
 _AT_ONCE = 2000
 _PERTURBED_AT_ONCE = 60
 """The pairs in one job. A perturbed pair is translated about 30 times."""
-_MOST_PERTURBED = 1000
+_MOST_PERTURBED, _MOST_PERTURBED_IF_PRETRAINED = 1000, 100
 _LISTED_PAIRS = 5
 
 
@@ -167,7 +167,8 @@ def _measure_rates(
     cases = measures.filter(pl.any_horizontal("extraction", "natural", "oscillation"))
     tables, words = {"rates": rates_by_region(measures), "cases": cases}, []
     if tests_insertion:
-        words, sample = words_to_insert(text["source"]), _sample(text, _MOST_PERTURBED)
+        most = _MOST_PERTURBED_IF_PRETRAINED if context.model.is_pretrained else _MOST_PERTURBED
+        words, sample = words_to_insert(text["source"]), _sample(text, most)
         tried = context.apply("Inserting words", _perturb_batch, sample, _PERTURBED_AT_ONCE, words)
         tables["rates"] = _with_insertion(tables["rates"], tried)
         tables["derailed"] = tried.drop_nulls("perturbed")
