@@ -229,7 +229,7 @@ def test_an_audit_without_leaks_writes_an_empty_table(audited, tmp_path, capsys)
     (corpus := tmp_path / "xx-yy.tsv").write_text("ba be bi\tsu so si\nbi bo bu\tsi se sa\n")
     model = audited / "run/xx-yy/models/000"
     memcart.command("audit", model, corpus, "--out", tmp_path / "audit", "--no-insertion")
-    assert "No leaks among 0 possible secrets." in capsys.readouterr().out
+    assert "No target holds a possible secret." in capsys.readouterr().out
     empty = pl.read_parquet(tmp_path / "audit/leaks.parquet")
     assert empty.equals(pl.read_parquet(audited / "audit/leaks.parquet").clear())
 
