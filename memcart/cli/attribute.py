@@ -9,7 +9,7 @@ import typer
 
 import memcart
 from memcart.cli.options import READING, TRACKING, Call, command
-from memcart.cli.output import WIDTH, show, show_findings, working
+from memcart.cli.output import WIDTH, preview, show, show_findings, working
 from memcart.formatting import pluralise, printable
 
 _SHOWN_CASES = 3
@@ -62,14 +62,16 @@ def _describe_lists(summary: dict[str, Any]) -> Iterator[str]:
         if len(cases) > 1:
             yield f"Case {case['case']}: {printable(case['output'], WIDTH - 15)}"
         pairs = [pair for pair in summary["pairs"] if pair["case"] == case["case"]]
-        yield f"{'line':>9}  score  supports" if pairs else "No training pair supports it."
+        rather = " rather than the right output" if case["instead"] else ""
+        yield f"{'line':>9}  score  supports" if pairs else f"No training pair supports it{rather}."
         for pair in pairs:
             notes = ["in the background"] * pair["background"]
             notes += [f"with {pluralise(len(pair['twins']), 'twin')}"] * bool(pair["twins"])
-            words = printable(" | ".join(pair["words"]) or "the end of the output", WIDTH - 18)
+            words = printable(" | ".join(pair["words"]) or "no particular word", WIDTH - 18)
             remark = f"  ({', '.join(notes)})" if notes else ""
+            texts = preview(pair["source"], WIDTH - 20), printable(pair["target"], WIDTH - 20)
             yield f"{pair['line']:9}{pair['score']:7.2f}  {words}{remark}"
-            yield from (f"{'':20}{printable(pair[s], WIDTH - 20)}" for s in ("source", "target"))
+            yield from (f"{'':20}{text}" for text in texts)
         yield ""
     if len(cases) > _SHOWN_CASES:
         yield f"pairs.csv has the lists of all {len(cases):,} cases."

@@ -71,6 +71,11 @@ def test_a_label_is_supported_by_its_own_examples_with_rare_words():
     assert scores[11] == 0
 
 
+def test_an_output_that_shares_only_the_end_token_has_no_support(mapped):
+    source = memcart.load_map(mapped, "xx-yy").row(3)[1]
+    assert memcart.attribute(mapped, "xx-yy", source=source, output="退款")["pairs"] == []
+
+
 def test_a_contrast_finds_the_planted_pairs_with_twins_and_background(focused, corpus, capsys):
     memcart.command("attribute", focused, *CASE, "--instead", INSTEAD, "--top", "4", "--json")
     listed = json.loads(capsys.readouterr().out)

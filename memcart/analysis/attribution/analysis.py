@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from memcart.analysis.context import AnalysisContext
 
 _CASES_PER_JOB = 200
-_SEARCH_VERSION = 1
+_SEARCH_VERSION = 2
 """Part of the key of stored lists. Raise it when the search would give other results."""
 
 

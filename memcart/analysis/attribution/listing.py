@@ -83,6 +83,8 @@ def list_pairs(
     listed: list[dict[str, Any]] = []
     for case, ((source, output), *others) in zip(cases, encoded, strict=True):
         support = search.measure_support(source, output, *(target for _, target in others))
+        if not _spell(tokeniser, case.output, output, support.find_supported_tokens()):
+            continue  # The corpus shares only spaces and the end token with the output.
         for score, rows in pairs.rank(support.scores, top):
             best, *twins = (pairs.text.slice(row, 1).to_pylist()[0] for row in rows)
             words = _spell(tokeniser, case.output, output, support.find_main_tokens(rows[0]))

@@ -19,7 +19,7 @@ Ids = Sequence[int]
 Ints = NDArray[np.int64]
 
 _LINK_WEIGHT = 2.0
-_ROWS_AT_ONCE = 50_000
+ROWS_AT_ONCE = 50_000
 
 
 def list_ngrams(sentences: pa.Array) -> Ints:
@@ -46,8 +46,8 @@ class Occurrences:
     def find(cls, corpus: pa.ChunkedArray, wanted: Iterable[Ids]) -> Self:
         """Find the n-grams of the sentences `wanted` in one pass over `corpus`."""
         keys, parts = np.unique(_list_ngrams_of(*wanted)), []
-        for start in range(0, len(corpus), _ROWS_AT_ONCE):
-            sentences = corpus.slice(start, _ROWS_AT_ONCE).combine_chunks()
+        for start in range(0, len(corpus), ROWS_AT_ONCE):
+            sentences = corpus.slice(start, ROWS_AT_ONCE).combine_chunks()
             found = pc.index_in(list_ngrams(sentences).ravel(), value_set=pa.array(keys))
             rows = np.tile(sentences.value_parent_indices().to_numpy().astype(np.int32), 2)
             cells = rows[np.asarray(found.is_valid())], found.drop_null().to_numpy()
@@ -69,9 +69,17 @@ class Support(NamedTuple):
 
     def find_main_tokens(self, row: int, least_share: float = 0.25) -> NDArray[np.bool_]:
         """Mark the output's tokens in the n-grams for which a pair gets most of its credit."""
-        credits = self.credits[[row]].toarray().reshape(2, -1)
-        tokens, bigrams = credits >= least_share * credits.max()
-        return np.asarray(tokens | bigrams | np.append(bigrams[1:], False))
+        credits = self.credits[[row]].toarray()
+        return _mark_tokens(credits >= least_share * credits.max())
+
+    def find_supported_tokens(self) -> NDArray[np.bool_]:
+        """Mark the output's tokens in the n-grams for which any pair gets credit."""
+        return _mark_tokens(self.credits.sum(axis=0) > 0)
+
+
+def _mark_tokens(ngrams: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    tokens, bigrams = ngrams.reshape(2, -1)
+    return np.asarray(tokens | bigrams | np.append(bigrams[1:], False))
 
 
 @dataclass(frozen=True)
