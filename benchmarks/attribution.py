@@ -34,6 +34,7 @@ from memcart.progress import Display
 METHODS = "attribute", "BM25"
 REMOVED, PLANTED, PLANTED_WORDS, QUERIES_PER_WORD = 5, 20, 10, 4
 K1, B = 1.2, 0.75
+CHEAP = {"training.max_updates": 11, "model.width": 8, "model.decoder_layers": 1}
 
 
 def make_map(corpus, folder, options, **changes):
@@ -85,6 +86,8 @@ def measure_removal(corpus, options):
         )
         for method in METHODS
     }  # fmt: skip
+    departing = sum(pairs.find_departure(case) is not None for case in cases)
+    print(f"{departing} of {len(cases)} queries have a departure.")
     removals = {}
     for seed in range(options.seeds):
         control = np.random.default_rng(seed).permutation(pairs.usable)[: REMOVED * len(cases)]
@@ -120,8 +123,11 @@ def report_falls(values, removed):
         print(f"{name:32}{found[0]:.2f} ({low:.2f} to {high:.2f})")
 
 
-def plant_mistranslations(corpus):
-    """Swap some words' translations for other words. Held-out pairs with the swap are the cases."""
+def plant_mistranslations(corpus, is_made_up, holders):
+    """Swap some words' translations for other words. Held-out pairs with the swap are the cases.
+
+    `holders` is the range of the number of pairs that have a translation before it is swapped.
+    """
     words = [[set(re.findall(r"\w{4,}", side)) for side in pair] for pair in corpus]
     sources, targets = (Counter(w for pair in words for w in pair[side]) for side in (0, 1))
     together = Counter(link for pair in words for link in product(*pair))
@@ -130,9 +136,11 @@ def plant_mistranslations(corpus):
     rng, planted, cases, used = random.Random(0), dict(enumerate(corpus)), [], set()
     for source, right in rng.sample(links, len(links)):
         rows = [n for n, (s, t) in enumerate(words) if source in s and right in t and n not in used]
-        if len(rows) < PLANTED + QUERIES_PER_WORD or len(cases) >= PLANTED_WORDS * QUERIES_PER_WORD:
+        if len(rows) not in holders or len(cases) >= PLANTED_WORDS * QUERIES_PER_WORD:
             continue
         rows, wrong = rng.sample(rows, PLANTED + QUERIES_PER_WORD), rng.choice(others)
+        if is_made_up:
+            wrong = "".join(rng.choice("bdgklmprtz") + rng.choice("aeiou") for _ in range(3))
         used.update(rows)
         for n in rows:
             planted[n] = corpus[n][0], re.sub(rf"\b{right}\b", wrong, corpus[n][1])
@@ -143,8 +151,18 @@ def plant_mistranslations(corpus):
 
 
 def measure_planted(corpus, options):
-    corpus, contrasted, words, truths = plant_mistranslations(corpus[: options.pairs])
-    map_, pairs = make_map(corpus, options.out / "planted", options, **{"training.epochs": 1})
+    fewest = PLANTED + QUERIES_PER_WORD
+    for kind, (share, holders) in product(
+        ["real", "made-up"],
+        {"some": range(fewest, options.pairs), "most": range(fewest, 31)}.items(),
+    ):
+        print(f"A {kind} word, in {share} of the pairs with the right one:")
+        planted = plant_mistranslations(corpus[: options.pairs], kind == "made-up", holders)
+        count_planted(*planted, options.out / f"planted-{kind}-{share}", options)
+
+
+def count_planted(corpus, contrasted, words, truths, folder, options):
+    map_, pairs = make_map(corpus, folder, options, **CHEAP)
     sentences = [case._replace(instead=None) for case in contrasted]
     for method, name, cases in [
         ("attribute", "with --instead", contrasted),
@@ -167,8 +185,7 @@ def measure_planted(corpus, options):
 
 def measure_speed(corpus, options):
     folder, (source, output) = options.out / "speed", corpus[0]
-    cheap = {"training.max_updates": 11, "model.width": 8, "model.decoder_layers": 1}
-    map_, pairs = make_map(corpus[options.queries :][: options.pairs], folder, options, **cheap)
+    map_, pairs = make_map(corpus[options.queries :][: options.pairs], folder, options, **CHEAP)
     command = [sys.executable, "-m", "memcart", "attribute", folder]
     for _ in range(3):
         before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()

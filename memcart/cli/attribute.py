@@ -9,7 +9,7 @@ import typer
 
 import memcart
 from memcart.cli.options import READING, TRACKING, Call, command
-from memcart.cli.output import WIDTH, preview, show, show_findings, working
+from memcart.cli.output import WIDTH, paragraph, preview, show, show_findings, working
 from memcart.formatting import pluralise, printable
 
 _SHOWN_CASES = 3
@@ -62,6 +62,12 @@ def _describe_lists(summary: dict[str, Any]) -> Iterator[str]:
         if len(cases) > 1:
             yield f"Case {case['case']}: {printable(case['output'], WIDTH - 15)}"
         pairs = [pair for pair in summary["pairs"] if pair["case"] == case["case"]]
+        if departing := next((pair for pair in pairs if pair["departure_for"]), None):
+            yield paragraph(
+                f'The output has "{departing["words"][0]}" for "{departing["departure_for"]}", '
+                "which may depart from the corpus's usual translation, so the list favours the "
+                "pairs that do the same. To ask about another word, give --instead."
+            )
         rather = " rather than the right output" if case["instead"] else ""
         yield f"{'line':>9}  score  supports" if pairs else f"No training pair supports it{rather}."
         for pair in pairs:

@@ -11,6 +11,7 @@ from scipy.stats import ttest_ind
 
 import memcart
 from examples.word_table import WordTable
+from memcart.analysis.attribution.departures import Stems, find_departures
 from memcart.analysis.attribution.search import Search
 from memcart.analysis.attribution.verification import estimate_falls
 from memcart.models.backend import Hardware, Training
@@ -69,6 +70,49 @@ def test_a_label_is_supported_by_its_own_examples_with_rare_words():
     scores = search(pairs, [1, 5], [0]).scores
     assert scores.argmax() == 10
     assert scores[11] == 0
+
+
+@pytest.mark.parametrize(
+    ("wrong", "usual", "output", "departs"),
+    [
+        ("Pferd", ("zebra", "Zebra"), "Pferd", True),
+        ("Pferd", ("horse", "Pferd"), "Pferd", True),
+        ("Pferd", ("zebra", "Zebra"), "Zebra", False),
+        ("Pferd", ("zebra", "Zebra"), "Pferd Zebra", False),
+        ("Zebu", ("zebra", "Zebra"), "Zebu", False),  # It looks like an inflection.
+        ("Pferd", ("horse", "Gaul"), "Pferd", False),  # The corpus has no other translation.
+    ],
+)
+def test_a_departure_needs_a_commoner_rival(wrong, usual, output, departs):
+    pairs = [("a zebra", f"ein {wrong}")] * 12 + [usual] * 20 + [("a", "ein"), ("?", "!")] * 200
+    sides = tuple(Stems.find(pl.Series(side)) for side in zip(*pairs, strict=True))
+    found = find_departures(sides, "A zebra!", f"Ein {output}!")
+    expected = [("zebra", wrong, [*range(12)])] * departs
+    assert [(*words, list(rows)) for *words, rows in found] == expected
+
+
+def test_a_departure_outweighs_a_rare_word_in_a_conversation(tmp_path, capsys):
+    pairs = [(pair.source, pair.target) for pair in cipher_pairs(300)]
+    pairs[:12] = with_word(pairs[:12], "zebra", "Pferd")
+    pairs[12:32] = with_word(pairs[12:32], "zebra", RIGHT)
+    pairs[32:34] = with_word(pairs[32:34], "rare", "selten")
+    turns = [zip(("system", "user", "assistant"), ("Translate.", *p), strict=True) for p in pairs]
+    chats = [{"messages": [{"role": r, "content": text} for r, text in chat]} for chat in turns]
+    memcart.run(chats, name="chat", out=tmp_path, models=2, backend="examples.word_table:WordTable")
+    case = {"source": "rare zebra", "output": "selten Pferd"}
+    listed = memcart.attribute(tmp_path, **case, top=14)["pairs"]
+    assert {(p["line"], p["departure_for"]) for p in listed[:12]} == {
+        (line, "zebra") for line in range(1, 13)
+    }
+    assert {(p["line"], p["departure_for"]) for p in listed[12:]} == {(33, None), (34, None)}
+    contrasted = memcart.attribute(tmp_path, **case, instead="rar Pferd")["pairs"]
+    assert {pair["line"] for pair in contrasted} == {33, 34}
+
+    memcart.command("attribute", tmp_path, "--source", case["source"], "--output", case["output"])
+    shown = capsys.readouterr().out
+    assert 'has "Pferd" for "zebra", which may depart' in shown
+    assert f"  {pairs[listed[0]['line'] - 1][0]}\n" in shown
+    assert "Translate." not in shown
 
 
 def test_an_output_that_shares_only_the_end_token_has_no_support(mapped):

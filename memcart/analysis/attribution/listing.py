@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from memcart.analysis.attribution.cases import Case
+from memcart.analysis.attribution.departures import Departure, Stems, find_departures
 from memcart.analysis.attribution.search import Ints, Search
 from memcart.corpus.table import SCHEMA
 from memcart.ensemble.background import background_dataset
@@ -28,10 +31,13 @@ LISTED = pa.schema(
         "target": pa.string(),
         "background": pa.bool_(),
         "twins": pa.list_(pa.int64()),
+        "departure_for": pa.string(),
         "rows": pa.list_(pa.int64()),
     }
 )
 """The columns of a list. `rows` locates a pair and its twins in `TrainingPairs`."""
+_DEPARTURE_CREDIT = 2.0
+"""The score that is added for each pair that has the output's departure."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,21 @@ class TrainingPairs:
         groups = np.unique(text["pair_fingerprint"].to_numpy()[usable], return_inverse=True)[1]
         return cls(text, pa.concat_tables(tables[1::2]), len(tables[0]), usable, groups)
 
+    def find_departure(self, case: Case) -> Departure | None:
+        """Return the strongest departure of a case, unless `instead` says what is meant."""
+        if case.instead:
+            return None
+        rows, sides = self._stems
+        found = next(find_departures(sides, case.source, case.output), None)
+        return found and found._replace(rows=rows[found.rows])
+
+    @cached_property
+    def _stems(self) -> tuple[Ints, tuple[Stems, Stems]]:
+        """One row for each group of twins, and the stems of those rows."""
+        rows = self.usable[np.unique(self.groups, return_index=True)[1]]
+        source, target = (pl.Series(self.text[side]).gather(rows) for side in ("source", "target"))
+        return rows, (Stems.find(source), Stems.find(target))
+
     def rank(self, scores: NDArray[np.float64], top: int) -> Iterator[tuple[float, Ints]]:
         """Yield the total score and the rows of the best groups of twins, best row first.
 
@@ -85,9 +106,14 @@ def list_pairs(
         support = search.measure_support(source, output, *(target for _, target in others))
         if not _spell(tokeniser, case.output, output, support.find_supported_tokens()):
             continue  # The corpus shares only spaces and the end token with the output.
+        if departure := pairs.find_departure(case):
+            support.scores[departure.rows] += _DEPARTURE_CREDIT
         for score, rows in pairs.rank(support.scores, top):
             best, *twins = (pairs.text.slice(row, 1).to_pylist()[0] for row in rows)
-            words = _spell(tokeniser, case.output, output, support.find_main_tokens(rows[0]))
+            if departure and rows[0] in departure.rows:
+                words, best["departure_for"] = [departure.output], departure.source
+            else:
+                words = _spell(tokeniser, case.output, output, support.find_main_tokens(rows[0]))
             listed.append(
                 best
                 | {"case": case.number, "score": score, "words": words, "rows": rows}
