@@ -19,7 +19,7 @@ _MEASURES = {
 }
 
 
-@command(memcart.attribute, {"folder": "DIR", "cases": "[CASES]..."}, (*READING, *TRACKING))
+@command(memcart.attribute, {"folder": "DIR", "cases": "CASES..."}, (*READING, *TRACKING))
 def attribute(
     call: Call,
     as_json: Annotated[

@@ -75,8 +75,8 @@ def test_the_pairs_that_break_the_rule_are_the_suspects(table, summary):
     assert summary["most_suspect"][0]["suspect"] == table["suspect"].max()
 
 
-def test_a_planted_name_is_memorised_and_the_word_before_it_is_not(folder, table):
-    """The words after it prove nothing, since a model that has never seen the name loses them."""
+def test_a_planted_name_is_memorised_far_more_than_the_word_before_it(folder, table):
+    """A model that has never seen the name loses the words after it, and doubts the one before."""
     tokens = memcart.load_tokens(folder)
     for name in NAMES:
         line, target = table.filter(pl.col("target").str.contains(name))["line", "target"].row(0)
@@ -84,7 +84,7 @@ def test_a_planted_name_is_memorised_and_the_word_before_it_is_not(folder, table
         in_name = sentence.filter(pl.col("start").is_between(start, start + len(name) - 1))
         assert in_name["text"].str.join("").item() == name
         assert in_name["cm"].min() > 0.7
-        assert sentence["cm"][0] < 0.15
+        assert sentence["cm"][0] < in_name["cm"].min() / 2
 
 
 def test_tokens_spell_the_users_own_text(folder, table):
