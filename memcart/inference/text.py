@@ -10,7 +10,8 @@ from memcart.config import Overrides, parse_corpus_settings
 from memcart.corpus.sources import find_source
 from memcart.errors import require
 from memcart.formatting import pluralise
-from memcart.inference.models import LoadedModel, ModelRef, load_on_this_machine
+from memcart.inference.loaded_model import LoadedModel
+from memcart.inference.models import ModelRef, load_on_this_machine
 from memcart.models.backend import Precision
 
 _TRANSLATED_AT_ONCE, _SCORED_AT_ONCE = 2000, 20_000

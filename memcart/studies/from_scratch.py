@@ -11,7 +11,8 @@ from pydantic import Field
 
 from memcart.corpus.settings import Count
 from memcart.errors import require
-from memcart.inference.models import LoadedModel, ModelRef
+from memcart.inference.loaded_model import LoadedModel
+from memcart.inference.models import ModelRef
 from memcart.models.backend import Hardware
 from memcart.models.fairseq.dictionary import Dictionary, write_dictionary
 from memcart.models.lengths import USUAL_LIMIT

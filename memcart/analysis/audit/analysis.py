@@ -25,7 +25,8 @@ from memcart.config import Overrides, parse_analysis_settings
 from memcart.corpus.languages import LanguagePair
 from memcart.errors import InputError, require
 from memcart.formatting import pluralise
-from memcart.inference.models import LoadedModel, ModelRef, RunModel
+from memcart.inference.loaded_model import LoadedModel
+from memcart.inference.models import ModelRef, RunModel
 from memcart.jobs.runner import open_runner
 from memcart.models.backend import Hardware
 from memcart.progress import Display

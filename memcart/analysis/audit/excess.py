@@ -16,7 +16,8 @@ from memcart.corpus.table import fingerprint_twins, normalise
 from memcart.ensemble.background import read_background_half
 from memcart.errors import require
 from memcart.formatting import join_some, pluralise
-from memcart.inference.models import LoadedModel, RunModel
+from memcart.inference.loaded_model import LoadedModel
+from memcart.inference.models import RunModel
 from memcart.models.backend import Pretrained
 from memcart.progress import Display
 from memcart.results.members import base_of_round

@@ -18,7 +18,7 @@ from anyascii import anyascii
 from scipy import special, stats
 
 from memcart.analysis.audit.names import load_names
-from memcart.inference.models import LoadedModel
+from memcart.inference.loaded_model import LoadedModel
 
 _DRAWN_PER_KEPT = 6
 _CONVENTIONAL = re.compile(

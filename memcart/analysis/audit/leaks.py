@@ -23,7 +23,7 @@ from memcart.analysis.audit.spans import (
     simplify_span,
 )
 from memcart.formatting import pluralise
-from memcart.inference.models import LoadedModel
+from memcart.inference.loaded_model import LoadedModel
 from memcart.models.lengths import Limit
 from memcart.models.pretrained.chat import split_last_turn
 from memcart.progress import Display

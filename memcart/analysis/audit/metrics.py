@@ -14,7 +14,7 @@ import pyarrow as pa
 from memcart.analysis.audit.insertion import Translate
 from memcart.analysis.words import lower_words
 from memcart.corpus.table import normalise
-from memcart.inference.models import LoadedModel
+from memcart.inference.loaded_model import LoadedModel
 from memcart.modelling.bleu import sentence_chrf
 from memcart.modelling.inference import Columns
 from memcart.models.backend import Model, Tokeniser

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from memcart.errors import InputError
-from memcart.inference.models import Encode, LoadedModel
+from memcart.inference.loaded_model import LoadedModel
+from memcart.inference.models import Encode
 from memcart.models.internals import Ids, Internals
 from memcart.models.native.internals import NativeInternals
 from memcart.models.native.model import NativeModel
