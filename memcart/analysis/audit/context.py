@@ -12,6 +12,7 @@ from memcart.jobs.job import FunctionJob, ModelFunctionJob
 from memcart.jobs.runner import Runner
 from memcart.models.backend import Hardware
 from memcart.storage.location import Location
+from memcart.version import __version__
 
 BatchFunction = Callable[..., pl.DataFrame]
 """A function of a `LoadedModel`, some rows of a table and further arguments."""
@@ -33,7 +34,7 @@ class AuditContext:
         """Call `function` on batches of `rows` rows, and return its results as one table.
 
         A pretrained model is slower, so it gets smaller batches. A result is stored under a hash of
-        the function's name, the model, the batch and the arguments, and is never computed again.
+        memcart's version, the function's name and its inputs, and is never computed again.
         """
         if self.model.is_pretrained:
             rows = max(1, rows // _PRETRAINED_SLOWDOWN)
@@ -57,7 +58,8 @@ class AuditContext:
         jobs, files, job = {}, [], ModelFunctionJob if model else FunctionJob
         for start in range(0, max(1, len(table)), rows):
             batch = table.slice(start, rows)
-            key = digest(function.__name__, model and model.identity, batch.rows(), arguments)
+            inputs = model and model.identity, batch.rows(), arguments
+            key = digest(__version__, function.__name__, *inputs)
             files.append(file := self.work / f"{key}.arrow")
             jobs[f"batch {len(files):,}"] = job(
                 _store_result, function, model, batch, arguments, file, output=file
