@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self, TypeVar, cast
 
 from memcart.errors import InputError
-from memcart.inference.loaded_model import LoadedModel
-from memcart.inference.models import Encode
+from memcart.inference.loaded_model import Encode, LoadedModel
 from memcart.models.internals import Ids, Internals
 from memcart.models.native.internals import NativeInternals
 from memcart.models.native.model import NativeModel
