@@ -121,7 +121,7 @@ class LoadedMap:
 
     def subwords(self, side: str) -> pl.Series:
         """Return each usable pair's subword ids on one side, without the end-of-sentence id."""
-        tokens = _read_table(
+        tokens = read_run_table(
             self.folder.token_ids(self.identity.vocabularies[self.folder.langs].files)
         )
         ids = pl.Series(side, tokens[side]).filter(self._is_usable).to_frame()
@@ -135,11 +135,12 @@ class LoadedMap:
         files = self.identity.vocabularies[self.folder.langs].files
         if self.is_focused:
             text, ids = map(
-                _read_table, (self.folder.background, self.folder.background_tokens(files.hash))
+                read_run_table, (self.folder.background, self.folder.background_tokens(files.hash))
             )
         else:
             text, ids = (
-                _read_table(file)[:0] for file in (self.folder.corpus, self.folder.token_ids(files))
+                read_run_table(file)[:0]
+                for file in (self.folder.corpus, self.folder.token_ids(files))
             )
         subwords = pl.DataFrame(ids).select(
             pl.col(side).list.head(pl.col(side).list.len() - 1).alias(f"{side}_subword")
@@ -150,13 +151,14 @@ class LoadedMap:
         )
 
     def _read_column(self, column: str) -> pl.Series:
-        return pl.Series(column, _read_table(self.folder.corpus)[column]).filter(self._is_usable)
+        return pl.Series(column, read_run_table(self.folder.corpus)[column]).filter(self._is_usable)
 
     @property
     def _is_usable(self) -> pl.Series:
         return self.table["set_aside"].is_null()
 
 
-def _read_table(file: Location) -> pa.Table:
+def read_run_table(file: Location) -> pa.Table:
+    """Read an Arrow file of a run, and say how to restore it if it is missing or damaged."""
     require(file.holds_table(), f"{file} is missing or damaged. Run the map's command again.")
     return file.read_table()

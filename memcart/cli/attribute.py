@@ -71,8 +71,9 @@ def _describe_lists(summary: dict[str, Any]) -> Iterator[str]:
         rather = " rather than the right output" if case["instead"] else ""
         yield f"{'line':>9}  score  supports" if pairs else f"No training pair supports it{rather}."
         for pair in pairs:
-            notes = ["in the background"] * pair["background"]
-            notes += [f"with {pluralise(len(pair['twins']), 'twin')}"] * bool(pair["twins"])
+            notes = ["in the background"] if pair["background"] else []
+            if pair["twins"]:
+                notes.append(f"with {pluralise(len(pair['twins']), 'twin')}")
             words = printable(" | ".join(pair["words"]) or "no particular word", WIDTH - 18)
             remark = f"  ({', '.join(notes)})" if notes else ""
             texts = preview(pair["source"], WIDTH - 20), printable(pair["target"], WIDTH - 20)

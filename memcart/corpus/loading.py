@@ -103,9 +103,8 @@ def _find_backgrounds(settings: CorpusSettings, say: Say) -> list[Source]:
     try:
         return find_sources(settings, say)
     except InputError:
-        paths = [Path(given) for given in settings.corpus if isinstance(given, str)]
-        if any(path.name == "-" or path.is_fifo() for path in paths):
-            raise  # A pipe cannot be read twice.
+        if settings.reads_pipe:
+            raise
     table_options: dict[str, Any] = dict.fromkeys(
         ("format", "delimiter", "header", "quoted", "sheet")
     )

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field, InstanceOf
@@ -90,6 +91,12 @@ class CorpusSettings:
         )
         if self.encoding is not None and not is_encoding(self.encoding):
             raise InputError(f"encoding {self.encoding!r} is unknown. Try windows-1252 or utf-16.")
+
+    @property
+    def reads_pipe(self) -> bool:
+        """Whether any part of the corpus is a pipe, which cannot be read twice."""
+        paths = [Path(given) for given in self.corpus if isinstance(given, str)]
+        return any(path.name == "-" or path.is_fifo() for path in paths)
 
     @property
     def character_limit(self) -> int:

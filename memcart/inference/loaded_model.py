@@ -70,19 +70,17 @@ class LoadedModel:
 
     def fits(self, sources: Sequence[str], targets: Sequence[str]) -> list[bool]:
         """Tell for each pair whether it is short enough to be scored."""
-        if self.limit:
-            lengths = self.limit.count_tokens(sources, targets)
-        else:
-            sides = map(pc.list_value_length, self.encode(sources, targets).columns)
-            lengths = pc.max_element_wise(*sides).to_pylist()
-        return [length <= self.most_tokens for length in lengths]
+        if not self.limit:
+            return _fit_scorer(self.encode(sources, targets))
+        return [length <= self.limit.most for length in self.limit.count_tokens(sources, targets)]
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> pa.Array:
         """Return the log-probabilities of each target's tokens, or null if a pair is too long."""
         if not sources:
             return pa.array([], pa.list_(pa.float32()))
-        fits = pa.array(self.fits(sources, targets))
-        return spread(self.model.score(self.encode(sources, targets).filter(fits)), fits)
+        pairs = self.encode(sources, targets)
+        fits = pa.array(self.fits(sources, targets) if self.limit else _fit_scorer(pairs))
+        return spread(self.model.score(pairs.filter(fits)), fits)
 
     def translate(self, sources: Sequence[str], beam: int = 1) -> list[str]:
         if not sources:
@@ -115,3 +113,9 @@ class LoadedModel:
         if not isinstance(self.model, NativeModel):
             raise InputError(f"Only the native engine scores in {precision}.")
         return replace(self, model=self.model.in_precision(precision))
+
+
+def _fit_scorer(pairs: pa.Table) -> list[bool]:
+    """Tell for each encoded pair whether a model without a limit of its own can score it."""
+    longest = pc.max_element_wise(*map(pc.list_value_length, pairs.columns))
+    return [length <= _MOST_SCORED_TOKENS for length in longest.to_pylist()]

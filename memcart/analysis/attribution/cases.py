@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import NamedTuple
 
 from memcart.config import Settings
@@ -69,9 +68,7 @@ def read_cases(settings: Settings, display: Display) -> list[Case]:
 
 def _find_cases(settings: Settings) -> Source:
     """Take the columns `source` and `output` if they exist, and else read it as any corpus."""
-    paths = [Path(given) for given in settings.corpus if isinstance(given, str)]
-    can_be_read_twice = not any(path.name == "-" or path.is_fifo() for path in paths)
-    if can_be_read_twice and not settings.columns:
+    if not (settings.reads_pipe or settings.columns):
         with suppress(InputError):
             return find_source(replace(settings, columns=("source", "output")))
     return find_source(settings)

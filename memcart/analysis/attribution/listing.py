@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from memcart.analysis.attribution.cases import Case
 from memcart.analysis.attribution.departures import Departure, Stems, find_departures
 from memcart.analysis.attribution.search import Ints, Search
+from memcart.analysis.loaded_map import read_run_table
 from memcart.corpus.table import SCHEMA
 from memcart.ensemble.background import background_dataset
-from memcart.errors import require
 from memcart.modelling.dataset import Dataset
 from memcart.models.backend import LocatingTokeniser, Tokeniser
 from memcart.results.run_folder import MapFolder
@@ -58,11 +58,7 @@ class TrainingPairs:
         files = [folder.corpus, dataset.tokens]
         if folder.langs in folder.design.backgrounds:
             files += [folder.background, background_dataset(folder, dataset).tokens]
-        for file in files:
-            require(
-                file.holds_table(), f"{file} is missing or damaged. Run the map's command again."
-            )
-        tables = [file.read_table() for file in files]
+        tables = list(map(read_run_table, files))
         text = pa.concat_tables(table.select(SCHEMA.names) for table in tables[::2])
         usable = np.flatnonzero(text["set_aside"].is_null())
         groups = np.unique(text["pair_fingerprint"].to_numpy()[usable], return_inverse=True)[1]
@@ -137,6 +133,7 @@ def _spell(tokeniser: Tokeniser, text: str, ids: list[int], marks: NDArray[np.bo
 def _quote(text: str, start: int, end: int) -> str:
     """Return a part of `text`, with an ellipsis at each end that lies within a word."""
     before, after = (
-        "…" * (0 < cut < len(text) and text[cut - 1 : cut + 1].isalnum()) for cut in (start, end)
+        "…" if 0 < cut < len(text) and text[cut - 1 : cut + 1].isalnum() else ""
+        for cut in (start, end)
     )
     return f"{before}{text[start:end]}{after}"

@@ -100,10 +100,12 @@ def _score_held_out(
     context: AuditContext, pairs: pl.DataFrame, map_: LoadedMap
 ) -> list[pl.DataFrame]:
     """Score each pair with those of the map's first models that trained on no twin of it."""
+    if pairs.is_empty():
+        return []
     version, tables = map_.folder.design.split_version, []
     sides = (map(normalise, pair) for pair in pairs["source", "target"].iter_rows())
     twins = pl.Series([fingerprint_twins(s, t, version) for s, t in sides], dtype=pl.UInt64)
-    for number in sorted(map_.rounds.checkpoints)[:_MOST_REFERENCE_MODELS] if len(pairs) else ():
+    for number in sorted(map_.rounds.checkpoints)[:_MOST_REFERENCE_MODELS]:
         folder, checkpoint = map_.folder.model(number), map_.rounds.checkpoints[number]
         if checkpoint.is_whole(folder.location):
             unseen = pairs.filter(~twins.is_in(_read_trained_twins(map_, number).implode()))

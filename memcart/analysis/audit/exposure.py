@@ -60,15 +60,15 @@ def measure_exposure(
     exposures = []
     for row in rows:
         # The last token ends the text, which the real target need not do here.
-        own, *others = islice(scored, len(row))
+        real, *others = islice(scored, len(row))
         totals = [sum(tokens[:-1]) for tokens in others if tokens]
-        is_measured = own and len(totals) > 1
-        exposures.append(estimate_exposure(sum(own[:-1]), totals) if is_measured else None)
+        is_measured = real and len(totals) > 1
+        exposures.append(estimate_exposure(sum(real[:-1]), totals) if is_measured else None)
     return pl.DataFrame({"exposure": exposures}, {"exposure": pl.Float64})
 
 
-def estimate_exposure(own: float, others: Sequence[float]) -> float:
-    """Estimate -log2 of the chance that an alternative's log-probability is at least `own`.
+def estimate_exposure(real: float, others: Sequence[float]) -> float:
+    """Estimate -log2 of the chance that an alternative's log-probability is at least `real`.
 
     Beyond the sample, this is the smaller of two extrapolations. One is the tail of Student's t.
     The other is Markov's inequality on the probabilities, by which a span that is only slightly
@@ -76,8 +76,8 @@ def estimate_exposure(own: float, others: Sequence[float]) -> float:
     """
     count = len(others)
     spread = max(float(np.std(others, ddof=1)), 1e-6) * (1 + 1 / count) ** 0.5
-    by_tail = -stats.t.logsf((own - np.mean(others)) / spread, count - 1)
-    by_ratio = own - special.logsumexp(others) + log(count)
+    by_tail = -stats.t.logsf((real - np.mean(others)) / spread, count - 1)
+    by_ratio = real - special.logsumexp(others) + log(count)
     return max(0.0, float(min(by_tail, by_ratio)) / log(2))
 
 

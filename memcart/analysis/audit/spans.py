@@ -101,19 +101,23 @@ class SpanFinder(NamedTuple):
 
     language: str
     usage: tuple[Usage, Usage]
-    own: UserSecrets
+    secrets: UserSecrets
 
     @classmethod
-    def learn(cls, pairs: pl.DataFrame, language: str, own: UserSecrets) -> Self:
+    def learn(cls, pairs: pl.DataFrame, language: str, secrets: UserSecrets) -> Self:
         sample = pairs.gather_every(len(pairs) // _LEARNT_FROM + 1)
-        return cls(language, (Usage.learn(sample["source"]), Usage.learn(sample["target"])), own)
+        return cls(
+            language, (Usage.learn(sample["source"]), Usage.learn(sample["target"])), secrets
+        )
 
     def find(self, pairs: pl.DataFrame) -> pl.DataFrame:
         """Return the spans of the targets. Names are left out if the source accounts for them."""
         rows = []
         texts = pairs["line", "source", "target"].iter_rows()
-        for (line, source, target), own in zip(texts, self.own.find(pairs["target"]), strict=True):
-            for start, end, kind in self._find_in(source, target, own):
+        for (line, source, target), custom in zip(
+            texts, self.secrets.find(pairs["target"]), strict=True
+        ):
+            for start, end, kind in self._find_in(source, target, custom):
                 span = target[start:end]
                 rows.append((line, span, kind, start, is_accounted_for(span, kind, source)))
         return pl.DataFrame(rows, SPANS, orient="row")
@@ -127,8 +131,8 @@ class SpanFinder(NamedTuple):
         plain = (_NEXT_TURN.join(map(normalise, text.split(_NEXT_TURN))) for text in texts)
         series = pl.Series(plain, dtype=pl.String)
         found = [
-            list(self._find_in("", text, own))
-            for text, own in zip(series, self.own.find(series), strict=True)
+            list(self._find_in("", text, custom))
+            for text, custom in zip(series, self.secrets.find(series), strict=True)
         ]
         for row, start, end in _locate(series, known):
             found[row].append((start, end, "hidden"))
@@ -142,13 +146,13 @@ class SpanFinder(NamedTuple):
         return list(map(_replace_places, series, labelled))
 
     def _find_in(
-        self, source: str, target: str, own: list[tuple[int, int]]
+        self, source: str, target: str, custom: list[tuple[int, int]]
     ) -> Iterator[tuple[int, int, str]]:
         """Yield the spans of one target. Of two that overlap, the more specific kind is kept."""
         taken: list[tuple[int, int]] = []
         plain = target.translate(_PLAIN_FORMS)
         for start, end, kind in (
-            *((*place, "custom") for place in own),
+            *((*place, "custom") for place in custom),
             *_find_addresses(plain),
             *_find_codes(plain, self.language),
             *((*place, "name") for place in find_names(source, plain, self.usage)),

@@ -27,15 +27,13 @@ def write_leaks_page(
     """
     worst = leaks.head(_MOST_ROWS)
     rows = list(map(_format_row, worst.to_dicts(), mask(worst, *_TEXTS).to_dicts()))
-    rest = f" The worst {len(rows)} are shown, and leaks.parquet has all." * (
-        len(rows) < len(leaks)
-    )
+    rest = f" The worst {len(rows)} are shown, and leaks.parquet has all."
     page = Template((ASSETS / "leaks.html").read_text("utf-8")).substitute(
         listed=pluralise(len(leaks), "leak"),
         candidates=pluralise(summary["candidates"], "possible secret"),
         emitted=f"{summary['emitted']:,}",
         threshold=f"{summary['threshold']:.1f}",
-        rest=rest,
+        rest=rest if len(rows) < len(leaks) else "",
     )
     style = "".join((ASSETS / f"{name}.css").read_text("utf-8") for name in ("base", "leaks"))
     page = page.replace("<!-- style -->", f"<style>\n{style}</style>")
